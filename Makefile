@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint schemas clean
+
+demo: $(VENV)/.product
+	$(BIN)/dragon-onnx convert examples/shapes/deploy.prototxt examples/shapes/shapes.caffemodel \
+		-o shapes.onnx --dynamic data=0:batch
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# What ships is one descriptor set, which loads on every version of protobuf.
+schemas: $(VENV)/.dev
+	$(BIN)/python -m grpc_tools.protoc -Idragon_onnx=proto \
+		--descriptor_set_out=dragon_onnx/schemas/messages.binpb $(sort $(wildcard proto/*.proto))
+
+$(VENV)/.product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.product
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@
+
+clean:
+	rm -rf $(VENV) .frameworks build dist *.egg-info shapes.onnx

@@ -1,0 +1,5 @@
+import sys
+
+from dragon_onnx.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The library's calls, which put the stages together. Import them from `dragon_onnx`."""

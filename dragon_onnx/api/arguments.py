@@ -1,0 +1,86 @@
+"""Check the arguments that the calls share, and bring them into the stages' own forms."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from operator import index
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from dragon_onnx.errors import UsageError
+from dragon_onnx.files import PathLike
+from dragon_onnx.formats.archives import read_npy
+from dragon_onnx.frontends.source import OpenShape
+from dragon_onnx.graph import TYPES, Array, DType
+
+DynamicAxes = Mapping[str, Sequence[int] | Mapping[int, str]]
+Values = npt.ArrayLike | PathLike  # an array, or an .npy file
+
+
+def mapping(value: Any, what: str) -> Mapping[Any, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise UsageError(f"{what} must be a dict or None, not {type(value).__name__}")
+    return value or {}
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """Let one name or path stand for a list of one."""
+    return (
+        () if value is None else (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+    )
+
+
+def paths(value: PathLike | Iterable[PathLike] | None) -> tuple[Path, ...]:
+    return tuple(map(Path, several(value)))
+
+
+def shape_of(name: str, shape: Any) -> OpenShape:
+    """None and strings are free axes."""
+    try:
+        sizes = tuple(
+            size if size is None or isinstance(size, str) else index(size) for size in shape
+        )
+    except TypeError:
+        sizes = (0,)
+    if isinstance(shape, str) or any(isinstance(size, int) and size <= 0 for size in sizes):
+        raise UsageError(f"the shape of {name!r} must be a list of sizes above 0, not {shape!r}")
+    return sizes
+
+
+def dtype_of(name: str, dtype: npt.DTypeLike) -> DType:
+    try:
+        return TYPES[np.dtype(dtype).name]
+    except (TypeError, KeyError, ValueError, SyntaxError):
+        raise UsageError(
+            f"the type of {name!r} must be one of {', '.join(TYPES)}, not {dtype!r}"
+        ) from None
+
+
+def free_axes(dynamic_axes: DynamicAxes | None) -> dict[str, dict[int, str | None]]:
+    result: dict[str, dict[int, str | None]] = {}
+    for name, axes in mapping(dynamic_axes, "dynamic_axes").items():
+        try:
+            labelled = axes if isinstance(axes, Mapping) else dict.fromkeys(axes)
+            result[name] = {index(axis): label for axis, label in labelled.items()}
+        except TypeError:
+            raise UsageError(
+                f"dynamic_axes[{name!r}] must be a list of axes or a dict from axis to label"
+            ) from None
+    return result
+
+
+def values_of(name: str, values: Values) -> Array | list[Any]:
+    """Return an array as it is; other values as a list, which will take the tensor's type."""
+    if isinstance(values, str | os.PathLike):
+        return read_npy(Path(values))
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        array = np.empty(0, object)
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"the values of {name!r} must be an array of numbers")
+    return array if isinstance(values, np.ndarray | np.generic) else array.tolist()

@@ -1,0 +1,79 @@
+"""The way from a source to a verified model, which every exporting call takes."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dragon_onnx.export import writer
+from dragon_onnx.export.assemble import Assembly, assemble
+from dragon_onnx.export.check import check
+from dragon_onnx.export.optimize import optimize as optimized
+from dragon_onnx.export.translate import check_opset, translate
+from dragon_onnx.frontends.lowering import Lowered, lower
+from dragon_onnx.frontends.second_size import lower_at_second_size
+from dragon_onnx.frontends.source import Request, Source
+from dragon_onnx.verify.exported import Verification, verify_export
+from dragon_onnx.verify.trial import Trial, make_trial
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Export:
+    """A model that is ready to be written."""
+
+    lowered: Lowered
+    second_size: Lowered | None
+    assembly: Assembly
+    trials: list[Trial] = field(default_factory=list)
+
+    def run_natively(self) -> list[Trial]:
+        if not self.trials:
+            logger.info("running the source model")
+            self.trials = [make_trial(x.graph) for x in (self.lowered, self.second_size) if x]
+        return self.trials
+
+    def write(self, target: Path, *, verify: bool, external: bool = False) -> Verification | None:
+        """Replace the target, unless writing or verification fails."""
+        if verify:
+            check(self.assembly)
+            self.run_natively()
+        logger.info("writing")
+        with writer.staged(self.assembly, target, external) as staged:
+            if not verify:
+                return None
+            logger.info("verifying in onnxruntime")
+            return verify_export(staged, self.assembly, self.trials)
+
+    def verify(self) -> Verification | None:
+        """Verify a model that stays in memory."""
+        with tempfile.TemporaryDirectory(prefix="dragon-onnx-") as folder:
+            external = writer.needs_external_data(self.assembly)
+            return self.write(Path(folder, "model.onnx"), verify=True, external=external)
+
+
+def prepare(
+    source: Source,
+    request: Request,
+    opset: int,
+    *,
+    optimize: bool = True,
+    renamed_inputs: Mapping[str, str] | None = None,
+    renamed_outputs: Mapping[str, str] | None = None,
+) -> Export:
+    check_opset(opset)
+    logger.info("checking the layers")
+    lowered = lower(source, request).checked()
+    second_size = lower_at_second_size(source, request, lowered)
+    logger.info("translating")
+    graph = optimized(lowered.graph) if optimize else lowered.graph
+    translation = translate(graph, opset, source.title)
+    return Export(
+        lowered,
+        second_size,
+        assemble(translation, renamed_inputs, renamed_outputs, request.free_axes),
+    )

@@ -1,0 +1,122 @@
+"""The exceptions that the library raises, and the problems that they list."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+MOST_PROBLEMS_SHOWN = 20
+MOST_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A layer or operator of the source model, in the user's own names."""
+
+    kind: str
+    name: str
+    type: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        line = f", line {self.line}" if self.line else ""
+        return f"{self.kind} {self.name!r} ({self.type}{line})"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What was found, where, and what to do about it."""
+
+    message: str
+    hint: str | None = None
+    origin: Origin | None = None
+
+
+class Error(Exception):
+    """Base class of every error that dragon-onnx raises on purpose."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self._problems = [Problem(message, hint)]
+        self._headline = ""
+
+    def __str__(self) -> str:
+        lines = list(_describe(self._problems))
+        if self._headline:
+            count = f" ({len(self._problems)} problems)" if len(self._problems) > 1 else ""
+            lines = [self._headline + count, *(f"  {line}" for line in lines)]
+        return "\n".join(map(plain, lines))
+
+
+class UsageError(Error, ValueError):
+    """The arguments are wrong, whatever the model."""
+
+
+class ModelError(Error, RuntimeError):
+    """The model is refused: it is missing, damaged, or cannot be converted exactly."""
+
+
+class VerificationError(Error, RuntimeError):
+    """The ONNX model does not give the native run's numbers, or nothing could be compared."""
+
+
+class OutputError(Error, OSError):
+    """A result cannot be written."""
+
+
+def refusal(headline: str, problems: Sequence[Problem]) -> ModelError:
+    """Return one error that lists all the problems."""
+    error = ModelError(headline)
+    error._headline, error._problems = headline, list(problems)
+    return error
+
+
+def problems_of(error: Exception, origin: Origin | None = None) -> list[Problem]:
+    """Return an exception's problems, blaming `origin` for those that name no place."""
+    if isinstance(error, Error):
+        return [replace(problem, origin=problem.origin or origin) for problem in error._problems]
+    if isinstance(error, MemoryError):
+        return [Problem("there is not enough memory for it", "Use smaller inputs.", origin)]
+    return [Problem(f"it does not fit its inputs ({type(error).__name__}: {error})", None, origin)]
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, so that a name from a model cannot drive a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quoted(names: Iterable[str]) -> str:
+    """List names for a message, cutting a long list short."""
+    listed = list(names)
+    rest = len(listed) - MOST_NAMES_SHOWN
+    more = f" and {rest} more" if rest > 0 else ""
+    return ", ".join(map(repr, listed[:MOST_NAMES_SHOWN])) + more
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """Suggest the known names that are nearest to a wrong one."""
+    listed = list(known)
+    if near := difflib.get_close_matches(name, listed):
+        return f"Did you mean {' or '.join(map(repr, near))}?"
+    return f"The names are {quoted(listed)}." if listed else None
+
+
+def _describe(problems: Sequence[Problem]) -> Iterable[str]:
+    groups: dict[tuple[str, str | None, str | None], list[Origin]] = {}
+    for problem in problems:
+        origin = problem.origin
+        places = groups.setdefault(
+            (problem.message, problem.hint, origin.type if origin else None), []
+        )
+        places += [origin] if origin else []
+    for (message, hint, _), places in list(groups.items())[:MOST_PROBLEMS_SHOWN]:
+        if len(places) > 1:
+            names = quoted(place.name for place in places)
+            yield f"{places[0].kind}s {names} ({places[0].type}): {message}"
+        else:
+            yield f"{places[0]}: {message}" if places else message
+        if hint:
+            yield f"  {hint}"
+    if len(groups) > MOST_PROBLEMS_SHOWN:
+        yield f"and {len(groups) - MOST_PROBLEMS_SHOWN} more kinds of problem"

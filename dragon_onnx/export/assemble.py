@@ -1,0 +1,174 @@
+"""Name the emitted values and nodes, and put them into protos, leaving the weights aside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, helper, numpy_helper
+
+from dragon_onnx import __version__
+from dragon_onnx.export.translate import Translation
+from dragon_onnx.graph import Array, DType
+from dragon_onnx.names import Names
+from dragon_onnx.ops.schema import element_type, schema_of
+from dragon_onnx.ops.value import Body, OnnxNode, Value
+from dragon_onnx.sizes import Free, Shape
+
+
+@dataclass(frozen=True)
+class Weight:
+    """An initializer, whose values are fetched or computed only when they are written."""
+
+    name: str
+    dtype: DType
+    shape: Shape
+    load: Callable[[], Array]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def header(self) -> onnx.TensorProto:
+        return onnx.TensorProto(name=self.name, data_type=element_type(self.dtype), dims=self.shape)
+
+
+@dataclass
+class Assembly:
+    model: onnx.ModelProto  # without initializers
+    weights: list[Weight]
+    # For each tensor of the operator graph that a node computes, by its name there.
+    computed: dict[str, onnx.ValueInfoProto]
+
+    def whole(self) -> onnx.ModelProto:
+        """Return the model with a copy of every weight in it."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        for weight in self.weights:
+            initializer = model.graph.initializer.add()
+            initializer.CopyFrom(weight.header())
+            initializer.raw_data = weight.load().tobytes()
+        return model
+
+
+def assemble(
+    translation: Translation,
+    renamed_inputs: Mapping[str, str] | None = None,
+    renamed_outputs: Mapping[str, str] | None = None,
+    output_labels: Mapping[str, Mapping[int, str | None]] | None = None,
+) -> Assembly:
+    graph, builder = translation.graph, translation.builder
+    inputs = {(renamed_inputs or {}).get(name, name): x for name, x in graph.inputs.items()}
+    outputs = {(renamed_outputs or {}).get(name, name): x for name, x in graph.outputs.items()}
+    namer = _Namer([*inputs, *outputs], builder.opset)
+    namer.names.update((builder.value_for(tensor), name) for name, tensor in inputs.items())
+    results = []
+    for name, tensor in outputs.items():
+        value = builder.value_for(tensor)
+        if value.load is not None or namer.names.get(value, name) != name:
+            builder.scope = name
+            value = builder.Identity(value)
+        namer.names[value] = name
+        results.append(value)
+    model = onnx.ModelProto(producer_name="dragon-onnx", producer_version=__version__)
+    model.opset_import.add(domain="", version=builder.opset)
+    # IR 3 would force every weight to be an input.
+    model.ir_version = max(helper.find_min_ir_version_for(list(model.opset_import)), 4)
+    model.graph.name = graph.name or "model"
+    namer.add_nodes(model.graph, builder.nodes, results)
+    model.graph.input.extend(_info(name, x.dtype, x.shape) for name, x in inputs.items())
+    model.graph.output.extend(
+        _info(name, x.dtype, x.shape, (output_labels or {}).get(old))
+        for old, (name, x) in zip(graph.outputs, outputs.items())
+    )
+    computed = {
+        tensor.name: _info(namer.names[value], tensor.dtype, None)
+        for tensor, value in builder.values.items()
+        if value in namer.computed
+    }
+    return Assembly(model, namer.weights, computed)
+
+
+def _info(
+    name: str, dtype: DType, shape: Shape | None, labels: Mapping[int, str | None] | None = None
+) -> onnx.ValueInfoProto:
+    dims = None
+    if shape is not None:
+        dims = [
+            (labels or {}).get(axis) or size.label if isinstance(size, Free) else size
+            for axis, size in enumerate(shape)
+        ]
+    return helper.make_tensor_value_info(name, element_type(dtype), dims)
+
+
+class _Namer:
+    def __init__(self, reserved: Sequence[str], opset: int) -> None:
+        self.opset = opset
+        self.names: dict[Value, str] = {}
+        self.weights: list[Weight] = []
+        self.computed: set[Value] = set()
+        self._value_names, self._node_names = Names(reserved), Names()
+
+    def name(self, value: Value | None) -> str:
+        if value is None:
+            return ""
+        if value not in self.names:
+            name = self.names[value] = self._value_names.fresh(value.name)
+            if value.load is not None:
+                self.weights.append(
+                    Weight(name, value.dtype, tuple(map(int, value.shape)), value.load)
+                )
+        return self.names[value]
+
+    def add_nodes(
+        self, graph: onnx.GraphProto, nodes: list[OnnxNode], results: list[Value]
+    ) -> None:
+        for node in _needed(nodes, results):
+            inputs = list(map(self.name, node.inputs))
+            while inputs and not inputs[-1]:
+                inputs.pop()
+            proto = graph.node.add(
+                op_type=node.type, name=self._node_names.fresh(node.name or node.type)
+            )
+            proto.input.extend(inputs)
+            proto.output.extend(map(self.name, node.outputs))
+            kinds = schema_of(node.type, self.opset).attributes
+            for name, value in node.attributes.items():
+                self._set(proto.attribute.add(name=name, type=kinds[name]), value)
+            self.computed.update(node.outputs)
+
+    def _set(self, attribute: AttributeProto, value: Any) -> None:
+        """The schema's type decides, so that an int can stand for a float."""
+        if isinstance(value, Body):
+            attribute.g.name = self._node_names.fresh("body")
+            attribute.g.input.extend(_info(self.name(x), x.dtype, x.shape) for x in value.inputs)
+            self.add_nodes(attribute.g, value.nodes, value.outputs)
+            attribute.g.output.extend(_info(self.name(x), x.dtype, None) for x in value.outputs)
+        elif attribute.type == AttributeProto.TENSOR:
+            attribute.t.CopyFrom(numpy_helper.from_array(value))
+        elif attribute.type == AttributeProto.INT:
+            attribute.i = element_type(value) if isinstance(value, np.dtype) else int(value)
+        elif attribute.type == AttributeProto.FLOAT:
+            attribute.f = float(value)
+        elif attribute.type == AttributeProto.STRING:
+            attribute.s = value.encode()
+        elif attribute.type == AttributeProto.INTS:
+            attribute.ints.extend(map(int, value))
+        elif attribute.type == AttributeProto.FLOATS:
+            attribute.floats.extend(map(float, value))
+        else:
+            attribute.strings.extend(item.encode() for item in value)
+
+
+def _needed(nodes: list[OnnxNode], results: list[Value]) -> list[OnnxNode]:
+    """Translators may emit more than is used, such as TopK's values or a size."""
+    wanted, kept = set(results), []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            kept.append(node)
+            wanted.update(node.reads())
+    return kept[::-1]

@@ -1,0 +1,110 @@
+"""Translate each operator into ONNX nodes, or fold it into constants."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+
+import onnx
+
+from dragon_onnx.errors import ModelError, Problem, UsageError, problems_of, refusal
+from dragon_onnx.graph import Graph, Node
+from dragon_onnx.ops.base import Operator
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.schema import OpsetError
+from dragon_onnx.ops.value import OnnxNode, Value
+
+DEFAULT_OPSET = 17
+LOWEST_OPSET = 9
+LARGEST_FOLDED_GROWTH = 1 << 20  # bytes by which folding one operator may enlarge the file
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Translation:
+    graph: Graph
+    builder: Builder
+
+
+def check_opset(opset: int) -> None:
+    newest = onnx.defs.onnx_opset_version()
+    if not isinstance(opset, int) or not LOWEST_OPSET <= opset <= newest:
+        raise UsageError(f"the opset must be from {LOWEST_OPSET} to {newest}, not {opset!r}")
+
+
+def get_nodes_def(node: Node, builder: Builder) -> list[OnnxNode] | list[None]:
+    """Emit a node's ONNX form, and return the nodes; `[None]` asks to store its results instead."""
+    if all(tensor.constant for tensor in node.outputs) and not _stays_computed(node, builder):
+        return [None]
+    start = len(builder.nodes)
+    builder.scope = node.origin.name if node.origin else ""
+    for tensor in node.measured:
+        builder.value_for(tensor)
+    inputs = [builder.value_for(tensor) for tensor in node.inputs]
+    results = node.op.translate(builder, *inputs)
+    emitted = builder.nodes[start:]
+    made = {value for onnx_node in emitted for value in onnx_node.outputs}
+    for tensor, value in zip(
+        node.outputs, [results] if isinstance(results, Value) else results, strict=True
+    ):
+        if value.dtype != tensor.dtype:
+            raise ModelError(f"its ONNX form gives {value.dtype}, not {tensor.dtype}")
+        if value in made:
+            value.name = tensor.name
+        builder.bind(tensor, value)
+    return emitted
+
+
+def _stays_computed(node: Node, builder: Builder) -> bool:
+    """A large constant that is cheap to describe is left to the runtime, with all that follows."""
+    if type(node.op).translate is Operator.translate:
+        return False
+    if any(builder.value_for(tensor).load is None for tensor in node.inputs):
+        return True
+    growth = sum(x.nbytes for x in node.outputs) - 2 * sum(x.nbytes for x in node.inputs)
+    return growth > LARGEST_FOLDED_GROWTH and _works(node, builder.opset)
+
+
+def translate(graph: Graph, opset: int, title: str) -> Translation:
+    builder = Builder(opset)
+    for tensor in graph.inputs.values():
+        builder.value_for(tensor)
+    problems: list[Problem] = []
+    needed = opset
+    for node in graph.nodes:
+        try:
+            folds = get_nodes_def(node, builder) == [None]
+        except Exception as error:
+            logger.debug("translating %s failed", node.origin, exc_info=True)
+            folds = True  # placeholders let the search for problems go on
+            if isinstance(error, OpsetError):
+                lowest = _lowest_opset(node, opset)
+                needed = max(needed, lowest or opset)
+                reason = f"it needs opset {lowest} or later: {error}" if lowest else str(error)
+                problems.append(Problem(reason, None, node.origin))
+            else:
+                problems += problems_of(error, node.origin)
+        if folds:
+            for tensor in node.outputs:
+                builder.value_for(tensor)  # a constant, computed when it is written
+    if needed > opset:
+        problems[-1] = Problem(problems[-1].message, f"Pass --opset {needed}.", problems[-1].origin)
+    if problems:
+        raise refusal(f"cannot convert {title}", problems)
+    return Translation(graph, builder)
+
+
+def _lowest_opset(node: Node, above: int) -> int | None:
+    later = range(above + 1, onnx.defs.onnx_opset_version() + 1)
+    return next((opset for opset in later if _works(node, opset)), None)
+
+
+def _works(node: Node, opset: int) -> bool:
+    builder = Builder(opset)
+    values = [builder.value_for(tensor) for tensor in node.reads]
+    try:
+        node.op.translate(builder, *values[: len(node.inputs)])
+    except ModelError:
+        return False
+    return True

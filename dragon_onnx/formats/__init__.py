@@ -1,0 +1,1 @@
+"""Readers and writers of containers: protobuf's two encodings, and the files that hold weights."""

@@ -1,0 +1,72 @@
+"""Zip archives and NumPy's files. A member that is stored as it is stays in the mapped file."""
+
+from __future__ import annotations
+
+import io
+import struct
+import zipfile
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from dragon_onnx import files, limits
+from dragon_onnx.graph import Array
+
+ZIP_SIGNATURE = b"PK"
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_LONGEST_NPY_HEADER = 1 << 14
+
+
+def read_members(path: Path) -> dict[str, memoryview]:
+    """Return each member's bytes. Nothing is extracted, so names cannot reach any folder."""
+    data = memoryview(files.map_file(path))
+    with files.reading(path, "a zip archive"), zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        packed = sum(m.file_size for m in members if m.compress_type != zipfile.ZIP_STORED)
+        limits.check_bytes(packed, f"unpacking {path}")
+        return {member.filename: _content(archive, member, data) for member in members}
+
+
+def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: memoryview) -> memoryview:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{member.filename!r} is compressed by a method other than deflate")
+    with archive.open(member) as file:
+        if member.compress_type == zipfile.ZIP_DEFLATED:
+            # Asking for the claimed size bounds the work, whatever the member really holds.
+            return memoryview(file.read(member.file_size))
+    lengths = _LOCAL_HEADER.unpack_from(data, member.header_offset)
+    start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
+    return data[start : start + member.file_size]
+
+
+def read_npz(path: Path) -> dict[str, Array]:
+    members = read_members(path)
+    with files.reading(path, "an .npz file"):
+        return {name.removesuffix(".npy"): _array(data) for name, data in members.items()}
+
+
+def read_npy(path: Path) -> Array:
+    data = memoryview(files.map_file(path))
+    with files.reading(path, "an .npy file"):
+        return _array(data)
+
+
+def _array(data: memoryview) -> Array:
+    header, npy = io.BytesIO(data[:_LONGEST_NPY_HEADER]), np.lib.format
+    read_header = (
+        npy.read_array_header_1_0 if npy.read_magic(header)[0] == 1 else npy.read_array_header_2_0
+    )
+    shape, fortran, dtype = read_header(header)
+    if dtype.kind not in "biuf":
+        raise ValueError(f"an array has the type {dtype}, which is not a number")
+    values = np.frombuffer(data, dtype, prod(shape), header.tell())
+    return values.reshape(shape, order="F" if fortran else "C")
+
+
+def write_npz(path: Path, arrays: dict[str, Array]) -> None:
+    # numpy.savez takes names as keywords, so it cannot store one called "file".
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)

@@ -1,0 +1,68 @@
+"""HDF5 files, read whole into plain dicts, and never beyond the file itself."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx import files, limits
+from dragon_onnx.errors import ModelError
+from dragon_onnx.graph import Array
+
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+@dataclass
+class Group:
+    attributes: dict[str, Any] = field(default_factory=dict)
+    groups: dict[str, Group] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    def group_at(self, path: str) -> Group | None:
+        group: Group | None = self
+        for name in filter(None, path.split("/")):
+            group = group.groups.get(name) if group else None
+        return group
+
+
+def read_hdf5(path: Path, content: memoryview | None = None, skip: tuple[str, ...] = ()) -> Group:
+    """Read a file, or `content` taken from it, without the top-level groups named in `skip`."""
+    try:
+        import h5py
+    except ImportError:
+        raise ModelError(
+            f"{path} is an HDF5 file, and reading it needs h5py",
+            "Install the extra `hdf5`, or run: pip install h5py",
+        ) from None
+    seen: set[Any] = set()
+    total = 0
+
+    def visit(stored: Any, depth: int) -> Group:
+        nonlocal total
+        if depth > limits.MOST_NESTING or stored.id in seen:
+            raise ValueError(f"its groups loop, or nest deeper than {limits.MOST_NESTING}")
+        seen.add(stored.id)
+        group = Group(dict(stored.attrs))
+        for name in stored:
+            if depth == 0 and name in skip:
+                continue
+            linked = not isinstance(stored.get(name, getlink=True), h5py.HardLink)
+            item = None if linked else stored[name]
+            if isinstance(item, h5py.Group):
+                group.groups[name] = visit(item, depth + 1)
+            elif item is None or item.external or item.is_virtual:
+                raise ModelError(f"{path}: {name!r} is a link to data elsewhere, which is not read")
+            elif item.dtype.kind in "biuf":
+                total += item.nbytes
+                limits.check_bytes(total, f"reading {path}")
+                group.arrays[name] = np.asarray(item[()])
+        return group
+
+    with files.reading(path, "an HDF5 file"):
+        source = path if content is None else io.BytesIO(content)
+        with h5py.File(source, "r") as file:
+            return visit(file, 0)

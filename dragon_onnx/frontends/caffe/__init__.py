@@ -1,0 +1,1 @@
+"""Caffe: BVLC's nets, the common forks, and Dragon's dialect."""

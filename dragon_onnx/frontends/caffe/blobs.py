@@ -1,0 +1,196 @@
+"""Match stored blobs to layers: by name, through shared parameters, or from a filler."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import ceil, prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx import files
+from dragon_onnx.errors import ModelError, Problem, did_you_mean
+from dragon_onnx.formats import caffemodel, hdf5, snapshots
+from dragon_onnx.formats.caffemodel import Blob
+from dragon_onnx.frontends.caffe.reader import LayerDef
+from dragon_onnx.frontends.source import Log
+from dragon_onnx.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.limits import check_shape
+from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.linear import OTHER_SIZE_HINT
+from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.sizes import Shape, same_shape, same_size, show
+
+Stored = dict[str, dict[int, Blob]]  # by layer name and position
+_PERMISSIVE = 1
+
+
+def read_stored(path: Path) -> Stored:
+    start = files.map_file(path)[:16]
+    if start.startswith(hdf5.HDF5_SIGNATURE):
+        data = hdf5.read_hdf5(path, skip=("diff",)).groups.get("data")
+        if data is None:
+            raise ModelError(
+                f"{path} is an HDF5 file without the group /data, so not Caffe's weights"
+            )
+        return dict(_hdf5_layers(data, ""))
+    if snapshots.snapshot_format(start) != "caffe":
+        return stored_from_arrays(snapshots.read_snapshot(path))
+    stored: Stored = {}
+    for name, blobs in caffemodel.read_layers(path):
+        if blobs or name not in stored:  # as in Caffe, a later layer of the same name overwrites
+            stored[name] = dict(enumerate(blobs))
+    return stored
+
+
+def _hdf5_layers(group: hdf5.Group, prefix: str) -> list[tuple[str, dict[int, Blob]]]:
+    """A slash in a layer's name makes nested groups."""
+    layers = []
+    for name, inner in group.groups.items():
+        layers.append(
+            (prefix + name, {int(i): Blob(x) for i, x in inner.arrays.items() if i.isdecimal()})
+        )
+        layers += _hdf5_layers(inner, f"{prefix}{name}/")
+    return layers
+
+
+def stored_from_arrays(arrays: Any) -> Stored:
+    """Take pycaffe's `{layer: [blobs]}`, or Dragon's `{"layer/param:0": array}`."""
+    stored: Stored = {}
+    for name, value in arrays.items():
+        layer, marker, index = name.rpartition("/param:")
+        if marker and index.isdecimal():
+            stored.setdefault(layer, {})[int(index)] = Blob(np.asarray(value))
+        elif not isinstance(value, np.ndarray):
+            blobs = (x if isinstance(x, np.ndarray) else getattr(x, "data", x) for x in value)
+            stored[name] = {i: Blob(np.asarray(x)) for i, x in enumerate(blobs)}
+    return stored
+
+
+class Blobs:
+    """The weights of one net. `title` names where they came from; None if there are none."""
+
+    def __init__(
+        self, stored: Stored, title: str | None, layers: Sequence[LayerDef], loose: bool
+    ) -> None:
+        self.stored, self.title = stored, title
+        self.loose = loose  # only the number of values counts, as in Dragon
+        self.fetched: dict[LayerDef, list[Tensor]] = {}
+        self._tensors: dict[int, Tensor] = {}
+        self._first: dict[str, LayerDef] = {}
+        self._sharers: dict[str, list[tuple[LayerDef, int]]] = {}
+        for layer in layers:
+            self._first.setdefault(layer.message.name, layer)
+            for position, spec in enumerate(layer.message.param):
+                if spec.name:
+                    self._sharers.setdefault(spec.name, []).append((layer, position))
+
+    def stored_for(self, layer: LayerDef) -> dict[int, Blob]:
+        """If the net repeats a name, the weights go to the first such layer."""
+        name = layer.message.name
+        return self.stored.get(name, {}) if self._first.get(name) is layer else {}
+
+    def fetch(
+        self, layer: LayerDef, shapes: Sequence[Shape], fillers: Sequence[Any], log: Log
+    ) -> list[Tensor]:
+        for shape in shapes:
+            check_shape(shape)
+        own = self.stored_for(layer)
+        found = [self._find(layer, position) for position in range(len(shapes))]
+        if own and (max(own) >= len(shapes) or None in found):
+            raise ModelError(
+                f"it takes {len(shapes)} blobs, but {self.title} holds {len(own)} for it",
+                "The two files must describe the same net: compare `bias_term`.",
+            )
+        tensors = []
+        fillers = [*fillers, *[None] * len(shapes)][: len(shapes)]
+        fills = _fillers_suffice([f for f, blob in zip(fillers, found) if blob is None])
+        for position, (shape, blob) in enumerate(zip(shapes, found)):
+            name = f"{layer.message.name}/param:{position}"
+            if blob is not None:
+                tensors.append(self._tensor(layer, position, blob, shape, name))
+            else:
+                tensors.append(
+                    constant(
+                        _fill(fillers[position] if fills else None, tuple(map(int, shape))),
+                        name=name,
+                    )
+                )
+        if None in found and not fills:
+            log.problems.append(self._missing(layer))
+        self.fetched[layer] = tensors
+        return tensors
+
+    def _find(self, layer: LayerDef, position: int) -> Blob | None:
+        specs = layer.message.param
+        shared = self._sharers.get(specs[position].name) if position < len(specs) else None
+        candidates = (
+            self.stored_for(owner).get(index) for owner, index in shared or [(layer, position)]
+        )
+        return next(filter(None, candidates), None)
+
+    def _tensor(
+        self, layer: LayerDef, position: int, blob: Blob, shape: Shape, name: str
+    ) -> Tensor:
+        stored = blob.shape_for(len(shape))
+        complaint = f"its blob {position} is {show(stored)} in {self.title}, "
+        complaint += f"but the layer needs {show(shape)}"
+        specs = layer.message.param
+        if (
+            self.loose
+            or (position < len(specs) and specs[position].share_mode == _PERMISSIVE)
+            or prod(shape) == 1
+        ):
+            same_size(prod(stored), prod(shape), complaint, OTHER_SIZE_HINT)
+        else:
+            same_shape(
+                stored, shape, complaint, "Check --input, and that the two files belong together."
+            )
+        values = blob.values.reshape(tuple(map(int, shape)))
+        if id(blob) not in self._tensors:
+            self._tensors[id(blob)] = constant(values, name=name)
+        return cast(reshape(self._tensors[id(blob)], values.shape), FLOAT)
+
+    def _missing(self, layer: LayerDef) -> Problem:
+        if self.title is None:
+            return Problem(
+                "it needs weights, and none were given",
+                "Name the caffemodel after the prototxt.",
+                layer.origin,
+            )
+        if self._first[layer.message.name] is not layer:
+            return Problem(
+                "an earlier layer has its name, and so gets its weights",
+                "Rename one of them.",
+                layer.origin,
+            )
+        unused = [name for name, blobs in self.stored.items() if blobs and name not in self._first]
+        hint = "Weights go to layers by name; Caffe would silently run this one untrained. "
+        hint += did_you_mean(layer.message.name, unused) or "The file may also be cut short."
+        return Problem(f"{self.title} has no weights for it", hint, layer.origin)
+
+
+def _fillers_suffice(fillers: Sequence[Any]) -> bool:
+    """The first blob's filler must be written out, and none may be random."""
+    written = [f for f in fillers if f is not None and not isinstance(f, int | float)]
+    fixed = all(f.type in ("constant", "bilinear") for f in written)
+    return bool(written) and written[0] is fillers[0] and fixed
+
+
+def _fill(filler: Any, shape: Shape) -> Array:
+    if filler is None or isinstance(filler, int | float):
+        return np.broadcast_to(np.float32(filler or 0), shape)
+    if filler.type == "constant":
+        return np.broadcast_to(np.float32(filler.value), shape)
+    if len(shape) != 4 or shape[2] != shape[3]:
+        raise ModelError(f"the bilinear filler needs square filters, not {show(shape)}")
+    size = shape[3]
+    factor = ceil(size / 2)
+    if size % 4 > 1:
+        raise ModelError(
+            f"Caffe 1.0 and its master branch fill a bilinear kernel of size {size} differently",
+            "Save the net's weights from your Caffe, or set this blob with dragon_onnx.Net.",
+        )
+    ramp = 1 - np.abs(np.arange(size) / factor - (size - 1) / (2 * factor))
+    return np.broadcast_to(np.outer(ramp, ramp).astype(FLOAT), shape)

@@ -1,0 +1,160 @@
+"""Read a net's definition from a prototxt, or from a caffemodel alone."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from dragon_onnx import schemas
+from dragon_onnx.errors import ModelError, Origin, refusal
+from dragon_onnx.formats import caffemodel, wire
+from dragon_onnx.formats.binding import Stray, bind
+from dragon_onnx.formats.textproto import Entry, to_plain
+from dragon_onnx.frontends.caffe import upgrade
+
+CAFFE, DRAGON_CAFFE = "caffe", "dragon-caffe"
+NetParameter = schemas.message_class("caffe.NetParameter")
+_V1_LAYER = schemas.message_class("caffe.V1LayerParameter")
+LAYER_CLASSES = {
+    CAFFE: schemas.message_class("caffe.LayerParameter"),
+    DRAGON_CAFFE: schemas.message_class("dragon_caffe.LayerParameter"),
+}
+_LAST_COMMON_FIELD = 11  # name, type, bottom, top and the like, on which all forks agree
+
+
+@dataclass(eq=False)
+class LayerDef:
+    message: Any
+    line: int | None = None
+    strays: list[Stray] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin("layer", self.message.name, self.message.type, self.line)
+
+    def plain_parameters(self) -> dict[str, Any]:
+        """Return the `*_param` messages as they were written, known or not."""
+        return to_plain([entry for entry in self.entries if entry.name.endswith("_param")])
+
+
+@dataclass
+class NetDef:
+    message: Any  # a NetParameter without its layers
+    layers: list[LayerDef]
+
+
+def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset[str]) -> NetDef:
+    net, rest = NetDef(NetParameter(), []), []
+    kinds = set()
+    for entry in entries:
+        if entry.name in ("layer", "layers") and isinstance(entry.value, list):
+            kinds.add(entry.name)
+            message = LAYER_CLASSES[dialect]() if entry.name == "layer" else _V1_LAYER()
+            net.layers.append(
+                LayerDef(message, entry.line, bind(entry.value, message), entry.value)
+            )
+        else:
+            rest.append(entry)
+    if len(kinds) > 1:
+        raise ModelError(
+            f"{title} mixes `layer` and `layers`", "Caffe refuses that too: use one of them."
+        )
+    strays = [stray for stray in bind(rest, net.message) if not stray.is_among(ignored)]
+    # A fork's own net-level message, such as `mem_param`, cannot change what a layer computes.
+    if problems := [s.problem() for s in strays if s.complaint or not s.path[0].endswith("_param")]:
+        raise refusal(f"cannot read {title}", problems)
+    return _upgraded(net, dialect) if "layers" in kinds else net
+
+
+def from_binary(data: memoryview, dialect: str) -> NetDef:
+    net, is_old = NetDef(NetParameter(), []), False
+    for outer in wire.fields(data):
+        if not caffemodel.is_layer(outer):
+            net.message.MergeFromString(bytes(outer.whole))
+        elif outer.number == caffemodel.V1_LAYER:
+            is_old = True
+            message = _V1_LAYER.FromString(_without_blobs(outer.payload, outer.number))
+            net.layers.append(
+                LayerDef(message, strays=_unknown_numbers(outer.payload, message.DESCRIPTOR))
+            )
+        else:
+            net.layers.append(_binary_layer(outer.payload, dialect))
+    return _upgraded(net, dialect) if is_old else net
+
+
+def _without_blobs(data: memoryview, generation: int) -> bytes:
+    parts = []
+    for inner in wire.fields(data):
+        if generation == caffemodel.V1_LAYER and inner.number == caffemodel.V0_INSIDE_V1:
+            content = _without_blobs(inner.payload, inner.number)
+            parts.append(wire.prefix(inner.number, len(content)) + content)
+        elif inner.number != caffemodel.NAME_AND_BLOBS[generation][1]:
+            parts.append(bytes(inner.whole))
+    return b"".join(parts)
+
+
+def _binary_layer(data: memoryview, dialect: str) -> LayerDef:
+    """Forks reuse field numbers, so a message is trusted only on a layer that it is named for."""
+    layer = LayerDef(LAYER_CLASSES[dialect]())
+    descriptor, own = layer.message.DESCRIPTOR, []
+    for inner in wire.fields(memoryview(_without_blobs(data, caffemodel.LAYER))):
+        if inner.number <= _LAST_COMMON_FIELD:
+            layer.message.MergeFromString(bytes(inner.whole))
+        else:
+            own.append(inner)
+    for text in (layer.message.name, layer.message.type, *layer.message.bottom, *layer.message.top):
+        if not isinstance(text, str):
+            raise DecodeError("a name is not UTF-8")
+    for inner in own:
+        known = descriptor.fields_by_number.get(inner.number)
+        if known is None or not _belongs(known.name, layer.message.type):
+            layer.strays.append(_number_stray((), inner.number))
+        else:
+            layer.message.MergeFromString(bytes(inner.whole))
+            if known.message_type:
+                layer.strays += _unknown_numbers(inner.payload, known.message_type, (known.name,))
+    return layer
+
+
+def _belongs(field_name: str, layer_type: str) -> bool:
+    stem = field_name.removesuffix("_param").replace("_", "")
+    # These two numbers are `interp_param` and `upsample_param` in common forks.
+    ambiguous = stem in ("input", "embed") or layer_type in ("BN", "Upsample", "Interp")
+    return stem == layer_type.lower() and not re.match("bn|upsample", stem) if ambiguous else True
+
+
+def _unknown_numbers(data: memoryview, descriptor: Any, path: tuple[str, ...] = ()) -> list[Stray]:
+    strays = []
+    for inner in wire.fields(data):
+        known = descriptor.fields_by_number.get(inner.number)
+        if known is None or (
+            known.enum_type
+            and inner.kind == wire.VARINT
+            and inner.integer not in known.enum_type.values_by_number
+        ):
+            strays.append(_number_stray(path, inner.number))
+        elif known.message_type and known.name != "blobs" and inner.kind == wire.BYTES:
+            strays += _unknown_numbers(inner.payload, known.message_type, (*path, known.name))
+    return strays
+
+
+def _number_stray(path: tuple[str, ...], number: int) -> Stray:
+    complaint = "is a fork's, and a caffemodel does not say which: give the prototxt as well"
+    return Stray((*path, str(number)), None, complaint)
+
+
+def _upgraded(net: NetDef, dialect: str) -> NetDef:
+    for layer in net.layers:
+        old, layer.message = layer.message, LAYER_CLASSES[dialect]()
+        upgrade.upgrade_layer(old, layer.message)
+        if not layer.message.type:  # a fork's own enum value
+            written = to_plain(layer.entries).get("type", "unknown") if layer.entries else "unknown"
+            layer.message.type = str(written)
+    kept = {
+        id(message) for message in upgrade.without_padding_layers([x.message for x in net.layers])
+    }
+    return NetDef(net.message, [layer for layer in net.layers if id(layer.message) in kept])

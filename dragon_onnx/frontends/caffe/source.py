@@ -1,0 +1,126 @@
+"""Make a source of a net's definition and its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dragon_onnx.errors import ModelError, Problem
+from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (these two fill the tables)
+from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401
+from dragon_onnx.frontends.caffe import training
+from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
+from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, LAYER_CLASSES, LayerDef, NetDef
+from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
+from dragon_onnx.frontends.source import (
+    UNSUPPORTED_HINT,
+    Log,
+    ReadOptions,
+    Source,
+    Step,
+    call_handler,
+)
+from dragon_onnx.graph import Tensor
+
+TABLES = {CAFFE: caffe_layer, DRAGON_CAFFE: dragon_layer}
+DIALECT_HINT = f"That is how Dragon's dialect of Caffe has it: pass --format {DRAGON_CAFFE}."
+# Messages that only steer training, or where results are saved.
+_INERT = frozenset(
+    {"param", "mirror_stage", "save_output_param", "transform_param", "loss_param", "engine"}
+)
+
+
+@dataclass
+class CaffeSource(Source):
+    net: NetDef | None = None
+    blobs: Blobs | None = None
+
+
+def caffe_source(
+    net: NetDef, title: str, stored: Stored, weights_title: str | None, options: ReadOptions
+) -> CaffeSource:
+    dialect = options.format or CAFFE
+    active = training.active_layers(net, options)
+    inputs = training.declared_inputs(net.message, list(filter(training.is_data_layer, active)))
+    layers = [layer for layer in active if not training.is_data_layer(layer)]
+    if not layers:
+        raise ModelError(f"{title} has no layers that compute anything")
+    blobs = Blobs(stored, weights_title, layers, loose=dialect == DRAGON_CAFFE)
+    steps = [_LayerStep(layer, dialect, blobs, options).step() for layer in layers]
+    outputs, heads, warning = training.default_outputs(layers, list(inputs))
+    return CaffeSource(
+        title,
+        net.message.name,
+        dialect,
+        steps + heads,
+        inputs,
+        outputs,
+        outputs_warning=warning,
+        net=NetDef(net.message, active),
+        blobs=blobs,
+    )
+
+
+class _LayerStep:
+    def __init__(self, layer: LayerDef, dialect: str, blobs: Blobs, options: ReadOptions) -> None:
+        self.layer, self.dialect, self.blobs, self.options = layer, dialect, blobs, options
+        self.handler: Handler | None = TABLES[dialect].get(layer.message.type)
+
+    def step(self) -> Step:
+        message = self.layer.message
+        is_view = self.handler is not None and self.handler.is_view(message)
+        return Step(
+            self.layer.origin,
+            list(message.bottom),
+            list(message.top),
+            self.lower,
+            self.check,
+            is_view,
+        )
+
+    def check(self) -> list[Problem]:
+        origin = self.layer.origin
+        if self.handler is None:
+            if training.is_training_only(self.layer):
+                return [
+                    Problem(
+                        "it is for training only", "Export its first bottom with --output.", origin
+                    )
+                ]
+            hint = (
+                DIALECT_HINT
+                if self.dialect == CAFFE and origin.type in dragon_layer
+                else UNSUPPORTED_HINT
+            )
+            return [Problem("this type of layer is not supported", hint, origin)]
+        problems = []
+        for stray in self.layer.strays:
+            is_filler = any(
+                name.endswith("filler") for name in stray.path
+            ) and self.blobs.stored_for(self.layer)
+            if not (
+                is_filler
+                or stray.is_among(self.options.ignored_fields)
+                or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
+            ):
+                problem = stray.problem(origin)
+                if self.dialect == CAFFE and not stray.complaint and _dialect_has(stray.path):
+                    problem = Problem(problem.message, f"{DIALECT_HINT} {problem.hint}", origin)
+                problems.append(problem)
+        return problems
+
+    def lower(self, bottoms: list[Tensor], log: Log) -> list[Tensor]:
+        assert self.handler is not None
+        layer = Layer(self.layer, self.blobs, self.options, log)
+        tops = call_handler(self.handler.function, layer, bottoms)
+        if not layer.asked:
+            layer.weights()  # stored blobs that nothing asked for mean another kind of layer
+        return tops
+
+
+def _dialect_has(path: tuple[str, ...]) -> bool:
+    descriptor = LAYER_CLASSES[DRAGON_CAFFE].DESCRIPTOR
+    for name in path:
+        if descriptor is None or name not in descriptor.fields_by_name:
+            return False
+        descriptor = descriptor.fields_by_name[name].message_type
+    return True

@@ -1,0 +1,85 @@
+"""How a layer's handler is declared, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from dragon_onnx.errors import Origin
+from dragon_onnx.frontends.caffe.blobs import Blobs
+from dragon_onnx.frontends.caffe.reader import LayerDef
+from dragon_onnx.frontends.source import Log, ReadOptions
+from dragon_onnx.graph import Tensor
+from dragon_onnx.sizes import Shape
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass
+class Layer:
+    """A handler's first argument. Its bottoms follow, and it returns its tops."""
+
+    definition: LayerDef
+    blobs: Blobs
+    options: ReadOptions
+    log: Log
+    asked: bool = field(default=False, init=False)
+
+    @property
+    def param(self) -> Any:
+        """The LayerParameter, upgraded to the current format."""
+        return self.definition.message
+
+    @property
+    def origin(self) -> Origin:
+        return self.definition.origin
+
+    @property
+    def tops(self) -> int:
+        return len(self.param.top)
+
+    @property
+    def stored_shapes(self) -> list[Shape]:
+        """For a layer whose meaning depends on how many blobs it has."""
+        return [blob.values.shape for blob in self.blobs.stored_for(self.definition).values()]
+
+    def weights(self, *shapes: Shape, fillers: Sequence[Any] = ()) -> list[Tensor]:
+        """Return all the layer's blobs, as float32. They must have exactly these shapes.
+
+        `fillers` has a FillerParameter for each blob that the prototxt gives one, else None, or
+        the number that Caffe fills with by default. They serve if the weights lack the layer.
+        """
+        self.asked = True
+        return self.blobs.fetch(self.definition, shapes, fillers, self.log)
+
+
+def filler(message: Any, name: str, default: float | None = None) -> Any:
+    """Return an entry for `Layer.weights`' fillers."""
+    return getattr(message, name) if message.HasField(name) else default
+
+
+@dataclass(frozen=True)
+class Handler:
+    function: Callable[..., Any]
+    source: str  # the Caffe that defines the layer
+    # Whether the tops share memory with the first bottom, given the LayerParameter.
+    is_view: Callable[[Any], bool]
+
+
+class Table(dict[str, Handler]):
+    """One dialect's handlers by layer type. Calling it gives the decorator that adds one."""
+
+    def __call__(
+        self, *types: str, source: str = "BVLC", is_view: bool | Callable[[Any], bool] = False
+    ) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            shares = is_view if callable(is_view) else lambda _: bool(is_view)
+            self.update(dict.fromkeys(types, Handler(function, source, shares)))
+            return function
+
+        return register
+
+
+caffe_layer = Table()
+dragon_layer = Table()

@@ -1,0 +1,166 @@
+"""What a training file has beyond a deployed net: phases, data layers and losses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dragon_onnx.errors import ModelError, quoted
+from dragon_onnx.frontends.caffe.reader import LayerDef, NetDef
+from dragon_onnx.frontends.source import Input, OpenShape, ReadOptions, Step
+from dragon_onnx.ops.activation import Softmax
+from dragon_onnx.ops.base import axis_of
+
+_TEST = 1
+_SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss")
+_MEASURES = ("Accuracy", "DetectionEvaluate", "SegAccuracy", "HDF5Output")
+_LAYERS_WITHOUT_BOTTOMS = ("Parameter", "DummyData", "ContinuationIndicator")
+
+
+def active_layers(net: NetDef, options: ReadOptions) -> list[LayerDef]:
+    """Apply the layers' include and exclude rules, in the TEST phase."""
+    state = net.message.state
+    stages = {*state.stage, *options.stages}
+    level = state.level if options.level is None else options.level
+
+    def is_met(rule: Any) -> bool:
+        return (
+            (not rule.HasField("phase") or rule.phase == _TEST)
+            and (not rule.HasField("min_level") or level >= rule.min_level)
+            and (not rule.HasField("max_level") or level <= rule.max_level)
+            and stages.issuperset(rule.stage)
+            and stages.isdisjoint(rule.not_stage)
+        )
+
+    for layer in net.layers:
+        if layer.message.include and layer.message.exclude:
+            raise ModelError(
+                f"{layer.origin} has both include and exclude rules; Caffe allows one kind"
+            )
+    active = [
+        layer
+        for layer in net.layers
+        if any(map(is_met, layer.message.include))
+        or not (layer.message.include or any(map(is_met, layer.message.exclude)))
+    ]
+    # A net that has data only for training still needs its inputs.
+    made = {top for layer in active for top in layer.message.top}.union(net.message.input)
+    lacking = {bottom for layer in active for bottom in layer.message.bottom} - made
+    return [
+        x for x in net.layers if is_data_layer(x) and not lacking.isdisjoint(x.message.top)
+    ] + active
+
+
+def is_data_layer(layer: LayerDef) -> bool:
+    return not layer.message.bottom and layer.message.type not in _LAYERS_WITHOUT_BOTTOMS
+
+
+def declared_inputs(net: Any, data_layers: Sequence[LayerDef]) -> dict[str, Input]:
+    names = list(net.input)
+    shapes: list[OpenShape | None] = [tuple(shape.dim) for shape in net.input_shape]
+    if net.input_dim:
+        shapes += [tuple(net.input_dim[i : i + 4]) for i in range(0, len(net.input_dim), 4)]
+    if shapes and (len(shapes) != len(names) or len(net.input_dim) % 4):
+        raise ModelError(
+            f"the inputs {quoted(names)} need one input_shape, or four input_dim, each"
+        )
+    inputs = {name: Input(shape) for name, shape in zip(names, shapes or [None] * len(names))}
+    for layer in data_layers:
+        tops = layer.message.top
+        for position, (top, shape) in enumerate(zip(tops, _top_shapes(layer))):
+            inputs[top] = Input(shape, warning=None if position else _dropped_transform(layer))
+    return inputs
+
+
+def _top_shapes(layer: LayerDef) -> Sequence[OpenShape | None]:
+    message, tops = layer.message, len(layer.message.top)
+    if message.type == "Input":
+        if problems := [stray for stray in layer.strays if stray.complaint]:
+            raise ModelError(f"{layer.origin}: {problems[0].problem().message}")
+        shapes: list[OpenShape | None] = [tuple(shape.dim) for shape in message.input_param.shape]
+        if len(shapes) not in (0, 1, tops):
+            raise ModelError(f"{layer.origin} has {len(shapes)} shapes for {tops} tops")
+        return shapes if len(shapes) == tops else (shapes or [None]) * tops
+    if message.type == "MemoryData":
+        p = message.memory_data_param
+        return [(p.batch_size, p.channels, p.height, p.width), *[(p.batch_size,)] * tops]
+    return [None] * tops
+
+
+def _dropped_transform(layer: LayerDef) -> str | None:
+    message = layer.message
+    transform = message.transform_param
+    if not message.HasField("transform_param"):  # older files keep these beside the source
+        transform = message.image_data_param if message.type == "ImageData" else message.data_param
+    flags = []
+    if values := getattr(transform, "mean_value", None):
+        flags.append("--mean " + ",".join(f"{value:g}" for value in values))
+    elif transform.mean_file:
+        flags.append(f"--mean {transform.mean_file}")
+    if transform.scale != 1:
+        flags.append(f"--scale {transform.scale:.9g}")
+    if not flags and not transform.crop_size:
+        return None
+    advice = [f"{' '.join(flags)} would restore it"] if flags else []
+    advice += [f"crop images to {transform.crop_size} yourself"] if transform.crop_size else []
+    return f"the transform_param of {layer.origin} is not exported: {', and '.join(advice)}"
+
+
+def is_training_only(layer: LayerDef) -> bool:
+    return layer.message.type.endswith("Loss") or layer.message.type in _MEASURES
+
+
+def default_outputs(
+    layers: Sequence[LayerDef], inputs: Sequence[str]
+) -> tuple[list[str], list[Step], str | None]:
+    """Return the outputs, steps that make some of them, and what to tell the user about that."""
+    unread = dict.fromkeys(inputs, False)  # True for a layer's result
+    computed: set[str] = set()  # blobs that depend on weights or more, rather than on labels alone
+    heads: dict[str, LayerDef] = {}
+    for layer in layers:
+        message = layer.message
+        for bottom in message.bottom:
+            unread.pop(bottom, None)
+        if not is_training_only(layer):
+            unread.update(dict.fromkeys(message.top, True))
+            if message.type not in (
+                "Split",
+                "Slice",
+                "Reshape",
+                "Flatten",
+            ) or not computed.isdisjoint(message.bottom):
+                computed.update(message.top)
+            continue
+        predictions = (
+            message.bottom[:2]
+            if message.type in ("ContrastiveLoss", "MultiBoxLoss")
+            else message.bottom[:1]
+        )
+        for bottom in predictions:
+            if bottom in computed and (bottom not in heads or message.type in _SOFTMAX_LOSSES):
+                heads[bottom] = layer
+    outputs = [name for name, is_result in unread.items() if is_result]
+    steps, names = [], []
+    known = {top for layer in layers for top in layer.message.top}
+    for bottom, layer in heads.items():
+        if layer.message.type in _SOFTMAX_LOSSES and f"{bottom}_prob" not in known:
+            steps.append(_probabilities(layer, bottom))
+            names.append(f"{bottom}_prob")
+        else:
+            names.append(bottom)
+    if not names:
+        return sorted(outputs), steps, None
+    outputs = [name for name in outputs if name in computed]
+    said = f"this is a training net: exporting what feeds its losses, {quoted(sorted(names))}"
+    said += " (a softmax loss as probabilities)" if steps else ""
+    return sorted({*outputs, *names}), steps, f"{said}. --output chooses otherwise"
+
+
+def _probabilities(loss: LayerDef, scores: str) -> Step:
+    axis = loss.message.softmax_param.axis
+    return Step(
+        loss.origin,
+        [scores],
+        [f"{scores}_prob"],
+        lambda x, _: [Softmax(axis_of(axis, x[0].rank))(x[0])],
+    )

@@ -1,0 +1,86 @@
+"""Tell the two generations apart in a text graph, where they share most field names."""
+
+from __future__ import annotations
+
+from dragon_onnx.errors import ModelError, quoted
+from dragon_onnx.formats.textproto import Entry, to_plain
+from dragon_onnx.frontends.dragon import v030, v2019  # noqa: F401  (they fill the tables)
+from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT
+from dragon_onnx.frontends.dragon.table import Table, dragon030, dragon2019
+
+DRAGON_2019, DRAGON_030 = "dragon2019", "dragon"
+TABLES = {DRAGON_2019: dragon2019, DRAGON_030: dragon030}
+
+# Both have these, and with arguments that both accept they still compute different things.
+_ALWAYS_DIFFERENT = frozenset(
+    {"BatchNorm", "Where", "Slice", "Assign", "Pow", "LRN", "Affine", "OneHot"}
+)
+_BROADCASTING = frozenset({"Add", "Sub", "Mul", "Div"})
+
+
+def generation_of(entries: list[Entry], title: str) -> str:
+    top = [entry.name for entry in entries]
+    ops = [entry.value for entry in entries if entry.name == "op" and isinstance(entry.value, list)]
+    if "target" in top:
+        raise ModelError(f"{title} is a graph of Dragon 2018, which is not supported")
+    described = [_describe(op) for op in ops]
+    text = " ".join(str(to_plain(e.value)) for op in ops for e in op if e.name == "arg")
+    settings = {name for name, _ in _arguments(entries)}
+    if (
+        {"graph_type", "gradient", "updater"} & set(top)
+        or "optimization_level" in settings
+        or "${ANCHOR}" in text
+        or any(entry.name == "uid" for op in ops for entry in op)
+    ):
+        return DRAGON_2019
+    if "type" in top or "optimization" in settings or "$NAME" in text or "'cache_key'" in text:
+        return DRAGON_030
+    old, new = (sum(_fits(table, *op) for op in described) for table in TABLES.values())
+    if old != new:
+        return DRAGON_2019 if old > new else DRAGON_030
+    if ambiguous := sorted(
+        {kind for kind, arguments, _ in described if _is_ambiguous(kind, arguments)}
+    ):
+        raise ModelError(
+            f"{title} fits both generations of Dragon, which give {quoted(ambiguous)} different "
+            "meanings",
+            f"Say which wrote it: --format {DRAGON_2019}, or --format {DRAGON_030} for 0.3.0.",
+        )
+    # Only 0.3.0 prints the graph's name after its operators.
+    return DRAGON_030 if "name" in top and "op" in top[: top.index("name")] else DRAGON_2019
+
+
+def _arguments(entries: list[Entry]) -> list[tuple[str, set[str]]]:
+    """Return each argument's name and the fields that hold its value."""
+    plain = (to_plain(entry.value) for entry in entries if entry.name == "arg")
+    return [(str(a.get("name")), set(a) - {"name"}) for a in plain if isinstance(a, dict)]
+
+
+def _describe(op: list[Entry]) -> tuple[str, dict[str, set[str]], int]:
+    kind = next((str(to_plain(entry.value)) for entry in op if entry.name == "type"), "")
+    return kind, dict(_arguments(op)), sum(entry.name == "input" for entry in op)
+
+
+def _fits(table: Table, kind: str, arguments: dict[str, set[str]], inputs: int) -> bool:
+    handler = table.get(kind)
+    if handler is None:
+        return False
+    is_old = table is dragon2019
+    if kind in ("Pow", "Assign") and (inputs == 1) != is_old:
+        return False
+    for name, fields in arguments.items():
+        base = name.removesuffix("_desc")
+        if base not in handler.arguments.keys() | handler.inert | ALWAYS_INERT:
+            return False
+        wanted = handler.arguments.get(base, ("",))[0]
+        if base != name and wanted == "Ints" and ("strings" in fields) != is_old:
+            return False
+        if base == name and {"int": "f", "float": "i"}.get(wanted) in fields:
+            return False
+    return True
+
+
+def _is_ambiguous(kind: str, arguments: dict[str, set[str]]) -> bool:
+    if kind == "Softmax":
+        return "axis" not in arguments
+    return kind in _ALWAYS_DIFFERENT | _BROADCASTING or kind == "Moments"

@@ -1,0 +1,97 @@
+"""Read a GraphDef from text, from bytes or from a framework's message, and tell its generation."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from dragon_onnx import schemas
+from dragon_onnx.errors import ModelError, UsageError, refusal
+from dragon_onnx.formats import wire
+from dragon_onnx.formats.binding import Stray, bind
+from dragon_onnx.formats.textproto import Entry
+from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generation_of
+
+_IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
+
+
+@dataclass
+class GraphFile:
+    """A GraphDef, and what its text said beyond the schema."""
+
+    graph: Any
+    generation: str
+    lines: dict[int, int] = field(default_factory=dict)  # by the operator's position
+    strays: dict[int, list[Stray]] = field(default_factory=dict)
+
+
+def from_text(
+    entries: list[Entry], title: str, generation: str | None, ignored: frozenset[str]
+) -> GraphFile:
+    generation = generation or generation_of(entries, title)
+    graph = schemas.GraphDef() if generation == DRAGON_2019 else schemas.GraphDef030()
+    result = GraphFile(graph, generation)
+    rest = []
+    for entry in entries:
+        if entry.name == "op" and isinstance(entry.value, list):
+            result.lines[len(graph.op)] = entry.line
+            strays = bind(entry.value, graph.op.add())
+            result.strays[len(graph.op) - 1] = strays
+        elif entry.name != "updater":
+            rest.append(entry)
+    if problems := [stray.problem() for stray in bind(rest, graph) if not stray.is_among(ignored)]:
+        raise refusal(f"{title} is not a graph of {generation}", problems)
+    return result
+
+
+def binary_schema(data: memoryview) -> Any:
+    """Return the message class that the bytes fit, or None. Every class would parse them."""
+    for outer in wire.fields(data):
+        if outer.kind != wire.BYTES or outer.number > 2:
+            continue
+        try:
+            inner = {f.number: f for f in wire.fields(outer.payload)}
+        except wire.WireError:
+            continue  # the graph's name
+        types = {
+            n for n, f in inner.items() if f.kind == wire.BYTES and _IDENTIFIER.fullmatch(f.payload)
+        }
+        if outer.number == 2 and 5 in types:
+            return schemas.GraphDef
+        if 4 in types and (5 not in inner or inner[5].kind == wire.BYTES):
+            return schemas.EarlyGraphDef if outer.number == 2 else schemas.GraphDef030
+    return None
+
+
+def from_bytes(data: bytes, schema: Any) -> GraphFile:
+    graph = schema.FromString(data)
+    if schema is schemas.GraphDef030:
+        return GraphFile(graph, DRAGON_030)
+    if schema is schemas.EarlyGraphDef:
+        early, graph = (
+            graph,
+            schemas.GraphDef(
+                name=graph.name, arg=graph.arg, input=graph.input, output=graph.output
+            ),
+        )
+        for op in early.op:
+            graph.op.add(input=op.input, output=op.output, name=op.name, type=op.type, arg=op.arg)
+    return GraphFile(graph, DRAGON_2019)
+
+
+def from_message(message: Any) -> GraphFile:
+    """Copy a GraphDef of ours or of a real Dragon, whose class says how its fields are numbered."""
+    fields = getattr(getattr(message, "DESCRIPTOR", None), "fields_by_name", {})
+    if "op" not in fields:
+        raise UsageError(
+            f"expected a GraphDef, not {type(message).__name__}", "load_graph_def(path) reads one."
+        )
+    if fields["op"].number == 1:
+        schema = schemas.GraphDef030
+    elif "target" in fields:
+        raise ModelError("this is a graph of Dragon 2018, which is not supported")
+    else:
+        numbered_early = fields["op"].message_type.fields_by_name["type"].number == 4
+        schema = schemas.EarlyGraphDef if numbered_early else schemas.GraphDef
+    return from_bytes(message.SerializeToString(), schema)

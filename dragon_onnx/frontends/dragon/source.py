@@ -1,0 +1,89 @@
+"""Make a source of a GraphDef and its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from dragon_onnx.errors import Origin, Problem
+from dragon_onnx.frontends.dragon.generations import TABLES
+from dragon_onnx.frontends.dragon.reader import GraphFile
+from dragon_onnx.frontends.dragon.steps import OperatorStep, tensor_name
+from dragon_onnx.frontends.source import Input, ReadOptions, Source, Step
+from dragon_onnx.graph import Array
+
+
+def dragon_source(
+    file: GraphFile,
+    title: str,
+    weights: Mapping[str, Array],
+    weights_title: str | None,
+    options: ReadOptions,
+) -> Source:
+    graph, table = file.graph, TABLES[file.generation]
+    training = any(argument.name == "phase" and argument.s == b"TRAIN" for argument in graph.arg)
+    steps = []
+    for position, op in enumerate(graph.op):
+        kind = tensor_name(op.type)
+        name = tensor_name(op.name) or f"{kind}_{position + 1}"
+        origin = Origin("operator", name, kind, file.lines.get(position))
+        strays = file.strays.get(position, ())
+        steps.append(OperatorStep(op, origin, table.get(kind), strays, training, options).step())
+    inputs = {tensor_name(name): Input() for name in graph.input}
+    outputs = list(dict.fromkeys(map(tensor_name, graph.output))) or _unread(steps)
+
+    def explain(readers: dict[str, Origin | None]) -> list[Problem]:
+        return _explain_missing(readers, steps, inputs, weights, weights_title)
+
+    return Source(
+        title, tensor_name(graph.name), file.generation, steps, inputs, outputs, weights, explain
+    )
+
+
+def _unread(steps: list[Step]) -> list[str]:
+    unread: dict[str, None] = {}
+    for step in steps:
+        for name in step.reads:
+            unread.pop(name, None)
+        unread.update(dict.fromkeys(step.writes))
+    return list(unread)
+
+
+def _explain_missing(
+    readers: dict[str, Origin | None],
+    steps: list[Step],
+    inputs: Mapping[str, Input],
+    weights: Mapping[str, Array],
+    weights_title: str | None,
+) -> list[Problem]:
+    hint = "Give an input's shape with --input NAME=1,3,224,224 (in Python: value_info)."
+    if not readers.keys() <= inputs.keys():
+        hint += (
+            f" A weight must be in {weights_title}."
+            if weights_title
+            else " Weights come from a snapshot."
+        )
+    names = list(readers)
+    shown = ", ".join(names[:50]) + (f" and {len(names) - 50} more" if names[50:] else "")
+    problems = [Problem(f"Could not find value info of inputs: {shown}", hint)]
+    read = {name for step in steps for name in step.reads}
+    if weights and read.isdisjoint(weights):
+        problems.append(
+            Problem(
+                f"{weights_title} holds names such as {next(iter(weights))!r}, none of which the "
+                "graph reads",
+                "A checkpoint is keyed by attribute path and a graph by tensor id, so they do not "
+                "fit "
+                "together. Save both with dragon_onnx.save_traced, or export with export_module.",
+            )
+        )
+    writers = {name: step for step in steps[::-1] for name in step.writes if name not in step.reads}
+    problems += [
+        Problem(
+            f"it reads {name!r} before {writers[name].origin} writes it",
+            "Operators run in order, so the graph has a cycle or is out of order.",
+            reader,
+        )
+        for name, reader in readers.items()
+        if name in writers and name not in inputs
+    ]
+    return problems

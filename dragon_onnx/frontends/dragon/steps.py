@@ -1,0 +1,145 @@
+"""Turn an OperatorDef into a step: find its handler, its hidden inputs and its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dragon_onnx import native
+from dragon_onnx.errors import ModelError, Origin, Problem
+from dragon_onnx.formats import wire
+from dragon_onnx.formats.binding import Stray
+from dragon_onnx.frontends.dragon.table import Handler, Op
+from dragon_onnx.frontends.source import UNSUPPORTED_HINT, Log, ReadOptions, Step, call_handler
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import sizes_in
+
+UNUSED_SLOT = "NULL"
+ALWAYS_INERT = frozenset({"cache_key", "name", "anchor", "mirror_stage", "persistent_key"})
+_FIELDS = {
+    "int": "i",
+    "bool": "i",
+    "float": "f",
+    "str": "s",
+    "Tensor": "s",
+    "Ints": "ints",
+    "Floats": "floats",
+}
+
+
+def tensor_name(name: str | bytes) -> str:
+    """protobuf hands over bytes for a string that is not UTF-8."""
+    return (name if isinstance(name, str) else wire.text(name)).partition("/ver:")[0]
+
+
+class OperatorStep:
+    def __init__(
+        self,
+        definition: Any,
+        origin: Origin,
+        handler: Handler | None,
+        strays: Sequence[Stray],
+        training: bool,
+        options: ReadOptions,
+    ) -> None:
+        self.origin, self.handler, self.strays = origin, handler, strays
+        self.training, self.options = training, options
+        self.given = {tensor_name(argument.name): argument for argument in definition.arg}
+        self.inputs = [name for name in map(tensor_name, definition.input) if name != UNUSED_SLOT]
+        self.outputs = list(map(tensor_name, definition.output))
+        if (
+            handler
+            and handler.reads_outputs
+            and (origin.type not in ("Cast", "AsType") or not self.inputs)
+        ):
+            self.inputs += self.outputs
+        self.named = self._named_tensors()
+
+    def step(self) -> Step:
+        reads = self.inputs + [name for names in self.named.values() for name in names]
+        is_view = bool(self.handler and self.handler.is_view)
+        return Step(self.origin, reads, self.outputs, self.lower, self.check, is_view)
+
+    def _named_tensors(self) -> dict[str, list[str]]:
+        """Find the tensors that arguments name, which are not among the inputs."""
+        named = {}
+        own = self._string("anchor") or self._string("name") or self.origin.name
+        for name, (kind, _) in self.handler.arguments.items() if self.handler else ():
+            argument = self.given.get(name if kind == "Tensor" else f"{name}_desc")
+            if argument is not None and (texts := argument.strings or filter(None, [argument.s])):
+                names = [
+                    tensor_name(text).replace("${ANCHOR}", own).replace("$NAME", own, 1)
+                    for text in texts
+                ]
+                named.update({name: names} if names else {})
+        return named
+
+    def _string(self, name: str) -> str:
+        return wire.text(self.given[name].s) if name in self.given else ""
+
+    def check(self) -> list[Problem]:
+        if self.handler is None:
+            return [
+                Problem("this type of operator is not supported", UNSUPPORTED_HINT, self.origin)
+            ]
+        ignored = self.options.ignored_fields
+        problems = [
+            stray.problem(self.origin) for stray in self.strays if not stray.is_among(ignored)
+        ]
+        known = self.handler.arguments.keys() | self.handler.inert | ALWAYS_INERT | ignored
+        if "*" in self.handler.inert:
+            return problems
+        for name in self.given:
+            if name not in known and name.removesuffix("_desc") not in known:
+                found = f"the argument {name!r} is unknown, and may change the result"
+                hint = f"If it makes no difference, pass --ignore-field {name}."
+                problems.append(Problem(found, hint, self.origin))
+        return problems
+
+    def lower(self, tensors: list[Tensor], log: Log) -> list[Tensor]:
+        assert self.handler is not None
+        hidden = iter(tensors[len(self.inputs) :])
+        arguments = {}
+        for name, (kind, is_due) in self.handler.arguments.items():
+            if name in self.named:
+                arguments[name] = _described(name, kind, [next(hidden) for _ in self.named[name]])
+            elif name in self.given and kind != "Tensor":
+                arguments[name] = _literal(name, kind, self.given[name])
+            elif is_due:
+                raise ModelError(f"it lacks the argument {name!r}")
+        op = Op(self.origin, self.inputs, self.outputs, self.training, self.options, log)
+        return call_handler(self.handler.function, op, tensors[: len(self.inputs)], **arguments)
+
+
+def _literal(name: str, kind: str, argument: Any) -> Any:
+    field = _FIELDS[kind]
+    present = [
+        descriptor.name for descriptor, _ in argument.ListFields() if descriptor.name != "name"
+    ]
+    if present != [field] and (present or kind not in ("Ints", "Floats")):
+        raise ModelError(
+            f"its argument {name!r} must be in `{field}`, but has "
+            f"{' and '.join(present) or 'no value'}"
+        )
+    value = getattr(argument, field)
+    if kind in ("Ints", "Floats"):
+        return tuple(value)
+    return wire.text(value) if kind == "str" else bool(value) if kind == "bool" else value
+
+
+def _described(name: str, kind: str, tensors: list[Tensor]) -> Any:
+    if kind == "Tensor":
+        return tensors[0]
+    values: list[Any] = []
+    for tensor in tensors:
+        if kind in ("float", "Floats"):
+            values += map(float, native.value_of(tensor).flat)
+        else:
+            values += sizes_in(tensor)
+    if kind in ("Ints", "Floats"):
+        return tuple(values)
+    if len(values) != 1:
+        raise ModelError(
+            f"its argument {name!r} needs one value, but {tensors[0].name!r} has {len(values)}"
+        )
+    return values[0]

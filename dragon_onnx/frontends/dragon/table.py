@@ -1,0 +1,115 @@
+"""How an operator's handler is declared, and how its arguments are decoded.
+
+A handler's signature is its schema. After the `Op` come the inputs; the keyword-only parameters
+are the arguments, with Dragon's names and defaults. Each may also come as `<name>_desc`, and may
+then hold free sizes. A parameter of type Tensor is an argument that names a tensor.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any, TypeVar
+
+from dragon_onnx.errors import ModelError, Origin
+from dragon_onnx.frontends.source import Log, ReadOptions
+from dragon_onnx.graph import TYPES, DType, Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.linear import OTHER_SIZE_HINT
+from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.sizes import same_size, show
+
+Ints = tuple[int, ...]
+Floats = tuple[float, ...]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Op:
+    """What a handler may know besides its inputs and arguments."""
+
+    origin: Origin
+    input_names: Sequence[str]
+    output_names: Sequence[str]
+    training: bool  # the graph's phase is TRAIN
+    options: ReadOptions
+    log: Log
+
+    @property
+    def type(self) -> str:
+        return self.origin.type
+
+    @property
+    def outputs(self) -> int:
+        return len(self.output_names)
+
+
+@dataclass(frozen=True)
+class Handler:
+    function: Callable[..., Any]
+    inert: frozenset[str] = frozenset()  # arguments that cannot change the result
+    is_view: bool = False  # the result shares memory with the first input
+    reads_outputs: bool = False  # the outputs' old values follow the inputs
+
+    @cached_property
+    def arguments(self) -> dict[str, tuple[str, bool]]:
+        """Map each argument to its annotation without `| None`, and to whether it is due."""
+        return {
+            p.name: (p.annotation.removesuffix(" | None"), p.default is p.empty)
+            for p in inspect.signature(self.function).parameters.values()
+            if p.kind is p.KEYWORD_ONLY
+        }
+
+
+class Table(dict[str, Handler]):
+    """One generation's handlers by operator type. Calling it gives the decorator that adds one."""
+
+    def __call__(
+        self,
+        *types: str,
+        inert: Sequence[str] = (),
+        is_view: bool = False,
+        reads_outputs: bool = False,
+    ) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.update(
+                dict.fromkeys(types, Handler(function, frozenset(inert), is_view, reads_outputs))
+            )
+            return function
+
+        return register
+
+
+dragon2019 = Table()
+dragon030 = Table()
+
+
+def weight(tensor: Tensor, *shape: int) -> Tensor:
+    """Give a weight its shape: Dragon asks only for the right number of values. -1 is inferred."""
+    if tensor.missing:  # already reported; zeros let the rest of the graph be checked
+        require(-1 not in shape, "a weight is missing")
+        return Fill(tuple(map(int, shape)))()
+    known = prod(size for size in shape if size != -1)
+    wanted = show(shape).replace("-1", "N")
+    complaint = f"its weight {tensor.name!r} is {show(tensor.shape)}, but its input needs {wanted}"
+    if -1 in shape:
+        same_size(0, int(tensor.size) % int(known) if known else 1, complaint, OTHER_SIZE_HINT)
+    else:
+        same_size(tensor.size, known, complaint, OTHER_SIZE_HINT)
+    return reshape(tensor, map(int, shape) if tensor.constant else shape)
+
+
+def dtype_named(name: str) -> DType:
+    if name.lower() not in TYPES:
+        raise ModelError(f"the type {name!r} is not one of {', '.join(TYPES)}")
+    return TYPES[name.lower()]
+
+
+def choice(argument: str, value: str, *allowed: str) -> str:
+    """Require a string argument to be one of the known values."""
+    require(value in allowed, f"its {argument} is {value!r}, not one of {', '.join(allowed)}")
+    return value

@@ -1,0 +1,105 @@
+"""Make the input tensors from what the model declares and what the user asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from dragon_onnx import limits
+from dragon_onnx.errors import ModelError, UsageError
+from dragon_onnx.frontends.source import Input, Request
+from dragon_onnx.graph import FLOAT, Tensor, constant
+from dragon_onnx.sizes import Free, show
+
+OPEN_BATCH = 2  # not 1, which broadcasts
+OPEN_SIZES = (32, 96, 256)  # tried in turn for other axes that have no size
+
+
+class InputMaker:
+    """`resize` maps each free axis's size to the one to use; `open_size` is for those without."""
+
+    def __init__(self, request: Request, open_size: int, resize: Callable[[int], int]) -> None:
+        self.request, self.open_size, self.resize = request, open_size, resize
+        self.used_open_size = False
+        self._labelled: dict[str, Free] = {}
+
+    def make(self, name: str, declared: Input) -> Tensor:
+        request = self.request
+        sample, shape = request.samples.get(name), request.shapes.get(name)
+        if shape is None:
+            shape = declared.shape
+            if sample is not None and (shape is None or len(shape) != sample.ndim):
+                shape = sample.shape
+            elif sample is not None and shape is not None:
+                shape = tuple(
+                    n if isinstance(old, int) else old for old, n in zip(shape, sample.shape)
+                )
+        if shape is None:
+            raise ModelError(
+                f"the input {name!r} has no shape",
+                f"Give one, such as: --input {name}=1,3,224,224",
+            )
+        labels = {axis: size for axis, size in enumerate(shape) if not isinstance(size, int)}
+        for axis, label in request.free_axes.get(name, {}).items():
+            if not -len(shape) <= axis < len(shape):
+                raise UsageError(
+                    f"the input {name!r} has {len(shape)} axes, so none is axis {axis}"
+                )
+            labels[axis % len(shape)] = label
+        sizes = [
+            size if isinstance(size, int) else self._open(axis) for axis, size in enumerate(shape)
+        ]
+        if sample is not None:
+            if sample.ndim != len(sizes) or any(
+                n != sizes[axis] and axis not in labels for axis, n in enumerate(sample.shape)
+            ):
+                raise UsageError(
+                    f"the sample for {name!r} is {show(sample.shape)}, not {show(sizes)}"
+                )
+            sizes = list(sample.shape)
+        tensor = Tensor((), request.dtypes.get(name, declared.dtype), name)
+        tensor.shape = tuple(
+            self._free(size, tensor, axis, labels[axis]) if axis in labels else size  # type: ignore[arg-type]
+            for axis, size in enumerate(sizes)
+        )
+        if any(size <= 0 for size in sizes):
+            raise ModelError(
+                f"the input {name!r} has the shape {sizes}",
+                f"Give sizes above 0 with --input {name}=..., and free axes with --dynamic.",
+            )
+        limits.check_shape(tensor.shape, tensor.dtype.itemsize)
+        if sample is not None and sample.shape == tensor.shape:
+            tensor.sample = np.asarray(sample, tensor.dtype)
+        return tensor
+
+    def constant(self, name: str, declared: Input | None) -> Tensor:
+        """Values for an input take its type, and its shape if they are a flat list."""
+        values = self.request.constants[name]
+        own = values.dtype if isinstance(values, np.ndarray) else FLOAT
+        typed = declared is not None and declared.shape is not None
+        array = np.asarray(
+            values, self.request.dtypes.get(name, declared.dtype if declared and typed else own)
+        )
+        shape = self.request.shapes.get(name, declared.shape if declared else None)
+        if array.ndim <= 1 and shape is not None:
+            sizes = [size if isinstance(size, int) else 1 for size in shape]
+            if array.size != prod(sizes):
+                raise UsageError(
+                    f"the constant {name!r} has {array.size} values, but its shape is {show(sizes)}"
+                )
+            array = array.reshape(sizes)
+        return constant(array, name=name)
+
+    def _open(self, axis: int) -> int:
+        self.used_open_size |= axis > 0
+        return self.open_size if axis else OPEN_BATCH
+
+    def _free(self, size: int, tensor: Tensor, axis: int, label: str | None) -> Free:
+        free = Free(self.resize(size), "axis", (tensor, axis))
+        free.label = label or f"{tensor.name}_dim{axis}"
+        shared = self._labelled.setdefault(label, free) if label else free
+        if shared != free:
+            raise UsageError(f"the axes labelled {label!r} have different sizes")
+        return shared

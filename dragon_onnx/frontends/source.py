@@ -1,0 +1,110 @@
+"""What a frontend makes of a model, and what the user asks of it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.errors import ModelError, Origin, Problem
+from dragon_onnx.graph import FLOAT, Array, DType, Tensor
+
+OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
+
+UNSUPPORTED_HINT = (
+    "Convert the part before it with --output, or supply it with --plugin (see docs/plugins.md)."
+)
+
+
+@dataclass
+class Log:
+    """What lowering has to say. A problem refuses the model, but lets lowering look for more."""
+
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Step:
+    """One layer or operator of the source, which reads and writes names that may be reused."""
+
+    origin: Origin
+    reads: Sequence[str]
+    writes: Sequence[str]
+    lower: Callable[[list[Tensor], Log], Sequence[Tensor]]
+    # What stands against lowering it, whatever its inputs.
+    check: Callable[[], list[Problem]] = list
+    is_view: bool = False  # its results share memory with its first input
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: OpenShape | None = None
+    dtype: DType = FLOAT
+    warning: str | None = None  # said if the input is used
+
+
+@dataclass
+class Source:
+    """A model in its own terms. Nothing is checked until a step proves to be needed."""
+
+    title: str  # how messages name it
+    name: str
+    format: str
+    steps: list[Step]
+    inputs: dict[str, Input]
+    outputs: list[str]
+    weights: Mapping[str, Array] = field(default_factory=dict)  # read by name, like any tensor
+    # Explains names that are read, but are neither written before, nor inputs, nor weights.
+    explain_missing: Callable[[dict[str, Origin | None]], list[Problem]] | None = None
+    outputs_warning: str | None = None  # said if the user names no outputs
+    files: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about how a model is to be understood."""
+
+    format: str | None = None
+    ignored_fields: frozenset[str] = frozenset()
+    stages: tuple[str, ...] = ()
+    level: int | None = None
+    python_path: tuple[Path, ...] | None = None  # None forbids importing a model's code
+    plugins: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which part of a model is wanted, and for what inputs."""
+
+    shapes: Mapping[str, OpenShape | None] = field(default_factory=dict)
+    dtypes: Mapping[str, DType] = field(default_factory=dict)
+    free_axes: Mapping[str, Mapping[int, str | None]] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    samples: Mapping[str, Array] = field(default_factory=dict)
+
+
+def call_handler(
+    handler: Callable[..., Any], context: object, inputs: Sequence[Tensor], **arguments: Any
+) -> list[Tensor]:
+    """Call a function that lowers a layer, whose signature says how many inputs it takes."""
+    least, most = _input_counts(handler)
+    if len(inputs) < least or (most is not None and len(inputs) > most):
+        wanted = (
+            least if least == most else f"{least} or more" if most is None else f"{least} to {most}"
+        )
+        raise ModelError(f"it has {len(inputs)} inputs, but takes {wanted}")
+    results = handler(context, *inputs, **arguments)
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+@cache
+def _input_counts(handler: Callable[..., Any]) -> tuple[int, int | None]:
+    parameters = list(inspect.signature(handler).parameters.values())[1:]
+    positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    unbounded = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    return sum(p.default is p.empty for p in positional), None if unbounded else len(positional)

@@ -1,0 +1,223 @@
+"""The builder, through which translators emit ONNX nodes. It owns the opsets' spellings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from dragon_onnx import native, sizes
+from dragon_onnx.graph import FLOAT, INT64, DType, Spec, Tensor
+from dragon_onnx.ops.schema import OpsetError, Schema, schema_of
+from dragon_onnx.ops.value import Body, OnnxNode, Value
+from dragon_onnx.sizes import Free
+
+LARGEST_SHARED_CONSTANT = 1024  # bytes
+END = np.iinfo(np.int64).max
+
+
+class Builder:
+    """`g.Relu(x)` emits a node and returns its result.
+
+    Numbers and arrays among the inputs become constants of the type that the operator needs.
+    A keyword becomes an attribute or an input, whichever the opset wants: `g.Squeeze(x, axes=[0])`
+    is right in all of them. Free sizes are computed at run time. Whatever the opset lacks
+    raises OpsetError.
+    """
+
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self.nodes: list[OnnxNode] = []
+        self.values: dict[Tensor, Value] = {}
+        self.scope = ""  # the source layer's name, which new nodes and values are named after
+        self._target = self.nodes
+        self._shared: dict[tuple[Any, ...], Value] = {}
+        self._carriers: dict[int, tuple[Value, int]] = {}
+        self._computed: dict[tuple[str, int], tuple[object, Value]] = {}
+
+    def __getattr__(self, op_type: str) -> Callable[..., Value]:
+        if not op_type[0].isupper():
+            raise AttributeError(op_type)
+        return lambda *inputs, **keywords: self.emit(op_type, 1, *inputs, **keywords)[0]
+
+    def emit(self, op_type: str, count: int, /, *given: Any, **keywords: Any) -> list[Value]:
+        """Emit a node with `count` results."""
+        schema = schema_of(op_type, self.opset)
+        inputs, attributes = list(given), {}
+        for name, value in keywords.items():
+            if value is None:
+                continue
+            if name in schema.attributes:
+                if isinstance(value, Value) or _holds_free_size(value):
+                    raise OpsetError(f"{op_type}'s {name} must be fixed in opset {self.opset}")
+                attributes[name] = value
+            elif (position := schema.positions.get(name.lower())) is not None:
+                inputs += [None] * (position + 1 - len(inputs))
+                inputs[position] = value
+            else:
+                raise OpsetError(f"{op_type} has no {name} in opset {self.opset}")
+        values, types = self._typed_inputs(op_type, schema, inputs)
+        outputs = [
+            Value(self, dtype, f"{self.scope}/{op_type}")
+            for dtype in _result_types(schema, types, attributes, count)
+        ]
+        self._target.append(OnnxNode(op_type, values, outputs, attributes, self.scope))
+        return outputs
+
+    def _typed_inputs(
+        self, op_type: str, schema: Schema, inputs: list[Any]
+    ) -> tuple[list[Value | None], dict[str, DType]]:
+        parameters = [schema.inputs[min(i, len(schema.inputs) - 1)] for i in range(len(inputs))]
+        types = {
+            p.type_variable: x.dtype for p, x in zip(parameters, inputs) if isinstance(x, Value)
+        }
+        values: list[Value | None] = []
+        for parameter, x in zip(parameters, inputs):
+            if x is not None and not isinstance(x, Value):
+                known = types.get(parameter.type_variable)
+                if known is None:
+                    own = isinstance(x, np.ndarray | np.generic) and parameter.takes(x.dtype)
+                    known = x.dtype if own else parameter.usual_type()
+                x = self.constant(x, types.setdefault(parameter.type_variable, known))
+            if x is not None and not parameter.takes(x.dtype):
+                raise OpsetError(f"{op_type} does not take {x.dtype} in opset {self.opset}")
+            values.append(x)
+        return values, types
+
+    def takes(self, op_type: str, dtype: DType) -> bool:
+        """Whether the operator exists in this opset, with that type as its first input."""
+        try:
+            return schema_of(op_type, self.opset).inputs[0].takes(dtype)
+        except OpsetError:
+            return False
+
+    def constant(self, values: Any, dtype: npt.DTypeLike | None = None) -> Value:
+        """Return a constant; or, for a size or a list of sizes with a free one, compute it."""
+        if isinstance(values, Free):
+            return self.cast(self.Squeeze(self.size(values), axes=[0]), dtype or INT64)
+        if _holds_free_size(values):
+            return self.cast(self._size_vector(values), dtype or INT64)
+        array = np.asarray(values)
+        array = array if dtype is None else array.astype(dtype, copy=False)
+        value = Value(self, array.dtype, f"{self.scope}/constant", array.shape, lambda: array)
+        if array.nbytes > LARGEST_SHARED_CONSTANT:
+            return value
+        return self._shared.setdefault((array.dtype, array.shape, array.tobytes()), value)
+
+    def cast(self, x: Value, dtype: npt.DTypeLike) -> Value:
+        if x.dtype == dtype:
+            return x
+        if x.load is not None and np.prod(x.shape) <= LARGEST_SHARED_CONSTANT:
+            return self.constant(x.load(), dtype)
+        return self.Cast(x, to=np.dtype(dtype))
+
+    def full(self, shape: Sequence[int] | Value, value: float, dtype: npt.DTypeLike) -> Value:
+        return self.ConstantOfShape(shape, value=np.array([value]).astype(dtype))
+
+    def slice(self, x: Value, axis: int, start: Any = 0, end: Any = END) -> Value:
+        """Cut one axis. A bound is a size, or a Value that holds one int64 in a vector."""
+        starts, ends = (bound if isinstance(bound, Value) else [bound] for bound in (start, end))
+        return self.Slice(x, starts=starts, ends=ends, axes=[axis])
+
+    def pad(self, x: Value, pads: Sequence[int], value: float = 0, mode: str = "constant") -> Value:
+        """`pads` holds all leading amounts, then all trailing ones."""
+        if not sizes.is_free(*pads) and not any(pads):
+            return x
+        fill = {"value" if self.opset < 11 else "constant_value": value or None}
+        return self.Pad(x, pads=list(pads), mode=mode, **fill)
+
+    def clip(self, x: Value, low: float | None, high: float | None) -> Value:
+        return self.Clip(x, min=low, max=high)
+
+    @contextmanager
+    def body(self, *inputs: Spec) -> Iterator[Body]:
+        """Collect nodes for a Loop, Scan or If. The caller sets the body's `outputs`."""
+        body = Body([Value(self, dtype, f"{self.scope}/step", shape) for shape, dtype in inputs])
+        with self._writing_to(body.nodes):
+            yield body
+            # A subgraph's outputs must be its own, and distinct.
+            body.outputs = [self.Identity(value) for value in body.outputs]
+
+    @contextmanager
+    def _writing_to(self, nodes: list[OnnxNode]) -> Iterator[None]:
+        outer, self._target = self._target, nodes
+        try:
+            yield
+        finally:
+            self._target = outer
+
+    def bind(self, tensor: Tensor, value: Value) -> None:
+        """Record that `value` stands for a tensor of the graph."""
+        self.values[tensor] = value
+        value.shape = tensor.shape
+        for axis, size in enumerate(tensor.shape):
+            if isinstance(size, Free):
+                self._carriers.setdefault(id(size), (value, axis))
+
+    def value_for(self, tensor: Tensor) -> Value:
+        """Return a tensor's value. A constant is not computed until it is written."""
+        if tensor not in self.values:
+            load = partial(native.value_of, tensor) if tensor.constant else None
+            self.bind(tensor, Value(self, tensor.dtype, tensor.name, load=load))
+        return self.values[tensor]
+
+    def size(self, size: int) -> Value:
+        """Return a size as an int64 vector of one element."""
+        if not isinstance(size, Free):
+            return self.constant([size], INT64)
+        return self._once("size", size, lambda: self._compute(size))
+
+    def _once(self, kind: str, subject: object, make: Callable[[], Value]) -> Value:
+        key = kind, id(subject)
+        if key not in self._computed:
+            with self._writing_to(self.nodes):  # where every subgraph can see it
+                self._computed[key] = subject, make()  # holding the subject keeps its id unique
+        return self._computed[key][1]
+
+    def _compute(self, size: Free) -> Value:
+        if size.rule == "axis":
+            carrier, axis = self._carriers[id(size)]
+            return self.Gather(self._once("shape", carrier, lambda: self.Shape(carrier)), [axis])
+        if size.rule == "element":
+            flat = self.Reshape(self.value_for(size.terms[0]), [-1])
+            return self.cast(self.Gather(flat, [size.terms[1]]), INT64)
+        if size.rule == "Scale":
+            return self.cast(self.cast(self.size(size.terms[0]), FLOAT) * size.terms[1], INT64)
+        a, b = map(self.size, size.terms)
+        if self.takes(size.rule, INT64):
+            return self.emit(size.rule, 1, a, b)[0]
+        return self.Where(self.Greater(a, b), *((a, b) if size.rule == "Max" else (b, a)))
+
+    def _size_vector(self, values: Sequence[int]) -> Value:
+        parts: list[Any] = []
+        for size in values:
+            if isinstance(size, Free):
+                parts.append(self.size(size))
+            elif parts and isinstance(parts[-1], list):
+                parts[-1].append(size)
+            else:
+                parts.append([size])
+        return self.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
+
+
+def _holds_free_size(value: Any) -> bool:
+    return sizes.is_free(*value) if isinstance(value, list | tuple) else sizes.is_free(value)
+
+
+def _result_types(
+    schema: Schema, types: dict[str, DType], attributes: dict[str, Any], count: int
+) -> list[DType]:
+    for value in attributes.values():
+        if isinstance(value, Body):  # a Loop's first result is its condition
+            return [output.dtype for output in value.outputs[-count:]]
+    chosen = attributes.get("to", attributes.get("dtype", attributes.get("value")))
+    if isinstance(chosen, np.dtype | np.ndarray):
+        return [chosen if isinstance(chosen, np.dtype) else chosen.dtype]
+    parameters = [schema.outputs[min(i, len(schema.outputs) - 1)] for i in range(count)]
+    return [
+        types[p.type_variable] if p.type_variable in types else p.usual_type() for p in parameters
+    ]

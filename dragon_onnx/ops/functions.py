@@ -1,0 +1,170 @@
+"""The named element-wise functions: a kernel each, and an ONNX form where the name is not one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dragon_onnx.graph import BOOL, Array
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.value import Value
+
+
+@dataclass(frozen=True)
+class Function:
+    kernel: Callable[..., Array]
+    emit: Callable[..., Value] | None = None
+    boolean: bool = False  # the result is bool
+    logical: bool = False  # `emit` takes every type as it is
+    real: bool = False  # ONNX has it for floats only
+    steps: bool = False  # it jumps between values
+
+
+def widen(g: Builder, x: Value) -> Value:
+    """Runtimes lack most kernels for bool and the narrow integers."""
+    return g.cast(x, np.int32) if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x
+
+
+def where(g: Builder, condition: Value, a: Value, b: Value) -> Value:
+    return g.cast(g.Where(condition, widen(g, a), widen(g, b)), a.dtype)
+
+
+def equal(g: Builder, a: Value, b: Value) -> Value:
+    if g.takes("Equal", a.dtype):
+        return g.Equal(a, b)
+    return g.Not(g.Or(g.Or(g.Less(a, b), g.Greater(a, b)), g.Or(g.IsNaN(a), g.IsNaN(b))))
+
+
+def round_half_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
+
+
+def emit_round_half_away(g: Builder, x: Value) -> Value:
+    size = g.Abs(x)
+    whole = g.Floor(size)
+    return g.Sign(x) * g.Where(g.Less(size - whole, 0.5), whole, whole + 1)
+
+
+def sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def erf(x: Array) -> Array:
+    """Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7. NumPy has no erf."""
+    size = np.abs(x).astype(np.float64)
+    t = 1 / (1 + 0.3275911 * size)
+    series = np.polyval([1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0], t)
+    return np.copysign(1 - series * np.exp(-size * size), x).astype(x.dtype)
+
+
+def _divide(a: Array, b: Array) -> Array:
+    """Integers are cut toward zero."""
+    if a.dtype.kind == "f":
+        return a / b
+    if not np.all(b):
+        raise ZeroDivisionError("an integer is divided by zero")
+    return (a - np.fmod(a, b)) // b
+
+
+def _emit_power(g: Builder, a: Value, b: Value) -> Value:
+    if a.dtype.kind == "f":
+        return g.Pow(a, b)
+    return g.Pow(g.cast(a, np.float64), g.cast(b, np.float64))
+
+
+def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
+    zero = g.constant(0, x.dtype)
+    angle = g.Where(equal(g, y, zero), zero, g.Atan(y / x))
+    half_turn = g.Where(g.Less(y, zero), g.constant(-np.pi, x.dtype), np.pi)
+    # 1 / x has x's sign even for -0, which turned the quotient too.
+    return g.Where(g.Or(g.Less(x, zero), g.Less(1 / x, zero)), angle + half_turn, angle)
+
+
+def _emit_is_inf(g: Builder, x: Value) -> Value:
+    return g.Greater(g.Abs(x), np.finfo(x.dtype).max)
+
+
+def _or_equal(strict: str) -> Callable[..., Value]:
+    def emit(g: Builder, a: Value, b: Value) -> Value:
+        if g.takes(f"{strict}OrEqual", a.dtype):
+            return g.emit(f"{strict}OrEqual", 1, a, b)[0]
+        return g.Or(g.emit(strict, 1, a, b)[0], equal(g, a, b))
+
+    return emit
+
+
+def _extreme(name: str, comparison: str) -> Callable[..., Value]:
+    def emit(g: Builder, a: Value, b: Value) -> Value:
+        if g.takes(name, a.dtype):
+            return g.emit(name, 1, a, b)[0]
+        return g.Where(g.emit(comparison, 1, a, b)[0], a, b)
+
+    return emit
+
+
+def _logical(name: str, kernel: Callable[..., Array]) -> Function:
+    def emit(g: Builder, *inputs: Value) -> Value:
+        return g.emit(name, 1, *(g.cast(x, BOOL) for x in inputs))[0]
+
+    return Function(kernel, emit, boolean=True, logical=True)
+
+
+def _real(kernel: Callable[..., Array], emit: Callable[..., Value] | None = None) -> Function:
+    return Function(kernel, emit, real=True)
+
+
+UNARY = {
+    "Abs": Function(np.abs),
+    "Neg": Function(np.negative),
+    "Sign": Function(np.sign, steps=True),
+    "Exp": _real(np.exp),
+    "Log": _real(np.log),
+    "Sqrt": _real(np.sqrt),
+    "Reciprocal": _real(lambda x: 1 / x),
+    "Sin": _real(np.sin),
+    "Cos": _real(np.cos),
+    "Tan": _real(np.tan),
+    "Asin": _real(np.arcsin),
+    "Acos": _real(np.arccos),
+    "Atan": _real(np.arctan),
+    "Sinh": _real(np.sinh),
+    "Cosh": _real(np.cosh),
+    "Tanh": _real(np.tanh),
+    "Erf": _real(erf),
+    "Sigmoid": _real(sigmoid),
+    "Softsign": _real(lambda x: x / (1 + np.abs(x))),
+    # OpenCV's Softplus overflows on large values.
+    "Softplus": _real(
+        lambda x: np.logaddexp(x, 0), lambda g, x: g.Relu(x) + g.Softplus(g.Neg(g.Abs(x)))
+    ),
+    "Floor": Function(np.floor, real=True, steps=True),
+    "Ceil": Function(np.ceil, real=True, steps=True),
+    "Round": Function(np.rint, real=True, steps=True),  # halves go to the even neighbour
+    "RoundHalfAway": Function(round_half_away, emit_round_half_away, real=True, steps=True),
+    "IsNaN": Function(np.isnan, boolean=True, real=True),
+    "IsInf": Function(np.isinf, _emit_is_inf, boolean=True, real=True),
+    "Not": _logical("Not", np.logical_not),
+}
+
+BINARY = {
+    "Add": Function(np.add),
+    "Sub": Function(np.subtract),
+    "Mul": Function(np.multiply),
+    "Div": Function(_divide),
+    "Pow": Function(np.power, _emit_power),
+    "Max": Function(np.maximum, _extreme("Max", "Greater")),
+    "Min": Function(np.minimum, _extreme("Min", "Less")),
+    "Atan2": _real(np.arctan2, _emit_atan2),
+    "Equal": Function(np.equal, equal, boolean=True),
+    "NotEqual": Function(np.not_equal, lambda g, a, b: g.Not(equal(g, a, b)), boolean=True),
+    "Less": Function(np.less, boolean=True),
+    "Greater": Function(np.greater, boolean=True),
+    "LessOrEqual": Function(np.less_equal, _or_equal("Less"), boolean=True),
+    "GreaterOrEqual": Function(np.greater_equal, _or_equal("Greater"), boolean=True),
+    "And": _logical("And", np.logical_and),
+    "Or": _logical("Or", np.logical_or),
+    "Xor": _logical("Xor", np.logical_xor),
+}

@@ -1,0 +1,75 @@
+"""Operators that read values at positions given by another tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dragon_onnx import native
+from dragon_onnx.graph import INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.value import Value
+from dragon_onnx.samples import Indices
+
+
+def require_indices(indices: Tensor, size: int) -> None:
+    require(
+        indices.dtype.kind in "iu",
+        f"its indices are {indices.dtype}, not integers",
+        "If they are an input of the model, give its type: --dtype NAME=int64.",
+    )
+    if indices.constant:
+        values = native.value_of(indices)
+        inside = values.size == 0 or (-size <= values.min() and values.max() < size)
+        require(inside, f"an index lies outside an axis of length {size}")
+
+
+@dataclass(frozen=True)
+class Gather(Operator):
+    """`numpy.take`; negative indices count from the end."""
+
+    axis: int
+    moves_values = works_on_sizes = True
+
+    def infer(self, x: Tensor, indices: Tensor) -> Spec:
+        require_indices(indices, x.shape[self.axis])
+        return Spec((*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]), x.dtype)
+
+    def samplers(self, x: Tensor, indices: Tensor) -> dict[int, Sampler]:
+        return {1: Indices(x.shape[self.axis])}
+
+    def run(self, x: Array, indices: Array) -> Array:
+        return np.take(x, indices.astype(INT64), self.axis)
+
+    def translate(self, g: Builder, x: Value, indices: Value) -> Value:
+        indices = indices if indices.dtype == np.int32 else g.cast(indices, INT64)
+        if g.opset < 11:  # negative indices came with opset 11
+            size = g.constant(x.shape[self.axis], indices.dtype)
+            indices = g.Where(g.Less(indices, 0), indices + size, indices)
+        return g.Gather(x, indices, axis=self.axis)
+
+
+@dataclass(frozen=True)
+class GatherElements(Operator):
+    """For each position of the indices, x's value there with that index on `axis`."""
+
+    axis: int
+    moves_values = True
+
+    def infer(self, x: Tensor, indices: Tensor) -> Spec:
+        require(indices.rank == x.rank, "its indices and values differ in rank")
+        require_indices(indices, x.shape[self.axis])
+        return Spec(indices.shape, x.dtype)
+
+    def samplers(self, x: Tensor, indices: Tensor) -> dict[int, Sampler]:
+        return {1: Indices(x.shape[self.axis])}
+
+    def run(self, x: Array, indices: Array) -> Array:
+        positions: list[Array] = list(np.indices(indices.shape, sparse=True))
+        positions[self.axis] = indices
+        return x[tuple(positions)]
+
+    def translate(self, g: Builder, x: Value, indices: Value) -> Value:
+        return g.GatherElements(x, g.cast(indices, INT64), axis=self.axis)

@@ -1,0 +1,82 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from dragon_onnx.graph import Array, Spec, Tensor
+from dragon_onnx.ops.base import Operator, require, same_type
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.ops.value import Value
+from dragon_onnx.sizes import broadcast, same_size, show
+
+WEIGHTS_PER_STEP = 1 << 20
+OTHER_SIZE_HINT = (
+    "These weights fit one input size only: check --input, and leave those axes fixed."
+)
+
+
+@dataclass(frozen=True)
+class MatMul(Operator):
+    """`numpy.matmul`."""
+
+    def infer(self, a: Tensor, b: Tensor) -> Spec:
+        complaint = f"the shapes {show(a.shape)} and {show(b.shape)} cannot be multiplied"
+        require(a.rank > 0 and b.rank > 0, complaint)
+        same_size(a.shape[-1], b.shape[max(b.rank - 2, 0)], complaint)
+        columns = b.shape[-1:] if b.rank > 1 else ()
+        return Spec(
+            (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns), same_type(a, b)
+        )
+
+    def run(self, a: Array, b: Array) -> Array:
+        return np.matmul(a, b)
+
+    def translate(self, g: Builder, a: Value, b: Value) -> Value:
+        return g.MatMul(a, b)
+
+
+@dataclass(frozen=True)
+class Dense(Operator):
+    """x (M, K) times weights (K, N), or (N, K) if `transposed`, plus an optional bias (N)."""
+
+    transposed: bool
+
+    def infer(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Spec:
+        inputs, outputs = weights.shape[::-1] if self.transposed else weights.shape
+        complaint = f"its weights take {inputs} values, but its input has {x.shape[1]}"
+        same_size(x.shape[1], inputs, complaint, OTHER_SIZE_HINT)
+        if bias is not None:
+            require(bias.shape == (outputs,), f"its bias is {show(bias.shape)}, not {outputs}")
+        return Spec((x.shape[0], outputs), same_type(x, weights, *filter(None, [bias])))
+
+    def run(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
+        # BLAS needs aligned values, and those in a mapped file are not: copy a few rows at a time.
+        rows = max(WEIGHTS_PER_STEP // max(weights.shape[1], 1), 1)
+        blocks = (
+            (i, np.require(weights[i : i + rows], None, "A")) for i in range(0, len(weights), rows)
+        )
+        if self.transposed:
+            y = np.concatenate([x @ block.T for _, block in blocks], axis=1)
+        else:
+            y = np.asarray(sum(x[:, i : i + rows] @ block for i, block in blocks))
+        return y if bias is None else y + bias
+
+    def translate(self, g: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
+        if x.dtype.kind != "f" or (bias is None and g.opset < 11):  # Gemm needed a bias then
+            y = g.MatMul(x, g.Transpose(weights) if self.transposed else weights)
+            return y if bias is None else y + bias
+        return g.Gemm(x, weights, bias, transB=self.transposed or None)
+
+
+def fully_connected(
+    x: Tensor, axis: int, weights: Tensor, bias: Tensor | None = None, *, transposed: bool
+) -> Tensor:
+    """Merge x's axes from `axis` on and multiply by a matrix; the axes before stay."""
+    rows = reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
+    y = Dense(transposed)(rows, weights, *filter(None, [bias]))
+    return reshape(y, (*x.shape[:axis], y.shape[1]))

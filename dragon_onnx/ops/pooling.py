@@ -1,0 +1,124 @@
+"""Maxima and averages of sliding windows.
+
+The number of windows always rounds down. A source that rounds up says so with a larger `after`,
+which does not depend on the input's size; runtimes disagree about ONNX's `ceil_mode`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dragon_onnx.graph import Array, Spec, Tensor
+from dragon_onnx.ops.base import at, require
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.value import Value
+from dragon_onnx.ops.windows import Windowed
+from dragon_onnx.sizes import Shape, is_free, smaller
+
+AnyPool = TypeVar("AnyPool", bound="Pool")
+
+
+@dataclass(frozen=True)
+class Pool(Windowed):
+    def infer(self, x: Tensor) -> Any:
+        self.check(x)
+        require(min(self.before + self.after) >= 0, "a pad is negative")
+        return Spec((*x.shape[:2], *self.positions(x.shape)), x.dtype)
+
+    def combine(self, padded: Array, positions: Shape, function: np.ufunc) -> Array:
+        """Reduce each window of a padded input, one axis after another."""
+        for axis, (k, s, n) in enumerate(zip(self.kernel, self.strides, positions), start=2):
+            lead = (slice(None),) * axis
+            taps = [padded[at(*lead, slice(i, i + (n - 1) * s + 1, s))] for i in range(k)]
+            padded = reduce(function, taps)
+        return padded
+
+    def trimmed(self: AnyPool, shape: Shape) -> AnyPool:
+        """Drop the trailing padding that no window reaches, where the size is fixed."""
+        geometry = zip(
+            shape[2:], self.positions(shape), self.kernel, self.strides, self.before, self.after
+        )
+        after = [
+            a if is_free(size, b, a) else max((n - 1) * s + k - size - b, min(a, b))
+            for size, n, k, s, b, a in geometry
+        ]
+        return replace(self, after=tuple(after))
+
+    def emit(self, g: Builder, op_type: str, x: Value, **attributes: Any) -> Value:
+        return g.emit(op_type, 1, x, kernel_shape=self.kernel, strides=self.strides, **attributes)[
+            0
+        ]
+
+    def runtimes_accept(self, before: Shape, after: Shape) -> bool:
+        """onnxruntime wants pads that are smaller than the kernel."""
+        pads = before + after
+        return not is_free(*pads) and all(p < k for p, k in zip(pads, self.kernel * 2))
+
+
+def lowest(dtype: np.dtype[Any]) -> float:
+    return float(np.finfo(dtype).min) if dtype.kind == "f" else int(np.iinfo(dtype).min)
+
+
+@dataclass(frozen=True)
+class MaxPool(Pool):
+    """Padding never wins; a window without values gives the type's lowest number."""
+
+    exact_types = True
+
+    def run(self, x: Array) -> Array:
+        return self.combine(self.padded(x, lowest(x.dtype)), self.positions(x.shape), np.maximum)
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        pool = self.trimmed(x.shape)
+        if pool.runtimes_accept(pool.before, pool.after):
+            return pool.emit(g, "MaxPool", x, pads=pool.before + pool.after)
+        return pool.emit(g, "MaxPool", pool.emit_padding(g, x, lowest(x.dtype)))
+
+
+@dataclass(frozen=True)
+class AveragePool(Pool):
+    """The divisor counts a window's values, and the padding within `counted` of either edge.
+
+    A window with nothing to count gives 0.
+    """
+
+    counted: tuple[int, ...] = ()  # none if empty
+
+    def _counted(self) -> tuple[Shape, Shape]:
+        reach = self.counted or (0,) * len(self.kernel)
+        return tuple(map(smaller, reach, self.before)), tuple(map(smaller, reach, self.after))
+
+    def run(self, x: Array) -> Array:
+        positions = self.positions(x.shape)
+        divisor = np.ones((), x.dtype)
+        for size, n, k, s, pad, b, a in zip(
+            x.shape[2:], positions, self.kernel, self.strides, self.before, *self._counted()
+        ):
+            starts = np.arange(n) * s - pad
+            inside = np.minimum(starts + k, size + a) - np.maximum(starts, -b)
+            divisor = np.multiply.outer(divisor, np.maximum(inside, 1).astype(x.dtype))
+        return self.combine(self.padded(x), positions, np.add) / divisor
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        pool = self.trimmed(x.shape)
+        before, after = pool._counted()
+        rest_before = tuple(pad - n for pad, n in zip(pool.before, before))
+        rest_after = tuple(pad - n for pad, n in zip(pool.after, after))
+        counted = (0, 0, *before, 0, 0, *after)
+        if not any(rest_before + rest_after) and pool.runtimes_accept(pool.before, pool.after):
+            return pool.emit(
+                g, "AveragePool", x, pads=before + after, count_include_pad=any(counted)
+            )
+        if pool.runtimes_accept(rest_before, rest_after):
+            return pool.emit(g, "AveragePool", g.pad(x, counted), pads=rest_before + rest_after)
+        # Divide by the share of each window that counts.
+        inside = g.full(
+            (1, 1, *(n + b + a for n, b, a in zip(x.shape[2:], before, after))), 1, x.dtype
+        )
+        share = pool.emit(g, "AveragePool", g.pad(inside, (0, 0, *rest_before, 0, 0, *rest_after)))
+        least = 0.5 / np.prod(self.kernel)
+        return pool.emit(g, "AveragePool", pool.emit_padding(g, x)) / g.clip(share, least, None)

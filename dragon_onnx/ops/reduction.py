@@ -1,0 +1,140 @@
+"""Sums, means, extremes and rankings along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from dragon_onnx.graph import INT64, Array, Spec, Tensor
+from dragon_onnx.ops.base import Operator, axis_of, require
+from dragon_onnx.ops.builder import END, Builder
+from dragon_onnx.ops.elementwise import mul, sub
+from dragon_onnx.ops.functions import BINARY, widen
+from dragon_onnx.ops.joining import with_size
+from dragon_onnx.ops.reshaping import squeeze
+from dragon_onnx.ops.value import Value
+from dragon_onnx.sizes import Shape, is_guessed
+
+_KERNELS: dict[str, Callable[..., Array]] = {
+    "Sum": np.sum,
+    "Mean": np.sum,
+    "Max": np.max,
+    "Min": np.min,
+    "Prod": np.prod,
+}
+
+
+def _reduced(shape: Shape, axes: tuple[int, ...], keep: bool) -> Shape:
+    return tuple(1 if i in axes else n for i, n in enumerate(shape) if keep or i not in axes)
+
+
+@dataclass(frozen=True)
+class Reduce(Operator):
+    """`kind` is Sum, Mean, Max, Min or Prod. The result has x's type."""
+
+    kind: str
+    axes: tuple[int, ...]
+    keep: bool = False
+
+    def infer(self, x: Tensor) -> Spec:
+        return Spec(_reduced(x.shape, self.axes, self.keep), x.dtype)
+
+    def run(self, x: Array) -> Array:
+        # NumPy adds along outer axes one value at a time, which loses float32's digits.
+        wide = {"dtype": np.float64} if x.dtype.kind == "f" and self.kind in ("Sum", "Mean") else {}
+        y = np.asarray(_KERNELS[self.kind](x, self.axes, keepdims=self.keep, **wide))
+        if self.kind != "Mean":
+            return y
+        return BINARY["Div"].kernel(y, np.asarray(prod(x.shape[i] for i in self.axes), y.dtype))
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        if self.kind == "Mean" and x.dtype.kind != "f":
+            total = g.ReduceSum(g.cast(x, INT64), axes=self.axes, keepdims=self.keep)
+            return g.cast(total / prod(x.shape[axis] for axis in self.axes), x.dtype)
+        if self.keep and x.rank == 4 and self.axes == (2, 3) and x.dtype == np.float32:
+            if self.kind == "Mean":
+                return g.GlobalAveragePool(x)
+            if self.kind == "Max":
+                return g.GlobalMaxPool(x)
+        [y] = g.emit(f"Reduce{self.kind}", 1, widen(g, x), axes=self.axes, keepdims=self.keep)
+        return g.cast(y, x.dtype)
+
+
+@dataclass(frozen=True)
+class TopK(Operator):
+    """The k best values along an axis, best first, and their int64 indices.
+
+    Among equal values the lower index comes first, or the higher with `ties_last`.
+    """
+
+    axis: int
+    k: int
+    largest: bool = True
+    ties_last: bool = False
+    discrete = True
+
+    def infer(self, x: Tensor) -> list[Spec]:
+        size = x.shape[self.axis]
+        require(0 < self.k <= size or is_guessed(size), f"it cannot take {self.k} of {size} values")
+        shape = with_size(x.shape, self.axis, self.k)
+        return [Spec(shape, x.dtype), Spec(shape, INT64)]
+
+    def run(self, x: Array) -> list[Array]:
+        # A stable rising sort leaves ties in index order, and reversing it turns that around.
+        mirrored = self.largest != self.ties_last
+        order = np.argsort(np.flip(x, self.axis) if mirrored else x, self.axis, kind="stable")
+        order = x.shape[self.axis] - 1 - order if mirrored else order
+        order = np.flip(order, self.axis) if self.largest else order
+        indices = np.take(order, range(self.k), self.axis)
+        return [np.take_along_axis(x, indices, self.axis), indices]
+
+    def translate(self, g: Builder, x: Value) -> list[Value]:
+        y, size = widen(g, x), x.shape[self.axis]
+        single = type(self.k) is int and self.k == 1
+        mirrored = self.ties_last and not (single and g.opset >= 12)
+        if mirrored:
+            y = _mirror(g, y, self.axis, size)
+        if single:
+            kind, last = "Max" if self.largest else "Min", self.ties_last and not mirrored
+            ranked = g.cast(y, np.float64) if y.dtype == INT64 else y  # older runtimes lack int64
+            [indices] = g.emit(
+                f"Arg{kind}", 1, ranked, axis=self.axis, select_last_index=last or None
+            )
+            [values] = g.emit(f"Reduce{kind}", 1, y, axes=[self.axis])
+        elif self.largest or g.opset >= 11:
+            k = self.k if g.opset < 10 else [self.k]
+            values, indices = g.emit(
+                "TopK", 2, y, k=k, axis=self.axis, largest=None if self.largest else 0
+            )
+        else:
+            values, indices = TopK(self.axis, self.k).translate(g, _like(g.Neg(y), x))
+            values = g.Neg(values)
+        return [g.cast(values, x.dtype), g.Sub(size - 1, indices) if mirrored else indices]
+
+
+def _like(value: Value, other: Value) -> Value:
+    value.shape = other.shape
+    return value
+
+
+def _mirror(g: Builder, x: Value, axis: int, size: int) -> Value:
+    if g.opset < 10 and type(size) is int:
+        return g.Gather(x, np.arange(size, dtype=INT64)[::-1], axis=axis)
+    return g.Slice(x, starts=[-1], ends=[-END], axes=[axis], steps=[-1])
+
+
+def reduce(kind: str, x: Tensor, axes: Iterable[int], keep: bool = False) -> Tensor:
+    """Reduce over the axes, which may be negative; over none, return x."""
+    chosen = tuple(sorted({axis_of(axis, x.rank) for axis in axes}))
+    return Reduce(kind, chosen, keep)(x) if chosen else x
+
+
+def moments(x: Tensor, axes: Iterable[int], keep: bool = False) -> tuple[Tensor, Tensor]:
+    """Return the mean and the biased variance."""
+    axes = list(axes)
+    mean = reduce("Mean", x, axes, keep=True)
+    centred = sub(x, mean)
+    return mean if keep else squeeze(mean, axes), reduce("Mean", mul(centred, centred), axes, keep)

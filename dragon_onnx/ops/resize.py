@@ -1,0 +1,109 @@
+"""Nearest and linear resampling of the axes after the first two."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dragon_onnx.graph import FLOAT, INT64, Array, Spec, Tensor
+from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.value import Value
+from dragon_onnx.sizes import Shape, is_free, quotient, show
+
+# The smallest whole factor for which float32's i * (in / out) falls short of a whole number.
+FIRST_INEXACT_FACTOR = 41
+
+
+@dataclass(frozen=True)
+class Resize(Operator):
+    """Output index i reads the position that `grid` names, computed in float32.
+
+    With r = in / out: "asymmetric" is `i * r`; "half_pixel" is `(i + 0.5) * r - 0.5`;
+    "align_corners" is `i * (in - 1) / (out - 1)`. `linear` mixes the two neighbours. Nearest takes
+    the floor for "asymmetric", and otherwise rounds halves up.
+    """
+
+    sizes: Shape
+    linear: bool
+    grid: str = "asymmetric"
+
+    def infer(self, x: Tensor) -> Spec:
+        complaint = f"an input of {show(x.shape)} cannot be resized to {show(self.sizes)}"
+        require(x.rank == len(self.sizes) + 2 and min(self.sizes + x.shape[2:]) > 0, complaint)
+        return Spec((*x.shape[:2], *self.sizes), x.dtype)
+
+    def _positions(self, old: int, new: int) -> Array:
+        index = np.arange(new, dtype=FLOAT)
+        if self.grid == "align_corners":
+            return index * (np.float32(old - 1) / np.float32(max(new - 1, 1)))
+        ratio = np.float32(old) / np.float32(new)
+        return index * ratio if self.grid == "asymmetric" else (index + 0.5) * ratio - 0.5
+
+    def _nearest(self, old: int, new: int) -> Array:
+        positions = self._positions(old, new) + (0 if self.grid == "asymmetric" else 0.5)
+        return np.minimum(positions.astype(INT64), old - 1)
+
+    def _neighbours(self, old: int, new: int, trailing: int) -> tuple[Array, Array, Array]:
+        positions = np.clip(self._positions(old, new), 0, old - 1)
+        low = positions.astype(INT64)
+        share = (positions - low).astype(FLOAT).reshape(-1, *[1] * trailing)
+        return low, np.minimum(low + 1, old - 1), share
+
+    def run(self, x: Array) -> Array:
+        for axis, new in enumerate(self.sizes, start=2):
+            if self.linear:
+                low, high, share = self._neighbours(x.shape[axis], new, x.ndim - 1 - axis)
+                x = np.take(x, low, axis) * (1 - share) + np.take(x, high, axis) * share
+            else:
+                x = np.take(x, self._nearest(x.shape[axis], new), axis)
+        return x
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        factors = [_whole_factor(old, new) for old, new in zip(x.shape[2:], self.sizes)]
+        repeats = not self.linear and self.grid != "align_corners" and all(factors)
+        if repeats and x.dtype.kind == "f":
+            scales = np.array([1, 1, *factors], FLOAT)
+            if g.opset < 11:
+                return (g.Resize if g.opset == 10 else g.Upsample)(x, scales, mode="nearest")
+            return self._emit_resize(g, x, "nearest", "asymmetric", scales=scales)
+        if self.linear and g.opset >= 11:
+            return self._emit_resize(g, x, "linear", self.grid, sizes=[*x.shape[:2], *self.sizes])
+        # Runtimes round a position near a whole number in their own way, so spell out the indices.
+        y = x
+        for axis, (old, new) in enumerate(zip(x.shape[2:], self.sizes), start=2):
+            if is_free(old, new):
+                y = g.Gather(y, self._emit_nearest(g, old, new), axis=axis)
+            elif self.linear:
+                low, high, share = self._neighbours(old, new, x.rank - 1 - axis)
+                y = g.Gather(y, low, axis=axis) * (1 - share) + g.Gather(y, high, axis=axis) * share
+            elif old != new:
+                y = g.Gather(y, self._nearest(old, new), axis=axis)
+        return y
+
+    def _emit_resize(self, g: Builder, x: Value, mode: str, grid: str, **target: object) -> Value:
+        if g.opset < 13:  # these inputs became optional in opset 13
+            target = {"roi": np.zeros(0, FLOAT), "scales": np.zeros(0, FLOAT), **target}
+        rounding = "floor" if mode == "nearest" else None
+        return g.Resize(
+            x, mode=mode, coordinate_transformation_mode=grid, nearest_mode=rounding, **target
+        )
+
+    def _emit_nearest(self, g: Builder, old: int, new: int) -> Value:
+        old_size, new_size = g.constant(old, FLOAT), g.constant(new, FLOAT)
+        index = g.Range(np.float32(0), new_size, 1)
+        if self.grid == "align_corners":
+            positions = index * ((old_size - 1) / g.Max(new_size - 1, 1)) + 0.5
+        elif self.grid == "half_pixel":
+            positions = (index + 0.5) * (old_size / new_size) - 0.5 + 0.5
+        else:
+            positions = index * (old_size / new_size)
+        return g.cast(g.Min(positions, old_size - 1), INT64)
+
+
+def _whole_factor(old: int, new: int) -> int:
+    """Return new / old if that is the same small whole number at every size, else 0."""
+    factor = quotient([new], [old])
+    exact = not is_free(factor) and new == old * factor and factor < FIRST_INEXACT_FACTOR
+    return factor if exact else 0

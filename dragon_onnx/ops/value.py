@@ -1,0 +1,78 @@
+"""What translators pass around: ONNX values, and the nodes that connect them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from dragon_onnx.graph import Array, DType
+from dragon_onnx.sizes import Shape
+
+if TYPE_CHECKING:
+    from dragon_onnx.ops.builder import Builder
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Value:
+    """An ONNX tensor. Its name is chosen when the graph is finished; `name` is only a wish."""
+
+    builder: Builder
+    dtype: DType
+    name: str
+    shape: Shape = ()  # known only for a translator's inputs, for constants and in subgraphs
+    load: Callable[[], Array] | None = None  # set for a constant
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def __add__(self, other: Any) -> Value:
+        return self.builder.Add(self, other)
+
+    def __radd__(self, other: Any) -> Value:
+        return self.builder.Add(other, self)
+
+    def __sub__(self, other: Any) -> Value:
+        return self.builder.Sub(self, other)
+
+    def __rsub__(self, other: Any) -> Value:
+        return self.builder.Sub(other, self)
+
+    def __mul__(self, other: Any) -> Value:
+        return self.builder.Mul(self, other)
+
+    def __rmul__(self, other: Any) -> Value:
+        return self.builder.Mul(other, self)
+
+    def __truediv__(self, other: Any) -> Value:
+        return self.builder.Div(self, other)
+
+    def __rtruediv__(self, other: Any) -> Value:
+        return self.builder.Div(other, self)
+
+
+@dataclass(eq=False, slots=True)
+class OnnxNode:
+    type: str
+    inputs: list[Value | None]
+    outputs: list[Value]
+    attributes: dict[str, Any]
+    name: str
+
+    def reads(self) -> list[Value]:
+        """Return the inputs, and whatever the node's subgraphs read."""
+        values = [value for value in self.inputs if value is not None]
+        for body in self.attributes.values():
+            if isinstance(body, Body):
+                values += body.outputs + [value for node in body.nodes for value in node.reads()]
+        return values
+
+
+@dataclass(eq=False)
+class Body:
+    """The subgraph of a Loop, Scan or If."""
+
+    inputs: list[Value]
+    nodes: list[OnnxNode] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)

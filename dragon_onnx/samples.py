@@ -1,0 +1,65 @@
+"""Seeded random inputs that suit their use."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from dragon_onnx.graph import Array, Sampler, Tensor
+from dragon_onnx.sizes import Shape
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The ranges that inputs are drawn from when nothing is known about their use."""
+
+    floats: tuple[float, float]
+    integers: tuple[int, int]
+
+
+# Tried in this order: later ones suit logarithms, roots and small tables.
+SPREADS = (Spread((-1, 1), (1, 9)), Spread((0.1, 1), (0, 2)), Spread((1, 3), (1, 2)))
+
+
+@dataclass(frozen=True)
+class Indices:
+    """Whole numbers below a bound."""
+
+    bound: int
+
+    def __call__(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return rng.integers(0, max(int(self.bound), 1), shape)
+
+
+def suggest(tensor: Tensor, sampler: Sampler) -> None:
+    """Ask that the input which `tensor` is a rearrangement of be drawn by `sampler`."""
+    if tensor.constant:
+        return
+    while tensor.producer is not None:
+        op = tensor.producer.op
+        if not (op.keeps_order or (op.moves_values and isinstance(sampler, Indices))):
+            return
+        tensor = tensor.producer.inputs[0]
+    known = tensor.sampler
+    if known is None or (
+        isinstance(known, Indices) and isinstance(sampler, Indices) and sampler.bound < known.bound
+    ):
+        tensor.sampler = sampler
+
+
+def draw(tensor: Tensor, seed: int = 0, spread: Spread = SPREADS[0]) -> Array:
+    """Return values for an input: the user's sample, or else random ones."""
+    if tensor.sample is not None:
+        return tensor.sample
+    rng = np.random.default_rng([seed, zlib.crc32(tensor.name.encode(errors="replace"))])
+    shape = tuple(map(int, tensor.shape))
+    if tensor.sampler is not None:
+        values = tensor.sampler(rng, shape)
+    elif tensor.dtype.kind == "f":
+        low, high = spread.floats
+        values = rng.random(shape, np.float32) * (high - low) + low
+    else:
+        values = rng.integers(*((0, 2) if tensor.dtype.kind == "b" else spread.integers), shape)
+    return np.asarray(values, tensor.dtype).reshape(shape)

@@ -1,0 +1,1 @@
+"""Run an ONNX file in onnxruntime, and compare it with the native run."""
