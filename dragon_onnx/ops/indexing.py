@@ -12,6 +12,7 @@ from dragon_onnx.ops.base import Operator, require
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 from dragon_onnx.samples import Indices
+from dragon_onnx.sizes import is_guessed
 
 
 def require_indices(indices: Tensor, size: int) -> None:
@@ -22,8 +23,17 @@ def require_indices(indices: Tensor, size: int) -> None:
     )
     if indices.constant:
         values = native.value_of(indices)
-        inside = values.size == 0 or (-size <= values.min() and values.max() < size)
+        inside = (
+            values.size == 0 or is_guessed(size) or (-size <= values.min() and values.max() < size)
+        )
         require(inside, f"an index lies outside an axis of length {size}")
+
+
+def from_the_front(g: Builder, indices: Value, size: int) -> Value:
+    """Negative indices came with opset 11."""
+    if g.opset >= 11 or (indices.load is not None and indices.load().min(initial=0) >= 0):
+        return indices
+    return g.Where(g.Less(indices, 0), indices + g.constant(size, indices.dtype), indices)
 
 
 @dataclass(frozen=True)
@@ -45,10 +55,7 @@ class Gather(Operator):
 
     def translate(self, g: Builder, x: Value, indices: Value) -> Value:
         indices = indices if indices.dtype == np.int32 else g.cast(indices, INT64)
-        if g.opset < 11:  # negative indices came with opset 11
-            size = g.constant(x.shape[self.axis], indices.dtype)
-            indices = g.Where(g.Less(indices, 0), indices + size, indices)
-        return g.Gather(x, indices, axis=self.axis)
+        return g.Gather(x, from_the_front(g, indices, x.shape[self.axis]), axis=self.axis)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, Array, Spec, Tensor
+from dragon_onnx.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.ops.base import Operator, at, axis_of, require, same_type
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.functions import widen
-from dragon_onnx.ops.reshaping import flatten, identical, unsqueeze
+from dragon_onnx.ops.reshaping import flatten, identical, reshape, unsqueeze
 from dragon_onnx.ops.value import Value
 from dragon_onnx.sizes import (
     Free,
@@ -25,6 +25,8 @@ from dragon_onnx.sizes import (
     same_size,
     show,
 )
+
+Window = tuple[int | None, int | None, int]  # a slice's start, stop and step
 
 
 def with_size(shape: Shape, axis: int, size: int) -> Shape:
@@ -83,7 +85,7 @@ class Slice(Operator):
     On a free axis, a window between two fixed bounds is taken to lie inside it at every size.
     """
 
-    windows: tuple[tuple[int | None, int | None, int], ...]
+    windows: tuple[Window, ...]
     moves_values = works_on_sizes = True
 
     def infer(self, x: Tensor) -> Spec:
@@ -95,9 +97,12 @@ class Slice(Operator):
         return x[at(*(slice(*window) for window in self.windows), ...)]
 
     def translate(self, g: Builder, x: Value) -> Value:
-        axes, starts, ends, steps = [], [], [], []
+        shape, axes, starts, ends, steps = x.shape, [], [], [], []
         for axis, (start, stop, step) in enumerate(self.windows):
-            if not _is_whole(start, stop, step):
+            if step != 1 and g.opset < 10 and not is_free(shape[axis], start, stop):
+                # Steps came with opset 10.
+                x = g.Gather(x, np.arange(shape[axis], dtype=INT64)[start:stop:step], axis=axis)
+            elif not is_whole(start, stop, step):
                 axes.append(axis)
                 starts.append((0 if step > 0 else -1) if start is None else start)
                 ends.append((END if step > 0 else -END) if stop is None else stop)
@@ -109,7 +114,7 @@ class Slice(Operator):
         )
 
 
-def _is_whole(start: int | None, stop: int | None, step: int) -> bool:
+def is_whole(start: int | None, stop: int | None, step: int) -> bool:
     return not start and not is_free(start) and stop is None and step == 1
 
 
@@ -248,6 +253,18 @@ def crop_like(x: Tensor, like: Shape, axis: int, offsets: Sequence[int]) -> Tens
 
 def expand(x: Tensor, shape: Shape) -> Tensor:
     return x if identical(x.shape, shape) else Expand(shape)(x)
+
+
+def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
+    """Give x exactly this shape. As in NumPy's assignment, spare leading 1s are dropped."""
+    complaint = f"a value of {show(x.shape)} does not fit into {show(shape)}"
+    spare = max(x.rank - len(shape), 0)
+    require(all(size == 1 for size in x.shape[:spare]), complaint)
+    x = reshape(x, x.shape[spare:])
+    for size, wanted in zip(x.shape[::-1], shape[::-1]):
+        if size != 1:
+            same_size(size, wanted, complaint)
+    return expand(x, shape)
 
 
 def repeat(x: Tensor, axis: int, count: int) -> Tensor:
