@@ -19,12 +19,12 @@ from dragon_onnx.frontends.dragon import reader as dragon_reader
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.source import dragon_source
-from dragon_onnx.frontends.source import ReadOptions, Source
+from dragon_onnx.frontends.keras.reader import is_keras
+from dragon_onnx.frontends.keras.source import KERAS, keras_source
+from dragon_onnx.frontends.source import SWAPPED_HINT, ReadOptions, Source
 from dragon_onnx.graph import Array
 
-KERAS = "keras"
 FORMATS = (CAFFE, DRAGON_CAFFE, DRAGON_2019, DRAGON_030, KERAS)
-SWAPPED_HINT = "Give the model's definition first, and its weights second."
 
 Weights = Path | Mapping[str, Any] | None
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
@@ -53,6 +53,10 @@ def _load(model: Path | Any, weights: Weights, options: ReadOptions, paths: list
         if isinstance(weights, Path)
         else "the given weights"
     )
+    if isinstance(model, Path) and is_keras(files.map_file(model)[:4096]):
+        if options.format not in (None, KERAS):
+            raise ModelError(f"{model} is not a model in the format {options.format}", SWAPPED_HINT)
+        return keras_source(model, weights, options)
     if not isinstance(model, Path):
         definition: GraphFile | NetDef = dragon_reader.from_message(model)
         title = f"the graph {model.name!r}" if model.name else "the graph"

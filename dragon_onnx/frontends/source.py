@@ -14,6 +14,7 @@ from dragon_onnx.graph import FLOAT, Array, DType, Tensor
 
 OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
 
+SWAPPED_HINT = "Give the model's definition first, and its weights second."
 UNSUPPORTED_HINT = (
     "Convert the part before it with --output, or supply it with --plugin (see docs/plugins.md)."
 )

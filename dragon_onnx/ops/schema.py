@@ -53,7 +53,8 @@ def schema_of(op_type: str, opset: int) -> Schema:
         tuple(Parameter(p.name, p.type_str, frozenset(p.types)) for p in side)
         for side in (schema.inputs, schema.outputs)
     )
-    attributes = {name: attribute.type.value for name, attribute in schema.attributes.items()}
+    declared: dict[str, Any] = schema.attributes
+    attributes = {name: int(attribute.type) for name, attribute in declared.items()}
     return Schema(inputs, outputs, attributes, {p.name.lower(): i for i, p in enumerate(inputs)})
 
 

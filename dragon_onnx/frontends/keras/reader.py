@@ -1,0 +1,62 @@
+"""Read a model's configuration and variables from a `.keras`, `.h5` or `.json` file."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from dragon_onnx import files
+from dragon_onnx.errors import ModelError
+from dragon_onnx.formats import archives, hdf5
+from dragon_onnx.formats.hdf5 import Group
+from dragon_onnx.frontends.keras.variables import Config, Variables, variables_in
+
+_CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
+_OPTIMIZER = ("optimizer", "optimizer_weights")
+
+
+@dataclass
+class KerasFile:
+    config: Config | None
+    major_version: int
+    weights: Group | None
+
+    @property
+    def variables(self) -> Variables:
+        return variables_in(self.weights or Group())
+
+
+def is_keras(start: bytes) -> bool:
+    """Whether the file is in one of Keras's containers. It may still hold something else."""
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    return start.startswith((archives.ZIP_SIGNATURE, hdf5.HDF5_SIGNATURE)) or text.startswith(b"{")
+
+
+def read_file(path: Path) -> KerasFile:
+    data = files.map_file(path)
+    with files.reading(path, "a Keras file"):
+        if data[:8] == hdf5.HDF5_SIGNATURE:
+            root = hdf5.read_hdf5(path, skip=_OPTIMIZER)
+            stored = root.attributes.get("model_config")
+            config = None if stored is None else json.loads(stored)
+            return KerasFile(config, _major(root.attributes.get("keras_version"), config), root)
+        if data[:2] != archives.ZIP_SIGNATURE:
+            config = json.loads(data[:])
+            return KerasFile(config, _major(config.get("keras_version"), config), None)
+        members = archives.read_members(path)
+        if _CONFIG not in members:
+            return KerasFile(None, 3, None)
+        if _WEIGHTS not in members:
+            raise ModelError(f"{path} has no {_WEIGHTS}", "Save the model again, without sharding.")
+        config = json.loads(bytes(members[_CONFIG]))
+        version = json.loads(bytes(members.get("metadata.json", b"{}"))).get("keras_version")
+        return KerasFile(
+            config, _major(version, config), hdf5.read_hdf5(path, members[_WEIGHTS], _OPTIMIZER)
+        )
+
+
+def _major(version: str | bytes | None, config: Config | None) -> int:
+    if version:
+        return int((version.decode() if isinstance(version, bytes) else version).split(".")[0])
+    return 2 if '"batch_input_shape"' in json.dumps(config) else 3

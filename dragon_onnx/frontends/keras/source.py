@@ -1,0 +1,76 @@
+"""Make a source of a Keras file."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx import files
+from dragon_onnx.errors import ModelError, Origin, UsageError
+from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
+from dragon_onnx.frontends.keras.reader import is_keras, read_file
+from dragon_onnx.frontends.keras.table import Model, check, lower_call
+from dragon_onnx.frontends.keras.topology import MODEL_CLASSES, Call, Name, find, plan_of
+from dragon_onnx.frontends.source import SWAPPED_HINT, Input, Log, ReadOptions, Source, Step
+from dragon_onnx.graph import TYPES, Tensor
+
+KERAS = "keras"
+
+
+def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
+    file = stored = read_file(path)
+    if file.config is None:
+        raise ModelError(f"{path} holds weights, but no model", SWAPPED_HINT)
+    if weights is not None:
+        if not isinstance(weights, Path):
+            raise UsageError("a Keras model's weights must be a file")
+        if (
+            not is_keras(files.map_file(weights)[:4096])
+            or (stored := read_file(weights)).weights is None
+        ):
+            raise ModelError(f"{weights} does not hold Keras weights", SWAPPED_HINT)
+    model = Model(file.major_version, str(weights or path) if stored.weights else None, options)
+    with files.reading(path, "a Keras model"):
+        if file.config["class_name"] not in MODEL_CLASSES:
+            raise ModelError(
+                f"{path} is a subclassed model ({file.config['class_name']!r}), whose layers are "
+                "joined only in its code",
+                "Rebuild it as a functional model: keras.Model(inputs, outputs).",
+            )
+        plan = plan_of(file.config, stored.variables)
+        inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}
+        settings = file.config["config"]
+        name = str(settings.get("name") or "") if isinstance(settings, dict) else ""
+        steps = [_step(call, model) for call in plan.calls]
+        return Source(str(path), name, KERAS, steps, inputs, list(dict.fromkeys(plan.outputs)))
+
+
+def _input(name: str, settings: dict[str, Any]) -> Input:
+    shape = settings.get("batch_shape") or settings.get("batch_input_shape")
+    shape = shape.get("items") if isinstance(shape, dict) else shape  # a tuple, in some versions
+    dtype = settings.get("dtype") if isinstance(settings.get("dtype"), str) else "float32"
+    if dtype not in TYPES or settings.get("sparse") or settings.get("ragged"):
+        raise ModelError(f"the input {name!r} is not a dense tensor of numbers")
+    if shape is None:
+        return Input(None, TYPES[dtype])
+    sizes = [None if size is None else int(size) for size in shape]
+    return Input(
+        tuple("batch" if n is None and not i else n for i, n in enumerate(sizes)), TYPES[dtype]
+    )
+
+
+def _step(call: Call, model: Model) -> Step:
+    origin = Origin("layer", call.name, str(call.layer["class_name"]))
+    reads = list(map(str, find((call.arguments, call.keywords), Name)))
+
+    def lower(inputs: list[Tensor], log: Log) -> list[Tensor]:
+        return lower_call(call, dict(zip(reads, inputs)), origin, model, log)
+
+    return Step(
+        origin,
+        reads,
+        call.results,
+        lower,
+        partial(check, call.layer, call.keywords, origin, model.options),
+    )
