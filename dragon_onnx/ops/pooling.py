@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -122,3 +123,46 @@ class AveragePool(Pool):
         share = pool.emit(g, "AveragePool", g.pad(inside, (0, 0, *rest_before, 0, 0, *rest_after)))
         least = 0.5 / np.prod(self.kernel)
         return pool.emit(g, "AveragePool", pool.emit_padding(g, x)) / g.clip(share, least, None)
+
+
+@dataclass(frozen=True)
+class MaxPoolWithPositions(Pool):
+    """A two-dimensional MaxPool, and where each window's first maximum is: `row * width + column`.
+
+    Positions have x's type. A window with nothing above the type's lowest number has -1.
+    """
+
+    discrete = exact_types = True
+
+    def infer(self, x: Tensor) -> list[Spec]:
+        return [super().infer(x)] * 2
+
+    def run(self, x: Array) -> list[Array]:
+        counts, padded = self.positions(x.shape), self.padded(x, lowest(x.dtype))
+        places = self.padded(np.arange(prod(x.shape[2:])).reshape(1, 1, *x.shape[2:]))
+        best = np.full((*x.shape[:2], *counts), lowest(x.dtype), x.dtype)
+        positions = np.full(best.shape, -1)
+        for _, index in self.taps(counts):
+            wins = padded[index] > best
+            np.copyto(best, padded[index], where=wins)
+            np.copyto(positions, places[index], where=wins)
+        return [best, positions]
+
+    def translate(self, g: Builder, x: Value) -> list[Value]:
+        pool, (height, width) = self.trimmed(x.shape), x.shape[2:]
+        window = {"kernel_shape": self.kernel, "strides": self.strides}
+        # ONNX counts through the whole tensor.
+        if pool.runtimes_accept(pool.before, pool.after):
+            best, flat = g.emit("MaxPool", 2, x, pads=pool.before + pool.after, **window)
+            positions = _remainder(g, flat, height * width)
+        else:
+            best, flat = g.emit("MaxPool", 2, pool.emit_padding(g, x, lowest(x.dtype)), **window)
+            rows, columns = map(sum, zip(x.shape[2:], pool.before, pool.after))
+            row = _remainder(g, flat / columns, rows) - pool.before[0]
+            positions = row * width + (_remainder(g, flat, columns) - pool.before[1])
+        return [best, g.Where(g.Greater(best, lowest(x.dtype)), g.cast(positions, x.dtype), -1)]
+
+
+def _remainder(g: Builder, x: Value, size: int) -> Value:
+    divisor = g.constant(size, x.dtype)
+    return g.Mod(x, divisor) if g.takes("Mod", x.dtype) else x - x / divisor * divisor

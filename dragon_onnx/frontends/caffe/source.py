@@ -10,7 +10,13 @@ from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401
 from dragon_onnx.frontends.caffe import training
 from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, LAYER_CLASSES, LayerDef, NetDef
-from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
+from dragon_onnx.frontends.caffe.table import (
+    DIALECT_HINT,
+    Handler,
+    Layer,
+    caffe_layer,
+    dragon_layer,
+)
 from dragon_onnx.frontends.source import (
     UNSUPPORTED_HINT,
     Log,
@@ -22,7 +28,6 @@ from dragon_onnx.frontends.source import (
 from dragon_onnx.graph import Tensor
 
 TABLES = {CAFFE: caffe_layer, DRAGON_CAFFE: dragon_layer}
-DIALECT_HINT = f"That is how Dragon's dialect of Caffe has it: pass --format {DRAGON_CAFFE}."
 # Messages that only steer training, or where results are saved.
 _INERT = frozenset(
     {"param", "mirror_stage", "save_output_param", "transform_param", "loss_param", "engine"}

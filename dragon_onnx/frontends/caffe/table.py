@@ -6,14 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from dragon_onnx.errors import Origin
+from dragon_onnx.errors import ModelError, Origin
 from dragon_onnx.frontends.caffe.blobs import Blobs
-from dragon_onnx.frontends.caffe.reader import LayerDef
+from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
 from dragon_onnx.frontends.source import Log, ReadOptions
 from dragon_onnx.graph import Tensor
 from dragon_onnx.sizes import Shape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+DIALECT_HINT = f"That is how Dragon's dialect of Caffe has it: pass --format {DRAGON_CAFFE}."
+_TRAIN = 0
 
 
 @dataclass
@@ -40,6 +43,11 @@ class Layer:
         return len(self.param.top)
 
     @property
+    def trains(self) -> bool:
+        """Whether its own `phase` keeps it behaving as in training."""
+        return bool(self.param.HasField("phase") and self.param.phase == _TRAIN)
+
+    @property
     def stored_shapes(self) -> list[Shape]:
         """For a layer whose meaning depends on how many blobs it has."""
         return [blob.values.shape for blob in self.blobs.stored_for(self.definition).values()]
@@ -52,6 +60,21 @@ class Layer:
         """
         self.asked = True
         return self.blobs.fetch(self.definition, shapes, fillers, self.log)
+
+    def warn(self, message: str) -> None:
+        self.log.warnings.append(f"{self.origin}: {message}")
+
+    def refuse_fields(self, message: Any, names: Sequence[str], reason: str) -> None:
+        """Refuse fields that the schema has from another fork, unless the user vouches for them."""
+        for name in names:
+            if message.HasField(name) and not self.ignores(name):
+                raise ModelError(
+                    f"the field {name!r} {reason}",
+                    f"If it makes no difference, pass --ignore-field {name}.",
+                )
+
+    def ignores(self, name: str) -> bool:
+        return any(name == path.rpartition(".")[2] for path in self.options.ignored_fields)
 
 
 def filler(message: Any, name: str, default: float | None = None) -> Any:

@@ -1,0 +1,130 @@
+"""Layers that apply a function to each value."""
+
+from __future__ import annotations
+
+from math import e, log
+
+import numpy as np
+
+from dragon_onnx import native
+from dragon_onnx.errors import ModelError
+from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.graph import FLOAT, Tensor
+from dragon_onnx.ops import activation
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.elementwise import Identity, add, affine_power, apply, cast, mul
+from dragon_onnx.ops.reshaping import align
+
+_FUNCTIONS = {"AbsVal": "Abs", "BNLL": "Softplus", "Sigmoid": "Sigmoid", "TanH": "Tanh"}
+
+
+@caffe_layer(*_FUNCTIONS)
+def function(layer: Layer, x: Tensor) -> Tensor:
+    return apply(_FUNCTIONS[layer.param.type], x)
+
+
+@caffe_layer("ReLU")
+def relu(layer: Layer, x: Tensor) -> Tensor:
+    return activation.Relu(layer.param.relu_param.negative_slope)(x)
+
+
+@caffe_layer("ReLU6", source="eric612/MobileNet-YOLO")
+def relu6(layer: Layer, x: Tensor) -> Tensor:
+    layer.refuse_fields(
+        layer.param.relu_param, ["negative_slope"], "belongs in relu6_param, not relu_param"
+    )
+    if slope := layer.param.relu6_param.negative_slope:
+        return activation.Clip(high=6)(activation.Relu(slope)(x))
+    return activation.Clip(0, 6)(x)
+
+
+@caffe_layer("PReLU")
+def prelu(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.prelu_param
+    channels = channels_of(x)
+    shape = () if p.channel_shared else (channels,)
+    [slopes] = layer.weights(shape, fillers=[filler(p, "filler", 0.25)])
+    if p.channel_shared:
+        return activation.Relu(float(native.value_of(slopes)))(x)
+    return activation.PRelu()(x, align(slopes, x, 1))
+
+
+@caffe_layer("ELU")
+def elu(layer: Layer, x: Tensor) -> Tensor:
+    return activation.Elu(layer.param.elu_param.alpha)(x)
+
+
+@caffe_layer("Swish")
+def swish(layer: Layer, x: Tensor) -> Tensor:
+    return activation.swish(x, layer.param.swish_param.beta)
+
+
+@caffe_layer("Mish", source="foss-for-synopsys-dwc-arc-processors/synopsys-caffe")
+def mish(layer: Layer, x: Tensor) -> Tensor:
+    return activation.mish(x)
+
+
+@caffe_layer("Clip")
+def clip(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.clip_param
+    require(p.HasField("min") and p.HasField("max"), "its clip_param needs both min and max")
+    return activation.Clip(p.min, max(p.min, p.max))(x)  # Caffe applies the lower bound last
+
+
+@caffe_layer("Threshold")
+def threshold(layer: Layer, x: Tensor) -> Tensor:
+    return cast(apply("Greater", x, layer.param.threshold_param.threshold), FLOAT)
+
+
+@caffe_layer("Power")
+def power(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.power_param
+    if p.power == 0 or p.scale == 0:
+        with np.errstate(all="ignore"):
+            return Fill(x.shape, float(np.float32(p.shift) ** np.float32(p.power)))()
+    return affine_power(x, p.scale, p.shift, p.power)
+
+
+@caffe_layer("Exp")
+def exp(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.exp_param
+    base = _base(p.base)
+    return mul(apply("Exp", mul(x, p.scale * log(base))), base**p.shift)
+
+
+@caffe_layer("Log")
+def logarithm(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.log_param
+    require(p.base != 1, "a logarithm cannot have the base 1")
+    return mul(apply("Log", add(mul(x, p.scale), p.shift)), 1 / log(_base(p.base)))
+
+
+def _base(written: float) -> float:
+    require(
+        written == -1 or written > 0, f"its base is {written:g}: it must be above 0, or -1 for e"
+    )
+    return e if written == -1 else written
+
+
+@caffe_layer("Softmax")
+def softmax(layer: Layer, x: Tensor) -> Tensor:
+    return activation.Softmax(axis_of(layer.param.softmax_param.axis, x.rank))(x)
+
+
+@caffe_layer("Dropout")
+def dropout(layer: Layer, x: Tensor) -> Tensor:
+    """Also Fast R-CNN's `scale_train`. Bayesian SegNet's `sample_weights_test` is refused."""
+    p = layer.param.dropout_param
+    if p.sample_weights_test and not layer.ignores("sample_weights_test"):
+        raise ModelError(
+            "sample_weights_test keeps it random, so no export can give Caffe's numbers",
+            "To export it without dropping values, pass --ignore-field sample_weights_test.",
+        )
+    if layer.trains and p.dropout_ratio and not layer.ignores("phase"):
+        raise ModelError(
+            "its `phase: TRAIN` keeps it random, so no export can give Caffe's numbers",
+            "To export it without dropping values, pass --ignore-field phase.",
+        )
+    return Identity()(x) if p.scale_train else mul(x, 1 - p.dropout_ratio)

@@ -1,0 +1,53 @@
+"""Layers without bottoms, whose tops are the same on every run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dragon_onnx.errors import ModelError
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.joining import concat
+
+
+@caffe_layer("Parameter")
+def parameter(layer: Layer) -> list[Tensor]:
+    return layer.weights(tuple(layer.param.parameter_param.shape.dim))
+
+
+@caffe_layer("DummyData")
+def dummy_data(layer: Layer) -> list[Tensor]:
+    """Constant fillers only. To feed a top instead, name it with `--input`."""
+    p, tops = layer.param.dummy_data_param, layer.tops
+    older = {name: getattr(p, name) for name in ("num", "channels", "height", "width")}
+    if any(older.values()):
+        require(not p.shape, "it has both shape and num, channels, height or width")
+        shapes = list(zip(*(_for_each_top(name, sizes, tops) for name, sizes in older.items())))
+    else:
+        shapes = [tuple(shape.dim) for shape in _for_each_top("shape", p.shape, tops)]
+    fillers = _for_each_top("data_filler", p.data_filler or [None], tops)
+    flags = [
+        f"--input {top}={','.join(map(str, shape))}" for top, shape in zip(layer.param.top, shapes)
+    ]
+    for filler in filter(None, fillers):
+        if filler.type != "constant":
+            raise ModelError(
+                f"its filler is {filler.type!r}, and only a constant one can be exported",
+                f"To feed those values yourself, pass: {' '.join(flags)}",
+            )
+    return [Fill(shape, filler.value if filler else 0)() for shape, filler in zip(shapes, fillers)]
+
+
+@caffe_layer("ContinuationIndicator", source="xmfbit/warpctc-caffe")
+def continuation_indicator(layer: Layer) -> Tensor:
+    p = layer.param.continuation_indicator_param
+    require(p.time_step > 0 and p.batch_size > 0, "its time_step and batch_size must be above 0")
+    return concat([Fill((1, p.batch_size), 0)(), Fill((p.time_step - 1, p.batch_size), 1)()], 0)
+
+
+def _for_each_top(name: str, values: Sequence[Any], tops: int) -> list[Any]:
+    require(len(values) in (1, tops), f"it has {len(values)} {name} for {tops} tops")
+    return list(values) * (tops // len(values))

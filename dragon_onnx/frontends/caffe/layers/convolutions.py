@@ -1,0 +1,111 @@
+"""Layers that slide filters over their bottoms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, require_alike
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
+from dragon_onnx.ops.reshaping import reshape, unsqueeze
+from dragon_onnx.sizes import Shape, larger
+
+
+@caffe_layer("DepthwiseConvolution", source="yonghenglh6/DepthwiseConvolution")
+@caffe_layer("Convolution", "Deconvolution")
+def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
+    p = layer.param.convolution_param
+    require_alike(x, *others)
+    axis = axis_of(p.axis, x.rank)
+    channels, outputs, groups = x.shape[axis], p.num_output, p.group
+    require(outputs > 0, "its num_output must be above 0")
+    require(
+        groups > 0 and int(channels) % groups == 0 and outputs % groups == 0,
+        f"its {channels} inputs and {outputs} outputs do not both form {groups} groups",
+    )
+    window = _window(p, x.rank - axis - 1)
+    op: Conv | ConvTranspose
+    if layer.param.type == "Deconvolution":
+        op, matrix = ConvTranspose(*window, groups), (channels, outputs // groups)
+    else:
+        op, matrix = Conv(*window, groups), (outputs, channels // groups)
+    blobs = _blobs(layer, (*matrix, *op.kernel), outputs)
+    return [_slide(op, bottom, axis, *blobs) for bottom in (x, *others)]
+
+
+@caffe_layer("ConvolutionDepthwise", source="openvinotoolkit/training_toolbox_caffe")
+def convolution_depthwise(layer: Layer, x: Tensor) -> Tensor:
+    """One filter for each channel, whatever `group` and `num_output` say."""
+    channels = image_shape(x)[1]
+    op = Conv(*_window(layer.param.convolution_param, 2), int(channels))
+    return _slide(op, x, 1, *_blobs(layer, (channels, 1, *op.kernel), channels))
+
+
+@caffe_layer("Im2col")
+def im2col(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.convolution_param
+    axis = axis_of(p.axis, x.rank)
+    op = Conv(*_window(p, x.rank - axis - 1))
+    # As items of their own, all channels share one small set of filters.
+    planes = unsqueeze(x, [axis + 1])
+    y = _slide(op, planes, axis + 1, patch_filters(1, op.kernel, x))
+    return reshape(y, (*x.shape[:axis], x.shape[axis] * prod(op.kernel), *y.shape[axis + 2 :]))
+
+
+def _blobs(layer: Layer, filters: Shape, outputs: int) -> list[Tensor]:
+    p = layer.param.convolution_param
+    shapes = [filters, (outputs,)] if p.bias_term else [filters]
+    return layer.weights(*shapes, fillers=[filler(p, "weight_filler"), filler(p, "bias_filler")])
+
+
+def _window(p: Any, axes: int) -> tuple[Shape, Shape, Shape, Shape, Shape]:
+    """Return the kernel, the strides, the pads before and after, and the dilations."""
+    pads = _per_axis(p, "pad", "pad", axes, 0)
+    return (
+        _per_axis(p, "kernel_size", "kernel", axes, 0),
+        _per_axis(p, "stride", "stride", axes, 1),
+        pads,
+        pads,
+        _spread("dilation", p.dilation or [1], axes),
+    )
+
+
+def _per_axis(p: Any, name: str, stem: str, axes: int, default: int) -> Shape:
+    height, width = f"{stem}_h", f"{stem}_w"
+    if not (p.HasField(height) or p.HasField(width)):
+        return _spread(name, getattr(p, name) or [default], axes)
+    require(axes == 2, f"{height} and {width} need 2 spatial axes, but its input has {axes}")
+    require(not getattr(p, name), f"it has both {name} and {height} or {width}", "Keep one form.")
+    return getattr(p, height), getattr(p, width)
+
+
+def _spread(name: str, values: Sequence[int], axes: int) -> Shape:
+    require(len(values) in (1, axes), f"it has {len(values)} {name} values for {axes} spatial axes")
+    return tuple(values) * (axes // len(values))
+
+
+def _slide(
+    op: Conv | ConvTranspose, x: Tensor, axis: int, filters: Tensor, *bias: Tensor
+) -> Tensor:
+    """Apply the operator, with all the axes before the channels' as its batch."""
+    if not op.kernel:  # without spatial axes, each item is one pixel
+        pointwise = type(op)((1,), (1,), (0,), (0,), groups=op.groups)
+        y = _slide(pointwise, unsqueeze(x, [-1]), axis, unsqueeze(filters, [-1]), *bias)
+        return reshape(y, y.shape[:-1])
+    items = reshape(x, (prod(x.shape[:axis]), *x.shape[axis:]))
+    y = (_with_overhang(op, items.shape) if isinstance(op, Conv) else op)(items, filters, *bias)
+    return reshape(y, (*x.shape[:axis], *y.shape[1:]))
+
+
+def _with_overhang(op: Conv, shape: Shape) -> Conv:
+    """Caffe rounds toward zero, so a kernel may exceed the padded input by less than a stride."""
+    after = []
+    for size, span, stride, pad in zip(shape[2:], op.spans, op.strides, op.after):
+        excess = span - 2 * pad - size
+        after.append(pad + larger(excess, 0) if 0 < excess < stride else pad)
+    return replace(op, after=tuple(after))

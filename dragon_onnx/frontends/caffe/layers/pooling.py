@@ -1,0 +1,129 @@
+"""Pooling, spatial pyramids, and the mask that says where each maximum was."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dragon_onnx.formats.binding import enum_name
+from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
+from dragon_onnx.graph import FLOAT, Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.joining import Pad, concat
+from dragon_onnx.ops.pooling import AveragePool, MaxPool, MaxPoolWithPositions, lowest
+from dragon_onnx.ops.reduction import TopK, reduce
+from dragon_onnx.ops.reshaping import flatten, reshape, unsqueeze
+from dragon_onnx.sizes import Shape, ceil_div, is_free, show
+
+_REDUCTIONS = {"MAX": "Max", "AVE": "Mean"}
+
+
+@caffe_layer("Pooling")
+def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
+    """MAX and AVE, with the mask, `round_mode` and the forks' `ceil_mode`; not STOCHASTIC."""
+    p = layer.param.pooling_param
+    image_shape(x)
+    method, has_mask = _method(p), layer.tops > 1
+    require(method == "MAX" or not has_mask, "only MAX pooling has a second top")
+    strides, pads = _pair(p, "stride", "stride"), _pair(p, "pad", "pad")
+    if p.global_pooling:
+        require(
+            not any(map(p.HasField, ("kernel_size", "kernel_h", "kernel_w")))
+            and (strides, pads) == ((1, 1), (0, 0)),
+            "global_pooling takes no kernel, stride or pad",
+            "Caffe refuses that too: remove them.",
+        )
+        if not has_mask:
+            return [reduce(_REDUCTIONS[method], x, (2, 3), keep=True)]
+        return [cast(unsqueeze(y, [3]), FLOAT) for y in TopK(2, 1).apply(flatten(x, 2))]
+    kernel = _pair(p, "kernel_size", "kernel")
+    require(min(kernel) > 0, "it needs a kernel_size above 0, or global_pooling")
+    require(min(strides) > 0, "its stride must be above 0")
+    window = _window(kernel, strides, pads, _rounds_up(p))
+    if method == "MAX":
+        return (MaxPoolWithPositions if has_mask else MaxPool)(*window).apply(x)
+    y = AveragePool(*window, counted=pads)(x)
+    if not any(pads) and any(
+        (m - 1) * s == n for m, s, n in zip(y.shape[2:], strides, x.shape[2:])
+    ):
+        layer.warn(
+            "its last window starts at the input's edge; Caffe gives NaN there, the export 0"
+        )
+    return [y]
+
+
+@caffe_layer("SPP")
+def spatial_pyramid(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.spp_param
+    image_shape(x)
+    method = _method(p)
+    require(p.pyramid_height > 0, "its pyramid_height must be above 0")
+    levels = [reduce(_REDUCTIONS[method], x, (2, 3), keep=True)]
+    levels += (_pool_into_bins(x, method, 2**level) for level in range(1, p.pyramid_height))
+    return concat([flatten(level, 1) for level in levels], 1) if levels[1:] else levels[0]
+
+
+def _pool_into_bins(x: Tensor, method: str, bins: int) -> Tensor:
+    kernel = tuple(ceil_div(size, bins) for size in x.shape[2:])
+    spare = [k * bins - size for k, size in zip(kernel, x.shape[2:])]
+    before = tuple((n + 1) // 2 for n in spare)
+    require(
+        all(pad < k for pad, k in zip(before, kernel)),
+        f"an input of {show(x.shape)} cannot be pooled into {bins}x{bins} bins",
+        "Caffe refuses that too. Choose another size with --input.",
+    )
+    after = tuple(n - pad for n, pad in zip(spare, before))
+    if not is_free(*kernel):
+        window = kernel, kernel, before, after
+        return (MaxPool(*window) if method == "MAX" else AveragePool(*window, counted=before))(x)
+    # ONNX's pooling needs a fixed kernel, but these windows tile the padded input exactly.
+    fill = lowest(x.dtype) if method == "MAX" else 0
+    padded = Pad((0, 0, *before), (0, 0, *after), value=fill)(x)
+    tiles = reshape(padded, (*x.shape[:2], bins, kernel[0], bins, kernel[1]))
+    return reduce(_REDUCTIONS[method], tiles, (3, 5))
+
+
+def _method(p: Any) -> str:
+    method = enum_name(p, "pool")
+    require(
+        method in _REDUCTIONS,
+        f"{method} pooling has no implementation in Caffe on the CPU, and none here",
+        "Change it to MAX or AVE and train again, or supply the layer with --plugin.",
+    )
+    return method
+
+
+def _pair(p: Any, name: str, stem: str) -> Shape:
+    height, width = f"{stem}_h", f"{stem}_w"
+    if not (p.HasField(height) or p.HasField(width)):
+        return (getattr(p, name),) * 2
+    require(
+        p.HasField(height) and p.HasField(width) and not p.HasField(name),
+        f"it needs either {name}, or both {height} and {width}",
+    )
+    return getattr(p, height), getattr(p, width)
+
+
+def _rounds_up(p: Any) -> bool:
+    by_mode = enum_name(p, "round_mode") == "CEIL"
+    require(
+        by_mode == p.ceil_mode or not (p.HasField("round_mode") and p.HasField("ceil_mode")),
+        "its round_mode and ceil_mode disagree",
+        "Keep one of them.",
+    )
+    return bool(by_mode and p.ceil_mode)
+
+
+def _window(
+    kernel: Shape, strides: Shape, pads: Shape, rounds_up: bool
+) -> tuple[Shape, Shape, Shape, Shape]:
+    """Return the kernel, the strides, and the pads before and after that give Caffe's windows."""
+    require(
+        all(pad < k for pad, k in zip(pads, kernel)),
+        f"its pad, {show(pads)}, must be smaller than its kernel, {show(kernel)}",
+    )
+    after = tuple(pad + stride - 1 if rounds_up else pad for pad, stride in zip(pads, strides))
+    if any(pads):  # then both axes lose a last window that would start beyond the input
+        after = tuple(min(amount, k - 1) for amount, k in zip(after, kernel))
+    return kernel, strides, pads, after
