@@ -1,25 +1,83 @@
 """Export Caffe, Dragon and Keras models to verified ONNX, without those frameworks.
 
-The public surface is the names in `__all__`, `dragon_onnx.workspace` and `dragon_onnx.plugins`.
-They are imported on first use, so that the command starts quickly.
+The public surface is the names in `__all__`, with the modules `workspace` and `plugins`. They are
+imported on first use, so that the command starts quickly.
 """
 
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+if TYPE_CHECKING:
+    from dragon_onnx import workspace
+    from dragon_onnx.api.convert import convert
+    from dragon_onnx.api.graph_def_tools import (
+        get_nodes_def,
+        load_graph_def,
+        native_run_graph,
+        surgery_on_graph_def,
+    )
+    from dragon_onnx.api.graph_defs import (
+        DragonFrontend,
+        export_from_graph_def,
+        export_from_graph_text,
+        graph_def_to_onnx_graph,
+        graph_def_to_onnx_model,
+        make_value_info,
+    )
+    from dragon_onnx.api.keras_graphs import keras_graph_to_onnx_graph
+    from dragon_onnx.api.result import Conversion, TensorInfo
+    from dragon_onnx.errors import Error, ModelError, OutputError, UsageError, VerificationError
+    from dragon_onnx.verify.exported import Verification
+
 _HOMES = {
-    "errors": ("Error", "ModelError", "OutputError", "UsageError", "VerificationError"),
-    "api.convert": ("convert",),
+    "api.convert": "convert",
+    "api.graph_def_tools": "get_nodes_def load_graph_def native_run_graph surgery_on_graph_def",
+    "api.graph_defs": "DragonFrontend export_from_graph_def export_from_graph_text "
+    "graph_def_to_onnx_graph graph_def_to_onnx_model make_value_info",
+    "api.keras_graphs": "keras_graph_to_onnx_graph",
+    "api.result": "Conversion TensorInfo",
+    "errors": "Error ModelError OutputError UsageError VerificationError",
+    "verify.exported": "Verification",
 }
-_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
-__all__ = sorted(_MODULE_OF)
+_MODULES = ("plugins", "workspace")
+
+__all__ = [
+    "Conversion",
+    "DragonFrontend",
+    "Error",
+    "ModelError",
+    "OutputError",
+    "TensorInfo",
+    "UsageError",
+    "Verification",
+    "VerificationError",
+    "convert",
+    "export_from_graph_def",
+    "export_from_graph_text",
+    "get_nodes_def",
+    "graph_def_to_onnx_graph",
+    "graph_def_to_onnx_model",
+    "keras_graph_to_onnx_graph",
+    "load_graph_def",
+    "make_value_info",
+    "native_run_graph",
+    "surgery_on_graph_def",
+    "workspace",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    for module, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -35,8 +35,14 @@ def value_of(tensor: Tensor) -> Array:
         return tensor.array
     if not tensor.constant:
         raise ModelError(f"{tensor.name!r} must be a constant, but it depends on the inputs")
-    nodes = ancestors([tensor], stop=lambda other: other.array is not None)
-    return _run(nodes, [tensor], {}, None)[tensor]
+    return values_of([tensor])[0]
+
+
+def values_of(tensors: list[Tensor]) -> list[Array]:
+    """Compute tensors that depend on no input, all in one run."""
+    nodes = ancestors(tensors, stop=lambda other: other.array is not None)
+    values = _run(nodes, tensors, {}, None)
+    return [values[tensor] for tensor in tensors]
 
 
 def sample_of(tensors: Sequence[Tensor]) -> list[Array]:

@@ -2,26 +2,178 @@
 
 from __future__ import annotations
 
+import logging
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx import files
+import numpy.typing as npt
+
+from dragon_onnx import __version__, files
+from dragon_onnx.api import arguments
+from dragon_onnx.api.arguments import DynamicAxes, Values
+from dragon_onnx.api.live_keras import is_keras_model, require_keras_agrees
 from dragon_onnx.api.options import ModelOptions
-from dragon_onnx.api.pipeline import prepare
+from dragon_onnx.api.pipeline import Export, prepare
+from dragon_onnx.api.result import Conversion, tensor_infos
+from dragon_onnx.errors import UsageError
+from dragon_onnx.export import sample, writer
+from dragon_onnx.export.translate import DEFAULT_OPSET
+from dragon_onnx.files import PathLike
+from dragon_onnx.formats import wire
+from dragon_onnx.frontends.source import Source
+
+logger = logging.getLogger(__name__)
 
 
 def convert(
     model: Any,
-    weights: Any = None,
-    output: Any = None,
+    weights: PathLike | Mapping[str, Any] | Any | None = None,
+    output: PathLike | None = None,
     *,
-    opset_version: int = 17,
-    optimize: bool = True,
+    inputs: Mapping[str, Sequence[int | str | None] | None] | None = None,
+    outputs: Sequence[str] | None = None,
+    dynamic_axes: DynamicAxes | None = None,
+    dtypes: Mapping[str, npt.DTypeLike] | None = None,
+    constants: Mapping[str, Values] | None = None,
+    samples: Mapping[str, Values] | None = None,
+    format: str | None = None,
+    ignore_fields: Sequence[str] | None = None,
+    stages: Sequence[str] | None = None,
+    level: int | None = None,
+    python_path: PathLike | Sequence[PathLike] | None = None,
+    plugins: Sequence[Any] | None = None,
+    mean: Values | None = None,
+    scale: float | None = None,
+    swap_rb: bool = False,
+    channels_first: bool = False,
+    iteration: int | None = None,
+    max_memory: int | None = None,
+    opset_version: int | None = None,
     verify: bool = True,
-    **options: Any,
-) -> Any:
-    source, request = ModelOptions(**options).open(model, weights)
-    files.check_target(Path(output), source.files)
-    return prepare(source, request, opset_version, optimize=optimize).write(
-        Path(output), verify=verify
+    optimize: bool = True,
+    external_data: bool = False,
+    metadata: Mapping[str, object] | None = None,
+    save_sample: PathLike | None = None,
+) -> Conversion:
+    """Convert a model to ONNX, verify the result, and only then replace `output`.
+
+    Args:
+        model: A prototxt, caffemodel, solver, GraphDef or Keras file; a GraphDef message; or a
+            live Keras model, which is then verified against its own prediction too.
+        weights: A file; a folder or prefix of snapshots; a workspace; or a dict of arrays.
+        output: The file to write. Without it, the result holds the `model`.
+        inputs: Shapes by name. A size of None, or a label, is a free axis. An inner tensor's name
+            cuts the model there, and its shape may be None.
+        outputs: Names of any tensors; by default, the model's own outputs.
+        dynamic_axes: `{name: [axes]}` or `{name: {axis: label}}`: the axes that may change.
+        dtypes: Input types by name; float32 unless the model or this says otherwise.
+        constants: Values, or .npy files, that replace tensors.
+        samples: Values, or .npy files, to run on instead of random inputs.
+        format: "caffe", "dragon-caffe", "dragon2019", "dragon" (0.3.0) or "keras", where the
+            content cannot tell.
+        ignore_fields: Unknown fields or arguments that the caller knows to change nothing.
+        stages: Caffe's stages, for include and exclude rules.
+        level: Caffe's level, for the same.
+        python_path: Allows Python layers to be imported, from these folders and then `sys.path`.
+        plugins: Custom layers: files, modules, or what `dragon_onnx.plugins` returns.
+        mean: Subtracted in the graph: a value per channel, or a .binaryproto or .npy image.
+        scale: Multiplies the image after that.
+        swap_rb: Exchanges the first and third channels before both.
+        channels_first: Makes a Keras model's image inputs and outputs NCHW.
+        iteration: The snapshot to take from a folder or prefix; by default, the latest.
+        max_memory: The most bytes that one tensor or unpacked file may need; 16 GiB by default.
+        opset_version: 9 or later; 17 by default.
+        verify: Whether to compare onnxruntime's results with the source model's.
+        optimize: Whether to fold and merge operators.
+        external_data: Puts the weights in `<output>.data`, as is done anyway above 2 GiB.
+        metadata: Goes into the model's `metadata_props`.
+        save_sample: A folder for an input and its expected outputs, in `test_data_set_0`.
+
+    Raises:
+        UsageError: An argument is wrong.
+        ModelError: The model is missing or damaged, or cannot be converted exactly.
+        VerificationError: The export does not give the source model's numbers.
+        OutputError: The output cannot be written.
+    """
+    options = ModelOptions.among(locals())
+    target = None if output is None else Path(output)
+    if external_data and target is None:
+        raise UsageError("external data needs an output file")
+    with options.opened(model, weights) as (source, request):
+        if target is not None:
+            files.check_target(target, source.files)
+        if save_sample is not None:
+            sample.check_folder(Path(save_sample))
+        export = prepare(
+            source,
+            request,
+            DEFAULT_OPSET if opset_version is None else opset_version,
+            optimize=optimize,
+        )
+        for key, value in _metadata(source, model, metadata).items():
+            export.assembly.model.metadata_props.add(key=key, value=value)
+        external = external_data or writer.needs_external_data(export.assembly)
+        if external and target is None:
+            raise UsageError("a model above 2 GiB needs an output file")
+        if external and target is not None:
+            files.check_target(writer.data_file_of(target), source.files)
+        if verify and is_keras_model(model):
+            require_keras_agrees(model, export, options)
+        if save_sample is not None:
+            export.run_natively()
+        if target is None:
+            verification = export.verify() if verify else None
+        else:
+            verification = export.write(target, verify=verify, external=external)
+        if save_sample is not None:
+            sample.save_sample(Path(save_sample), *export.sample())
+        return _result(source, export, target, external, verification)
+
+
+def _metadata(source: Source, model: Any, given: Mapping[str, object] | None) -> dict[str, str]:
+    own: dict[str, object] = {
+        "dragon_onnx.version": __version__,
+        "dragon_onnx.format": source.format,
+    }
+    if isinstance(model, str | os.PathLike):
+        own["dragon_onnx.model"] = Path(model).name
+    if source.weights_file is not None:
+        own["dragon_onnx.weights"] = source.weights_file.name
+    # A file's name, or a word of the command line, need not be valid UTF-8.
+    pairs = (own | dict(arguments.mapping(given, "metadata"))).items()
+    return {_text(key): _text(value) for key, value in pairs}
+
+
+def _text(value: object) -> str:
+    return wire.text(str(value).encode(errors="surrogateescape"))
+
+
+def _result(
+    source: Source, export: Export, target: Path | None, external: bool, verification: Any
+) -> Conversion:
+    graph = export.assembly.model.graph
+    whole = export.assembly.whole() if target is None else None
+    data = writer.data_file_of(target) if target and external else None
+    size = (
+        whole.ByteSize() if whole else sum(path.stat().st_size for path in (target, data) if path)
+    )
+    steps = export.lowered.steps
+    return Conversion(
+        output=target,
+        format=source.format,
+        opset_version=export.assembly.model.opset_import[0].version,
+        inputs=tensor_infos(graph.input),
+        outputs=tensor_infos(graph.output),
+        nodes=len(graph.node),
+        size=size,
+        external_data=data,
+        weights=source.weights_file,
+        folded=[
+            origin.name for origin, results in steps if results and all(x.constant for x in results)
+        ],
+        warnings=export.warnings,
+        verification=verification,
+        model=whole,
     )

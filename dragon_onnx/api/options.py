@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields, replace
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from dragon_onnx import limits
 from dragon_onnx.api import arguments
 from dragon_onnx.api.arguments import DynamicAxes, Values
+from dragon_onnx.api.live_keras import is_keras_model, save_model
+from dragon_onnx.api.live_weights import WorkspaceWeights, is_workspace
+from dragon_onnx.errors import UsageError
 from dragon_onnx.files import PathLike
+from dragon_onnx.formats.checkpoints import choose_snapshot
+from dragon_onnx.frontends import images
+from dragon_onnx.frontends.keras.source import KERAS
 from dragon_onnx.frontends.loading import load
+from dragon_onnx.frontends.python.plugins import Plugins
 from dragon_onnx.frontends.source import ReadOptions, Request, Source
 
 logger = logging.getLogger(__name__)
@@ -25,25 +36,41 @@ logger = logging.getLogger(__name__)
 class ModelOptions:
     """See `convert` for what each one means."""
 
-    format: str | None = None
     inputs: Mapping[str, Sequence[int | str | None] | None] | None = None
-    dtypes: Mapping[str, npt.DTypeLike] | None = None
-    dynamic_axes: DynamicAxes | None = None
     outputs: Sequence[str] | None = None
+    dynamic_axes: DynamicAxes | None = None
+    dtypes: Mapping[str, npt.DTypeLike] | None = None
     constants: Mapping[str, Values] | None = None
     samples: Mapping[str, Values] | None = None
+    format: str | None = None
     ignore_fields: Sequence[str] | None = None
     stages: Sequence[str] | None = None
     level: int | None = None
     python_path: PathLike | Sequence[PathLike] | None = None
+    plugins: Sequence[Any] | None = None
+    mean: Values | None = None
+    scale: float | None = None
+    swap_rb: bool = False
+    channels_first: bool = False
+    iteration: int | None = None
+    max_memory: int | None = None
+
+    @classmethod
+    def among(cls, keywords: Mapping[str, Any]) -> ModelOptions:
+        return cls(**{f.name: keywords[f.name] for f in fields(cls) if f.name in keywords})
 
     def read_options(self) -> ReadOptions:
+        folders = None if self.python_path is None else arguments.paths(self.python_path)
+        for folder in folders or ():
+            if not folder.is_dir():
+                raise UsageError(f"the Python path {folder} is not a folder")
         return ReadOptions(
             self.format,
             frozenset(arguments.several(self.ignore_fields)),
             arguments.several(self.stages),
             self.level,
-            None if self.python_path is None else arguments.paths(self.python_path),
+            folders,
+            Plugins(arguments.several(self.plugins)).find,
         )
 
     def request(self) -> Request:
@@ -65,10 +92,68 @@ class ModelOptions:
             },
         )
 
-    def open(self, model: Any, weights: Any) -> tuple[Source, Request]:
-        request = self.request()
-        logger.info("reading")
-        model, weights = (
-            Path(x) if isinstance(x, str | os.PathLike) else x for x in (model, weights)
+    @contextmanager
+    def opened(self, model: Any, weights: Any) -> Iterator[tuple[Source, Request]]:
+        """Read the model. The memory limit holds inside the block."""
+        with ExitStack() as stack:
+            stack.enter_context(limits.memory_limit(self.max_memory))
+            request = self.request()
+            logger.info("reading")
+            if is_keras_model(model):
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dragon-onnx-"))
+                source = load(
+                    save_model(model, Path(folder)), self._weights(weights), self.read_options()
+                )
+                source = replace(source, title=f"the Keras model {model.name!r}")
+            else:
+                model = Path(model) if isinstance(model, str | os.PathLike) else model
+                source = load(model, self._weights(weights), self.read_options())
+            yield self._with_image_steps(source, request, self._other_files()), request
+
+    def _weights(self, weights: Any) -> Path | Mapping[str, Any] | None:
+        if isinstance(weights, str | os.PathLike):
+            return choose_snapshot(Path(weights), self.iteration)
+        if self.iteration is not None:
+            raise UsageError("--iter needs a folder or prefix of snapshots as the weights")
+        if is_workspace(weights):
+            return WorkspaceWeights(weights)
+        if weights is not None and not isinstance(weights, Mapping):
+            raise UsageError(
+                f"the weights must be a path, a workspace or a dict, not {type(weights).__name__}"
+            )
+        return weights
+
+    def _other_files(self) -> list[Path]:
+        given = [
+            self.mean,
+            *arguments.several(self.plugins),
+            *(self.constants or {}).values(),
+            *(self.samples or {}).values(),
+        ]
+        return [Path(value) for value in given if isinstance(value, str | os.PathLike)]
+
+    def _with_image_steps(
+        self, source: Source, request: Request, other_files: list[Path]
+    ) -> Source:
+        source = replace(source, files=source.files + other_files)
+        if self.channels_first:
+            if source.format != KERAS:
+                raise UsageError(
+                    "--channels-first is for Keras models; the others keep their layout"
+                )
+            source = images.with_channels_first(source, request)
+        if self.mean is None and self.scale is None and not self.swap_rb:
+            return source
+        if self.scale is not None and not (isfinite(self.scale) and self.scale):
+            raise UsageError(f"the scale must be a finite number other than 0, not {self.scale}")
+        mean = self.mean
+        if mean is not None:
+            mean = images.read_mean(
+                Path(mean)
+                if isinstance(mean, str | os.PathLike)
+                else arguments.values_of("mean", mean)
+            )
+        channels_last = source.format == KERAS and not self.channels_first
+        return images.Preprocessing(mean, self.scale or 1.0, self.swap_rb, channels_last).added_to(
+            source, request
         )
-        return load(model, weights, self.read_options()), request

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dragon_onnx.errors import plain
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly, assemble
 from dragon_onnx.export.check import check
@@ -16,6 +17,7 @@ from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.frontends.lowering import Lowered, lower
 from dragon_onnx.frontends.second_size import lower_at_second_size
 from dragon_onnx.frontends.source import Request, Source
+from dragon_onnx.graph import Array
 from dragon_onnx.verify.exported import Verification, verify_export
 from dragon_onnx.verify.trial import Trial, make_trial
 
@@ -26,15 +28,31 @@ logger = logging.getLogger(__name__)
 class Export:
     """A model that is ready to be written."""
 
+    source: Source
     lowered: Lowered
     second_size: Lowered | None
     assembly: Assembly
     trials: list[Trial] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        logger.warning("%s", plain(message))
+        self.warnings.append(message)
+
+    def sample(self) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Return the inputs and outputs of the native run at the first size."""
+        trial, graph = self.run_natively()[0], self.lowered.graph
+        inputs = {name: trial.feeds[tensor] for name, tensor in graph.inputs.items()}
+        return inputs, {name: trial.expected[tensor] for name, tensor in graph.outputs.items()}
 
     def run_natively(self) -> list[Trial]:
         if not self.trials:
             logger.info("running the source model")
-            self.trials = [make_trial(x.graph) for x in (self.lowered, self.second_size) if x]
+            self.trials = [
+                make_trial(x.graph, self.assembly.computed)
+                for x in (self.lowered, self.second_size)
+                if x
+            ]
         return self.trials
 
     def write(self, target: Path, *, verify: bool, external: bool = False) -> Verification | None:
@@ -63,7 +81,6 @@ def prepare(
     *,
     optimize: bool = True,
     renamed_inputs: Mapping[str, str] | None = None,
-    renamed_outputs: Mapping[str, str] | None = None,
 ) -> Export:
     check_opset(opset)
     logger.info("checking the layers")
@@ -72,8 +89,8 @@ def prepare(
     logger.info("translating")
     graph = optimized(lowered.graph) if optimize else lowered.graph
     translation = translate(graph, opset, source.title)
-    return Export(
-        lowered,
-        second_size,
-        assemble(translation, renamed_inputs, renamed_outputs, request.free_axes),
-    )
+    assembly = assemble(translation, renamed_inputs, request.free_axes)
+    export = Export(source, lowered, second_size, assembly)
+    for warning in dict.fromkeys(lowered.log.warnings):
+        export.warn(warning)
+    return export

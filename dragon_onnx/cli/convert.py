@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report
+from dragon_onnx.cli.reporting import Report, shape_text
+from dragon_onnx.errors import quoted
 
-EXAMPLES = ""
+if TYPE_CHECKING:
+    from dragon_onnx import Conversion, Verification
+
+EXAMPLES = """\
+  dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx
+  dragon-onnx convert deploy.prototxt snapshots/ -o model.onnx --dynamic data=0:batch,2,3
+  dragon-onnx convert graph.metatxt weights.bin -o model.onnx --input x=1,3,224,224
+  dragon-onnx convert model.keras -o model.onnx --channels-first
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +29,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", dest="target", metavar="OUT.onnx", required=True, help="the file to write"
     )
     flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
-    flags.add_flags(parser, "the export", flags.EXPORT_FLAGS)
+    flags.add_flags(parser, "the export", flags.EXPORT_FLAGS | flags.SAMPLE_FLAG)
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
-    result = dragon_onnx.convert(
-        arguments.model, arguments.weights, arguments.target, **flags.options_from(arguments)
-    )
-    report.result(None, [str(result)])
+    options = flags.options_from(arguments)
+    result = dragon_onnx.convert(arguments.model, arguments.weights, arguments.target, **options)
+    report.result(result.as_dict(), _summary(result, arguments.weights))
+
+
+def _summary(result: Conversion, weights: str | None) -> Iterator[str]:
+    from dragon_onnx.limits import show_bytes
+
+    data = f" and {result.external_data.name}" if result.external_data else ""
+    yield f"wrote {result.output}{data}: {show_bytes(result.size)}, opset {result.opset_version}, {result.nodes} nodes"
+    if result.weights is not None and result.weights != Path(weights or ""):
+        yield f"  weights  {result.weights}"
+    for role, tensors in (("input", result.inputs), ("output", result.outputs)):
+        for name, tensor in tensors.items():
+            yield f"  {role:<8} {name}  {tensor.dtype} {shape_text(tensor.shape)}"
+    if result.folded:
+        yield f"  folded   {quoted(result.folded)}"
+    yield f"  verified {_verdict(result.verification)}"
+
+
+def _verdict(verification: Verification | None) -> str:
+    if verification is None:
+        return "no (--no-verify)"
+    sizes = len(verification.input_shapes)
+    counts = {"output": len(verification.output_errors), "inner tensor": verification.inner_tensors}
+    compared = " and ".join(f"{n} {kind}{'s' * (n != 1)}" for kind, n in counts.items() if n)
+    said = f"largest error {verification.max_error:.1e} in {compared}" if compared else "nothing"
+    said += f", at {sizes} sizes" if sizes > 1 else ""
+    random = quoted(verification.not_compared)
+    return said + (f"; not compared, being random: {random}" if random else "")

@@ -219,6 +219,13 @@ EXPORT_FLAGS: dict[str, dict[str, Any]] = {
         "help": "store this in the model's metadata_props",
     },
 }
+SAMPLE_FLAG: dict[str, dict[str, Any]] = {
+    "--save-sample": {
+        "dest": "save_sample",
+        "metavar": "DIR",
+        "help": "write an input and its expected outputs to DIR/test_data_set_0",
+    },
+}
 _BY_NAME = ("inputs", "dynamic_axes", "dtypes", "constants", "samples", "metadata")
 
 
@@ -245,7 +252,7 @@ def add_flags(
 def options_from(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the library's keywords for the shared flags that were given."""
     options = {}
-    for flag, settings in (MODEL_FLAGS | EXPORT_FLAGS).items():
+    for flag, settings in (MODEL_FLAGS | EXPORT_FLAGS | SAMPLE_FLAG).items():
         keyword = settings["dest"]
         if (value := getattr(arguments, keyword, None)) is None:
             continue

@@ -72,6 +72,10 @@ def reporting(arguments: argparse.Namespace) -> Iterator[Report]:
         yield report
 
 
+def shape_text(shape: Sequence[int | str | None]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
     """Lay out plain text in columns; those in `right` are aligned as numbers."""
     cells = [list(map(plain, row)) for row in rows]

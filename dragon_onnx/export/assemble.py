@@ -58,12 +58,11 @@ class Assembly:
 def assemble(
     translation: Translation,
     renamed_inputs: Mapping[str, str] | None = None,
-    renamed_outputs: Mapping[str, str] | None = None,
     output_labels: Mapping[str, Mapping[int, str | None]] | None = None,
 ) -> Assembly:
     graph, builder = translation.graph, translation.builder
     inputs = {(renamed_inputs or {}).get(name, name): x for name, x in graph.inputs.items()}
-    outputs = {(renamed_outputs or {}).get(name, name): x for name, x in graph.outputs.items()}
+    outputs = graph.outputs
     namer = _Namer([*inputs, *outputs], builder.opset)
     namer.names.update((builder.value_for(tensor), name) for name, tensor in inputs.items())
     results = []
@@ -82,8 +81,8 @@ def assemble(
     namer.add_nodes(model.graph, builder.nodes, results)
     model.graph.input.extend(_info(name, x.dtype, x.shape) for name, x in inputs.items())
     model.graph.output.extend(
-        _info(name, x.dtype, x.shape, (output_labels or {}).get(old))
-        for old, (name, x) in zip(graph.outputs, outputs.items())
+        _info(name, x.dtype, x.shape, (output_labels or {}).get(name))
+        for name, x in outputs.items()
     )
     computed = {
         tensor.name: _info(namer.names[value], tensor.dtype, None)

@@ -40,7 +40,7 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
         if _is_text(start) and snapshots.snapshot_format(start) != "pickle":
             raise ModelError(f"{weights} is a text file, not weights", SWAPPED_HINT)
     source = _load(model, weights, options, paths)
-    source.files = paths
+    source.files, source.weights_file = paths, weights if isinstance(weights, Path) else None
     source.name = source.name or (model.stem if isinstance(model, Path) else "")
     return source
 
@@ -68,8 +68,9 @@ def _load(model: Path | Any, weights: Weights, options: ReadOptions, paths: list
             raise ModelError(
                 f"{title} is in the format {definition.generation}, not {options.format}"
             )
+        weights = {} if weights is None else weights
         arrays: Mapping[str, Array] = (
-            snapshots.read_snapshot(weights) if isinstance(weights, Path) else weights or {}
+            snapshots.read_snapshot(weights) if isinstance(weights, Path) else weights
         )
         return dragon_source(definition, title, arrays, weights_title, options)
     if options.format not in (None, CAFFE, DRAGON_CAFFE):

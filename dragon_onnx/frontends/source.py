@@ -62,7 +62,8 @@ class Source:
     # Explains names that are read, but are neither written before, nor inputs, nor weights.
     explain_missing: Callable[[dict[str, Origin | None]], list[Problem]] | None = None
     outputs_warning: str | None = None  # said if the user names no outputs
-    files: list[Path] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # all that were read
+    weights_file: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class ReadOptions:
     stages: tuple[str, ...] = ()
     level: int | None = None
     python_path: tuple[Path, ...] | None = None  # None forbids importing a model's code
-    plugins: Mapping[str, Any] = field(default_factory=dict)
+    # Given a framework, a layer's names and whether it is built in, return the user's plugin for it.
+    find_plugin: Callable[[str, Sequence[str], bool], Any] = lambda *_: None
 
 
 @dataclass(frozen=True)

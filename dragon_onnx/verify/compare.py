@@ -82,6 +82,16 @@ def replay(
     return differences
 
 
+def noise_of(tensor: Tensor, feeds: Mapping[Tensor, Array]) -> float:
+    """Measure how far rounding alone, all through the graph, moves a tensor."""
+    exact = native.run([tensor], feeds)
+    noise = error_of(
+        exact[tensor],
+        _follow([tensor], feeds, exact, np.random.default_rng(0)).get(tensor, exact[tensor]),
+    )
+    return noise if noise < inf else 0
+
+
 def _follow(
     wanted: list[Tensor],
     feeds: Mapping[Tensor, Array],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,16 +29,27 @@ class Trial:
         return any(x.size != 1 and (_has_nan(x) or (x == x.flat[:1]).all()) for x in values)
 
 
-def watched(graph: Graph) -> list[Tensor]:
-    """Return the outputs, and the tensors around operators that hide or amplify an error."""
-    tensors = list(graph.outputs.values())
+def watched(graph: Graph, exported: Container[str]) -> list[Tensor]:
+    """Return the outputs, and the tensors around operators that hide or amplify an error.
+
+    For one that was optimised away, the nearest ones before it that were `exported` stand in.
+    """
+    tensors: list[Tensor] = []
     ends = _only_rearranged_into(graph)
     for node in graph.nodes:
         if node.op.discrete or node.op.random:
             tensors += node.inputs + node.outputs
         elif node.op.saturates and node.outputs[0] in ends:
             tensors += node.inputs
-    return list(dict.fromkeys(tensors))
+    found = dict.fromkeys(graph.outputs.values())
+    for tensor in tensors:
+        if tensor not in found:
+            found[tensor] = None
+            if tensor.name not in exported and tensor.producer and not tensor.constant:
+                tensors += tensor.producer.inputs
+    needed = {x for node in graph.nodes if node.op.discrete for x in node.outputs}
+    needed.update(graph.outputs.values())
+    return [x for x in found if x.name in exported or x in needed]
 
 
 def _only_rearranged_into(graph: Graph) -> set[Tensor]:
@@ -57,9 +69,9 @@ def random_outputs(graph: Graph) -> list[str]:
     return [name for name, tensor in graph.outputs.items() if tensor in tainted]
 
 
-def make_trial(graph: Graph) -> Trial:
+def make_trial(graph: Graph, exported: Container[str] = ()) -> Trial:
     """Run on the first kind of random input that gives no NaN, or else the least."""
-    wanted = watched(graph)
+    wanted = watched(graph, exported)
     attempts, failures = [], []
     for spread in samples.SPREADS:
         feeds = {tensor: samples.draw(tensor, SEED, spread) for tensor in graph.inputs.values()}

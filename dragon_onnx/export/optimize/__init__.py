@@ -1,7 +1,30 @@
 """Make the operator graph leaner without changing what it computes."""
 
+from __future__ import annotations
+
+from dragon_onnx.export.optimize import affine, layout, redundancy
+from dragon_onnx.export.optimize.rewriter import rewrite
 from dragon_onnx.graph import Graph
+
+# The passes of one stage work together in one sweep; readers are counted afresh between stages.
+STAGES = (
+    (redundancy.drop_identity, layout.cancel_transposes, layout.sink_transpose),
+    (
+        redundancy.drop_identity,
+        layout.transpose_to_reshape,
+        layout.merge_reshapes,
+        layout.keep_reduced_axes,
+        layout.absorb_order_into_dense,
+        redundancy.reuse_equal_node,
+    ),
+    (affine.merge_affine_chain, affine.fold_padding),
+    (affine.fold_into_product,),
+    (redundancy.share_small_constants,),
+)
 
 
 def optimize(graph: Graph) -> Graph:
+    """Return a new graph. A tensor that keeps its name keeps its value."""
+    for passes in STAGES:
+        graph = rewrite(graph, passes)
     return graph

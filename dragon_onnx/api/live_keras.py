@@ -1,0 +1,82 @@
+"""Live Keras models. Keras is never imported here: the model brings it."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dragon_onnx.errors import ModelError, VerificationError
+from dragon_onnx.frontends.images import IMAGE_RANK
+from dragon_onnx.graph import Array
+from dragon_onnx.verify.compare import NOISE_MARGIN, error_of, noise_of, tolerance_for
+
+if TYPE_CHECKING:
+    from dragon_onnx.api.options import ModelOptions
+    from dragon_onnx.api.pipeline import Export
+
+logger = logging.getLogger(__name__)
+
+
+def is_keras_model(model: Any) -> bool:
+    return any(
+        kind.__name__ == "Model" and "keras" in kind.__module__ for kind in type(model).__mro__
+    )
+
+
+def save_model(model: Any, folder: Path) -> Path:
+    """Going through Keras's own file gives one reader for every version and backend."""
+    path = folder / "model.keras"
+    if not getattr(model, "built", True):
+        raise ModelError(
+            f"the Keras model {model.name!r} is not built", "Give it an Input, or call it once."
+        )
+    try:
+        model.save(str(path))
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise ModelError(f"Keras cannot save the model {model.name!r}: {error}") from error
+    return path
+
+
+def require_keras_agrees(model: Any, export: Export, options: ModelOptions) -> None:
+    """Compare the native run, which the export is verified against, with Keras's prediction."""
+    graph = export.lowered.graph
+    names = export.source.inputs
+    is_whole = not (options.outputs or options.constants) and list(graph.inputs) == list(names)
+    if not is_whole or options.mean is not None or options.scale is not None or options.swap_rb:
+        export.warn(
+            "the export is not the whole Keras model as it is, so Keras's prediction was not "
+            "compared"
+        )
+        return
+    trial = export.run_natively()[0]
+    logger.info("running Keras")
+
+    def turned(x: Array, start: int, end: int) -> Array:
+        return np.moveaxis(x, start, end) if options.channels_first and x.ndim == IMAGE_RANK else x
+
+    feeds = [turned(trial.feeds[tensor], 1, -1) for tensor in graph.inputs.values()]
+    structure = getattr(model, "_inputs_struct", None) or getattr(model, "_nested_inputs", None)
+    given = dict(zip(sorted(structure), feeds)) if isinstance(structure, dict) else feeds
+    predicted = _flat(
+        model.predict_on_batch(feeds[0] if given is feeds and len(feeds) == 1 else given)
+    )
+    for (name, tensor), theirs in zip(graph.outputs.items(), predicted):
+        error = error_of(turned(np.asarray(theirs, tensor.dtype), -1, 1), trial.expected[tensor])
+        allowed = tolerance_for(tensor.dtype)
+        if error > allowed and error > allowed + NOISE_MARGIN * noise_of(tensor, trial.feeds):
+            raise VerificationError(
+                f"verification failed: the output {name!r} differs from Keras's own prediction "
+                f"by {error:.2g} of its largest value",
+                "A layer may have been subclassed, or Keras may compute in a lower precision.",
+            )
+
+
+def _flat(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        value = [value[key] for key in sorted(value)]
+    return (
+        [x for item in value for x in _flat(item)] if isinstance(value, list | tuple) else [value]
+    )

@@ -1,0 +1,61 @@
+"""What a conversion returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from dragon_onnx.verify.exported import Verification
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A free axis is its label, or None if it has none."""
+
+    shape: tuple[int | str | None, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What was exported, and how well it agreed with the source model."""
+
+    output: Path | None
+    format: str
+    opset_version: int
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    nodes: int
+    size: int  # in bytes, with any external data
+    external_data: Path | None
+    weights: Path | None  # the file that was read, which a folder or prefix leaves open
+    folded: list[str]  # layers whose results are stored as constants
+    warnings: list[str]
+    verification: Verification | None
+    model: onnx.ModelProto | None = field(default=None, repr=False)  # if there is no `output`
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints: all but the model."""
+        data = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
+        data |= {key: str(value) for key, value in data.items() if isinstance(value, Path)}
+        data |= {
+            key: {name: asdict(x) for name, x in data[key].items()} for key in ("inputs", "outputs")
+        }
+        return data | {"verification": self.verification and asdict(self.verification)}
+
+
+def tensor_infos(infos: Iterable[onnx.ValueInfoProto]) -> dict[str, TensorInfo]:
+    return {
+        info.name: TensorInfo(
+            tuple(
+                d.dim_value if d.HasField("dim_value") else d.dim_param or None
+                for d in info.type.tensor_type.shape.dim
+            ),
+            onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type).name,
+        )
+        for info in infos
+    }

@@ -1,0 +1,115 @@
+"""Rebuild a graph node by node, letting each pass offer something simpler in a node's place."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from dragon_onnx.errors import Origin
+from dragon_onnx.graph import Graph, Node, Tensor, ancestors
+from dragon_onnx.names import Names
+from dragon_onnx.ops.base import Operator
+from dragon_onnx.sizes import Free, Shape
+
+# Returns a tensor with the value of the node's one result, or None to leave the node.
+Pass = Callable[["Rewriter", Node], Tensor | None]
+Kind = TypeVar("Kind", bound=Operator)
+
+
+def rewrite(graph: Graph, passes: Sequence[Pass]) -> Graph:
+    return Rewriter(graph, passes).run()
+
+
+def made_by(tensor: Tensor, kind: type[Kind]) -> tuple[Kind, Tensor] | None:
+    """Return the operator that makes a tensor and its first input, if it is of that kind."""
+    node = tensor.producer
+    if node is None or tensor.constant or not isinstance(node.op, kind):
+        return None
+    return node.op, node.inputs[0]
+
+
+class Rewriter:
+    """The old graph is left as it is: it is the reference for verification."""
+
+    def __init__(self, graph: Graph, passes: Sequence[Pass]) -> None:
+        self.graph, self.passes = graph, passes
+        self.seen: dict[Any, Tensor] = {}  # for passes that look for something equal
+        self._origin: Origin | None = None
+        self._names = Names([*graph.inputs, *(x.name for n in graph.nodes for x in n.outputs)])
+        self._carriers: dict[int, Tensor] = {}  # the newest tensor with each free size
+        self._readers = Counter(x for node in graph.nodes for x in node.inputs)
+        self._readers.update(graph.outputs.values())
+
+    def run(self) -> Graph:
+        graph = self.graph
+        # Sizes that are read from a tensor's values name that very tensor.
+        sources = (
+            s.terms[0]
+            for n in graph.nodes
+            if n.measured
+            for s in n.op.free_sizes()
+            if s.rule == "element"
+        )
+        kept = set(ancestors(sources))
+        new: dict[Tensor, Tensor] = {}
+        for tensor in graph.inputs.values():
+            self._carry(tensor)
+        for node in graph.nodes:
+            if node not in kept and not all(x.constant for x in node.outputs):
+                self._origin = node.origin
+                inputs = [new.get(x, x) for x in node.inputs]
+                new.update(zip(node.outputs, self._add(node.op, inputs, node.outputs)))
+            for tensor in node.outputs:
+                self._carry(new.get(tensor, tensor))
+        return Graph(graph.name, graph.inputs, {k: new.get(x, x) for k, x in graph.outputs.items()})
+
+    def is_shared(self, tensor: Tensor) -> bool:
+        """Whether something besides the node at hand reads it, or what it is a mere view of."""
+        while self._readers[tensor] <= 1 and tensor.constant and tensor.producer:
+            if not (tensor.producer.op.moves_values or tensor.producer.op.keeps_order):
+                break
+            tensor = tensor.producer.inputs[0]
+        return self._readers[tensor] > 1
+
+    def make(
+        self,
+        op: Operator,
+        inputs: Sequence[Tensor],
+        like: Tensor,
+        shape: Shape | None = None,
+        origin: Origin | None = None,
+    ) -> Tensor:
+        """Add a node whose result is `like`'s value; with `shape`, a step on the way there."""
+        if shape is not None:
+            name = self._names.fresh(f"{like.name}/{type(op).__name__}")
+            like = Tensor(shape, like.dtype, name)
+            self._readers[like] = 1
+        [result] = self._add(op, list(inputs), [like], origin)
+        return result
+
+    def _add(
+        self, op: Operator, inputs: list[Tensor], like: list[Tensor], origin: Origin | None = None
+    ) -> list[Tensor]:
+        node = Node(op, inputs, origin=origin or self._origin)
+        if sizes := op.free_sizes():
+            in_sight = {id(size) for x in inputs for size in x.shape}
+            node.measured = [
+                self._carriers.get(id(s), s.terms[0]) for s in sizes if id(s) not in in_sight
+            ]
+        for old in like:
+            tensor = old if old.constant else Tensor(old.shape, old.dtype, old.name, node)
+            self._readers[tensor] = self._readers[old]
+            node.outputs.append(tensor)
+        for simplify in self.passes if len(like) == 1 else ():
+            if (simpler := simplify(self, node)) is not None:
+                if simpler.name != like[0].name:  # an older tensor, which gains this one's readers
+                    released = simpler is inputs[0] or not self.is_shared(inputs[0])
+                    self._readers[simpler] += self._readers[like[0]] - released
+                return [simpler]
+        return node.outputs
+
+    def _carry(self, tensor: Tensor) -> None:
+        for size in tensor.shape:
+            if isinstance(size, Free):
+                self._carriers[id(size)] = tensor

@@ -1,0 +1,66 @@
+"""Find a solver's snapshots, `<prefix>_iter_<N>.<suffix>`, in a folder or by their prefix."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from dragon_onnx.errors import ModelError, UsageError, quoted
+
+_SNAPSHOT = re.compile(
+    r"(?P<prefix>.*?)_?iter_(?P<iteration>\d+)\.(caffemodel(\.h5)?|(weights\.)?h5|bin|pkl|npz)"
+)
+
+
+def prefix_and_iteration(path: Path) -> tuple[str, int] | None:
+    match = _SNAPSHOT.fullmatch(path.name)
+    return (match["prefix"], int(match["iteration"])) if match else None
+
+
+def snapshots_in(folder: Path) -> dict[str, dict[int, Path]]:
+    """Return the snapshots of each prefix, by rising iteration."""
+    try:
+        paths = [folder / name for name in os.listdir(folder)]  # noqa: PTH208
+    except OSError:
+        return {}
+    found: dict[str, dict[int, Path]] = {}
+    for (prefix, iteration), path in sorted(
+        (key, p) for p in paths if (key := prefix_and_iteration(p))
+    ):
+        found.setdefault(prefix, {}).setdefault(iteration, path)
+    return found
+
+
+def choose_snapshot(weights: Path, iteration: int | None) -> Path:
+    """Return the weights' file itself, or one from that folder or prefix: by default, the latest."""
+    if weights.is_file():
+        if iteration is not None and (prefix_and_iteration(weights) or ("", None))[1] != iteration:
+            raise UsageError(
+                f"--iter needs a folder or prefix of snapshots, but {weights} is a file"
+            )
+        return weights
+    prefix = weights.name.removesuffix("_").removesuffix("_iter")
+    snapshots = snapshots_in(weights.parent).get(prefix)
+    if snapshots is None and weights.is_dir():
+        runs = snapshots_in(weights)
+        if len(runs) != 1:
+            found = (
+                f"snapshots with several prefixes, {quoted(runs)}"
+                if runs
+                else "no snapshots named *_iter_N.*"
+            )
+            raise ModelError(
+                f"the folder {weights} holds {found}",
+                f"Name a file, or a prefix: {weights / next(iter(runs), 'PREFIX')}",
+            )
+        [snapshots] = runs.values()
+    if snapshots is None:
+        return weights  # reading it says what is wrong
+    if iteration is not None and iteration not in snapshots:
+        nearest = sorted(sorted(snapshots, key=lambda other: abs(other - (iteration or 0)))[:5])
+        raise ModelError(
+            f"{weights} has no snapshot of iteration {iteration}",
+            f"The nearest are {', '.join(map(str, nearest))}.",
+        )
+    return snapshots[max(snapshots) if iteration is None else iteration]

@@ -1,0 +1,1 @@
+"""The user's own NumPy code, traced into operators: Python layers, and plugins."""

@@ -1,0 +1,6 @@
+class Plugins:
+    def __init__(self, given):
+        pass
+
+    def find(self, *a):
+        return None
