@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from dragon_onnx import workspace
+    from dragon_onnx import plugins, workspace
     from dragon_onnx.api.convert import convert
     from dragon_onnx.api.graph_def_tools import (
         get_nodes_def,
@@ -65,6 +65,7 @@ __all__ = [
     "load_graph_def",
     "make_value_info",
     "native_run_graph",
+    "plugins",
     "surgery_on_graph_def",
     "workspace",
 ]

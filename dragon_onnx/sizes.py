@@ -23,6 +23,7 @@ RULES: dict[str, Callable[[Any, Any], int]] = {
     "Sub": operator.sub,
     "Mul": operator.mul,
     "Div": operator.floordiv,
+    "Mod": operator.mod,
     "Max": max,
     "Min": min,
     "Scale": lambda size, factor: int(np.float32(size) * np.float32(factor)),
@@ -68,17 +69,16 @@ class Free(int):
         return _combine("Mul", self, other)
 
     def __floordiv__(self, other: int) -> int:
-        """ONNX truncates where Python floors, so the operands must not be negative."""
         return _combine("Div", self, other)
 
     def __rfloordiv__(self, other: int) -> int:
         return _combine("Div", other, self)
 
     def __mod__(self, other: int) -> int:
-        return self - self // other * other
+        return _combine("Mod", self, other)
 
     def __rmod__(self, other: int) -> int:
-        return other - other // self * self
+        return _combine("Mod", other, self)
 
     def __neg__(self) -> int:
         return 0 - self
@@ -101,7 +101,7 @@ def _combine(rule: str, a: Any, b: Any) -> int:
             a, b = a.terms[0], RULES[rule](a.terms[1], b)
         if (rule, b) in (("Add", 0), ("Mul", 1), ("Div", 1)):
             return a
-        if (rule, b) == ("Mul", 0):
+        if (rule, b) in (("Mul", 0), ("Mod", 1)):
             return 0
     return Free(RULES[rule](int(a), int(b)), rule, (a, b))
 

@@ -180,7 +180,7 @@ class GraphExport:
             given = dict(zip(inputs, _sequence(given, len(inputs), "input_shapes")))
         replaced = {known_as.get(name, name): _shape(name, shape) for name, shape in given.items()}
         if unknown := replaced.keys() - set(inputs):
-            raise UsageError(f"input_shapes names {min(unknown)!r}, which is not an input")
+            raise UsageError(f"input_shapes names {next(iter(unknown))!r}, which is not an input")
         shapes, samples = {}, {}
         for name in inputs:
             dtype, seen = infos[name]

@@ -42,7 +42,8 @@ def _summary(result: Conversion, weights: str | None) -> Iterator[str]:
     from dragon_onnx.limits import show_bytes
 
     data = f" and {result.external_data.name}" if result.external_data else ""
-    yield f"wrote {result.output}{data}: {show_bytes(result.size)}, opset {result.opset_version}, {result.nodes} nodes"
+    figures = f"{show_bytes(result.size)}, opset {result.opset_version}, {result.nodes} nodes"
+    yield f"wrote {result.output}{data}: {figures}"
     if result.weights is not None and result.weights != Path(weights or ""):
         yield f"  weights  {result.weights}"
     for role, tensors in (("input", result.inputs), ("output", result.outputs)):

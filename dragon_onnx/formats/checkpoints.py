@@ -33,7 +33,7 @@ def snapshots_in(folder: Path) -> dict[str, dict[int, Path]]:
 
 
 def choose_snapshot(weights: Path, iteration: int | None) -> Path:
-    """Return the weights' file itself, or one from that folder or prefix: by default, the latest."""
+    """Return the file itself, or one from that folder or prefix: by default, the latest."""
     if weights.is_file():
         if iteration is not None and (prefix_and_iteration(weights) or ("", None))[1] != iteration:
             raise UsageError(

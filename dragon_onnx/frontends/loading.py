@@ -15,6 +15,7 @@ from dragon_onnx.frontends.caffe import blobs, solver
 from dragon_onnx.frontends.caffe import reader as caffe_reader
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
 from dragon_onnx.frontends.caffe.source import caffe_source
+from dragon_onnx.frontends.dragon import python as _dragon_python  # noqa: F401
 from dragon_onnx.frontends.dragon import reader as dragon_reader
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019
 from dragon_onnx.frontends.dragon.reader import GraphFile

@@ -75,7 +75,7 @@ class ReadOptions:
     stages: tuple[str, ...] = ()
     level: int | None = None
     python_path: tuple[Path, ...] | None = None  # None forbids importing a model's code
-    # Given a framework, a layer's names and whether it is built in, return the user's plugin for it.
+    # Given a framework, a layer's names and whether it is built in, return a plugin or None.
     find_plugin: Callable[[str, Sequence[str], bool], Any] = lambda *_: None
 
 

@@ -33,6 +33,9 @@ class Operator:
     # The result can hide a large error in the input, as a saturated softmax does.
     saturates: ClassVar[bool] = False
     random: ClassVar[bool] = False
+    is_reference: ClassVar[bool] = (
+        False  # it is there for verification; in ONNX it is its first input
+    )
 
     def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
         """The shape rule. By default, run once; every axis is free if any input axis is."""

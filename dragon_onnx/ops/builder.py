@@ -188,8 +188,13 @@ class Builder:
         if size.rule == "Scale":
             return self.cast(self.cast(self.size(size.terms[0]), FLOAT) * size.terms[1], INT64)
         a, b = map(self.size, size.terms)
+        if size.rule in ("Div", "Mod") and min(size.terms) < 0:
+            # ONNX's Div cuts toward zero, and Python's rounds down.
+            return self.Mod(a, b) if size.rule == "Mod" else (a - self.Mod(a, b)) / b
         if self.takes(size.rule, INT64):
             return self.emit(size.rule, 1, a, b)[0]
+        if size.rule == "Mod":
+            return a - a / b * b
         return self.Where(self.Greater(a, b), *((a, b) if size.rule == "Max" else (b, a)))
 
     def _size_vector(self, values: Sequence[int]) -> Value:

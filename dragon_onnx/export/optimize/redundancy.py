@@ -28,7 +28,7 @@ def drop_identity(rewriter: Rewriter, node: Node) -> Tensor | None:
         operand = node.inputs[1]
         copies = _is_small(operand) and bool((native.value_of(operand) == _NEUTRAL[op.name]).all())
     else:
-        copies = isinstance(op, _COPIES)
+        copies = isinstance(op, _COPIES) or op.is_reference
     return node.inputs[0] if copies else None
 
 

@@ -1,0 +1,33 @@
+"""The Python operators of both generations."""
+
+from __future__ import annotations
+
+from dragon_onnx.frontends.dragon.table import Op, dragon030, dragon2019
+from dragon_onnx.frontends.python.plugins import lower_plugin
+from dragon_onnx.frontends.python.protocols import PythonLayer
+from dragon_onnx.graph import Tensor
+
+
+def _lower(
+    op: Op, inputs: tuple[Tensor, ...], module: str, class_name: str, attributes: dict[str, str]
+) -> list[Tensor]:
+    if plugin := op.options.find_plugin("dragon", [class_name], op.options.python_path is not None):
+        return lower_plugin(plugin, op.origin, attributes, inputs)
+    layer = PythonLayer(
+        module, class_name, attributes, op.input_names, op.output_names, op.options, op.training
+    )
+    return layer.lower(inputs)
+
+
+@dragon2019("Run", "Template")
+def run(context: Op, *inputs: Tensor, module: str, op: str, param_str: str = "") -> list[Tensor]:
+    """Traced, under --python-path."""
+    return _lower(context, inputs, module, op, {"param_str": param_str, "param_str_": param_str})
+
+
+@dragon030("PythonPlugin", "PythonPluginInfer")
+def python_plugin(
+    op: Op, *inputs: Tensor, module_name: str, class_name: str, kwargs_str: str = ""
+) -> list[Tensor]:
+    """Traced, under --python-path."""
+    return _lower(op, inputs, module_name, class_name, {"kwargs_str": kwargs_str})

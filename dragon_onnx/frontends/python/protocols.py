@@ -1,0 +1,111 @@
+"""Run a Python layer as its framework would: by tensor names for Dragon, with blobs for Caffe."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx import native
+from dragon_onnx.errors import ModelError
+from dragon_onnx.frontends.python.importer import Importer
+from dragon_onnx.frontends.python.stand_ins import (
+    CAFFE_TEST,
+    Blob,
+    Blobs,
+    CaffeLayer,
+    LayerWorkspace,
+    framework_modules,
+    was_written,
+)
+from dragon_onnx.frontends.source import ReadOptions
+from dragon_onnx.graph import FLOAT, Tensor
+from dragon_onnx.tracing.array import Traced
+from dragon_onnx.tracing.proxy import NumPy
+from dragon_onnx.tracing.refusals import WAYS_OUT
+from dragon_onnx.tracing.trace import trace
+
+
+@dataclass(eq=False)
+class PythonLayer:
+    module: str
+    class_name: str
+    attributes: Mapping[str, str]  # set on the instance, such as `param_str`
+    input_names: Sequence[str]
+    output_names: Sequence[str]
+    options: ReadOptions
+    training: bool = False
+    # Given their shapes, return the weights that a Caffe layer declares.
+    weights: Callable[..., list[Tensor]] | None = None
+    _stored: list[Tensor] = field(default_factory=list, init=False)
+
+    def lower(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        if self.options.python_path is None:
+            raise ModelError(
+                f"it runs the Python class {self.module}.{self.class_name}, and a model's code is "
+                "not imported unasked",
+                "If you trust it, pass --python-path with the folder that holds the module (in "
+                "Python: python_path=).",
+            )
+        return trace(self, inputs)
+
+    def __call__(self, numpy: NumPy, inputs: list[Any], is_tracing: bool) -> list[Any]:
+        with LayerWorkspace().as_default() as workspace:
+            importer = Importer(self.options.python_path or (), framework_modules(), numpy)
+            layer = importer.layer_class(self.module, self.class_name)()
+            for name, value in self.attributes.items():
+                setattr(layer, name, value)
+            copies = [x.copy() for x in inputs]
+            if isinstance(layer, CaffeLayer):
+                results, after = self._with_blobs(layer, inputs, is_tracing)
+            else:
+                results, after = self._with_names(layer, inputs, workspace)
+        for name, old, new in zip(self.input_names, copies, after):
+            if name not in self.output_names and was_written(old, new):
+                raise ModelError(
+                    f"it changes its input {name!r}, which other layers would see", WAYS_OUT
+                )
+        return results
+
+    def _with_names(
+        self, layer: Any, inputs: list[Any], workspace: Any
+    ) -> tuple[list[Any], list[Any]]:
+        names = list(self.input_names), list(self.output_names)
+        for name, value in zip(self.input_names, inputs):
+            workspace._set(name, value)
+        getattr(layer, "setup", lambda *_: None)(*names)
+        layer.phase = "TRAIN" if self.training else "TEST"
+        getattr(layer, "reshape", lambda *_: None)(*names)
+        (layer.forward if hasattr(layer, "forward") else layer.run)(*names)
+        for name in self.output_names:
+            if workspace._get(name) is None:
+                raise ModelError(f"its code never feeds the output {name!r}")
+        return [workspace._get(name) for name in self.output_names], [
+            workspace._get(name) for name in self.input_names
+        ]
+
+    def _with_blobs(
+        self, layer: Any, inputs: list[Any], is_tracing: bool
+    ) -> tuple[list[Any], list[Any]]:
+        def blob(values: Any) -> Blob:
+            return Blob(
+                Traced(values) if is_tracing and type(values) is not Traced else values, is_tracing
+            )
+
+        bottom = [
+            blob(x) if name in self.output_names else Blob(x, is_tracing)
+            for name, x in zip(self.input_names, inputs)
+        ]
+        in_place = dict(zip(self.input_names, bottom))
+        top = [in_place.get(name) or blob(np.zeros(0, FLOAT)) for name in self.output_names]
+        layer.phase, layer.blobs = CAFFE_TEST, Blobs()
+        layer.setup(bottom, top)
+        if layer.blobs and self.weights is not None:
+            self._stored = self._stored or self.weights(*(own.shape for own in layer.blobs))
+            for own, stored in zip(layer.blobs, self._stored):
+                own.data[...] = native.value_of(stored)
+        layer.reshape(bottom, top)
+        layer.forward(bottom, top)
+        return [own.data for own in top], inputs

@@ -1,0 +1,1 @@
+"""Run NumPy code on stand-ins that record, as operators, what is done to them."""

@@ -1,0 +1,220 @@
+"""The stand-in for an ndarray.
+
+Each one has a shadow: a real array on which every step is repeated, so that NumPy itself decides
+types, errors, and what is a view of what. Until a traced value is written into it, a stand-in is
+concrete: its shadow holds its true values, and any code may read them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from dragon_onnx.graph import DType, Tensor, constant
+from dragon_onnx.tracing.refusals import refuse
+from dragon_onnx.tracing.selecting import write_back
+from dragon_onnx.tracing.size import stand_in
+
+# Methods that are the NumPy function of the same name.
+_FUNCTIONS = (
+    "all", "any", "argmax", "argmin", "argsort", "clip", "cumsum", "dot", "max", "mean", "min",
+    "nonzero", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes",
+    "take", "var",
+)  # fmt: skip
+
+
+class Traced(NDArrayOperatorsMixin):
+    __array_priority__ = 1000
+
+    def __init__(
+        self,
+        shadow: Any,
+        tensor: Tensor | None = None,
+        view_of: tuple[Traced, Callable[[Tensor], Tensor]] | None = None,
+        mask: tuple[Tensor, int] | None = None,
+    ) -> None:
+        self.shadow, self._tensor, self._view_of = shadow, tensor, view_of
+        self._seen: Tensor | None = None  # for a view: the parent's tensor that it was made from
+        self._root: Traced = view_of[0]._root if view_of else self
+        # For `x[mask]`: the mask and its first axis. The tensor is then all of x.
+        self.mask = mask
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Traced:
+        return cls(np.zeros(tuple(map(int, tensor.shape)), tensor.dtype), tensor)
+
+    @property
+    def is_concrete(self) -> bool:
+        return self._root._tensor is None
+
+    def read(self) -> Tensor:
+        if self.mask is not None:
+            refuse("the size of a selection by a mask depends on the values")
+        return self.read_whole()
+
+    def read_whole(self) -> Tensor:
+        if self.is_concrete:
+            return constant(np.array(self.shadow))
+        if self._view_of is not None and (parent := self._view_of[0].read()) is not self._seen:
+            self._tensor, self._seen = self._view_of[1](parent), parent
+        assert self._tensor is not None
+        return self._tensor
+
+    def write(self, change: Callable[[Tensor], Tensor]) -> None:
+        """Replace the values by a function of them, and so those of whatever this is a view of."""
+        if self._view_of is None:
+            self._tensor = change(self.read_whole())
+            self.shadow[...] = 0
+            return
+        parent, look = self._view_of
+        parent.write(lambda whole: write_back(whole, part := look(whole), change(part)))
+
+    def values(self, use: str, needs_stand_ins: bool = False) -> Any:
+        if not self.is_concrete:
+            refuse(use, needs_stand_ins=needs_stand_ins)
+        return self.shadow
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(x, np.ndarray)` takes the branch that it takes in a real run."""
+        return type(self.shadow)
+
+    @property
+    def dtype(self) -> DType:
+        return np.asarray(self.shadow).dtype
+
+    @property
+    def ndim(self) -> int:
+        return np.ndim(self.shadow)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return (
+            np.shape(self.shadow) if self.is_concrete else tuple(map(stand_in, self.read().shape))
+        )
+
+    @shape.setter
+    def shape(self, _: Any) -> None:
+        refuse("it assigns to an array's .shape; use reshape")
+
+    @property
+    def size(self) -> Any:
+        return prod(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return np.transpose(self)
+
+    def __len__(self) -> int:
+        return self.shape[0].__index__() if self.ndim else len(self.shadow)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        use = "a traced value is put into a plain array, or passed to compiled code"
+        return (np.array if copy else np.asarray)(self.values(use, True), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.values("it branches on a value"))
+
+    def __float__(self) -> float:
+        return float(self.values("a traced value is read as a Python number", True))
+
+    def __int__(self) -> int:
+        return int(self.values("a traced value is read as a Python number", True))
+
+    def __index__(self) -> int:
+        return self.values("a size or position depends on the values", True).__index__()
+
+    def __repr__(self) -> str:
+        return repr(self.shadow) if self.is_concrete else f"<traced {self.dtype} values>"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.shadow, spec) if self.is_concrete else repr(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        return _dispatch().call_ufunc(ufunc, method, inputs, keywords)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
+        return _dispatch().call(function, arguments, keywords)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _dispatch().get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _dispatch().set_item(self, key, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FUNCTIONS:
+            return lambda *arguments, **keywords: getattr(np, name)(self, *arguments, **keywords)
+        if name.startswith("_") or not hasattr(self.shadow, name):
+            raise AttributeError(name)
+        return getattr(self.values(f"an array's .{name} is not supported"), name)
+
+    def reshape(self, *shape: Any, **keywords: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **keywords)
+
+    def transpose(self, *axes: Any) -> Any:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def astype(
+        self, dtype: Any, order: str = "K", casting: str = "unsafe", copy: bool = True
+    ) -> Any:
+        if not copy and self.dtype == dtype:
+            return self
+        return _dispatch().call(astype, (self, np.dtype(dtype)), {})
+
+    def copy(self, order: str = "C") -> Any:
+        return np.copy(self, order)  # type: ignore[call-overload]
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, _: Any) -> Any:
+        return self.copy()
+
+    def __reduce_ex__(self, _: Any) -> NoReturn:
+        refuse("an array is pickled")
+
+    def flatten(self) -> Any:
+        return self.copy().reshape(-1)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+
+def astype(x: Any, dtype: DType) -> Any:
+    return np.asarray(x).astype(dtype)
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[Traced, Any], Any]:
+    def method(self: Traced, other: Any) -> Any:
+        # A scalar is immutable: `total += x` makes a new one.
+        return (
+            ufunc(self, other, out=(self,))
+            if isinstance(self.shadow, np.ndarray)
+            else ufunc(self, other)
+        )
+
+    return method
+
+
+for _name, _ufunc in {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.true_divide,
+    "pow": np.power,
+}.items():
+    setattr(Traced, f"__i{_name}__", _in_place(_ufunc))
+
+
+def _dispatch() -> Any:
+    from dragon_onnx.tracing import dispatch  # it needs this module's class
+
+    return dispatch

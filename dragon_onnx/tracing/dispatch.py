@@ -1,0 +1,248 @@
+"""Do each NumPy call twice: for real on the shadows, and by its rule on the tensors."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.errors import ModelError
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.elementwise import Where
+from dragon_onnx.ops.joining import expand
+from dragon_onnx.ops.reshaping import align, reshape
+from dragon_onnx.tracing import ufuncs
+from dragon_onnx.tracing.array import Traced, astype
+from dragon_onnx.tracing.functions import RULES, VALUE_DEPENDENT
+from dragon_onnx.tracing.operands import tensor
+from dragon_onnx.tracing.refusals import Untraceable, refuse
+from dragon_onnx.tracing.selecting import same_values, select, write_back
+from dragon_onnx.tracing.size import Size
+
+Rule = Callable[..., Any]
+_QUERIES: dict[Any, Callable[..., Any]] = {
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a, *axis: a.shape[axis[0]] if axis else a.size,
+}
+
+
+def _map(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """Replace the stand-ins in nested arguments."""
+    kind = type(value)
+    if kind in (Traced, Size):
+        return replace(value)
+    if kind in (list, tuple):
+        return kind(_map(item, replace) for item in value)
+    if kind is dict:
+        return {key: _map(item, replace) for key, item in value.items()}
+    return slice(*_map((value.start, value.stop, value.step), replace)) if kind is slice else value
+
+
+def _stand_ins(value: Any) -> list[Any]:
+    found: list[Any] = []
+    _map(value, found.append)
+    return found
+
+
+def is_concrete(value: Any) -> bool:
+    return all(type(x) is Traced and x.is_concrete for x in _stand_ins(value))
+
+
+def shadows(value: Any) -> Any:
+    return _map(value, lambda x: int(x.size) if type(x) is Size else x.shadow)
+
+
+def lifted(value: Any) -> Any:
+    """Return the arguments as rules take them: with tensors, free sizes, and plain arrays."""
+    return _map(
+        value,
+        lambda x: x.size if type(x) is Size else np.array(x.shadow) if x.is_concrete else x.read(),
+    )
+
+
+def call(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if function in _QUERIES and type(arguments[0]) is Traced:
+        return _QUERIES[function](*arguments, **keywords)
+    if function is np.copyto and not keywords:
+        return set_item(arguments[0], ..., arguments[1])
+    name = getattr(function, "__name__", "a function")
+    rule = RULES.get(np.copy if function is astype else function) or _missing(
+        f"numpy.{name}", function in VALUE_DEPENDENT
+    )
+    return _call(function, rule, f"numpy.{name}", tuple(arguments), keywords)
+
+
+def _missing(name: str, value_dependent: bool = False) -> Rule:
+    def rule(*_: Any, **__: Any) -> Any:
+        refuse(
+            f"the size of {name}'s result depends on the values"
+            if value_dependent
+            else f"{name} is not supported"
+        )
+
+    rule.is_missing = True  # type: ignore[attr-defined]
+    return rule
+
+
+def _call(
+    function: Any, rule: Rule, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    if (out := keywords.get("out")) is not None and not is_concrete((arguments, keywords)):
+        rest = {key: value for key, value in keywords.items() if key != "out"}
+        return _store(
+            out[0] if isinstance(out, tuple) else out, _call(function, rule, name, arguments, rest)
+        )
+    concrete = is_concrete((arguments, keywords))
+    if not concrete and hasattr(rule, "is_missing"):
+        rule()
+    real = function(*shadows(arguments), **shadows(keywords))
+    first = arguments[0] if arguments and type(arguments[0]) is Traced else None
+    for stand_in in _stand_ins((arguments, keywords)):
+        if type(stand_in) is Traced and real is stand_in.shadow:
+            return stand_in
+    several = isinstance(real, list | tuple)
+    results = list(real) if several else [real]
+
+    def apply(given: tuple[Any, ...]) -> list[Tensor]:
+        tensors = _apply(rule, name, results[0], given, lifted(keywords))
+        return [_like(x, shadow) for x, shadow in zip(tensors if several else [tensors], results)]
+
+    def look(rest: tuple[Any, ...], position: int, x: Tensor) -> Tensor:
+        return apply((x, *rest))[position]
+
+    tensors: list[Tensor] = []
+    wrapped = []
+    for position, shadow in enumerate(results):
+        is_array = isinstance(shadow, np.ndarray)
+        if (
+            is_array
+            and first is not None
+            and np.may_share_memory(shadow, first.shadow)
+            and first.is_concrete == concrete
+        ):
+            view = Traced(shadow, view_of=(first, partial(look, lifted(arguments[1:]), position)))
+            wrapped.append(view)
+            if not concrete:
+                view.read()  # a refusal belongs on this line, not on the first use
+        elif concrete:
+            wrapped.append(Traced(shadow) if type(shadow) is np.ndarray else shadow)
+        else:
+            tensors = tensors or apply(lifted(arguments))
+            wrapped.append(
+                Traced(np.zeros_like(shadow) if is_array else type(shadow)(0), tensors[position])
+            )
+    if not several:
+        return wrapped[0]
+    return real if concrete and type(real) not in (list, tuple) else type(real)(wrapped)
+
+
+def _apply(
+    rule: Rule, name: str, real: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    """A rule takes the type of NumPy's result first."""
+    try:
+        bound = inspect.signature(rule).bind(np.asarray(real).dtype, *arguments, **keywords)
+    except TypeError as error:
+        refuse(f"{name} is not supported with these arguments ({error})")
+    try:
+        return rule(*bound.args, **bound.kwargs)
+    except Untraceable:
+        raise
+    except ModelError as error:
+        refuse(f"{name}: {error}")
+
+
+def _like(x: Tensor, shadow: Any) -> Tensor:
+    if x.shape != np.shape(shadow):
+        refuse(f"this form is not supported: NumPy gives the shape {np.shape(shadow)}")
+    return tensor(x, np.asarray(shadow).dtype)
+
+
+def _store(target: Any, result: Traced) -> Any:
+    if type(target) is not Traced:
+        refuse("a traced value is written into a plain array", needs_stand_ins=True)
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise TypeError(f"cannot cast the result from {result.dtype} to {target.dtype}")
+    if target.mask is not None:
+        return _masked(result.read_whole(), target.mask, target.shadow)
+    set_item(target, ..., result)
+    return target
+
+
+def call_ufunc(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    name = f"numpy.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
+    rule = ufuncs.rule_for(ufunc, method, shadows(inputs)) or _missing(name)
+    masks = [x.mask for x in inputs if type(x) is Traced and x.mask is not None]
+    if not masks or method != "__call__" or ufunc.signature:
+        return _call(getattr(ufunc, method), rule, name, inputs, keywords)
+    # Work on a selection is done on all the values; only assigning it back picks some.
+    wholes = [_unmasked(x, masks[0]) for x in inputs]
+    result = _call(
+        ufunc, rule, name, tuple(wholes), {k: v for k, v in keywords.items() if k != "out"}
+    )
+    return _masked(result.read(), masks[0], result.shadow)
+
+
+def _masked(whole: Tensor, mask: tuple[Tensor, int], shadow: Any) -> Traced:
+    return Traced(np.zeros_like(shadow), tensor(whole, shadow.dtype), mask=mask)
+
+
+def _unmasked(value: Any, mask: tuple[Tensor, int]) -> Any:
+    """Return what stands for the value at every position, chosen by the mask or not."""
+    if type(value) is Traced and value.mask is not None:
+        if value.mask[1] != mask[1] or not same_values(value.mask[0], mask[0]):
+            refuse("it combines selections by different masks")
+        return Traced.of(value.read_whole())
+    if np.size(shadows(value)) != 1:
+        refuse("it combines a selection by a mask, whose size depends on the values, with an array")
+    return value
+
+
+def call_on_numbers(ufunc: np.ufunc, python_operator: Any, operands: tuple[Any, ...]) -> Any:
+    """The shadow stays a Python number, which NumPy promotes more weakly than its own."""
+    rule = ufuncs.rule_for(ufunc, "__call__", shadows(operands))
+    assert rule is not None
+    return _call(python_operator, rule, ufunc.__name__, operands, {})
+
+
+def get_item(x: Traced, key: Any) -> Any:
+    if not is_concrete(key) and (selection := select(x.read(), lifted(key))).mask is not None:
+        return Traced(Traced.of(selection.values).shadow, selection.values, mask=selection.mask)
+    return _call(
+        lambda a, k: a[k], lambda _, a, k: select(tensor(a), k).values, "indexing", (x, key), {}
+    )
+
+
+def set_item(x: Any, key: Any, value: Any) -> None:
+    if is_concrete((x, key, value)):
+        shadows(x)[shadows(key)] = shadows(value)
+        return
+    if type(x) is not Traced:
+        refuse("a traced value is written into a plain array", needs_stand_ins=True)
+    if not x.shadow.flags.writeable:
+        raise ValueError("assignment destination is read-only")
+    positions = lifted(key)
+    if (mask := select(x.read(), positions).mask) is not None:
+        value = _unmasked(value, mask)
+    new = tensor(lifted(value), x.dtype)
+
+    def change(whole: Tensor) -> Tensor:
+        part = select(whole, positions).values
+        extra = max(new.rank - part.rank, 0)  # NumPy drops leading axes of length 1
+        fitted = reshape(new, new.shape[extra:])
+        if np.broadcast_shapes(fitted.shape, part.shape) != part.shape:
+            raise ValueError(f"could not broadcast {new.shape} into {part.shape}")
+        fitted = (
+            expand(fitted, part.shape)
+            if mask is None
+            else Where()(align(mask[0], part, mask[1]), fitted, part)
+        )
+        return write_back(whole, part, fitted)
+
+    x.write(change)

@@ -1,0 +1,77 @@
+"""Say what cannot be traced, and where in the user's code."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import dropwhile
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+
+from dragon_onnx.errors import ModelError
+
+WAYS_OUT = (
+    "Fix the input that it depends on with --constant, cut the model before it with --output, "
+    "or supply it with --plugin."
+)
+_NOT_THE_USERS = tuple(
+    f"{Path(file).parent}{os.sep}" for file in (Path(__file__).parent, np.__file__)
+)
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+class Untraceable(ModelError):
+    """`needs_stand_ins` means that NumPy itself met a traced value, which its proxy can avoid."""
+
+    needs_stand_ins = False
+
+
+_raised: ContextVar[list[Untraceable] | None] = ContextVar("refusals", default=None)
+
+
+def refuse(what: str, *, needs_stand_ins: bool = False) -> NoReturn:
+    error = Untraceable(f"it cannot be traced: {what}{place(traceback.extract_stack())}", WAYS_OUT)
+    error.needs_stand_ins = needs_stand_ins
+    if (raised := _raised.get()) is not None:
+        raised.append(error)
+    raise error
+
+
+def place(stack: traceback.StackSummary) -> str:
+    """Name the innermost line that is the user's, rather than ours or an installed package's."""
+    called = list(dropwhile(lambda frame: not frame.filename.startswith(_NOT_THE_USERS), stack))
+    frames = [
+        f
+        for f in called
+        if not f.filename.startswith((*_NOT_THE_USERS, "<frozen", contextlib.__file__))
+    ]
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)] or frames
+    return f", at {own[-1].filename}, line {own[-1].lineno}: {own[-1].line}" if own else ""
+
+
+@contextmanager
+def running_user_code() -> Iterator[None]:
+    """Raise the first refusal even if the code caught it, and report the code's own errors."""
+    raised: list[Untraceable] = []
+    token = _raised.set(raised)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (Exception, SystemExit) as error:
+        if raised:
+            raise raised[0] from None
+        if isinstance(error, ModelError):
+            raise
+        where = place(traceback.extract_tb(error.__traceback__))
+        raise ModelError(f"its code raised {type(error).__name__}: {error}{where}") from error
+    finally:
+        _raised.reset(token)
+    if raised:
+        raise raised[0]

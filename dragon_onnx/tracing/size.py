@@ -1,0 +1,87 @@
+"""The stand-in for a free size. It is not an int, so nothing can take its value unnoticed."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dragon_onnx.sizes import Free
+from dragon_onnx.tracing.refusals import refuse
+
+_WHOLE = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "floordiv": np.floor_divide,
+    "mod": np.mod,
+}
+_REAL = {"truediv": np.true_divide, "pow": np.power}
+
+
+class Size:
+    def __init__(self, size: Free) -> None:
+        self.size = size
+
+    def __index__(self) -> NoReturn:
+        refuse(
+            "a dynamic size is read as a Python number, and would be baked in", needs_stand_ins=True
+        )
+
+    __int__ = __float__ = __index__
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        self.__index__()
+
+    def _compare(self, *_: Any) -> NoReturn:
+        refuse("it branches on a dynamic size")
+
+    __lt__ = __le__ = __gt__ = __ge__ = __bool__ = _compare
+
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, Size) and other.size is self.size):
+            self._compare()
+        return True
+
+    def __hash__(self) -> int:
+        self._compare()
+
+    def __neg__(self) -> Size | int:
+        return stand_in(-self.size)
+
+    def __repr__(self) -> str:
+        return "<a dynamic size>"
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        from dragon_onnx.tracing.dispatch import call_ufunc
+
+        return call_ufunc(ufunc, method, inputs, keywords)
+
+
+def stand_in(size: int) -> Size | int:
+    return Size(size) if isinstance(size, Free) else size
+
+
+def _arithmetic(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[[Size, Any], Any]:
+    def method(self: Size, other: Any) -> Any:
+        from dragon_onnx.tracing.dispatch import call_on_numbers
+
+        operands = (other, self) if reflected else (self, other)
+        if name in _WHOLE and isinstance(other, Size | int | np.integer):
+            return stand_in(
+                getattr(operator, name)(
+                    *(x.size if isinstance(x, Size) else int(x) for x in operands)
+                )
+            )
+        if isinstance(other, Size | int | float):
+            return call_on_numbers(ufunc, getattr(operator, name), operands)
+        return NotImplemented
+
+    return method
+
+
+for _name, _ufunc in (_WHOLE | _REAL).items():
+    setattr(Size, f"__{_name}__", _arithmetic(_name, _ufunc, False))
+    setattr(Size, f"__r{_name}__", _arithmetic(_name, _ufunc, True))

@@ -1,0 +1,69 @@
+"""Trace a piece of the user's code, and keep its real run as the reference for verification."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx import native
+from dragon_onnx.graph import Array, Spec, Tensor
+from dragon_onnx.ops.base import Operator
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.value import Value
+from dragon_onnx.tracing.array import Traced
+from dragon_onnx.tracing.dispatch import lifted
+from dragon_onnx.tracing.operands import tensor
+from dragon_onnx.tracing.proxy import NumPy
+from dragon_onnx.tracing.refusals import Untraceable, running_user_code
+
+# Runs the code afresh, with this `numpy`, on arrays or stand-ins; the flag says which.
+Code = Callable[[NumPy, list[Any], bool], Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Reference(Operator):
+    """One result of the user's code. Natively the code itself runs; in ONNX, its trace does.
+
+    The inputs are the traced result, and then the code's own inputs.
+    """
+
+    code: Code
+    position: int
+    discrete = exact_types = is_reference = True
+
+    def infer(self, traced: Tensor, *inputs: Tensor) -> Spec:
+        return traced.spec
+
+    def run(self, traced: Array, *inputs: Array) -> Array:
+        with running_user_code():
+            results = self.code(NumPy(wraps=False), [np.array(x, order="C") for x in inputs], False)
+        return np.asarray(results[self.position])
+
+    def translate(self, g: Builder, traced: Value, *inputs: Value) -> Value:
+        return traced
+
+
+def trace(code: Code, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Return the code's results. One that no traced value reached is a constant."""
+    try:
+        results = _attempt(code, inputs, wraps=False)
+    except Untraceable as error:
+        if not error.needs_stand_ins:
+            raise
+        # Only now, since compiled code cannot take a stand-in even if it is concrete.
+        results = _attempt(code, inputs, wraps=True)
+    return [y if y.constant else Reference(code, i)(y, *inputs) for i, y in enumerate(results)]
+
+
+def _attempt(code: Code, inputs: Sequence[Tensor], wraps: bool) -> list[Tensor]:
+    def stand_in(x: Tensor) -> Any:
+        if not x.constant:
+            return Traced.of(x)
+        values = np.array(native.value_of(x), order="C")
+        return Traced(values) if wraps else values
+
+    with running_user_code():
+        return [tensor(lifted(y)) for y in code(NumPy(wraps), list(map(stand_in, inputs)), True)]

@@ -1,0 +1,108 @@
+"""Rules for NumPy's ufuncs. Each takes the result's type, and then the operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import log, pi
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.graph import BOOL, INT64, DType, Tensor
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
+from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.tracing.functions import RULES
+from dragon_onnx.tracing.operands import tensor
+
+_NAMED = {
+    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "true_divide": "Div",
+    "power": "Pow", "float_power": "Pow", "maximum": "Max", "minimum": "Min", "negative": "Neg",
+    "absolute": "Abs", "fabs": "Abs", "sign": "Sign", "exp": "Exp", "log": "Log", "sqrt": "Sqrt",
+    "reciprocal": "Reciprocal", "sin": "Sin", "cos": "Cos", "tan": "Tan", "arcsin": "Asin",
+    "arccos": "Acos", "arctan": "Atan", "arctan2": "Atan2", "sinh": "Sinh", "cosh": "Cosh",
+    "tanh": "Tanh", "floor": "Floor", "ceil": "Ceil", "rint": "Round", "isnan": "IsNaN",
+    "isinf": "IsInf", "equal": "Equal", "not_equal": "NotEqual", "less": "Less",
+    "greater": "Greater", "less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual",
+    "logical_and": "And", "logical_or": "Or", "logical_xor": "Xor", "logical_not": "Not",
+}  # fmt: skip
+_ON_BOOLEANS = {
+    "add": "Or", "multiply": "And", "maximum": "Or", "minimum": "And",
+    "bitwise_and": "And", "bitwise_or": "Or", "bitwise_xor": "Xor", "invert": "Not",
+}  # fmt: skip
+_REDUCTIONS = {
+    "add": np.sum,
+    "multiply": np.prod,
+    "maximum": np.max,
+    "minimum": np.min,
+    "logical_and": np.all,
+    "logical_or": np.any,
+}
+
+
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype.kind == "f":
+        return apply("Floor", div(a, b))
+    cut = div(a, b)  # toward zero
+    rounded_up = apply("Less", mul(apply("Sign", sub(a, mul(cut, b))), apply("Sign", b)), 0)
+    return sub(cut, cast(rounded_up, a.dtype))
+
+
+def _trunc(x: Tensor) -> Tensor:
+    return mul(apply("Sign", x), apply("Floor", apply("Abs", x)))
+
+
+def _log1p(x: Tensor) -> Tensor:
+    """Dividing by the sum's own excess over 1 restores the digits that the sum lost."""
+    total = add(x, 1)
+    excess = sub(total, 1)
+    return Where()(apply("Equal", excess, 0), x, mul(apply("Log", total), div(x, excess)))
+
+
+def _expm1(x: Tensor) -> Tensor:
+    return mul(apply("Tanh", mul(x, 0.5)), add(apply("Exp", x), 1))  # exact near 0
+
+
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    return add(apply("Max", a, b), _log1p(apply("Exp", apply("Neg", apply("Abs", sub(a, b))))))
+
+
+_COMPOSED: dict[str, Callable[..., Tensor]] = {
+    "positive": lambda x: x,
+    "square": lambda x: mul(x, x),
+    "exp2": lambda x: apply("Exp", mul(x, log(2))),
+    "expm1": _expm1,
+    "log2": lambda x: div(apply("Log", x), log(2)),
+    "log10": lambda x: div(apply("Log", x), log(10)),
+    "log1p": _log1p,
+    "logaddexp": _logaddexp,
+    "hypot": lambda a, b: apply("Sqrt", add(mul(a, a), mul(b, b))),
+    "trunc": _trunc,
+    "floor_divide": _floor_divide,
+    "remainder": lambda a, b: sub(a, mul(_floor_divide(a, b), b)),
+    "isfinite": lambda x: apply("Not", apply("Or", apply("IsNaN", x), apply("IsInf", x))),
+    "matmul": lambda a, b: MatMul()(a, b),
+    **dict.fromkeys(("deg2rad", "radians"), lambda x: mul(x, pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda x: mul(x, 180 / pi)),
+}
+
+
+def rule_for(ufunc: np.ufunc, method: str, shadows: Sequence[Any]) -> Callable[..., Any] | None:
+    name = ufunc.__name__
+    if method == "reduce" and name in _REDUCTIONS:
+        return lambda result, a, axis=0, dtype=None, keepdims=False: RULES[_REDUCTIONS[name]](
+            result, a, axis, keepdims=keepdims
+        )
+    common = np.result_type(*(np.asarray(x) if isinstance(x, list | tuple) else x for x in shadows))
+    on_booleans = common == BOOL and name in _ON_BOOLEANS
+    if method != "__call__" or not (on_booleans or name in _NAMED or name in _COMPOSED):
+        return None
+
+    def rule(result: DType, *operands: Any, dtype: Any = None, casting: Any = None) -> Tensor:
+        # A comparison works in its operands' common type, and anything else in the result's.
+        compared = INT64 if common.kind in "iu" else common
+        tensors = [tensor(x, compared if result == BOOL else result) for x in operands]
+        if on_booleans or name in _NAMED:
+            return apply(_ON_BOOLEANS[name] if on_booleans else _NAMED[name], *tensors)
+        return _COMPOSED[name](*tensors)
+
+    return rule
