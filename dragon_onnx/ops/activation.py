@@ -1,4 +1,7 @@
-"""Activations that have arguments. The others are in `functions`."""
+"""Activations that have arguments. The others are in `functions`.
+
+onnxruntime has few of them for float64, so for that type they are spelt out.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from dragon_onnx.graph import Array, Spec, Tensor
 from dragon_onnx.ops.base import Operator
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.elementwise import Elementwise, apply, mul
-from dragon_onnx.ops.functions import erf, widen
+from dragon_onnx.ops.functions import DOUBLE, emit_narrowly, erf, widen
 from dragon_onnx.ops.value import Value
 
 
@@ -27,6 +30,8 @@ class Relu(Elementwise):
         return np.where(x > 0, x, x * self.slope)
 
     def translate(self, g: Builder, x: Value) -> Value:
+        if self.slope and x.dtype == DOUBLE:
+            return g.Where(g.Greater(x, 0), x, x * self.slope)
         if self.slope:
             return g.LeakyRelu(x, alpha=self.slope)
         return g.Relu(x) if x.dtype.kind == "f" else Clip(low=0).translate(g, x)
@@ -40,6 +45,8 @@ class PRelu(Elementwise):
         return np.where(x > 0, x, x * slopes)
 
     def translate(self, g: Builder, x: Value, slopes: Value) -> Value:
+        if x.dtype == DOUBLE:
+            return g.Where(g.Greater(x, 0), x, x * slopes)
         return g.PRelu(x, slopes)
 
 
@@ -54,6 +61,8 @@ class Elu(Elementwise):
         return self.gamma * np.where(x > 0, x, self.alpha * np.expm1(np.minimum(x, 0)))
 
     def translate(self, g: Builder, x: Value) -> Value:
+        if x.dtype == DOUBLE:
+            return g.Where(g.Greater(x, 0), x, (g.Exp(x) - 1) * self.alpha) * self.gamma
         if self.gamma == 1:
             return g.Elu(x, alpha=self.alpha)
         return g.Selu(x, alpha=self.alpha, gamma=self.gamma)
@@ -74,7 +83,8 @@ class Clip(Elementwise):
     def translate(self, g: Builder, x: Value) -> Value:
         low, high = self._bounds(x)
         y = widen(g, x)
-        if x.dtype.kind == "f" and (low is None or high is None or low <= high):
+        has_kernel = x.dtype.kind == "f" and (x.dtype != DOUBLE or g.opset >= 12)
+        if has_kernel and (low is None or high is None or low <= high):
             return g.clip(x, low, high)
         if low is not None:
             y = g.Where(g.Less(y, low), low, y)
@@ -103,6 +113,8 @@ class HardSigmoid(Elementwise):
         return np.clip(self.alpha * x + self.beta, 0, 1)
 
     def translate(self, g: Builder, x: Value) -> Value:
+        if x.dtype == DOUBLE:
+            return Clip(0, 1).translate(g, x * self.alpha + self.beta)
         return g.HardSigmoid(x, alpha=self.alpha, beta=self.beta)
 
 
@@ -116,11 +128,11 @@ class Gelu(Elementwise):
         return x / 2 * (1 + erf(x / sqrt(2)))
 
     def translate(self, g: Builder, x: Value) -> Value:
-        if g.takes("Gelu", x.dtype):
+        if g.takes("Gelu", x.dtype) and x.dtype != DOUBLE:
             return g.Gelu(x, approximate="tanh" if self.approximate else "none")
         if self.approximate:
             return x * 0.5 * (g.Tanh((x + x * x * x * 0.044715) * sqrt(2 / pi)) + 1)
-        return x * (g.Erf(x / sqrt(2)) + 1) * 0.5
+        return x * (emit_narrowly(g, "Erf", x / sqrt(2)) + 1) * 0.5
 
 
 @dataclass(frozen=True)

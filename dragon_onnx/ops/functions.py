@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import BOOL, Array
+from dragon_onnx.graph import BOOL, FLOAT, INT64, Array
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
+
+DOUBLE = np.dtype("float64")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Function:
 def widen(g: Builder, x: Value) -> Value:
     """Runtimes lack most kernels for bool and the narrow integers."""
     return g.cast(x, np.int32) if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x
+
+
+def emit_narrowly(g: Builder, op_type: str, x: Value) -> Value:
+    """For a function that onnxruntime lacks in float64, which is then computed in float32."""
+    [y] = g.emit(op_type, 1, g.cast(x, FLOAT) if x.dtype == DOUBLE else x)
+    return g.cast(y, x.dtype)
 
 
 def where(g: Builder, condition: Value, a: Value, b: Value) -> Value:
@@ -77,10 +85,51 @@ def _emit_power(g: Builder, a: Value, b: Value) -> Value:
 
 def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
     zero = g.constant(0, x.dtype)
-    angle = g.Where(equal(g, y, zero), zero, g.Atan(y / x))
+    angle = g.Where(equal(g, y, zero), zero, emit_narrowly(g, "Atan", y / x))
     half_turn = g.Where(g.Less(y, zero), g.constant(-np.pi, x.dtype), np.pi)
     # 1 / x has x's sign even for -0, which turned the quotient too.
     return g.Where(g.Or(g.Less(x, zero), g.Less(1 / x, zero)), angle + half_turn, angle)
+
+
+def _emit_cos(g: Builder, x: Value) -> Value:
+    return g.Sin(x + np.pi / 2) if x.dtype == DOUBLE else g.Cos(x)  # older runtimes lack that Cos
+
+
+def _emit_softplus(g: Builder, x: Value) -> Value:
+    """OpenCV's Softplus overflows on large values."""
+    return g.Relu(x) + emit_narrowly(g, "Softplus", g.Neg(g.Abs(x)))
+
+
+def _emit_common_bits(g: Builder, a: Value, b: Value) -> Value:
+    """BitwiseAnd came with opset 18. Before that, spread the bits over a new axis."""
+    info = np.iinfo(a.dtype)
+    worth = 2 ** np.arange(info.max.bit_length(), dtype=INT64)
+
+    def spread(x: Value) -> Value:
+        rank, x = x.rank, g.cast(x, INT64)
+        without_sign = g.Where(g.Less(x, 0), x - info.min, x)
+        shifted = g.Unsqueeze(without_sign, axes=[rank]) / worth
+        return shifted - shifted / 2 * 2
+
+    both_negative = g.cast(g.And(g.Less(widen(g, a), 0), g.Less(widen(g, b), 0)), INT64)
+    return g.cast(g.MatMul(spread(a) * spread(b), worth) + both_negative * info.min, a.dtype)
+
+
+def _bitwise(name: str, kernel: Callable[..., Array], older: Callable[..., Value]) -> Function:
+    """`older` is given the operands and the bits that they have in common."""
+
+    def emit(g: Builder, a: Value, b: Value) -> Value:
+        if a.dtype == BOOL:
+            return g.emit(name, 1, a, b)[0]
+        if g.takes(f"Bitwise{name}", a.dtype):
+            return g.emit(f"Bitwise{name}", 1, a, b)[0]
+        return older(*(widen(g, x) for x in (a, b, _emit_common_bits(g, a, b))))
+
+    return Function(kernel, emit, logical=True)
+
+
+def _emit_bitwise_not(g: Builder, x: Value) -> Value:
+    return g.Not(x) if x.dtype == BOOL else -1 - widen(g, x)
 
 
 def _emit_is_inf(g: Builder, x: Value) -> Value:
@@ -116,6 +165,10 @@ def _real(kernel: Callable[..., Array], emit: Callable[..., Value] | None = None
     return Function(kernel, emit, real=True)
 
 
+def _narrow(name: str, kernel: Callable[..., Array]) -> Function:
+    return _real(kernel, lambda g, x: emit_narrowly(g, name, x))
+
+
 UNARY = {
     "Abs": Function(np.abs),
     "Neg": Function(np.negative),
@@ -125,21 +178,18 @@ UNARY = {
     "Sqrt": _real(np.sqrt),
     "Reciprocal": _real(lambda x: 1 / x),
     "Sin": _real(np.sin),
-    "Cos": _real(np.cos),
-    "Tan": _real(np.tan),
-    "Asin": _real(np.arcsin),
-    "Acos": _real(np.arccos),
-    "Atan": _real(np.arctan),
-    "Sinh": _real(np.sinh),
-    "Cosh": _real(np.cosh),
+    "Cos": _real(np.cos, _emit_cos),
+    "Tan": _narrow("Tan", np.tan),
+    "Asin": _narrow("Asin", np.arcsin),
+    "Acos": _narrow("Acos", np.arccos),
+    "Atan": _narrow("Atan", np.arctan),
+    "Sinh": _narrow("Sinh", np.sinh),
+    "Cosh": _narrow("Cosh", np.cosh),
     "Tanh": _real(np.tanh),
-    "Erf": _real(erf),
+    "Erf": _narrow("Erf", erf),
     "Sigmoid": _real(sigmoid),
-    "Softsign": _real(lambda x: x / (1 + np.abs(x))),
-    # OpenCV's Softplus overflows on large values.
-    "Softplus": _real(
-        lambda x: np.logaddexp(x, 0), lambda g, x: g.Relu(x) + g.Softplus(g.Neg(g.Abs(x)))
-    ),
+    "Softsign": _narrow("Softsign", lambda x: x / (1 + np.abs(x))),
+    "Softplus": _real(lambda x: np.logaddexp(x, 0), _emit_softplus),
     "Floor": Function(np.floor, real=True, steps=True),
     "Ceil": Function(np.ceil, real=True, steps=True),
     "Round": Function(np.rint, real=True, steps=True),  # halves go to the even neighbour
@@ -147,6 +197,7 @@ UNARY = {
     "IsNaN": Function(np.isnan, boolean=True, real=True),
     "IsInf": Function(np.isinf, _emit_is_inf, boolean=True, real=True),
     "Not": _logical("Not", np.logical_not),
+    "BitwiseNot": Function(np.invert, _emit_bitwise_not, logical=True),
 }
 
 BINARY = {
@@ -167,4 +218,7 @@ BINARY = {
     "And": _logical("And", np.logical_and),
     "Or": _logical("Or", np.logical_or),
     "Xor": _logical("Xor", np.logical_xor),
+    "BitwiseAnd": _bitwise("And", np.bitwise_and, lambda a, b, both: both),
+    "BitwiseOr": _bitwise("Or", np.bitwise_or, lambda a, b, both: a + (b - both)),
+    "BitwiseXor": _bitwise("Xor", np.bitwise_xor, lambda a, b, both: (a - both) + (b - both)),
 }

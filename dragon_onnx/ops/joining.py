@@ -157,7 +157,7 @@ class Pad(Operator):
     def run(self, x: Array) -> Array:
         widths = list(zip(self.before, self.after))
         if self.mode == "constant":
-            return np.pad(x, widths, constant_values=self.value)
+            return np.pad(x, widths, constant_values=np.asarray(self.value).astype(x.dtype))
         return np.pad(x, widths, "reflect" if self.mode == "reflect" else "edge")
 
     def translate(self, g: Builder, x: Value) -> Value:
@@ -181,7 +181,7 @@ class Tile(Operator):
         return np.tile(x, self.counts)
 
     def translate(self, g: Builder, x: Value) -> Value:
-        return g.Tile(x, self.counts)
+        return g.Tile(x, self.counts) if self.counts else x
 
 
 @dataclass(frozen=True)
@@ -230,6 +230,13 @@ def cut(x: Tensor, axis: int, start: int | None, stop: int | None, step: int = 1
 
 def crop(x: Tensor, starts: Sequence[int], lengths: Sequence[int | None]) -> Tensor:
     """Take a window that must lie inside x, on its leading axes; a length of None is the rest."""
+    return Slice(windows_inside(x, starts, lengths))(x)
+
+
+def windows_inside(
+    x: Tensor, starts: Sequence[int], lengths: Sequence[int | None]
+) -> tuple[Window, ...]:
+    """Spell `crop`'s arguments as slices."""
     windows = []
     for axis, (size, start, length) in enumerate(zip(x.shape, starts, lengths)):
         stop = None if length is None else start + length
@@ -241,7 +248,7 @@ def crop(x: Tensor, starts: Sequence[int], lengths: Sequence[int | None]) -> Ten
             (start, None if stop is not None and identical((stop,), (size,)) else stop, 1)
         )
     require(len(starts) <= x.rank, f"it cuts more axes than {show(x.shape)} has")
-    return Slice(tuple(windows))(x)
+    return tuple(windows)
 
 
 def crop_like(x: Tensor, like: Shape, axis: int, offsets: Sequence[int]) -> Tensor:

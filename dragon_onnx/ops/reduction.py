@@ -8,11 +8,11 @@ from math import prod
 
 import numpy as np
 
-from dragon_onnx.graph import INT64, Array, Spec, Tensor
+from dragon_onnx.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.ops.base import Operator, axis_of, require
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.elementwise import mul, sub
-from dragon_onnx.ops.functions import BINARY, widen
+from dragon_onnx.ops.functions import BINARY, DOUBLE, widen
 from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.reshaping import squeeze
 from dragon_onnx.ops.value import Value
@@ -99,25 +99,44 @@ class TopK(Operator):
             y = _mirror(g, y, self.axis, size)
         if single:
             kind, last = "Max" if self.largest else "Min", self.ties_last and not mirrored
-            ranked = g.cast(y, np.float64) if y.dtype == INT64 else y  # older runtimes lack int64
-            [indices] = g.emit(
-                f"Arg{kind}", 1, ranked, axis=self.axis, select_last_index=last or None
-            )
+            [indices] = g.emit(f"Arg{kind}", 1, y, axis=self.axis, select_last_index=last or None)
             [values] = g.emit(f"Reduce{kind}", 1, y, axes=[self.axis])
-        elif self.largest or g.opset >= 11:
+        elif g.opset >= 11:
+            values, indices = g.emit(
+                "TopK", 2, y, k=[self.k], axis=self.axis, largest=None if self.largest else 0
+            )
+        else:  # older opsets find only the largest, and only of floats
+            y = y if y.dtype.kind == "f" else g.cast(y, DOUBLE)
             k = self.k if g.opset < 10 else [self.k]
             values, indices = g.emit(
-                "TopK", 2, y, k=k, axis=self.axis, largest=None if self.largest else 0
+                "TopK", 2, y if self.largest else g.Neg(y), k=k, axis=self.axis
             )
-        else:
-            values, indices = TopK(self.axis, self.k).translate(g, _like(g.Neg(y), x))
-            values = g.Neg(values)
+            values = values if self.largest else g.Neg(values)
         return [g.cast(values, x.dtype), g.Sub(size - 1, indices) if mirrored else indices]
 
 
-def _like(value: Value, other: Value) -> Value:
-    value.shape = other.shape
-    return value
+@dataclass(frozen=True)
+class CumSum(Operator):
+    """Running sums along an axis. An `exclusive` sum leaves out the value at its own position."""
+
+    axis: int
+    exclusive: bool = False
+    reverse: bool = False
+
+    def infer(self, x: Tensor) -> Spec:
+        return x.spec
+
+    def run(self, x: Array) -> Array:
+        forward = np.moveaxis(x, self.axis, 0)[:: -1 if self.reverse else 1]
+        sums = np.cumsum(forward, 0)
+        if self.exclusive:
+            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+        return np.moveaxis(sums[:: -1 if self.reverse else 1], 0, self.axis)
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        wide = g.cast(x, FLOAT) if x.dtype == np.float16 else widen(g, x)
+        y = g.CumSum(wide, self.axis, exclusive=self.exclusive, reverse=self.reverse)
+        return g.cast(y, x.dtype)
 
 
 def _mirror(g: Builder, x: Value, axis: int, size: int) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dragon_onnx.errors import ModelError, quoted
+from dragon_onnx.errors import ModelError
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.dragon import v030, v2019  # noqa: F401  (they fill the tables)
 from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT
@@ -11,14 +11,9 @@ from dragon_onnx.frontends.dragon.table import Table, dragon030, dragon2019
 DRAGON_2019, DRAGON_030 = "dragon2019", "dragon"
 TABLES = {DRAGON_2019: dragon2019, DRAGON_030: dragon030}
 
-# Both have these, and with arguments that both accept they still compute different things.
-_ALWAYS_DIFFERENT = frozenset(
-    {"BatchNorm", "Where", "Slice", "Assign", "Pow", "LRN", "Affine", "OneHot"}
-)
-_BROADCASTING = frozenset({"Add", "Sub", "Mul", "Div"})
 
-
-def generation_of(entries: list[Entry], title: str) -> str:
+def generations_of(entries: list[Entry], title: str) -> list[str]:
+    """Return the generation that wrote a graph; or both, the likelier first, if it fits both."""
     top = [entry.name for entry in entries]
     ops = [entry.value for entry in entries if entry.name == "op" and isinstance(entry.value, list)]
     if "target" in top:
@@ -32,22 +27,15 @@ def generation_of(entries: list[Entry], title: str) -> str:
         or "${ANCHOR}" in text
         or any(entry.name == "uid" for op in ops for entry in op)
     ):
-        return DRAGON_2019
+        return [DRAGON_2019]
     if "type" in top or "optimization" in settings or "$NAME" in text or "'cache_key'" in text:
-        return DRAGON_030
-    old, new = (sum(_fits(table, *op) for op in described) for table in TABLES.values())
+        return [DRAGON_030]
+    old, new = ([_fits(table, *op) for op in described] for table in TABLES.values())
     if old != new:
-        return DRAGON_2019 if old > new else DRAGON_030
-    if ambiguous := sorted(
-        {kind for kind, arguments, _ in described if _is_ambiguous(kind, arguments)}
-    ):
-        raise ModelError(
-            f"{title} fits both generations of Dragon, which give {quoted(ambiguous)} different "
-            "meanings",
-            f"Say which wrote it: --format {DRAGON_2019}, or --format {DRAGON_030} for 0.3.0.",
-        )
+        return [DRAGON_2019 if sum(old) >= sum(new) else DRAGON_030]
     # Only 0.3.0 prints the graph's name after its operators.
-    return DRAGON_030 if "name" in top and "op" in top[: top.index("name")] else DRAGON_2019
+    is_name_last = "name" in top and "op" in top[: top.index("name")]
+    return [DRAGON_030, DRAGON_2019] if is_name_last else [DRAGON_2019, DRAGON_030]
 
 
 def _arguments(entries: list[Entry]) -> list[tuple[str, set[str]]]:
@@ -68,6 +56,8 @@ def _fits(table: Table, kind: str, arguments: dict[str, set[str]], inputs: int) 
     is_old = table is dragon2019
     if kind in ("Pow", "Assign") and (inputs == 1) != is_old:
         return False
+    if kind == "Cast" and inputs == 0 and not is_old:
+        return False
     for name, fields in arguments.items():
         base = name.removesuffix("_desc")
         if base not in handler.arguments.keys() | handler.inert | ALWAYS_INERT:
@@ -78,9 +68,3 @@ def _fits(table: Table, kind: str, arguments: dict[str, set[str]], inputs: int) 
         if base == name and {"int": "f", "float": "i"}.get(wanted) in fields:
             return False
     return True
-
-
-def _is_ambiguous(kind: str, arguments: dict[str, set[str]]) -> bool:
-    if kind == "Softmax":
-        return "axis" not in arguments
-    return kind in _ALWAYS_DIFFERENT | _BROADCASTING or kind == "Moments"

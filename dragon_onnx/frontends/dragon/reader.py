@@ -11,7 +11,7 @@ from dragon_onnx.errors import ModelError, UsageError, refusal
 from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray, bind
 from dragon_onnx.formats.textproto import Entry
-from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generation_of
+from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generations_of
 
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
 
@@ -24,14 +24,15 @@ class GraphFile:
     generation: str
     lines: dict[int, int] = field(default_factory=dict)  # by the operator's position
     strays: dict[int, list[Stray]] = field(default_factory=dict)
+    fits_both: bool = False  # `generation` is a guess, so lowering compares the two readings
 
 
 def from_text(
     entries: list[Entry], title: str, generation: str | None, ignored: frozenset[str]
 ) -> GraphFile:
-    generation = generation or generation_of(entries, title)
+    generation, *others = [generation] if generation else generations_of(entries, title)
     graph = schemas.GraphDef() if generation == DRAGON_2019 else schemas.GraphDef030()
-    result = GraphFile(graph, generation)
+    result = GraphFile(graph, generation, fits_both=bool(others))
     rest = []
     for entry in entries:
         if entry.name == "op" and isinstance(entry.value, list):

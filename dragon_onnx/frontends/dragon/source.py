@@ -8,6 +8,7 @@ from dragon_onnx.errors import Origin, Problem
 from dragon_onnx.frontends.dragon.generations import TABLES
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import OperatorStep, tensor_name
+from dragon_onnx.frontends.dragon.undecided import either_step
 from dragon_onnx.frontends.source import Input, ReadOptions, Source, Step
 from dragon_onnx.graph import Array
 
@@ -19,17 +20,15 @@ def dragon_source(
     weights_title: str | None,
     options: ReadOptions,
 ) -> Source:
-    graph, table = file.graph, TABLES[file.generation]
-    training = any(argument.name == "phase" and argument.s == b"TRAIN" for argument in graph.arg)
-    steps = []
-    for position, op in enumerate(graph.op):
-        kind = tensor_name(op.type)
-        name = tensor_name(op.name) or f"{kind}_{position + 1}"
-        origin = Origin("operator", name, kind, file.lines.get(position))
-        strays = file.strays.get(position, ())
-        steps.append(OperatorStep(op, origin, table.get(kind), strays, training, options).step())
+    graph = file.graph
+    operators = _operators(file, file.generation, options)
+    if file.fits_both:
+        readings = zip(*(_operators(file, generation, options) for generation in TABLES))
+        steps = [either_step(old, new) for old, new in readings]
+    else:
+        steps = [operator.step() for operator in operators]
     inputs = {tensor_name(name): Input() for name in graph.input}
-    outputs = list(dict.fromkeys(map(tensor_name, graph.output))) or _unread(steps)
+    outputs = list(dict.fromkeys(map(tensor_name, graph.output))) or _unread(operators)
 
     def explain(readers: dict[str, Origin | None]) -> list[Problem]:
         return _explain_missing(readers, steps, inputs, weights, weights_title)
@@ -39,12 +38,31 @@ def dragon_source(
     )
 
 
-def _unread(steps: list[Step]) -> list[str]:
+def _operators(file: GraphFile, generation: str, options: ReadOptions) -> list[OperatorStep]:
+    graph, table = file.graph, TABLES[generation]
+    training = any(argument.name == "phase" and argument.s == b"TRAIN" for argument in graph.arg)
+    operators = []
+    for position, op in enumerate(graph.op):
+        kind = tensor_name(op.type)
+        name = tensor_name(op.name) or f"{kind}_{position + 1}"
+        origin = Origin("operator", name, kind, file.lines.get(position))
+        strays = file.strays.get(position, ())
+        operators.append(OperatorStep(op, origin, table.get(kind), strays, training, options))
+    overwritten: set[str] = set()
+    for operator in reversed(operators):
+        names = operator.inputs + operator.outputs
+        operator.is_overwritten_later = not overwritten.isdisjoint(names)
+        if not (operator.handler and operator.handler.is_view):
+            overwritten.update(name for name in operator.outputs if name in operator.inputs)
+    return operators
+
+
+def _unread(operators: list[OperatorStep]) -> list[str]:
     unread: dict[str, None] = {}
-    for step in steps:
-        for name in step.reads:
+    for operator in operators:
+        for name in operator.step().reads:
             unread.pop(name, None)
-        unread.update(dict.fromkeys(step.writes))
+        unread.update(dict.fromkeys(operator.outputs))
     return list(unread)
 
 

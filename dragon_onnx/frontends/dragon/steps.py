@@ -24,7 +24,11 @@ _FIELDS = {
     "Tensor": "s",
     "Ints": "ints",
     "Floats": "floats",
+    "Numbers": "floats",
 }
+_LISTS = ("Ints", "Floats", "Numbers")
+_CASTS = ("Cast", "AsType")  # they read their output only if they have no input
+_TRAINING_SUFFIXES = ("Gradient", "Loss", "CrossEntropy", "Update", "SGD", "Accuracy")
 
 
 def tensor_name(name: str | bytes) -> str:
@@ -47,18 +51,16 @@ class OperatorStep:
         self.given = {tensor_name(argument.name): argument for argument in definition.arg}
         self.inputs = [name for name in map(tensor_name, definition.input) if name != UNUSED_SLOT]
         self.outputs = list(map(tensor_name, definition.output))
-        if (
-            handler
-            and handler.reads_outputs
-            and (origin.type not in ("Cast", "AsType") or not self.inputs)
-        ):
+        if handler and handler.reads_outputs and not (origin.type in _CASTS and self.inputs):
             self.inputs += self.outputs
+        self.is_overwritten_later = False  # set by whoever sees the whole graph
         self.named = self._named_tensors()
 
     def step(self) -> Step:
         reads = self.inputs + [name for names in self.named.values() for name in names]
         is_view = bool(self.handler and self.handler.is_view)
-        return Step(self.origin, reads, self.outputs, self.lower, self.check, is_view)
+        overwritten = self.inputs[:1] if self.handler and self.handler.overwrites_input else []
+        return Step(self.origin, reads, self.outputs + overwritten, self.lower, self.check, is_view)
 
     def _named_tensors(self) -> dict[str, list[str]]:
         """Find the tensors that arguments name, which are not among the inputs."""
@@ -79,9 +81,10 @@ class OperatorStep:
 
     def check(self) -> list[Problem]:
         if self.handler is None:
-            return [
-                Problem("this type of operator is not supported", UNSUPPORTED_HINT, self.origin)
-            ]
+            hint = UNSUPPORTED_HINT
+            if self.origin.type.endswith(_TRAINING_SUFFIXES):
+                hint = "It is for training. Name the tensor that feeds the loss with --output."
+            return [Problem("this type of operator is not supported", hint, self.origin)]
         ignored = self.options.ignored_fields
         problems = [
             stray.problem(self.origin) for stray in self.strays if not stray.is_among(ignored)
@@ -107,22 +110,30 @@ class OperatorStep:
                 arguments[name] = _literal(name, kind, self.given[name])
             elif is_due:
                 raise ModelError(f"it lacks the argument {name!r}")
-        op = Op(self.origin, self.inputs, self.outputs, self.training, self.options, log)
+        op = Op(
+            self.origin,
+            self.inputs,
+            self.outputs,
+            self.training,
+            self.options,
+            log,
+            self.is_overwritten_later,
+        )
         return call_handler(self.handler.function, op, tensors[: len(self.inputs)], **arguments)
 
 
 def _literal(name: str, kind: str, argument: Any) -> Any:
-    field = _FIELDS[kind]
+    field = "ints" if kind == "Numbers" and argument.ints else _FIELDS[kind]
     present = [
         descriptor.name for descriptor, _ in argument.ListFields() if descriptor.name != "name"
     ]
-    if present != [field] and (present or kind not in ("Ints", "Floats")):
+    if present != [field] and (present or kind not in _LISTS):
         raise ModelError(
             f"its argument {name!r} must be in `{field}`, but has "
             f"{' and '.join(present) or 'no value'}"
         )
     value = getattr(argument, field)
-    if kind in ("Ints", "Floats"):
+    if kind in _LISTS:
         return tuple(value)
     return wire.text(value) if kind == "str" else bool(value) if kind == "bool" else value
 
@@ -132,11 +143,11 @@ def _described(name: str, kind: str, tensors: list[Tensor]) -> Any:
         return tensors[0]
     values: list[Any] = []
     for tensor in tensors:
-        if kind in ("float", "Floats"):
+        if kind in ("float", "Floats", "Numbers"):
             values += map(float, native.value_of(tensor).flat)
         else:
             values += sizes_in(tensor)
-    if kind in ("Ints", "Floats"):
+    if kind in _LISTS:
         return tuple(values)
     if len(values) != 1:
         raise ModelError(

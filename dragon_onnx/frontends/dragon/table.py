@@ -25,6 +25,7 @@ from dragon_onnx.sizes import same_size, show
 
 Ints = tuple[int, ...]
 Floats = tuple[float, ...]
+Numbers = tuple[float, ...]  # given in `floats` or in `ints`
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -38,6 +39,7 @@ class Op:
     training: bool  # the graph's phase is TRAIN
     options: ReadOptions
     log: Log
+    is_overwritten_later: bool = False  # an in-place operator writes to its input or an output
 
     @property
     def type(self) -> str:
@@ -54,6 +56,7 @@ class Handler:
     inert: frozenset[str] = frozenset()  # arguments that cannot change the result
     is_view: bool = False  # the result shares memory with the first input
     reads_outputs: bool = False  # the outputs' old values follow the inputs
+    overwrites_input: bool = False  # a last, extra result replaces the first input
 
     @cached_property
     def arguments(self) -> dict[str, tuple[str, bool]]:
@@ -74,11 +77,11 @@ class Table(dict[str, Handler]):
         inert: Sequence[str] = (),
         is_view: bool = False,
         reads_outputs: bool = False,
+        overwrites_input: bool = False,
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.update(
-                dict.fromkeys(types, Handler(function, frozenset(inert), is_view, reads_outputs))
-            )
+            handler = Handler(function, frozenset(inert), is_view, reads_outputs, overwrites_input)
+            self.update(dict.fromkeys(types, handler))
             return function
 
         return register

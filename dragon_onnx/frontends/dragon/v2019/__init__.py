@@ -1,3 +1,15 @@
 """The operators of Dragon 2019, a module per family."""
 
-from dragon_onnx.frontends.dragon.v2019 import activations  # noqa: F401
+from dragon_onnx.frontends.dragon import common  # noqa: F401
+from dragon_onnx.frontends.dragon.v2019 import (  # noqa: F401
+    activations,
+    arithmetic,
+    arrays,
+    images,
+    normalization,
+    products,
+    reductions,
+    shapes,
+    windows,
+)
+from dragon_onnx.frontends.dragon.v2019 import regions  # noqa: F401

@@ -2,11 +2,51 @@
 
 from __future__ import annotations
 
+from dragon_onnx.frontends.dragon.common import activations
 from dragon_onnx.frontends.dragon.table import Op, dragon2019
 from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.activation import Relu
+from dragon_onnx.ops.activation import Elu, Relu, Softmax
+from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.elementwise import mul
+
+SELU_SLOPE, SELU_DEPTH = 1.0507, 1.7581
 
 
 @dragon2019("Relu")
 def relu(op: Op, x: Tensor, *, slope: float = 0.0) -> Tensor:
     return Relu(slope)(x)
+
+
+@dragon2019("PRelu")
+def prelu(
+    op: Op, x: Tensor, slopes: Tensor, *, channel_shared: bool = False, data_format: str = "NCHW"
+) -> Tensor:
+    return activations.prelu(x, slopes, channel_shared, data_format)
+
+
+@dragon2019("SElu")
+def selu(op: Op, x: Tensor) -> Tensor:
+    return Elu(SELU_DEPTH / SELU_SLOPE, SELU_SLOPE)(x)
+
+
+@dragon2019("Softmax")
+def softmax(op: Op, x: Tensor, *, axis: int = 0) -> Tensor:
+    return Softmax(axis_of(axis, x.rank))(x)
+
+
+@dragon2019("Dropout")
+def dropout(op: Op, x: Tensor, *, prob: float = 0.5, scale: bool = True) -> Tensor:
+    """Always as in the TEST phase."""
+    return mul(activations.without_dropping(op, x), 1 if scale else 1 - prob)
+
+
+@dragon2019("DropPath", inert=["prob", "increment"])
+@dragon2019("DropBlock2d", inert=["block_size", "keep_prob", "alpha", "decrement", "data_format"])
+def structured_dropout(op: Op, x: Tensor) -> Tensor:
+    """Always as in the TEST phase."""
+    return activations.without_dropping(op, x)
+
+
+@dragon2019("StopGradient", "Copy")
+def copy(op: Op, x: Tensor) -> Tensor:
+    return x

@@ -1,0 +1,109 @@
+"""Dragon's conventions for shapes, windows, pads and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from dragon_onnx import samples
+from dragon_onnx.errors import ModelError
+from dragon_onnx.frontends.dragon.table import Ints, choice
+from dragon_onnx.graph import INT64, Tensor, constant
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.elementwise import Where, apply, cast
+from dragon_onnx.ops.joining import Pad, Slice, Window, crop, is_whole, windows_inside
+from dragon_onnx.ops.reshaping import flatten, reshape_copying_zeros, squeeze, unsqueeze
+from dragon_onnx.ops.selection import boolean_mask
+from dragon_onnx.sizes import is_free, larger, same_size, show
+
+FLATTENED = 2**31 - 1  # as an axis: work on the flattened tensor
+
+
+class SizeDependentError(ModelError):
+    """Dragon would follow another rule at another size, and one ONNX graph cannot."""
+
+
+def fixed(argument: str, values: Ints) -> Ints:
+    hint = "Make the tensor that it names a constant, or leave those axes out of --dynamic."
+    require(not is_free(*values), f"its argument {argument!r} depends on the inputs", hint)
+    return values
+
+
+def with_fixed_markers(argument: str, sizes: Ints) -> Ints:
+    """Zero and negative sizes are instructions, which cannot be left until the model runs."""
+    fixed(argument, tuple(size for size in sizes if size <= 0))
+    return sizes
+
+
+def along(x: Tensor, axis: int) -> tuple[Tensor, int]:
+    return (flatten(x), 0) if axis == FLATTENED else (x, axis_of(axis, x.rank))
+
+
+def drop_ones(x: Tensor, axes: Iterable[int]) -> Tensor:
+    """Remove those of the axes that have length 1."""
+    ones = [axis for axis in axes if x.shape[axis_of(axis, x.rank)] == 1]
+    if is_free(*(x.shape[axis] for axis in ones)):
+        raise SizeDependentError(
+            "it removes a dynamic axis only while that has length 1, so its rank would vary",
+            "Give that axis a size above 1 in --input, or leave it out of --dynamic.",
+        )
+    return squeeze(x, ones)
+
+
+def reshaped(x: Tensor, dims: Ints) -> Tensor:
+    return reshape_copying_zeros(x, with_fixed_markers("dims", dims))
+
+
+def _region(starts: Ints, sizes: Ints) -> tuple[list[int], list[int | None]]:
+    """A negative or missing size is the rest of the axis, and 0 is one element."""
+    pairs = list(zip_longest(starts, with_fixed_markers("sizes", sizes)))
+    lengths = [None if size is None or size < 0 else size or 1 for _, size in pairs]
+    return [0 if start is None else start for start, _ in pairs], lengths
+
+
+def region_windows(x: Tensor, starts: Ints, sizes: Ints) -> tuple[Window, ...]:
+    return windows_inside(x, *_region(starts, sizes))
+
+
+def take_region(x: Tensor, starts: Ints, sizes: Ints) -> Tensor:
+    """An axis whose size is given as 0 is removed."""
+    single = [axis for axis, size in enumerate(sizes) if size == 0]
+    return squeeze(crop(x, *_region(starts, sizes)), single)
+
+
+def padded(x: Tensor, before: Ints, after: Ints, mode: str, value: float) -> Tensor:
+    """A negative amount cuts."""
+    mode = choice("mode", mode, "CONSTANT", "REFLECT", "EDGE").lower()
+    require(len(before) == len(after) == x.rank, f"it needs two pads for each of {x.rank} axes")
+    if is_free(*before, *after) or max(before + after, default=0) > 0:
+        added = [tuple(larger(n, 0) for n in amounts) for amounts in (before, after)]
+        x = Pad(added[0], added[1], mode, value)(x)
+    windows = tuple(
+        (larger(-b, 0), size - larger(-a, 0) if is_free(a) else a if a < 0 else None, 1)
+        for size, b, a in zip(x.shape, before, after)
+    )
+    return x if all(is_whole(*window) for window in windows) else Slice(windows)(x)
+
+
+def one_hot(x: Tensor, depth: int, on_value: float, off_value: float) -> Tensor:
+    """The result has x's type."""
+    require(depth > 0, f"its depth is {depth}")
+    samples.suggest(x, samples.Indices(depth))
+    hot = apply("Equal", unsqueeze(cast(x, INT64), [-1]), Range(0, depth)())
+    return Where()(hot, *(cast(constant(value), x.dtype) for value in (on_value, off_value)))
+
+
+def require_mask(mask: Tensor) -> None:
+    require(
+        mask.dtype.name in ("bool", "uint8"),
+        f"its mask is {mask.dtype}, not bool or uint8",
+        "If that is an input of the model, give its type: --dtype NAME=bool.",
+    )
+    samples.suggest(mask, samples.Indices(2))
+
+
+def masked_values(x: Tensor, mask: Tensor) -> Tensor:
+    require_mask(mask)
+    same_size(x.size, mask.size, f"a mask of {show(mask.shape)} does not fit {show(x.shape)}")
+    return boolean_mask(flatten(x), flatten(mask))

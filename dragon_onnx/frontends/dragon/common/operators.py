@@ -1,0 +1,74 @@
+"""The operators that both generations spell and compute alike."""
+
+from __future__ import annotations
+
+from dragon_onnx.frontends.dragon.common.arrays import FLATTENED, along, fixed
+from dragon_onnx.frontends.dragon.common.layout import channel_axis
+from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dragon2019, weight
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops import joining, reshaping
+from dragon_onnx.ops.activation import Elu
+from dragon_onnx.ops.creation import Sizes
+from dragon_onnx.ops.elementwise import add, apply, mul
+from dragon_onnx.ops.selection import NonZero
+
+
+@dragon2019("Sigmoid", "Tanh", "Exp", "Log", "Sqrt")
+@dragon030("Sigmoid", "Tanh", "Exp", "Log", "Sqrt")
+def function(op: Op, x: Tensor) -> Tensor:
+    return apply(op.type, x)
+
+
+@dragon2019("Square")
+@dragon030("Square")
+def square(op: Op, x: Tensor) -> Tensor:
+    return mul(x, x)
+
+
+@dragon2019("Elu")
+@dragon030("Elu")
+def elu(op: Op, x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return Elu(alpha)(x)
+
+
+@dragon2019("BiasAdd")
+@dragon030("BiasAdd")
+def bias_add(op: Op, x: Tensor, bias: Tensor, *, data_format: str = "NCHW") -> Tensor:
+    axis = channel_axis(x, data_format)
+    return add(x, reshaping.align(weight(bias, x.shape[axis]), x, axis))
+
+
+@dragon2019("Shape")
+@dragon030("Shape")
+def shape(op: Op, x: Tensor) -> Tensor:
+    return Sizes(x.shape)()
+
+
+@dragon2019("Concat")
+@dragon030("Concat")
+def concat(op: Op, first: Tensor, *rest: Tensor, axis: int = 0) -> Tensor:
+    return joining.concat([first, *rest], axis)
+
+
+@dragon2019("Stack")
+@dragon030("Stack")
+def stack(op: Op, first: Tensor, *rest: Tensor, axis: int = 0) -> Tensor:
+    return joining.stack([first, *rest], axis)
+
+
+@dragon2019("Transpose")
+@dragon030("Transpose", inert=["copy"])
+def transpose(op: Op, x: Tensor, *, perm: Ints = ()) -> Tensor:
+    return reshaping.transpose(x, fixed("perm", perm) or reversed(range(x.rank)))
+
+
+@dragon2019("Repeat")
+@dragon030("Repeat")
+def repeat(op: Op, x: Tensor, *, axis: int = FLATTENED, repeats: int = 1) -> Tensor:
+    return joining.repeat(*along(x, axis), repeats)
+
+
+@dragon2019("NonZero")
+@dragon030("NonZero")
+def nonzero(op: Op, x: Tensor) -> Tensor:
+    return reshaping.transpose(NonZero()(x), (1, 0))

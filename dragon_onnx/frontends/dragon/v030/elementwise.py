@@ -1,0 +1,78 @@
+"""Element-wise functions. They broadcast as NumPy does, and never promote a type."""
+
+from __future__ import annotations
+
+from math import inf
+
+from dragon_onnx.frontends.dragon.common.arrays import require_mask
+from dragon_onnx.frontends.dragon.common.layout import at_least_float32
+from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dtype_named, weight
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops import elementwise
+from dragon_onnx.ops.activation import Clip
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.elementwise import Where, apply
+from dragon_onnx.ops.normalization import scale_and_shift
+
+RENAMED = {
+    "Round": "RoundHalfAway",
+    "Maximum": "Max",
+    "Minimum": "Min",
+    "LessEqual": "LessOrEqual",
+    "GreaterEqual": "GreaterOrEqual",
+}
+
+
+@dragon030("Abs", "Neg", "Sign", "Reciprocal", "Sin", "Cos", "Ceil", "Floor", "Round")
+@dragon030("IsInf", "IsNaN", "Not", "BitwiseNot")
+def unary(op: Op, x: Tensor) -> Tensor:
+    return apply(RENAMED.get(op.type, op.type), x)
+
+
+@dragon030("Add", "Sub", "Mul", "Div", "Pow", "Minimum", "Maximum", "Atan2")
+@dragon030("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
+@dragon030("And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
+def binary(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    return apply(RENAMED.get(op.type, op.type), a, b)
+
+
+@dragon030("Rsqrt")
+def rsqrt(op: Op, x: Tensor) -> Tensor:
+    return apply("Reciprocal", apply("Sqrt", x))
+
+
+@dragon030("IsFinite")
+def is_finite(op: Op, x: Tensor) -> Tensor:
+    return apply("Less", apply("Abs", at_least_float32(x)), inf)
+
+
+@dragon030("Where")
+def where(op: Op, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    require_mask(condition)
+    return Where()(condition, a, b)
+
+
+@dragon030("Clip")
+def clip(op: Op, x: Tensor, *, low: float | None = None, high: float | None = None) -> Tensor:
+    """As documented: Dragon's CPU kernel wrongly raises a negative lower bound to 0."""
+    return Clip(low, high)(x)
+
+
+@dragon030("Cast", inert=["copy"])
+def cast(op: Op, x: Tensor, *, dtype: str = "float32") -> Tensor:
+    return elementwise.cast(x, dtype_named(dtype))
+
+
+@dragon030("Affine")
+def affine(op: Op, x: Tensor, w: Tensor, b: Tensor | None = None, *, axes: Ints = ()) -> Tensor:
+    spanned = [axis_of(axis, x.rank) for axis in axes]
+    first = spanned[0] if spanned else 0
+    adjacent = spanned == list(range(first, first + len(spanned)))
+    require(adjacent, f"its axes {list(axes)} do not follow each other")
+    shape = x.shape[first : first + len(spanned)]
+    return scale_and_shift(x, weight(w, *shape), b and weight(b, *shape), first)
+
+
+@dragon030("Identity", "GradientStop")
+def identity(op: Op, first: Tensor, *rest: Tensor) -> list[Tensor]:
+    return [first, *rest]

@@ -1,0 +1,64 @@
+"""Sums, statistics and rankings."""
+
+from __future__ import annotations
+
+from dragon_onnx.frontends.dragon.common.layout import at_least_float32
+from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops import reduction
+from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.elementwise import apply, cast, mul
+from dragon_onnx.ops.reduction import CumSum, TopK
+from dragon_onnx.ops.reshaping import squeeze
+
+
+@dragon030("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
+def reduce(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
+    return reduction.reduce(op.type.removeprefix("Reduce"), x, axes or range(x.rank), keepdims)
+
+
+@dragon030("ReduceL1")
+def reduce_l1(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
+    return reduction.reduce("Sum", apply("Abs", x), axes or range(x.rank), keepdims)
+
+
+@dragon030("ReduceL2")
+def reduce_l2(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
+    wide = at_least_float32(x)
+    squares = reduction.reduce("Sum", mul(wide, wide), axes or range(x.rank), keepdims)
+    return cast(apply("Sqrt", squares), x.dtype)
+
+
+@dragon030("Moments")
+def moments(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    return reduction.moments(at_least_float32(x), axes or range(x.rank), keepdims)
+
+
+@dragon030("ReduceVar")
+def reduce_variance(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
+    return cast(moments(op, x, axes=axes, keepdims=keepdims)[1], x.dtype)
+
+
+@dragon030("ArgMax", "ArgMin")
+def arg_extreme(op: Op, x: Tensor, *, axis: int = 0, keepdims: bool = False) -> Tensor:
+    """Of equal maxima the last wins, as on Dragon's CPU."""
+    largest = op.type == "ArgMax"
+    _, indices = TopK(axis_of(axis, x.rank), 1, largest, ties_last=largest).apply(x)
+    return indices if keepdims else squeeze(indices, [axis])
+
+
+@dragon030("CumSum")
+def cumulative_sum(
+    op: Op, x: Tensor, *, axis: int = 0, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    return CumSum(axis_of(axis, x.rank), exclusive, reverse)(x)
+
+
+@dragon030("TopK", inert=["sorted"])
+def top_k(op: Op, x: Tensor, *, k: int = 1, axis: int = -1, largest: bool = True) -> list[Tensor]:
+    return TopK(axis_of(axis, x.rank), k, largest).apply(x)
+
+
+@dragon030("Sort")
+def sort(op: Op, x: Tensor, *, axis: int = -1, descending: bool = False) -> list[Tensor]:
+    return top_k(op, x, k=x.shape[axis_of(axis, x.rank)], axis=axis, largest=descending)

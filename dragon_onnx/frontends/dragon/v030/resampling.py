@@ -1,0 +1,63 @@
+"""Operators that change the spatial sizes."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from dragon_onnx.frontends.dragon.common.layout import (
+    channels_first,
+    in_float32,
+    is_channels_last,
+    spatial_sizes,
+)
+from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, choice, dragon030
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
+from dragon_onnx.ops.resize import Resize
+from dragon_onnx.sizes import scaled, show
+
+Number = TypeVar("Number", int, float)
+
+
+def _spatial(values: tuple[Number, ...], x: Tensor, data_format: str) -> tuple[Number, ...]:
+    """Take one value for all, one for each spatial axis, or one for each axis."""
+    if len(values) == x.rank:
+        return values[1:-1] if is_channels_last(data_format) else values[2:]
+    complaint = f"it has {len(values)} sizes or scales for an input of {show(x.shape)}"
+    require(len(values) in (1, x.rank - 2), complaint)
+    return values * (x.rank - 2) if len(values) == 1 else values
+
+
+@dragon030("Resize")
+def resize(
+    op: Op,
+    x: Tensor,
+    *,
+    sizes: Ints = (),
+    scales: Floats = (),
+    mode: str = "NEAREST",
+    align_corners: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    if sizes:
+        sizes = _spatial(sizes, x, data_format)
+    else:
+        factors = _spatial(scales, x, data_format)
+        sizes = tuple(map(scaled, spatial_sizes(x.shape, data_format), factors))
+    if choice("mode", mode.upper(), "NEAREST", "LINEAR") == "NEAREST":
+        return channels_first(x, data_format, Resize(sizes, linear=False))
+    linear = Resize(sizes, linear=True, grid="align_corners" if align_corners else "half_pixel")
+    return channels_first(x, data_format, lambda x: in_float32(op, linear, x))
+
+
+@dragon030("DepthToSpace", "SpaceToDepth")
+def move_blocks(
+    op: Op, x: Tensor, *, block_size: int = 2, mode: str = "DCR", data_format: str = "NCHW"
+) -> Tensor:
+    move = DepthToSpace if op.type == "DepthToSpace" else SpaceToDepth
+    channel_first = choice("mode", mode, "DCR", "CRD") == "CRD"
+    # NHWC is always DCR.
+    return channels_first(
+        x, data_format, move(block_size, channel_first and not is_channels_last(data_format))
+    )

@@ -1,0 +1,105 @@
+"""Operators that reshape, reorder, repeat or cut tensors."""
+
+from __future__ import annotations
+
+from dragon_onnx.frontends.dragon.common import arrays
+from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops import blocks, joining, reshaping
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.joining import Slice, Split, Tile, concat, cut
+from dragon_onnx.sizes import ceil_div, is_free
+
+
+def axis_range(x: Tensor, axis: int, end_axis: int | None) -> range:
+    """Both ends are included; without `end_axis`, it is one axis."""
+    first, last = axis_of(axis, x.rank), axis_of(axis if end_axis is None else end_axis, x.rank)
+    require(first <= last, f"its end_axis {end_axis} comes before its axis {axis}")
+    return range(first, last + 1)
+
+
+@dragon030("Reshape", inert=["copy"])
+def reshape(op: Op, x: Tensor, *, dims: Ints = ()) -> Tensor:
+    return arrays.reshaped(x, dims)
+
+
+@dragon030("Flatten")
+def flatten(op: Op, x: Tensor, *, axis: int = 0, end_axis: int = -1) -> Tensor:
+    axes = axis_range(x, axis, end_axis)
+    return reshaping.flatten(x, axes.start, axes.stop)
+
+
+@dragon030("Squeeze")
+def squeeze(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
+    """A dynamic axis is taken to be longer than 1."""
+    return arrays.drop_ones(x, axes or range(x.rank))
+
+
+@dragon030("Unsqueeze")
+def unsqueeze(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
+    return reshaping.unsqueeze(x, axes)
+
+
+@dragon030("Expand")
+def expand(op: Op, x: Tensor, *, dims: Ints = ()) -> Tensor:
+    arrays.with_fixed_markers("dims", dims)
+    return joining.expand(x, tuple(1 if size < 0 else size for size in dims))
+
+
+@dragon030("Tile")
+def tile(op: Op, x: Tensor, *, repeats: Ints = ()) -> Tensor:
+    x = reshaping.unsqueeze(x, range(len(repeats) - x.rank))
+    return Tile((1,) * (x.rank - len(repeats)) + repeats)(x)
+
+
+@dragon030("Split")
+def split(
+    op: Op, x: Tensor, *, axis: int = 0, split: Ints = (), keepdims: bool = True, copy: bool = True
+) -> list[Tensor]:
+    """Refused if, with copy=0, an in-place operator would change both a part and the whole."""
+    axis = axis_of(axis, x.rank)
+    require(
+        copy or axis > 0 or not op.is_overwritten_later,
+        "its parts share their input's memory, and a later operator writes to that in place",
+        "Record the graph with copy=True.",
+    )
+    if not split:
+        part = ceil_div(x.shape[axis], op.outputs)
+        split = (part,) * (op.outputs - 1) + (x.shape[axis] - part * (op.outputs - 1),)
+    require(len(split) == op.outputs, f"it has {len(split)} sizes for {op.outputs} outputs")
+    parts = Split(axis, split).apply(x)
+    return parts if keepdims else [arrays.drop_ones(y, [axis]) for y in parts]
+
+
+@dragon030("Slice")
+def slice_(op: Op, x: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
+    return arrays.take_region(x, starts, sizes)
+
+
+@dragon030("Reverse")
+def reverse(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
+    flipped = {axis_of(axis, x.rank) for axis in axes}
+    return Slice(tuple((None, None, -1 if i in flipped else 1) for i in range(x.rank)))(x)
+
+
+@dragon030("Roll")
+def roll(op: Op, x: Tensor, *, shifts: Ints, axes: Ints = ()) -> Tensor:
+    y, axes = (x, axes) if axes else (reshaping.flatten(x), (0,))
+    require(len(shifts) == len(axes), f"it has {len(shifts)} shifts for {len(axes)} axes")
+    for shift, axis in zip(shifts, (axis_of(axis, y.rank) for axis in axes)):
+        size = y.shape[axis]
+        # Either sign of the inner remainder gives the same, so ONNX's division suits it too.
+        first = (size - shift % size) % size
+        if first or is_free(first):
+            y = concat([cut(y, axis, first, None), cut(y, axis, 0, first)], axis)
+    return reshaping.reshape(y, x.shape)
+
+
+@dragon030("Pad")
+def pad(op: Op, x: Tensor, *, pads: Ints, mode: str = "CONSTANT", value: float = 0.0) -> Tensor:
+    return arrays.padded(x, pads[: x.rank], pads[x.rank :], mode, value)
+
+
+@dragon030("ChannelShuffle")
+def channel_shuffle(op: Op, x: Tensor, *, axis: int = -1, group: int = 1) -> Tensor:
+    return blocks.shuffle(x, axis_of(axis, x.rank), group)

@@ -1,0 +1,168 @@
+"""Convolution, pooling and patches, over any number of spatial axes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from dragon_onnx.frontends.dragon.common import windows
+from dragon_onnx.frontends.dragon.common.layout import channels_first, is_channels_last
+from dragon_onnx.frontends.dragon.common.windows import Geometry, is_same
+from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.blocks import shuffle
+from dragon_onnx.ops.convolution import patch_filters
+from dragon_onnx.sizes import larger
+
+
+def _geometry(
+    x: Tensor, kernel: Ints, strides: Ints, pads: Ints, dilations: Ints, padding: str
+) -> Geometry:
+    geometry = Geometry.of(x, kernel, strides, pads, dilations)
+    if not is_same(padding):
+        return geometry
+    # Plain SAME is the opposite of TensorFlow's.
+    return geometry.with_same_padding(x, odd_unit_last=padding == "SAME_UPPER")
+
+
+def _transposed(
+    x: Tensor, geometry: Geometry, padding: str, output_padding: Ints, output_shape: Ints
+) -> Geometry:
+    axes = len(geometry.kernel)
+    if not is_same(padding):
+        return geometry.with_more_after(tuple(-n for n in (*output_padding, *[0] * axes)))
+    require(
+        len(output_shape) == axes, f"with SAME padding it needs an output_shape of {axes} sizes"
+    )
+    excess = [n - wanted for n, wanted in zip(geometry.full_sizes(x), output_shape)]
+    before = tuple((larger(n, 0) + (padding != "SAME_UPPER")) // 2 for n in excess)
+    return replace(geometry, before=before, after=tuple(n - b for n, b in zip(excess, before)))
+
+
+@dragon030("Conv", "DepthwiseConv")
+def conv(
+    op: Op,
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    *,
+    kernel_shape: Ints,
+    strides: Ints = (1,),
+    pads: Ints = (0,),
+    dilations: Ints = (1,),
+    group: int = 1,
+    out_channels: int = 0,
+    padding: str = "VALID",
+    data_format: str = "NCHW",
+) -> Tensor:
+    def compute(x: Tensor) -> Tensor:
+        geometry = _geometry(x, kernel_shape, strides, pads, dilations, padding)
+        if op.type == "DepthwiseConv":
+            return windows.convolve_depthwise(op, x, w, b, geometry)
+        return windows.convolve(op, x, w, b, geometry, out_channels, group, data_format)
+
+    return channels_first(x, data_format, compute)
+
+
+@dragon030("ConvTranspose")
+def conv_transpose(
+    op: Op,
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    *,
+    kernel_shape: Ints,
+    strides: Ints = (1,),
+    pads: Ints = (0,),
+    dilations: Ints = (1,),
+    group: int = 1,
+    out_channels: int = 0,
+    padding: str = "VALID",
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    data_format: str = "NCHW",
+) -> Tensor:
+    def compute(x: Tensor) -> Tensor:
+        geometry = Geometry.of(x, kernel_shape, strides, pads, dilations)
+        geometry = _transposed(x, geometry, padding, output_padding, output_shape)
+        return windows.convolve_transposed(op, x, w, b, geometry, out_channels, group, data_format)
+
+    return channels_first(x, data_format, compute)
+
+
+@dragon030("Im2Col", inert=["group"])
+def image_to_columns(
+    op: Op,
+    x: Tensor,
+    *,
+    kernel_shape: Ints,
+    strides: Ints = (1,),
+    pads: Ints = (0,),
+    dilations: Ints = (1,),
+    padding: str = "VALID",
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Exported as a convolution, so an infinite value spoils its whole patch."""
+
+    def compute(x: Tensor) -> Tensor:
+        geometry = _geometry(x, kernel_shape, strides, pads, dilations, padding)
+        channels = int(x.shape[1])
+        picks = patch_filters(channels, kernel_shape, x)
+        y = windows.convolve(op, x, picks, None, geometry, 0, channels, "NCHW")
+        # In NHWC the kernel's places come before the channels.
+        return shuffle(y, 1, channels) if is_channels_last(data_format) else y
+
+    return channels_first(x, data_format, compute)
+
+
+@dragon030("Col2Im", inert=["group"])
+def columns_to_image(
+    op: Op,
+    x: Tensor,
+    *,
+    kernel_shape: Ints,
+    strides: Ints = (1,),
+    pads: Ints = (0,),
+    dilations: Ints = (1,),
+    padding: str = "VALID",
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    data_format: str = "NCHW",
+) -> Tensor:
+    def compute(x: Tensor) -> Tensor:
+        geometry = Geometry.of(x, kernel_shape, strides, pads, dilations)
+        geometry = _transposed(x, geometry, padding, output_padding, output_shape)
+        places = prod(kernel_shape)
+        channels, spare = divmod(int(x.shape[1]), places)
+        require(not spare, f"{x.shape[1]} channels do not fill patches of {places} places")
+        x = shuffle(x, 1, places) if is_channels_last(data_format) else x
+        picks = patch_filters(channels, kernel_shape, x)
+        return windows.convolve_transposed(op, x, picks, None, geometry, 0, channels, "NCHW")
+
+    return channels_first(x, data_format, compute)
+
+
+@dragon030("Pool")
+def pool(
+    op: Op,
+    x: Tensor,
+    *,
+    kernel_shape: Ints = (),
+    strides: Ints = (1,),
+    pads: Ints = (0,),
+    mode: str = "MAX",
+    padding: str = "VALID",
+    ceil_mode: bool = False,
+    global_pool: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    def compute(x: Tensor) -> Tensor:
+        if global_pool:
+            return windows.global_pool(x, mode)
+        geometry = _geometry(x, kernel_shape, strides, pads, (1,), padding)
+        if ceil_mode and not is_same(padding):  # a last window stays even if it holds no values
+            geometry = geometry.with_more_after(tuple(stride - 1 for stride in geometry.strides))
+        return windows.pool(op, x, mode, geometry)
+
+    return channels_first(x, data_format, compute)

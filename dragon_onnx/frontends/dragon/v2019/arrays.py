@@ -1,0 +1,94 @@
+"""Operators that cut, extend, index or create tensors."""
+
+from __future__ import annotations
+
+from dragon_onnx.errors import ModelError
+from dragon_onnx.frontends.dragon.common import arrays
+from dragon_onnx.frontends.dragon.table import Ints, Op, dragon2019, dtype_named
+from dragon_onnx.frontends.dragon.v2019.broadcasting import fitted
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops import scatter
+from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.creation import Fill, Range
+from dragon_onnx.ops.elementwise import Where, cast
+from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.joining import Slice, Tile, crop_like, split_at
+from dragon_onnx.ops.reshaping import reshape
+
+BY_STARTS = -1  # as Crop's `start_axis`: use `starts` and `sizes`
+
+
+@dragon2019("Slice")
+def split(op: Op, x: Tensor, *, axis: int = 0, slice_points: Ints = ()) -> list[Tensor]:
+    return split_at(x, axis_of(axis, x.rank), slice_points, op.outputs)
+
+
+@dragon2019("Crop")
+def crop(
+    op: Op,
+    x: Tensor,
+    *,
+    starts: Ints = (),
+    sizes: Ints = (),
+    start_axis: int = BY_STARTS,
+    offsets: Ints = (),
+    shape_like: Tensor | None = None,
+) -> Tensor:
+    if start_axis == BY_STARTS:
+        return arrays.take_region(x, starts, sizes)
+    if shape_like is None:
+        raise ModelError("it has a start_axis, but no shape_like")
+    return crop_like(x, shape_like.shape, axis_of(start_axis, x.rank), offsets)
+
+
+@dragon2019("Assign", reads_outputs=True)
+def assign(op: Op, value: Tensor, target: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
+    windows = arrays.region_windows(target, starts, sizes)
+    return scatter.assign(target, windows, fitted(value, Slice(windows).infer(target).shape))
+
+
+@dragon2019("MaskedAssign", reads_outputs=True)
+def masked_assign(op: Op, value: Tensor, mask: Tensor, target: Tensor) -> Tensor:
+    arrays.require_mask(mask)
+    return Where()(reshape(mask, target.shape), fitted(value, target.shape), target)
+
+
+@dragon2019("MaskedSelect")
+def masked_select(op: Op, x: Tensor, mask: Tensor) -> Tensor:
+    return arrays.masked_values(x, mask)
+
+
+@dragon2019("Pad")
+def pad(
+    op: Op, x: Tensor, *, pad_l: Ints, pad_r: Ints, mode: str = "CONSTANT", value: float = 0.0
+) -> Tensor:
+    return arrays.padded(x, pad_l, pad_r, mode, value)
+
+
+@dragon2019("Tile")
+def tile(op: Op, x: Tensor, *, multiples: Ints) -> Tensor:
+    return Tile(multiples)(x)
+
+
+@dragon2019("IndexSelect", "Gather")
+def index_select(op: Op, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return Gather(axis_of(axis, x.rank))(x, indices)
+
+
+@dragon2019("OneHot")
+def one_hot(op: Op, x: Tensor, *, depth: int, on_value: int = 1, off_value: int = 0) -> Tensor:
+    return arrays.one_hot(x, depth, on_value, off_value)
+
+
+@dragon2019("Fill")
+def fill(op: Op, *, dims: Ints = (), value: float = 0.0, dtype: str = "float32") -> Tensor:
+    return Fill(dims, value, dtype_named(dtype))()
+
+
+@dragon2019("Arange")
+def arange(
+    op: Op, *, start: int = 0, stop: int = 0, step: int = 1, dtype: str = "float32"
+) -> Tensor:
+    arrays.with_fixed_markers("stop", (stop,))
+    values = Range(start, stop, step) if stop else Range(0, start, step)
+    return cast(values(), dtype_named(dtype))
