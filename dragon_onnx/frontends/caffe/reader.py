@@ -23,6 +23,8 @@ LAYER_CLASSES = {
     DRAGON_CAFFE: schemas.message_class("dragon_caffe.LayerParameter"),
 }
 _LAST_COMMON_FIELD = 11  # name, type, bottom, top and the like, on which all forks agree
+# Numbers that common forks use with the opposite sense: ceil_mode, and sample_weights_test.
+_CONTESTED = ("round_mode", "scale_train")
 
 
 @dataclass(eq=False)
@@ -67,7 +69,10 @@ def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset
     # A fork's own net-level message, such as `mem_param`, cannot change what a layer computes.
     if problems := [s.problem() for s in strays if s.complaint or not s.path[0].endswith("_param")]:
         raise refusal(f"cannot read {title}", problems)
-    return _upgraded(net, dialect) if "layers" in kinds else net
+    if "layers" in kinds:
+        return _upgraded(net, dialect)
+    was_saved = len(net.layers) > 1 and all(x.message.HasField("phase") for x in net.layers)
+    return _without_phases(net) if was_saved else net
 
 
 def from_binary(data: memoryview, dialect: str) -> NetDef:
@@ -83,7 +88,14 @@ def from_binary(data: memoryview, dialect: str) -> NetDef:
             )
         else:
             net.layers.append(_binary_layer(outer.payload, dialect))
-    return _upgraded(net, dialect) if is_old else net
+    return _upgraded(net, dialect) if is_old else _without_phases(net)
+
+
+def _without_phases(net: NetDef) -> NetDef:
+    """A saved net has the solver's phase on every layer, which is not the author's wish."""
+    for layer in net.layers:
+        layer.message.ClearField("phase")
+    return net
 
 
 def _without_blobs(data: memoryview, generation: int) -> bytes:
@@ -131,10 +143,14 @@ def _unknown_numbers(data: memoryview, descriptor: Any, path: tuple[str, ...] = 
     strays = []
     for inner in wire.fields(data):
         known = descriptor.fields_by_number.get(inner.number)
-        if known is None or (
-            known.enum_type
-            and inner.kind == wire.VARINT
-            and inner.integer not in known.enum_type.values_by_number
+        if (
+            known is None
+            or known.name in _CONTESTED
+            or (
+                known.enum_type
+                and inner.kind == wire.VARINT
+                and inner.integer not in known.enum_type.values_by_number
+            )
         ):
             strays.append(_number_stray(path, inner.number))
         elif known.message_type and known.name != "blobs" and inner.kind == wire.BYTES:

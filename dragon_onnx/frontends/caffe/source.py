@@ -97,7 +97,7 @@ class _LayerStep:
                 else UNSUPPORTED_HINT
             )
             return [Problem("this type of layer is not supported", hint, origin)]
-        problems = []
+        problems = self._overwriting(self.handler) if self.dialect == CAFFE else []
         for stray in self.layer.strays:
             is_filler = any(
                 name.endswith("filler") for name in stray.path
@@ -112,6 +112,18 @@ class _LayerStep:
                     problem = Problem(problem.message, f"{DIALECT_HINT} {problem.hint}", origin)
                 problems.append(problem)
         return problems
+
+    def _overwriting(self, handler: Handler) -> list[Problem]:
+        message = self.layer.message
+        return [
+            Problem(
+                f"it writes {top!r} in place, and Caffe would overwrite values before reading them",
+                "Give its top a name of its own, also in the layers that read it.",
+                self.layer.origin,
+            )
+            for top in message.top
+            if top in message.bottom and not handler.in_place(message)
+        ]
 
     def lower(self, bottoms: list[Tensor], log: Log) -> list[Tensor]:
         assert self.handler is not None

@@ -88,20 +88,30 @@ class Handler:
     source: str  # the Caffe that defines the layer
     # Whether the tops share memory with the first bottom, given the LayerParameter.
     is_view: Callable[[Any], bool]
+    # Whether BVLC Caffe computes it properly when a top is also a bottom.
+    in_place: Callable[[Any], bool] = lambda _: True
 
 
 class Table(dict[str, Handler]):
     """One dialect's handlers by layer type. Calling it gives the decorator that adds one."""
 
     def __call__(
-        self, *types: str, source: str = "BVLC", is_view: bool | Callable[[Any], bool] = False
+        self,
+        *types: str,
+        source: str = "BVLC",
+        is_view: bool | Callable[[Any], bool] = False,
+        in_place: bool | Callable[[Any], bool] = True,
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            shares = is_view if callable(is_view) else lambda _: bool(is_view)
-            self.update(dict.fromkeys(types, Handler(function, source, shares)))
+            handler = Handler(function, source, _as_rule(is_view), _as_rule(in_place))
+            self.update(dict.fromkeys(types, handler))
             return function
 
         return register
+
+
+def _as_rule(answer: bool | Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return answer if callable(answer) else lambda _: answer
 
 
 caffe_layer = Table()

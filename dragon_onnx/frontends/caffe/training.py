@@ -46,9 +46,18 @@ def active_layers(net: NetDef, options: ReadOptions) -> list[LayerDef]:
     # A net that has data only for training still needs its inputs.
     made = {top for layer in active for top in layer.message.top}.union(net.message.input)
     lacking = {bottom for layer in active for bottom in layer.message.bottom} - made
-    return [
-        x for x in net.layers if is_data_layer(x) and not lacking.isdisjoint(x.message.top)
-    ] + active
+    feeders = [_as_input(x) for x in net.layers if not lacking.isdisjoint(x.message.top)]
+    return list(filter(is_data_layer, feeders)) + active
+
+
+def _as_input(layer: LayerDef) -> LayerDef:
+    """DummyData that only training uses stands in for real data."""
+    old = layer.message
+    if old.type != "DummyData":
+        return layer
+    new = type(old)(name=old.name, type="Input", top=old.top)
+    new.input_param.shape.extend(old.dummy_data_param.shape)
+    return LayerDef(new, layer.line)
 
 
 def is_data_layer(layer: LayerDef) -> bool:

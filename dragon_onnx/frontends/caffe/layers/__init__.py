@@ -1,6 +1,6 @@
 """The layers of BVLC Caffe and its forks, a module per family."""
 
-from dragon_onnx.frontends.caffe.layers import (
+from dragon_onnx.frontends.caffe.layers import (  # noqa: F401  # noqa: F401
     activations,
     arithmetic,
     constants,
@@ -9,8 +9,11 @@ from dragon_onnx.frontends.caffe.layers import (
     normalizations,
     pooling,
     products,
+    recurrent,
     reductions,
+    regions,
     reshaping,
     resizing,
     selection,
+    ssd,
 )

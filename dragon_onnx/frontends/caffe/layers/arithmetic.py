@@ -15,7 +15,10 @@ from dragon_onnx.ops.reshaping import align
 from dragon_onnx.sizes import Shape, same_shape, show
 
 
-@caffe_layer("Eltwise")
+# SUM and MAX clear their top first.
+@caffe_layer(
+    "Eltwise", in_place=lambda param: enum_name(param.eltwise_param, "operation") == "PROD"
+)
 def eltwise(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> Tensor:
     p = layer.param.eltwise_param
     bottoms, operation = (first, second, *more), enum_name(p, "operation")

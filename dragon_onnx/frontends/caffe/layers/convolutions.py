@@ -17,7 +17,7 @@ from dragon_onnx.sizes import Shape, larger
 
 
 @caffe_layer("DepthwiseConvolution", source="yonghenglh6/DepthwiseConvolution")
-@caffe_layer("Convolution", "Deconvolution")
+@caffe_layer("Convolution", "Deconvolution", in_place=False)
 def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     p = layer.param.convolution_param
     require_alike(x, *others)
@@ -46,7 +46,7 @@ def convolution_depthwise(layer: Layer, x: Tensor) -> Tensor:
     return _slide(op, x, 1, *_blobs(layer, (channels, 1, *op.kernel), channels))
 
 
-@caffe_layer("Im2col")
+@caffe_layer("Im2col", in_place=False)
 def im2col(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.convolution_param
     axis = axis_of(p.axis, x.rank)

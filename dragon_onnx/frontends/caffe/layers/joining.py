@@ -11,6 +11,10 @@ from dragon_onnx.ops.elementwise import Identity
 from dragon_onnx.ops.joining import Concat, Tile, crop_like, split_at, with_size
 
 
+def _is_one_to_one(param: Any) -> bool:
+    return len(param.bottom) == len(param.top) == 1
+
+
 @caffe_layer("Split", is_view=True)
 def split(layer: Layer, x: Tensor) -> list[Tensor]:
     return [Identity()(x) for _ in range(layer.tops)]
@@ -21,13 +25,13 @@ def silence(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     return []
 
 
-@caffe_layer("Concat", is_view=lambda param: len(param.bottom) == 1)
+@caffe_layer("Concat", is_view=_is_one_to_one, in_place=_is_one_to_one)
 def concat(layer: Layer, x: Tensor, *others: Tensor) -> Tensor:
     axis = _axis(layer.param.concat_param, "concat_dim", x)
     return Concat(axis)(x, *others) if others else Identity()(x)
 
 
-@caffe_layer("Slice", is_view=lambda param: len(param.top) == 1)
+@caffe_layer("Slice", is_view=_is_one_to_one, in_place=_is_one_to_one)
 def slice_(layer: Layer, x: Tensor) -> list[Tensor]:
     p = layer.param.slice_param
     axis = _axis(p, "slice_dim", x)
@@ -36,7 +40,7 @@ def slice_(layer: Layer, x: Tensor) -> list[Tensor]:
     return split_at(x, axis, p.slice_point, layer.tops)
 
 
-@caffe_layer("Crop")
+@caffe_layer("Crop", in_place=False)
 def crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
     """Offsets are 0 unless written; the forks of HED and the first FCNs derive theirs."""
     p = layer.param.crop_param
@@ -48,7 +52,7 @@ def crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
     return crop_like(x, like.shape[: x.rank], axis, p.offset)
 
 
-@caffe_layer("Tile")
+@caffe_layer("Tile", in_place=False)
 def tile(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.tile_param
     require(p.tiles > 0, "its tiles must be above 0")

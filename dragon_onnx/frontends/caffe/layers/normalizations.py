@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from dragon_onnx import native
@@ -82,13 +84,17 @@ def _by_the_batch(layer: Layer, x: Tensor, epsilon: float, remedy: str) -> Tenso
     return normalization.batch_statistics_norm(x, epsilon)
 
 
-@caffe_layer("LRN")
+@caffe_layer("LRN", in_place=lambda param: _is_within_channel(param.lrn_param))
 def lrn(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.lrn_param
     image_shape(x)
-    if enum_name(p, "norm_region") == "WITHIN_CHANNEL":  # Caffe ignores k here
+    if _is_within_channel(p):  # Caffe ignores k here
         return normalization.lrn_within_channel(x, p.local_size, p.alpha, p.beta)
     return normalization.LRN(p.local_size, p.alpha, p.beta, p.k)(x)
+
+
+def _is_within_channel(p: Any) -> bool:
+    return enum_name(p, "norm_region") == "WITHIN_CHANNEL"
 
 
 @caffe_layer("MVN")

@@ -19,7 +19,7 @@ from dragon_onnx.sizes import Shape, ceil_div, is_free, show
 _REDUCTIONS = {"MAX": "Max", "AVE": "Mean"}
 
 
-@caffe_layer("Pooling")
+@caffe_layer("Pooling", in_place=False)
 def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
     """MAX and AVE, with the mask, `round_mode` and the forks' `ceil_mode`; not STOCHASTIC."""
     p = layer.param.pooling_param
@@ -53,7 +53,7 @@ def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
     return [y]
 
 
-@caffe_layer("SPP")
+@caffe_layer("SPP", in_place=False)
 def spatial_pyramid(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.spp_param
     image_shape(x)

@@ -10,7 +10,7 @@ from dragon_onnx.ops.base import axis_of
 from dragon_onnx.ops.linear import fully_connected
 
 
-@caffe_layer("InnerProduct")
+@caffe_layer("InnerProduct", in_place=False)
 def inner_product(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.inner_product_param
     axis = axis_of(p.axis, x.rank)

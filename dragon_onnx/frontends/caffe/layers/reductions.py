@@ -12,7 +12,7 @@ from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape
 
 
-@caffe_layer("Reduction")
+@caffe_layer("Reduction", in_place=False)
 def reduction(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.reduction_param
     operation, axes = enum_name(p, "operation"), range(axis_of(p.axis, x.rank), x.rank)
@@ -20,7 +20,7 @@ def reduction(layer: Layer, x: Tensor) -> Tensor:
     return mul(reduce("Mean" if operation == "MEAN" else "Sum", terms, axes), p.coeff)
 
 
-@caffe_layer("ArgMax")
+@caffe_layer("ArgMax", in_place=False)
 def argmax(layer: Layer, x: Tensor) -> Tensor:
     """Indices are float32, as in Caffe; among equal values the higher comes first."""
     p = layer.param.argmax_param

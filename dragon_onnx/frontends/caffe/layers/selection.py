@@ -13,7 +13,7 @@ from dragon_onnx.ops.selection import Compress
 from dragon_onnx.sizes import same_shape, show
 
 
-@caffe_layer("Embed")
+@caffe_layer("Embed", in_place=False)
 def embed(layer: Layer, indices: Tensor) -> Tensor:
     p = layer.param.embed_param
     require(p.input_dim > 0 and p.num_output > 0, "its input_dim and num_output must be above 0")
@@ -23,17 +23,17 @@ def embed(layer: Layer, indices: Tensor) -> Tensor:
     return add(Gather(0)(table, cast(indices, INT64)), *bias)
 
 
-@caffe_layer("BatchReindex")
+@caffe_layer("BatchReindex", in_place=False)
 def batch_reindex(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
     require(x.rank > 0, "its first input is a scalar")
     require(indices.rank == 1, f"its indices are {show(indices.shape)}, but must have one axis")
     return Gather(0)(x, cast(indices, INT64))
 
 
-@caffe_layer("Filter")
+@caffe_layer("Filter", in_place=False)
 def filter_(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> list[Tensor]:
     """The tops' first axis has a free size."""
-    *bottoms, selector = first, second, *more
+    *bottoms, selector = [first, second, *more]
     for x in bottoms:
         complaint = f"its selector is {show(selector.shape)}: not one value for each item of "
         needed = (*x.shape[:1], *[1] * (selector.rank - 1))
