@@ -1,0 +1,95 @@
+"""Layers that run along time, on (steps, streams, ...) bottoms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from dragon_onnx import native
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.elementwise import apply, mul
+from dragon_onnx.ops.joining import concat, expand
+from dragon_onnx.ops.linear import fully_connected
+from dragon_onnx.ops.reshaping import flatten, squeeze, unsqueeze
+from dragon_onnx.ops.sequences import LSTM, Recurrent, SimpleRNN, recur
+from dragon_onnx.sizes import Shape, same_shape, show
+
+
+@caffe_layer("LSTM")
+def lstm(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
+    """Without `expose_hidden`, every call starts from a state of zeros."""
+    tops, _ = _unroll(layer, LSTM(), "ifoc", x, cont, rest)
+    return tops
+
+
+@caffe_layer("RNN")
+def rnn(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
+    """Without `expose_hidden`, every call starts from a state of zeros."""
+    units = layer.param.recurrent_param.num_output
+    (hidden, *last), blobs = _unroll(
+        layer, SimpleRNN(), "h", x, cont, rest, (units, units), (units,)
+    )
+    return [apply("Tanh", fully_connected(hidden, 2, *blobs, transposed=True)), *last]
+
+
+def _unroll(
+    layer: Layer,
+    cell: Recurrent,
+    gates: str,
+    x: Tensor,
+    cont: Tensor,
+    rest: Sequence[Tensor],
+    *later_blobs: Shape,
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Return every step's hidden state and any exposed last states; then the later blobs."""
+    p = layer.param.recurrent_param
+    require(p.num_output > 0, "its num_output must be positive")
+    require(x.rank >= 2, f"its input is {show(x.shape)}, but needs axes for steps and streams")
+    _require_shape("cont", cont.shape, x.shape[:2])
+    exposed = cell.state_count if p.expose_hidden else 0
+    require(
+        len(rest) - exposed in (0, 1),
+        f"it has {2 + len(rest)} inputs, but takes {2 + exposed}, or one more that is static",
+    )
+    statics, states = rest[: len(rest) - exposed], rest[len(rest) - exposed :]
+    for static in statics:
+        _require_shape("static input's first axis", static.shape[:1], x.shape[1:2])
+    for state in states:
+        _require_shape("first state", state.shape, (1, x.shape[1], p.num_output))
+
+    rows = len(gates) * p.num_output
+    shapes = [
+        (rows, prod(x.shape[2:])),
+        (rows,),
+        *((rows, prod(static.shape[1:])) for static in statics),
+        (rows, p.num_output),
+        *later_blobs,
+    ]
+    fillers = [filler(p, "weight_filler" if shape[1:] else "bias_filler") for shape in shapes]
+    weights, bias, *blobs = layer.weights(*shapes, fillers=fillers)
+    x = flatten(x, 2)
+    for static in statics:  # as more features of every step, which ONNX's own cells can take
+        features = flatten(static, 1)
+        x = concat([x, expand(features, (*x.shape[:2], features.shape[1]))], 2)
+        weights = concat([weights, blobs.pop(0)], 1)
+
+    states, control = _continuation([squeeze(state, [0]) for state in states], cont)
+    cell = replace(cell, control=None if control is None else "carry")
+    hidden, *last = recur(
+        cell, x, weights, blobs[0], [bias], gates=gates, states=states, control=control
+    )
+    return [hidden, *(unsqueeze(state, [0]) for state in last[:exposed])], blobs[1:]
+
+
+def _continuation(states: list[Tensor], cont: Tensor) -> tuple[list[Tensor], Tensor | None]:
+    """A `cont` that can only restart at the first step just scales the first states."""
+    if cont.constant and ((values := native.value_of(cont))[1:] == 1).all():
+        return [mul(state, values[0, :, None]) for state in states], None
+    return states, cont
+
+
+def _require_shape(role: str, shape: Shape, wanted: Shape) -> None:
+    same_shape(shape, wanted, f"its {role} is {show(shape)}, but its input needs {show(wanted)}")

@@ -1,0 +1,138 @@
+"""The layers that SSD adds for its boxes."""
+
+from __future__ import annotations
+
+from math import prod, sqrt
+from typing import Any
+
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
+from dragon_onnx.ops.detection.priors import prior_boxes
+from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
+from dragon_onnx.ops.elementwise import mul
+from dragon_onnx.ops.joining import cut
+from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.sizes import is_free, quotient, same_size, show
+
+SSD = "weiliu89/caffe"
+_SAME_RATIO = 1e-6
+_DECODERS = {1: move_corners, 2: move_centres, 3: move_corners_by_size}  # by code_type
+
+
+@caffe_layer("PriorBox", source=SSD)
+def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+    """As in the fork, `min_size` and `max_size` are cut to whole numbers."""
+    p = layer.param.prior_box_param
+    size = _pair(p, "img_size", "img_h", "img_w")
+    for bottom in [features] if size else [features, image]:
+        require(bottom.rank == 4, f"its bottom is {show(bottom.shape)}, but needs four axes")
+    variances = list(p.variance) or [0.1]
+    require(len(variances) in (1, 4), f"it has {len(variances)} variances, not one or four")
+    require(min(variances) > 0, "its variances must be positive")
+    return prior_boxes(
+        features.shape[2:],
+        size or image.shape[2:],
+        _sides(p),
+        steps=_pair(p, "step", "step_h", "step_w"),
+        offset=p.offset,
+        clip=p.clip,
+        variances=variances,
+    )
+
+
+def _pair(p: Any, both: str, height: str, width: str) -> tuple[Any, Any] | None:
+    names = (both, both)
+    if p.HasField(height) or p.HasField(width):
+        require(not p.HasField(both), f"it has {both} as well as {height} or {width}")
+        names = (height, width)
+    elif not p.HasField(both):
+        return None
+    for name in names:
+        require(getattr(p, name) > 0, f"its {name} must be positive")
+    return getattr(p, names[0]), getattr(p, names[1])
+
+
+def _sides(p: Any) -> list[tuple[float, float]]:
+    """Return the width and height of each box of a cell."""
+    require(len(p.min_size) > 0 and min(p.min_size) > 0, "it needs a positive min_size")
+    require(
+        len(p.max_size) in (0, len(p.min_size))
+        and all(least < most for least, most in zip(p.min_size, p.max_size)),
+        "it needs no max_size, or a larger one for each min_size",
+    )
+    ratios: list[float] = []
+    for ratio in p.aspect_ratio:
+        require(ratio > 0, "its aspect ratios must be positive")
+        if all(abs(ratio - known) >= _SAME_RATIO for known in (1, *ratios)):
+            ratios += [ratio, 1 / ratio] if p.flip else [ratio]
+    sides: list[tuple[float, float]] = []
+    for position, least in enumerate(map(int, p.min_size)):
+        squares = [least, sqrt(least * int(p.max_size[position]))] if p.max_size else [least]
+        sides += [(side, side) for side in squares]
+        sides += [(least * sqrt(ratio), least / sqrt(ratio)) for ratio in ratios]
+    return sides
+
+
+@caffe_layer("DetectionOutput", source=SSD)
+def detection_output(
+    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor, image: Tensor | None = None
+) -> Tensor:
+    """The number of rows varies. Nothing is saved or drawn."""
+    p = layer.param.detection_output_param
+    require(
+        image is None or p.visualize,
+        "it has a fourth bottom, which the fork reads only to draw on under `visualize`",
+        "RefineDet's layer of this name is another one; export its bottoms with --output.",
+    )
+    require(p.num_classes > 0, "it needs num_classes")
+    boxes, variances = _boxes_and_variances(priors)
+    images, count = offsets.shape[0], boxes.shape[0]
+    offsets = _by_prior(
+        offsets, "offsets", images, count, 1 if p.share_location else p.num_classes, 4
+    )
+    scores = _by_prior(scores, "scores", images, count, p.num_classes)
+    if not p.variance_encoded_in_target:
+        offsets = mul(offsets, variances)
+    return _selection(p)(_DECODERS[p.code_type](boxes, offsets), scores)
+
+
+def _boxes_and_variances(priors: Tensor) -> list[Tensor]:
+    """Return (priors, 1, 4) each. All images use the first item's priors."""
+    require(
+        priors.rank >= 3 and priors.shape[1] == 2 and int(priors.shape[2]) % 4 == 0,
+        f"its priors are {show(priors.shape)}, not 1x2x(4 x priors) as PriorBox makes them",
+    )
+    first = (
+        priors if priors.shape[0] == 1 and not is_free(priors.shape[0]) else cut(priors, 0, 0, 1)
+    )
+    shape = (quotient([priors.shape[2]], [4]), 1, 4)
+    return [reshape(cut(first, 1, row, row + 1), shape) for row in range(2)]
+
+
+def _by_prior(x: Tensor, role: str, *shape: int) -> Tensor:
+    complaint = f"its {role} are {show(x.shape)}, but {shape[1]} priors need {show(shape)}"
+    same_size(x.shape[0], shape[0], complaint)
+    same_size(prod(x.shape[1:]), prod(shape[1:]), complaint)
+    return reshape(x, (x.shape[0], *shape[1:]))
+
+
+def _selection(p: Any) -> SelectDetections:
+    nms = p.nms_param
+    require(nms.nms_threshold >= 0, "its nms_threshold is negative")
+    require(0 < nms.eta <= 1, "its eta must be above 0 and at most 1")
+    per_class = nms.top_k if nms.HasField("top_k") else -1
+    require(
+        0 not in (per_class, p.keep_top_k),
+        "its top_k or keep_top_k is 0, so it can never detect anything",
+        "Leave the field out to set no limit.",
+    )
+    return SelectDetections(
+        p.background_label_id,
+        nms.nms_threshold,
+        nms.eta,
+        p.confidence_threshold if p.HasField("confidence_threshold") else LOWEST,
+        per_class if per_class > 0 else None,
+        p.keep_top_k if p.keep_top_k > 0 else None,
+    )

@@ -1,0 +1,44 @@
+"""Move prior boxes by the offsets that a net predicts."""
+
+from __future__ import annotations
+
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.elementwise import add, apply, maximum, minimum, mul, sub
+from dragon_onnx.ops.joining import concat, cut
+from dragon_onnx.ops.reshaping import unsqueeze
+
+
+def move_corners(priors: Tensor, offsets: Tensor) -> Tensor:
+    return add(priors, offsets)
+
+
+def move_corners_by_size(priors: Tensor, offsets: Tensor) -> Tensor:
+    """The offsets count in the prior's widths and heights."""
+    low, high = _pairs(priors)
+    return add(priors, mul(offsets, concat([sub(high, low)] * 2, -1)))
+
+
+def move_centres(priors: Tensor, offsets: Tensor) -> Tensor:
+    """Two offsets shift the centre, in widths and heights; two are logarithms of growth."""
+    low, high = _pairs(priors)
+    return _shift_and_grow(mul(add(low, high), 0.5), sub(high, low), offsets)
+
+
+def move_anchors(anchors: Tensor, offsets: Tensor, info: Tensor) -> Tensor:
+    """As `move_centres`, for centres and sides. Each row of `info` starts with a height and a
+    width, within which that image's boxes stay.
+    """
+    boxes = _shift_and_grow(*_pairs(anchors), offsets)
+    last_pixel = sub(concat([cut(info, 1, 1, 2), cut(info, 1, 0, 1)] * 2, 1), 1)
+    return maximum(minimum(boxes, unsqueeze(last_pixel, [1])), 0)
+
+
+def _shift_and_grow(centres: Tensor, sides: Tensor, offsets: Tensor) -> Tensor:
+    shifts, growths = _pairs(offsets)
+    centres = add(mul(shifts, sides), centres)
+    halves = mul(apply("Exp", growths), mul(sides, 0.5))
+    return concat([sub(centres, halves), add(centres, halves)], -1)
+
+
+def _pairs(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    return cut(boxes, boxes.rank - 1, 0, 2), cut(boxes, boxes.rank - 1, 2, 4)

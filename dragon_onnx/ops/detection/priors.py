@@ -1,0 +1,73 @@
+"""The boxes that a detector lays over each cell of a feature map."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dragon_onnx.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.creation import Range, Sizes
+from dragon_onnx.ops.elementwise import add, cast, div, maximum, minimum, mul
+from dragon_onnx.ops.joining import concat, expand
+from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.sizes import Shape
+
+
+def prior_boxes(
+    cells: Shape,
+    image: Shape,
+    sides: Sequence[tuple[float, float]],
+    *,
+    steps: tuple[float, float] | None,
+    offset: float,
+    clip: bool,
+    variances: Sequence[float],
+) -> Tensor:
+    """Return SSD's (1, 2, 4 x priors): boxes as shares of the image, then four variances each.
+
+    `cells`, `image` and `steps` are (height, width), and `sides` holds a (width, height) for each
+    of a cell's boxes. Without `steps`, the cells divide the image evenly.
+    """
+    extent = _corner_sizes(image)
+    step = div(extent, _corner_sizes(cells)) if steps is None else steps[::-1] * 2
+    centres = mul(add(_cell_positions(cells, [1, 0, 1, 0], [0, 1, 0, 1]), offset), step)
+    halves = np.array(sides) / 2
+    boxes = div(add(reshape(centres, (*cells, 1, 4)), np.hstack([-halves, halves])), extent)
+    if clip:
+        boxes = minimum(maximum(boxes, 0), 1)
+    spreads = expand(constant(variances, FLOAT), boxes.shape)
+    return concat([reshape(part, (1, 1, boxes.size)) for part in (boxes, spreads)], 1)
+
+
+def anchor_sides(
+    base: int, ratios: Sequence[float], scales: Sequence[float], rounded: Callable[[Array], Array]
+) -> Array:
+    """Return a width and height for each ratio and, within it, for each scale."""
+    require(len(ratios) > 0 and len(scales) > 0, "it needs at least one ratio and one scale")
+    require(min(base, *ratios, *scales) > 0, "its sizes, ratios and scales must be positive")
+    shapes = np.array(ratios, FLOAT)
+    widths = rounded(np.sqrt(np.float32(base * base) / shapes))
+    sides = np.stack([widths, rounded(widths * shapes)], axis=1)
+    return (sides[:, None] * np.array(scales, FLOAT)[:, None]).reshape(-1, 2)
+
+
+def anchors(cells: Shape, stride: float, first_centre: float, sides: Array) -> Tensor:
+    """Return rows of centre x, centre y, width and height, by anchor, map row and map column."""
+    shifts = _cell_positions(cells, [stride, 0, 0, 0], [0, stride, 0, 0])
+    in_first_cell = np.hstack([np.full(sides.shape, first_centre), sides])
+    grid = add(shifts, in_first_cell.reshape(-1, 1, 1, 4))
+    return reshape(grid, (len(sides) * cells[0] * cells[1], 4))
+
+
+def _cell_positions(cells: Shape, per_column: list[float], per_row: list[float]) -> Tensor:
+    """Return (height, width, 4): a cell's column times one vector plus its row times another."""
+    height, width = cells
+    columns = reshape(cast(Range(0, width)(), FLOAT), (width, 1))
+    rows = reshape(cast(Range(0, height)(), FLOAT), (height, 1, 1))
+    return add(mul(columns, per_column), mul(rows, per_row))
+
+
+def _corner_sizes(shape: Shape) -> Tensor:
+    return cast(Sizes(shape[::-1] * 2)(), FLOAT)

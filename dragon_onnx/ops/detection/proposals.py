@@ -1,0 +1,149 @@
+"""Faster R-CNN's proposals: from a score and offsets for every anchor to a list of rois."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import prod
+
+import numpy as np
+
+from dragon_onnx import samples
+from dragon_onnx.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.detection.decoding import move_anchors
+from dragon_onnx.ops.detection.ranking import at_most, best_first, emit_best_first, emit_counting
+from dragon_onnx.ops.detection.samplers import Boxes, ImageInfo, Scores
+from dragon_onnx.ops.detection.suppression import Suppression
+from dragon_onnx.ops.reshaping import reshape, transpose
+from dragon_onnx.ops.value import Value
+from dragon_onnx.sizes import guess, is_free, same_size, show
+
+_ONE_MORE_PIXEL = np.array([0, 0, 1, 1], FLOAT)
+
+
+class SmallBoxes(Enum):
+    """What becomes of a box with a side below the minimum."""
+
+    REMOVED = auto()
+    SCORE_ZERO = auto()
+    SCORE_ZERO_AFTER_RANKING = auto()  # it still takes one of the places before suppression
+
+
+@dataclass(frozen=True)
+class SelectProposals(Operator):
+    """From boxes (N, M, 4), scores (N, M) and image information: rois (R, 5) and scores (R).
+
+    They go by image and falling score. A side is x2 - x1 + 1.
+    """
+
+    before: int  # how many of the best go into suppression
+    after: int  # how many may come out
+    overlap: float
+    min_size: float
+    small: SmallBoxes
+    zoom_columns: tuple[int, int] = (2, 2)  # of the information; they scale min_size along x and y
+    near_boxes_overlap: bool = False  # boxes less than a pixel apart do, by their added pixel
+    discrete = True
+
+    @property
+    def suppression(self) -> Suppression:
+        return Suppression(self.overlap, self.after, inclusive=not self.near_boxes_overlap)
+
+    def infer(self, boxes: Tensor, scores: Tensor, info: Tensor) -> list[Spec]:
+        require(min(self.before, self.after) > 0, "it must keep at least one box")
+        require(self.overlap >= 0, "its nms_thresh is negative")
+        images, count = map(int, scores.shape)
+        rows = guess(images * min(count, self.before, self.after))
+        return [Spec((rows, 5), FLOAT), Spec((rows,), FLOAT)]
+
+    def samplers(self, boxes: Tensor, scores: Tensor, info: Tensor) -> dict[int, Sampler]:
+        side = 8 * max(self.min_size, 8)
+        return {0: Boxes(side, side), 1: Scores(), 2: ImageInfo(side, side, int(info.shape[1]))}
+
+    def is_idle(self, rois: Array, scores: Array) -> bool:
+        return int(np.count_nonzero(scores)) < 2
+
+    def run(self, boxes: Array, scores: Array, info: Array) -> list[Array]:
+        least = info[:, None, list(self.zoom_columns)] * np.float32(self.min_size)
+        small = (boxes[..., 2:] - boxes[..., :2] + 1 < least).any(axis=2)
+        padded = boxes + _ONE_MORE_PIXEL if self.near_boxes_overlap else boxes
+        rois, kept_scores = [], []
+        for image, (given, is_small) in enumerate(zip(scores, small)):
+            final = np.where(is_small, 0, given)
+            if self.small is SmallBoxes.SCORE_ZERO_AFTER_RANKING:
+                order = best_first(given, self.before)
+            else:
+                order = np.flatnonzero(~(is_small & (self.small is SmallBoxes.REMOVED)))
+            order = order[best_first(final[order], self.before)]
+            order = order[self.suppression.keep(padded[image, order])]
+            rois.append(np.column_stack([np.full(len(order), image), boxes[image, order]]))
+            kept_scores.append(final[order])
+        return [np.vstack(rois), np.concatenate(kept_scores)]
+
+    def translate(self, g: Builder, boxes: Value, scores: Value, info: Value) -> list[Value]:
+        images, total = scores.shape
+        count = at_most(total, self.before)
+        if self.small is SmallBoxes.SCORE_ZERO_AFTER_RANKING:
+            boxes, scores = _emit_ranked(g, boxes, scores, images, total, count)
+            total = count
+        least = g.Gather(info, self.zoom_columns, axis=1) * self.min_size
+        sides = g.slice(boxes, 2, 2, 4) - g.slice(boxes, 2, 0, 2) + 1
+        slack = g.ReduceMin(sides - g.Unsqueeze(least, axes=[1]), axes=[2], keepdims=0)
+        penalty = g.constant(-np.inf if self.small is SmallBoxes.REMOVED else 0, FLOAT)
+        scores = g.Where(g.Less(slack, 0), penalty, scores)
+        boxes, scores = _emit_ranked(g, boxes, scores, images, total, count)
+        padded = boxes + _ONE_MORE_PIXEL if self.near_boxes_overlap else boxes
+        kept = self.suppression.emit(g, padded, g.Greater(scores, -np.inf), images, count)
+        image = g.Expand(emit_counting(g, images, (-1, 1, 1)), [images, count, 1])
+        rois = g.Reshape(g.Concat(image, boxes, axis=2), [-1, 5])
+        chosen = g.Reshape(kept, [-1])
+        return [g.Compress(x, chosen, axis=0) for x in (rois, g.Reshape(scores, [-1]))]
+
+
+def _emit_ranked(
+    g: Builder, boxes: Value, scores: Value, images: int, total: int, count: int
+) -> tuple[Value, Value]:
+    best, places = emit_best_first(g, scores, 1, count)
+    places = places + emit_counting(g, images, (-1, 1), INT64) * total
+    return g.Gather(g.Reshape(boxes, [-1, 4]), places, axis=0), best
+
+
+def offsets_by_anchor(offsets: Tensor, per_cell: int, cells: Sequence[int]) -> Tensor:
+    """Turn (N, 4 x anchors, *cells) into a row of four for each anchor and, within it, cell."""
+    images, area = offsets.shape[0], prod(cells)
+    complaint = (
+        f"its offsets are {show(offsets.shape)}, but {per_cell} anchors in each of "
+        f"{show(cells)} cells need {show((images, 4 * per_cell, *cells))}"
+    )
+    same_size(offsets.size, images * per_cell * 4 * area, complaint)
+    by_anchor = transpose(reshape(offsets, (images, per_cell, 4, area)), (0, 1, 3, 2))
+    return reshape(by_anchor, (images, per_cell * area, 4))
+
+
+def propose(
+    select: SelectProposals,
+    anchors: Tensor,
+    scores: Tensor,
+    offsets: Tensor,
+    info: Tensor,
+    extent: Sequence[float],
+) -> list[Tensor]:
+    """Return rois and their scores. `extent` is the height and width that the anchors cover."""
+    images, count = scores.shape[0], anchors.shape[0]
+    same_size(
+        scores.size,
+        images * count,
+        f"its scores are {show(scores.shape)}, but each image has {count} anchors",
+    )
+    complaint = (
+        f"its image information is {show(info.shape)}, "
+        f"not a row of height, width and zoom for each of {images} images"
+    )
+    require(info.rank == 2 and info.shape[1] >= 3 and not is_free(info.shape[1]), complaint)
+    same_size(info.shape[0], images, complaint)
+    samples.suggest(info, ImageInfo(extent[0], extent[1], info.shape[1]))
+    boxes = move_anchors(anchors, offsets, info)
+    return select.apply(boxes, reshape(scores, (images, count)), info)

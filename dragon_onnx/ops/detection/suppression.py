@@ -1,0 +1,115 @@
+"""Non-maximum suppression: best first, drop each box that overlaps a kept one too much."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dragon_onnx.graph import FLOAT, Array, Spec
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.detection.ranking import at_most, emit_counting
+from dragon_onnx.ops.value import Value
+
+DECAY_ENDS_AT = 0.5
+# Overlaps beyond every threshold, with which the stepwise form marks boxes.
+_BARRED, _KEPT = 1e30, 2e30
+
+
+@dataclass(frozen=True)
+class Suppression:
+    """Overlap is intersection over union. A box without area overlaps nothing."""
+
+    threshold: float
+    limit: int | None = None  # of boxes kept
+    decay: float = 1.0  # each kept box multiplies the threshold by it, down to DECAY_ENDS_AT
+    # A side is x2 - x1 + 1, yet boxes less than a pixel apart still do not overlap.
+    inclusive: bool = False
+
+    def keep(self, boxes: Array) -> Array:
+        """Given boxes, best first, return the positions of those that stay."""
+        threshold = np.float32(self.threshold)
+        waiting, worst = np.arange(len(boxes)), np.zeros(len(boxes), FLOAT)
+        kept: list[int] = []
+        while waiting.size and len(kept) != self.limit:
+            kept.append(waiting[0])
+            if threshold > DECAY_ENDS_AT:
+                threshold *= np.float32(self.decay)
+            worst = np.fmax(worst[1:], self._overlaps(boxes[waiting[0]], boxes[waiting[1:]]))
+            waiting, worst = waiting[1:][worst <= threshold], worst[worst <= threshold]
+        return np.array(kept, np.intp)
+
+    def _overlaps(self, box: Array, others: Array) -> Array:
+        def area(spans: Array) -> Array:
+            sides = spans + np.float32(self.inclusive)
+            return sides[..., 0] * sides[..., 1]
+
+        shared = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+        meet = (shared >= 0 if self.inclusive else shared > 0).all(axis=1)
+        union = area(box[2:] - box[:2]) + area(others[:, 2:] - others[:, :2]) - area(shared)
+        return np.divide(area(shared), union, out=np.zeros_like(union), where=meet)
+
+    def emit(self, g: Builder, boxes: Value, eligible: Value, groups: int, count: int) -> Value:
+        """Given (groups, count, 4) boxes, best first, mark which of the eligible ones stay.
+
+        Boxes without area may be marked beyond the limit.
+        """
+        # Ranks stand in for scores: they have no ties, and OpenCV takes no negative threshold.
+        ranks = g.constant(count, FLOAT) - emit_counting(g, count)
+        decays = self.decay < 1 and self.threshold > DECAY_ENDS_AT
+        form = self._emit_steps if decays or self.inclusive else self._emit_operator
+        return form(g, boxes, eligible, ranks, groups, count)
+
+    def _emit_operator(
+        self, g: Builder, boxes: Value, eligible: Value, ranks: Value, groups: int, count: int
+    ) -> Value:
+        # ONNX turns an inverted box round, and to OpenCV all boxes without area are the same box.
+        x1, y1, x2, y2 = _corners(g, boxes)
+        has_area = g.And(g.Less(x1, x2), g.Less(y1, y2))
+        priorities = g.Unsqueeze(g.cast(g.And(eligible, has_area), FLOAT) * ranks, axes=[1])
+        limit = [at_most(count, self.limit)]
+        selected = g.NonMaxSuppression(boxes, priorities, limit, [min(self.threshold, 1)], [0.5])
+        blank = g.full([groups, 1, count], 0, FLOAT)
+        marks = g.ScatterND(blank, selected, g.GatherND(priorities, selected))
+        stays = g.Greater(g.Squeeze(marks, axes=[1]), 0)
+        return g.Or(stays, g.And(eligible, g.Not(has_area)))
+
+    def _emit_steps(
+        self, g: Builder, boxes: Value, eligible: Value, ranks: Value, groups: int, count: int
+    ) -> Value:
+        """For the rules that ONNX's operator lacks: keep one box of each group in each step."""
+        x1, y1, x2, y2 = corners = _corners(g, boxes)
+        areas = self._emit_area(x2 - x1, y2 - y1)
+        states = Spec((groups, count), FLOAT), Spec((1,), FLOAT)
+        with g.body(*states, Spec((1,), FLOAT)) as step:
+            worst, threshold, _ = step.inputs
+            waiting = g.cast(g.Not(g.Greater(worst, threshold)), FLOAT) * ranks
+            best = g.ArgMax(waiting, axis=1)
+            left, top, right, bottom, area, rank = (
+                g.GatherElements(x, best, axis=1) for x in (*corners, areas, waiting)
+            )
+            across = g.Min(x2, right) - g.Max(x1, left)
+            down = g.Min(y2, bottom) - g.Max(y1, top)
+            least = g.Min(across, down)
+            meet = g.Not(g.Less(least, 0)) if self.inclusive else g.Greater(least, 0)
+            shared = self._emit_area(across, down)
+            overlaps = g.Where(meet, shared / (area + areas - shared), g.constant(0, FLOAT))
+            # With no box left the rank is 0, which marks nothing.
+            marks = g.cast(g.Equal(ranks, rank), FLOAT) * _KEPT
+            decayed = g.Where(
+                g.Greater(threshold, DECAY_ENDS_AT), threshold * self.decay, threshold
+            )
+            step.outputs = [g.Max(g.Max(worst, overlaps), marks), decayed]
+        barred = g.cast(g.Not(eligible), FLOAT) * _BARRED
+        first = g.constant([self.threshold], FLOAT)
+        steps = emit_counting(g, at_most(count, self.limit), (-1, 1))
+        worst, _ = g.emit("Scan", 2, barred, first, steps, body=step, num_scan_inputs=1)
+        return g.Greater(worst, _BARRED)
+
+    def _emit_area(self, across: Value, down: Value) -> Value:
+        return (across + 1) * (down + 1) if self.inclusive else across * down
+
+
+def _corners(g: Builder, boxes: Value) -> list[Value]:
+    planes = g.Transpose(boxes, perm=[2, 0, 1])
+    return [g.Gather(planes, corner, axis=0) for corner in range(4)]
