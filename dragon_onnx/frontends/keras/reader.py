@@ -10,7 +10,8 @@ from dragon_onnx import files
 from dragon_onnx.errors import ModelError
 from dragon_onnx.formats import archives, hdf5
 from dragon_onnx.formats.hdf5 import Group
-from dragon_onnx.frontends.keras.variables import Config, Variables, variables_in
+from dragon_onnx.frontends.keras.encoding import Config
+from dragon_onnx.frontends.keras.release import Release, release_of
 
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
 _OPTIMIZER = ("optimizer", "optimizer_weights")
@@ -19,12 +20,8 @@ _OPTIMIZER = ("optimizer", "optimizer_weights")
 @dataclass
 class KerasFile:
     config: Config | None
-    major_version: int
+    release: Release | None
     weights: Group | None
-
-    @property
-    def variables(self) -> Variables:
-        return variables_in(self.weights or Group())
 
 
 def is_keras(start: bytes) -> bool:
@@ -40,23 +37,15 @@ def read_file(path: Path) -> KerasFile:
             root = hdf5.read_hdf5(path, skip=_OPTIMIZER)
             stored = root.attributes.get("model_config")
             config = None if stored is None else json.loads(stored)
-            return KerasFile(config, _major(root.attributes.get("keras_version"), config), root)
+            return KerasFile(config, release_of(root.attributes), root)
         if data[:2] != archives.ZIP_SIGNATURE:
             config = json.loads(data[:])
-            return KerasFile(config, _major(config.get("keras_version"), config), None)
+            return KerasFile(config, release_of(config), None)
         members = archives.read_members(path)
         if _CONFIG not in members:
-            return KerasFile(None, 3, None)
+            return KerasFile(None, None, None)
         if _WEIGHTS not in members:
             raise ModelError(f"{path} has no {_WEIGHTS}", "Save the model again, without sharding.")
         config = json.loads(bytes(members[_CONFIG]))
-        version = json.loads(bytes(members.get("metadata.json", b"{}"))).get("keras_version")
-        return KerasFile(
-            config, _major(version, config), hdf5.read_hdf5(path, members[_WEIGHTS], _OPTIMIZER)
-        )
-
-
-def _major(version: str | bytes | None, config: Config | None) -> int:
-    if version:
-        return int((version.decode() if isinstance(version, bytes) else version).split(".")[0])
-    return 2 if '"batch_input_shape"' in json.dumps(config) else 3
+        release = release_of(json.loads(bytes(members.get("metadata.json", b"{}"))))
+        return KerasFile(config, release, hdf5.read_hdf5(path, members[_WEIGHTS], _OPTIMIZER))

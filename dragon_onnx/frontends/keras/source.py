@@ -8,10 +8,16 @@ from typing import Any
 
 from dragon_onnx import files
 from dragon_onnx.errors import ModelError, Origin, UsageError
+from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, decode, find
+from dragon_onnx.frontends.keras.layer import Model, lower_call
+from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.reader import is_keras, read_file
-from dragon_onnx.frontends.keras.table import Model, check, lower_call
-from dragon_onnx.frontends.keras.topology import MODEL_CLASSES, Call, Name, find, plan_of
+from dragon_onnx.frontends.keras.release import guess_release
+from dragon_onnx.frontends.keras.table import check
+from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
+from dragon_onnx.frontends.keras.variables import variables_in
 from dragon_onnx.frontends.source import SWAPPED_HINT, Input, Log, ReadOptions, Source, Step
 from dragon_onnx.graph import TYPES, Tensor
 
@@ -30,7 +36,12 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
             or (stored := read_file(weights)).weights is None
         ):
             raise ModelError(f"{weights} does not hold Keras weights", SWAPPED_HINT)
-    model = Model(file.major_version, str(weights or path) if stored.weights else None, options)
+    release = file.release or guess_release(file.config)
+    if release.guessed and stored.release and stored.release.number[0] == release.number[0]:
+        release = stored.release
+    if release.number < (2, 0):
+        raise ModelError(f"{path} is from {release}", "Load it in Keras 2, and save it again.")
+    model = Model(release, str(weights or path) if stored.weights else None, options)
     with files.reading(path, "a Keras model"):
         if file.config["class_name"] not in MODEL_CLASSES:
             raise ModelError(
@@ -38,7 +49,7 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
                 "joined only in its code",
                 "Rebuild it as a functional model: keras.Model(inputs, outputs).",
             )
-        plan = plan_of(file.config, stored.variables)
+        plan = plan_of(file.config, variables_in(stored.weights or Group(), file.config))
         inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}
         settings = file.config["config"]
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""
@@ -47,11 +58,13 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
 
 
 def _input(name: str, settings: dict[str, Any]) -> Input:
-    shape = settings.get("batch_shape") or settings.get("batch_input_shape")
-    shape = shape.get("items") if isinstance(shape, dict) else shape  # a tuple, in some versions
+    shape = decode(settings.get("batch_shape") or settings.get("batch_input_shape"))
     dtype = settings.get("dtype") if isinstance(settings.get("dtype"), str) else "float32"
     if dtype not in TYPES or settings.get("sparse") or settings.get("ragged"):
-        raise ModelError(f"the input {name!r} is not a dense tensor of numbers")
+        raise ModelError(
+            f"the input {name!r} is not a dense tensor of numbers",
+            "Save the part of the model that follows its preprocessing, and convert that.",
+        )
     if shape is None:
         return Input(None, TYPES[dtype])
     sizes = [None if size is None else int(size) for size in shape]
@@ -61,7 +74,7 @@ def _input(name: str, settings: dict[str, Any]) -> Input:
 
 
 def _step(call: Call, model: Model) -> Step:
-    origin = Origin("layer", call.name, str(call.layer["class_name"]))
+    origin = Origin("layer", call.name, type_of(call.layer))
     reads = list(map(str, find((call.arguments, call.keywords), Name)))
 
     def lower(inputs: list[Tensor], log: Log) -> list[Tensor]:

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from dragon_onnx import limits
 from dragon_onnx.errors import ModelError
-from dragon_onnx.frontends.keras.variables import Config, Listed, Variables, name_of
+from dragon_onnx.frontends.keras.encoding import (
+    MODEL_CLASSES,
+    Config,
+    Ref,
+    decode,
+    find,
+    layers_of,
+    name_of,
+    substitute,
+)
+from dragon_onnx.frontends.keras.variables import Listed, Variables
 
-MODEL_CLASSES = ("Sequential", "Functional", "Model")
-IDENTITY: Config = {"class_name": "Identity", "config": {}}
+IDENTITY: Config = {"class_name": "Identity", "config": {"trainable": False}}
 
-
-class Ref(NamedTuple):
-    """One result of one call of a layer, as the configuration refers to it."""
-
-    layer: str
-    call: int
-    position: int
+Key = tuple[str, int]  # a layer's name, and which of its calls
+Nodes = dict[Key, tuple[list[Any], dict[str, Any]]]
+Layout = tuple[Nodes, dict[Ref, dict[str, Any]], list[Ref]]
 
 
 class Name(str):
@@ -48,23 +49,6 @@ class Plan:
     outputs: list[str] = field(default_factory=list)
 
 
-def substitute(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
-    """Replace each value of a kind in nested lists and dicts."""
-    if isinstance(value, kind):
-        return replace(value)
-    if isinstance(value, list | tuple):
-        return type(value)(substitute(item, kind, replace) for item in value)
-    if isinstance(value, dict):
-        return {key: substitute(item, kind, replace) for key, item in value.items()}
-    return value
-
-
-def find(value: Any, kind: type) -> list[Any]:
-    found: list[Any] = []
-    substitute(value, kind, found.append)
-    return found
-
-
 def plan_of(
     model: Config,
     variables: Variables,
@@ -75,10 +59,10 @@ def plan_of(
     """`given` names the tensors that a nested model is called on; `prefix` goes before its own."""
     if depth > limits.MOST_NESTING:
         raise ModelError(f"models are nested deeper than the limit of {limits.MOST_NESTING}")
-    layers, nodes, inputs, outputs = (
-        _sequential if model["class_name"] == "Sequential" else _functional
-    )(model)
-    by_name = {name_of(layer): layer for layer in layers}
+    layers = layers_of(model)
+    by_name = {name_of(x): (x, own) for x, own in zip(layers, variables.of_layers(layers))}
+    read_layout = _sequential if model["class_name"] == "Sequential" else _functional
+    nodes, inputs, outputs = read_layout(model)
     plan, names = Plan(), {}
     if given is not None and len(given) != len(inputs):
         raise ModelError(
@@ -87,92 +71,123 @@ def plan_of(
     for position, (ref, settings) in enumerate(inputs.items()):
         names[ref] = ref.layer if given is None else given[position]
         plan.inputs[names[ref]] = settings
-    used = [*outputs, *(ref for node in nodes.values() for ref in find(node, Ref))]
-    counts: dict[tuple[str, int], int] = {}
-    for ref in used:
+    counts: dict[Key, int] = {}
+    for ref in (*outputs, *find(list(nodes.values()), Ref)):
         counts[ref[:2]] = max(counts.get(ref[:2], 0), ref.position + 1)
-    for key in _in_order(nodes):
-        layer, number = by_name[key[0]], key[1]
-        name = prefix + key[0] + (f"_call{number + 1}" if number else "")
-        results = [name + (f":{i}" if i else "") for i in range(counts.get(key, 1))]
+    for key in _in_running_order(nodes, outputs):
+        name = prefix + key[0] + (f"_call{key[1] + 1}" if key[1] else "")
+        results = [name + (f":{i}" if i else "") for i in range(counts[key])]
         names.update((Ref(*key, i), result) for i, result in enumerate(results))
         arguments, keywords = substitute(nodes[key], Ref, lambda ref: Name(names[ref]))
-        own = variables.of_layer(layer, layers)
-        if layer["class_name"] not in MODEL_CLASSES:
-            plan.calls.append(Call(name, layer, own, arguments, keywords, results))
-            continue
-        if keywords.get("training"):
-            raise ModelError(
-                f"the model {name!r} is called with training=True, so its numbers are not fixed"
-            )
-        inner = plan_of(layer, own, find(arguments, Name), f"{name}/", depth + 1)
-        plan.calls += inner.calls
-        plan.calls += [
-            Call(name, IDENTITY, Listed([]), [Name(x)], {}, [y])
-            for x, y in zip(inner.outputs, results)
-        ]
+        for first in ("inputs", "sequences"):
+            arguments = [keywords.pop(first), *arguments] if first in keywords else arguments
+        call = Call(name, *by_name[key[0]], arguments, keywords, results)
+        is_model = call.layer["class_name"] in MODEL_CLASSES
+        plan.calls += _calls_within(call, depth + 1) if is_model else [call]
     plan.outputs = [names[ref] for ref in outputs]
     return plan
 
 
-Nodes = dict[tuple[str, int], tuple[list[Any], dict[str, Any]]]
-Layout = tuple[list[Config], Nodes, dict[Ref, dict[str, Any]], list[Ref]]
+def _calls_within(call: Call, depth: int) -> list[Call]:
+    """Spell out the call of a nested model."""
+
+    def copy(source: str, target: str, **keywords: Any) -> Call:
+        return Call(call.name, IDENTITY, Listed([]), [Name(source)], keywords, [target])
+
+    calls, given = [], find(call.arguments[:1], Name)
+    masks = _sorted(call.keywords.get("mask"))
+    masks = list(masks.values()) if isinstance(masks, dict) else masks
+    for position, mask in enumerate(masks if isinstance(masks, list | tuple) else [masks]):
+        if mask is not None:
+            calls.append(copy(given[position], f"{call.name}/masked{position}", mask=mask))
+            given[position] = calls[-1].results[0]
+    plan = plan_of(call.layer, call.variables, given, f"{call.name}/", depth)
+    if call.keywords.get("training"):
+        for inner in plan.calls:
+            inner.keywords = {**inner.keywords, "training": True}
+    return [*calls, *plan.calls, *map(copy, plan.outputs, call.results)]
 
 
-def _in_order(nodes: Nodes) -> list[tuple[str, int]]:
-    needs = {
-        key: [ref[:2] for ref in find(node, Ref) if ref[:2] in nodes] for key, node in nodes.items()
-    }
-    try:
-        return list(TopologicalSorter(needs).static_order())
-    except CycleError as error:
-        raise ModelError(f"the layer {error.args[1][0][0]!r} is part of a cycle") from None
+def _in_running_order(nodes: Nodes, outputs: list[Ref]) -> list[Key]:
+    """Keras runs the calls farthest from the outputs first. That matters: one can remove a mask."""
+    needs = {key: [ref[:2] for ref in find(node, Ref)] for key, node in nodes.items()}
+    depths: dict[Key, int] = {}
+    layer_depths: dict[str, int] = {}
+    for key in reversed(_after_their_needs(needs, [ref[:2] for ref in outputs])):
+        depth = max(depths.get(key, 0), layer_depths.get(key[0], 0))
+        depths[key] = layer_depths[key[0]] = depth
+        for need in needs[key]:
+            depths[need] = max(depths.get(need, 0), depth + 1)
+    return sorted((key for key in depths if key in nodes), key=lambda key: -depths[key])
+
+
+def _after_their_needs(needs: dict[Key, list[Key]], wanted: list[Key]) -> list[Key]:
+    finished: dict[Key, None] = {}
+    started: set[Key] = set()
+    pending = [(key, False) for key in reversed(wanted)]
+    while pending:
+        key, is_ready = pending.pop()
+        if is_ready:
+            finished[key] = None
+        elif key in needs and key not in finished:
+            if key in started:
+                raise ModelError(f"the layer {key[0]!r} is part of a cycle")
+            started.add(key)
+            pending += [(key, True), *((need, False) for need in reversed(needs[key]))]
+    return list(finished)
 
 
 def _sequential(model: Config) -> Layout:
-    settings = model["config"]
-    layers = (
-        settings if isinstance(settings, list) else settings["layers"]
-    )  # a list until Keras 2.2
-    first = layers[0]
-    has_input = first["class_name"] == "InputLayer"
-    declared = dict(first["config"])
-    if isinstance(settings, dict) and settings.get("build_input_shape"):
-        declared.setdefault("batch_input_shape", settings["build_input_shape"])
-    start = last = Ref(name_of(first) + ("" if has_input else "_input"), 0, 0)
+    layers = layers_of(model)
+    has_input = layers[0]["class_name"] == "InputLayer"
+    start = last = Ref(name_of(layers[0]) + ("" if has_input else "_input"), 0, 0)
     nodes: Nodes = {}
     for layer in layers[has_input:]:
         nodes[name_of(layer), 0] = [last], {}
         last = Ref(name_of(layer), 0, 0)
-    return layers, nodes, {start: declared}, [last]
+    return nodes, {start: _declared_input(model)}, [last]
+
+
+def _declared_input(layer: Config) -> dict[str, Any]:
+    """Without an InputLayer, the first layer has the shape, or else the model that was built."""
+    settings = layer["config"]
+    if layer["class_name"] not in MODEL_CLASSES:
+        return dict(settings)
+    built = settings.get("build_input_shape") if isinstance(settings, dict) else None
+    built = built or (layer.get("build_config") or {}).get("input_shape")
+    declared = _declared_input(layers_of(layer)[0])
+    return {**declared, "batch_input_shape": declared.get("batch_input_shape") or built}
 
 
 def _functional(model: Config) -> Layout:
     settings = model["config"]
-    layers = settings["layers"]
-    by_name = {name_of(layer): layer for layer in layers}
-    nodes: Nodes = {
-        (name, number): _node(node, by_name)
+    by_name = {name_of(layer): layer for layer in settings["layers"]}
+    stored = {
+        (name, number): node
         for name, layer in by_name.items()
         for number, node in enumerate(layer.get("inbound_nodes", ()))
     }
+    nodes: Nodes = {key: _node(node, by_name) for key, node in stored.items()}
     inputs, outputs = (
-        find(_decode(_sorted(settings[key]), by_name), Ref)
+        find(decode(_sorted(settings[key]), by_name), Ref)
         for key in ("input_layers", "output_layers")
     )
-    # Some versions count a nested model's own inputs as its first call.
-    first: dict[str, int] = {}
-    for ref in (*outputs, *find(list(nodes.values()), Ref)):
-        if by_name[ref.layer]["class_name"] in MODEL_CLASSES:
-            first[ref.layer] = min(first.get(ref.layer, 1), ref.call)
-
-    def renumber(value: Any) -> Any:
-        return substitute(
-            value, Ref, lambda ref: ref._replace(call=ref.call - first.get(ref.layer, 0))
-        )
-
     declared = {ref: by_name[ref.layer]["config"] for ref in inputs}
-    return layers, {key: renumber(node) for key, node in nodes.items()}, declared, renumber(outputs)
+    # A nested model's own inputs may count as its first call. Keras 3 counts them only in the
+    # list of outputs, and never a Sequential's; Keras 2 is consistent within a file.
+    if any(map(_is_keras3, stored.values())):
+        counted = {name for name, x in by_name.items() if x["class_name"] == "Functional"}
+        return nodes, declared, _without_first_call(outputs, counted)
+    counted = {name for name, x in by_name.items() if x["class_name"] in MODEL_CLASSES}
+    counted -= {ref.layer for ref in (*outputs, *find(nodes, Ref)) if ref.call == 0}
+    return _without_first_call(nodes, counted), declared, _without_first_call(outputs, counted)
+
+
+def _without_first_call(value: Any, layers: set[str]) -> Any:
+    def renumber(ref: Ref) -> Ref:
+        return ref._replace(call=max(ref.call - 1, 0)) if ref.layer in layers else ref
+
+    return substitute(value, Ref, renumber)
 
 
 def _sorted(value: Any) -> Any:
@@ -180,45 +195,26 @@ def _sorted(value: Any) -> Any:
     return dict(sorted(value.items())) if isinstance(value, dict) else value
 
 
+def _is_keras3(node: Any) -> bool:
+    return isinstance(node, dict) and "args" in node
+
+
 def _node(node: Any, layers: dict[str, Config]) -> tuple[list[Any], dict[str, Any]]:
-    if isinstance(node, dict) and "args" in node:  # Keras 3
-        return list(map(_sorted, _decode(node["args"], layers))), _decode(
-            node.get("kwargs", {}), layers
-        )
+    if _is_keras3(node):
+        return list(map(_sorted, decode(node["args"]))), decode(node.get("kwargs", {}))
     # Keras 2 gives the first argument, with the keywords repeated beside each of its tensors.
     keywords: dict[str, Any] = {}
 
     def strip(value: Any) -> Any:
+        if isinstance(value, dict) and value.get("class_name") == "__tuple__":
+            return strip(value.get("items") or value["config"]["value"])
         if isinstance(value, dict):
             return {key: strip(item) for key, item in sorted(value.items())}
         if not (value and isinstance(value[0], str)):
             return list(map(strip, value))
-        keywords.update(_decode(value[3], layers) if value[3:] else {})
-        return value[2] if value[0] == "_CONSTANT_VALUE" else Ref(*value[:3])
+        keywords.update(decode(value[3], layers) if value[3:] else {})
+        return decode(value[2]) if value[0] == "_CONSTANT_VALUE" else Ref(*value[:3])
 
     first = strip(node)
-    return [first[0] if isinstance(first, list) and len(first) == 1 else first], keywords
-
-
-def _decode(value: Any, layers: dict[str, Config]) -> Any:
-    """Turn references into Ref, and Keras's encodings of Python values into those values."""
-    if isinstance(value, list):
-        if len(value) == 3 and isinstance(value[0], str) and value[0] in layers:
-            return Ref(*value)
-        return [_decode(item, layers) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kind, content = value.get("class_name"), value.get("config", {})
-    if kind == "__keras_tensor__":
-        return Ref(*content["keras_history"])
-    if kind == "__tuple__":
-        return tuple(
-            _decode(item, layers) for item in value.get("items") or content.get("value", ())
-        )
-    if kind in ("__tensor__", "__numpy__"):
-        return np.array(content["value"], content["dtype"])
-    if kind == "__slice__":
-        return slice(*(_decode(content[key], layers) for key in ("start", "stop", "step")))
-    if kind == "__ellipsis__":
-        return ...
-    return {key: _decode(item, layers) for key, item in value.items()}
+    is_wrapped = isinstance(first, list) and len(first) == 1 and not isinstance(node[0], str)
+    return [first[0] if is_wrapped else first], keywords

@@ -8,18 +8,23 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dragon_onnx.errors import ModelError
 from dragon_onnx.formats.hdf5 import Group
+from dragon_onnx.frontends.keras import inventory
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, name_of
 from dragon_onnx.graph import Array
 
-Config = dict[str, Any]  # a layer's or model's {"class_name": ..., "config": {...}}
+Named = list[tuple[str, Array]]
+
+_OTHER_MODEL_HINT = "Check that these weights were saved from this model."
 
 
 class Variables(Protocol):
-    def of_layer(self, layer: Config, siblings: list[Config]) -> Variables:
-        """Narrow a model's variables to those of one of its layers."""
+    def of_layers(self, layers: list[Config]) -> list[Variables]:
+        """Share a model's variables out among its layers."""
 
-    def of_part(self, part: str) -> Variables:
-        """Narrow a layer's to those of its attribute `part`, such as "cell"."""
+    def of_part(self, part: str, layer: Config | None = None) -> Variables:
+        """Narrow a layer's to those of its attribute `part`, such as "cell", which is `layer`."""
 
     def take(self, count: int) -> list[Array]:
         """Return the next arrays; fewer if there are no more."""
@@ -34,36 +39,29 @@ class Variables(Protocol):
         """Return a copy from which nothing is taken yet."""
 
 
-def name_of(layer: Config) -> str:
-    return str(layer.get("name") or layer["config"]["name"])
-
-
 class Tree:
-    """The layout of `.keras` and `.weights.h5`: groups named after classes and attributes."""
+    """The layout of `.keras` and `.weights.h5`: groups named after classes and attributes.
 
-    def __init__(self, group: Group | None, taken: set[int] | None = None) -> None:
-        self.group, self.taken = group or Group(), set() if taken is None else taken
+    A layer that several nested models share is stored with the first only; `homes` says where.
+    """
 
-    def of_layer(self, layer: Config, siblings: list[Config]) -> Variables:
-        kind = layer["class_name"]
-        rank = [id(x) for x in siblings if x["class_name"] == kind].index(id(layer))
-        numbered = []
-        for name, group in self._layer_groups():
-            stem, number = re.fullmatch(r"(.*?)(?:_(\d+))?", name, re.DOTALL).groups("0")  # type: ignore[union-attr]
-            if stem.replace("_", "") == kind.lower().replace("_", ""):
-                numbered.append((int(number), group))
-        numbered.sort(key=lambda pair: pair[0])
-        return Tree(numbered[rank][1] if rank < len(numbered) else None)
+    def __init__(
+        self, group: Group, homes: dict[object, list[Group]], taken: set[int] | None = None
+    ) -> None:
+        self.group, self.homes, self.taken = group, homes, set() if taken is None else taken
 
-    def _layer_groups(self) -> Iterator[tuple[str, Group]]:
-        for name, group in self.group.groups.items():
-            holder, backslash, inner = name.partition("\\")  # as Keras 2 writes on Windows
-            if holder in ("layers", "_layer_checkpoint_dependencies"):
-                yield from [(inner, group)] if backslash else group.groups.items()
+    def of_layers(self, layers: list[Config]) -> list[Variables]:
+        groups = _groups_of(self.group, layers)
+        return [Tree(self._home(*pair), self.homes) for pair in zip(groups, layers)]
 
-    def of_part(self, part: str) -> Variables:
-        groups = self.group.groups  # some versions keep the attribute private
-        return Tree(groups.get(part) or groups.get(f"_{part}"), self.taken)
+    def of_part(self, part: str, layer: Config | None = None) -> Variables:
+        return Tree(self._home(_part(self.group, part), layer), self.homes, self.taken)
+
+    def _home(self, group: Group, layer: Config | None) -> Group:
+        if layer is None or _stored_in(group) or not inventory.has_weights(layer):
+            return group
+        homes = self.homes.get(_identity(layer), [])
+        return homes[0] if len(homes) == 1 else group
 
     def take(self, count: int) -> list[Array]:
         stored = self.group.groups.get("vars", Group()).arrays
@@ -72,37 +70,77 @@ class Tree:
         self.taken.update(map(id, chosen))
         return chosen
 
-    def _all(self) -> set[int]:
-        groups = [self.group]
-        for group in groups:
-            groups += [g for name, g in group.groups.items() if "seed_generator" not in name]
-        return {id(array) for group in groups for array in group.arrays.values()}
-
     def left(self) -> int:
-        return len(self._all() - self.taken)
+        return len(_stored_in(self.group) - self.taken)
 
     def discard(self) -> None:
-        self.taken |= self._all()
+        self.taken |= _stored_in(self.group)
 
     def rewound(self) -> Variables:
-        return Tree(self.group)
+        return Tree(self.group, self.homes)
+
+
+def _groups_of(model: Group, layers: list[Config]) -> list[Group]:
+    """The second layer of the class Conv2D is "conv2d_1", whatever its own name."""
+    by_class: dict[str, list[tuple[int, Group]]] = {}
+    for name, group in _layer_groups(model):
+        stem, _, number = name.rpartition("_") if re.search(r"_\d+$", name) else (name, "", "0")
+        by_class.setdefault(stem.replace("_", ""), []).append((int(number), group))
+    queues = {stem: iter(sorted(found, key=lambda x: x[0])) for stem, found in by_class.items()}
+    stems = (layer["class_name"].lower().replace("_", "") for layer in layers)
+    return [next(queues.get(stem, iter(())), (0, Group()))[1] for stem in stems]
+
+
+def _layer_groups(model: Group) -> Iterator[tuple[str, Group]]:
+    for name, group in model.groups.items():
+        holder, backslash, inner = name.partition("\\")  # as Keras 2 writes on Windows
+        if holder in ("layers", "_layer_checkpoint_dependencies"):
+            yield from [(inner, group)] if backslash else group.groups.items()
+
+
+def _part(layer: Group, part: str) -> Group:
+    # Some versions keep the attribute private.
+    return layer.group_at(part) or layer.group_at(f"_{part}") or Group()
+
+
+def _stored_in(root: Group) -> set[int]:
+    groups = [root]
+    for group in groups:
+        groups += [g for name, g in group.groups.items() if "generator" not in name]  # not seeds
+    return {id(array) for group in groups for array in group.arrays.values()}
+
+
+def _identity(layer: Config) -> object:
+    settings = layer["config"]
+    return layer["class_name"], settings.get("name") if isinstance(settings, dict) else None
+
+
+def _homes(model: Config, root: Group) -> dict[object, list[Group]]:
+    homes: dict[object, list[Group]] = {}
+    found = [(model, root)]
+    for layer, group in found:
+        if _stored_in(group):
+            homes.setdefault(_identity(layer), []).append(group)
+            inner = inventory.inner_layers(layer)
+            is_model = layer["class_name"] in MODEL_CLASSES
+            found += zip(inner, _groups_of(group, inner) if is_model else [_part(group, "layer")])
+    return homes
 
 
 class Listed:
     """The layout of `.h5`: each of the model's own layers has one list, nested models too."""
 
-    def __init__(self, named: list[tuple[str, Array]], by_layer: Group | None = None) -> None:
+    def __init__(self, named: Named, by_layer: dict[str, Named] | None = None) -> None:
         self.named, self.by_layer, self.position = named, by_layer, 0
 
-    def of_layer(self, layer: Config, siblings: list[Config]) -> Variables:
+    def of_layers(self, layers: list[Config]) -> list[Variables]:
         if self.by_layer is not None:
-            return Listed(_listed(self.by_layer.group_at(name_of(layer))))
-        # A nested model lists all that is trainable first, so only the names tell whose it is.
-        own = set(_names_within(layer))
-        others = {name for other in siblings for name in _names_within(other)} - own
-        return Listed([pair for pair in self.named if _owner(pair[0], own | others) in own])
+            lists = _match_lists(self.by_layer, layers)
+        else:
+            lists = _share_by_name(self.named, layers) or _share_by_order(self.named, layers)
+        return list(map(Listed, lists))
 
-    def of_part(self, part: str) -> Variables:
+    def of_part(self, part: str, layer: Config | None = None) -> Variables:
         return self
 
     def take(self, count: int) -> list[Array]:
@@ -120,6 +158,66 @@ class Listed:
         return Listed(self.named, self.by_layer)
 
 
+def _match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
+    """Keras pairs the layers that have weights in order, whatever they are called."""
+    names = list(map(name_of, layers))
+    weighted = [name_of(layer) for layer in layers if inventory.has_weights(layer)]
+    if len(weighted) == len(stored):
+        stored = dict(zip(weighted, stored.values()))
+    elif not set(stored) <= set(names):
+        raise ModelError(
+            f"the weights are for {len(stored)} layers, but the model has {len(weighted)} "
+            "layers with weights",
+            _OTHER_MODEL_HINT,
+        )
+    return [stored.get(name, []) for name in names]
+
+
+def _share_by_name(named: Named, layers: list[Config]) -> list[Named] | None:
+    """Go by the layers' names in the variables' paths; None if those do not settle it."""
+    within = [set(_names_within(layer)) for layer in layers]
+    everyone = set().union(*within)
+    owners = [_owner(path, everyone) for path, _ in named]
+    lists = [[pair for pair, owner in zip(named, owners) if owner in own] for own in within]
+    all_served = all(own or not inventory.has_weights(x) for own, x in zip(lists, layers))
+    return lists if not named or (all_served and None not in owners) else None
+
+
+def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
+    """A nested model lists all that is trainable first. A holder's variables share a folder."""
+    folders: dict[str, Named] = {}
+    for pair in named:
+        folders.setdefault(pair[0].rpartition("/")[0], []).append(pair)
+    holders = sorted(
+        (frozen or inventory.has_only_statistics(inner), position)
+        for position, layer in enumerate(layers)
+        for inner, frozen in inventory.plain_layers(layer)
+        for _ in range(inventory.count_holders(inner))
+    )
+    if len(holders) != len(folders):
+        raise ModelError(
+            "the weights of a nested model match its layers neither by name nor by order",
+            _OTHER_MODEL_HINT,
+        )
+    lists: list[Named] = [[] for _ in layers]
+    for (_, position), variables in zip(holders, folders.values()):
+        lists[position] += variables
+    return lists
+
+
+def _names_within(layer: Config) -> Iterator[str]:
+    yield name_of(layer)
+    for inner in inventory.inner_layers(layer):
+        yield from _names_within(inner)
+
+
+def _owner(path: str, names: set[str]) -> str | None:
+    """Return the first and longest layer name in a variable's path."""
+    parts = path.split("/")[:-1]
+    runs = ("/".join(parts[i:j]) for i in range(len(parts)) for j in range(len(parts), i, -1))
+    return next((run for run in runs if run in names), None)
+
+
 def _strings(attributes: dict[str, Any], key: str) -> list[str]:
     """A long list is stored in parts, as key0, key1 and so on."""
     parts = [key] if key in attributes else [f"{key}{i}" for i in range(len(attributes))]
@@ -127,33 +225,19 @@ def _strings(attributes: dict[str, Any], key: str) -> list[str]:
     return [item.decode() if isinstance(item, bytes) else str(item) for item in items]
 
 
-def _listed(group: Group | None) -> list[tuple[str, Array]]:
+def _listed(group: Group) -> Named:
     named = []
-    for path in _strings(group.attributes, "weight_names") if group else ():
+    for path in _strings(group.attributes, "weight_names"):
         folder, _, name = path.rpartition("/")
-        holder = group.group_at(folder) if group else None
+        holder = group.group_at(folder)
         if holder is not None and name in holder.arrays:
             named.append((path, holder.arrays[name]))
     return named
 
 
-def _names_within(layer: Config) -> Iterator[str]:
-    yield name_of(layer)
-    settings = layer["config"]
-    for inner in settings if isinstance(settings, list) else settings.get("layers", []):
-        yield from _names_within(inner)
-    if isinstance(settings, dict) and "layers" in settings.get("layer", {}).get("config", ()):
-        yield from _names_within(settings["layer"])
-
-
-def _owner(path: str, names: set[str]) -> str | None:
-    """Return the longest layer name in a variable's path. TensorFlow 1 may have numbered it."""
-    parts = path.split("/")[:-1]
-    runs = ["/".join(parts[i:j]) for i in range(len(parts)) for j in range(len(parts), i, -1)]
-    unnumbered = (re.sub(r"_\d+(?=/|$)", "", run, count=1) for run in runs)
-    return next((run for run in (*runs, *unnumbered) if run in names), None)
-
-
-def variables_in(root: Group) -> Variables:
+def variables_in(root: Group, model: Config) -> Variables:
     listed = root.groups.get("model_weights", root)
-    return Listed([], listed) if _strings(listed.attributes, "layer_names") else Tree(root)
+    if not (names := _strings(listed.attributes, "layer_names")):
+        return Tree(root, _homes(model, root))
+    lists = {name: _listed(listed.group_at(name) or Group()) for name in names}
+    return Listed([], {name: named for name, named in lists.items() if named})

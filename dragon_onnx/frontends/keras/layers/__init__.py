@@ -1,3 +1,19 @@
-"""Keras's stock layers, a module per family."""
+"""Keras's stock layers and operators, a module per family."""
 
-from dragon_onnx.frontends.keras.layers import core  # noqa: F401
+from dragon_onnx.frontends.keras.layers import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    convolution,
+    core,
+    indexing,
+    merging,
+    normalization,
+    pooling,
+    rearranging,
+    recurrent,
+    reductions,
+    reshaping,
+    resizing,
+    wrappers,
+)

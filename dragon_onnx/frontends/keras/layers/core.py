@@ -1,11 +1,101 @@
-"""Layers that pass their input on."""
+"""Dense layers, embeddings, masks, and the layers that act only in training."""
 
 from __future__ import annotations
 
-from dragon_onnx.frontends.keras.table import Layer, keras_layer
-from dragon_onnx.graph import Tensor
+from collections.abc import Sequence
+from typing import Any
+
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.activations import activate
+from dragon_onnx.frontends.keras.layers.einsum import contract, parse
+from dragon_onnx.frontends.keras.layers.operands import INT32, promoted
+from dragon_onnx.frontends.keras.layers.reductions import any_of
+from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.graph import FLOAT, Tensor, constant
+from dragon_onnx.ops.elementwise import Where, add, apply, cast
+from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.linear import Dense, MatMul
+from dragon_onnx.ops.reshaping import unsqueeze
+
+LORA = ("lora_rank", "lora_alpha")  # the saved kernel already includes the update
 
 
-@keras_layer("Identity", "Dropout", inert=("rate", "noise_shape"), keeps_mask=True)
+@keras_layer("Identity", "ActivityRegularization", inert=("l1", "l2"), keeps_mask=True)
 def identity(layer: Layer, x: Tensor) -> Tensor:
     return x
+
+
+@keras_layer(
+    *("Dropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"),
+    *("AlphaDropout", "GaussianDropout", "GaussianNoise"),
+    inert=("noise_shape", "data_format"),
+    keeps_mask=True,
+)
+def noise(layer: Layer, x: Tensor, *, rate: float = 0, stddev: float = 0) -> Tensor:
+    if rate or stddev:
+        layer.require_inference()
+    return x
+
+
+@keras_layer(
+    *("RandomBrightness", "RandomContrast", "RandomFlip", "RandomRotation", "RandomShear"),
+    *("RandomTranslation", "RandomZoom", "RandomHeight", "RandomWidth", "RandomHue"),
+    *("RandomSaturation", "RandomSharpness", "RandomGrayscale", "RandomInvert", "RandomErasing"),
+    *("RandomColorJitter", "RandomColorDegeneration", "RandomPosterization", "RandomPerspective"),
+    *("RandomGaussianBlur", "RandomElasticTransform", "RandAugment", "AugMix", "CutMix", "MixUp"),
+    inert=("*",),
+)
+def augmentation(layer: Layer, x: Tensor) -> Tensor:
+    """It does nothing at inference."""
+    layer.require_inference()
+    return cast(x, FLOAT)
+
+
+@keras_layer("Dense", inert=LORA, keeps_mask=True)
+def dense(
+    layer: Layer, x: Tensor, *, units: int, activation: Any = None, use_bias: bool = True
+) -> Tensor:
+    [kernel] = layer.weights((x.shape[-1], units))
+    bias = layer.weights((units,)) if use_bias else []
+    x = cast(x, FLOAT)
+    y = Dense(False)(x, kernel, *bias) if x.rank == 2 else add(MatMul()(x, kernel), *bias)
+    return activate(layer, y, activation)
+
+
+@keras_layer("EinsumDense", inert=LORA)
+def einsum_dense(
+    layer: Layer,
+    x: Tensor,
+    *,
+    equation: str,
+    output_shape: int | Sequence[int | None],
+    bias_axes: str | None = None,
+    activation: Any = None,
+) -> Tensor:
+    of_x, of_kernel, wanted = parse(equation, [x.rank, None])
+    letters = [label for label in wanted if isinstance(label, str)]
+    declared = [output_shape] if isinstance(output_shape, int) else output_shape
+    new = {label: size for label, size in zip(letters[::-1], declared[::-1]) if size}
+    sizes: dict[Any, int] = {**dict(zip(of_x, x.shape)), **new}
+    [kernel] = layer.weights(tuple(sizes[label] for label in of_kernel))
+    y = contract(cast(x, FLOAT), of_x, kernel, of_kernel, wanted)
+    if bias_axes:
+        biased = wanted[min(map(wanted.index, bias_axes)) :]
+        y = add(y, *layer.weights(tuple(sizes[a] if a in set(bias_axes) else 1 for a in biased)))
+    return activate(layer, y, activation)
+
+
+@keras_layer("Embedding", inert=LORA)
+def embedding(
+    layer: Layer, x: Tensor, *, input_dim: int, output_dim: int, mask_zero: bool = False
+) -> Tensor:
+    """An index outside the table is an error when the model runs."""
+    [table] = layer.weights((input_dim, output_dim))
+    y = Gather(0)(table, x if x.dtype.kind == "i" else cast(x, INT32))
+    return layer.masked(y, apply("NotEqual", x, 0) if mask_zero else None)
+
+
+@keras_layer("Masking")
+def masking(layer: Layer, x: Tensor, *, mask_value: Any = 0.0) -> Tensor:
+    mask = any_of(apply("NotEqual", *promoted(x, mask_value)), [-1])
+    return layer.masked(Where()(unsqueeze(mask, [-1]), x, constant(0, x.dtype)), mask)

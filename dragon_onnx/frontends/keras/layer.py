@@ -1,0 +1,188 @@
+"""What a handler is given, and how it is called."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dragon_onnx.errors import ModelError, Origin, Problem
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
+from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
+from dragon_onnx.frontends.keras.release import Release
+from dragon_onnx.frontends.keras.table import check, handler_for
+from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
+from dragon_onnx.frontends.keras.variables import Variables
+from dragon_onnx.frontends.source import Log, ReadOptions
+from dragon_onnx.graph import FLOAT, Tensor, constant
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.elementwise import Identity, cast
+from dragon_onnx.sizes import Shape, same_shape, show
+
+
+@dataclass
+class Model:
+    """What all the layers of one model share."""
+
+    release: Release
+    weights_title: str | None
+    options: ReadOptions
+    masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
+    stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
+
+    @property
+    def major_version(self) -> int:
+        return self.release.number[0]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A handler's first argument."""
+
+    origin: Origin
+    config: Config
+    variables: Variables
+    keywords: dict[str, Any]
+    model: Model
+    log: Log
+
+    def weights(self, *shapes: Shape, part: str | None = None) -> list[Tensor]:
+        """Take the next variables, as float32. Ask in the order in which Keras creates them.
+
+        `part` is the attribute of the layer that owns them, such as "cell" or "query_dense".
+        """
+        arrays = (self.variables.of_part(part) if part else self.variables).take(len(shapes))
+        title = self.model.weights_title
+        if len(arrays) < len(shapes):
+            found = (
+                f"{title} lacks weights for it" if title else "it needs weights; none were given"
+            )
+            problem = Problem(found, "Name the weights' file after the model's.", self.origin)
+            if problem not in self.log.problems:
+                self.log.problems.append(problem)
+            return [Fill(tuple(map(int, shape)))() for shape in shapes]
+        tensors = []
+        for array, shape in zip(arrays, shapes):
+            same_shape(
+                array.shape,
+                shape,
+                f"a weight is {show(array.shape)} in {title}, but the layer needs {show(shape)}",
+            )
+            tensors.append(cast(self.model.stored.setdefault(id(array), constant(array)), FLOAT))
+        return tensors
+
+    def weight(self, shape: Shape, wanted: bool = True, part: str | None = None) -> Tensor | None:
+        """Take the next variable, if the layer's settings say that there is one."""
+        return self.weights(shape, part=part)[0] if wanted else None
+
+    def mask_of(self, x: Tensor) -> Tensor | None:
+        return self.model.masks.get(x)
+
+    def masked(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        """Return x's values as a tensor that carries the mask."""
+        if mask is not None:
+            x = Identity()(x)
+            self.model.masks[x] = mask
+        return x
+
+    def since(self, major: int, minor: int) -> bool:
+        """Whether the file is from this release or a later one. Ask only where it matters."""
+        release = self.model.release
+        if release.guessed and release.number[0] == major:
+            self.warn(
+                "the files do not say which Keras wrote them, and releases differ in what this "
+                f"model computes; the export follows {release}. A .keras file records the release"
+            )
+        return release.number >= (major, minor)
+
+    @property
+    def is_training(self) -> bool:
+        """Whether `predict` runs this call in training mode. Keras 3.0 to 3.15 never do."""
+        asked = bool(self.keywords.get("training"))
+        return asked and (self.model.major_version == 2 or self.since(3, 16))
+
+    def require_inference(self) -> None:
+        require(
+            not self.is_training,
+            "it is called with training=True, so its numbers are random",
+            "Build the model without that argument, and save it again.",
+        )
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.log.warnings:
+            self.log.warnings.append(warning)
+
+    def inner(self, config: Config, part: str, **keywords: Any) -> Layer:
+        """Return the layer or model that this one wraps in its attribute `part`."""
+        variables = self.variables.of_part(part, config)
+        keywords.setdefault("training", self.keywords.get("training"))
+        return replace(self, config=config, variables=variables, keywords=keywords)
+
+    def __call__(self, *arguments: Any) -> list[Tensor]:
+        """Lower this layer, or model, on the arguments."""
+        if self.config["class_name"] in MODEL_CLASSES:
+            return self._inline(find(arguments, Tensor))
+        if problems := check(self.config, self.keywords, self.origin, self.model.options):
+            raise ModelError(f"{type_of(self.config)}: {problems[0].message}", problems[0].hint)
+        handler = handler_for(self.config, self.model.options)
+        assert handler is not None
+        if operator_name(self.config) is None:
+            self._check_policy()
+            arguments = self._prepared(arguments)
+        named = handler.named(self.config, self.keywords)
+        named = {name: value for name, value in named.items() if name in handler.parameters}
+        given = arguments_of(self.config, list(arguments))
+        inputs, results = find(given, Tensor), find(handler.function(self, *given, **named), Tensor)
+        results = [Identity()(y) if y in inputs else y for y in results]  # to get its own name
+        if handler.keeps_mask and inputs and inputs[0] in self.model.masks:
+            self.model.masks.setdefault(results[0], self.model.masks[inputs[0]])
+        return results
+
+    def _check_policy(self) -> None:
+        policy = self.config["config"].get("dtype")
+        if isinstance(policy, dict):
+            settings = policy.get("config", {})
+            policy = str(settings.get("name") or settings.get("mode") or policy.get("class_name"))
+            require(
+                policy.startswith(("float", "bfloat", "mixed_")) and "mode" not in settings,
+                f"its dtype policy {policy!r} is quantised, which is not supported",
+                "Convert the model as it was before quantize(), and quantise the ONNX model.",
+            )
+        if policy in ("float16", "bfloat16", "float64", "mixed_float16", "mixed_bfloat16"):
+            self.warn(
+                f"layers with the dtype policy {policy} are exported in float32, so results differ "
+                "from Keras's by rounding, and in type"
+            )
+
+    def _prepared(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Cast floats to float32, as a layer does, and attach the masks that the call names."""
+        given = self.keywords.get("mask")
+        masks = iter(given if isinstance(given, list | tuple) else [given])
+
+        def prepare(x: Tensor) -> Tensor:
+            mask = next(masks, None)
+            if x.dtype.kind == "f" and x.dtype != FLOAT:
+                return self.masked(cast(x, FLOAT), mask or self.mask_of(x))
+            return x if mask is self.mask_of(x) else self.masked(x, mask)
+
+        return substitute(arguments, Tensor, prepare)
+
+    def _inline(self, inputs: list[Tensor]) -> list[Tensor]:
+        values = {f"input{position}": x for position, x in enumerate(inputs)}
+        plan = plan_of(self.config, self.variables, list(values), "/")
+        for call in plan.calls:
+            results = lower_call(call, values, self.origin, self.model, self.log)
+            values.update(zip(call.results, results))
+        self.variables.discard()
+        return [values[name] for name in plan.outputs]
+
+
+def lower_call(
+    call: Call, values: dict[str, Tensor], origin: Origin, model: Model, log: Log
+) -> list[Tensor]:
+    arguments, keywords = substitute((call.arguments, call.keywords), Name, values.__getitem__)
+    layer = Layer(origin, call.layer, call.variables.rewound(), keywords, model, log)
+    results = layer(*arguments)
+    if left := layer.variables.left():
+        raise ModelError(f"{model.weights_title} holds {left} more weights for it than it takes")
+    return results

@@ -1,0 +1,169 @@
+"""Attention layers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import partial, reduce
+from math import sqrt
+
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax, softmax
+from dragon_onnx.frontends.keras.layers.einsum import contract
+from dragon_onnx.frontends.keras.layers.operands import tensor_of
+from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.ops import reduction
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.elementwise import Identity, Where, add, apply, cast, mul, sub
+from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
+from dragon_onnx.sizes import Shape
+
+
+def _lags(queries: int, keys: int) -> Tensor:
+    """Return, for each query and key, how many steps earlier the key is."""
+    return cast(sub(unsqueeze(Range(0, queries)(), [1]), Range(0, keys)()), FLOAT)
+
+
+def _all_of(masks: Sequence[Tensor | None]) -> Tensor | None:
+    present = list(filter(None, masks))
+    if len(present) < 2:
+        return next(iter(present), None)
+    return reduce(partial(apply, "And"), (cast(mask, BOOL) for mask in present))
+
+
+def _project(layer: Layer, part: str, x: Tensor, axes: int, shape: Shape, use_bias: bool) -> Tensor:
+    """Map x's last axes to `shape`."""
+    [kernel] = layer.weights((*x.shape[-axes:], *shape), part=part)
+    y = MatMul()(flatten(cast(x, FLOAT), x.rank - axes), flatten(flatten(kernel, axes), 0, axes))
+    if bias := layer.weight(shape, use_bias, part):
+        y = add(y, flatten(bias))
+    return reshape(y, (*y.shape[:-1], *shape))
+
+
+@keras_layer(
+    "MultiHeadAttention", inert=("query_shape", "key_shape", "value_shape", "flash_attention")
+)
+def multi_head_attention(
+    layer: Layer,
+    query: Tensor,
+    value: Tensor,
+    key: Tensor | None = None,
+    *,
+    query_mask: Tensor | None = None,
+    value_mask: Tensor | None = None,
+    key_mask: Tensor | None = None,
+    attention_mask: object = None,
+    return_attention_scores: bool = False,
+    use_causal_mask: bool = False,
+    num_heads: int,
+    key_dim: int,
+    value_dim: int | None = None,
+    dropout: float = 0,
+    use_bias: bool = True,
+    use_gate: bool = False,
+    output_shape: int | Sequence[int] | None = None,
+    attention_axes: Sequence[int] | None = None,
+    sliding_window: int | None = None,
+) -> list[Tensor]:
+    """Steps that may attend to nothing get the numbers of Keras 3's JAX backend, or of Keras 2."""
+    if dropout:
+        layer.require_inference()
+    own_mask, *others = _take_masks(layer, query, value, key)
+    query_mask = query_mask or own_mask
+    key_masks = [given or own for given, own in zip((value_mask, key_mask), others)]
+    lags = _lags(query.shape[1], value.shape[1])
+    mask = _all_of(
+        [
+            query_mask and unsqueeze(query_mask, [-1]),
+            *(unsqueeze(one, [-2]) for one in dict.fromkeys(filter(None, key_masks))),
+            apply("Greater", lags, -1) if use_causal_mask else None,
+            apply("Less", apply("Abs", lags), sliding_window) if sliding_window else None,
+            None if attention_mask is None else tensor_of(attention_mask),
+        ]
+    )
+
+    keyed, valued = (num_heads, key_dim), (num_heads, value_dim or key_dim)
+    queries = _project(layer, "query_dense", query, 1, keyed, use_bias)
+    keys = _project(layer, "key_dense", key or value, 1, keyed, use_bias)
+    gate = _project(layer, "gate_dense", query, 1, valued, use_bias) if use_gate else None
+    values = _project(layer, "value_dense", value, 1, valued, use_bias)
+
+    rank = queries.rank
+    axes = [axis_of(axis, query.rank) for axis in attention_axes or range(1, query.rank - 1)]
+    of_queries: list[Hashable] = list(range(rank))
+    of_keys: list[Hashable] = [f"key {axis}" if axis in axes else axis for axis in range(rank)]
+    of_scores = [*(i for i in range(rank - 1) if i not in axes), *axes, *(of_keys[i] for i in axes)]
+    scores = contract(mul(queries, 1 / sqrt(key_dim)), of_queries, keys, of_keys, of_scores)
+    while mask and 2 * len(axes) <= mask.rank < scores.rank:
+        mask = unsqueeze(mask, [-2 * len(axes) - 1])
+    mask = mask and (cast(mask, BOOL) if layer.model.major_version > 2 else mask)
+    key_axes = list(range(-len(axes), 0))
+    if mask and rank == 4 and not (dropout or return_attention_scores) and layer.since(3, 7):
+        # The backend's own attention, which leaves a row that is all masked even.
+        weights = softmax(layer, Where()(mask, scores, constant(MASKED_SCORE, FLOAT)), key_axes)
+    else:
+        weights = masked_softmax(layer, scores, key_axes, mask)
+    y = contract(weights, of_scores, values, of_keys, of_queries)
+    y = mul(y, apply("Sigmoid", gate)) if gate else y
+    shape = (output_shape,) if isinstance(output_shape, int) else output_shape or query.shape[-1:]
+    y = layer.masked(_project(layer, "output_dense", y, 2, tuple(shape), use_bias), own_mask)
+    return [y, weights] if return_attention_scores else [y]
+
+
+def _take_masks(layer: Layer, *inputs: Tensor | None) -> list[Tensor | None]:
+    """Keras heeds the inputs' masks since 2.10. Since 3.8 it removes them, for later layers too."""
+    masks = [x and layer.mask_of(x) for x in inputs]
+    if not any(masks) or not layer.since(2, 10):
+        return [None] * len(inputs)
+    if layer.since(3, 8):
+        taken = set(map(_original, filter(None, inputs)))
+        for x in [x for x in layer.model.masks if _original(x) in taken]:
+            del layer.model.masks[x]
+    return masks
+
+
+def _original(x: Tensor) -> Tensor:
+    """In Keras, a layer that does nothing returns the very tensor that it was given."""
+    while x.producer is not None and isinstance(x.producer.op, Identity):
+        x = x.producer.inputs[0]
+    return x
+
+
+@keras_layer(
+    "Attention", "AdditiveAttention", keeps_mask=True, renamed={"causal": "use_causal_mask"}
+)
+def attention(
+    layer: Layer,
+    inputs: Sequence[Tensor],
+    *,
+    return_attention_scores: bool = False,
+    use_causal_mask: bool = False,
+    use_scale: bool,
+    score_mode: str = "dot",
+    dropout: float = 0,
+) -> list[Tensor]:
+    if dropout:
+        layer.require_inference()
+    require(len(inputs) in (2, 3), f"it has {len(inputs)} inputs, but takes 2 or 3")
+    query, value, key = (cast(inputs[position], FLOAT) for position in (0, 1, -1))
+    query_mask, value_mask = map(layer.mask_of, inputs[:2])
+    pairs = add(unsqueeze(query, [-2]), unsqueeze(key, [-3]))
+    if layer.config["class_name"] == "AdditiveAttention":
+        scale = layer.weight(query.shape[-1:], use_scale) or 1
+        scores = reduction.reduce("Sum", mul(apply("Tanh", pairs), scale), [-1])
+    elif score_mode == "concat":
+        squashed = apply("Tanh", mul(pairs, layer.weight((), use_scale) or 1))
+        scores = mul(reduction.reduce("Sum", squashed, [-1]), *layer.weights(()))
+    else:
+        scores = mul(MatMul()(query, move_axis(key, -1, -2)), layer.weight((), use_scale) or 1)
+    causal = apply("Greater", _lags(*scores.shape[-2:]), -1) if use_causal_mask else None
+    if mask := _all_of([value_mask and unsqueeze(value_mask, [-2]), causal]):
+        mask = cast(mask, FLOAT)
+        scores = add(scores, mul(apply("Sub", 1, mask), MASKED_SCORE))
+    weights = softmax(layer, scores)
+    weights = mul(weights, mask) if mask and value_mask and layer.since(3, 16) else weights
+    y = MatMul()(weights, value)
+    y = mul(y, unsqueeze(cast(query_mask, FLOAT), [-1])) if query_mask else y
+    return [y, weights] if return_attention_scores else [y]

@@ -1,0 +1,158 @@
+"""Convolutions in one to three dimensions. Keras's kernels are (*window, inputs, outputs)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.activations import activate
+from dragon_onnx.frontends.keras.layers.core import LORA
+from dragon_onnx.frontends.keras.layers.layout import (
+    Counts,
+    from_channels_first,
+    per_axis,
+    require_tensorflow_windows,
+    to_channels_first,
+    window_pads,
+)
+from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.graph import FLOAT, Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.convolution import Conv, ConvTranspose
+from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.reshaping import reshape, transpose
+from dragon_onnx.ops.windows import spans_of
+
+
+def _channels_to_front(kernel: Tensor) -> Tensor:
+    return transpose(kernel, (-1, -2, *range(kernel.rank - 2)))
+
+
+def _bias(layer: Layer, use_bias: bool, channels: int) -> list[Tensor]:
+    return layer.weights((channels,)) if use_bias else []
+
+
+def _convolve(
+    layer: Layer,
+    x: Tensor,
+    kernel: Tensor,
+    bias: list[Tensor],
+    strides: Counts = 1,
+    padding: str = "valid",
+    dilation_rate: Counts = 1,
+    groups: int = 1,
+) -> Tensor:
+    window = kernel.shape[:-2]
+    steps, gaps = per_axis(strides, len(window)), per_axis(dilation_rate, len(window))
+    pads = window_pads(layer, padding, x.shape[2:], window, steps, gaps)
+    return Conv(window, steps, *pads, gaps, int(groups))(x, _channels_to_front(kernel), *bias)
+
+
+def _depthwise_kernel(layer: Layer, x: Tensor, kernel_size: Counts, multiplier: int) -> Tensor:
+    window = per_axis(kernel_size, x.rank - 2)
+    [kernel] = layer.weights((*window, x.shape[1], multiplier))
+    return reshape(kernel, (*window, 1, -1))
+
+
+@keras_layer("Conv1D", "Conv2D", "Conv3D", inert=LORA)
+def convolution(
+    layer: Layer,
+    x: Tensor,
+    *,
+    filters: int,
+    kernel_size: Counts,
+    strides: Counts = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Counts = 1,
+    groups: int = 1,
+    activation: Any = None,
+    use_bias: bool = True,
+) -> Tensor:
+    x = to_channels_first(cast(x, FLOAT), data_format)
+    [kernel] = layer.weights((*per_axis(kernel_size, x.rank - 2), x.shape[1] // groups, filters))
+    bias = _bias(layer, use_bias, filters)
+    y = _convolve(layer, x, kernel, bias, strides, padding, dilation_rate, groups)
+    return activate(layer, from_channels_first(y, data_format), activation)
+
+
+# Keras 2 records `groups` for the next three, and then takes no notice of it.
+@keras_layer("DepthwiseConv1D", "DepthwiseConv2D", inert=("groups",))
+def depthwise(
+    layer: Layer,
+    x: Tensor,
+    *,
+    kernel_size: Counts,
+    depth_multiplier: int = 1,
+    strides: Counts = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Counts = 1,
+    activation: Any = None,
+    use_bias: bool = True,
+) -> Tensor:
+    x = to_channels_first(cast(x, FLOAT), data_format)
+    kernel = _depthwise_kernel(layer, x, kernel_size, depth_multiplier)
+    bias = _bias(layer, use_bias, kernel.shape[-1])
+    y = _convolve(layer, x, kernel, bias, strides, padding, dilation_rate, x.shape[1])
+    return activate(layer, from_channels_first(y, data_format), activation)
+
+
+@keras_layer("SeparableConv1D", "SeparableConv2D", inert=("groups",))
+def separable(
+    layer: Layer,
+    x: Tensor,
+    *,
+    filters: int,
+    kernel_size: Counts,
+    depth_multiplier: int = 1,
+    strides: Counts = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Counts = 1,
+    activation: Any = None,
+    use_bias: bool = True,
+) -> Tensor:
+    x = to_channels_first(cast(x, FLOAT), data_format)
+    kernel = _depthwise_kernel(layer, x, kernel_size, depth_multiplier)
+    y = _convolve(layer, x, kernel, [], strides, padding, dilation_rate, x.shape[1])
+    [pointwise] = layer.weights((*[1] * (x.rank - 2), y.shape[1], filters))
+    y = _convolve(layer, y, pointwise, _bias(layer, use_bias, filters))
+    return activate(layer, from_channels_first(y, data_format), activation)
+
+
+@keras_layer("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose", inert=("groups",))
+def transposed(
+    layer: Layer,
+    x: Tensor,
+    *,
+    filters: int,
+    kernel_size: Counts,
+    strides: Counts = 1,
+    padding: str = "valid",
+    output_padding: Counts | None = None,
+    data_format: str | None = None,
+    dilation_rate: Counts = 1,
+    activation: Any = None,
+    use_bias: bool = True,
+) -> Tensor:
+    require_tensorflow_windows(layer)
+    require(padding in ("valid", "same"), f"the padding {padding!r} is not supported")
+    x = to_channels_first(cast(x, FLOAT), data_format)
+    axes = x.rank - 2
+    window, steps, gaps = (per_axis(n, axes) for n in (kernel_size, strides, dilation_rate))
+    extras = [None] * axes if output_padding is None else per_axis(output_padding, axes)
+    excess = [_excess(padding, *axis) for axis in zip(spans_of(window, gaps), steps, extras)]
+    before = tuple(max(total // 2, 0) for total in excess)
+    after = tuple(total - first for total, first in zip(excess, before))
+    [kernel] = layer.weights((*window, filters, x.shape[1]))
+    bias = _bias(layer, use_bias, filters)
+    y = ConvTranspose(window, steps, before, after, gaps)(x, _channels_to_front(kernel), *bias)
+    return activate(layer, from_channels_first(y, data_format), activation)
+
+
+def _excess(padding: str, span: int, stride: int, output_padding: int | None) -> int:
+    """Return by how much the full result is longer than Keras's."""
+    if output_padding is None:
+        return span - stride if padding == "same" else min(span - stride, 0)
+    return (span // 2 * 2 if padding == "same" else 0) - output_padding

@@ -1,0 +1,115 @@
+"""Layers that merge a list of tensors. Keras 3.4 changed how they merge masks."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.einsum import contract
+from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON, to_unit_length
+from dragon_onnx.frontends.keras.layers.operands import promoted, real
+from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.graph import BOOL, Tensor, constant
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.elementwise import Where, apply, cast, div
+from dragon_onnx.ops.joining import concat
+from dragon_onnx.ops.reshaping import unsqueeze
+
+Tensors = Tensor | Sequence[Tensor]  # Keras 2 saves a list of one as that one
+Masks = list[Tensor | None]
+
+_FUNCTIONS = {
+    "Add": "Add",
+    "Average": "Add",
+    "Subtract": "Sub",
+    "Multiply": "Mul",
+    "Maximum": "Max",
+    "Minimum": "Min",
+}
+
+
+def _with_masks(layer: Layer, inputs: Tensors) -> tuple[list[Tensor], Masks]:
+    tensors = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    masks = (layer.mask_of(x) for x in tensors)
+    return promoted(*tensors), [mask and cast(mask, BOOL) for mask in masks]
+
+
+def _fold(function: str, tensors: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(functools.partial(apply, function), tensors)
+
+
+def _merged_mask(layer: Layer, masks: Masks) -> Tensor | None:
+    """A step counts if it does in any input; before Keras 3.4, only if it does in all."""
+    present = list(dict.fromkeys(filter(None, masks)))
+    if present and layer.since(3, 4):
+        return _fold("Or", present) if all(masks) else None
+    return _fold("And", present) if present else None
+
+
+@keras_layer(*_FUNCTIONS)
+def elementwise(layer: Layer, inputs: Tensors) -> Tensor:
+    kind = layer.config["class_name"]
+    tensors, masks = _with_masks(layer, inputs)
+    function, rank = _FUNCTIONS[kind], max(x.rank for x in tensors)
+    steps = [m and unsqueeze(m, [-1]) if x.rank == rank else None for x, m in zip(tensors, masks)]
+    # Missing axes are added after the batch's, not before it.
+    tensors = [unsqueeze(x, range(1, 1 + rank - x.rank)) for x in tensors]
+    if function in ("Mul", "Max", "Min") and any(steps) and layer.since(3, 4):
+        y = (
+            _masked_product(tensors, steps)
+            if function == "Mul"
+            else _masked_extreme(function, tensors, steps)
+        )
+    else:
+        y = _fold(function, tensors)
+    y = div(real(y), len(tensors)) if kind == "Average" else y
+    return layer.masked(y, _merged_mask(layer, masks))
+
+
+def _masked_product(tensors: list[Tensor], masks: Masks) -> Tensor:
+    """Masked factors are left out; where all of them are, the product is 0."""
+    zero, one = (constant(value, tensors[0].dtype) for value in (0, 1))
+    y = _fold("Mul", [Where()(mask, x, one) if mask else x for x, mask in zip(tensors, masks)])
+    return Where()(_fold("Or", list(filter(None, masks))), y, zero) if all(masks) else y
+
+
+def _masked_extreme(function: str, tensors: list[Tensor], masks: Masks) -> Tensor:
+    y, valid = tensors[0], masks[0]
+    for x, mask in zip(tensors[1:], masks[1:]):
+        x = Where()(mask, x, y) if mask else x
+        y = apply(function, Where()(valid, y, x) if valid else y, x)
+        valid = valid and mask and apply("Or", valid, mask)
+    return y
+
+
+@keras_layer("Concatenate")
+def concatenate(layer: Layer, inputs: Tensors, *, axis: int = -1) -> Tensor:
+    tensors, masks = _with_masks(layer, inputs)
+    y = concat(tensors, axis)
+    if not any(masks):
+        return y
+    filled = [mask or Fill(x.shape[:-1], 1, BOOL)() for x, mask in zip(tensors, masks)]
+    if (axis := axis_of(axis, y.rank)) < y.rank - 1:
+        return layer.masked(y, concat(filled, axis))
+    return layer.masked(y, _merged_mask(layer, list(filled)))
+
+
+@keras_layer("Dot")
+def dot(
+    layer: Layer, inputs: Sequence[Tensor], *, axes: int | Sequence[int], normalize: bool = False
+) -> Tensor:
+    require(len(inputs) == 2, f"it has {len(inputs)} inputs, but takes 2")
+    operands, labels = promoted(*inputs), []
+    for side, axis in enumerate([axes, axes] if isinstance(axes, int) else axes):
+        x = operands[side]
+        names = ["batch", *(f"{side}.{i}" for i in range(1, x.rank))]
+        names[axis] = "summed"
+        labels.append(names)
+        if normalize:
+            least = 1e-12 if layer.model.major_version == 2 else KERAS_EPSILON**2
+            operands[side] = to_unit_length(layer, x, axis, least)
+    wanted = [name for name in labels[0] + labels[1][1:] if name != "summed"]
+    y = contract(operands[0], labels[0], operands[1], labels[1], wanted)
+    return y if y.rank > 1 else unsqueeze(y, [1])

@@ -1,0 +1,206 @@
+"""The normalisations, and the preprocessing layers that scale and shift."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.operands import axes_of, real
+from dragon_onnx.frontends.keras.table import keras_layer, keras_op
+from dragon_onnx.graph import FLOAT, Tensor, constant
+from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
+from dragon_onnx.ops.normalization import (
+    BatchNorm,
+    LayerNorm,
+    group_norm,
+    l2_normalize,
+    scale_and_shift,
+    standardize,
+)
+from dragon_onnx.ops.reduction import moments, reduce
+from dragon_onnx.ops.reshaping import move_axis, reshape
+from dragon_onnx.sizes import Shape
+
+Axes = int | Sequence[int]
+
+KERAS_EPSILON = 1e-7
+
+
+def _axes(axis: Axes | None, x: Tensor) -> list[int]:
+    return sorted(axis_of(one, x.rank) for one in axes_of(axis, x))
+
+
+def _sizes(x: Tensor, axes: Sequence[int]) -> Shape:
+    return tuple(x.shape[axis] for axis in axes)
+
+
+def _spread(weights: Tensor, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Give weights for some of x's axes a shape that broadcasts against x."""
+    sizes = iter(weights.shape)
+    return reshape(weights, (next(sizes) if i in axes else 1 for i in range(x.rank)))
+
+
+def _gamma_and_beta(layer: Layer, shape: Shape, scale: bool, center: bool) -> list[Tensor]:
+    fixed = tuple(map(int, shape))
+    return [
+        layer.weight(shape, scale) or Fill(fixed, 1)(),
+        layer.weight(shape, center) or Fill(fixed, 0)(),
+    ]
+
+
+@keras_layer(
+    *("BatchNormalization", "BatchNormalizationV1", "SyncBatchNormalization"),
+    inert=("momentum", "synchronized", "fused", "renorm_clipping", "renorm_momentum"),
+    keeps_mask=True,
+)
+def batch_normalization(
+    layer: Layer,
+    x: Tensor,
+    *,
+    axis: Axes = -1,
+    epsilon: float = 1e-3,
+    center: bool = True,
+    scale: bool = True,
+    renorm: bool = False,
+    trainable: bool = True,
+) -> Tensor:
+    """Called with `training=True`, it uses the batch's own statistics, as Keras does."""
+    axes, mask, x = _axes(axis, x), layer.mask_of(x), cast(x, FLOAT)
+    shape = tuple(size if i in axes else 1 for i, size in enumerate(x.shape))
+    shape = shape if axes[1:] else _sizes(x, axes)
+    gamma, beta = _gamma_and_beta(layer, shape, scale, center)
+    mean, variance = layer.weights(shape, shape)
+    if renorm:
+        layer.variables.discard()  # the rest serve training only
+    if trainable and layer.is_training:
+        require(not (renorm or mask), "training=True is not supported with renorm or a mask")
+        y = standardize(x, set(range(x.rank)) - set(axes), epsilon)
+        return scale_and_shift(y, gamma, beta, 0 if axes[1:] else axes[0])
+    if axes[1:]:
+        return add(mul(sub(x, mean), div(gamma, apply("Sqrt", add(variance, epsilon)))), beta)
+    y = BatchNorm(epsilon)(move_axis(x, axes[0], 1), gamma, beta, mean, variance)
+    return move_axis(y, 1, axes[0])
+
+
+@keras_layer("LayerNormalization", keeps_mask=True)
+def layer_normalization(
+    layer: Layer,
+    x: Tensor,
+    *,
+    axis: Axes,
+    epsilon: float = 1e-3,
+    center: bool = True,
+    scale: bool = True,
+    rms_scaling: bool = False,
+) -> Tensor:
+    axes, x = _axes(axis, x), cast(x, FLOAT)
+    shape = _sizes(x, axes)
+    if rms_scaling:  # despite the name, it divides by the standard deviation
+        deviation = apply("Sqrt", add(moments(x, axes, keep=True)[1], epsilon))
+        return mul(div(x, deviation), _spread(layer.weights(shape)[0], x, axes))
+    if not (scale or center):
+        return standardize(x, axes, epsilon)
+    gamma, beta = _gamma_and_beta(layer, shape, scale, center)
+    if axes == list(range(axes[0], x.rank)):
+        return LayerNorm(axes[0], epsilon)(x, gamma, beta)
+    return add(mul(standardize(x, axes, epsilon), _spread(gamma, x, axes)), _spread(beta, x, axes))
+
+
+@keras_layer("GroupNormalization", keeps_mask=True)
+def group_normalization(
+    layer: Layer,
+    x: Tensor,
+    *,
+    groups: int,
+    axis: int = -1,
+    epsilon: float = 1e-3,
+    center: bool = True,
+    scale: bool = True,
+) -> Tensor:
+    require(
+        layer.mask_of(x) is None or layer.model.major_version > 2,
+        "Keras 2's GroupNormalization is not supported with a mask",
+        "Convert the part before it with --output.",
+    )
+    x = move_axis(cast(x, FLOAT), axis, 1)
+    y = group_norm(x, max(groups, 0), epsilon)
+    if scale or center:
+        gamma, beta = _gamma_and_beta(layer, x.shape[1:2], scale, center)
+        y = scale_and_shift(y, gamma, beta)
+    return move_axis(y, 1, axis)
+
+
+@keras_layer("RMSNormalization")
+def rms_normalization(layer: Layer, x: Tensor, *, axis: Axes, epsilon: float) -> Tensor:
+    axes, x = _axes(axis, x), cast(x, FLOAT)
+    [scale] = layer.weights(_sizes(x, axes))
+    return mul(l2_normalize(x, axes, epsilon, "Mean"), scale)
+
+
+@keras_op("tf.math.l2_normalize", renamed={"dim": "axis"})
+def to_unit_length(
+    layer: Layer, x: Tensor, axis: Axes | None = None, epsilon: float = 1e-12
+) -> Tensor:
+    """`epsilon` is the least sum of squares."""
+    x = real(x)
+    squares = reduce("Sum", mul(x, x), axes_of(axis, x), keep=True)
+    return div(x, apply("Sqrt", maximum(squares, epsilon)))
+
+
+@keras_op("Normalize")
+def normalize(
+    layer: Layer, x: Tensor, axis: Axes = -1, order: int = 2, epsilon: float | None = None
+) -> Tensor:
+    require(order == 2, "only the order 2 is supported")
+    return to_unit_length(layer, x, axis, (epsilon or KERAS_EPSILON) ** 2)
+
+
+@keras_layer("UnitNormalization", keeps_mask=True)
+def unit_normalization(layer: Layer, x: Tensor, *, axis: Axes = -1) -> Tensor:
+    return to_unit_length(layer, x, axis, 1e-24 if layer.model.release.number >= (3, 16) else 1e-12)
+
+
+def _preprocessed(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
+    """These layers pass a mask on only in Keras 3."""
+    return layer.masked(y, layer.mask_of(x) if layer.model.major_version > 2 else None)
+
+
+@keras_layer("Rescaling")
+def rescaling(layer: Layer, x: Tensor, *, scale: Any, offset: Any = 0.0) -> Tensor:
+    return _preprocessed(layer, x, add(mul(cast(x, FLOAT), scale), offset))
+
+
+@keras_layer("Normalization")
+def normalization(
+    layer: Layer,
+    x: Tensor,
+    *,
+    axis: Axes | None,
+    mean: Any = None,
+    variance: Any = None,
+    invert: bool = False,
+) -> Tensor:
+    axes = [] if axis is None else _axes(axis, x)
+    shape = _sizes(x, axes)
+    if mean is None:
+        statistics = layer.weights(shape, shape)
+        layer.variables.discard()  # the count of samples
+    else:
+        statistics = [_given(values, tuple(map(int, shape))) for values in (mean, variance)]
+    centre, spread = (_spread(values, x, axes) for values in statistics)
+    deviation, y = maximum(apply("Sqrt", spread), KERAS_EPSILON), cast(x, FLOAT)
+    y = add(mul(y, deviation), centre) if invert else div(sub(y, centre), deviation)
+    return _preprocessed(layer, x, y)
+
+
+def _given(values: Any, shape: Shape) -> Tensor:
+    array = np.asarray(values, FLOAT)
+    return constant(
+        array.reshape(shape) if array.size == prod(shape) else np.broadcast_to(array, shape)
+    )

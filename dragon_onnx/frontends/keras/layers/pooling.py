@@ -1,0 +1,61 @@
+"""Pooling in one to three dimensions."""
+
+from __future__ import annotations
+
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.layout import (
+    Counts,
+    channel_axis,
+    from_channels_first,
+    per_axis,
+    spatial_axes,
+    to_channels_first,
+    window_pads,
+)
+from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.ops.elementwise import Where, cast, div
+from dragon_onnx.ops.pooling import AveragePool, MaxPool
+from dragon_onnx.ops.reduction import reduce
+from dragon_onnx.ops.reshaping import unsqueeze
+
+
+def _in_all_dimensions(*stems: str) -> list[str]:
+    return [f"{stem}{axes}D" for stem in stems for axes in (1, 2, 3)]
+
+
+def _is_max(layer: Layer) -> bool:
+    return "Max" in layer.config["class_name"]
+
+
+@keras_layer(*_in_all_dimensions("MaxPooling", "AveragePooling"))
+def pooling(
+    layer: Layer,
+    x: Tensor,
+    *,
+    pool_size: Counts,
+    strides: Counts | None = None,
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    x = to_channels_first(x, data_format)
+    window, steps, gaps = (per_axis(n, x.rank - 2) for n in (pool_size, strides or pool_size, 1))
+    pads = window_pads(layer, padding, x.shape[2:], window, steps, gaps)
+    y = (MaxPool if _is_max(layer) else AveragePool)(window, steps, *pads)(cast(x, FLOAT))
+    return from_channels_first(cast(y, x.dtype) if _is_max(layer) else y, data_format)
+
+
+@keras_layer(*_in_all_dimensions("GlobalMaxPooling", "GlobalAveragePooling"))
+def global_pooling(
+    layer: Layer, x: Tensor, *, data_format: str | None = None, keepdims: bool = False
+) -> Tensor:
+    """As in Keras, only GlobalAveragePooling1D heeds a mask."""
+    axes, mask = spatial_axes(x, data_format), layer.mask_of(x)
+    if _is_max(layer):
+        return reduce("Max", x, axes, keepdims)
+    x = cast(x, FLOAT)
+    if mask is None or x.rank != 3:
+        return reduce("Mean", x, axes, keepdims)
+    mask = unsqueeze(cast(mask, BOOL), [channel_axis(data_format)])
+    total = reduce("Sum", Where()(mask, x, constant(0, FLOAT)), axes, keepdims)
+    return div(total, reduce("Sum", cast(mask, FLOAT), axes, keepdims))

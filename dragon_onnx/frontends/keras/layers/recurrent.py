@@ -1,0 +1,141 @@
+"""SimpleRNN, LSTM and GRU, as layers or as the cells of an RNN."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from dragon_onnx.frontends.keras.encoding import Config, find
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.activations import activate
+from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
+from dragon_onnx.frontends.source import UNSUPPORTED_HINT
+from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.elementwise import Identity, Where, apply, cast
+from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.joining import cut
+from dragon_onnx.ops.reduction import reduce
+from dragon_onnx.ops.reshaping import move_axis, transpose, unsqueeze
+from dragon_onnx.ops.sequences import GRU, LSTM, Activation, Recurrent, SimpleRNN, recur
+
+# The operator, and the order of the blocks in Keras's weights.
+_CELLS: dict[str, tuple[type[Recurrent], str]] = {
+    "SimpleRNN": (SimpleRNN, "h"),
+    "LSTM": (LSTM, "ifco"),
+    "GRU": (GRU, "zrh"),
+}
+_INERT = ("unit_forget_bias", "implementation", "use_cudnn", "enable_caching_device")
+
+
+def kept_mask(layer: Layer, mask: Tensor | None) -> Tensor | None:
+    """Return the mask that a recurrent layer or wrapper passes on. Keras 3.16 drops it."""
+    if mask is None or not layer.since(3, 16):
+        return mask
+    layer.warn(
+        f"as in {layer.model.release}, recurrent layers and their wrappers use a mask but do not "
+        "pass it on; earlier releases do"
+    )
+    return None
+
+
+def reversed_along(x: Tensor, axis: int) -> Tensor:
+    return cut(x, axis, None, None, -1)
+
+
+@keras_layer(*_CELLS, inert=_INERT)
+def recurrent(
+    layer: Layer,
+    inputs: Tensor | Sequence[Tensor],
+    initial_state: Any = None,
+    *,
+    units: int,
+    activation: Any = "tanh",
+    recurrent_activation: Any = "hard_sigmoid",
+    use_bias: bool = True,
+    reset_after: bool = False,
+    dropout: float = 0,
+    recurrent_dropout: float = 0,
+    return_sequences: bool = False,
+    return_state: bool = False,
+    go_backwards: bool = False,
+    stateful: bool = False,
+    unroll: bool = False,
+    time_major: bool = False,
+    zero_output_for_mask: bool = False,
+    then_reversed: bool = False,  # not Keras's: Bidirectional asks it, and two reversals cancel
+) -> list[Tensor]:
+    """A stateful layer starts from zero on every call."""
+    if dropout or recurrent_dropout:
+        layer.require_inference()
+    x, *states = find([inputs, initial_state], Tensor)  # Keras 2 lists the states after the input
+    mask, time_axis = layer.mask_of(x), 0 if time_major else 1
+    steps = mask and move_axis(cast(mask, BOOL), time_axis, 0)
+    kind, gates = _CELLS[layer.config["class_name"]]
+    extra: dict[str, Any] = {"reset_after": reset_after} if kind is GRU else {}
+    if kind is not SimpleRNN:
+        extra["gate"] = Activation(lambda x: activate(layer, x, recurrent_activation))
+    squash = Activation(lambda x: activate(layer, x, activation))
+    cell = kind(squash, go_backwards, "mask" if mask else None, **extra)
+
+    width = len(gates) * units
+    kernels = layer.weights((x.shape[-1], width), (units, width), part="cell")
+    biases = layer.weights((2, width) if reset_after else (width,), part="cell") if use_bias else []
+    if biases and reset_after:
+        biases = [Gather(0)(biases[0], constant(row)) for row in (0, 1)]
+    if stateful:
+        layer.warn("stateful recurrent layers start from zero on every call of the exported model")
+    kernel, recurrent_kernel = (transpose(weights, (1, 0)) for weights in kernels)
+    x = move_axis(cast(x, FLOAT), time_axis, 0)
+    states = [cast(state, FLOAT) for state in states]
+    y, *final = recur(
+        cell, x, kernel, recurrent_kernel, biases, gates=gates, states=states, control=steps
+    )
+
+    last = final[0]
+    if steps and (
+        shown := _shown(layer, steps, go_backwards, bool(states), zero_output_for_mask, unroll)
+    ):
+        y = Where()(unsqueeze(shown, [2]), y, constant(0, FLOAT))
+        last = Gather(0)(y, constant(0 if go_backwards else -1))
+    if return_sequences:
+        y = reversed_along(y, 0) if go_backwards != then_reversed else y
+        last = layer.masked(move_axis(y, 0, time_axis), kept_mask(layer, mask))
+    elif return_state:
+        last = Identity()(last)  # a tensor of its own, since it gets another name
+    return [last, *final] if return_state else [last]
+
+
+def _shown(
+    layer: Layer, steps: Tensor, reverse: bool, has_states: bool, zero_output: bool, unroll: bool
+) -> Tensor | None:
+    """Return where the output is the state, if that is not everywhere. Elsewhere it is zero."""
+    on_tensorflow = layer.model.major_version == 2 or layer.model.release.backend == "tensorflow"
+    if zero_output and (on_tensorflow or not unroll):
+        return steps
+    if not has_states or not (on_tensorflow or unroll):
+        return None
+    # A masked step repeats the last output, and before the first real step there is none.
+    count = steps.shape[0]
+    times = Range(0, count)()
+    ages = cast(unsqueeze(reversed_along(times, 0) if reverse else times, [1]), FLOAT)
+    first = reduce("Min", Where()(steps, ages, constant(float("inf"), FLOAT)), [0], keep=True)
+    return apply("GreaterOrEqual", ages, first)
+
+
+@keras_layer("RNN", inert=("*",))  # the settings are checked when they are passed on
+def rnn(
+    layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, cell: Config
+) -> list[Tensor]:
+    """With one SimpleRNNCell, LSTMCell or GRUCell."""
+    kind = cell["class_name"].removesuffix("Cell")
+    is_stock = (cell.get("module", "keras") or "").split(".")[0] in STOCK_PACKAGES
+    complaint = f"its cell {cell['class_name']!r} is not supported"
+    require(is_stock and kind in _CELLS, complaint, UNSUPPORTED_HINT)
+    settings = {**cell["config"], **layer.config["config"], "cell": None}
+    keywords = {**layer.keywords, "initial_state": initial_state, "mask": None}
+    return replace(layer, config={"class_name": kind, "config": settings}, keywords=keywords)(
+        inputs
+    )

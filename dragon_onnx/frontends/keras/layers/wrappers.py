@@ -1,0 +1,84 @@
+"""Layers that run another layer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dragon_onnx.frontends.keras.encoding import Config, find
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.recurrent import kept_mask
+from dragon_onnx.frontends.keras.layers.reductions import any_of
+from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.base import require
+from dragon_onnx.ops.elementwise import add, mul
+from dragon_onnx.ops.joining import concat
+from dragon_onnx.ops.reshaping import flatten, reshape
+
+_MERGES = {
+    "concat": lambda a, b: [concat([a, b], -1)],
+    "sum": lambda a, b: [add(a, b)],
+    "ave": lambda a, b: [mul(add(a, b), 0.5)],
+    "mul": lambda a, b: [mul(a, b)],
+    None: lambda a, b: [a, b],
+}
+
+
+def _with(config: Config, **settings: Any) -> Config:
+    return {**config, "config": {**config["config"], **settings}}
+
+
+@keras_layer("Bidirectional", renamed={"layer": "forward_layer"})
+def bidirectional(
+    layer: Layer,
+    inputs: Tensor | Sequence[Tensor],
+    initial_state: Any = None,
+    *,
+    forward_layer: Config,
+    backward_layer: Config | None = None,
+    merge_mode: str | None = "concat",
+) -> list[Tensor]:
+    x, *states = find([inputs, initial_state], Tensor)
+    settings, half = forward_layer["config"], len(states) // 2
+    is_sequence = bool(settings.get("return_sequences"))
+    backward_layer = backward_layer or _with(
+        forward_layer, go_backwards=not settings.get("go_backwards")
+    )
+
+    def run(config: Config, part: str, states: list[Tensor], **keywords: Any) -> list[Tensor]:
+        config = _with(config, zero_output_for_mask=is_sequence)
+        return layer.inner(config, part, **keywords)(x, states)
+
+    ahead, *first_states = run(forward_layer, "forward_layer", states[:half])
+    behind, *last_states = run(backward_layer, "backward_layer", states[half:], then_reversed=True)
+    mask = kept_mask(layer, layer.mask_of(x)) if is_sequence else None
+    merged = [layer.masked(y, mask) for y in _MERGES[merge_mode](ahead, behind)]
+    return [*merged, *first_states, *last_states]
+
+
+@keras_layer("TimeDistributed", renamed={"layer": "inner"})
+def time_distributed(
+    layer: Layer, inputs: Tensor | Sequence[Tensor], *, inner: Config
+) -> list[Tensor]:
+    layer.require_inference()
+    tensors = find(inputs, Tensor)
+    require(min(x.rank for x in tensors) > 1, "its input needs a time axis")
+    leading, mask = tensors[0].shape[:2], layer.mask_of(tensors[0])
+    frames = [
+        layer.masked(flatten(x, 0, 2), own and flatten(own, 0, 2))
+        for x, own in zip(tensors, map(layer.mask_of, tensors))
+    ]
+    results = layer.inner(inner, "layer")(frames[0] if isinstance(inputs, Tensor) else frames)
+
+    def restored(y: Tensor) -> Tensor:
+        return reshape(y, (*leading, *y.shape[1:]))
+
+    def mask_for(y: Tensor) -> Tensor | None:
+        if layer.model.major_version > 2:
+            return kept_mask(layer, mask)
+        if own := layer.mask_of(y):
+            return restored(own)
+        return mask and any_of(mask, range(2, mask.rank))
+
+    return [layer.masked(restored(y), mask_for(y)) for y in results]
