@@ -28,29 +28,66 @@ if TYPE_CHECKING:
         graph_def_to_onnx_model,
         make_value_info,
     )
+    from dragon_onnx.api.inspection import Inspection, LayerInfo, inspect_model
     from dragon_onnx.api.keras_graphs import keras_graph_to_onnx_graph
+    from dragon_onnx.api.live_dragon import export_module, save_traced
+    from dragon_onnx.api.net import Net
+    from dragon_onnx.api.onnx_tools import extract_onnx, upgrade_onnx, verify_onnx
     from dragon_onnx.api.result import Conversion, TensorInfo
+    from dragon_onnx.api.support import SupportedLayer, supported_layers
     from dragon_onnx.errors import Error, ModelError, OutputError, UsageError, VerificationError
+    from dragon_onnx.onnx_files.rewriting import Rewritten
+    from dragon_onnx.training.hook import SnapshotHook
+    from dragon_onnx.training.watcher import watch
     from dragon_onnx.verify.exported import Verification
+    from dragon_onnx.verify.foreign import Comparison, LayerError
 
 _HOMES = {
-    "api.convert": "convert",
-    "api.graph_def_tools": "get_nodes_def load_graph_def native_run_graph surgery_on_graph_def",
-    "api.graph_defs": "DragonFrontend export_from_graph_def export_from_graph_text "
-    "graph_def_to_onnx_graph graph_def_to_onnx_model make_value_info",
-    "api.keras_graphs": "keras_graph_to_onnx_graph",
-    "api.result": "Conversion TensorInfo",
-    "errors": "Error ModelError OutputError UsageError VerificationError",
-    "verify.exported": "Verification",
+    "api.convert": ["convert"],
+    "api.graph_def_tools": [
+        "get_nodes_def",
+        "load_graph_def",
+        "native_run_graph",
+        "surgery_on_graph_def",
+    ],
+    "api.graph_defs": [
+        "DragonFrontend",
+        "export_from_graph_def",
+        "export_from_graph_text",
+        "graph_def_to_onnx_graph",
+        "graph_def_to_onnx_model",
+        "make_value_info",
+    ],
+    "api.inspection": ["Inspection", "LayerInfo", "inspect_model"],
+    "api.keras_graphs": ["keras_graph_to_onnx_graph"],
+    "api.live_dragon": ["export_module", "save_traced"],
+    "api.net": ["Net"],
+    "api.onnx_tools": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
+    "api.result": ["Conversion", "TensorInfo"],
+    "api.support": ["SupportedLayer", "supported_layers"],
+    "errors": ["Error", "ModelError", "OutputError", "UsageError", "VerificationError"],
+    "onnx_files.rewriting": ["Rewritten"],
+    "training.hook": ["SnapshotHook"],
+    "training.watcher": ["watch"],
+    "verify.exported": ["Verification"],
+    "verify.foreign": ["Comparison", "LayerError"],
 }
 _MODULES = ("plugins", "workspace")
 
 __all__ = [
+    "Comparison",
     "Conversion",
     "DragonFrontend",
     "Error",
+    "Inspection",
+    "LayerError",
+    "LayerInfo",
     "ModelError",
+    "Net",
     "OutputError",
+    "Rewritten",
+    "SnapshotHook",
+    "SupportedLayer",
     "TensorInfo",
     "UsageError",
     "Verification",
@@ -58,15 +95,23 @@ __all__ = [
     "convert",
     "export_from_graph_def",
     "export_from_graph_text",
+    "export_module",
+    "extract_onnx",
     "get_nodes_def",
     "graph_def_to_onnx_graph",
     "graph_def_to_onnx_model",
+    "inspect_model",
     "keras_graph_to_onnx_graph",
     "load_graph_def",
     "make_value_info",
     "native_run_graph",
     "plugins",
+    "save_traced",
+    "supported_layers",
     "surgery_on_graph_def",
+    "upgrade_onnx",
+    "verify_onnx",
+    "watch",
     "workspace",
 ]
 
@@ -75,7 +120,7 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"{__name__}.{name}")
     for module, names in _HOMES.items():
-        if name in names.split():
+        if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -42,7 +42,7 @@ class Error(Exception):
         self._headline = ""
 
     def __str__(self) -> str:
-        lines = list(_describe(self._problems))
+        lines = list(describe(self._problems))
         if self._headline:
             count = f" ({len(self._problems)} problems)" if len(self._problems) > 1 else ""
             lines = [self._headline + count, *(f"  {line}" for line in lines)]
@@ -102,7 +102,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     return f"The names are {quoted(listed)}." if listed else None
 
 
-def _describe(problems: Sequence[Problem]) -> Iterable[str]:
+def describe(problems: Sequence[Problem], hints: bool = True) -> Iterable[str]:
+    """Yield lines, on which layers with the same problem stand together."""
     groups: dict[tuple[str, str | None, str | None], list[Origin]] = {}
     for problem in problems:
         origin = problem.origin
@@ -116,7 +117,7 @@ def _describe(problems: Sequence[Problem]) -> Iterable[str]:
             yield f"{places[0].kind}s {names} ({places[0].type}): {message}"
         else:
             yield f"{places[0]}: {message}" if places else message
-        if hint:
+        if hint and hints:
             yield f"  {hint}"
     if len(groups) > MOST_PROBLEMS_SHOWN:
         yield f"and {len(groups) - MOST_PROBLEMS_SHOWN} more kinds of problem"

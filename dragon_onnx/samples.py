@@ -20,7 +20,13 @@ class Spread:
 
 
 # Tried in this order: later ones suit logarithms, roots and small tables.
-SPREADS = (Spread((-1, 1), (1, 9)), Spread((0.1, 1), (0, 2)), Spread((1, 3), (1, 2)))
+SPREADS = (
+    Spread((-1, 1), (1, 9)),
+    Spread((0.1, 1), (0, 2)),
+    Spread((1, 3), (1, 2)),
+    Spread((1e2, 1e3), (1, 2)),
+    Spread((1e7, 1e9), (1, 2)),
+)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,9 @@ class Workspace:
         return self._holder(name_of(tensor)) is not None
 
     def FetchTensor(self, tensor: Any) -> Array:
-        """Return a copy of a tensor's values."""
+        """Return a copy of a tensor's values. A `Net` blob's `data` stands for itself."""
+        if isinstance(tensor, np.ndarray):
+            return tensor.copy()
         name = name_of(tensor)
         if (array := self._get(name)) is not None:
             return np.array(array, order="C")

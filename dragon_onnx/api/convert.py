@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-import logging
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
 
-from dragon_onnx import __version__, files
-from dragon_onnx.api import arguments
 from dragon_onnx.api.arguments import DynamicAxes, Values
-from dragon_onnx.api.live_keras import is_keras_model, require_keras_agrees
-from dragon_onnx.api.options import ModelOptions
-from dragon_onnx.api.pipeline import Export, prepare
-from dragon_onnx.api.result import Conversion, tensor_infos
-from dragon_onnx.errors import UsageError
-from dragon_onnx.export import sample, writer
-from dragon_onnx.export.translate import DEFAULT_OPSET
+from dragon_onnx.api.conversion import run_conversion
+from dragon_onnx.api.result import Conversion
 from dragon_onnx.files import PathLike
-from dragon_onnx.formats import wire
-from dragon_onnx.frontends.source import Source
-
-logger = logging.getLogger(__name__)
 
 
 def convert(
@@ -97,83 +83,4 @@ def convert(
         VerificationError: The export does not give the source model's numbers.
         OutputError: The output cannot be written.
     """
-    options = ModelOptions.among(locals())
-    target = None if output is None else Path(output)
-    if external_data and target is None:
-        raise UsageError("external data needs an output file")
-    with options.opened(model, weights) as (source, request):
-        if target is not None:
-            files.check_target(target, source.files)
-        if save_sample is not None:
-            sample.check_folder(Path(save_sample))
-        export = prepare(
-            source,
-            request,
-            DEFAULT_OPSET if opset_version is None else opset_version,
-            optimize=optimize,
-        )
-        for key, value in _metadata(source, model, metadata).items():
-            export.assembly.model.metadata_props.add(key=key, value=value)
-        external = external_data or writer.needs_external_data(export.assembly)
-        if external and target is None:
-            raise UsageError("a model above 2 GiB needs an output file")
-        if external and target is not None:
-            files.check_target(writer.data_file_of(target), source.files)
-        if verify and is_keras_model(model):
-            require_keras_agrees(model, export, options)
-        if save_sample is not None:
-            export.run_natively()
-        if target is None:
-            verification = export.verify() if verify else None
-        else:
-            verification = export.write(target, verify=verify, external=external)
-        if save_sample is not None:
-            sample.save_sample(Path(save_sample), *export.sample())
-        return _result(source, export, target, external, verification)
-
-
-def _metadata(source: Source, model: Any, given: Mapping[str, object] | None) -> dict[str, str]:
-    own: dict[str, object] = {
-        "dragon_onnx.version": __version__,
-        "dragon_onnx.format": source.format,
-    }
-    if isinstance(model, str | os.PathLike):
-        own["dragon_onnx.model"] = Path(model).name
-    if source.weights_file is not None:
-        own["dragon_onnx.weights"] = source.weights_file.name
-    # A file's name, or a word of the command line, need not be valid UTF-8.
-    pairs = (own | dict(arguments.mapping(given, "metadata"))).items()
-    return {_text(key): _text(value) for key, value in pairs}
-
-
-def _text(value: object) -> str:
-    return wire.text(str(value).encode(errors="surrogateescape"))
-
-
-def _result(
-    source: Source, export: Export, target: Path | None, external: bool, verification: Any
-) -> Conversion:
-    graph = export.assembly.model.graph
-    whole = export.assembly.whole() if target is None else None
-    data = writer.data_file_of(target) if target and external else None
-    size = (
-        whole.ByteSize() if whole else sum(path.stat().st_size for path in (target, data) if path)
-    )
-    steps = export.lowered.steps
-    return Conversion(
-        output=target,
-        format=source.format,
-        opset_version=export.assembly.model.opset_import[0].version,
-        inputs=tensor_infos(graph.input),
-        outputs=tensor_infos(graph.output),
-        nodes=len(graph.node),
-        size=size,
-        external_data=data,
-        weights=source.weights_file,
-        folded=[
-            origin.name for origin, results in steps if results and all(x.constant for x in results)
-        ],
-        warnings=export.warnings,
-        verification=verification,
-        model=whole,
-    )
+    return run_conversion(**locals())

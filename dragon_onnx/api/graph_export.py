@@ -15,7 +15,7 @@ from dragon_onnx.api.arguments import DynamicAxes
 from dragon_onnx.api.live_weights import WorkspaceWeights
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.api.pipeline import Export, prepare
-from dragon_onnx.errors import Origin, UsageError
+from dragon_onnx.errors import ModelError, Origin, UsageError
 from dragon_onnx.export.assemble import Weight
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.frontends.source import Input, OpenShape, Request, Source, Step
@@ -87,15 +87,22 @@ class GraphExport:
                 for name in leaves:
                     CreateTensor(name)
                 self.init_func()
-        inputs = self._inputs(source, list(leaves), infos, weights, constants, live is not None)
+        listed = self._inputs(source, list(leaves), infos, weights, live is not None)
+        renamed = dict(zip(listed, _names(self.input_names, len(listed), "input_names")))
+        inputs = [name for name in listed if name not in constants]
         source = replace(
             source, name=self.graph_name or source.name, inputs=dict.fromkeys(inputs, Input())
         )
-        renamed = dict(zip(inputs, _names(self.input_names, len(inputs), "input_names")))
+        if live is not None:
+            held = [
+                name
+                for name in leaves
+                if name not in (*listed, *constants) and fed._get(name) is None and name in weights
+            ]
+            require_weights_unchanged(source.steps, held)
         source, old_outputs = self._with_outputs(source, infos, renamed)
-        request = self._request(
-            [name for name in inputs if name in infos], infos, weights, renamed, old_outputs
-        )
+        described = [name for name in inputs if name in infos]
+        request = self._request(described, infos, weights, renamed, old_outputs)
         opset = default_opset if self.opset_version is None else self.opset_version
         export = prepare(source, request, opset, optimize=self.optimize, renamed_inputs=renamed)
         for name, array in constants.items():
@@ -109,7 +116,6 @@ class GraphExport:
         leaves: list[str],
         infos: Mapping[str, Any],
         weights: Mapping[str, Array],
-        constants: Mapping[str, Array],
         has_run: bool,
     ) -> list[str]:
         data = {step.reads[0] for step in source.steps if step.reads}
@@ -134,7 +140,7 @@ class GraphExport:
         ]
         if has_run and not inputs:  # the workspace holds the inputs too, which must not be frozen
             inputs = [name for name in leaves if name in data]
-        return [name for name in dict.fromkeys(inputs) if name not in constants]
+        return list(dict.fromkeys(inputs))
 
     def _with_outputs(
         self, source: Source, infos: Mapping[str, Any], renamed: Mapping[str, str]
@@ -142,11 +148,18 @@ class GraphExport:
         """Rename the outputs. Also return the new name of each that has one."""
         listed = list(self.graph_def.output) or source.outputs
         new = _names(self.output_names, len(listed), "output_names")
+        if self.workspace is not None and any(name in infos for name in listed):
+            # Dragon 0.3.0's graph mode lists results and `*_desc` tensors, then the true outputs.
+            listed = [name for name in listed if name in infos]
+            last = listed[len(listed) - len(new) :]
+            listed = (
+                last
+                if new and set(listed) <= {*last, *source.inputs} and len(listed) > len(set(listed))
+                else listed
+            )
         rest = [
             name for name in dict.fromkeys(listed[len(new) :]) if name not in listed[: len(new)]
         ]
-        if self.workspace is not None and any(name in infos for name in listed):
-            rest = [name for name in rest if name in infos]  # the others are there for `*_desc`
         taken = [
             renamed.get(name, name) for name in source.inputs if name not in rest or name in renamed
         ]
@@ -199,6 +212,22 @@ class GraphExport:
             ):
                 samples[name] = held
         return Request(shapes, {name: infos[name][0] for name in inputs}, free, samples=samples)
+
+
+def require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> None:
+    """After a run, a workspace has lost the first value of whatever the graph overwrote."""
+    held = set(names)
+    read: set[str] = set()
+    for step in steps:
+        overwritten = held.intersection(step.writes)
+        # Assigning the same values again does no harm, unless the old ones were read.
+        if overwritten and (step.origin.type != "Assign" or overwritten & read):
+            raise ModelError(
+                f"{step.origin} overwrites {min(overwritten)!r}, which the graph does not make, "
+                "so the workspace no longer holds the value that it started with",
+                "Write `y = y + x` rather than `y += x` there, or pass that value in `constants`.",
+            )
+        read.update(name for name in step.reads if name not in overwritten)
 
 
 def _read_info(name: str, info: Any) -> tuple[DType, OpenShape]:

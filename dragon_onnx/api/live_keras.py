@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError, VerificationError
+from dragon_onnx.errors import ModelError
 from dragon_onnx.frontends.images import IMAGE_RANK
 from dragon_onnx.graph import Array
-from dragon_onnx.verify.compare import NOISE_MARGIN, error_of, noise_of, tolerance_for
+from dragon_onnx.verify.framework import require_framework_agrees
 
 if TYPE_CHECKING:
     from dragon_onnx.api.options import ModelOptions
@@ -63,15 +63,9 @@ def require_keras_agrees(model: Any, export: Export, options: ModelOptions) -> N
     predicted = _flat(
         model.predict_on_batch(feeds[0] if given is feeds and len(feeds) == 1 else given)
     )
-    for (name, tensor), theirs in zip(graph.outputs.items(), predicted):
-        error = error_of(turned(np.asarray(theirs, tensor.dtype), -1, 1), trial.expected[tensor])
-        allowed = tolerance_for(tensor.dtype)
-        if error > allowed and error > allowed + NOISE_MARGIN * noise_of(tensor, trial.feeds):
-            raise VerificationError(
-                f"verification failed: the output {name!r} differs from Keras's own prediction "
-                f"by {error:.2g} of its largest value",
-                "A layer may have been subclassed, or Keras may compute in a lower precision.",
-            )
+    theirs = [turned(np.asarray(y), -1, 1) for y in predicted]
+    hint = "A layer may have been subclassed, or Keras may compute in a lower precision."
+    require_framework_agrees(graph, trial.feeds, theirs, "Keras's own prediction", hint)
 
 
 def _flat(value: Any) -> list[Any]:

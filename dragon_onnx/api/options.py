@@ -7,7 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -54,10 +54,6 @@ class ModelOptions:
     channels_first: bool = False
     iteration: int | None = None
     max_memory: int | None = None
-
-    @classmethod
-    def among(cls, keywords: Mapping[str, Any]) -> ModelOptions:
-        return cls(**{f.name: keywords[f.name] for f in fields(cls) if f.name in keywords})
 
     def read_options(self) -> ReadOptions:
         folders = None if self.python_path is None else arguments.paths(self.python_path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import signal
 import sys
@@ -12,11 +11,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from dragon_onnx import __version__
-from dragon_onnx.cli import convert
-from dragon_onnx.cli.reporting import reporting
+from dragon_onnx.cli import convert, extract, inspect, ops, upgrade, verify, watch
+from dragon_onnx.cli.reporting import Report, showing_the_log
 from dragon_onnx.errors import Error, ModelError, UsageError, VerificationError, plain
 
-SUBCOMMANDS = (convert,)
+SUBCOMMANDS = (convert, inspect, verify, watch, extract, upgrade, ops)
 FAILED, USAGE, REFUSED, UNVERIFIED, INTERRUPTED = 1, 2, 3, 4, 130
 _STATUS = ((UsageError, USAGE), (ModelError, REFUSED), (VerificationError, UNVERIFIED))
 
@@ -70,22 +69,23 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    report = Report(arguments)
     is_main_thread = threading.current_thread() is threading.main_thread()
     # So that a polite kill cleans up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main_thread else None
     try:
-        with reporting(arguments) as report:
+        with showing_the_log(report):
             arguments.run(arguments, report)
     except Error as error:
         return _fail(
-            arguments,
+            report,
             str(error),
             next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED),
         )
     except MemoryError:
-        return _fail(arguments, "there is not enough memory for this model", REFUSED)
+        return _fail(report, "there is not enough memory for this model", REFUSED)
     except KeyboardInterrupt:
-        return _fail(arguments, "interrupted", INTERRUPTED)
+        return _fail(report, "interrupted", INTERRUPTED)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
@@ -94,8 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _fail(arguments: argparse.Namespace, message: str, status: int) -> int:
-    if arguments.json:
-        print(json.dumps({"error": message, "exit_status": status}, indent=2))
+def _fail(report: Report, message: str, status: int) -> int:
+    report.result({"error": message, "exit_status": status}, [])
     print(f"error: {message}", file=sys.stderr)
     return status

@@ -25,9 +25,7 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
-    parser.add_argument(
-        "-o", dest="target", metavar="OUT.onnx", required=True, help="the file to write"
-    )
+    flags.add_target(parser)
     flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
     flags.add_flags(parser, "the export", flags.EXPORT_FLAGS | flags.SAMPLE_FLAG)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from dragon_onnx.errors import UsageError
 
+FORMATS = ("caffe", "dragon-caffe", "dragon2019", "dragon", "keras")
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
@@ -120,7 +121,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--format": {
         "dest": "format",
-        "choices": ("caffe", "dragon-caffe", "dragon2019", "dragon", "keras"),
+        "choices": FORMATS,
         "help": "the model's format, where its content cannot tell; 'dragon' is 0.3.0",
     },
     "--ignore-field": {
@@ -239,6 +240,21 @@ def add_model_files(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="the weights, or a folder or prefix of snapshots",
     )
+
+
+def add_onnx_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="IN.onnx", help="the model to start from")
+    add_target(parser)
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", dest="target", metavar="OUT.onnx", required=True, help="the file to write"
+    )
+
+
+def only(*names: str) -> dict[str, dict[str, Any]]:
+    return {name: (MODEL_FLAGS | EXPORT_FLAGS)[name] for name in names}
 
 
 def add_flags(

@@ -22,13 +22,17 @@ class Report(logging.Handler):
         self.as_json, self.quiet, self.verbose = arguments.json, arguments.quiet, arguments.verbose
         self.started = time.monotonic()
         self.spinner: Any = None
+        self.has_result = False
+        self.stage = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
             if not self.quiet or record.levelno >= logging.ERROR:
                 self._say(record.levelname.lower() + ": " + record.getMessage())
         elif self.verbose:
-            self._say(f"[{time.monotonic() - self.started:6.2f} s] {self.format(record)}")
+            if (stage := self.format(record)) != self.stage:  # a watcher repeats itself
+                self._say(f"[{time.monotonic() - self.started:6.2f} s] {stage}")
+            self.stage = stage
         elif not self.quiet and sys.stderr.isatty():
             self._show_progress(plain(record.getMessage()))
 
@@ -50,30 +54,47 @@ class Report(logging.Handler):
             self.spinner.stop()
             self.spinner = None
 
-    def result(self, data: Any, lines: Iterable[str]) -> None:
+    def say(self, lines: Iterable[str]) -> None:
+        """Print text for a person."""
         self.end_progress()
-        if self.as_json:
-            print(json.dumps(data, indent=2, default=str), flush=True)
-        elif not self.quiet:
+        if not (self.as_json or self.quiet):
             encoding = sys.stdout.encoding or "utf-8"
-            text = "\n".join(map(plain, lines)).encode(encoding, "backslashreplace")
-            print(text.decode(encoding), flush=True)
+            text = "".join(f"{plain(line)}\n" for line in lines).encode(
+                encoding, "backslashreplace"
+            )
+            print(text.decode(encoding), end="", flush=True)
+
+    def result(self, data: dict[str, Any], lines: Iterable[str]) -> None:
+        """Print the outcome, as JSON or as text. There is one, even if an error follows it."""
+        self.say(lines)
+        if self.as_json and not self.has_result:
+            print(json.dumps(data, indent=2), flush=True)
+        self.has_result = True
 
 
 @contextmanager
-def reporting(arguments: argparse.Namespace) -> Iterator[Report]:
-    report, logger = Report(arguments), logging.getLogger("dragon_onnx")
+def showing_the_log(report: Report) -> Iterator[None]:
+    logger = logging.getLogger("dragon_onnx")
     with ExitStack() as undo:
         undo.callback(logger.setLevel, logger.level)
         undo.callback(logger.removeHandler, report)
         undo.callback(report.end_progress)
-        logger.setLevel(logging.DEBUG if arguments.verbose else logging.INFO)
+        logger.setLevel(logging.DEBUG if report.verbose else logging.INFO)
         logger.addHandler(report)
-        yield report
+        yield
 
 
 def shape_text(shape: Sequence[int | str | None]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def rewritten_lines(result: Any) -> list[str]:
+    return [
+        f"wrote {result.output}: opset {result.opset_version}, {result.nodes} nodes",
+        f"  inputs   {', '.join(result.inputs)}",
+        f"  outputs  {', '.join(result.outputs)}",
+        f"  verified largest error {result.max_error:.1e} against the original",
+    ]
 
 
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dragon_onnx import files
 from dragon_onnx.errors import ModelError, UsageError
 from dragon_onnx.formats import archives, caffemodel, hdf5, snapshots, textproto, wire
@@ -22,8 +24,7 @@ from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.source import dragon_source
 from dragon_onnx.frontends.keras.reader import is_keras
 from dragon_onnx.frontends.keras.source import KERAS, keras_source
-from dragon_onnx.frontends.source import SWAPPED_HINT, ReadOptions, Source
-from dragon_onnx.graph import Array
+from dragon_onnx.frontends.source import SWAPPED_HINT, Input, ReadOptions, Source
 
 FORMATS = (CAFFE, DRAGON_CAFFE, DRAGON_2019, DRAGON_030, KERAS)
 
@@ -31,8 +32,8 @@ Weights = Path | Mapping[str, Any] | None
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
-def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
-    """`model` is a file, or a GraphDef message."""
+def load(model: Path | NetDef | Any, weights: Weights, options: ReadOptions) -> Source:
+    """`model` is a file, a Caffe net that was read before, or a GraphDef message."""
     if options.format not in (None, *FORMATS):
         raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {options.format!r}")
     paths = [path for path in (model, weights) if isinstance(path, Path)]
@@ -40,50 +41,58 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
         start = files.map_file(weights)[:4096]
         if _is_text(start) and snapshots.snapshot_format(start) != "pickle":
             raise ModelError(f"{weights} is a text file, not weights", SWAPPED_HINT)
-    source = _load(model, weights, options, paths)
+    if isinstance(model, Path):
+        source = _from_file(model, weights, options, paths)
+    elif isinstance(model, NetDef):
+        source = _caffe(model, f"the net {model.message.name!r}", weights, options)
+    else:
+        file = dragon_reader.from_message(model)
+        source = _dragon(
+            file, f"the graph {model.name!r}" if model.name else "the graph", weights, options
+        )
     source.files, source.weights_file = paths, weights if isinstance(weights, Path) else None
-    source.name = source.name or (model.stem if isinstance(model, Path) else "")
     return source
 
 
-def _load(model: Path | Any, weights: Weights, options: ReadOptions, paths: list[Path]) -> Source:
-    weights_title = (
-        None
-        if weights is None
-        else str(weights)
-        if isinstance(weights, Path)
-        else "the given weights"
-    )
-    if isinstance(model, Path) and is_keras(files.map_file(model)[:4096]):
+def _from_file(path: Path, weights: Weights, options: ReadOptions, paths: list[Path]) -> Source:
+    start = files.map_file(path)[:4096]
+    if is_keras(start):
         if options.format not in (None, KERAS):
-            raise ModelError(f"{model} is not a model in the format {options.format}", SWAPPED_HINT)
-        return keras_source(model, weights, options)
-    if not isinstance(model, Path):
-        definition: GraphFile | NetDef = dragon_reader.from_message(model)
-        title = f"the graph {model.name!r}" if model.name else "the graph"
-    else:
-        title = str(model)
-        definition = read_definition(model, options, paths)
+            raise ModelError(f"{path} is not a model in the format {options.format}", SWAPPED_HINT)
+        return keras_source(path, weights, options)
+    definition = read_definition(path, options, paths)
     if isinstance(definition, GraphFile):
-        if options.format not in (None, definition.generation):
-            raise ModelError(
-                f"{title} is in the format {definition.generation}, not {options.format}"
-            )
-        weights = {} if weights is None else weights
-        arrays: Mapping[str, Array] = (
-            snapshots.read_snapshot(weights) if isinstance(weights, Path) else weights
-        )
-        return dragon_source(definition, title, arrays, weights_title, options)
+        return _dragon(definition, str(path), weights, options)
+    return _caffe(
+        definition, str(path), path if weights is None and not _is_text(start) else weights, options
+    )
+
+
+def _title(weights: Weights) -> str | None:
+    if weights is None:
+        return None
+    return str(weights) if isinstance(weights, Path) else "the given weights"
+
+
+def _dragon(file: GraphFile, title: str, weights: Weights, options: ReadOptions) -> Source:
+    if options.format not in (None, file.generation):
+        raise ModelError(f"{title} is in the format {file.generation}, not {options.format}")
+    arrays = snapshots.read_snapshot(weights) if isinstance(weights, Path) else weights
+    source = dragon_source(file, title, {} if arrays is None else arrays, _title(weights), options)
+    for name in source.inputs:  # an input that was saved with the weights shows its shape and type
+        if (example := source.weights.get(name)) is not None:
+            source.inputs[name] = Input(np.shape(example), np.asarray(example).dtype)
+    return source
+
+
+def _caffe(net: NetDef, title: str, weights: Weights, options: ReadOptions) -> Source:
     if options.format not in (None, CAFFE, DRAGON_CAFFE):
         raise ModelError(f"{title} is a Caffe net, not in the format {options.format}")
-    if weights is None and not _is_text(files.map_file(model)[:4096]):
-        weights, weights_title = model, title
-    stored = (
-        blobs.read_stored(weights)
-        if isinstance(weights, Path)
-        else blobs.stored_from_arrays(weights or {})
-    )
-    return caffe_source(definition, title, stored, weights_title, options)
+    if isinstance(weights, Path):
+        stored = blobs.read_stored(weights)
+    else:
+        stored = blobs.stored_from_arrays({} if weights is None else weights)
+    return caffe_source(net, title, stored, _title(weights), options)
 
 
 def _is_text(start: bytes) -> bool:

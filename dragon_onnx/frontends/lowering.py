@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,11 +20,25 @@ from dragon_onnx.errors import (
 from dragon_onnx.frontends.inputs import OPEN_SIZES, InputMaker
 from dragon_onnx.frontends.source import Input, Log, Request, Source
 from dragon_onnx.frontends.ssa import Program, Renamed, Version
-from dragon_onnx.graph import FLOAT, Graph, Tensor, ancestors, constant
+from dragon_onnx.graph import FLOAT, Graph, Node, Tensor, ancestors, constant
 from dragon_onnx.names import Names
 from dragon_onnx.sizes import FixedSizeError
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass
+class StepRecord:
+    origin: Origin
+    writes: Sequence[str]
+    results: list[Tensor] | None = None  # None if it failed, or a step before it did
+    nodes: list[Node] = field(default_factory=list)
+    weights: list[Tensor] = field(default_factory=list)
+    refusals: list[Problem] = field(default_factory=list)  # why it failed by itself
+
+    @property
+    def is_folded(self) -> bool:
+        return bool(self.results) and all(tensor.constant for tensor in self.results or ())
 
 
 @dataclass
@@ -34,8 +48,7 @@ class Lowered:
     title: str
     graph: Graph
     log: Log
-    # Each needed step, and its results; None if it failed, or one before it did.
-    steps: list[tuple[Origin, list[Tensor] | None]] = field(default_factory=list)
+    steps: list[StepRecord] = field(default_factory=list)
     tensors: dict[str, Tensor] = field(default_factory=dict)  # the last value of each name
     fixes_size: bool = False  # a problem is that a free size met a fixed one
 
@@ -98,10 +111,10 @@ class _Lowering:
         if source.outputs_warning and not request.outputs:
             self.log.warnings.append(source.outputs_warning)
         given = {self._given(name): name for name in (*request.shapes, *request.constants)}
-        steps = program.needed(outputs.values(), given)
+        steps = program.steps if request.every_step else program.needed(outputs.values(), given)
         reads = {version: step.step.origin for step in steps[::-1] for version in step.reads}
         self._make_leaves(given, {**dict.fromkeys(outputs.values()), **reads})
-        results = [(renamed.step.origin, self._lower(renamed)) for renamed in steps]
+        results = list(map(self._lower, steps))
         tensors = {version.name: tensor for version, tensor in self.values.items()}
         graph = Graph(source.name, self.inputs, dict(self._named(outputs)))
         if not self.log.problems:
@@ -160,30 +173,33 @@ class _Lowering:
         self.inputs[version.name] = self.values[version]
         self.log.warnings += filter(None, [declared.warning])
 
-    def _lower(self, renamed: Renamed) -> list[Tensor] | None:
+    def _lower(self, renamed: Renamed) -> StepRecord:
         step = renamed.step
+        record = StepRecord(step.origin, step.writes)
         inputs = [self.values[version] for version in renamed.reads if version in self.values]
+        is_reached = len(inputs) == len(renamed.reads) and not (inputs and inputs[0].missing)
         try:
-            problems = step.check()
-            self.log.problems += problems
-            if problems or len(inputs) < len(renamed.reads) or (inputs and inputs[0].missing):
-                return None
-            results = list(step.lower(inputs, self.log))[: len(renamed.writes)]
-            if len(results) < len(renamed.writes):
-                raise ModelError(f"it has {len(renamed.writes)} outputs, but makes {len(results)}")
+            record.refusals = step.check()
+            if is_reached and not record.refusals:
+                results = list(step.lower(inputs, self.log))[: len(renamed.writes)]
+                if len(results) < len(renamed.writes):
+                    raise ModelError(
+                        f"it has {len(renamed.writes)} outputs, but makes {len(results)}"
+                    )
+                record.results = results
         except UsageError:
             raise
         except Exception as error:
             logger.debug("lowering %s failed", step.origin, exc_info=True)
             self.fixes_size |= isinstance(error, FixedSizeError)
             if not any(tensor.missing for tensor in inputs):
-                self.log.problems += problems_of(error, step.origin)
-            return None
-        for version, tensor in zip(renamed.writes, results):
+                record.refusals = problems_of(error, step.origin)
+        self.log.problems += record.refusals
+        for version, tensor in zip(renamed.writes, record.results or ()):
             tensor.name = tensor.name or self._name(version)
             self.values.setdefault(version, tensor)
-        self._adopt(results, step.origin)
-        return results
+        self._adopt(record)
+        return record
 
     def _name(self, version: Version) -> str:
         """The last value of a name keeps it, unless an input has it."""
@@ -191,14 +207,21 @@ class _Lowering:
             return version.name
         return self.names.fresh(f"{version.name}/Version_{version.number}")
 
-    def _adopt(self, results: list[Tensor], origin: Origin) -> None:
+    def _adopt(self, record: StepRecord) -> None:
         """Mark the step's new nodes as its own, and name their results after it."""
-        for node in ancestors(results, stop=lambda x: bool(x.producer and x.producer.origin)):
-            node.origin = origin
+        record.nodes = ancestors(
+            record.results or (), stop=lambda x: bool(x.producer and x.producer.origin)
+        )
+        stored = (x for node in record.nodes for x in node.inputs if x.constant and not x.producer)
+        record.weights = list(
+            dict.fromkeys(x for x in stored if x.name)
+        )  # numbers have no name yet
+        for node in record.nodes:
+            node.origin = record.origin
             for tensor in (*node.inputs, *node.outputs):
                 if not tensor.name:
                     role = type(tensor.producer.op).__name__ if tensor.producer else "constant"
-                    tensor.name = self.names.fresh(f"{origin.name}/{role}")
+                    tensor.name = self.names.fresh(f"{record.origin.name}/{role}")
 
     def _named(self, outputs: dict[str, Version]) -> Iterable[tuple[str, Tensor]]:
         for name, version in outputs.items():

@@ -89,6 +89,7 @@ class Request:
     outputs: Sequence[str] = ()
     constants: Mapping[str, Any] = field(default_factory=dict)
     samples: Mapping[str, Array] = field(default_factory=dict)
+    every_step: bool = False  # also those that no output needs
 
 
 def call_handler(

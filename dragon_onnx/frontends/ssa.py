@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dragon_onnx.errors import Origin
@@ -53,7 +53,8 @@ class Program:
         if memory and memory.latest and memory.writer and memory.seen_by[name] != memory.latest:
             memory.seen_by[name] = memory.latest
             reads = [memory.latest, Version(name, self._counts.get(name, 0))]
-            step = Step(memory.writer, [], [name], _see_write_through_view)
+            origin = replace(memory.writer, type=f"{memory.writer.type}, through a view")
+            step = Step(origin, [], [name], _see_write_through_view)
             self.steps.append(Renamed(step, reads, [self._next(name)]))
         return Version(name, self._counts.get(name, 0))
 

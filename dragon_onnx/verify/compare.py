@@ -11,11 +11,13 @@ import numpy as np
 from dragon_onnx import native
 from dragon_onnx.graph import Array, DType, Node, Tensor
 from dragon_onnx.native import Kernel
+from dragon_onnx.sizes import show
 
 TOLERANCE = 1e-4  # as a share of the tensor's largest value
 HALF_PRECISION_TOLERANCE = 1e-2
 ROUNDINGS_PER_OPERATOR = 4
 NOISE_MARGIN = 8
+SATURATED_ERROR = 1.2e-7  # onnxruntime's sigmoid is this close to the truth, however small that is
 
 
 def tolerance_for(dtype: DType) -> float:
@@ -24,7 +26,7 @@ def tolerance_for(dtype: DType) -> float:
     )
 
 
-def error_of(expected: Array, actual: Array) -> float:
+def error_of(expected: Array, actual: Array, tensor: Tensor | None = None) -> float:
     """Return the largest difference, as a share of the largest expected value.
 
     Where NaN is expected, nothing is compared: runtimes differ in how they pass it on.
@@ -45,9 +47,16 @@ def error_of(expected: Array, actual: Array) -> float:
             ).all():
                 return inf
             expected, actual = expected[ordinary], actual[ordinary]
-        scale = float(np.abs(expected).max(initial=0)) or 1.0
+        scale = float(np.abs(expected).max(initial=_least_scale(tensor))) or 1.0
         error = float(np.abs(expected - actual).max(initial=0)) / scale
     return inf if np.isnan(error) else error
+
+
+def _least_scale(tensor: Tensor | None) -> float:
+    node = tensor.producer if tensor else None
+    while node is not None and node.op.moves_values and node.inputs:
+        node = node.inputs[0].producer
+    return 2 * SATURATED_ERROR / TOLERANCE if node is not None and node.op.saturates else 0
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,12 @@ class Difference:
     @property
     def agrees(self) -> bool:
         return self.error <= self.allowed
+
+    def how(self) -> str:
+        expected, actual = self.shapes
+        if expected != actual:
+            return f"in shape: {show(actual)}, where the native run has {show(expected)}"
+        return f"by {self.error:.2g} of its largest value (allowed: {self.allowed:.2g})"
 
 
 def replay(
@@ -75,21 +90,13 @@ def replay(
     jittered = _follow(wanted, feeds, actual, np.random.default_rng(0))
     differences = []
     for tensor, value in expected.items():
-        noise = error_of(value, jittered[tensor]) if tensor.dtype.kind == "f" else 0
+        noise = error_of(value, jittered[tensor], tensor) if tensor.dtype.kind == "f" else 0
         allowed = tolerance_for(tensor.dtype) + (NOISE_MARGIN * noise if noise < inf else 0)
         shapes = value.shape, actual[tensor].shape
-        differences.append(Difference(tensor, error_of(value, actual[tensor]), allowed, shapes))
+        differences.append(
+            Difference(tensor, error_of(value, actual[tensor], tensor), allowed, shapes)
+        )
     return differences
-
-
-def noise_of(tensor: Tensor, feeds: Mapping[Tensor, Array]) -> float:
-    """Measure how far rounding alone, all through the graph, moves a tensor."""
-    exact = native.run([tensor], feeds)
-    noise = error_of(
-        exact[tensor],
-        _follow([tensor], feeds, exact, np.random.default_rng(0)).get(tensor, exact[tensor]),
-    )
-    return noise if noise < inf else 0
 
 
 def _follow(
@@ -106,6 +113,8 @@ def _follow(
                 x if tensor.constant else _jitter(x, rng) for tensor, x in zip(node.inputs, inputs)
             ]
         results = kernel(inputs)
+        if rng is not None and node.op.saturates:
+            results = [np.asarray(y + SATURATED_ERROR, y.dtype) for y in results]
         for position, (tensor, result) in enumerate(zip(node.outputs, results)):
             known = actual.get(tensor)
             if known is not None:
@@ -115,8 +124,11 @@ def _follow(
                     results[position] = known.astype(result.dtype, copy=False)
         return results
 
-    native.run(wanted, feeds, supervise)
-    return computed
+    # No operator runs for an input or a constant.
+    given = native.run(wanted, feeds, supervise)
+    return computed | {
+        x: given[x] for x in wanted if x in actual and (x.constant or not x.producer)
+    }
 
 
 def _jitter(x: Array, rng: np.random.Generator) -> Array:

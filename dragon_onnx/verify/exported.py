@@ -86,23 +86,14 @@ def _plain_errors(trial: Trial, actual: Mapping[Tensor, Array]) -> dict[Tensor, 
     """Return the errors against the native run, if that run covers them all and they are small."""
     if not actual.keys() <= trial.expected.keys():
         return None
-    errors = {tensor: error_of(trial.expected[tensor], value) for tensor, value in actual.items()}
+    errors = {
+        tensor: error_of(trial.expected[tensor], value, tensor) for tensor, value in actual.items()
+    }
     return errors if all(error <= tolerance_for(x.dtype) for x, error in errors.items()) else None
 
 
 def _differences(trial: Trial, actual: Mapping[Tensor, Array]) -> list[Difference]:
-    outputs = list(trial.graph.outputs.values())
-    differences = replay(outputs, trial.feeds, actual)
-    for tensor in outputs:
-        if tensor.constant or tensor.producer is None:  # the replay runs no operator for these
-            expected, value = trial.expected[tensor], actual[tensor]
-            error = error_of(expected, value)
-            differences.append(
-                Difference(
-                    tensor, error, tolerance_for(tensor.dtype), (expected.shape, value.shape)
-                )
-            )
-    return differences
+    return replay(list(trial.graph.outputs.values()), trial.feeds, actual)
 
 
 def _judge(
@@ -124,15 +115,11 @@ def _require_agreement(trial: Trial, differences: list[Difference], hint: str | 
     first = next((difference for difference in differences if not difference.agrees), None)
     if first is None:
         return
-    expected, actual = first.shapes
-    how = f"by {first.error:.2g} of its largest value (allowed: {first.allowed:.2g})"
-    if expected != actual:
-        how = f"in shape: {show(actual)}, where the native run has {show(expected)}"
     origin = first.tensor.producer.origin if first.tensor.producer else None
     inputs = ", ".join(f"{x.name} {show(value.shape)}" for x, value in trial.feeds.items())
     raise VerificationError(
         f"verification failed: the first to differ is {origin or 'an output'}. "
-        f"Its result {first.tensor.name!r} differs {how}, for the inputs {inputs}",
+        f"Its result {first.tensor.name!r} differs {first.how()}, for the inputs {inputs}",
         hint
         or "This is a fault in dragon-onnx or onnxruntime. Try --no-optimize or another --opset.",
     )

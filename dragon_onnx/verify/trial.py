@@ -26,7 +26,9 @@ class Trial:
         values = [
             self.expected[tensor] for tensor in self.graph.outputs.values() if not tensor.constant
         ]
-        return any(x.size != 1 and (_has_nan(x) or (x == x.flat[:1]).all()) for x in values)
+        return any(
+            _has_nan(x) or (x.size != 1 and (x.ravel() == x.ravel()[:1]).all()) for x in values
+        )
 
 
 def watched(graph: Graph, exported: Container[str]) -> list[Tensor]:

@@ -1,0 +1,90 @@
+"""The calls that work on an existing ONNX file."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx import files
+from dragon_onnx.api import arguments
+from dragon_onnx.api.arguments import Values
+from dragon_onnx.api.options import ModelOptions
+from dragon_onnx.errors import quoted
+from dragon_onnx.files import PathLike
+from dragon_onnx.frontends.lowering import lower
+from dragon_onnx.graph import Array
+from dragon_onnx.onnx_files.extracting import extract
+from dragon_onnx.onnx_files.reading import OnnxFile, read_onnx
+from dragon_onnx.onnx_files.rewriting import Rewritten
+from dragon_onnx.onnx_files.upgrading import upgrade
+from dragon_onnx.verify import foreign
+from dragon_onnx.verify import plot as plotting
+from dragon_onnx.verify.foreign import Comparison
+
+logger = logging.getLogger(__name__)
+
+
+def verify_onnx(
+    model: Any, weights: Any = None, *, onnx: PathLike, plot: PathLike | None = None, **options: Any
+) -> Comparison:
+    """Compare an ONNX file, whoever wrote it, with the source model's native run.
+
+    Tensors are matched by name. A difference is reported in the result's `passed`; if nothing can
+    be compared, VerificationError is raised. `plot` is an image to draw the errors into. The
+    options are those of `convert` that describe the model.
+    """
+    figure = None if plot is None else plotting.new_figure(Path(plot))
+    with ModelOptions(**options).opened(model, weights) as (source, request):
+        file = read_onnx(Path(onnx))
+        if plot is not None:
+            files.check_target(Path(plot), source.files + file.files)
+        request, inputs, outputs = foreign.request_for(file, source, request)
+        logger.info("running both models")
+        comparison = foreign.compare(file, lower(source, request).checked(), inputs, outputs)
+    if comparison.unmatched_outputs:
+        logger.warning("cannot match the outputs %s by name", quoted(comparison.unmatched_outputs))
+    if plot is not None:
+        plotting.draw(
+            figure, comparison, f"{file.path.name} against {Path(source.title).name}", Path(plot)
+        )
+    return comparison
+
+
+def extract_onnx(
+    model: PathLike,
+    output: PathLike,
+    *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    samples: Mapping[str, Values] | None = None,
+) -> Rewritten:
+    """Write the subgraph between two lists of tensors, if it gives the original's numbers.
+
+    The model's own inputs are added where the outputs still need them. `samples` are inputs of
+    the whole model to check on, instead of random ones.
+    """
+    file, given = _opened(model, output, samples)
+    first, last = (list(dict.fromkeys(arguments.several(names))) for names in (inputs, outputs))
+    return extract(file, first, last, given, Path(output))
+
+
+def upgrade_onnx(
+    model: PathLike,
+    output: PathLike,
+    *,
+    opset_version: int,
+    samples: Mapping[str, Values] | None = None,
+) -> Rewritten:
+    """Write the model at another opset, if it then gives the original's numbers."""
+    file, given = _opened(model, output, samples)
+    return upgrade(file, opset_version, given, Path(output))
+
+
+def _opened(
+    model: PathLike, output: PathLike, samples: Mapping[str, Values] | None
+) -> tuple[OnnxFile, Mapping[str, Array]]:
+    file = read_onnx(Path(model))
+    files.check_target(Path(output), file.files)
+    return file, ModelOptions(samples=samples).request().samples

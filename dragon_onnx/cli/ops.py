@@ -1,0 +1,25 @@
+"""List the layers and operators that can be converted."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict, astuple
+
+import dragon_onnx
+from dragon_onnx.cli import flags
+from dragon_onnx.cli.reporting import Report, table
+
+EXAMPLES = """\
+  dragon-onnx ops
+  dragon-onnx ops --format caffe
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=flags.FORMATS, help="only this format's")
+
+
+def run(arguments: argparse.Namespace, report: Report) -> None:
+    layers = dragon_onnx.supported_layers(arguments.format)
+    rows = [("format", "type", "source", "note"), *map(astuple, layers)]
+    report.result({"layers": list(map(asdict, layers))}, table(rows))

@@ -1,0 +1,43 @@
+"""Compare an existing ONNX file with the source model, layer by layer."""
+
+from __future__ import annotations
+
+import argparse
+
+import dragon_onnx
+from dragon_onnx.cli import flags
+from dragon_onnx.cli.reporting import Report, table
+from dragon_onnx.errors import VerificationError
+
+EXAMPLES = """\
+  dragon-onnx verify deploy.prototxt weights.caffemodel --onnx model.onnx
+  dragon-onnx verify deploy.prototxt weights.caffemodel --onnx theirs.onnx --plot errors.png
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_files(parser)
+    parser.add_argument("--onnx", metavar="FILE", required=True, help="the file to check")
+    parser.add_argument("--plot", metavar="FILE.png", help="draw the error along the net")
+    flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
+
+
+def run(arguments: argparse.Namespace, report: Report) -> None:
+    options = flags.options_from(arguments)
+    result = dragon_onnx.verify_onnx(
+        arguments.model, arguments.weights, onnx=arguments.onnx, plot=arguments.plot, **options
+    )
+    rows = [["layer", "type", "tensor", "error", ""]]
+    for layer in result.layers:
+        error = "no match" if layer.error is None else f"{layer.error:.1e}"
+        rows.append(
+            [layer.layer, layer.type, layer.tensor, error, "" if layer.agrees else "DIFFERS"]
+        )
+    verdict = [
+        f"{arguments.onnx} agrees in all {len(result.layers)} compared tensors"
+    ] * result.passed
+    report.result(result.as_dict(), table(rows, right=(3,)) + verdict)
+    if not result.passed:
+        raise VerificationError(
+            f"verification failed: the first layer to differ is {result.first_difference!r}"
+        )

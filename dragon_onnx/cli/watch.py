@@ -1,0 +1,50 @@
+"""Follow a running `caffe train`, and export each snapshot once it is complete."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import suppress
+
+import dragon_onnx
+from dragon_onnx.cli import flags
+from dragon_onnx.cli.reporting import Report
+
+EXAMPLES = """\
+  dragon-onnx watch solver.prototxt --deploy deploy.prototxt -o exports
+  dragon-onnx watch solver.prototxt --input data=1,1,28,28 -o exports --once --keep-last 3
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "solver", metavar="SOLVER.prototxt", help="the file that `caffe train` was given"
+    )
+    parser.add_argument(
+        "-o", dest="target", metavar="DIR", required=True, help="the folder to write to"
+    )
+    parser.add_argument(
+        "--deploy", metavar="NET", help="the net to export (default: the solver's own)"
+    )
+    parser.add_argument("--once", action="store_true", help="export what is there, and stop")
+    parser.add_argument(
+        "--every", type=int, default=1, metavar="N", help="only iterations that are multiples of N"
+    )
+    parser.add_argument(
+        "--keep-last", type=int, metavar="N", help="delete all but the last N exports of this run"
+    )
+    flags.add_flags(
+        parser, "the model", {flag: x for flag, x in flags.MODEL_FLAGS.items() if flag != "--iter"}
+    )
+    flags.add_flags(parser, "the export", flags.EXPORT_FLAGS)
+
+
+def run(arguments: argparse.Namespace, report: Report) -> None:
+    written = []
+    own = {name: getattr(arguments, name) for name in ("deploy", "once", "every", "keep_last")}
+    with suppress(KeyboardInterrupt):  # the usual way to stop it
+        for path in dragon_onnx.watch(
+            arguments.solver, arguments.target, **own, **flags.options_from(arguments)
+        ):
+            written.append(str(path))
+            report.say([f"wrote {path}"])
+    report.result({"written": written}, [] if written else ["no new snapshot was exported"])

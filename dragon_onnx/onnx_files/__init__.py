@@ -1,0 +1,1 @@
+"""Work on existing ONNX files, through onnx's own utilities."""

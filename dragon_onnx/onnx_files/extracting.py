@@ -1,0 +1,72 @@
+"""Isolate a subgraph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import onnx
+from onnx.utils import Extractor
+
+from dragon_onnx import files
+from dragon_onnx.errors import UsageError, did_you_mean, quoted
+from dragon_onnx.graph import Array
+from dragon_onnx.onnx_files.reading import OnnxFile
+from dragon_onnx.onnx_files.rewriting import Rewritten, run_original, write_checked
+from dragon_onnx.ops.schema import element_type
+
+
+def extract(
+    file: OnnxFile,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    given: Mapping[str, Array],
+    target: Path,
+) -> Rewritten:
+    graph = file.model.graph
+    own = [info.name for info in file.inputs]
+    known = [*own, *(name for node in graph.node for name in node.output if name)]
+    for name in (*inputs, *outputs):
+        if name not in known:
+            raise UsageError(f"{file.path} has no tensor named {name!r}", did_you_mean(name, known))
+    outputs = outputs or [info.name for info in graph.output]
+    reached = _reached(graph, inputs, outputs)
+    if unused := [name for name in inputs if name not in reached]:
+        raise UsageError(f"the outputs {quoted(outputs)} do not depend on {quoted(unused)}")
+    inputs = [*inputs, *(name for name in own if name in reached and name not in inputs)]
+    values = run_original(file, [*inputs, *outputs], given)
+    with files.reading(file.path, "a valid ONNX model"):
+        model = onnx.shape_inference.infer_shapes(file.model)
+        _add_missing_types(model.graph, {name: values[name] for name in (*inputs, *outputs)})
+        part = Extractor(model).extract_model(inputs, list(outputs))
+    part.graph.name = graph.name
+    part.metadata_props.extend(file.model.metadata_props)
+    return write_checked(part, file, values, target)
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in (node for graph in (attribute.g, *attribute.graphs) for node in graph.node):
+            yield from _reads(inner)
+
+
+def _reached(graph: onnx.GraphProto, inputs: Sequence[str], outputs: Sequence[str]) -> set[str]:
+    reached = set(outputs)
+    for node in reversed(graph.node):
+        if any(name in reached and name not in inputs for name in node.output):
+            reached.update(_reads(node))
+    return reached
+
+
+def _add_missing_types(graph: onnx.GraphProto, values: Mapping[str, Array]) -> None:
+    """Where inference gave up, a run shows the type and rank, but not which sizes are fixed."""
+    infos = {info.name: info for info in (*graph.value_info, *graph.input, *graph.output)}
+    for name, value in values.items():
+        info = infos.get(name) or graph.value_info.add(name=name)
+        if not info.type.tensor_type.elem_type or not info.type.tensor_type.HasField("shape"):
+            info.CopyFrom(
+                onnx.helper.make_tensor_value_info(
+                    name, element_type(value.dtype), [None] * value.ndim
+                )
+            )

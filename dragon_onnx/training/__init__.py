@@ -1,0 +1,1 @@
+"""Export what a solver saves, while it trains."""

@@ -1,0 +1,165 @@
+"""A callable that exports a model from inside a training loop."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import os
+from collections.abc import Mapping
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dragon_onnx import files
+from dragon_onnx.api.convert import convert
+from dragon_onnx.errors import UsageError
+from dragon_onnx.files import PathLike
+from dragon_onnx.formats import checkpoints
+
+logger = logging.getLogger(__name__)
+
+Solver = TypeVar("Solver")
+Signature = tuple[int, int, int]
+
+
+def signature_of(path: Path) -> Signature | None:
+    """What changes when a file is written or replaced; None if it is gone."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class SnapshotHook:
+    """Call it with an iteration and the weights, to write `<out_dir>/<prefix>_iter_<N>.onnx`.
+
+    Args:
+        model: The net or graph to export, as for `convert`.
+        out_dir: A folder, which is made if need be.
+        prefix: By default the snapshot's own, or else the model's name.
+        every: Exports only iterations that are multiples of this.
+        keep_last: Deletes all but so many of the exports that this hook wrote.
+        strict: Raises if an export fails. Otherwise that is logged, and training goes on.
+        **options: Those of `convert`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        out_dir: PathLike,
+        *,
+        prefix: str | None = None,
+        every: int = 1,
+        keep_last: int | None = None,
+        strict: bool = False,
+        **options: Any,
+    ) -> None:
+        inspect.signature(convert).bind(
+            model, None, None, **options
+        )  # a typo shows now, not in a day
+        if every < 1 or (keep_last is not None and keep_last < 1):
+            raise UsageError("`every` and `keep_last` must be 1 or more")
+        if prefix is not None and Path(prefix).name != prefix:
+            raise UsageError(f"the prefix {prefix!r} must be a plain name; the folder is `out_dir`")
+        self._model, self._folder, self._prefix, self._options = (
+            model,
+            Path(out_dir),
+            prefix,
+            options,
+        )
+        self._every, self._keep_last, self._strict = every, keep_last, strict
+        self._written: dict[Path, dict[Path, Signature | None]] = {}  # oldest first
+
+    def __call__(self, iteration: int, weights: Any = None) -> Path | None:
+        """`weights` is a snapshot's path, a workspace, or a dict of arrays.
+
+        Returns the file that was written; None if the iteration was skipped or the export failed.
+        """
+        return self._guarded(iteration, lambda: (weights, None))
+
+    def attach(self, solver: Solver) -> Solver:
+        """Export after each call of a pycaffe- or Dragon-style solver's `snapshot()`."""
+        snapshot = solver.snapshot  # type: ignore[attr-defined]
+
+        @wraps(snapshot)
+        def snapshot_and_export(*arguments: Any, **keywords: Any) -> Any:
+            result = snapshot(*arguments, **keywords)
+            iteration = solver.iter  # type: ignore[attr-defined]
+            iteration = iteration() if callable(iteration) else iteration
+            self._guarded(iteration, lambda: _weights_of(solver, iteration, result))
+            return result
+
+        solver.snapshot = snapshot_and_export  # type: ignore[attr-defined]
+        return solver
+
+    def _guarded(self, iteration: int, find_weights: Any) -> Path | None:
+        if iteration % self._every:
+            return None
+        try:
+            weights, prefix = find_weights()
+            return self._export(int(iteration), weights, prefix)
+        except Exception as error:
+            if self._strict:
+                raise
+            logger.error("iteration %s was not exported: %s", iteration, error)
+            return None
+
+    def _target(self, iteration: int, weights: Any, prefix: str | None = None) -> Path:
+        is_file = isinstance(weights, str | os.PathLike)
+        stored = checkpoints.prefix_and_iteration(Path(weights)) if is_file else None
+        own = (
+            Path(self._model).name.partition(".")[0]
+            if isinstance(self._model, str | os.PathLike)
+            else ""
+        )
+        prefix = self._prefix or prefix or (stored and stored[0]) or own or "model"
+        return self._folder / f"{prefix}_iter_{iteration}.onnx"
+
+    def _export(self, iteration: int, weights: Any, prefix: str | None) -> Path:
+        target = self._target(iteration, weights, prefix)
+        with files.writing(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+        metadata = {"dragon_onnx.iteration": iteration, **(self._options.get("metadata") or {})}
+        options: dict[str, Any] = self._options | {"metadata": metadata}
+        result = convert(self._model, weights, target, **options)
+        self._written.pop(target, None)
+        self._written[target] = {
+            path: signature_of(path) for path in (target, result.external_data) if path
+        }
+        while self._keep_last is not None and len(self._written) > self._keep_last:
+            old = self._written.pop(next(iter(self._written)))
+            # If someone has replaced a file since, it is no longer ours.
+            if all(signature_of(path) == signature for path, signature in old.items()):
+                for path in old:
+                    path.unlink(missing_ok=True)
+        return target
+
+
+def _weights_of(solver: Any, iteration: int, returned: Any) -> tuple[Any, str | None]:
+    """Prefer the file that the solver has just written to its live parameters."""
+    if isinstance(returned, str | os.PathLike) and Path(returned).is_file():
+        return returned, None
+    settings = (getattr(solver, name, None) for name in ("param", "_param", "_proto"))
+    prefix = Path(next(filter(None, (getattr(x, "snapshot_prefix", None) for x in settings)), ""))
+    if (
+        path := checkpoints.snapshots_in(prefix.parent).get(prefix.name, {}).get(iteration)
+        if prefix.name
+        else None
+    ):
+        return path, None
+    params: Mapping[str, Any] = solver.net.params
+    return {
+        name: [_array_of(blob.data) for blob in blobs] for name, blobs in params.items()
+    }, prefix.name
+
+
+def _array_of(data: Any) -> Any:
+    """pycaffe has arrays; Dragon's generations have handles."""
+    return (
+        data.get_value()
+        if hasattr(data, "get_value")
+        else data.numpy()
+        if hasattr(data, "numpy")
+        else data
+    )

@@ -1,0 +1,152 @@
+"""Verify an ONNX file that anyone wrote against a source model, tensor by tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx import native
+from dragon_onnx.errors import VerificationError, quoted
+from dragon_onnx.frontends.lowering import Lowered
+from dragon_onnx.frontends.source import Request, Source
+from dragon_onnx.graph import Array, Tensor
+from dragon_onnx.onnx_files.reading import OnnxFile, declared_type
+from dragon_onnx.verify.compare import error_of, replay
+from dragon_onnx.verify.trial import make_trial
+
+# What other converters append to a blob's or a layer's name.
+_SUFFIXES = ("", "_input", "_Y", "_output", ":0")
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """One compared tensor. `error` is None if the shapes differ, or only one side is finite."""
+
+    layer: str
+    type: str
+    tensor: str  # its name in the ONNX file
+    error: float | None  # a share of the native tensor's largest value, with all errors before it
+    agrees: bool  # given the file's own values for the compared tensors before it
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How an ONNX file agrees with a source model."""
+
+    passed: bool
+    first_difference: str | None  # the layer
+    layers: list[LayerError]
+    unmatched_outputs: list[str]  # of the file
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return asdict(self)
+
+
+def _match(name: str, known: Iterable[str]) -> str | None:
+    return next(
+        (stem for suffix in _SUFFIXES if (stem := name.removesuffix(suffix)) in known), None
+    )
+
+
+def request_for(
+    file: OnnxFile, source: Source, request: Request
+) -> tuple[Request, dict[str, str], dict[str, str]]:
+    """Ask for the part of the model that the file holds. Also map the file's ends to it."""
+    names = {name: name for step in source.steps for name in (*step.reads, *step.writes)}
+    names = {s.origin.name: s.writes[0] for s in source.steps if len(s.writes) == 1} | names
+    inputs, shapes, dtypes = {}, dict(request.shapes), dict(request.dtypes)
+    for info in file.inputs:
+        if (name := _match(info.name, names)) is None:
+            raise VerificationError(
+                f"cannot match the input {info.name!r} of {file.path} to a tensor of "
+                f"{source.title}",
+                "Tensors are matched by name. The model's inputs are "
+                f"{quoted(source.inputs) or 'not declared'}.",
+            )
+        name = inputs[info.name] = names[name]
+        shape, dtype = declared_type(info)
+        own = source.inputs[name].shape if name in source.inputs else None
+        if shape is not None and name not in request.samples and shapes.get(name) is None:
+            fallback = own if own is not None and len(own) == len(shape) else (None,) * len(shape)
+            shapes[name] = tuple(size or other for size, other in zip(shape, fallback))
+        dtypes.setdefault(name, dtype)
+    outputs = {
+        o.name: names[name] for o in file.model.graph.output if (name := _match(o.name, names))
+    }
+    if not outputs:
+        raise VerificationError(
+            f"nothing can be compared: cannot match any output of {file.path} "
+            f"({quoted(o.name for o in file.model.graph.output)}) to a tensor of {source.title}",
+            f"Tensors are matched by name. The model's outputs are {quoted(source.outputs)}.",
+        )
+    wanted = list(dict.fromkeys([*request.outputs, *outputs.values()]))
+    return replace(request, shapes=shapes, dtypes=dtypes, outputs=wanted), inputs, outputs
+
+
+def compare(
+    file: OnnxFile, lowered: Lowered, inputs: dict[str, str], outputs: dict[str, str]
+) -> Comparison:
+    graph = lowered.graph
+    candidates = _candidates(lowered)
+    matches = {
+        name: candidates[stem]
+        for node in file.model.graph.node
+        for name in node.output
+        if (stem := _match(name, candidates))
+    }
+    matches |= {
+        name: [graph.outputs.get(own) or lowered.tensors[own]] for name, own in outputs.items()
+    }
+    feeds = make_trial(graph).feeds
+    expected = native.run((tensor for tensors in matches.values() for tensor in tensors), feeds)
+    theirs = file.open(list(matches)).run(
+        {name: feeds[graph.inputs[own]] for name, own in inputs.items()}
+    )
+    actual: dict[Tensor, Array] = {}
+    names: dict[Tensor, str] = {}
+    for name, tensors in matches.items():
+        values = {x: _like(expected[x], theirs[name], name in outputs) for x in tensors}
+        # Converters disagree about which value of a blob that is written in place keeps its name.
+        best = min(reversed(values), key=lambda x: error_of(expected[x], values[x]))
+        if (best not in names or name in outputs) and not np.isnan(expected[best]).all():
+            actual[best], names[best] = values[best], name
+    if not actual:
+        raise VerificationError("nothing can be compared: every matched tensor is empty or NaN")
+    verdicts = {d.tensor: d.agrees for d in replay(list(actual), feeds, actual)}
+    layers = []
+    origins = {x: step.origin for step in lowered.steps[::-1] for x in step.results or ()}
+    for tensor in sorted(actual, key=lambda x: x.producer.order if x.producer else -1):
+        origin, error = origins.get(tensor), error_of(expected[tensor], actual[tensor], tensor)
+        layer, kind = (origin.name, origin.type) if origin else (tensor.name, "Input")
+        layers.append(
+            LayerError(
+                layer,
+                kind,
+                names[tensor],
+                error if np.isfinite(error) else None,
+                verdicts.get(tensor, True),
+            )
+        )
+    first = next((layer.layer for layer in layers if not layer.agrees), None)
+    unmatched = [output.name for output in file.model.graph.output if output.name not in outputs]
+    return Comparison(first is None, first, layers, unmatched)
+
+
+def _candidates(lowered: Lowered) -> dict[str, list[Tensor]]:
+    """Map the names of blobs, of layers and of our own tensors to what each may stand for."""
+    candidates: dict[str, list[Tensor]] = {}
+    for step in lowered.steps:
+        for name, tensor in zip(step.writes, step.results or ()):
+            for key in {name, tensor.name, step.origin.name}:
+                candidates.setdefault(key, []).append(tensor)
+    return candidates
+
+
+def _like(expected: Array, actual: Array, is_output: bool) -> Array:
+    """An inner tensor may have gained or lost axes of length 1."""
+    same_axes = [n for n in expected.shape if n != 1] == [n for n in actual.shape if n != 1]
+    return actual.reshape(expected.shape) if same_axes and not is_output else actual
