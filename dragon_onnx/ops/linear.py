@@ -37,6 +37,11 @@ class MatMul(Operator):
         return np.matmul(a, b)
 
     def translate(self, g: Builder, a: Value, b: Value) -> Value:
+        # onnxruntime fuses a Transpose into a MatMul wrongly if the other factor is a vector.
+        if b.rank == 1 < a.rank:
+            return g.Squeeze(g.MatMul(a, g.Unsqueeze(b, axes=[1])), axes=[a.rank - 1])
+        if a.rank == 1 < b.rank:
+            return g.Squeeze(g.MatMul(g.Unsqueeze(a, axes=[0]), b), axes=[b.rank - 2])
         return g.MatMul(a, b)
 
 

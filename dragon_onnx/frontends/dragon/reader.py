@@ -14,6 +14,8 @@ from dragon_onnx.formats.textproto import Entry
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generations_of
 
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
+# A graph argument, so that the doubt stays with a message that is loaded now and exported later.
+_FITS_BOTH = "fits_both_generations"
 
 
 @dataclass
@@ -24,7 +26,11 @@ class GraphFile:
     generation: str
     lines: dict[int, int] = field(default_factory=dict)  # by the operator's position
     strays: dict[int, list[Stray]] = field(default_factory=dict)
-    fits_both: bool = False  # `generation` is a guess, so lowering compares the two readings
+
+    @property
+    def fits_both(self) -> bool:
+        """Whether `generation` is only a guess, so that lowering must compare the two readings."""
+        return any(argument.name == _FITS_BOTH for argument in self.graph.arg)
 
 
 def from_text(
@@ -32,7 +38,7 @@ def from_text(
 ) -> GraphFile:
     generation, *others = [generation] if generation else generations_of(entries, title)
     graph = schemas.GraphDef() if generation == DRAGON_2019 else schemas.GraphDef030()
-    result = GraphFile(graph, generation, fits_both=bool(others))
+    result = GraphFile(graph, generation)
     rest = []
     for entry in entries:
         if entry.name == "op" and isinstance(entry.value, list):
@@ -43,6 +49,8 @@ def from_text(
             rest.append(entry)
     if problems := [stray.problem() for stray in bind(rest, graph) if not stray.is_among(ignored)]:
         raise refusal(f"{title} is not a graph of {generation}", problems)
+    if others and not result.fits_both:
+        graph.arg.add(name=_FITS_BOTH, i=1)
     return result
 
 

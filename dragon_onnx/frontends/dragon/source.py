@@ -22,7 +22,7 @@ def dragon_source(
 ) -> Source:
     graph = file.graph
     operators = _operators(file, file.generation, options)
-    if file.fits_both:
+    if file.fits_both and options.format is None:
         readings = zip(*(_operators(file, generation, options) for generation in TABLES))
         steps = [either_step(old, new) for old, new in readings]
     else:

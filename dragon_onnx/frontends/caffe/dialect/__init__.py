@@ -4,6 +4,6 @@ from dragon_onnx.frontends.caffe.dialect import (  # noqa: F401
     activations,
     arrays,
     normalization,
+    regions,
     windows,
 )
-from dragon_onnx.frontends.caffe.dialect import regions  # noqa: F401

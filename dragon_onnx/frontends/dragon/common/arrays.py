@@ -7,8 +7,8 @@ from itertools import zip_longest
 
 from dragon_onnx import samples
 from dragon_onnx.errors import ModelError
-from dragon_onnx.frontends.dragon.table import Ints, choice
-from dragon_onnx.graph import INT64, Tensor, constant
+from dragon_onnx.frontends.dragon.table import Floats, Ints, choice
+from dragon_onnx.graph import FLOAT, INT64, Tensor, constant
 from dragon_onnx.ops.base import axis_of, require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, apply, cast
@@ -34,6 +34,11 @@ def with_fixed_markers(argument: str, sizes: Ints) -> Ints:
     """Zero and negative sizes are instructions, which cannot be left until the model runs."""
     fixed(argument, tuple(size for size in sizes if size <= 0))
     return sizes
+
+
+def first_values(values: Floats, count: int) -> Tensor:
+    """A list of values for channels may be longer than needed."""
+    return crop(constant(values, FLOAT), [0], [count])
 
 
 def along(x: Tensor, axis: int) -> tuple[Tensor, int]:

@@ -9,9 +9,9 @@ from dragon_onnx.frontends.dragon.v030 import (  # noqa: F401
     normalization,
     products,
     reductions,
+    regions,
     resampling,
     sampling,
     shapes,
     windows,
 )
-from dragon_onnx.frontends.dragon.v030 import regions  # noqa: F401

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dragon_onnx.frontends.dragon.common import normalization
-from dragon_onnx.frontends.dragon.common.arrays import fixed
+from dragon_onnx.frontends.dragon.common.arrays import first_values, fixed
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32, channels_first, in_float32
 from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE
 from dragon_onnx.frontends.dragon.table import (
@@ -16,7 +16,7 @@ from dragon_onnx.frontends.dragon.table import (
     weight,
 )
 from dragon_onnx.frontends.dragon.v030.shapes import axis_range
-from dragon_onnx.graph import FLOAT, Tensor, constant
+from dragon_onnx.graph import FLOAT, Tensor
 from dragon_onnx.ops.base import axis_of, require
 from dragon_onnx.ops.elementwise import apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.normalization import LRN, LayerNorm
@@ -100,7 +100,7 @@ def channel_norm(
         channels <= len(mean) == len(std),
         f"it has {len(mean)} means and {len(std)} deviations for {channels} channels",
     )
-    centre, spread = (align(constant(values[:channels], FLOAT), y, axis) for values in (mean, std))
+    centre, spread = (align(first_values(values, channels), y, axis) for values in (mean, std))
     return cast(div(sub(y, centre), spread), dtype_named(dtype))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from dragon_onnx.frontends.dragon.table import Op, dragon030, weight
+from dragon_onnx.frontends.dragon.table import Op, dragon030
 from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.elementwise import add, mul
@@ -17,7 +17,7 @@ def matmul(op: Op, a: Tensor, b: Tensor) -> Tensor:
     return MatMul()(a, b)
 
 
-@dragon030("Gemm")
+@dragon030("Gemm", inert=["n"])  # n only sizes a weight that has no values yet
 def gemm(
     op: Op,
     a: Tensor,
@@ -28,12 +28,9 @@ def gemm(
     beta: float = 1.0,
     transA: bool = False,
     transB: bool = False,
-    n: int = 0,
 ) -> Tensor:
-    require(a.rank > 0 and (b.rank > 0 or n > 0), "one of its factors is a scalar")
+    require(a.rank > 0 and b.rank > 0, "one of its factors is a scalar")
     left = transpose(flatten(a, 0, a.rank - 1), (1, 0) if transA else (0, 1))
-    if n > 0:  # b is a weight that has this many columns, whatever its shape
-        b = weight(b, *(left.shape[1], n)[:: -1 if transB else 1])
     rows = a.shape[-1:] if transA else a.shape[:-1]
     columns = b.shape[:-1] if transB else b.shape[-1:]
     operands = left, flatten(b, 0, b.rank - 1)

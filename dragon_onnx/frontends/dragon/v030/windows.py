@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import prod
 
 from dragon_onnx.frontends.dragon.common import windows
+from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.common.layout import channels_first, is_channels_last
 from dragon_onnx.frontends.dragon.common.windows import Geometry, is_same
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
@@ -13,7 +14,7 @@ from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.blocks import shuffle
 from dragon_onnx.ops.convolution import patch_filters
-from dragon_onnx.sizes import larger
+from dragon_onnx.sizes import is_free, larger
 
 
 def _geometry(
@@ -38,6 +39,13 @@ def _transposed(
     excess = [n - wanted for n, wanted in zip(geometry.full_sizes(x), output_shape)]
     before = tuple((larger(n, 0) + (padding != "SAME_UPPER")) // 2 for n in excess)
     return replace(geometry, before=before, after=tuple(n - b for n, b in zip(excess, before)))
+
+
+def _channels(x: Tensor) -> int:
+    """Patches are made by filters, whose number is fixed."""
+    hint = "Leave the channel axis out of --dynamic."
+    require(not is_free(x.shape[1]), "its number of channels must be fixed", hint)
+    return x.shape[1]
 
 
 @dragon030("Conv", "DepthwiseConv")
@@ -107,7 +115,7 @@ def image_to_columns(
 
     def compute(x: Tensor) -> Tensor:
         geometry = _geometry(x, kernel_shape, strides, pads, dilations, padding)
-        channels = int(x.shape[1])
+        channels = _channels(x)
         picks = patch_filters(channels, kernel_shape, x)
         y = windows.convolve(op, x, picks, None, geometry, 0, channels, "NCHW")
         # In NHWC the kernel's places come before the channels.
@@ -134,7 +142,7 @@ def columns_to_image(
         geometry = Geometry.of(x, kernel_shape, strides, pads, dilations)
         geometry = _transposed(x, geometry, padding, output_padding, output_shape)
         places = prod(kernel_shape)
-        channels, spare = divmod(int(x.shape[1]), places)
+        channels, spare = divmod(_channels(x), places)
         require(not spare, f"{x.shape[1]} channels do not fill patches of {places} places")
         x = shuffle(x, 1, places) if is_channels_last(data_format) else x
         picks = patch_filters(channels, kernel_shape, x)
@@ -158,8 +166,11 @@ def pool(
     data_format: str = "NCHW",
 ) -> Tensor:
     def compute(x: Tensor) -> Tensor:
-        if global_pool:
+        if global_pool and not is_same(padding):
             return windows.global_pool(x, mode)
+        if global_pool:  # SAME still pads, so the input-sized window visits every position
+            whole = fixed("kernel_shape", x.shape[2:])
+            return windows.pool(op, x, mode, _geometry(x, whole, (1,), (0,), (1,), padding))
         geometry = _geometry(x, kernel_shape, strides, pads, (1,), padding)
         if ceil_mode and not is_same(padding):  # a last window stays even if it holds no values
             geometry = geometry.with_more_after(tuple(stride - 1 for stride in geometry.strides))

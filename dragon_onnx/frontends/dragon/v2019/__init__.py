@@ -9,7 +9,7 @@ from dragon_onnx.frontends.dragon.v2019 import (  # noqa: F401
     normalization,
     products,
     reductions,
+    regions,
     shapes,
     windows,
 )
-from dragon_onnx.frontends.dragon.v2019 import regions  # noqa: F401

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dragon_onnx.frontends.dragon.common.arrays import first_values
 from dragon_onnx.frontends.dragon.common.layout import (
     channels_first,
     in_float32,
@@ -58,5 +59,5 @@ def image_data(
                 f"it has values for {len(values)} channels, but its input is {show(x.shape)}",
                 "Its input is (items, height, width, channels), whatever its data_format.",
             )
-            y = combine(y, values[: x.shape[3]])
+            y = combine(y, first_values(values, x.shape[3]))
     return cast(y if is_channels_last(data_format) else move_axis(y, -1, 1), dtype_named(dtype))
