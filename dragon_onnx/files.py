@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterable, Iterator
@@ -19,8 +20,7 @@ _IMPOSTORS = (
     (b"<!doctype html", "a web page", "Download the raw file, not the page that shows it."),
     (b"<html", "a web page", "Download the raw file, not the page that shows it."),
     (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
-    (b"\xff\xfe", "UTF-16 text", "Save it as UTF-8."),
-    (b"\xfe\xff", "UTF-16 text", "Save it as UTF-8."),
+    (rb"\xff\xfe|\xfe\xff|\0?([\s -~]\0){16}", "UTF-16 text", "Save it as UTF-8."),
 )
 
 
@@ -38,7 +38,7 @@ def map_file(path: Path) -> mmap.mmap:
         raise ModelError(f"cannot read {path}: {error.strerror}") from error
     start = data[:256].lstrip().lower()
     for signature, kind, hint in _IMPOSTORS:
-        if start.startswith(signature):
+        if re.match(signature, start):
             raise ModelError(f"{path} is {kind}, not a model's file", hint)
     return data
 

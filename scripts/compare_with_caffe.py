@@ -1,6 +1,8 @@
 """Convert random nets, and compare each export with what real Caffe computes, at two sizes.
 
-A net that differs stays in --keep as a case, ready for tests/conformance/caffe-found.
+A net that differs stays in --keep as a case, ready for tests/conformance/caffe-found. Look at
+it first: where an ArgMax or a pooling mask ranks values that differ only by rounding, either answer
+is right.
 """
 
 from __future__ import annotations

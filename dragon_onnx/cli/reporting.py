@@ -23,14 +23,17 @@ class Report(logging.Handler):
         self.started = time.monotonic()
         self.spinner: Any = None
         self.has_result = False
-        self.stage = ""
+        self.stage = ""  # a watcher would repeat its stages and warnings
+        self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            if not self.quiet or record.levelno >= logging.ERROR:
-                self._say(record.levelname.lower() + ": " + record.getMessage())
+            message = f"{record.levelname.lower()}: {record.getMessage()}"
+            if (not self.quiet or record.levelno >= logging.ERROR) and message not in self.said:
+                self._say(message)
+            self.said.add(message)
         elif self.verbose:
-            if (stage := self.format(record)) != self.stage:  # a watcher repeats itself
+            if (stage := self.format(record)) != self.stage:
                 self._say(f"[{time.monotonic() - self.started:6.2f} s] {stage}")
             self.stage = stage
         elif not self.quiet and sys.stderr.isatty():

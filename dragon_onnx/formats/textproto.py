@@ -38,8 +38,8 @@ class Entry:
 
 
 def parse(data: bytes, filename: str) -> list[Entry]:
-    parser = _Parser(data.removeprefix(codecs.BOM_UTF8), filename)
-    return parser.message("", 0, 0)
+    lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
+    return _Parser(b"\n".join(lines), filename).message("", 0, 0)
 
 
 class _Parser:

@@ -14,6 +14,7 @@ from dragon_onnx.errors import ModelError, UsageError
 from dragon_onnx.formats import archives, caffemodel, hdf5, snapshots, textproto, wire
 from dragon_onnx.formats.textproto import Entry
 from dragon_onnx.frontends.caffe import blobs, solver
+from dragon_onnx.frontends.caffe import python as _caffe_python  # noqa: F401
 from dragon_onnx.frontends.caffe import reader as caffe_reader
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
 from dragon_onnx.frontends.caffe.source import caffe_source

@@ -13,7 +13,7 @@ import numpy as np
 from dragon_onnx.graph import Array, Spec, Tensor
 from dragon_onnx.ops.base import Operator
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.elementwise import Elementwise, apply, mul
+from dragon_onnx.ops.elementwise import Elementwise, add, apply, div, mul
 from dragon_onnx.ops.functions import DOUBLE, emit_narrowly, erf, widen
 from dragon_onnx.ops.value import Value
 
@@ -164,6 +164,8 @@ class Softmax(Operator):
 
 
 def swish(x: Tensor, beta: float = 1.0) -> Tensor:
+    if x.dtype == DOUBLE:  # onnxruntime may fuse the usual form into a kernel that it lacks
+        return div(x, add(apply("Exp", mul(x, -beta)), 1))
     return mul(x, apply("Sigmoid", mul(x, beta)))
 
 

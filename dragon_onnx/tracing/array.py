@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dragon_onnx.graph import DType, Tensor, constant
 from dragon_onnx.tracing.refusals import refuse
-from dragon_onnx.tracing.selecting import write_back
+from dragon_onnx.tracing.selecting import Mask, write_back
 from dragon_onnx.tracing.size import stand_in
 
 # Methods that are the NumPy function of the same name.
@@ -35,13 +35,12 @@ class Traced(NDArrayOperatorsMixin):
         shadow: Any,
         tensor: Tensor | None = None,
         view_of: tuple[Traced, Callable[[Tensor], Tensor]] | None = None,
-        mask: tuple[Tensor, int] | None = None,
+        mask: Mask | None = None,
     ) -> None:
         self.shadow, self._tensor, self._view_of = shadow, tensor, view_of
         self._seen: Tensor | None = None  # for a view: the parent's tensor that it was made from
         self._root: Traced = view_of[0]._root if view_of else self
-        # For `x[mask]`: the mask and its first axis. The tensor is then all of x.
-        self.mask = mask
+        self.mask = mask  # for `x[mask]`, whose tensor is all of x
 
     @classmethod
     def of(cls, tensor: Tensor) -> Traced:
@@ -53,7 +52,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def read(self) -> Tensor:
         if self.mask is not None:
-            refuse("the size of a selection by a mask depends on the values")
+            refuse("the size of a selection by a mask depends on the values", at=self.mask.place)
         return self.read_whole()
 
     def read_whole(self) -> Tensor:

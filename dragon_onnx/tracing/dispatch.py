@@ -19,7 +19,7 @@ from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.functions import RULES, VALUE_DEPENDENT
 from dragon_onnx.tracing.operands import tensor
 from dragon_onnx.tracing.refusals import Untraceable, refuse
-from dragon_onnx.tracing.selecting import same_values, select, write_back
+from dragon_onnx.tracing.selecting import Mask, same_values, select, write_back
 from dragon_onnx.tracing.size import Size
 
 Rule = Callable[..., Any]
@@ -189,14 +189,14 @@ def call_ufunc(
     return _masked(result.read(), masks[0], result.shadow)
 
 
-def _masked(whole: Tensor, mask: tuple[Tensor, int], shadow: Any) -> Traced:
+def _masked(whole: Tensor, mask: Mask, shadow: Any) -> Traced:
     return Traced(np.zeros_like(shadow), tensor(whole, shadow.dtype), mask=mask)
 
 
-def _unmasked(value: Any, mask: tuple[Tensor, int]) -> Any:
+def _unmasked(value: Any, mask: Mask) -> Any:
     """Return what stands for the value at every position, chosen by the mask or not."""
     if type(value) is Traced and value.mask is not None:
-        if value.mask[1] != mask[1] or not same_values(value.mask[0], mask[0]):
+        if value.mask.axis != mask.axis or not same_values(value.mask.chosen, mask.chosen):
             refuse("it combines selections by different masks")
         return Traced.of(value.read_whole())
     if np.size(shadows(value)) != 1:
@@ -241,7 +241,7 @@ def set_item(x: Any, key: Any, value: Any) -> None:
         fitted = (
             expand(fitted, part.shape)
             if mask is None
-            else Where()(align(mask[0], part, mask[1]), fitted, part)
+            else Where()(align(mask.chosen, part, mask.axis), fitted, part)
         )
         return write_back(whole, part, fitted)
 

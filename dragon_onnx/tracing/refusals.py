@@ -36,12 +36,16 @@ class Untraceable(ModelError):
 _raised: ContextVar[list[Untraceable] | None] = ContextVar("refusals", default=None)
 
 
-def refuse(what: str, *, needs_stand_ins: bool = False) -> NoReturn:
-    error = Untraceable(f"it cannot be traced: {what}{place(traceback.extract_stack())}", WAYS_OUT)
+def refuse(what: str, *, needs_stand_ins: bool = False, at: str = "") -> NoReturn:
+    error = Untraceable(f"it cannot be traced: {what}{at or here()}", WAYS_OUT)
     error.needs_stand_ins = needs_stand_ins
     if (raised := _raised.get()) is not None:
         raised.append(error)
     raise error
+
+
+def here() -> str:
+    return place(traceback.extract_stack())
 
 
 def place(stack: traceback.StackSummary) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from dragon_onnx.ops.scatter import ScatterElements, assign
 from dragon_onnx.samples import Indices, suggest
 from dragon_onnx.sizes import is_free
 from dragon_onnx.tracing.operands import tensor, whole_numbers
-from dragon_onnx.tracing.refusals import refuse
+from dragon_onnx.tracing.refusals import here, refuse
 
 _ALL = slice(None)
 
@@ -54,12 +54,18 @@ def _spelt_out(key: Any, rank: int) -> list[Any]:
     return items[:at] + [_ALL] * (rank - covered) + items[at + 1 :]
 
 
+class Mask(NamedTuple):
+    chosen: Tensor
+    axis: int  # the first that it covers
+    place: str  # in the user's code
+
+
 @dataclass
 class Selection:
     """`values` is `x[key]`; but for a traced mask, all that the mask chooses from."""
 
     values: Tensor
-    mask: tuple[Tensor, int] | None = None  # and the first axis that it covers
+    mask: Mask | None = None
 
 
 def select(x: Tensor, key: Any) -> Selection:
@@ -89,7 +95,7 @@ def select(x: Tensor, key: Any) -> Selection:
         [(axis, mask), *others] = arrays.items()
         if others or not (adjacent or axis == 0):
             refuse("a traced mask is combined with another index array")
-        return Selection(y, (mask, axis))
+        return Selection(y, Mask(mask, axis, here()))
     return Selection(_gather(y, arrays, min(arrays) if adjacent else 0))
 
 

@@ -112,7 +112,9 @@ def compare(
         values = {x: _like(expected[x], theirs[name], name in outputs) for x in tensors}
         # Converters disagree about which value of a blob that is written in place keeps its name.
         best = min(reversed(values), key=lambda x: error_of(expected[x], values[x]))
-        if (best not in names or name in outputs) and not np.isnan(expected[best]).all():
+        # An inner tensor of another size only happens to have the name.
+        is_it = name in outputs or (best not in names and values[best].size == expected[best].size)
+        if is_it and expected[best].size and not np.isnan(expected[best]).all():
             actual[best], names[best] = values[best], name
     if not actual:
         raise VerificationError("nothing can be compared: every matched tensor is empty or NaN")

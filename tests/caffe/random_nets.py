@@ -194,6 +194,12 @@ def convolution(net, x):
             return s * (n - 1) + span - 2 * p
         return int((n + 2 * p - span) / s) + 1
 
+    # An export lets a kernel exceed a free axis only if it does so at the declared size.
+    for first, second, k, p, d in zip(
+        *(s[axis + 1 :] for s in x.shapes[:2]), kernel, pads, dilations
+    ):
+        need(kind == "Deconvolution" or not second <= d * (k - 1) - 2 * p < first)
+
     def rule(shape):
         channels = shape[axis] * count(kernel) if kind == "Im2col" else outputs
         sides = map(side, shape[axis + 1 :], kernel, strides, pads, dilations)

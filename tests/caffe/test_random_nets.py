@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from dragon_onnx import convert
-from dragon_onnx.api.options import ModelOptions
+from dragon_onnx.frontends.loading import load
 from dragon_onnx.frontends.lowering import lower
+from dragon_onnx.frontends.source import ReadOptions, Request
 from tests.caffe.random_nets import Net
 from tests.conformance import recorded
 from tests.support.operators import run_native, run_onnx
@@ -24,8 +25,9 @@ def test_export_matches_a_net_lowered_for_each_size(seed, tmp_path):
     exported, opset = tmp_path / "out.onnx", OPSETS[seed % len(OPSETS)]
     free = {"data": net.free_axes} if net.free_axes else None
     convert(model, weights, exported, dynamic_axes=free, opset_version=opset)
+    source = load(model, weights, ReadOptions())
     for run, shape in enumerate(net.data.shapes[:2]):
-        graph = lower(*ModelOptions(inputs={"data": shape}).open(model, weights)).checked().graph
+        graph = lower(source, Request({"data": shape})).checked().graph
         x = recorded.seeded_array(f"data#{run}", shape, -1, 1)
         known = {blob.name: blob.shapes[run] for blob in net.blobs}
         for name, actual, expected in zip(

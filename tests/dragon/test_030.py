@@ -55,6 +55,18 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         f32([[[2, 3, 3]]]),
     ),
+    "empty-window-in-float64": (
+        op("Pool", kernel_shape=[1], pads=[0, 1]),
+        np.float64([[[1]]]),
+        {},
+        np.float64([[[1, np.finfo(np.float32).min]]]),
+    ),
+    "silu-in-float64": (
+        op("Silu"),
+        np.float64([-800, 0, np.log(3)]),
+        {},
+        np.float64([0, 0, 0.75 * np.log(3)]),
+    ),
     "roll-far-back": (op("Roll", shifts=[-4], axes=[1]), X, {}, f32([[2, 3, 1], [5, 6, 4]])),
     "reflect-and-cut": (op("Pad", pads=[2, -1], mode="REFLECT"), X[0], {}, f32([3, 2, 1, 2])),
 }
@@ -150,6 +162,12 @@ REFUSALS = {  # id: (operators, what is said)
     ),
     "window-outside": (op("Slice", starts=[1], sizes=[2]), "lies outside axis 0"),
     "float-mask": (op("BooleanMask", "x x"), "--dtype NAME=bool"),
+    "linear-resize-of-bytes": (
+        op("Cast", "x", "t", dtype="uint8")
+        + op("Unsqueeze", "t", "u", axes=[0])
+        + op("Resize", "u", sizes=[5], mode="LINEAR"),
+        "only floats",
+    ),
     "far-tail": (op("TruncatedNormal", low=3.0, high=4.0), "too little of its distribution"),
     "recurrent": (op("Recurrent", "x x"), "not supported"),
 }

@@ -117,7 +117,7 @@ class _LayerStep:
         message = self.layer.message
         return [
             Problem(
-                f"it writes {top!r} in place, and Caffe would overwrite values before reading them",
+                f"it writes {top!r} in place, where Caffe can overwrite values before reading them",
                 "Give its top a name of its own, also in the layers that read it.",
                 self.layer.origin,
             )

@@ -104,8 +104,8 @@ class Layer:
     def require_inference(self) -> None:
         require(
             not self.is_training,
-            "it is called with training=True, so its numbers are random",
-            "Build the model without that argument, and save it again.",
+            "it runs with training=True, so its numbers are not fixed",
+            "Build the model without that argument, here and in earlier layers, and save it again.",
         )
 
     def warn(self, warning: str) -> None:
@@ -133,10 +133,15 @@ class Layer:
         named = {name: value for name, value in named.items() if name in handler.parameters}
         given = arguments_of(self.config, list(arguments))
         inputs, results = find(given, Tensor), find(handler.function(self, *given, **named), Tensor)
-        results = [Identity()(y) if y in inputs else y for y in results]  # to get its own name
+        results = [self._copy(y) if y in inputs else y for y in results]
         if handler.keeps_mask and inputs and inputs[0] in self.model.masks:
             self.model.masks.setdefault(results[0], self.model.masks[inputs[0]])
         return results
+
+    def _copy(self, x: Tensor) -> Tensor:
+        """A result needs a name of its own. To Keras 3 it is still the input, mask and all."""
+        mask = self.mask_of(x) if self.model.major_version > 2 else None
+        return self.masked(x, mask) if mask else Identity()(x)
 
     def _check_policy(self) -> None:
         policy = self.config["config"].get("dtype")
@@ -171,6 +176,7 @@ class Layer:
         values = {f"input{position}": x for position, x in enumerate(inputs)}
         plan = plan_of(self.config, self.variables, list(values), "/")
         for call in plan.calls:
+            replace(self, keywords=call.keywords).require_inference()
             results = lower_call(call, values, self.origin, self.model, self.log)
             values.update(zip(call.results, results))
         self.variables.discard()

@@ -35,5 +35,9 @@ def guess_release(config: object) -> Release:
     text = json.dumps(config)
     if '"batch_input_shape"' in text:
         return Release((2, 15), guessed=True)
-    is_older = '"input_axes"' not in text or re.search(r'"(build_input_shape|mask)":', text)
+    is_older = (
+        '"optional"' not in text
+        or ('"GlorotUniform"' in text and '"input_axes"' not in text)
+        or re.search(r'"(build_input_shape|mask)":', text)
+    )
     return Release((3, 15) if is_older else (3, 16), guessed=True)

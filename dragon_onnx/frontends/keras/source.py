@@ -16,7 +16,7 @@ from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.reader import is_keras, read_file
 from dragon_onnx.frontends.keras.release import guess_release
 from dragon_onnx.frontends.keras.table import check
-from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
+from dragon_onnx.frontends.keras.topology import Call, Name, plan_of, settle_training
 from dragon_onnx.frontends.keras.variables import variables_in
 from dragon_onnx.frontends.source import SWAPPED_HINT, Input, Log, ReadOptions, Source, Step
 from dragon_onnx.graph import TYPES, Tensor
@@ -50,6 +50,7 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
                 "Rebuild it as a functional model: keras.Model(inputs, outputs).",
             )
         plan = plan_of(file.config, variables_in(stored.weights or Group(), file.config))
+        settle_training(plan.calls, lingers=release.number >= (3, 16))
         inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}
         settings = file.config["config"]
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""

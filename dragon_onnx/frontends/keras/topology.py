@@ -40,6 +40,7 @@ class Call:
     arguments: list[Any]
     keywords: dict[str, Any]
     results: list[str]
+    outer_training: bool | None = None  # what the innermost model around it was told
 
 
 @dataclass
@@ -73,6 +74,11 @@ def plan_of(
         plan.inputs[names[ref]] = settings
     counts: dict[Key, int] = {}
     for ref in (*outputs, *find(list(nodes.values()), Ref)):
+        if ref[:2] not in nodes and ref not in inputs:
+            raise ModelError(
+                f"the model's configuration uses a result of {ref.layer!r}, but lacks that call",
+                "Keras 2 writes such .h5 files if nested models share a layer. Save it as .keras.",
+            )
         counts[ref[:2]] = max(counts.get(ref[:2], 0), ref.position + 1)
     for key in _in_running_order(nodes, outputs):
         name = prefix + key[0] + (f"_call{key[1] + 1}" if key[1] else "")
@@ -102,10 +108,24 @@ def _calls_within(call: Call, depth: int) -> list[Call]:
             calls.append(copy(given[position], f"{call.name}/masked{position}", mask=mask))
             given[position] = calls[-1].results[0]
     plan = plan_of(call.layer, call.variables, given, f"{call.name}/", depth)
-    if call.keywords.get("training"):
+    if (training := call.keywords.get("training")) is not None:
         for inner in plan.calls:
-            inner.keywords = {**inner.keywords, "training": True}
+            inner.outer_training = (
+                training if inner.outer_training is None else inner.outer_training
+            )
+        for first in plan.calls[:1]:
+            first.keywords = {"training": training, **first.keywords}
     return [*calls, *plan.calls, *map(copy, plan.outputs, call.results)]
+
+
+def settle_training(calls: list[Call], *, lingers: bool) -> None:
+    """Give each call its `training`. In Keras 3.16 it lingers, for all calls that run later."""
+    last = None
+    for call in calls:
+        training = call.keywords.get("training")
+        if training is None:
+            training = last if lingers else call.outer_training
+        call.keywords, last = {**call.keywords, "training": training}, training
 
 
 def _in_running_order(nodes: Nodes, outputs: list[Ref]) -> list[Key]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -82,13 +83,18 @@ class Tree:
 
 def _groups_of(model: Group, layers: list[Config]) -> list[Group]:
     """The second layer of the class Conv2D is "conv2d_1", whatever its own name."""
-    by_class: dict[str, list[tuple[int, Group]]] = {}
+    stored: dict[str, dict[int, Group]] = {}
     for name, group in _layer_groups(model):
         stem, _, number = name.rpartition("_") if re.search(r"_\d+$", name) else (name, "", "0")
-        by_class.setdefault(stem.replace("_", ""), []).append((int(number), group))
-    queues = {stem: iter(sorted(found, key=lambda x: x[0])) for stem, found in by_class.items()}
-    stems = (layer["class_name"].lower().replace("_", "") for layer in layers)
-    return [next(queues.get(stem, iter(())), (0, Group()))[1] for stem in stems]
+        stored.setdefault(stem.replace("_", ""), {})[int(number)] = group
+    stems = [layer["class_name"].lower().replace("_", "") for layer in layers]
+    queues = {}
+    for stem, count in Counter(stems).items():
+        groups = stored.get(stem, {})
+        # Keras 2.13 counts in steps of two. A layer that is stored elsewhere leaves a gap.
+        numbers = sorted(groups) if len(groups) == count else range(count)
+        queues[stem] = iter([groups.get(number, Group()) for number in numbers])
+    return [next(queues[stem]) for stem in stems]
 
 
 def _layer_groups(model: Group) -> Iterator[tuple[str, Group]]:

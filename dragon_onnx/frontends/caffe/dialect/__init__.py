@@ -4,6 +4,7 @@ from dragon_onnx.frontends.caffe.dialect import (  # noqa: F401
     activations,
     arrays,
     normalization,
+    products,
     regions,
     windows,
 )

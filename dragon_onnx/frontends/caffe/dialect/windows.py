@@ -1,19 +1,19 @@
-"""Convolutions and pooling, and the inner product that takes its blobs as they do."""
+"""Convolutions and pooling."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 from dragon_onnx.frontends.caffe.dialect.operators import as_op, enum_name
+from dragon_onnx.frontends.caffe.dialect.products import weights_and_bias
 from dragon_onnx.frontends.caffe.table import Layer, dragon_layer
 from dragon_onnx.frontends.dragon.common.windows import per_axis
 from dragon_onnx.frontends.dragon.table import Ints, choice
-from dragon_onnx.frontends.dragon.v2019 import products, windows
+from dragon_onnx.frontends.dragon.v2019 import windows
 from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import axis_of, require
-from dragon_onnx.sizes import Shape, show
+from dragon_onnx.ops.base import require
+from dragon_onnx.sizes import show
 
 
 def _sides(p: Any, name: str, otherwise: Sequence[int]) -> Ints:
@@ -22,11 +22,6 @@ def _sides(p: Any, name: str, otherwise: Sequence[int]) -> Ints:
         return tuple(otherwise)
     require(p.HasField(f"{name}_w"), f"it has {name}_h, but no {name}_w")
     return getattr(p, f"{name}_h"), getattr(p, f"{name}_w")
-
-
-def _weights(layer: Layer, p: Any, shape: Shape) -> list[Tensor]:
-    require(p.num_output > 0, "it needs a num_output")
-    return layer.weights(shape, (p.num_output,)) if p.bias_term else layer.weights(shape)
 
 
 def _window(p: Any, x: Tensor) -> dict[str, Any]:
@@ -48,7 +43,7 @@ def convolution(layer: Layer, x: Tensor) -> Tensor:
         sides, handler = sides[::-1], windows.conv_transpose
     whole = p.group > 0 and not any(int(side) % p.group for side in sides)
     require(whole, f"{x.shape[1]} inputs and {p.num_output} outputs form no {p.group} groups")
-    blobs = _weights(layer, p, (sides[0], sides[1] // p.group, *window["kernel_shape"]))
+    blobs = weights_and_bias(layer, p, (sides[0], sides[1] // p.group, *window["kernel_shape"]))
     dilations = tuple(p.dilation or [1])
     return handler(as_op(layer), x, *blobs, **window, dilations=dilations, group=p.group)
 
@@ -58,7 +53,7 @@ def depthwise_convolution(layer: Layer, x: Tensor) -> Tensor:
     """As in Dragon, group and dilation are not read."""
     p = layer.param.convolution_param
     window = _window(p, x)
-    blobs = _weights(layer, p, (p.num_output, 1, *window["kernel_shape"]))
+    blobs = weights_and_bias(layer, p, (p.num_output, 1, *window["kernel_shape"]))
     return windows.conv(as_op(layer, "DepthwiseConv2d"), x, *blobs, **window, dilations=(1,))
 
 
@@ -75,14 +70,4 @@ def pooling(layer: Layer, x: Tensor) -> Tensor:
         pads=_sides(p, "pad", [p.pad]),
         mode=choice("pool", enum_name(p, "pool"), "MAX", "AVE").replace("AVE", "AVG"),
         global_pooling=p.global_pooling,
-    )
-
-
-@dragon_layer("InnerProduct", source="Dragon")
-def inner_product(layer: Layer, x: Tensor) -> Tensor:
-    p = layer.param.inner_product_param
-    matrix = p.num_output, prod(x.shape[axis_of(p.axis, x.rank) :])
-    blobs = _weights(layer, p, matrix[::-1] if p.transpose else matrix)
-    return products.fully_connected(
-        as_op(layer), x, *blobs, axis=p.axis, transW=not p.transpose, num_output=p.num_output
     )

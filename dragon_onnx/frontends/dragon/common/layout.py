@@ -34,12 +34,16 @@ def channels_first(x: Tensor, data_format: str, compute: Callable[[Tensor], Tens
 
 
 def in_float32(op: Op, compute: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    """Apply an operator that onnxruntime has neither for float64 nor for integers."""
+    """Apply an operator that onnxruntime lacks for float64."""
     dtype = same_type(*inputs)
-    if dtype.kind == "f" and dtype != DOUBLE:
+    require(
+        dtype.kind == "f",
+        f"its input is {dtype}, but only floats are supported",
+        "Cast it to float32 first.",
+    )
+    if dtype != DOUBLE:
         return compute(*inputs)
-    if dtype == DOUBLE:
-        op.log.warnings.append(f"{op.origin} is computed in float32: runtimes lack it in float64")
+    op.log.warnings.append(f"{op.origin} is computed in float32: runtimes lack it in float64")
     return cast(compute(*(cast(x, FLOAT) for x in inputs)), dtype)
 
 

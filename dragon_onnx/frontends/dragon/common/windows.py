@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 from dragon_onnx.frontends.dragon.common.layout import in_float32, is_channels_last
 from dragon_onnx.frontends.dragon.table import Ints, Op, choice, weight
-from dragon_onnx.graph import Tensor
+from dragon_onnx.graph import FLOAT, Tensor
+from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
-from dragon_onnx.ops.pooling import AveragePool, MaxPool
+from dragon_onnx.ops.functions import DOUBLE
+from dragon_onnx.ops.pooling import AveragePool, MaxPool, lowest
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.windows import same_padding, spans_of
@@ -127,7 +129,9 @@ def convolve_transposed(
 
 def pool(op: Op, x: Tensor, mode: str, geometry: Geometry) -> Tensor:
     if choice("mode", mode, "MAX", "AVG") == "MAX":
-        return MaxPool(*geometry.fields)(x)
+        y = MaxPool(*geometry.fields)(x)
+        # A window without values gives the lowest float32, also in float64.
+        return Clip(low=lowest(FLOAT))(y) if y.dtype == DOUBLE else y
     # At both ends, the divisor counts as much padding as there is at the start.
     return in_float32(op, AveragePool(*geometry.fields, counted=geometry.before), x)
 

@@ -73,12 +73,18 @@ def recurrent(
     x, *states = find([inputs, initial_state], Tensor)  # Keras 2 lists the states after the input
     mask, time_axis = layer.mask_of(x), 0 if time_major else 1
     steps = mask and move_axis(cast(mask, BOOL), time_axis, 0)
+    if steps and states and layer.model.major_version > 2 and not layer.keywords.get("mask"):
+        layer.warn(
+            "as in Keras 3, a recurrent layer with an initial state heeds only a mask that is "
+            "passed to it as `mask`"
+        )
+        steps = None
     kind, gates = _CELLS[layer.config["class_name"]]
     extra: dict[str, Any] = {"reset_after": reset_after} if kind is GRU else {}
     if kind is not SimpleRNN:
         extra["gate"] = Activation(lambda x: activate(layer, x, recurrent_activation))
     squash = Activation(lambda x: activate(layer, x, activation))
-    cell = kind(squash, go_backwards, "mask" if mask else None, **extra)
+    cell = kind(squash, go_backwards, "mask" if steps else None, **extra)
 
     width = len(gates) * units
     kernels = layer.weights((x.shape[-1], width), (units, width), part="cell")
@@ -135,7 +141,7 @@ def rnn(
     complaint = f"its cell {cell['class_name']!r} is not supported"
     require(is_stock and kind in _CELLS, complaint, UNSUPPORTED_HINT)
     settings = {**cell["config"], **layer.config["config"], "cell": None}
-    keywords = {**layer.keywords, "initial_state": initial_state, "mask": None}
+    keywords = {**layer.keywords, "initial_state": initial_state}
     return replace(layer, config={"class_name": kind, "config": settings}, keywords=keywords)(
         inputs
     )

@@ -48,7 +48,7 @@ def bidirectional(
 
     def run(config: Config, part: str, states: list[Tensor], **keywords: Any) -> list[Tensor]:
         config = _with(config, zero_output_for_mask=is_sequence)
-        return layer.inner(config, part, **keywords)(x, states)
+        return layer.inner(config, part, mask=layer.keywords.get("mask"), **keywords)(x, states)
 
     ahead, *first_states = run(forward_layer, "forward_layer", states[:half])
     behind, *last_states = run(backward_layer, "backward_layer", states[half:], then_reversed=True)

@@ -1,0 +1,1 @@
+"""Exports compared with what an installed Keras predicts."""

@@ -1,0 +1,57 @@
+"""The sample files to damage, and the one thing that must hold whatever is done to them."""
+
+import shutil
+
+from dragon_onnx import Error, convert
+from dragon_onnx.cli import build_parser, flags
+from tests.conformance import recorded
+from tests.support.models import CASES
+
+# Between them: every text and binary format that is read.
+SAMPLES = [
+    "caffe-files/weights-saved",
+    "caffe-files/caffemodel-alone",
+    "caffe-files/v0-text-v0-weights",
+    "caffe-files/train-val-v1",
+    "caffe-files/weights-hdf5",
+    "caffe-reported/weights-float16",
+    "caffe-forks/ssd-whole",
+    "dragon-caffe/solver-snapshot",
+    "dragon2019/conv-nhwc",
+    "dragon2019/torch-anchors",
+    "dragon2019/weights-python2",
+    "dragon-ops/dynamic-sequence",
+    "dragon-ops/conv",
+    "dragon-models/keras-mlp",
+    "keras/keras2_two_heads_nested",
+    "keras/keras3_text_lstm",
+]
+MEMORY = 1 << 24  # so that a size which is absurd, but allowed, stays quick
+
+
+def copies_of(sample, folder):
+    """Return a case's files, copied into the folder, and its options."""
+    originals = recorded.model_files(CASES / sample, folder)
+    paths = [
+        path if path.parent == folder else folder / shutil.copy(path, folder) for path in originals
+    ]
+    words = ["convert", "m", "-o", "o", *recorded.read_spec(CASES / sample).get("args", [])]
+    return paths, flags.options_from(build_parser().parse_args(words))
+
+
+def convert_or_refuse(paths, options):
+    """Return whether it converts. Anything but an error of ours, or a stray file, fails."""
+    folder = paths[0].parent
+    before = set(folder.iterdir())
+    try:
+        convert(
+            *paths, *[None] * (2 - len(paths)), folder / "out.onnx", max_memory=MEMORY, **options
+        )
+    except Error as error:
+        assert str(error)
+        converts = False
+    else:
+        (folder / "out.onnx").unlink()
+        converts = True
+    assert set(folder.iterdir()) == before
+    return converts

@@ -1,0 +1,178 @@
+"""The snapshot hook and the watcher, with stand-ins for the solvers."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from dragon_onnx import ModelError, SnapshotHook, watch
+from dragon_onnx import workspace as ws
+from dragon_onnx.training import watcher
+from tests.conformance.recorded import caffemodel_bytes
+from tests.support.models import DEPLOY, WEIGHTS, conv, write_net
+from tests.support.operators import f32, run_onnx
+
+ONE = f32([[[[1]]]])
+
+
+@pytest.fixture
+def net(tmp_path):
+    """It multiplies by its one weight."""
+    return write_net(tmp_path, ONE.shape, conv("c", "data", 1, more="bias_term: false"))[0]
+
+
+def exported(folder):
+    return {path.name: run_onnx(path, ONE)[0].item() for path in sorted(folder.glob("*.onnx"))}
+
+
+def test_the_hook_takes_a_path_a_workspace_or_arrays(net, tmp_path):
+    (tmp_path / "run_iter_1.caffemodel").write_bytes(caffemodel_bytes({"c": [ONE]}))
+    workspace = ws.Workspace()
+    workspace.FeedTensor("c/param:0", ONE * 2)
+    hook = SnapshotHook(net, tmp_path / "out")
+    for iteration, weights in enumerate(
+        [tmp_path / "run_iter_1.caffemodel", workspace, {"c": [ONE * 3]}], 1
+    ):
+        assert hook(iteration, weights).exists()
+    assert exported(tmp_path / "out") == {
+        "run_iter_1.onnx": 1,
+        "net_iter_2.onnx": 2,
+        "net_iter_3.onnx": 3,
+    }
+
+
+def test_every_and_keep_last_delete_only_the_hooks_own_files(net, tmp_path):
+    out = tmp_path / "out"
+    SnapshotHook(net, out, prefix="m")(1, {"c": [ONE]})
+    hook = SnapshotHook(net, out, prefix="m", every=10, keep_last=2)
+    for iteration in range(5, 55, 5):
+        hook(iteration, {"c": [ONE * iteration]})
+        if iteration == 20:  # someone puts a file of their own in its place
+            shutil.copy(out / "m_iter_1.onnx", out / "m_iter_20.onnx")
+    assert exported(out) == {
+        "m_iter_1.onnx": 1,
+        "m_iter_20.onnx": 1,
+        "m_iter_40.onnx": 40,
+        "m_iter_50.onnx": 50,
+    }
+
+
+def test_a_failed_export_stops_training_only_if_strict(net, tmp_path, caplog):
+    assert SnapshotHook(net, tmp_path)(7, {}) is None
+    assert "iteration 7 was not exported" in caplog.text
+    with pytest.raises(ModelError):
+        SnapshotHook(net, tmp_path, strict=True)(7, {})
+    with pytest.raises(TypeError, match="opset"):
+        SnapshotHook(net, tmp_path, opset=11)
+
+
+class Handle:
+    """Dragon's blobs hold handles, not arrays."""
+
+    def get_value(self):
+        return ONE * 4
+
+
+@pytest.mark.parametrize(
+    ("data", "saves", "value"), [(ONE * 3, False, 3), (Handle(), False, 4), (ONE, True, 5)]
+)
+def test_attach_exports_after_each_snapshot(data, saves, value, net, tmp_path):
+    def snapshot():
+        if saves:
+            (tmp_path / "run_iter_8.caffemodel").write_bytes(caffemodel_bytes({"c": [ONE * 5]}))
+        return "its own result"
+
+    solver = SimpleNamespace(
+        iter=8,
+        snapshot=snapshot,
+        param=SimpleNamespace(snapshot_prefix=str(tmp_path / "run")),
+        net=SimpleNamespace(params={"c": [SimpleNamespace(data=data)]}),
+    )
+    SnapshotHook(net, tmp_path / "out", strict=True).attach(solver)
+    assert solver.snapshot() == "its own result"
+    assert exported(tmp_path / "out") == {"run_iter_8.onnx": value}
+
+
+@pytest.fixture
+def solver(net, tmp_path):
+    (tmp_path / "solver.prototxt").write_text(
+        f'net: "{net.name}" snapshot_prefix: "runs/a" base_lr: 1'
+    )
+    (tmp_path / "runs").mkdir()
+    return tmp_path / "solver.prototxt"
+
+
+def save(solver, iteration, value, state=True, length=None):
+    path = solver.parent / "runs" / f"a_iter_{iteration}.caffemodel"
+    path.write_bytes(caffemodel_bytes({"c": [ONE * value]})[:length])
+    if state:
+        path.with_suffix(".solverstate").touch()
+    return path
+
+
+def names(paths):
+    return [path.name for path in paths]
+
+
+def test_the_watcher_catches_up_without_redoing_work(solver, tmp_path):
+    save(solver, 10, 2), save(solver, 9, 1)
+    assert names(watch(solver, tmp_path / "out", once=True)) == ["a_iter_9.onnx", "a_iter_10.onnx"]
+    save(solver, 11, 3)
+    os.utime(tmp_path / "out" / "a_iter_9.onnx", (0, 0))  # older than its snapshot, so stale
+    assert names(watch(solver, tmp_path / "out", once=True)) == ["a_iter_9.onnx", "a_iter_11.onnx"]
+    assert exported(tmp_path / "out") == {
+        "a_iter_9.onnx": 1,
+        "a_iter_10.onnx": 2,
+        "a_iter_11.onnx": 3,
+    }
+
+
+def test_a_half_written_snapshot_waits_until_it_is_whole(solver, tmp_path, monkeypatch):
+    os.utime(save(solver, 1, 1, state=False, length=20), (0, 0))
+    naps = []
+
+    def sleep(seconds):
+        naps.append(exported(tmp_path / "out"))
+        save(solver, 1, 7, state=len(naps) > 1)
+
+    monkeypatch.setattr(watcher.time, "sleep", sleep)
+    monkeypatch.setattr(watcher, "SETTLE_SECONDS", 1000)
+    next(watch(solver, tmp_path / "out"))
+    assert (naps, exported(tmp_path / "out")) == ([{}, {}], {"a_iter_1.onnx": 7})
+
+
+def test_a_snapshot_without_a_solver_state_is_exported_once_it_rests(solver, tmp_path):
+    os.utime(save(solver, 1, 6, state=False), (0, 0))
+    assert names(watch(solver, tmp_path / "out", once=True)) == ["a_iter_1.onnx"]
+
+
+def test_one_bad_snapshot_does_not_stop_the_others(solver, tmp_path, command):
+    save(solver, 1, 1, length=20), save(solver, 2, 2)
+    outcome = command("watch", solver, "-o", tmp_path / "out", "--once")
+    assert (outcome.status, exported(tmp_path / "out")) == (3, {"a_iter_2.onnx": 2})
+
+
+def test_ctrl_c_stops_the_watcher_cleanly(solver, tmp_path):
+    shutil.copy(WEIGHTS, save(solver, 1, 1, state=False)).with_suffix(".solverstate").touch()
+    words = [
+        sys.executable,
+        "-m",
+        "dragon_onnx",
+        "watch",
+        solver,
+        "--deploy",
+        DEPLOY,
+        "-o",
+        tmp_path / "out",
+    ]
+    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  (a shell's `&` ignores it)
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=default
+    ) as process:
+        assert process.stdout.readline().startswith("wrote")
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (0, "")

@@ -1,0 +1,88 @@
+import json
+
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from dragon_onnx import VerificationError, convert, verify_onnx
+from tests.support.models import DEPLOY, WEIGHTS
+
+
+def saved(tmp_path, change=lambda graph: None, **options):
+    model = convert(DEPLOY, WEIGHTS, **options).model
+    change(model.graph)
+    onnx.save(model, tmp_path / "m.onnx")
+    return tmp_path / "m.onnx"
+
+
+def rename(graph, new_name):
+    for names in (names for node in graph.node for names in (node.input, node.output)):
+        names[:] = [new_name(name) for name in names]
+    for item in (*graph.input, *graph.output, *graph.initializer):
+        item.name = new_name(item.name)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"optimize": False},
+        {"inputs": {"data": (3, 1, 16, 16)}},
+        {"inputs": {"pool1": None}, "outputs": ["score"]},
+        {"dynamic_axes": {"data": [0]}},
+    ],
+)
+def test_a_right_file_passes(options, tmp_path):
+    comparison = verify_onnx(DEPLOY, WEIGHTS, onnx=saved(tmp_path, **options))
+    assert comparison.passed
+    assert {"conv2", "relu2", "score"} <= {row.layer for row in comparison.layers}
+
+
+def test_the_first_wrong_layer_is_named_and_drawn(command, tmp_path):
+    def spoil(graph):
+        weights = next(tensor for tensor in graph.initializer if tensor.name == "conv2/param:0")
+        weights.CopyFrom(
+            numpy_helper.from_array(numpy_helper.to_array(weights) * 1.1, weights.name)
+        )
+
+    outcome = command(
+        "verify",
+        DEPLOY,
+        WEIGHTS,
+        "--onnx",
+        saved(tmp_path, spoil),
+        "--json",
+        "--plot",
+        tmp_path / "e.png",
+    )
+    layers = {row["layer"]: row for row in json.loads(outcome.out)["layers"]}
+    assert (outcome.status, [name for name in layers if not layers[name]["agrees"]]) == (
+        4,
+        ["conv2"],
+    )
+    assert layers["pool1"]["error"] < 1e-5 < 1e-2 < layers["score"]["error"]
+    assert "'conv2'" in outcome.err
+    assert (tmp_path / "e.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_tensors_named_after_layers_are_matched(tmp_path):
+    def as_caffe2onnx(graph):
+        names = {node.output[0]: f"{node.name}_Y" for node in graph.node} | {"data": "data_input"}
+        names["conv1/Version_3"] = "scale1_Y"
+        rename(graph, lambda name: names.get(name, name))
+
+    comparison = verify_onnx(DEPLOY, WEIGHTS, onnx=saved(tmp_path, as_caffe2onnx))
+    assert comparison.passed
+    assert {"scale1", "pool1", "score", "prob"} <= {row.layer for row in comparison.layers}
+
+
+@pytest.mark.parametrize(
+    ("kept", "words"), [({"data"}, "nothing can be compared"), ({"prob"}, "cannot match the input")]
+)
+def test_comparing_nothing_is_a_failure(kept, words, tmp_path):
+    path = saved(
+        tmp_path,
+        lambda graph: rename(graph, lambda name: name if name in kept else f"t{name[::-1]}"),
+    )
+    with pytest.raises(VerificationError, match=words):
+        verify_onnx(DEPLOY, WEIGHTS, onnx=path)
