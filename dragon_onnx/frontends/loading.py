@@ -14,11 +14,9 @@ from dragon_onnx.errors import ModelError, UsageError
 from dragon_onnx.formats import archives, caffemodel, hdf5, snapshots, textproto, wire
 from dragon_onnx.formats.textproto import Entry
 from dragon_onnx.frontends.caffe import blobs, solver
-from dragon_onnx.frontends.caffe import python as _caffe_python  # noqa: F401
 from dragon_onnx.frontends.caffe import reader as caffe_reader
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
 from dragon_onnx.frontends.caffe.source import caffe_source
-from dragon_onnx.frontends.dragon import python as _dragon_python  # noqa: F401
 from dragon_onnx.frontends.dragon import reader as dragon_reader
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019
 from dragon_onnx.frontends.dragon.reader import GraphFile
@@ -92,7 +90,7 @@ def _caffe(net: NetDef, title: str, weights: Weights, options: ReadOptions) -> S
     if isinstance(weights, Path):
         stored = blobs.read_stored(weights)
     else:
-        stored = blobs.stored_from_arrays({} if weights is None else weights)
+        stored = blobs.stored_from_arrays({} if weights is None else weights, net.layers)
     return caffe_source(net, title, stored, _title(weights), options)
 
 

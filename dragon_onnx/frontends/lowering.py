@@ -195,6 +195,9 @@ class _Lowering:
             if not any(tensor.missing for tensor in inputs):
                 record.refusals = problems_of(error, step.origin)
         self.log.problems += record.refusals
+        stored = [x for x in inputs if x.name in self.source.weights and x.constant]
+        absent = [x for x in inputs if x.missing and x.rank]
+        record.weights, self.log.weights = [*stored, *absent, *self.log.weights], []
         for version, tensor in zip(renamed.writes, record.results or ()):
             tensor.name = tensor.name or self._name(version)
             self.values.setdefault(version, tensor)
@@ -212,10 +215,6 @@ class _Lowering:
         record.nodes = ancestors(
             record.results or (), stop=lambda x: bool(x.producer and x.producer.origin)
         )
-        stored = (x for node in record.nodes for x in node.inputs if x.constant and not x.producer)
-        record.weights = list(
-            dict.fromkeys(x for x in stored if x.name)
-        )  # numbers have no name yet
         for node in record.nodes:
             node.origin = record.origin
             for tensor in (*node.inputs, *node.outputs):

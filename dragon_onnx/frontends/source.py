@@ -26,6 +26,7 @@ class Log:
 
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    weights: list[Tensor] = field(default_factory=list)  # those that steps fetched for themselves
 
 
 @dataclass

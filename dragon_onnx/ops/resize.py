@@ -63,7 +63,7 @@ class Resize(Operator):
     def translate(self, g: Builder, x: Value) -> Value:
         factors = [_whole_factor(old, new) for old, new in zip(x.shape[2:], self.sizes)]
         repeats = not self.linear and self.grid != "align_corners" and all(factors)
-        if repeats and x.dtype.kind == "f":
+        if repeats and x.dtype.kind == "f" and x.dtype.itemsize <= 4:  # onnxruntime lacks doubles
             scales = np.array([1, 1, *factors], FLOAT)
             if g.opset < 11:
                 return (g.Resize if g.opset == 10 else g.Upsample)(x, scales, mode="nearest")

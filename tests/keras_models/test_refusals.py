@@ -54,13 +54,13 @@ def test_refusal_names_the_cause(function, words, file_format, tmp_path):
 def test_quantised_model_is_refused(tmp_path):
     model = keras.Sequential([L.Input((4,)), L.Dense(2)])
     model.quantize("int8")
-    with pytest.raises(ModelError, match="int8.*quantised"):
+    with pytest.raises(ModelError, match=r"int8.*quantised"):
         dragon_onnx.convert(*oracle.save(model, tmp_path, "keras"))
 
 
 def test_architecture_alone_asks_for_weights(tmp_path):
     architecture, _ = saved(L.Dense(2, name="mine"), tmp_path, "json")
-    with pytest.raises(ModelError, match="'mine'.*needs weights"):
+    with pytest.raises(ModelError, match=r"'mine'.*needs weights"):
         dragon_onnx.convert(architecture)
 
 

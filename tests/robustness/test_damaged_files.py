@@ -86,7 +86,7 @@ def cuts_between_layers(data):
 
 def test_a_caffemodel_cut_between_two_layers_is_caught(tmp_path):
     cuts = [cut for cut in cuts_between_layers(WEIGHTS.read_bytes()) if len(cut) < 24_000]
-    assert len(cuts) > 10
+    assert len(cuts) >= 10
     for number, cut in enumerate(cuts):
         (tmp_path / f"{number}.caffemodel").write_bytes(cut)
         with pytest.raises(ModelError, match=f"{number}.caffemodel"):

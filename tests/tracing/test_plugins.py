@@ -63,7 +63,7 @@ def test_a_plugin_stands_in_for_a_python_layers_code():
     graph = CASES / "python-ops" / "template-product" / "graph.metatxt"
     assert node_types(
         convert(graph, inputs={"x": (2,), "y": (2,)}, plugins=[replacement]).model
-    ) == ["Sub"]
+    ) == ["Tanh", "Sub"]
 
 
 def test_a_translator_is_verified_against_its_kernel():

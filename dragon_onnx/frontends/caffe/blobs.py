@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import ceil, prod
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from dragon_onnx.sizes import Shape, same_shape, same_size, show
 
 Stored = dict[str, dict[int, Blob]]  # by layer name and position
 _PERMISSIVE = 1
+_MOST_BLOBS = 5  # of any built-in layer
 
 
 def read_stored(path: Path) -> Stored:
@@ -55,13 +57,18 @@ def _hdf5_layers(group: hdf5.Group, prefix: str) -> list[tuple[str, dict[int, Bl
     return layers
 
 
-def stored_from_arrays(arrays: Any) -> Stored:
+def stored_from_arrays(arrays: Mapping[str, Any], layers: Sequence[LayerDef] = ()) -> Stored:
     """Take pycaffe's `{layer: [blobs]}`, or Dragon's `{"layer/param:0": array}`."""
     stored: Stored = {}
-    for name, value in arrays.items():
+    # A real Dragon's workspace lists no names, so ask it for those that the layers would have.
+    likely = (f"{x.message.name}/param:{i}" for x in layers for i in range(_MOST_BLOBS))
+    for name in dict.fromkeys([*arrays, *filter(arrays.__contains__, likely)]):
+        value = arrays[name]
         layer, marker, index = name.rpartition("/param:")
         if marker and index.isdecimal():
             stored.setdefault(layer, {})[int(index)] = Blob(np.asarray(value))
+        elif isinstance(value, dict):  # as `read_stored` gives them
+            stored[name] = value
         elif not isinstance(value, np.ndarray):
             blobs = (x if isinstance(x, np.ndarray) else getattr(x, "data", x) for x in value)
             stored[name] = {i: Blob(np.asarray(x)) for i, x in enumerate(blobs)}
@@ -111,15 +118,14 @@ class Blobs:
             if blob is not None:
                 tensors.append(self._tensor(layer, position, blob, shape, name))
             else:
-                tensors.append(
-                    constant(
-                        _fill(fillers[position] if fills else None, tuple(map(int, shape))),
-                        name=name,
-                    )
-                )
+                filler, sizes = fillers[position] if fills else None, tuple(map(int, shape))
+                if doubt := _doubt_about(filler, sizes):
+                    log.problems.append(replace(doubt, origin=layer.origin))
+                tensors.append(constant(_fill(None if doubt else filler, sizes), name=name))
         if None in found and not fills:
             log.problems.append(self._missing(layer))
         self.fetched[layer] = tensors
+        log.weights += tensors
         return tensors
 
     def _find(self, layer: LayerDef, position: int) -> Blob | None:
@@ -178,6 +184,15 @@ def _fillers_suffice(fillers: Sequence[Any]) -> bool:
     return bool(written) and written[0] is fillers[0] and fixed
 
 
+def _doubt_about(filler: Any, shape: Shape) -> Problem | None:
+    if getattr(filler, "type", None) != "bilinear" or shape[-1] % 4 <= 1:
+        return None
+    return Problem(
+        f"Caffe 1.0 and its master branch fill a bilinear kernel of size {shape[-1]} differently",
+        "Save the net's weights from your Caffe, or set this blob with dragon_onnx.Net.",
+    )
+
+
 def _fill(filler: Any, shape: Shape) -> Array:
     if filler is None or isinstance(filler, int | float):
         return np.broadcast_to(np.float32(filler or 0), shape)
@@ -187,10 +202,5 @@ def _fill(filler: Any, shape: Shape) -> Array:
         raise ModelError(f"the bilinear filler needs square filters, not {show(shape)}")
     size = shape[3]
     factor = ceil(size / 2)
-    if size % 4 > 1:
-        raise ModelError(
-            f"Caffe 1.0 and its master branch fill a bilinear kernel of size {size} differently",
-            "Save the net's weights from your Caffe, or set this blob with dragon_onnx.Net.",
-        )
     ramp = 1 - np.abs(np.arange(size) / factor - (size - 1) / (2 * factor))
     return np.broadcast_to(np.outer(ramp, ramp).astype(FLOAT), shape)

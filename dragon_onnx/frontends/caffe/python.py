@@ -1,35 +1,41 @@
-"""The Python layer, in both dialects."""
+"""Layers that the user's code computes: the Python layer of both dialects, and plugins."""
 
 from __future__ import annotations
 
 from dragon_onnx.frontends.caffe.layers.regions import faster_rcnn_proposal, is_faster_rcnn_proposal
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, dragon_layer
+from dragon_onnx.frontends.caffe.reader import LayerDef
+from dragon_onnx.frontends.caffe.table import Handler, Layer, Table, caffe_layer, dragon_layer
 from dragon_onnx.frontends.python.plugins import lower_plugin
 from dragon_onnx.frontends.python.protocols import PythonLayer
-from dragon_onnx.frontends.source import call_handler
-from dragon_onnx.graph import Tensor
+from dragon_onnx.frontends.source import ReadOptions, call_handler
+from dragon_onnx.graph import FLOAT, Tensor
 
 
 @caffe_layer("Python")
 @dragon_layer("Python", source="Dragon")
 def python(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     """Traced, under --python-path. py-faster-rcnn's proposal layer needs no code."""
-    p, options = layer.param.python_param, layer.options
-    is_proposal = is_faster_rcnn_proposal(p)
-    if plugin := options.find_plugin(
-        "caffe", [p.layer], is_proposal or options.python_path is not None
-    ):
-        return lower_plugin(
-            plugin,
-            layer.origin,
-            layer.definition.plain_parameters(),
-            bottoms,
-            layer.stored_weights(),
-        )
-    if is_proposal:
+    p = layer.param.python_param
+    if is_faster_rcnn_proposal(p):
         return call_handler(faster_rcnn_proposal, layer, bottoms)
     attributes = {"param_str": p.param_str, "param_str_": p.param_str}
     names = list(layer.param.bottom), list(layer.param.top)
-    return PythonLayer(p.module, p.layer, attributes, *names, options, weights=layer.weights).lower(
-        bottoms
-    )
+    code = PythonLayer(p.module, p.layer, attributes, *names, layer.options, weights=layer.weights)
+    return code.lower(bottoms)
+
+
+def plugin_handler(definition: LayerDef, table: Table, options: ReadOptions) -> Handler | None:
+    """A plugin is registered for a layer's type, or for a Python layer's class."""
+    name, p = definition.message.type, definition.message.python_param
+    is_built_in = name in table or name == "Input"
+    if name == "Python":
+        name, is_built_in = p.layer, is_faster_rcnn_proposal(p) or options.python_path is not None
+    if (plugin := options.find_plugin("caffe", [name], is_built_in)) is None:
+        return None
+
+    def lower(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
+        weights = layer.weights(*layer.stored_shapes)
+        parameters = definition.plain_parameters()
+        return lower_plugin(plugin, layer.origin, parameters, bottoms, weights, FLOAT)
+
+    return Handler(lower, "a plugin", is_view=lambda _: False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dragon_onnx.errors import ModelError, Problem
 from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (these two fill the tables)
 from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401
-from dragon_onnx.frontends.caffe import training
+from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, LAYER_CLASSES, LayerDef, NetDef
 from dragon_onnx.frontends.caffe.table import (
@@ -45,12 +45,14 @@ def caffe_source(
 ) -> CaffeSource:
     dialect = options.format or CAFFE
     active = training.active_layers(net, options)
-    inputs = training.declared_inputs(net.message, list(filter(training.is_data_layer, active)))
-    layers = [layer for layer in active if not training.is_data_layer(layer)]
+    plugged = {layer: python.plugin_handler(layer, TABLES[dialect], options) for layer in active}
+    feeders = dict.fromkeys(x for x in active if training.is_data_layer(x) and not plugged[x])
+    inputs = training.declared_inputs(net.message, list(feeders))
+    layers = [layer for layer in active if layer not in feeders]
     if not layers:
         raise ModelError(f"{title} has no layers that compute anything")
     blobs = Blobs(stored, weights_title, layers, loose=dialect == DRAGON_CAFFE)
-    steps = [_LayerStep(layer, dialect, blobs, options).step() for layer in layers]
+    steps = [_LayerStep(layer, dialect, blobs, options, plugged[layer]).step() for layer in layers]
     outputs, heads, warning = training.default_outputs(layers, list(inputs))
     return CaffeSource(
         title,
@@ -66,9 +68,17 @@ def caffe_source(
 
 
 class _LayerStep:
-    def __init__(self, layer: LayerDef, dialect: str, blobs: Blobs, options: ReadOptions) -> None:
+    def __init__(
+        self,
+        layer: LayerDef,
+        dialect: str,
+        blobs: Blobs,
+        options: ReadOptions,
+        plugin: Handler | None,
+    ) -> None:
         self.layer, self.dialect, self.blobs, self.options = layer, dialect, blobs, options
-        self.handler: Handler | None = TABLES[dialect].get(layer.message.type)
+        self.handler = plugin or TABLES[dialect].get(layer.message.type)
+        self.strays = [] if plugin else layer.strays  # a plugin reads its own fields
 
     def step(self) -> Step:
         message = self.layer.message
@@ -98,7 +108,7 @@ class _LayerStep:
             )
             return [Problem("this type of layer is not supported", hint, origin)]
         problems = self._overwriting(self.handler) if self.dialect == CAFFE else []
-        for stray in self.layer.strays:
+        for stray in self.strays:
             is_filler = any(
                 name.endswith("filler") for name in stray.path
             ) and self.blobs.stored_for(self.layer)

@@ -1,11 +1,21 @@
-"""The Python operators of both generations."""
+"""Operators that the user's code computes: both generations' Python operators, and plugins."""
 
 from __future__ import annotations
 
-from dragon_onnx.frontends.dragon.table import Op, dragon030, dragon2019
+from typing import Any
+
+from dragon_onnx.frontends.dragon.table import Handler, Op, dragon030, dragon2019
 from dragon_onnx.frontends.python.plugins import lower_plugin
 from dragon_onnx.frontends.python.protocols import PythonLayer
 from dragon_onnx.graph import Tensor
+from dragon_onnx.plugins import Plugin
+
+
+def plugin_handler(plugin: Plugin, arguments: dict[str, Any]) -> Handler:
+    def lower(op: Op, *inputs: Tensor) -> list[Tensor]:
+        return lower_plugin(plugin, op.origin, arguments, inputs)
+
+    return Handler(lower, inert=frozenset("*"))
 
 
 def _lower(

@@ -9,6 +9,7 @@ from dragon_onnx import native
 from dragon_onnx.errors import ModelError, Origin, Problem
 from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray
+from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import Handler, Op
 from dragon_onnx.frontends.source import UNSUPPORTED_HINT, Log, ReadOptions, Step, call_handler
 from dragon_onnx.graph import Tensor
@@ -46,9 +47,11 @@ class OperatorStep:
         training: bool,
         options: ReadOptions,
     ) -> None:
-        self.origin, self.handler, self.strays = origin, handler, strays
-        self.training, self.options = training, options
         self.given = {tensor_name(argument.name): argument for argument in definition.arg}
+        if plugin := options.find_plugin("dragon", [origin.type], handler is not None):
+            handler = plugin_handler(plugin, {k: _plain(v) for k, v in self.given.items()})
+        self.origin, self.handler, self.strays = origin, handler, strays
+        self.training, self.options, self.is_plugged = training, options, plugin is not None
         self.inputs = [name for name in map(tensor_name, definition.input) if name != UNUSED_SLOT]
         self.outputs = list(map(tensor_name, definition.output))
         if handler and handler.reads_outputs and not (origin.type in _CASTS and self.inputs):
@@ -120,6 +123,18 @@ class OperatorStep:
             self.is_overwritten_later,
         )
         return call_handler(self.handler.function, op, tensors[: len(self.inputs)], **arguments)
+
+
+def _plain(argument: Any) -> Any:
+    """An argument without a value is an empty list."""
+    for descriptor, value in argument.ListFields():
+        if descriptor.name == "strings":
+            return list(map(wire.text, value))
+        if descriptor.name in ("ints", "floats"):
+            return list(value)
+        if descriptor.name != "name":
+            return wire.text(value) if isinstance(value, bytes) else value
+    return []
 
 
 def _literal(name: str, kind: str, argument: Any) -> Any:

@@ -95,7 +95,9 @@ def weight(tensor: Tensor, *shape: int) -> Tensor:
     """Give a weight its shape: Dragon asks only for the right number of values. -1 is inferred."""
     if tensor.missing:  # already reported; zeros let the rest of the graph be checked
         require(-1 not in shape, "a weight is missing")
-        return Fill(tuple(map(int, shape)))()
+        zeros = Fill(tuple(map(int, shape)))()
+        tensor.shape = zeros.shape  # so that its parameters can be counted
+        return zeros
     known = prod(size for size in shape if size != -1)
     wanted = show(shape).replace("-1", "N")
     complaint = f"its weight {tensor.name!r} is {show(tensor.shape)}, but its input needs {wanted}"

@@ -20,6 +20,8 @@ _FITS_BOTH = "the graph fits both generations of Dragon"
 def either_step(old: OperatorStep, new: OperatorStep) -> Step:
     """An operator that only one generation could run is that generation's."""
     first, second = old.step(), new.step()
+    if old.is_plugged:
+        return first
     if (first.reads, first.writes) != (second.reads, second.writes) or (
         first.is_view and old.is_overwritten_later
     ):

@@ -9,14 +9,16 @@ from dragon_onnx.errors import ModelError, Origin, Problem
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
 from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
 from dragon_onnx.frontends.keras.release import Release
-from dragon_onnx.frontends.keras.table import check, handler_for
+from dragon_onnx.frontends.keras.table import check, handler_for, plugin_for
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
 from dragon_onnx.frontends.keras.variables import Variables
+from dragon_onnx.frontends.python.plugins import lower_plugin
 from dragon_onnx.frontends.source import Log, ReadOptions
-from dragon_onnx.graph import FLOAT, Tensor, constant
+from dragon_onnx.graph import FLOAT, Array, Tensor, constant
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, cast
+from dragon_onnx.plugins import Plugin
 from dragon_onnx.sizes import Shape, same_shape, show
 
 
@@ -60,7 +62,9 @@ class Layer:
             problem = Problem(found, "Name the weights' file after the model's.", self.origin)
             if problem not in self.log.problems:
                 self.log.problems.append(problem)
-            return [Fill(tuple(map(int, shape)))() for shape in shapes]
+            zeros = [Fill(tuple(map(int, shape)))() for shape in shapes]
+            self.log.weights += zeros
+            return zeros
         tensors = []
         for array, shape in zip(arrays, shapes):
             same_shape(
@@ -68,7 +72,7 @@ class Layer:
                 shape,
                 f"a weight is {show(array.shape)} in {title}, but the layer needs {show(shape)}",
             )
-            tensors.append(cast(self.model.stored.setdefault(id(array), constant(array)), FLOAT))
+            tensors.append(cast(self._stored(array), FLOAT))
         return tensors
 
     def weight(self, shape: Shape, wanted: bool = True, part: str | None = None) -> Tensor | None:
@@ -122,9 +126,11 @@ class Layer:
         """Lower this layer, or model, on the arguments."""
         if self.config["class_name"] in MODEL_CLASSES:
             return self._inline(find(arguments, Tensor))
+        if plugin := plugin_for(self.config, self.model.options):
+            return self._plugged(plugin, find((arguments, self.keywords), Tensor))
         if problems := check(self.config, self.keywords, self.origin, self.model.options):
             raise ModelError(f"{type_of(self.config)}: {problems[0].message}", problems[0].hint)
-        handler = handler_for(self.config, self.model.options)
+        handler = handler_for(self.config)
         assert handler is not None
         if operator_name(self.config) is None:
             self._check_policy()
@@ -137,6 +143,23 @@ class Layer:
         if handler.keeps_mask and inputs and inputs[0] in self.model.masks:
             self.model.masks.setdefault(results[0], self.model.masks[inputs[0]])
         return results
+
+    def _plugged(self, plugin: Plugin, inputs: list[Tensor]) -> list[Tensor]:
+        require(
+            not any(map(self.mask_of, inputs)),
+            "its input carries a mask, and a plugin cannot say what becomes of it",
+            "Build the model without masking before this layer, and save it again.",
+        )
+        weights = [self._stored(array) for array in self.variables.take_all()]
+        keywords = {key: value for key, value in self.keywords.items() if not find(value, Tensor)}
+        settings = {**keywords, **self.config["config"]}
+        results = lower_plugin(plugin, self.origin, settings, inputs, weights)
+        return [self._copy(y) if y in inputs else y for y in results]
+
+    def _stored(self, array: Array) -> Tensor:
+        tensor = self.model.stored.setdefault(id(array), constant(array))
+        self.log.weights.append(tensor)
+        return tensor
 
     def _copy(self, x: Tensor) -> Tensor:
         """A result needs a name of its own. To Keras 3 it is still the input, mask and all."""

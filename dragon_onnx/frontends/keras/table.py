@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 
 from dragon_onnx.errors import Origin, Problem
 from dragon_onnx.frontends.keras.encoding import Config
-from dragon_onnx.frontends.keras.op_layers import operator_name, settings_of
+from dragon_onnx.frontends.keras.op_layers import operator_name, settings_of, type_of
 from dragon_onnx.frontends.source import UNSUPPORTED_HINT, ReadOptions
+from dragon_onnx.plugins import Plugin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,7 +77,7 @@ keras_layer = Table()  # by class name
 keras_op = Table()  # by the names that `operator_name` gives
 
 
-def handler_for(config: Config, options: ReadOptions) -> Handler | None:
+def handler_for(config: Config) -> Handler | None:
     """A custom class may have a stock layer's name, and is then not that layer."""
     module = config.get("module", "keras") or ""
     if module.split(".")[0] not in STOCK_PACKAGES:
@@ -86,10 +87,19 @@ def handler_for(config: Config, options: ReadOptions) -> Handler | None:
     return keras_op.get(name) or (None if "module" in config else keras_layer.get(name))
 
 
+def plugin_for(config: Config, options: ReadOptions) -> Plugin | None:
+    """Look under the layer's own name, then under its class's, with and without its package."""
+    kind = type_of(config)
+    names = [str(config["config"].get("name")), kind, kind.rpartition(">")[2]]
+    return options.find_plugin("keras", names, handler_for(config) is not None)
+
+
 def check(
     config: Config, keywords: dict[str, Any], origin: Origin, options: ReadOptions
 ) -> list[Problem]:
-    handler = handler_for(config, options)
+    if plugin_for(config, options):
+        return []
+    handler = handler_for(config)
     if handler is None:
         return [Problem(_why_unsupported(config), UNSUPPORTED_HINT, origin)]
     named = handler.named(config, keywords)

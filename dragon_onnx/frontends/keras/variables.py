@@ -30,6 +30,9 @@ class Variables(Protocol):
     def take(self, count: int) -> list[Array]:
         """Return the next arrays; fewer if there are no more."""
 
+    def take_all(self) -> list[Array]:
+        """Return the rest of the arrays, those of inner layers too."""
+
     def left(self) -> int:
         """Count the arrays that have not been taken."""
 
@@ -70,6 +73,11 @@ class Tree:
         chosen = [array for array in arrays if id(array) not in self.taken][:count]
         self.taken.update(map(id, chosen))
         return chosen
+
+    def take_all(self) -> list[Array]:
+        own = self.take(self.left())
+        parts = (name for name in sorted(self.group.groups) if "generator" not in name)
+        return own + [array for name in parts for array in self.of_part(name).take_all()]
 
     def left(self) -> int:
         return len(_stored_in(self.group) - self.taken)
@@ -153,6 +161,9 @@ class Listed:
         chosen = self.named[self.position : self.position + count]
         self.position += len(chosen)
         return [array for _, array in chosen]
+
+    def take_all(self) -> list[Array]:
+        return self.take(self.left())
 
     def left(self) -> int:
         return len(self.named) - self.position

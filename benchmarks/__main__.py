@@ -1,0 +1,37 @@
+"""Print tables of time and peak memory. With no model, it takes its own VGG-16 and ResNet-152."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import conversion, native_run, nets, scale
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--net", action="append", default=[], choices=nets.NETS, help="a generated net")
+    add("--model", action="append", default=[], nargs=2, type=Path, metavar=("MODEL", "WEIGHTS"))
+    add("--peer", type=Path, metavar="PYTHON", help="a Python that has caffe2onnx")
+    add("--caffe", type=Path, metavar="PYTHON", help="a Python that has Caffe: time the native run")
+    add("--scale", action="store_true", help="also 10,000 operators, and 3 GiB of weights")
+    add("--repeats", type=int, default=3, help="runs of which the median is shown (default: 3)")
+    arguments = parser.parse_args()
+    names = arguments.net or ([] if arguments.model else ["vgg16", "resnet152"])
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        models = [nets.write_files(nets.NETS[name](), folder / name) for name in names]
+        models += arguments.model
+        for model, weights in models:
+            conversion.compare(model, weights, folder, arguments.repeats, arguments.peer)
+        if arguments.caffe:
+            native_run.compare(models, arguments.caffe)
+        if arguments.scale:
+            scale.many_operators(folder, arguments.repeats)
+            scale.three_gibibytes(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Time whole processes, take their peak memory, and print tables. Linux only."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+Command = Sequence[object]
+CONVERT = (sys.executable, "-m", "dragon_onnx", "convert")
+
+# A child starts with its parent's peak memory, so a small process in between does the measuring.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(status)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+    def cells(self) -> list[str]:
+        return [f"{self.seconds:.2f} s", f"{self.mebibytes:,.0f} MiB"]
+
+
+def output_of(command: Command) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"this failed: {' '.join(map(str, command[-8:]))}\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def cost_of(command: Command) -> Cost:
+    return Cost(*map(float, output_of([sys.executable, "-c", _LAUNCHER, *command]).split()))
+
+
+def median_of(costs: Sequence[Cost]) -> Cost:
+    return Cost(*map(median, zip(*costs)))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print Markdown; the first row is the heading."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        print(f"| {' | '.join(cell.ljust(width) for cell, width in zip(row, widths))} |")
+    print(flush=True)
