@@ -4,7 +4,6 @@ from functools import lru_cache
 
 import pytest
 
-pytest.importorskip("jax", reason="the test-keras extra is not installed")
 keras = pytest.importorskip("keras", reason="the test-keras extra is not installed")
 
 import dragon_onnx  # noqa: E402

@@ -2,7 +2,6 @@
 
 import pytest
 
-pytest.importorskip("jax", reason="the test-keras extra is not installed")
 keras = pytest.importorskip("keras", reason="the test-keras extra is not installed")
 
 import dragon_onnx  # noqa: E402

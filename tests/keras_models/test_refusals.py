@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-pytest.importorskip("jax", reason="the test-keras extra is not installed")
 keras = pytest.importorskip("keras", reason="the test-keras extra is not installed")
 
 import dragon_onnx  # noqa: E402

@@ -26,7 +26,7 @@ STOCK_PACKAGES = ("keras", "tf_keras", "tensorflow")
 
 # `Layer` attends to the dtype, the mask and the training flag, for all handlers alike.
 _COMMON = frozenset(
-    {"name", "trainable", "dtype", "autocast", "seed", "mask", "training"}
+    {"name", "trainable", "dtype", "autocast", "seed", "mask", "training", "quantization_config"}
     | {"batch_input_shape", "batch_shape", "input_shape", "input_dim", "input_length"}
 )
 _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")

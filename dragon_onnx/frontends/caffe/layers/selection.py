@@ -33,7 +33,8 @@ def batch_reindex(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
 @caffe_layer("Filter", in_place=False)
 def filter_(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> list[Tensor]:
     """The tops' first axis has a free size."""
-    *bottoms, selector = [first, second, *more]
+    bottoms = [first, second, *more]
+    selector = bottoms.pop()
     for x in bottoms:
         complaint = f"its selector is {show(selector.shape)}: not one value for each item of "
         needed = (*x.shape[:1], *[1] * (selector.rank - 1))
