@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import tempfile
 from pathlib import Path
 
+import dragon_onnx
 from benchmarks import conversion, native_run, nets, scale
 
 
@@ -19,6 +21,8 @@ def main() -> None:
     add("--scale", action="store_true", help="also 10,000 operators, and 3 GiB of weights")
     add("--repeats", type=int, default=3, help="runs of which the median is shown (default: 3)")
     arguments = parser.parse_args()
+    # As pip does when it installs a package; an editable install may not have.
+    compileall.compile_dir(Path(dragon_onnx.__file__).parent, quiet=1)
     names = arguments.net or ([] if arguments.model else ["vgg16", "resnet152"])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

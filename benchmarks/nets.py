@@ -80,7 +80,7 @@ def chain(layers: int) -> Prototxt:
     """Small residual blocks of five layers, so that only their number takes time."""
     net, x = Prototxt(1, 4, 8, 8), "data"
     for _ in range(layers // 5):
-        y = net.relu(net.normalized_conv(x, 4, 1))
+        y = net.add("TanH", net.normalized_conv(x, 4, 1), in_place=True)  # keeps values in range
         x = net.add("Eltwise", x, y, settings="eltwise_param { operation: MAX }")
     return net
 

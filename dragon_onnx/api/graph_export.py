@@ -15,6 +15,7 @@ from dragon_onnx.api.arguments import DynamicAxes
 from dragon_onnx.api.live_weights import WorkspaceWeights
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.api.pipeline import Export, prepare
+from dragon_onnx.collector import without_full_collections
 from dragon_onnx.errors import ModelError, Origin, UsageError
 from dragon_onnx.export.assemble import Weight
 from dragon_onnx.frontends.loading import load
@@ -65,6 +66,7 @@ class GraphExport:
     def verifies(self) -> bool:
         return not self.enforce_no_running if self.verify is None else self.verify
 
+    @without_full_collections()
     def prepare(self, default_opset: int) -> Export:
         infos = {
             name: _read_info(name, x)

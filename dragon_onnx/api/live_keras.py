@@ -58,7 +58,7 @@ def require_keras_agrees(model: Any, export: Export, options: ModelOptions) -> N
         return np.moveaxis(x, start, end) if options.channels_first and x.ndim == IMAGE_RANK else x
 
     feeds = [turned(trial.feeds[tensor], 1, -1) for tensor in graph.inputs.values()]
-    structure = getattr(model, "_inputs_struct", None) or getattr(model, "_nested_inputs", None)
+    structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
     given = dict(zip(sorted(structure), feeds)) if isinstance(structure, dict) else feeds
     predicted = _flat(
         model.predict_on_batch(feeds[0] if given is feeds and len(feeds) == 1 else given)

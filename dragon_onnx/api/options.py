@@ -20,6 +20,7 @@ from dragon_onnx.api import arguments
 from dragon_onnx.api.arguments import DynamicAxes, Values
 from dragon_onnx.api.live_keras import is_keras_model, save_model
 from dragon_onnx.api.live_weights import WorkspaceWeights, is_workspace
+from dragon_onnx.collector import without_full_collections
 from dragon_onnx.errors import UsageError
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats.checkpoints import choose_snapshot
@@ -93,6 +94,7 @@ class ModelOptions:
         """Read the model. The memory limit holds inside the block."""
         with ExitStack() as stack:
             stack.enter_context(limits.memory_limit(self.max_memory))
+            stack.enter_context(without_full_collections())
             request = self.request()
             logger.info("reading")
             if is_keras_model(model):
