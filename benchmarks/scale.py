@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import timeit
 from functools import partial
 from pathlib import Path
@@ -26,9 +27,7 @@ def many_operators(folder: Path, repeats: int) -> None:
         costs = []
         for files in models:
             call = partial(dragon_onnx.convert, *files, target, verify=not flags)
-            seconds = median(
-                timeit.repeat(call, "import gc; gc.enable()", number=1, repeat=repeats)
-            )
+            seconds = median(timeit.repeat(call, gc.enable, number=1, repeat=repeats))
             costs.append(Cost(seconds, cost_of([*CONVERT, *files, "-o", target, *flags]).mebibytes))
         few, many = costs
         rows.append([mode, *few.cells(), *many.cells(), f"{many.seconds / few.seconds:.1f}"])

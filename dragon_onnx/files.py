@@ -7,6 +7,8 @@ import os
 import re
 import secrets
 import stat
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +24,9 @@ _IMPOSTORS = (
     (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
     (rb"\xff\xfe|\xfe\xff|\0?([\s -~]\0){16}", "UTF-16 text", "Save it as UTF-8."),
 )
+
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_mappings_lock = threading.Lock()
 
 
 def map_file(path: Path) -> mmap.mmap:
@@ -40,7 +45,17 @@ def map_file(path: Path) -> mmap.mmap:
     for signature, kind, hint in _IMPOSTORS:
         if re.match(signature, start):
             raise ModelError(f"{path} is {kind}, not a model's file", hint)
+    with _mappings_lock:
+        _mappings.add(data)
     return data
+
+
+def release_mapped_pages() -> None:
+    """Stop holding what was read through the mappings. Arrays over them stay valid."""
+    if hasattr(mmap, "MADV_DONTNEED"):  # not on Windows
+        with _mappings_lock:
+            for data in _mappings:
+                data.madvise(mmap.MADV_DONTNEED)
 
 
 @contextmanager

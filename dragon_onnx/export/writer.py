@@ -23,6 +23,7 @@ from dragon_onnx.formats import wire
 LARGEST_SINGLE_FILE = (1 << 31) - (1 << 24)  # protobuf's limit, less room for verification's probes
 SMALLEST_EXTERNAL_WEIGHT = 1024  # bytes; shape inference must see the small ones
 DATA_ALIGNMENT = 1 << 12  # a runtime can map a weight that starts on a page
+BYTES_PER_RELEASE = 1 << 25  # after writing so many, the source's pages are let go
 
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
 _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
@@ -111,4 +112,9 @@ def _head(weight: Weight, offset: int | None, location: str) -> bytes:
 
 def _write_values(file: BinaryIO, weight: Weight) -> None:
     values = np.ascontiguousarray(weight.load(), weight.dtype.newbyteorder("<"))
-    file.write(values.reshape(-1).view(np.uint8).data)
+    data = values.reshape(-1).view(np.uint8).data
+    for start in range(0, len(data), BYTES_PER_RELEASE):
+        before = file.tell()
+        file.write(data[start : start + BYTES_PER_RELEASE])
+        if file.tell() // BYTES_PER_RELEASE > before // BYTES_PER_RELEASE:
+            files.release_mapped_pages()

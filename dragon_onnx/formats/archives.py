@@ -16,6 +16,7 @@ from dragon_onnx.graph import Array
 ZIP_SIGNATURE = b"PK"
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _LONGEST_NPY_HEADER = 1 << 14
+_BYTES_PER_CHECK = 1 << 20
 
 
 def read_members(path: Path) -> dict[str, memoryview]:
@@ -35,6 +36,8 @@ def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: memoryview
         if member.compress_type == zipfile.ZIP_DEFLATED:
             # Asking for the claimed size bounds the work, whatever the member really holds.
             return memoryview(file.read(member.file_size))
+        while file.read(_BYTES_PER_CHECK):  # at the end, zipfile compares the checksum
+            pass
     lengths = _LOCAL_HEADER.unpack_from(data, member.header_offset)
     start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
     return data[start : start + member.file_size]
