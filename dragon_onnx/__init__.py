@@ -36,11 +36,11 @@ if TYPE_CHECKING:
     from dragon_onnx.api.result import Conversion, TensorInfo
     from dragon_onnx.api.support import SupportedLayer, supported_layers
     from dragon_onnx.errors import Error, ModelError, OutputError, UsageError, VerificationError
+    from dragon_onnx.onnx_files.comparing import Comparison, LayerError
     from dragon_onnx.onnx_files.rewriting import Rewritten
     from dragon_onnx.training.hook import SnapshotHook
     from dragon_onnx.training.watcher import watch
     from dragon_onnx.verify.exported import Verification
-    from dragon_onnx.verify.foreign import Comparison, LayerError
 
 _HOMES = {
     "api.convert": ["convert"],
@@ -70,7 +70,7 @@ _HOMES = {
     "training.hook": ["SnapshotHook"],
     "training.watcher": ["watch"],
     "verify.exported": ["Verification"],
-    "verify.foreign": ["Comparison", "LayerError"],
+    "onnx_files.comparing": ["Comparison", "LayerError"],
 }
 _MODULES = ("plugins", "workspace")
 

@@ -11,9 +11,9 @@ import onnx
 from onnx import numpy_helper
 
 from dragon_onnx import schemas
-from dragon_onnx import workspace as ws
 from dragon_onnx.api.arguments import paths
 from dragon_onnx.api.live_weights import WorkspaceWeights
+from dragon_onnx.api.workspace_graphs import CreateGraph, RunGraph
 from dragon_onnx.errors import ModelError, refusal
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset, translate
@@ -25,7 +25,7 @@ from dragon_onnx.frontends.loading import load, read_definition
 from dragon_onnx.frontends.lowering import lower
 from dragon_onnx.frontends.source import ReadOptions, Request
 from dragon_onnx.frontends.ssa import Program
-from dragon_onnx.store import name_of
+from dragon_onnx.store import CreateTensor, FetchTensor, Workspace, name_of
 
 
 def load_graph_def(path: PathLike, *, format: str | None = None) -> Any:
@@ -74,7 +74,7 @@ def native_run_graph(
     init_func: Callable[[], object] | None = None,
     *,
     python_path: PathLike | Sequence[PathLike] | None = None,
-) -> tuple[ws.Workspace, tuple[Any, ...], list[onnx.TensorProto]]:
+) -> tuple[Workspace, tuple[Any, ...], list[onnx.TensorProto]]:
     """Run a graph once in a new workspace, in which `init_func` feeds or restores the weights.
 
     Returns that workspace; the outputs, as a tuple that can be indexed by name too; and the
@@ -83,20 +83,20 @@ def native_run_graph(
     from onnx.backend.base import namedtupledict
 
     source, names = load(graph_def, None, ReadOptions()), list(initializer)
-    with ws.Workspace().as_default() as workspace:
+    with Workspace().as_default() as workspace:
         for name in (*names, *Program(source.steps).leaves):
-            ws.CreateTensor(name)
+            CreateTensor(name)
         if init_func is not None:
             init_func()
-        ws.RunGraph(
-            ws.CreateGraph(graph_def, python_path=python_path),
+        RunGraph(
+            CreateGraph(graph_def, python_path=python_path),
             (list(inputs), list(inputs.values())),
         )
-        outputs = namedtupledict("Outputs", source.outputs)(*map(ws.FetchTensor, source.outputs))
+        outputs = namedtupledict("Outputs", source.outputs)(*map(FetchTensor, source.outputs))
         return (
             workspace,
             outputs,
-            [numpy_helper.from_array(ws.FetchTensor(name), name) for name in names],
+            [numpy_helper.from_array(FetchTensor(name), name) for name in names],
         )
 
 

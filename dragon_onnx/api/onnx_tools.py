@@ -15,13 +15,12 @@ from dragon_onnx.errors import quoted
 from dragon_onnx.files import PathLike
 from dragon_onnx.frontends.lowering import lower
 from dragon_onnx.graph import Array
+from dragon_onnx.onnx_files import comparing, plotting
+from dragon_onnx.onnx_files.comparing import Comparison
 from dragon_onnx.onnx_files.extracting import extract
 from dragon_onnx.onnx_files.reading import OnnxFile, read_onnx
 from dragon_onnx.onnx_files.rewriting import Rewritten
 from dragon_onnx.onnx_files.upgrading import upgrade
-from dragon_onnx.verify import foreign
-from dragon_onnx.verify import plot as plotting
-from dragon_onnx.verify.foreign import Comparison
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +39,9 @@ def verify_onnx(
         file = read_onnx(Path(onnx))
         if plot is not None:
             files.check_target(Path(plot), source.files + file.files)
-        request, inputs, outputs = foreign.request_for(file, source, request)
+        request, inputs, outputs = comparing.request_for(file, source, request)
         logger.info("running both models")
-        comparison = foreign.compare(file, lower(source, request).checked(), inputs, outputs)
+        comparison = comparing.compare(file, lower(source, request).checked(), inputs, outputs)
     if comparison.unmatched_outputs:
         logger.warning("cannot match the outputs %s by name", quoted(comparison.unmatched_outputs))
     if plot is not None:

@@ -3,84 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Callable
 from typing import Any
 
+from dragon_onnx.cli import values
 from dragon_onnx.errors import UsageError
 
 FORMATS = ("caffe", "dragon-caffe", "dragon2019", "dragon", "keras")
-_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
-
-
-def _pair(form: str, parse: Callable[[str], Any], optional: bool = False) -> Callable[[str], Any]:
-    """Make a reader of NAME=VALUE. A tensor's name may itself hold `=`."""
-
-    def read(text: str) -> tuple[str, Any]:
-        name, equals, value = text.rpartition("=")
-        if optional and not equals and not re.fullmatch(r"\d+([,x]\d+)+", text):
-            return text, None
-        try:
-            if not name:
-                raise ValueError(text)
-            return name, parse(value)
-        except ValueError:
-            raise argparse.ArgumentTypeError(f"expected {form}, not {text!r}") from None
-
-    return read
-
-
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.strip("()[] ").split(",") if item.strip()]
-
-
-def _shape(text: str) -> list[int]:
-    return [int(size) for size in _items(text.lower().replace("x", ","))]
-
-
-def _axes(text: str) -> dict[int, str | None]:
-    axes = {
-        int(axis): label or None
-        for axis, _, label in (item.partition(":") for item in _items(text))
-    }
-    if not axes:
-        raise ValueError(text)
-    return axes
-
-
-def _numbers_or_file(text: str) -> list[float] | str:
-    try:
-        return [int(item) if item.lstrip("-").isdecimal() else float(item) for item in _items(text)]
-    except ValueError:
-        return text
-
-
-def _fraction(text: str) -> float:
-    above, _, below = text.partition("/")
-    try:
-        return float(above) / float(below or 1)
-    except (ValueError, ZeroDivisionError):
-        raise argparse.ArgumentTypeError(
-            f"expected a number such as 0.017 or 1/255, not {text!r}"
-        ) from None
-
-
-def _byte_count(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", text.lower())
-    if not match or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"expected a size such as 64G, not {text!r}")
-    return int(float(match[1]) * _UNITS[match[2]])
-
-
-def _key_and_value(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
-    return key, value
 
 
 def _repeatable(form: str, parse: Callable[[str], Any], optional: bool = False) -> dict[str, Any]:
-    return {"action": "append", "metavar": form, "type": _pair(form, parse, optional)}
+    return {"action": "append", "metavar": form, "type": values.pair(form, parse, optional)}
 
 
 def _listed(metavar: str) -> dict[str, Any]:
@@ -91,7 +24,7 @@ def _listed(metavar: str) -> dict[str, Any]:
 MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "--input": {
         "dest": "inputs",
-        **_repeatable("NAME=1,3,224,224", _shape, True),
+        **_repeatable("NAME=1,3,224,224", values.shape, True),
         "help": "an input and its shape; an inner tensor cuts the model there",
     },
     "--output": {
@@ -101,7 +34,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--dynamic": {
         "dest": "dynamic_axes",
-        **_repeatable("NAME=0:batch,2,3", _axes),
+        **_repeatable("NAME=0:batch,2,3", values.free_axes),
         "help": "the axes of an input that may change, each with an optional label",
     },
     "--dtype": {
@@ -111,7 +44,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--constant": {
         "dest": "constants",
-        **_repeatable("NAME=FILE.npy|1,2,3", _numbers_or_file),
+        **_repeatable("NAME=FILE.npy|1,2,3", values.numbers_or_file),
         "help": "fix a tensor's values",
     },
     "--sample": {
@@ -152,13 +85,13 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--mean": {
         "dest": "mean",
-        "type": _numbers_or_file,
+        "type": values.numbers_or_file,
         "metavar": "104,117,123|FILE",
         "help": "subtract a mean in the graph: values, or a .binaryproto or .npy image",
     },
     "--scale": {
         "dest": "scale",
-        "type": _fraction,
+        "type": values.fraction,
         "metavar": "X",
         "help": "then multiply by X, such as 0.017 or 1/255",
     },
@@ -182,7 +115,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--max-memory": {
         "dest": "max_memory",
-        "type": _byte_count,
+        "type": values.byte_count,
         "metavar": "SIZE",
         "help": "refuse a tensor or unpacked file larger than this (default: 16G)",
     },
@@ -215,7 +148,7 @@ EXPORT_FLAGS: dict[str, dict[str, Any]] = {
     "--metadata": {
         "dest": "metadata",
         "action": "append",
-        "type": _key_and_value,
+        "type": values.key_and_value,
         "metavar": "KEY=VALUE",
         "help": "store this in the model's metadata_props",
     },

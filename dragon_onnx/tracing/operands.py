@@ -13,7 +13,7 @@ from dragon_onnx.ops.base import axis_of
 from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import stack
-from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.ops.reshaping import flatten, reshape
 from dragon_onnx.sizes import Free, Shape
 from dragon_onnx.tracing.refusals import refuse
 
@@ -56,3 +56,13 @@ def axes_of(axis: Any, x: Tensor) -> list[int]:
     return (
         list(range(x.rank)) if axis is None else [axis_of(a, x.rank) for a in whole_numbers(axis)]
     )
+
+
+def at_least(x: Tensor, rank: int) -> Tensor:
+    return reshape(x, (1,) * (rank - x.rank) + x.shape)
+
+
+def along(a: Any, axis: int | None) -> tuple[Tensor, int]:
+    """An axis of None means the flattened array."""
+    x = tensor(a)
+    return (flatten(x), 0) if axis is None else (x, axis_of(axis, x.rank))

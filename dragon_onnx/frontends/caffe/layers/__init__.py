@@ -1,6 +1,6 @@
 """The layers of BVLC Caffe and its forks, a module per family."""
 
-from dragon_onnx.frontends.caffe.layers import (  # noqa: F401  # noqa: F401
+from dragon_onnx.frontends.caffe.layers import (  # noqa: F401
     activations,
     arithmetic,
     constants,

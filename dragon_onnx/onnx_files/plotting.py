@@ -7,8 +7,8 @@ from typing import Any
 
 from dragon_onnx import files
 from dragon_onnx.errors import UsageError, plain
+from dragon_onnx.onnx_files.comparing import Comparison
 from dragon_onnx.verify.compare import TOLERANCE
-from dragon_onnx.verify.foreign import Comparison
 
 MOST_LABELS = 60
 LONGEST_LABEL = 32

@@ -1,0 +1,113 @@
+"""Reductions, rankings and running sums."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.graph import BOOL, DType, Tensor
+from dragon_onnx.ops import reshaping
+from dragon_onnx.ops.elementwise import apply, div, mul
+from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
+from dragon_onnx.tracing.functions.table import RULES, rule
+from dragon_onnx.tracing.operands import along, at_least, axes_of, tensor
+from dragon_onnx.tracing.refusals import refuse
+
+
+def _reduction(kind: str) -> Callable[..., Tensor]:
+    def reduction(
+        result: DType, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+    ) -> Tensor:
+        x = tensor(tensor(a, result), np.int32 if result == BOOL else result)
+        return reduce(kind, x, axes_of(axis, x), keepdims)
+
+    return reduction
+
+
+for _kind, _functions in {
+    "Sum": [np.sum], "Mean": [np.mean], "Prod": [np.prod],
+    "Max": [np.max, np.amax, np.any], "Min": [np.min, np.amin, np.all],
+}.items():  # fmt: skip
+    RULES.update(dict.fromkeys(_functions, _reduction(_kind)))  # type: ignore[call-overload]
+
+
+@rule(np.var)
+def _var(
+    result: DType,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: int = 0,
+    keepdims: bool = False,
+) -> Tensor:
+    x = tensor(a, result)
+    variance, count = (
+        moments(x, axes_of(axis, x), keepdims)[1],
+        prod(x.shape[i] for i in axes_of(axis, x)),
+    )
+    return (
+        mul(variance, div(tensor(count, result), tensor(count - ddof, result)))
+        if ddof
+        else variance
+    )
+
+
+@rule(np.std)
+def _std(
+    result: DType,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: int = 0,
+    keepdims: bool = False,
+) -> Tensor:
+    return apply("Sqrt", _var(result, a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@rule(np.linalg.norm)
+def _norm(
+    result: DType, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
+) -> Tensor:
+    sizes = apply("Abs", tensor(x, result))
+    axes = axes_of(axis, sizes)
+    if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
+        return apply("Sqrt", reduce("Sum", mul(sizes, sizes), axes, keepdims))
+    if ord not in (1, np.inf) or len(axes) != 1:
+        refuse(f"numpy.linalg.norm is not supported with ord={ord!r} over {len(axes)} axes")
+    return reduce("Sum" if ord == 1 else "Max", sizes, axes, keepdims)
+
+
+def _position_of(largest: bool) -> Callable[..., Tensor]:
+    def position(
+        result: DType, a: Tensor, axis: int | None = None, *, keepdims: bool = False
+    ) -> Tensor:
+        x, line = along(a, axis)
+        indices = TopK(line, 1, largest).apply(x)[1]
+        if keepdims:
+            return at_least(indices, a.rank)
+        return reshaping.squeeze(indices, [line])
+
+    return position
+
+
+RULES[np.argmax], RULES[np.argmin] = _position_of(True), _position_of(False)
+
+
+def _ranked(a: Any, axis: int | None) -> list[Tensor]:
+    x, axis = along(a, axis)
+    return TopK(axis, x.shape[axis], largest=False).apply(x)
+
+
+RULES[np.sort] = lambda result, a, axis=-1, kind=None: _ranked(a, axis)[0]
+RULES[np.argsort] = lambda result, a, axis=-1, kind=None: _ranked(a, axis)[1]
+
+
+@rule(np.cumsum)
+def _cumsum(result: DType, a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    x, axis = along(tensor(a, result), axis)
+    return CumSum(axis)(x)

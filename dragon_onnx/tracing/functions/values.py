@@ -1,0 +1,41 @@
+"""Functions that choose or round value by value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.graph import BOOL, DType, Tensor
+from dragon_onnx.ops.elementwise import Where, apply, cast, div, mul
+from dragon_onnx.tracing.functions.table import rule
+from dragon_onnx.tracing.operands import tensor
+from dragon_onnx.tracing.refusals import refuse
+
+
+@rule(np.where)
+def _where(result: DType, condition: Any, *choices: Any) -> Tensor:
+    if not choices:
+        refuse("the size of numpy.where's result depends on the values")
+    return Where()(tensor(condition, BOOL), *(tensor(x, result) for x in choices))
+
+
+@rule(np.clip)
+def _clip(
+    result: DType, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Tensor:
+    x = tensor(a, result)
+    for name, bounds in (("Max", (a_min, min)), ("Min", (a_max, max))):
+        for bound in (bound for bound in bounds if bound is not None):
+            x = apply(name, x, tensor(bound, result))
+    return x
+
+
+@rule(np.round, np.around)
+def _round(result: DType, a: Tensor, decimals: int = 0) -> Tensor:
+    if result.kind != "f" and decimals >= 0:
+        return a
+    return div(
+        apply("Round", mul(cast(a, result if result.kind == "f" else np.float64), 10**decimals)),
+        10**decimals,
+    )
