@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint schemas clean
+.PHONY: demo test lint schemas docs clean
 
 demo: $(VENV)/.product
 	$(BIN)/dragon-onnx convert examples/shapes/deploy.prototxt examples/shapes/shapes.caffemodel \
@@ -20,6 +20,9 @@ lint: $(VENV)/.dev
 schemas: $(VENV)/.dev
 	$(BIN)/python -m grpc_tools.protoc -Idragon_onnx=proto \
 		--descriptor_set_out=dragon_onnx/schemas/messages.binpb $(sort $(wildcard proto/*.proto))
+
+docs: $(VENV)/.product
+	$(BIN)/python scripts/list_layers.py > docs/layers.md
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

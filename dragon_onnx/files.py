@@ -10,7 +10,7 @@ import stat
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dragon_onnx.errors import Error, ModelError, OutputError, UsageError
@@ -55,7 +55,8 @@ def release_mapped_pages() -> None:
     if hasattr(mmap, "MADV_DONTNEED"):  # not on Windows
         with _mappings_lock:
             for data in _mappings:
-                data.madvise(mmap.MADV_DONTNEED)
+                with suppress(ValueError):  # its reader has closed it
+                    data.madvise(mmap.MADV_DONTNEED)
 
 
 @contextmanager

@@ -44,9 +44,10 @@ def _summary(result: Conversion, weights: str | None) -> Iterator[str]:
     yield f"wrote {result.output}{data}: {figures}"
     if result.weights is not None and result.weights != Path(weights or ""):
         yield f"  weights  {result.weights}"
+    width = max(map(len, (*result.inputs, *result.outputs)))
     for role, tensors in (("input", result.inputs), ("output", result.outputs)):
         for name, tensor in tensors.items():
-            yield f"  {role:<8} {name}  {tensor.dtype} {shape_text(tensor.shape)}"
+            yield f"  {role:<8} {name:<{width}}  {tensor.dtype} {shape_text(tensor.shape)}"
     if result.folded:
         yield f"  folded   {quoted(result.folded)}"
     yield f"  verified {_verdict(result.verification)}"

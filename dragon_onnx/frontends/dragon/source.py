@@ -90,8 +90,8 @@ def _explain_missing(
                 f"{weights_title} holds names such as {next(iter(weights))!r}, none of which the "
                 "graph reads",
                 "A checkpoint is keyed by attribute path and a graph by tensor id, so they do not "
-                "fit "
-                "together. Save both with dragon_onnx.save_traced, or export with export_module.",
+                "fit together. Save both with dragon_onnx.save_traced, or export with "
+                "export_module.",
             )
         )
     writers = {name: step for step in steps[::-1] for name in step.writes if name not in step.reads}

@@ -1,0 +1,56 @@
+"""Fuzz a reader with atheris, starting from the files among the tests' cases.
+
+    python scripts/fuzz.py READER [libFuzzer's flags, such as -max_total_time=300]
+
+Anything but one of our errors is a finding, which libFuzzer saves in the current folder.
+"""
+
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["dragon_onnx"]):
+    from dragon_onnx import inspect_model, limits
+    from dragon_onnx.errors import Error
+    from dragon_onnx.formats import snapshots
+    from dragon_onnx.frontends.caffe.blobs import read_stored
+    from dragon_onnx.frontends.loading import load  # noqa: F401  (so that it is instrumented)
+
+TESTS = Path(__file__).resolve().parents[1] / "tests"
+LARGEST_SEED = 1 << 14
+READERS = {  # the call, and its seeds
+    "prototxt": (inspect_model, ["*.prototxt"]),
+    "graph": (inspect_model, ["*.metatxt", "*.pbtxt", "graph.pb", "*.meta"]),
+    "caffemodel": (read_stored, ["*.caffemodel"]),
+    "caffemodel-alone": (inspect_model, ["*.caffemodel"]),
+    "snapshot": (snapshots.read_snapshot, ["*.bin", "*.pkl", "weights.npz", "snapshot.*"]),
+}
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] not in READERS:
+        sys.exit(f"{__doc__}\nREADER is one of {', '.join(READERS)}.")
+    read, patterns = READERS[sys.argv[1]]
+    folder = Path(tempfile.mkdtemp(prefix="dragon-onnx-fuzz-"))  # libFuzzer never returns
+    (corpus := folder / "corpus").mkdir()
+    for number, seed in enumerate(path for pattern in patterns for path in TESTS.rglob(pattern)):
+        if seed.stat().st_size <= LARGEST_SEED:
+            shutil.copy(seed, corpus / str(number))
+
+    def try_one(data: bytes) -> None:
+        path = folder / "input"
+        path.unlink(missing_ok=True)  # the last one may still be mapped
+        path.write_bytes(data)
+        with suppress(Error), limits.memory_limit(1 << 24):
+            read(path)
+
+    atheris.Setup([sys.argv[0], str(corpus), "-timeout=30", *sys.argv[2:]], try_one)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

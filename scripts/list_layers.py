@@ -1,0 +1,42 @@
+"""Print docs/layers.md from the frontends' tables."""
+
+from itertools import groupby
+
+from dragon_onnx import supported_layers
+
+TITLES = {
+    "caffe": "Caffe",
+    "dragon-caffe": "Dragon's dialect of Caffe",
+    "dragon2019": "Dragon 2019",
+    "dragon": "Dragon 0.3.0",
+    "keras": "Keras",
+}
+INTRODUCTION = """\
+# Supported layers
+
+`make docs` generates this page, and `dragon-onnx ops` prints the same list. For any other type,
+write a [plugin](plugins.md). Caffe's data layers become inputs, and its losses choose the outputs.
+[Python layers](python-layers.md) are traced.
+"""
+
+
+def page() -> str:
+    lines = [INTRODUCTION]
+    for format, title in TITLES.items():
+        layers = sorted(supported_layers(format), key=lambda x: (x.source, x.note))
+        sourced = any(layer.source for layer in layers)
+        lines += [
+            f"## {title} (`--format {format}`)\n",
+            f"| Types |{' Defined by |' * sourced} Note |",
+            f"| --- |{' --- |' * sourced} --- |",
+        ]
+        for (source, note), alike in groupby(layers, lambda x: (x.source, x.note)):
+            types = ", ".join(f"`{layer.type}`" for layer in alike)
+            note = note.replace("|", r"\|")
+            lines.append(f"| {types} |{f' {source} |' * sourced} {note} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page(), end="")
