@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,6 @@ import numpy as np
 
 from dragon_onnx import schemas
 from dragon_onnx.api.graph_def_tools import surgery_on_graph_def
-from dragon_onnx.api.graph_export import require_weights_unchanged
 from dragon_onnx.api.live_weights import WorkspaceWeights
 from dragon_onnx.errors import UsageError
 from dragon_onnx.frontends.loading import load
@@ -64,7 +64,8 @@ class Call:
         inputs = self.tensors(self.examples)
         with self.dragon.onnx.record() as tape:
             tape._tracing = True  # or vm.torch records nothing
-            returned = self.module(*inputs)
+            with _first_values(tape, self.dragon.get_workspace()) as overwritten:
+                returned = self.module(*inputs)
         outputs = _flat(returned)
         keys = (
             list(map(str, returned))
@@ -91,14 +92,39 @@ class Call:
         _spell_out_arguments(graph, live)
         steps = load(graph, None, ReadOptions()).steps
         leaves = [name for name in Program(steps).leaves if name not in ins and name in live]
-        require_weights_unchanged(steps, leaves)
-        weights = {name: np.array(live[name]) for name in leaves}
+        weights = {name: np.array(overwritten.get(name, live[name])) for name in leaves}
         return Trace(
             graph,
             weights,
             dict(zip(ins, self.examples)),
             dict(zip(outs, map(self.array_of, outputs))),
         )
+
+
+@contextmanager
+def _first_values(tape: Any, workspace: Any) -> Iterator[dict[str, Array]]:
+    """Yield a dict that gains each tensor that is overwritten before any operator has made it.
+
+    The tape sees an operator just before it runs, which is the last chance to copy such a tensor.
+    """
+    first_values: dict[str, Array] = {}
+    written: set[str] = set()
+    add_element = tape.add_element
+
+    def copy_and_add(element: Any) -> None:
+        op = schemas.GraphDef030().op.add()
+        op.MergeFromString(element.SerializeAs())
+        for name in set(op.output).intersection(op.input) - written:
+            if (values := WorkspaceWeights(workspace).get(name)) is not None:
+                first_values[name] = np.array(values)
+        written.update(op.output)
+        add_element(element)
+
+    tape.add_element = copy_and_add
+    try:
+        yield first_values
+    finally:
+        del tape.add_element  # a cycle could keep tensors beyond their workspace, which crashes
 
 
 def _spell_out_arguments(graph: Any, live: Mapping[str, Array]) -> None:

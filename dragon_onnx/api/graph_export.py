@@ -101,7 +101,7 @@ class GraphExport:
                 for name in leaves
                 if name not in (*listed, *constants) and fed._get(name) is None and name in weights
             ]
-            require_weights_unchanged(source.steps, held)
+            _require_weights_unchanged(source.steps, held)
         source, old_outputs = self._with_outputs(source, infos, renamed)
         described = [name for name in inputs if name in infos]
         request = self._request(described, infos, weights, renamed, old_outputs)
@@ -180,7 +180,7 @@ class GraphExport:
     def _request(
         self,
         inputs: list[str],
-        infos: Mapping[str, tuple[DType, OpenShape]],
+        infos: Mapping[str, tuple[DType, OpenShape | None]],
         weights: Mapping[str, Array],
         renamed: Mapping[str, str],
         outputs: Mapping[str, str],
@@ -199,14 +199,17 @@ class GraphExport:
         shapes, samples = {}, {}
         for name in inputs:
             dtype, seen = infos[name]
-            shape = replaced.get(name, seen)
+            held = weights.get(name)
+            seen = seen if seen is not None or held is None else held.shape
+            if (shape := replaced.get(name, seen)) is None:
+                raise UsageError(f"value_info[{name!r}] has no shape", "Give it in input_shapes.")
             open_axes = {axis: size for axis, size in enumerate(shape) if not isinstance(size, int)}
             free[name] = open_axes | free.get(name, {})
-            fallback = seen if len(seen) == len(shape) else shape
+            fallback = seen if seen is not None and len(seen) == len(shape) else shape
             shapes[name] = tuple(
                 n if isinstance(n, int) else other for n, other in zip(shape, fallback)
             )
-            held = weights.get(name)  # real indices suit their use better than any that we draw
+            # Real indices suit their use better than any that we draw.
             if (
                 held is not None
                 and dtype.kind in "iu"
@@ -216,7 +219,7 @@ class GraphExport:
         return Request(shapes, {name: infos[name][0] for name in inputs}, free, samples=samples)
 
 
-def require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> None:
+def _require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> None:
     """After a run, a workspace has lost the first value of whatever the graph overwrote."""
     held = set(names)
     read: set[str] = set()
@@ -232,16 +235,17 @@ def require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> No
         read.update(name for name in step.reads if name not in overwritten)
 
 
-def _read_info(name: str, info: Any) -> tuple[DType, OpenShape]:
+def _read_info(name: str, info: Any) -> tuple[DType, OpenShape | None]:
+    """Dragon's graph mode gives None for a shape that it cannot infer."""
     try:
         element, shape = info
         dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
-        list(shape)
+        list(() if shape is None else shape)
     except (TypeError, ValueError, KeyError):
         raise UsageError(
             f"value_info[{name!r}] must be what make_value_info returns, not {info!r}"
         ) from None
-    return arguments.dtype_of(name, dtype), _shape(name, shape)
+    return arguments.dtype_of(name, dtype), None if shape is None else _shape(name, shape)
 
 
 def _shape(name: str, shape: Any) -> OpenShape:

@@ -56,8 +56,8 @@ def export_module(
             graph, examples, list(trace.outputs.values()), "Dragon's own", _HINT
         )
         for trial in export.run_natively():
-            results = call.run([trial.feeds[tensor] for tensor in graph.inputs.values()])
-            require_framework_agrees(graph, trial.feeds, results, "Dragon's own", _HINT)
+            results = call.run([trial.feeds[tensor] for tensor in trial.graph.inputs.values()])
+            require_framework_agrees(trial.graph, trial.feeds, results, "Dragon's own", _HINT)
 
     # Random floats show a frozen input; random integers would seldom suit their use.
     samples = {name: x for name, x in trace.inputs.items() if x.dtype.kind != "f"}

@@ -31,6 +31,11 @@ def upgrade(file: OnnxFile, opset: int, given: Mapping[str, Array], target: Path
         ) from error
     if old < FIRST_OPSET_WITH_GRIDS <= opset:
         _keep_resize_grids(model.graph)
+    # onnx 1.17's converter forgets where external data is.
+    external = {x.name: x for x in file.model.graph.initializer if x.external_data}
+    for tensor in model.graph.initializer:
+        if tensor.name in external:
+            tensor.CopyFrom(external[tensor.name])
     del model.metadata_props[:]
     model.metadata_props.extend(file.model.metadata_props)
     return write_checked(model, file, values, target)

@@ -33,6 +33,7 @@ class Builder:
         self.opset = opset
         self.nodes: list[OnnxNode] = []
         self.values: dict[Tensor, Value] = {}
+        self.producers: dict[Value, OnnxNode] = {}
         self.scope = ""  # the source layer's name, which new nodes and values are named after
         self._target = self.nodes
         self._shared: dict[tuple[Any, ...], Value] = {}
@@ -66,6 +67,7 @@ class Builder:
             for dtype in _result_types(schema, types, attributes, count)
         ]
         self._target.append(OnnxNode(op_type, values, outputs, attributes, self.scope))
+        self.producers.update(dict.fromkeys(outputs, self._target[-1]))
         return outputs
 
     def _typed_inputs(

@@ -50,14 +50,21 @@ class Pool(Windowed):
         return replace(self, after=tuple(after))
 
     def emit(self, g: Builder, op_type: str, x: Value, **attributes: Any) -> Value:
-        return g.emit(op_type, 1, x, kernel_shape=self.kernel, strides=self.strides, **attributes)[
-            0
-        ]
+        _keep_padding_apart(g, x)
+        window = {"kernel_shape": self.kernel, "strides": self.strides}
+        return g.emit(op_type, 1, x, **window, **attributes)[0]
 
     def runtimes_accept(self, before: Shape, after: Shape) -> bool:
         """onnxruntime wants pads that are smaller than the kernel."""
         pads = before + after
         return not is_free(*pads) and all(p < k for p, k in zip(pads, self.kernel * 2))
+
+
+def _keep_padding_apart(g: Builder, x: Value) -> None:
+    """onnxruntime 1.23 wrongly merges a Pad of zeros into a pool, but not one of -0.0."""
+    pad = g.producers.get(x)
+    if pad is not None and pad.type == "Pad" and len(pad.inputs) == 2 and x.dtype.kind == "f":
+        pad.inputs.append(g.constant(-0.0, x.dtype))
 
 
 def lowest(dtype: np.dtype[Any]) -> float:
@@ -110,7 +117,10 @@ class AveragePool(Pool):
         rest_before = tuple(pad - n for pad, n in zip(pool.before, before))
         rest_after = tuple(pad - n for pad, n in zip(pool.after, after))
         counted = (0, 0, *before, 0, 0, *after)
-        if not any(rest_before + rest_after) and pool.runtimes_accept(pool.before, pool.after):
+        # From opset 19 on, onnxruntime 1.23 miscounts pads that differ from each other.
+        counts_right = g.opset < 19 or len(set(before + after)) == 1
+        is_plain = counts_right and not any(rest_before + rest_after)
+        if is_plain and pool.runtimes_accept(pool.before, pool.after):
             return pool.emit(
                 g, "AveragePool", x, pads=before + after, count_include_pad=any(counted)
             )

@@ -21,7 +21,7 @@ from dragon_onnx.tracing.size import stand_in
 
 # Methods that are the NumPy function of the same name.
 _FUNCTIONS = (
-    "all", "any", "argmax", "argmin", "argsort", "clip", "cumsum", "dot", "max", "mean", "min",
+    "all", "any", "argmax", "argmin", "argsort", "cumsum", "dot", "max", "mean", "min",
     "nonzero", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes",
     "take", "var",
 )  # fmt: skip
@@ -157,6 +157,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def reshape(self, *shape: Any, **keywords: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **keywords)
+
+    def clip(self, min: Any = None, max: Any = None, **keywords: Any) -> Any:
+        return np.clip(self, min, max, **keywords)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)

@@ -24,6 +24,7 @@ WAYS_OUT = (
 _NOT_THE_USERS = tuple(
     f"{Path(file).parent}{os.sep}" for file in (Path(__file__).parent, np.__file__)
 )
+_PLUMBING = ("<frozen", "<__array_function__", contextlib.__file__)
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -51,11 +52,7 @@ def here() -> str:
 def place(stack: traceback.StackSummary) -> str:
     """Name the innermost line that is the user's, rather than ours or an installed package's."""
     called = list(dropwhile(lambda frame: not frame.filename.startswith(_NOT_THE_USERS), stack))
-    frames = [
-        f
-        for f in called
-        if not f.filename.startswith((*_NOT_THE_USERS, "<frozen", contextlib.__file__))
-    ]
+    frames = [f for f in called if not f.filename.startswith((*_NOT_THE_USERS, *_PLUMBING))]
     own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)] or frames
     return f", at {own[-1].filename}, line {own[-1].lineno}: {own[-1].line}" if own else ""
 

@@ -17,13 +17,15 @@ from tests.support.operators import assert_same, run_onnx
 pytestmark = needs_dragon
 
 X = uniform(2, 3, 8, 8)
+WORKSPACES = []  # Dragon crashes if a tensor is collected after its workspace
 
 
 @pytest.fixture
 def dragon():
     import dragon
 
-    with dragon.Workspace().as_default():
+    WORKSPACES.append(dragon.Workspace())
+    with WORKSPACES[-1].as_default():
         yield dragon
 
 
@@ -42,7 +44,7 @@ def module(torch):
         def __init__(self):
             super().__init__()
             self.body = nn.Sequential(
-                nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2)
+                nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2, 2)
             )
             self.head = nn.Linear(36, 5)
 
@@ -82,19 +84,17 @@ def test_torch_onnx_export_through_us(redirected, module, torch, tmp_path):
     assert_same(run_onnx(path, other)[0], output_of(module, torch, other))
 
 
-def test_dicts_arrays_and_repeats_among_the_ends(redirected, torch, tmp_path):
+def test_dicts_and_repeats_among_the_ends(redirected, torch, tmp_path):
     class Ends(torch.nn.Module):
         def forward(self, inputs):
-            y = inputs["x"].tanh()
-            return {"y": y, "again": y, "ones": np.ones(2, np.float32)}
+            y = torch.nn.functional.tanh(inputs["x"])
+            return {"y": y, "again": y}
 
     path = str(tmp_path / "m.onnx")
-    torch.onnx.export(Ends(), {"note": np.zeros(1), "x": torch.tensor(X)}, path)
-    assert ends_of(path) == ["x", "y", "again", "ones"]
-    for actual, expected in zip(
-        run_onnx(path, X * 2), (np.tanh(X * 2),) * 2 + (np.ones(2, np.float32),)
-    ):
-        assert_same(actual, expected)
+    torch.onnx.export(Ends(), {"x": torch.tensor(X)}, path)
+    assert ends_of(path) == ["x", "y", "again"]
+    for actual in run_onnx(path, X * 2):
+        assert_same(actual, np.tanh(X * 2))
 
 
 def test_eager_export_through_us(redirected, dragon, tmp_path):

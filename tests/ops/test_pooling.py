@@ -1,9 +1,10 @@
-"""MaxPoolWithPositions, against values worked out by hand."""
+"""Pooling, against values worked out from its rule."""
 
 import numpy as np
 import pytest
 
-from dragon_onnx.ops.pooling import MaxPoolWithPositions
+from dragon_onnx.ops.joining import Pad
+from dragon_onnx.ops.pooling import MaxPool, MaxPoolWithPositions
 from tests.support.operators import KEY_OPSETS, assert_computes, f32
 
 LOWEST = np.finfo(np.float32).min
@@ -43,3 +44,12 @@ def test_positions_count_within_each_plane(case, opset, free):
     op = MaxPoolWithPositions(*((n, n) for n in case[:4]))
     x, *expected = (np.tile(f32(plane), (2, 3, 1, 1)) for plane in case[4:])
     assert_computes(op.apply, [x], expected, opset, free)
+
+
+@pytest.mark.parametrize("opset", [11, 17, 21])
+def test_a_pad_of_zeros_before_a_pool_takes_part_in_the_maximum(opset):
+    def padded_maximum(x):
+        return MaxPool((2, 2), (2, 2), (0, 0), (0, 0))(Pad((0, 0, 0, 1), (0, 0, 0, 0))(x))
+
+    x = f32([[[[-1, -2, -3], [-4, -5, -6]]]])
+    assert_computes(padded_maximum, [x], [f32([[[[0, -2]]]])], opset)
