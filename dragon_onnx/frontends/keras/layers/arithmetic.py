@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.einsum import einsum
 from dragon_onnx.frontends.keras.layers.operands import promoted, real, tensor_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
@@ -20,6 +19,7 @@ from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, m
 from dragon_onnx.ops.joining import broadcast_to
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import move_axis
+from dragon_onnx.tracing.einsum import einsum
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Tensor, Tensor], Tensor]

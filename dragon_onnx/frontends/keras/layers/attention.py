@@ -8,7 +8,6 @@ from math import sqrt
 
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax, softmax
-from dragon_onnx.frontends.keras.layers.einsum import contract
 from dragon_onnx.frontends.keras.layers.operands import tensor_of
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
@@ -19,6 +18,7 @@ from dragon_onnx.ops.elementwise import Identity, Where, add, apply, cast, mul, 
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
 from dragon_onnx.sizes import Shape
+from dragon_onnx.tracing.einsum import contract
 
 
 def _lags(queries: int, keys: int) -> Tensor:

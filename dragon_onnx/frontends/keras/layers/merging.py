@@ -6,7 +6,6 @@ import functools
 from collections.abc import Sequence
 
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.einsum import contract
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON, to_unit_length
 from dragon_onnx.frontends.keras.layers.operands import promoted, real
 from dragon_onnx.frontends.keras.table import keras_layer
@@ -16,6 +15,7 @@ from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Where, apply, cast, div
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.reshaping import unsqueeze
+from dragon_onnx.tracing.einsum import contract
 
 Tensors = Tensor | Sequence[Tensor]  # Keras 2 saves a list of one as that one
 Masks = list[Tensor | None]
