@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import codecs
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +22,10 @@ _TOKEN = re.compile(
     |(?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*')|(?=\#)|\Z|(?P<other>.))""",
     re.VERBOSE,
 )
+_ESCAPE = re.compile(
+    rb"\\(?:(?P<octal>[0-7]{1,3})|x(?P<hex>[0-9a-fA-F]{0,2})|u(?P<code>[0-9a-fA-F]{4})|(?P<mark>.))"
+)
+_ESCAPED = dict(zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\""))
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _CLOSERS = {"{": "}", "<": ">"}
 _BOOLEANS = {"true": True, "True": True, "t": True, "false": False, "False": False, "f": False}
@@ -38,8 +41,10 @@ class Entry:
 
 
 def parse(data: bytes, filename: str) -> list[Entry]:
-    lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
-    return _Parser(b"\n".join(lines), filename).message("", 0, 0)
+    text = data.removeprefix(codecs.BOM_UTF8)
+    if b"\n" not in text:  # otherwise a lone CR is a space, and ends no comment
+        text = text.replace(b"\r", b"\n")
+    return _Parser(text.removesuffix(b"\n"), filename).message("", 0, 0)
 
 
 class _Parser:
@@ -67,9 +72,7 @@ class _Parser:
         if b"\\" not in string:
             return string
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # an unknown escape stays, as in a Windows path
-                return codecs.escape_decode(string)[0]  # type: ignore[attr-defined,return-value]
+            return _ESCAPE.sub(_unescaped, string)
         except ValueError:
             raise self.error("a string has an invalid backslash escape") from None
 
@@ -131,6 +134,14 @@ class _Parser:
         if token == "-" and isinstance(self.token, str):
             return f"-{self.take()!s}"
         return self.message(_CLOSERS[token], line, depth + 1) if token in _CLOSERS else token
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    if mark := escape["mark"]:  # an unknown escape stays, as in a Windows path
+        return bytes([_ESCAPED[mark[0]]]) if mark[0] in _ESCAPED else escape[0]
+    if escape["code"]:
+        return chr(int(escape["code"], 16)).encode()
+    return bytes([int(escape["octal"], 8) % 256 if escape["octal"] else int(escape["hex"], 16)])
 
 
 def _shown(token: str | bytes) -> str:

@@ -45,6 +45,7 @@ REFUSALS = {  # id: (layer, inputs, what the error says)
     "growing-eta": (output("num_classes: 2 nms_param { eta: 2 }"), SSD, "at most 1"),
     "no-variances": (output("num_classes: 2"), SSD | {"priors": (1, 1, 8)}, "as PriorBox makes"),
     "fourth-bottom": (output("num_classes: 2"), SSD | {"more": (1, 4)}, "fourth bottom"),
+    "refinedet": (output("num_classes: 2"), SSD | {"a": (1, 4), "b": (1, 8)}, "RefineDet"),
     "no-anchors": (proposal(""), RPN, "one ratio and one scale"),
     "other-anchors": (proposal("ratio: 1 scale: 8"), RPN, "need 1x2xHxW"),
     "two-images": (NINE_ANCHORS, RPN | {"scores": (2, 18, 2, 3)}, "one image"),
@@ -142,3 +143,12 @@ def test_proposals_feed_pooling_at_any_size(layer, tmp_path):
         tmp_path / "net.onnx", features, np.zeros((1, 36, 2, 3), "f4"), f32([[32, 48, 1]])
     )
     assert_same(y, features.max(axis=(2, 3)))
+
+
+def test_the_image_as_a_fourth_bottom_changes_nothing(tmp_path):
+    model = one_layer(tmp_path, *output("num_classes: 2"), SSD | {"image": (1, 3, 4, 4)})
+    convert(model, None, tmp_path / "out.onnx")
+    priors = f32([[[0, 0, 0.25, 0.25, 0.5, 0.5, 1, 1], [1] * 8]])
+    feeds = f32([[0] * 8]), f32([[0, 0.25, 0, 0.75]]), priors, np.ones((1, 3, 4, 4), "f4")
+    rows = [[0, 1, 0.75, 0.5, 0.5, 1, 1], [0, 1, 0.25, 0, 0, 0.25, 0.25]]
+    assert_same(run_onnx(tmp_path / "out.onnx", *feeds)[0], f32([[rows]]))

@@ -14,6 +14,7 @@ from dragon_onnx import files
 from dragon_onnx.errors import ModelError, Problem, did_you_mean
 from dragon_onnx.formats import caffemodel, hdf5, snapshots
 from dragon_onnx.formats.caffemodel import Blob
+from dragon_onnx.formats.wire import WireError
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.source import Log
 from dragon_onnx.graph import FLOAT, Array, Tensor, constant
@@ -42,6 +43,7 @@ def read_stored(path: Path) -> Stored:
     stored: Stored = {}
     for name, blobs in caffemodel.read_layers(path):
         if blobs or name not in stored:  # as in Caffe, a later layer of the same name overwrites
+            stored.pop(name, None)  # the order decides among the copies of a shared blob
             stored[name] = dict(enumerate(blobs))
     return stored
 
@@ -60,6 +62,7 @@ def _hdf5_layers(group: hdf5.Group, prefix: str) -> list[tuple[str, dict[int, Bl
 def stored_from_arrays(arrays: Mapping[str, Any], layers: Sequence[LayerDef] = ()) -> Stored:
     """Take pycaffe's `{layer: [blobs]}`, or Dragon's `{"layer/param:0": array}`."""
     stored: Stored = {}
+    from_files: Stored = {}
     # A real Dragon's workspace lists no names, so ask it for those that the layers would have.
     likely = (f"{x.message.name}/param:{i}" for x in layers for i in range(_MOST_BLOBS))
     for name in dict.fromkeys([*arrays, *filter(arrays.__contains__, likely)]):
@@ -68,11 +71,11 @@ def stored_from_arrays(arrays: Mapping[str, Any], layers: Sequence[LayerDef] = (
         if marker and index.isdecimal():
             stored.setdefault(layer, {})[int(index)] = Blob(np.asarray(value))
         elif isinstance(value, dict):  # as `read_stored` gives them
-            stored[name] = value
+            from_files[name] = value
         elif not isinstance(value, np.ndarray):
             blobs = (x if isinstance(x, np.ndarray) else getattr(x, "data", x) for x in value)
             stored[name] = {i: Blob(np.asarray(x)) for i, x in enumerate(blobs)}
-    return stored
+    return stored | from_files  # a file is copied over the arrays, also over those that it shares
 
 
 class Blobs:
@@ -85,6 +88,9 @@ class Blobs:
         self.loose = loose  # only the number of values counts, as in Dragon
         self.fetched: dict[LayerDef, list[Tensor]] = {}
         self._tensors: dict[int, Tensor] = {}
+        self._order = {name: position for position, name in enumerate(stored)}
+        self._inline: dict[LayerDef, dict[int, Blob]] = {}
+        self._filled: dict[tuple[LayerDef, int], Blob] = {}  # shared blobs that are not stored
         self._first: dict[str, LayerDef] = {}
         self._sharers: dict[str, list[tuple[LayerDef, int]]] = {}
         for layer in layers:
@@ -94,9 +100,20 @@ class Blobs:
                     self._sharers.setdefault(spec.name, []).append((layer, position))
 
     def stored_for(self, layer: LayerDef) -> dict[int, Blob]:
+        """Return the layer's blobs in the weights or, failing that, those in the prototxt."""
+        if (blobs := self._in_weights(layer)) or self.loose:
+            return blobs
+        if layer not in self._inline:
+            self._inline[layer] = dict(enumerate(map(_inline_blob, layer.blobs)))
+        return self._inline[layer]
+
+    def _in_weights(self, layer: LayerDef) -> dict[int, Blob]:
         """If the net repeats a name, the weights go to the first such layer."""
         name = layer.message.name
         return self.stored.get(name, {}) if self._first.get(name) is layer else {}
+
+    def _place_of(self, layer: LayerDef) -> str:
+        return "the prototxt" if self._inline.get(layer) or self.title is None else self.title
 
     def fetch(
         self, layer: LayerDef, shapes: Sequence[Shape], fillers: Sequence[Any], log: Log
@@ -107,12 +124,17 @@ class Blobs:
         found = [self._find(layer, position) for position in range(len(shapes))]
         if own and (max(own) >= len(shapes) or None in found):
             raise ModelError(
-                f"it takes {len(shapes)} blobs, but {self.title} holds {len(own)} for it",
+                f"it takes {len(shapes)} blobs, but {self._place_of(layer)} holds {len(own)} "
+                "for it",
                 "The two files must describe the same net: compare `bias_term`.",
             )
         tensors = []
         fillers = [*fillers, *[None] * len(shapes)][: len(shapes)]
-        fills = _fillers_suffice([f for f, blob in zip(fillers, found) if blob is None])
+        lacking = [position for position, blob in enumerate(found) if blob is None]
+        # Only its owner's filler fills a shared blob.
+        fills = _fillers_suffice([fillers[i] for i in lacking]) and all(
+            self._holders(layer, i)[0] == (layer, i) for i in lacking
+        )
         for position, (shape, blob) in enumerate(zip(shapes, found)):
             name = f"{layer.message.name}/param:{position}"
             if blob is not None:
@@ -121,33 +143,47 @@ class Blobs:
                 filler, sizes = fillers[position] if fills else None, tuple(map(int, shape))
                 if doubt := _doubt_about(filler, sizes):
                     log.problems.append(replace(doubt, origin=layer.origin))
-                tensors.append(constant(_fill(None if doubt else filler, sizes), name=name))
+                values = _fill(None if doubt else filler, sizes)
+                tensors.append(constant(values, name=name))
+                if fills and len(self._holders(layer, position)) > 1:
+                    blob = self._filled.setdefault((layer, position), Blob(values))
+                    self._tensors[id(blob)] = tensors[-1]
         if None in found and not fills:
             log.problems.append(self._missing(layer))
         self.fetched[layer] = tensors
         log.weights += tensors
         return tensors
 
-    def _find(self, layer: LayerDef, position: int) -> Blob | None:
+    def _holders(self, layer: LayerDef, position: int) -> list[tuple[LayerDef, int]]:
+        """Return the layers that have this blob, its owner first, and its position in each."""
         specs = layer.message.param
         shared = self._sharers.get(specs[position].name) if position < len(specs) else None
-        candidates = (
-            self.stored_for(owner).get(index) for owner, index in shared or [(layer, position)]
+        return shared or [(layer, position)]
+
+    def _find(self, layer: LayerDef, position: int) -> Blob | None:
+        holders = self._holders(layer, position)
+        copies = [(x, i) for x, i in holders if i in self._in_weights(x)]
+        if not self.loose:  # Caffe reads each copy into the one array, so the last one stays
+            copies.sort(key=lambda copy: (self._order[copy[0].message.name], copy[1]), reverse=True)
+        holder, index = [*copies, *holders][0]
+        blob = self.stored_for(holder).get(index)
+        return blob if holder is layer else blob or self._filled.get((holder, index))
+
+    def _is_permissive(self, layer: LayerDef, position: int, blob: Blob) -> bool:
+        """Whether this layer, or the one whose copy it got, shares the blob in another shape."""
+        return any(
+            index < len(x.message.param) and x.message.param[index].share_mode == _PERMISSIVE
+            for x, index in self._holders(layer, position)
+            if x is layer or self._in_weights(x).get(index) is blob
         )
-        return next(filter(None, candidates), None)
 
     def _tensor(
         self, layer: LayerDef, position: int, blob: Blob, shape: Shape, name: str
     ) -> Tensor:
         stored = blob.shape_for(len(shape))
-        complaint = f"its blob {position} is {show(stored)} in {self.title}, "
+        complaint = f"its blob {position} is {show(stored)} in {self._place_of(layer)}, "
         complaint += f"but the layer needs {show(shape)}"
-        specs = layer.message.param
-        if (
-            self.loose
-            or (position < len(specs) and specs[position].share_mode == _PERMISSIVE)
-            or prod(shape) == 1
-        ):
+        if self.loose or self._is_permissive(layer, position, blob) or prod(shape) == 1:
             same_size(prod(stored), prod(shape), complaint, OTHER_SIZE_HINT)
         else:
             same_shape(
@@ -175,6 +211,13 @@ class Blobs:
         hint = "Weights go to layers by name; Caffe would silently run this one untrained. "
         hint += did_you_mean(layer.message.name, unused) or "The file may also be cut short."
         return Problem(f"{self.title} has no weights for it", hint, layer.origin)
+
+
+def _inline_blob(data: bytes) -> Blob:
+    try:
+        return caffemodel.read_blob(memoryview(data))
+    except WireError as error:
+        raise ModelError(f"in the prototxt, {error}") from None
 
 
 def _fillers_suffice(fillers: Sequence[Any]) -> bool:

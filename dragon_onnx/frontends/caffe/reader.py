@@ -16,6 +16,7 @@ from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.caffe import upgrade
 
 CAFFE, DRAGON_CAFFE = "caffe", "dragon-caffe"
+TRAIN, TEST = 0, 1  # the phases
 NetParameter = schemas.message_class("caffe.NetParameter")
 _V1_LAYER = schemas.message_class("caffe.V1LayerParameter")
 LAYER_CLASSES = {
@@ -33,6 +34,7 @@ class LayerDef:
     line: int | None = None
     strays: list[Stray] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
+    blobs: list[bytes] = field(default_factory=list)  # BlobProtos that the prototxt itself holds
 
     @property
     def origin(self) -> Origin:
@@ -56,16 +58,20 @@ def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset
         if entry.name in ("layer", "layers") and isinstance(entry.value, list):
             kinds.add(entry.name)
             message = LAYER_CLASSES[dialect]() if entry.name == "layer" else _V1_LAYER()
-            net.layers.append(
-                LayerDef(message, entry.line, bind(entry.value, message), entry.value)
-            )
+            strays = bind(entry.value, message)
+            holder = message.layer if entry.name == "layers" and not message.blobs else message
+            blobs = [blob.SerializeToString() for blob in holder.blobs]
+            message.ClearField("blobs")
+            net.layers.append(LayerDef(message, entry.line, strays, entry.value, blobs))
         else:
             rest.append(entry)
     if len(kinds) > 1:
         raise ModelError(
             f"{title} mixes `layer` and `layers`", "Caffe refuses that too: use one of them."
         )
-    strays = [stray for stray in bind(rest, net.message) if not stray.is_among(ignored)]
+    strays = [
+        stray for stray in bind(rest, net.message) if not stray.is_among(ignored | {"engine"})
+    ]
     # A fork's own net-level message, such as `mem_param`, cannot change what a layer computes.
     if problems := [s.problem() for s in strays if s.complaint or not s.path[0].endswith("_param")]:
         raise refusal(f"cannot read {title}", problems)
@@ -76,7 +82,7 @@ def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset
 
 
 def from_binary(data: memoryview, dialect: str) -> NetDef:
-    net, is_old = NetDef(NetParameter(), []), False
+    net, is_old, trained = NetDef(NetParameter(), []), False, []
     for outer in wire.fields(data):
         if not caffemodel.is_layer(outer):
             net.message.MergeFromString(bytes(outer.whole))
@@ -88,7 +94,33 @@ def from_binary(data: memoryview, dialect: str) -> NetDef:
             )
         else:
             net.layers.append(_binary_layer(outer.payload, dialect))
+            if _has_blobs(outer.payload):
+                trained.append(net.layers[-1])
+    for layer in trained:
+        _mark_lost_twin(layer, net.layers)
     return _upgraded(net, dialect) if is_old else _without_phases(net)
+
+
+def _has_blobs(layer: memoryview) -> bool:
+    number = caffemodel.NAME_AND_BLOBS[caffemodel.LAYER][1]
+    return any(inner.number == number for inner in wire.fields(layer))
+
+
+def _mark_lost_twin(layer: LayerDef, layers: list[LayerDef]) -> None:
+    """A snapshot lacks TEST layers. If one works in place, nothing would notice the gap."""
+    message = layer.message
+    is_for_training = (
+        message.include and all(x.HasField("phase") and x.phase == TRAIN for x in message.include)
+    ) or any(x.ListFields() == type(x)(phase=TEST).ListFields() for x in message.exclude)
+    if (
+        is_for_training
+        and message.top == message.bottom
+        and not any(x is not layer and x.message.name == message.name for x in layers)
+    ):
+        rule = "include" if message.include else "exclude"
+        message.ClearField(rule)
+        complaint = "is for training, and a snapshot lacks the TEST twin: give the prototxt as well"
+        layer.strays.append(Stray((rule,), None, complaint))
 
 
 def _without_phases(net: NetDef) -> NetDef:

@@ -16,6 +16,7 @@ from dragon_onnx.frontends.caffe.table import (
     Layer,
     caffe_layer,
     dragon_layer,
+    overwriting,
 )
 from dragon_onnx.frontends.source import (
     UNSUPPORTED_HINT,
@@ -95,6 +96,9 @@ class _LayerStep:
     def check(self) -> list[Problem]:
         origin = self.layer.origin
         if self.handler is None:
+            if not origin.type:
+                hint = 'In a `layer` it is a quoted name, such as: type: "ReLU"'
+                return [Problem("it has no type", hint, origin)]
             if training.is_training_only(self.layer):
                 return [
                     Problem(
@@ -126,11 +130,7 @@ class _LayerStep:
     def _overwriting(self, handler: Handler) -> list[Problem]:
         message = self.layer.message
         return [
-            Problem(
-                f"it writes {top!r} in place, where Caffe can overwrite values before reading them",
-                "Give its top a name of its own, also in the layers that read it.",
-                self.layer.origin,
-            )
+            Problem(*overwriting(top), self.layer.origin)
             for top in message.top
             if top in message.bottom and not handler.in_place(message)
         ]

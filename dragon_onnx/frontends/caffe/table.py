@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from dragon_onnx.errors import ModelError, Origin
 from dragon_onnx.frontends.caffe.blobs import Blobs
-from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
+from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, TRAIN, LayerDef
 from dragon_onnx.frontends.source import Log, ReadOptions
 from dragon_onnx.graph import Tensor
 from dragon_onnx.sizes import Shape
@@ -16,7 +16,6 @@ from dragon_onnx.sizes import Shape
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 DIALECT_HINT = f"That is how Dragon's dialect of Caffe has it: pass --format {DRAGON_CAFFE}."
-_TRAIN = 0
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Layer:
     @property
     def trains(self) -> bool:
         """Whether its own `phase` keeps it behaving as in training."""
-        return bool(self.param.HasField("phase") and self.param.phase == _TRAIN)
+        return bool(self.param.HasField("phase") and self.param.phase == TRAIN)
 
     @property
     def stored_shapes(self) -> list[Shape]:
@@ -75,6 +74,14 @@ class Layer:
 
     def ignores(self, name: str) -> bool:
         return any(name == path.rpartition(".")[2] for path in self.options.ignored_fields)
+
+
+def overwriting(top: str) -> tuple[str, str]:
+    """Return the complaint and the hint for a layer that Caffe cannot compute in place."""
+    return (
+        f"it writes {top!r} in place, where Caffe can overwrite values before reading them",
+        "Give its top a name of its own, also in the layers that read it.",
+    )
 
 
 def filler(message: Any, name: str, default: float | None = None) -> Any:

@@ -2,34 +2,43 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from dragon_onnx.errors import ModelError, quoted
-from dragon_onnx.frontends.caffe.reader import LayerDef, NetDef
+from dragon_onnx.frontends.caffe.reader import TEST, LayerDef, NetDef
 from dragon_onnx.frontends.source import Input, OpenShape, ReadOptions, Step
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.base import axis_of
 
-_TEST = 1
-_SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss")
-_MEASURES = ("Accuracy", "DetectionEvaluate", "SegAccuracy", "HDF5Output")
+_SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss", "SoftmaxWithLossOHEM")
+# Forks put words on both sides, as in SoftmaxWithLossOHEM, or SEG_ACCURACY in the V1 format.
+_TRAINING_TYPES = re.compile(
+    r"Loss(?![a-z])|_LOSS|Accuracy|ACCURACY|^DetectionEvaluate$|^HDF5Output$"
+)
 _LAYERS_WITHOUT_BOTTOMS = ("Parameter", "DummyData", "ContinuationIndicator")
 
 
 def active_layers(net: NetDef, options: ReadOptions) -> list[LayerDef]:
     """Apply the layers' include and exclude rules, in the TEST phase."""
-    state = net.message.state
-    stages = {*state.stage, *options.stages}
-    level = state.level if options.level is None else options.level
+    # Caffe adds its caller's stages to those in the file, but replaces the file's level.
+    stages, level = {*net.message.state.stage, *options.stages}, options.level or 0
 
     def is_met(rule: Any) -> bool:
         return (
-            (not rule.HasField("phase") or rule.phase == _TEST)
+            (not rule.HasField("phase") or rule.phase == TEST)
             and (not rule.HasField("min_level") or level >= rule.min_level)
             and (not rule.HasField("max_level") or level <= rule.max_level)
             and stages.issuperset(rule.stage)
             and stages.isdisjoint(rule.not_stage)
+        )
+
+    def is_excluded(layer: LayerDef) -> bool:
+        # A rule that was not read whole may not be met: the layer stays, and is refused if needed.
+        return any(map(is_met, layer.message.exclude)) and not any(
+            stray.path[0] == "exclude" and not stray.is_among(options.ignored_fields)
+            for stray in layer.strays
         )
 
     for layer in net.layers:
@@ -41,7 +50,7 @@ def active_layers(net: NetDef, options: ReadOptions) -> list[LayerDef]:
         layer
         for layer in net.layers
         if any(map(is_met, layer.message.include))
-        or not (layer.message.include or any(map(is_met, layer.message.exclude)))
+        or not (layer.message.include or is_excluded(layer))
     ]
     # A net that has data only for training still needs its inputs.
     made = {top for layer in active for top in layer.message.top}.union(net.message.input)
@@ -116,7 +125,10 @@ def _dropped_transform(layer: LayerDef) -> str | None:
 
 
 def is_training_only(layer: LayerDef) -> bool:
-    return layer.message.type.endswith("Loss") or layer.message.type in _MEASURES
+    message = layer.message
+    if message.type == "Python":
+        return any(message.loss_weight) and len(message.bottom) > 1
+    return _TRAINING_TYPES.search(message.type) is not None
 
 
 def default_outputs(
@@ -145,6 +157,8 @@ def default_outputs(
             if message.type in ("ContrastiveLoss", "MultiBoxLoss")
             else message.bottom[:1]
         )
+        if message.type == "EuclideanLoss" and computed.isdisjoint(predictions):
+            predictions = message.bottom[1:2]  # the label may come first
         for bottom in predictions:
             if bottom in computed and (bottom not in heads or message.type in _SOFTMAX_LOSSES):
                 heads[bottom] = layer

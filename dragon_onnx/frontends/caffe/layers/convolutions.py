@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, require_alike
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting
 from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.base import axis_of, require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
@@ -16,8 +16,8 @@ from dragon_onnx.ops.reshaping import reshape, unsqueeze
 from dragon_onnx.sizes import Shape, larger
 
 
-@caffe_layer("DepthwiseConvolution", source="yonghenglh6/DepthwiseConvolution")
-@caffe_layer("Convolution", "Deconvolution", in_place=False)
+@caffe_layer("DepthwiseConvolution", source="yonghenglh6/DepthwiseConvolution", in_place=False)
+@caffe_layer("Convolution", "Deconvolution")
 def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     p = layer.param.convolution_param
     require_alike(x, *others)
@@ -35,7 +35,12 @@ def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     else:
         op, matrix = Conv(*window, groups), (outputs, channels // groups)
     blobs = _blobs(layer, (*matrix, *op.kernel), outputs)
-    return [_slide(op, bottom, axis, *blobs) for bottom in (x, *others)]
+    tops = [_slide(op, bottom, axis, *blobs) for bottom in (x, *others)]
+    if in_place := [top for top in layer.param.top if top in layer.param.bottom]:
+        # Caffe works on a copy of each item, except for a 1x1 kernel; the blob must keep its shape.
+        is_safe = prod(op.kernel) > 1 and tops[0].shape == x.shape
+        require(is_safe, *overwriting(in_place[0]))
+    return tops
 
 
 @caffe_layer("ConvolutionDepthwise", source="openvinotoolkit/training_toolbox_caffe")

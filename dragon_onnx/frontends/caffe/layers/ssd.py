@@ -77,13 +77,13 @@ def _sides(p: Any) -> list[tuple[float, float]]:
 
 @caffe_layer("DetectionOutput", source=SSD)
 def detection_output(
-    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor, image: Tensor | None = None
+    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor, *more: Tensor
 ) -> Tensor:
     """The number of rows varies. Nothing is saved or drawn."""
     p = layer.param.detection_output_param
     require(
-        image is None or p.visualize,
-        "it has a fourth bottom, which the fork reads only to draw on under `visualize`",
+        not more or (len(more) == 1 and (p.visualize or more[0].rank == 4)),
+        f"it has {3 + len(more)} bottoms, but a fourth bottom can only be the image to draw on",
         "RefineDet's layer of this name is another one; export its bottoms with --output.",
     )
     require(p.num_classes > 0, "it needs num_classes")
