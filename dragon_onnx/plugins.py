@@ -41,9 +41,13 @@ class Layer:
 class Plugin:
     """A NumPy function `f(layer, *inputs)` that returns a layer's result, or a tuple of them."""
 
-    def __init__(self, framework: str, name: str, function: Callable[..., Any]) -> None:
-        self._framework, self._name, self._function = framework, name, function
+    def __init__(self, framework: str, name: str, function: Callable[..., Any] | Plugin) -> None:
+        self._serves: list[tuple[str, str]] = [(framework, name)]
         self._translator: Callable[..., Any] | None = None
+        if isinstance(function, Plugin):  # decorators are stacked
+            self._serves += function._serves
+            self._translator, function = function._translator, function._function
+        self._function: Callable[..., Any] = function
 
     def translator(self, function: _Function) -> _Function:
         """Decorate `t(g, layer, *inputs)`, which emits ONNX nodes through a GraphBuilder.
@@ -78,16 +82,16 @@ class GraphBuilder:
         return getattr(self._builder, op_type)
 
 
-def caffe_layer(type: str) -> Callable[[Callable[..., Any]], Plugin]:
+def caffe_layer(type: str) -> Callable[[Callable[..., Any] | Plugin], Plugin]:
     """Decorate the function for a Caffe layer type, or for a Python layer's class name."""
     return partial(Plugin, "caffe", type)
 
 
-def dragon_operator(type: str) -> Callable[[Callable[..., Any]], Plugin]:
+def dragon_operator(type: str) -> Callable[[Callable[..., Any] | Plugin], Plugin]:
     """Decorate the function for a Dragon operator type, or for a Python operator's class name."""
     return partial(Plugin, "dragon", type)
 
 
-def keras_layer(name: str) -> Callable[[Callable[..., Any]], Plugin]:
+def keras_layer(name: str) -> Callable[[Callable[..., Any] | Plugin], Plugin]:
     """Decorate the function for a Keras layer's class name, or its own name, as a Lambda needs."""
     return partial(Plugin, "keras", name)

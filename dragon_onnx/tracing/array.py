@@ -41,6 +41,7 @@ class Traced(NDArrayOperatorsMixin):
         self._seen: Tensor | None = None  # for a view: the parent's tensor that it was made from
         self._root: Traced = view_of[0]._root if view_of else self
         self.mask = mask  # for `x[mask]`, whose tensor is all of x
+        self._is_lent = False
 
     @classmethod
     def of(cls, tensor: Tensor) -> Traced:
@@ -65,12 +66,23 @@ class Traced(NDArrayOperatorsMixin):
 
     def write(self, change: Callable[[Tensor], Tensor]) -> None:
         """Replace the values by a function of them, and so those of whatever this is a view of."""
+        if self._is_lent:
+            refuse("it writes into an array of which it holds a view that is not supported")
         if self._view_of is None:
             self._tensor = change(self.read_whole())
             self.shadow[...] = 0
             return
         parent, look = self._view_of
         parent.write(lambda whole: write_back(whole, part := look(whole), change(part)))
+
+    def lend(self, result: Any) -> Any:
+        """Note a result that shares this array's memory, but would not see a traced write."""
+        is_array = type(result) is np.ndarray or isinstance(result, memoryview)
+        if isinstance(result, np.flatiter) or (
+            is_array and np.may_share_memory(result, self.shadow)
+        ):
+            self._root._is_lent = True
+        return result
 
     def values(self, use: str, needs_stand_ins: bool = False) -> Any:
         if not self.is_concrete:
@@ -105,6 +117,20 @@ class Traced(NDArrayOperatorsMixin):
         return prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def flat(self) -> Any:
+        if self.shadow.flags.c_contiguous:
+            return self.reshape(-1)
+        return self.lend(self.values(".flat is supported only on a contiguous array").flat)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = _dispatch().call(np.ravel, (values,), {})
+
+    @property
     def T(self) -> Any:
         return np.transpose(self)
 
@@ -126,6 +152,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def __int__(self) -> int:
         return int(self.values("a traced value is read as a Python number", True))
+
+    def __round__(self, *digits: Any) -> Any:
+        return round(self.values("a traced value is read as a Python number"), *digits)
 
     def __index__(self) -> int:
         return self.values("a size or position depends on the values", True).__index__()
@@ -153,13 +182,21 @@ class Traced(NDArrayOperatorsMixin):
             return lambda *arguments, **keywords: getattr(np, name)(self, *arguments, **keywords)
         if name.startswith("_") or not hasattr(self.shadow, name):
             raise AttributeError(name)
-        return getattr(self.values(f"an array's .{name} is not supported"), name)
+        found = getattr(self.values(f"an array's .{name} is not supported"), name)
+        if not callable(found):
+            return self.lend(found)
+        return lambda *arguments, **keywords: self.lend(found(*arguments, **keywords))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and hasattr(np.ndarray, name) and name not in ("shape", "flat"):
+            refuse(f"it assigns to an array's .{name}")
+        super().__setattr__(name, value)
 
     def reshape(self, *shape: Any, **keywords: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **keywords)
 
-    def clip(self, min: Any = None, max: Any = None, **keywords: Any) -> Any:
-        return np.clip(self, min, max, **keywords)
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return np.clip(self, min, max, out=out)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -167,9 +204,9 @@ class Traced(NDArrayOperatorsMixin):
     def astype(
         self, dtype: Any, order: str = "K", casting: str = "unsafe", copy: bool = True
     ) -> Any:
-        if not copy and self.dtype == dtype:
+        if not copy and self.shadow.astype(dtype, order, copy=False) is self.shadow:
             return self
-        return _dispatch().call(astype, (self, np.dtype(dtype)), {})
+        return _dispatch().call(astype, (self, np.dtype(dtype), order), {})
 
     def copy(self, order: str = "C") -> Any:
         return np.copy(self, order)  # type: ignore[call-overload]
@@ -183,15 +220,18 @@ class Traced(NDArrayOperatorsMixin):
     def __reduce_ex__(self, _: Any) -> NoReturn:
         refuse("an array is pickled")
 
-    def flatten(self) -> Any:
-        return self.copy().reshape(-1)
+    def flatten(self, order: Any = "C") -> Any:
+        return np.ravel(self, order).copy()
+
+    def sort(self, axis: int = -1, kind: Any = None) -> None:
+        self[...] = np.sort(self, axis, kind)
 
     def fill(self, value: Any) -> None:
         self[...] = value
 
 
-def astype(x: Any, dtype: DType) -> Any:
-    return np.asarray(x).astype(dtype)
+def astype(x: Any, dtype: DType, order: Any = "K") -> Any:
+    return np.asarray(x).astype(dtype, order)
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[[Traced, Any], Any]:
@@ -212,6 +252,11 @@ for _name, _ufunc in {
     "mul": np.multiply,
     "truediv": np.true_divide,
     "pow": np.power,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
 }.items():
     setattr(Traced, f"__i{_name}__", _in_place(_ufunc))
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.functions import RULES, VALUE_DEPENDENT
-from dragon_onnx.tracing.operands import tensor
+from dragon_onnx.tracing.operands import tensor, whole_numbers
+from dragon_onnx.tracing.positions import Positions, with_masks
 from dragon_onnx.tracing.refusals import Untraceable, refuse
 from dragon_onnx.tracing.selecting import Mask, same_values, select, write_back
 from dragon_onnx.tracing.size import Size
@@ -35,8 +37,9 @@ def _map(value: Any, replace: Callable[[Any], Any]) -> Any:
     kind = type(value)
     if kind in (Traced, Size):
         return replace(value)
-    if kind in (list, tuple):
-        return kind(_map(item, replace) for item in value)
+    if issubclass(kind, list | tuple):
+        items = [_map(item, replace) for item in value]
+        return getattr(kind, "_make", list if issubclass(kind, list) else tuple)(items)
     if kind is dict:
         return {key: _map(item, replace) for key, item in value.items()}
     return slice(*_map((value.start, value.stop, value.step), replace)) if kind is slice else value
@@ -67,13 +70,70 @@ def lifted(value: Any) -> Any:
 def call(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     if function in _QUERIES and type(arguments[0]) is Traced:
         return _QUERIES[function](*arguments, **keywords)
-    if function is np.copyto and not keywords:
-        return set_item(arguments[0], ..., arguments[1])
     name = getattr(function, "__name__", "a function")
+    if not is_concrete((arguments, keywords)):
+        arguments, keywords = _with_out_named(function, arguments, keywords)
+        if function in _WRITERS:
+            return _WRITERS[function](*arguments, **keywords)
+        if len(arguments) == 1 and not keywords:
+            [x] = arguments
+            if function in (np.where, np.nonzero) and type(x) is Traced:
+                return Positions(x.astype(bool), f"numpy.{name}")
+            if function is np.prod and _are_sizes(x):
+                return prod(x)
+        if function is np.reshape:  # on the shadows, a size that is traced would be 0
+            for shape in lifted(arguments[1:2]):
+                whole_numbers(shape)
+        if function in _BY_ELEMENT and (mask := _mask_among(arguments)) and "out" not in keywords:
+            return _on_selection(partial(call, function), arguments, keywords, mask)
     rule = RULES.get(np.copy if function is astype else function) or _missing(
         f"numpy.{name}", function in VALUE_DEPENDENT
     )
+    if function is np.average and not is_concrete((arguments, keywords)):
+        function = _average_of_shadows
     return _call(function, rule, f"numpy.{name}", tuple(arguments), keywords)
+
+
+def _average_of_shadows(a: Any, axis: Any = None, weights: Any = None, **keywords: Any) -> Any:
+    """Shadows are zero, and NumPy rejects weights that sum to that."""
+    return np.average(a, axis, None if weights is None else np.ones_like(weights), **keywords)
+
+
+def _are_sizes(value: Any) -> bool:
+    return type(value) in (tuple, list) and all(type(n) in (Size, int) for n in value)
+
+
+@cache
+def _parameters(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # older releases do not describe their C functions
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _with_out_named(
+    function: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """Rules know nothing of `out`, so it and what follows it become keywords."""
+    names = _parameters(function)
+    at = names.index("out") if "out" in names and len(arguments) <= len(names) else len(arguments)
+    named = {**dict(zip(names[at:], arguments[at:])), **keywords}
+    return arguments[:at], {k: v for k, v in named.items() if k != "out" or v is not None}
+
+
+def _copy_to(dst: Any, src: Any, casting: Any = None, where: Any = True) -> None:
+    set_item(dst, ..., src if where is True else call(np.where, (where, src, dst), {}))
+
+
+def _put_mask(a: Any, mask: Any, values: Any) -> None:
+    if np.size(shadows(values)) != 1 and np.shape(shadows(values)) != np.shape(shadows(a)):
+        refuse("numpy.putmask is supported with one value, or with one for each element")
+    _copy_to(a, values, where=mask)
+
+
+_WRITERS: dict[Any, Callable[..., None]] = {np.copyto: _copy_to, np.putmask: _put_mask}
+_BY_ELEMENT = (astype, np.copy, np.clip, np.round, np.around, np.nan_to_num)
 
 
 def _missing(name: str, value_dependent: bool = False) -> Rule:
@@ -93,17 +153,21 @@ def _call(
 ) -> Any:
     if (out := keywords.get("out")) is not None and not is_concrete((arguments, keywords)):
         rest = {key: value for key, value in keywords.items() if key != "out"}
+        target = out[0] if isinstance(out, tuple) else out
+        where = rest.pop("where", True) if isinstance(function, np.ufunc) else True
+        result = _call(function, rule, name, arguments, rest)
         return _store(
-            out[0] if isinstance(out, tuple) else out, _call(function, rule, name, arguments, rest)
+            target, result if where is True else call(np.where, (where, result, target), {})
         )
     concrete = is_concrete((arguments, keywords))
     if not concrete and hasattr(rule, "is_missing"):
         rule()
     real = function(*shadows(arguments), **shadows(keywords))
     first = arguments[0] if arguments and type(arguments[0]) is Traced else None
-    for stand_in in _stand_ins((arguments, keywords)):
-        if type(stand_in) is Traced and real is stand_in.shadow:
-            return stand_in
+    arrays = [x for x in _stand_ins((arguments, keywords)) if type(x) is Traced]
+    for x in arrays:
+        if real is x.shadow and (concrete or x is first):
+            return x
     several = isinstance(real, list | tuple)
     results = list(real) if several else [real]
 
@@ -128,7 +192,10 @@ def _call(
             wrapped.append(view)
             if not concrete:
                 view.read()  # a refusal belongs on this line, not on the first use
-        elif concrete:
+            continue
+        for x in arrays:
+            x.lend(shadow)
+        if concrete:
             wrapped.append(Traced(shadow) if type(shadow) is np.ndarray else shadow)
         else:
             tensors = tensors or apply(lifted(arguments))
@@ -167,9 +234,11 @@ def _store(target: Any, result: Traced) -> Any:
         refuse("a traced value is written into a plain array", needs_stand_ins=True)
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise TypeError(f"cannot cast the result from {result.dtype} to {target.dtype}")
-    if target.mask is not None:
-        return _masked(result.read_whole(), target.mask, target.shadow)
-    set_item(target, ..., result)
+    if target.mask is None:
+        set_item(target, ..., result)
+    else:
+        whole = tensor(lifted(_unmasked(result, target.mask)), target.dtype)
+        target.write(lambda old: expand(whole, old.shape))
     return target
 
 
@@ -177,29 +246,41 @@ def call_ufunc(
     ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
     name = f"numpy.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
+    function = ufunc if method == "__call__" else getattr(ufunc, method)
+    if is_concrete((inputs, keywords)):
+        return _call(function, _missing(name), name, inputs, keywords)
     rule = ufuncs.rule_for(ufunc, method, shadows(inputs)) or _missing(name)
-    masks = [x.mask for x in inputs if type(x) is Traced and x.mask is not None]
-    if not masks or method != "__call__" or ufunc.signature:
-        return _call(getattr(ufunc, method), rule, name, inputs, keywords)
-    # Work on a selection is done on all the values; only assigning it back picks some.
-    wholes = [_unmasked(x, masks[0]) for x in inputs]
-    result = _call(
-        ufunc, rule, name, tuple(wholes), {k: v for k, v in keywords.items() if k != "out"}
+    if method != "__call__" or ufunc.signature or not (mask := _mask_among(inputs)):
+        return _call(function, rule, name, inputs, keywords)
+    rest = {key: value for key, value in keywords.items() if key != "out"}
+    result = _on_selection(partial(_call, ufunc, rule, name), inputs, rest, mask)
+    return _store(keywords["out"][0], result) if "out" in keywords else result
+
+
+def _mask_among(arguments: Sequence[Any]) -> Mask | None:
+    return next((x.mask for x in arguments if type(x) is Traced and x.mask is not None), None)
+
+
+def _on_selection(
+    work: Callable[..., Traced], arguments: Sequence[Any], keywords: dict[str, Any], mask: Mask
+) -> Traced:
+    """Work on a selection is done on all the values; only assigning it back picks some."""
+    result = work(
+        tuple(_unmasked(x, mask) for x in arguments),
+        {key: _unmasked(x, mask) for key, x in keywords.items()},
     )
-    return _masked(result.read(), masks[0], result.shadow)
-
-
-def _masked(whole: Tensor, mask: Mask, shadow: Any) -> Traced:
-    return Traced(np.zeros_like(shadow), tensor(whole, shadow.dtype), mask=mask)
+    return Traced(np.zeros_like(result.shadow), result.read(), mask=mask)
 
 
 def _unmasked(value: Any, mask: Mask) -> Any:
     """Return what stands for the value at every position, chosen by the mask or not."""
     if type(value) is Traced and value.mask is not None:
-        if value.mask.axis != mask.axis or not same_values(value.mask.chosen, mask.chosen):
+        is_aligned = (value.mask.axis, value.mask.later_axes) == (mask.axis, mask.later_axes)
+        if not is_aligned or not same_values(value.mask.chosen, mask.chosen):
             refuse("it combines selections by different masks")
         return Traced.of(value.read_whole())
-    if np.size(shadows(value)) != 1:
+    # An array is the same for every chosen position if it spans only the axes after the mask's.
+    if any(size != 1 for size in np.shape(shadows(value))[::-1][mask.later_axes :]):
         refuse("it combines a selection by a mask, whose size depends on the values, with an array")
     return value
 
@@ -212,6 +293,7 @@ def call_on_numbers(ufunc: np.ufunc, python_operator: Any, operands: tuple[Any, 
 
 
 def get_item(x: Traced, key: Any) -> Any:
+    key = with_masks(key)
     if not is_concrete(key) and (selection := select(x.read(), lifted(key))).mask is not None:
         return Traced(Traced.of(selection.values).shadow, selection.values, mask=selection.mask)
     return _call(
@@ -220,6 +302,7 @@ def get_item(x: Traced, key: Any) -> Any:
 
 
 def set_item(x: Any, key: Any, value: Any) -> None:
+    key = with_masks(key)
     if is_concrete((x, key, value)):
         shadows(x)[shadows(key)] = shadows(value)
         return

@@ -25,7 +25,12 @@ _OLD_NAMES = {
     "bool": bool,
     "object": object,
     "Inf": np.inf,
+    "str": str,
+    "float_": np.float64,
+    "NaN": np.nan,
+    "infty": np.inf,
     "product": np.prod,
+    "round_": np.round,
 }
 
 
@@ -36,7 +41,7 @@ class NumPy(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if self._module is np and name in _OLD_NAMES and name not in vars(np):
-            return _OLD_NAMES[name]
+            return self.stand_in_for(_OLD_NAMES[name])
         return self.stand_in_for(getattr(self._module, name), name)
 
     def stand_in_for(self, value: Any, name: str = "") -> Any:
@@ -48,13 +53,47 @@ class NumPy(ModuleType):
             return value
         if name in TYPES and isinstance(value, type):
             return ScalarType(value)
-        if isinstance(value, type | np.ufunc) or not callable(value):
+        if isinstance(value, np.ufunc):
+            return Ufunc(value)
+        if any(value is maker for maker in (np.c_, np.r_, np.mgrid, np.ogrid)):
+            return Subscripted(value)
+        if isinstance(value, type) or not callable(value):
             return value
         return partial(_call, value)
 
 
 def _call(function: Any, *arguments: Any, **keywords: Any) -> Any:
     return dispatch.call(function, arguments, keywords)
+
+
+class Ufunc:
+    """NumPy does not look for stand-ins inside a list, as in `np.maximum.reduce([a, b])`."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self._ufunc = ufunc
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        count = self._ufunc.nin
+        out = keywords.pop("out", arguments[count:] or None)
+        if out is not None:
+            keywords["out"] = out if type(out) is tuple else (out,)
+        return dispatch.call_ufunc(self._ufunc, "__call__", arguments[:count], keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._ufunc, name)
+        if not callable(found):
+            return found
+        return lambda *given, **keywords: dispatch.call_ufunc(self._ufunc, name, given, keywords)
+
+
+class Subscripted:
+    """`np.c_` and the like, which are called with square brackets."""
+
+    def __init__(self, maker: Any) -> None:
+        self._maker = maker
+
+    def __getitem__(self, key: Any) -> Any:
+        return _call(self._maker.__getitem__, key)
 
 
 class ScalarType:
@@ -67,6 +106,14 @@ class ScalarType:
         if dispatch.is_concrete(value) and type(value) is not Traced:
             return self._kind(value)
         return dispatch.call(astype, (value, self.dtype), {})
+
+    def __eq__(self, other: object) -> bool:
+        return self._kind is getattr(other, "_kind", other) or (
+            isinstance(other, np.dtype) and other == self.dtype
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._kind)
 
     def __instancecheck__(self, value: Any) -> bool:
         return isinstance(value, self._kind)

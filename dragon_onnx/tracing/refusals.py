@@ -21,6 +21,8 @@ WAYS_OUT = (
     "Fix the input that it depends on with --constant, cut the model before it with --output, "
     "or supply it with --plugin."
 )
+_OF_PYTHON_2 = ("xrange", "unicode", "long", "basestring", "cPickle", "iteritems", "has_key")
+_PYTHON_2_HINT = "If it was written for Python 2, port it; `/` between ints then becomes `//`."
 _NOT_THE_USERS = tuple(
     f"{Path(file).parent}{os.sep}" for file in (Path(__file__).parent, np.__file__)
 )
@@ -71,7 +73,11 @@ def running_user_code() -> Iterator[None]:
         if isinstance(error, ModelError):
             raise
         where = place(traceback.extract_tb(error.__traceback__))
-        raise ModelError(f"its code raised {type(error).__name__}: {error}{where}") from error
+        is_old = isinstance(error, SyntaxError) or getattr(error, "name", None) in _OF_PYTHON_2
+        raise ModelError(
+            f"its code raised {type(error).__name__}: {error}{where}",
+            _PYTHON_2_HINT if is_old else None,
+        ) from error
     finally:
         _raised.reset(token)
     if raised:

@@ -16,7 +16,7 @@ from dragon_onnx.ops.joining import Slice, expand
 from dragon_onnx.ops.reshaping import Reshape, Transpose, flatten, reshape, transpose
 from dragon_onnx.ops.scatter import ScatterElements, assign
 from dragon_onnx.samples import Indices, suggest
-from dragon_onnx.sizes import is_free
+from dragon_onnx.sizes import is_free, same_shape, show
 from dragon_onnx.tracing.operands import tensor, whole_numbers
 from dragon_onnx.tracing.refusals import here, refuse
 
@@ -57,6 +57,7 @@ def _spelt_out(key: Any, rank: int) -> list[Any]:
 class Mask(NamedTuple):
     chosen: Tensor
     axis: int  # the first that it covers
+    later_axes: int  # how many follow those that it covers
     place: str  # in the user's code
 
 
@@ -95,7 +96,9 @@ def select(x: Tensor, key: Any) -> Selection:
         [(axis, mask), *others] = arrays.items()
         if others or not (adjacent or axis == 0):
             refuse("a traced mask is combined with another index array")
-        return Selection(y, Mask(mask, axis, here()))
+        covered = y.shape[axis : axis + mask.rank]
+        same_shape(covered, mask.shape, f"a mask of {show(mask.shape)} indexes {show(covered)}")
+        return Selection(y, Mask(mask, axis, y.rank - axis - mask.rank, here()))
     return Selection(_gather(y, arrays, min(arrays) if adjacent else 0))
 
 

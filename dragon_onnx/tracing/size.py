@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dragon_onnx.sizes import Free
+from dragon_onnx.sizes import RULES, Free, is_free
 from dragon_onnx.tracing.refusals import refuse
 
 _WHOLE = {
@@ -25,6 +25,11 @@ class Size:
     def __init__(self, size: Free) -> None:
         self.size = size
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(n, int)` takes the branch that it takes in a real run."""
+        return int
+
     def __index__(self) -> NoReturn:
         refuse(
             "a dynamic size is read as a Python number, and would be baked in", needs_stand_ins=True
@@ -36,12 +41,12 @@ class Size:
         self.__index__()
 
     def _compare(self, *_: Any) -> NoReturn:
-        refuse("it branches on a dynamic size")
+        refuse("it branches on a dynamic size", needs_stand_ins=True)  # as np.arange does
 
     __lt__ = __le__ = __gt__ = __ge__ = __bool__ = _compare
 
     def __eq__(self, other: object) -> bool:
-        if not (isinstance(other, Size) and other.size is self.size):
+        if not (type(other) is Size and _always_equal(self.size, other.size)):
             self._compare()
         return True
 
@@ -60,6 +65,16 @@ class Size:
         return call_ufunc(ufunc, method, inputs, keywords)
 
 
+def _always_equal(a: Any, b: Any) -> bool:
+    if not (isinstance(a, Free) and isinstance(b, Free)):
+        return not is_free(a, b) and bool(a == b)
+    if a is b or (a.label is not None and a.label == b.label):
+        return True
+    if a.formula is not None or b.formula is not None:
+        return _always_equal(*(n if n.formula is None else n.formula for n in (a, b)))
+    return a.rule == b.rule and a.rule in RULES and all(map(_always_equal, a.terms, b.terms))
+
+
 def stand_in(size: int) -> Size | int:
     return Size(size) if isinstance(size, Free) else size
 
@@ -69,13 +84,13 @@ def _arithmetic(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[[Size, 
         from dragon_onnx.tracing.dispatch import call_on_numbers
 
         operands = (other, self) if reflected else (self, other)
-        if name in _WHOLE and isinstance(other, Size | int | np.integer):
+        if name in _WHOLE and issubclass(type(other), Size | int | np.integer):
             return stand_in(
                 getattr(operator, name)(
                     *(x.size if isinstance(x, Size) else int(x) for x in operands)
                 )
             )
-        if isinstance(other, Size | int | float):
+        if issubclass(type(other), Size | int | float):
             return call_on_numbers(ufunc, getattr(operator, name), operands)
         return NotImplemented
 

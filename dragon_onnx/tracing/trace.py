@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx import native
+from dragon_onnx.errors import ModelError
 from dragon_onnx.graph import Array, Spec, Tensor
 from dragon_onnx.ops.base import Operator
 from dragon_onnx.ops.builder import Builder
@@ -17,7 +18,7 @@ from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.dispatch import lifted
 from dragon_onnx.tracing.operands import tensor
 from dragon_onnx.tracing.proxy import NumPy
-from dragon_onnx.tracing.refusals import Untraceable, running_user_code
+from dragon_onnx.tracing.refusals import WAYS_OUT, Untraceable, running_user_code
 
 # Runs the code afresh, with this `numpy`, on arrays or stand-ins; the flag says which.
 Code = Callable[[NumPy, list[Any], bool], Sequence[Any]]
@@ -55,7 +56,33 @@ def trace(code: Code, inputs: Sequence[Tensor]) -> list[Tensor]:
             raise
         # Only now, since compiled code cannot take a stand-in even if it is concrete.
         results = _attempt(code, inputs, wraps=True)
+    if any(y.constant for y in results):
+        _require_constant(code, inputs, results)
     return [y if y.constant else Reference(code, i)(y, *inputs) for i, y in enumerate(results)]
+
+
+def _require_constant(code: Code, inputs: Sequence[Tensor], results: list[Tensor]) -> None:
+    """Verification never sees a folded result, so compare it with a real run here."""
+    rng = np.random.default_rng(0)
+    arrays = [
+        np.array(native.value_of(x), order="C")
+        if x.constant
+        else np.asarray(rng.uniform(0.1, 0.9, tuple(map(int, x.shape))), x.dtype)
+        for x in inputs
+    ]
+    try:
+        with running_user_code():
+            real = [np.asarray(y) for y in code(NumPy(wraps=False), arrays, False)]
+    except ModelError:
+        return  # these values do not suit the code, as indices may not
+    for y, wanted in zip(results, real):
+        if y.constant and not (
+            y.shape == wanted.shape and np.allclose(native.value_of(y), wanted, equal_nan=True)
+        ):
+            raise Untraceable(
+                "it cannot be traced: a result that seemed constant was different in a real run",
+                WAYS_OUT,
+            )
 
 
 def _attempt(code: Code, inputs: Sequence[Tensor], wraps: bool) -> list[Tensor]:

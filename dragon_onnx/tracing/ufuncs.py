@@ -24,6 +24,7 @@ _NAMED = {
     "isinf": "IsInf", "equal": "Equal", "not_equal": "NotEqual", "less": "Less",
     "greater": "Greater", "less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual",
     "logical_and": "And", "logical_or": "Or", "logical_xor": "Xor", "logical_not": "Not",
+    "expit": "Sigmoid", "erf": "Erf",  # SciPy's
 }  # fmt: skip
 _ON_BOOLEANS = {
     "add": "Or", "multiply": "And", "maximum": "Or", "minimum": "And",
@@ -55,7 +56,8 @@ def _log1p(x: Tensor) -> Tensor:
     """Dividing by the sum's own excess over 1 restores the digits that the sum lost."""
     total = add(x, 1)
     excess = sub(total, 1)
-    return Where()(apply("Equal", excess, 0), x, mul(apply("Log", total), div(x, excess)))
+    correction = Where()(apply("IsInf", x), tensor(1, x.dtype), div(x, excess))
+    return Where()(apply("Equal", excess, 0), x, mul(apply("Log", total), correction))
 
 
 def _expm1(x: Tensor) -> Tensor:
@@ -63,7 +65,21 @@ def _expm1(x: Tensor) -> Tensor:
 
 
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
-    return add(apply("Max", a, b), _log1p(apply("Exp", apply("Neg", apply("Abs", sub(a, b))))))
+    gap = Where()(apply("Equal", a, b), tensor(0, a.dtype), sub(a, b))  # two infinities have none
+    return add(apply("Max", a, b), _log1p(apply("Exp", apply("Neg", apply("Abs", gap)))))
+
+
+def _skipping_nan(name: str) -> Callable[[Tensor, Tensor], Tensor]:
+    def extreme(a: Tensor, b: Tensor) -> Tensor:
+        if a.dtype.kind != "f":
+            return apply(name, a, b)
+        return Where()(apply("IsNaN", a), b, Where()(apply("IsNaN", b), a, apply(name, a, b)))
+
+    return extreme
+
+
+def _fmod(a: Tensor, b: Tensor) -> Tensor:
+    return sub(a, mul(_trunc(div(a, b)) if a.dtype.kind == "f" else div(a, b), b))
 
 
 _COMPOSED: dict[str, Callable[..., Tensor]] = {
@@ -77,6 +93,14 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "logaddexp": _logaddexp,
     "hypot": lambda a, b: apply("Sqrt", add(mul(a, a), mul(b, b))),
     "trunc": _trunc,
+    "fmax": _skipping_nan("Max"),
+    "fmin": _skipping_nan("Min"),
+    "fmod": _fmod,
+    "cbrt": lambda x: mul(apply("Sign", x), apply("Pow", apply("Abs", x), 1 / 3)),
+    "arctanh": lambda x: mul(sub(_log1p(x), _log1p(apply("Neg", x))), 0.5),
+    "heaviside": lambda x, at_zero: Where()(
+        apply("Equal", x, 0), at_zero, apply("Max", apply("Sign", x), 0)
+    ),
     "floor_divide": _floor_divide,
     "remainder": lambda a, b: sub(a, mul(_floor_divide(a, b), b)),
     "isfinite": lambda x: apply("Not", apply("Or", apply("IsNaN", x), apply("IsInf", x))),
@@ -92,9 +116,11 @@ def rule_for(ufunc: np.ufunc, method: str, shadows: Sequence[Any]) -> Callable[.
         return lambda result, a, axis=0, dtype=None, keepdims=False: RULES[_REDUCTIONS[name]](
             result, a, axis, keepdims=keepdims
         )
+    if method != "__call__":
+        return None
     common = np.result_type(*(np.asarray(x) if isinstance(x, list | tuple) else x for x in shadows))
     on_booleans = common == BOOL and name in _ON_BOOLEANS
-    if method != "__call__" or not (on_booleans or name in _NAMED or name in _COMPOSED):
+    if not (on_booleans or name in _NAMED or name in _COMPOSED):
         return None
 
     def rule(result: DType, *operands: Any, dtype: Any = None, casting: Any = None) -> Tensor:

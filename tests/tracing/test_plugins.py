@@ -88,3 +88,22 @@ def test_a_broken_plugin_file(source, words, tmp_path):
     (tmp_path / "p.py").write_text(source)
     with pytest.raises(UsageError, match=words):
         convert(*gain_net(tmp_path), plugins=[tmp_path / "p.py"])
+
+
+def test_a_plugin_file_imports_its_neighbour_and_serves_two_types(tmp_path):
+    (tmp_path / "factors.py").write_text("TWO = 2")
+    (tmp_path / "p.py").write_text(
+        "from dragon_onnx import plugins\nfrom factors import TWO\n"
+        "@plugins.dragon_operator('A')\n@plugins.dragon_operator('B')\n"
+        "def double(layer, x):\n    return x * TWO"
+    )
+    graph = graph_def(op("A", "x", "a"), op("B", "a", "y"))
+    model = convert(graph, inputs={"x": X.shape}, plugins=[tmp_path / "p.py"]).model
+    assert run_onnx(model, X)[0].tolist() == [[4, -8]]
+    assert str(tmp_path) not in sys.path
+
+
+def test_a_plugin_that_forgets_to_return():
+    silent = plugins.dragon_operator("A")(lambda layer, x: None)
+    with pytest.raises(ModelError, match="returns nothing"):
+        convert(graph_def(op("A", "x", "y")), inputs={"x": X.shape}, plugins=[silent])

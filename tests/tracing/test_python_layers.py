@@ -39,6 +39,13 @@ REFUSED = {
     "a mask's size": ("y = x[x > 0]", "depends on the values"),
     "nonzero": ("y = np.nonzero(x)[0]", "depends on the values"),
     "where": ("y = np.where(x > 0)[0]", "depends on the values"),
+    "a view that is not followed": (
+        "z = np.zeros(2); y = z.view(); z[:] = x[0]",
+        "holds a view that is not supported",
+    ),
+    "an attribute": ("y = x.copy(); y.real = 0", "assigns to an array's .real"),
+    "a size from values": ("y = x.reshape(x.argmax() + 0, -1)", "depends on the values"),
+    "the framework": ("import caffe; y = caffe.Net('a')", "uses caffe.Net"),
     "a slice's end": ("y = x[: x.argmax()]", "depends on the values"),
     "a number": ("y = c * float(x[0, 0])", "read as a Python number"),
     "a list": ("y = x.tolist()", ".tolist is not supported"),
@@ -196,3 +203,30 @@ def test_a_caffe_layer_may_change_its_bottom_only_in_place(tmp_path):
 def test_compiled_code_may_still_work_on_constants(tmp_path):
     result = run_op(tmp_path, "y = x + memoryview(np.ones(2, np.float32) * c)[1]")
     assert_same(run_onnx(result.model, X)[0], X + np.float32(4))
+
+
+def test_a_folded_result_is_compared_with_a_real_run(tmp_path):
+    with pytest.raises(ModelError, match="seemed constant"):
+        run_op(tmp_path, "y = c * len(str(x))")
+
+
+def test_a_helper_on_a_folder_that_the_code_adds_is_traced_and_forgotten(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "doubling.py").write_text(
+        "import numpy as np\ndef f(x):\n    y = np.zeros((2, 2))\n    y[:] = 2 * x\n    return y"
+    )
+    body = f"import sys; sys.path.insert(0, {str(tmp_path / 'lib')!r})\n"
+    before = list(sys.path)
+    result = run_op(tmp_path, body + "import doubling; y = doubling.f(x)")
+    assert run_onnx(result.model, X)[0].tolist() == (2 * X).tolist()
+    assert (sys.path, "doubling" in sys.modules) == (before, False)
+
+
+def test_parts_of_the_framework_may_be_imported_if_they_are_not_used(tmp_path):
+    body = "import caffe.io, dragon.ops; from caffe.proto import caffe_pb2; caffe.set_mode_cpu()"
+    assert_same(run_onnx(run_op(tmp_path, body + "; y = -x").model, X)[0], -X)
+
+
+def test_python_2_is_named_as_the_cause(tmp_path):
+    with pytest.raises(ModelError, match="Python 2"):
+        run_op(tmp_path, "y = [x[i] for i in xrange(2)]")

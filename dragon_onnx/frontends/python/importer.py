@@ -25,8 +25,21 @@ class Importer:
     ) -> None:
         self._folders = list(map(str, folders))
         self._modules = dict(stand_ins)
+        self._stand_ins = frozenset(stand_ins)
         self._numpy = numpy
+        self._path_before = list(sys.path)
         self._builtins = {**vars(builtins), "__import__": self._import}
+
+    def __enter__(self) -> Importer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for folder in self._added_folders():
+            sys.path.remove(folder)
+
+    def _added_folders(self) -> list[str]:
+        """Return those that the layer's code has put on `sys.path`, to find its helpers."""
+        return [folder for folder in sys.path if folder not in self._path_before]
 
     def layer_class(self, module_name: str, class_name: str) -> Any:
         top = module_name.partition(".")[0]
@@ -47,11 +60,15 @@ class Importer:
         if top in self._modules:
             return True
         spec = PathFinder.find_spec(top, self._folders)
+        if spec is None and top not in sys.modules:
+            spec = PathFinder.find_spec(top, self._added_folders())
         # A mere folder, such as one of data, must not hide an installed package.
         return spec is not None and (
             spec.loader is not None
             or not (
-                top in sys.modules or top in sys.stdlib_module_names or PathFinder.find_spec(top)
+                top in sys.modules
+                or top in sys.stdlib_module_names
+                or PathFinder.find_spec(top, self._path_before)
             )
         )
 
@@ -66,13 +83,16 @@ class Importer:
         if name not in self._modules:
             parent_name, _, last = name.rpartition(".")
             parent = self._load(parent_name) if parent_name else None
-            if name not in self._modules:
-                folders = list(getattr(parent, "__path__", ())) if parent else self._folders
+            if name.partition(".")[0] in self._stand_ins:
+                self._modules[name] = getattr(parent, last)
+            elif name not in self._modules:
+                folders = [*self._folders, *self._added_folders()]
+                folders = folders if parent is None else list(getattr(parent, "__path__", ()))
                 # By its last part alone, or the finder would look for the parent in sys.modules.
                 if (spec := PathFinder.find_spec(last, folders)) is None:
                     raise ModuleNotFoundError(f"No module named {name!r}", name=name)
                 self._execute(spec, name, [str(Path(folder, last)) for folder in folders])
-            if parent:
+            if parent is not None:
                 setattr(parent, last, self._modules[name])
         return self._modules[name]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import runpy
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,12 +55,7 @@ class Plugins:
         """`names` are what a plugin may be registered for, the most particular first."""
 
         def among(plugins: list[Plugin]) -> Plugin | None:
-            fitting = (
-                p
-                for name in names
-                for p in plugins[::-1]
-                if (p._framework, p._name) == (framework, name)
-            )
+            fitting = (p for name in names for p in plugins[::-1] if (framework, name) in p._serves)
             return next(fitting, None)
 
         return among(self._given) or (None if is_built_in else among(self._installed))
@@ -73,11 +69,15 @@ def _plugins_in(item: Any) -> list[Plugin]:
     elif not isinstance(item, str | os.PathLike) or not Path(item).is_file():
         raise UsageError(f"the plugin {item} is not a Python file, a module or a Plugin")
     else:
+        folder = str(Path(item).resolve().parent)
+        sys.path.append(folder)  # so that it can import the modules beside it
         try:
             with running_user_code():
                 namespace = runpy.run_path(os.fspath(item), run_name="dragon_onnx_plugin")
         except ModelError as error:
             raise UsageError(f"the plugin {item} does not load: {error}") from error
+        finally:
+            sys.path.remove(folder)
     plugins = [value for value in namespace.values() if isinstance(value, Plugin)]
     if not plugins:
         raise UsageError(
@@ -115,7 +115,9 @@ def lower_plugin(
 
 
 def _several(results: Any) -> Sequence[Any]:
-    return results if type(results) in (list, tuple) else [results]
+    if results is None:
+        raise ModelError("its plugin returns nothing", "Return the result, or a tuple of them.")
+    return results if issubclass(type(results), list | tuple) else [results]
 
 
 def _using(numpy: NumPy, function: Any) -> Any:

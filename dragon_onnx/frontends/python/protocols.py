@@ -52,8 +52,8 @@ class PythonLayer:
         return trace(self, inputs)
 
     def __call__(self, numpy: NumPy, inputs: list[Any], is_tracing: bool) -> list[Any]:
-        with LayerWorkspace().as_default() as workspace:
-            importer = Importer(self.options.python_path or (), framework_modules(), numpy)
+        importer = Importer(self.options.python_path or (), framework_modules(), numpy)
+        with importer, LayerWorkspace().as_default() as workspace:
             layer = importer.layer_class(self.module, self.class_name)()
             for name, value in self.attributes.items():
                 setattr(layer, name, value)

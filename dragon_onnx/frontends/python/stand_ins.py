@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -138,6 +138,20 @@ class _Handle:
     dtype = property(lambda self: self.ToNumpy().dtype.name)
 
 
+class Framework(ModuleType):
+    """A part of `caffe` or `dragon`. A file may import any other, but its layer may not use it."""
+
+    def __getattr__(self, name: str) -> Framework:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return Framework(f"{self.__name__}.{name}")
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        refuse(f"it uses {self.__name__}, which needs the framework itself")
+
+    __bool__ = __call__
+
+
 def framework_modules() -> dict[str, ModuleType]:
     """Return new stand-in modules by name."""
     tensors = {
@@ -152,7 +166,8 @@ def framework_modules() -> dict[str, ModuleType]:
     }
     tensors |= {"get_workspace": store.get_default_workspace}
     contents: dict[str, dict[str, Any]] = {
-        "caffe": {"Layer": CaffeLayer, "TRAIN": CAFFE_TRAIN, "TEST": CAFFE_TEST},
+        "caffe": {"Layer": CaffeLayer, "TRAIN": CAFFE_TRAIN, "TEST": CAFFE_TEST}
+        | dict.fromkeys(("set_mode_cpu", "set_mode_gpu", "set_device"), lambda *_: None),
         "dragon": {"get_workspace": store.get_default_workspace},
         "dragon.workspace": tensors,
         "dragon.core": {},
@@ -162,7 +177,7 @@ def framework_modules() -> dict[str, ModuleType]:
         "dragon.vm": {},
         "dragon.vm.caffe": {"Layer": object, "TRAIN": "TRAIN", "TEST": "TEST"},
     }
-    modules = {name: ModuleType(name) for name in contents}
+    modules: dict[str, ModuleType] = {name: Framework(name) for name in contents}
     for name, module in modules.items():
         vars(module).update(contents[name])
         parent, _, last = name.rpartition(".")

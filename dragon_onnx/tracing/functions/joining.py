@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import DType, Tensor
+from dragon_onnx.graph import BOOL, DType, Tensor
 from dragon_onnx.ops import joining, reshaping
 from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.elementwise import apply
 from dragon_onnx.ops.indexing import Gather, GatherElements
-from dragon_onnx.tracing.functions.table import rule
-from dragon_onnx.tracing.operands import along, at_least, tensor, whole_numbers
+from dragon_onnx.sizes import is_free, smaller
+from dragon_onnx.tracing.functions.table import RULES, rule
+from dragon_onnx.tracing.operands import along, at_least, tensor, varies, whole_numbers
 from dragon_onnx.tracing.refusals import refuse
+from dragon_onnx.tracing.selecting import select
 
 
 @rule(np.concatenate)
@@ -22,9 +25,33 @@ def _concatenate(result: DType, arrays: Any, axis: int | None = 0, dtype: Any = 
 
 
 def _listed(arrays: Any) -> Any:
-    if isinstance(arrays, Tensor):
-        refuse("the arrays to join must be in a list")
-    return arrays
+    if not isinstance(arrays, Tensor):
+        return arrays
+    if is_free(arrays.shape[0]):
+        refuse("the number of arrays to join is a dynamic size")
+    return [select(arrays, position).values for position in range(arrays.shape[0])]
+
+
+@rule(np.append)
+def _append(result: DType, arr: Any, values: Any, axis: int | None = None) -> Tensor:
+    return _concatenate(result, [arr, values], axis)
+
+
+@rule(np.delete)
+def _delete(result: DType, arr: Any, obj: Any, axis: int | None = None) -> Tensor:
+    x, axis = along(arr, axis)
+    if varies(obj) or is_free(x.shape[axis]):
+        refuse("numpy.delete needs constant positions on a fixed axis")
+    return Gather(axis)(x, tensor(np.delete(np.arange(x.shape[axis]), obj)))
+
+
+@rule(np.diff)
+def _diff(result: DType, a: Any, n: int = 1, axis: int = -1) -> Tensor:
+    x, axis = along(a, axis)
+    for _ in range(n):
+        later, earlier = joining.cut(x, axis, 1, None), joining.cut(x, axis, 0, -1)
+        x = apply("Xor" if result == BOOL else "Sub", later, earlier)
+    return x
 
 
 @rule(np.stack)
@@ -51,12 +78,44 @@ def _column_stack(result: DType, tup: Any) -> Tensor:
     )
 
 
-@rule(np.split)
+@rule(np.dstack)
+def _dstack(result: DType, tup: Any) -> Tensor:
+    parts = [at_least(tensor(x, result), 2) for x in _listed(tup)]
+    return joining.concat([reshaping.unsqueeze(x, [2]) if x.rank == 2 else x for x in parts], 2)
+
+
+def _bracketed(result: DType, key: Any) -> list[Tensor]:
+    items = key if isinstance(key, tuple) else (key,)
+    if any(isinstance(item, slice | str) for item in items):
+        refuse("numpy.r_ and numpy.c_ are supported with arrays and numbers only")
+    return [at_least(tensor(item, result), 1) for item in items]
+
+
+@rule(np.r_.__getitem__)
+def _by_rows(result: DType, key: Any) -> Tensor:
+    return joining.concat(_bracketed(result, key), 0)
+
+
+@rule(np.c_.__getitem__)
+def _by_columns(result: DType, key: Any) -> Tensor:
+    parts = [reshaping.unsqueeze(x, [1]) if x.rank == 1 else x for x in _bracketed(result, key)]
+    return joining.concat(parts, parts[0].rank - 1)
+
+
+@rule(np.split, np.array_split)
 def _split(result: DType, ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Where the parts cannot be equal, the first ones are longer by one."""
     axis, cuts = axis_of(axis, ary.rank), whole_numbers(indices_or_sections)
     if isinstance(indices_or_sections, int | np.integer):
-        cuts = tuple(ary.shape[axis] // cuts[0] * i for i in range(1, cuts[0]))
+        [count], size = cuts, ary.shape[axis]
+        if is_free(count):
+            refuse("the number of parts is a dynamic size")
+        cuts = tuple(size // count * i + smaller(size % count, i) for i in range(1, count))
     return [joining.cut(ary, axis, start, stop) for start, stop in pairwise((None, *cuts, None))]
+
+
+RULES[np.vsplit] = lambda result, ary, parts: _split(result, ary, parts, 0)
+RULES[np.hsplit] = lambda result, ary, parts: _split(result, ary, parts, min(ary.rank - 1, 1))
 
 
 @rule(np.tile)
@@ -75,7 +134,16 @@ def _repeat(result: DType, a: Any, repeats: Any, axis: int | None = None) -> Ten
 
 
 @rule(np.roll)
-def _roll(result: DType, a: Tensor, shift: int, axis: int | None = None) -> Tensor:
+def _roll(result: DType, a: Tensor, shift: Any, axis: Any = None) -> Tensor:
+    shifts, axes = whole_numbers(shift), (None,) if axis is None else whole_numbers(axis)
+    if is_free(*shifts):
+        refuse("numpy.roll's shift is a dynamic size")
+    for i in range(max(len(shifts), len(axes))):
+        a = _rolled(a, shifts[i % len(shifts)], axes[i % len(axes)])
+    return a
+
+
+def _rolled(a: Tensor, shift: int, axis: int | None) -> Tensor:
     x, line = along(a, axis)
     size = x.shape[line]
     start = (size - shift % size) if shift >= 0 else -shift % size
@@ -89,13 +157,12 @@ def _roll(result: DType, a: Tensor, shift: int, axis: int | None = None) -> Tens
 def _pad(
     result: DType, array: Tensor, pad_width: Any, mode: str = "constant", constant_values: Any = 0
 ) -> Tensor:
-    if mode not in ("constant", "reflect", "edge") or not isinstance(
-        constant_values, int | float | np.number
-    ):
+    fills = [] if varies(constant_values) else np.unique(constant_values).tolist()
+    if mode not in ("constant", "reflect", "edge") or len(fills) != 1:
         refuse("numpy.pad is supported with one constant, with 'reflect' and with 'edge'")
     widths = np.broadcast_to(np.array(pad_width, object), (array.rank, 2))
     return joining.Pad(
-        whole_numbers(widths[:, 0]), whole_numbers(widths[:, 1]), mode, float(constant_values)
+        whole_numbers(widths[:, 0]), whole_numbers(widths[:, 1]), mode, float(fills[0])
     )(array)
 
 

@@ -11,8 +11,10 @@ from dragon_onnx.graph import BOOL, FLOAT, DType, Tensor
 from dragon_onnx.ops import reshaping
 from dragon_onnx.ops.elementwise import mul
 from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.tracing.einsum import einsum
 from dragon_onnx.tracing.functions.table import rule
 from dragon_onnx.tracing.operands import axes_of, tensor
+from dragon_onnx.tracing.refusals import refuse
 
 
 @rule(np.tensordot)
@@ -45,3 +47,18 @@ def _dot(result: DType, a: Any, b: Any) -> Tensor:
 @rule(np.outer)
 def _outer(result: DType, a: Any, b: Any) -> Tensor:
     return mul(reshaping.reshape(tensor(a, result), (-1, 1)), reshaping.flatten(tensor(b, result)))
+
+
+@rule(np.inner)
+def _inner(result: DType, a: Any, b: Any) -> Tensor:
+    left, right = tensor(a, result), tensor(b, result)
+    return (
+        _tensordot(result, left, right, (-1, -1)) if left.rank and right.rank else mul(left, right)
+    )
+
+
+@rule(np.einsum)
+def _einsum(result: DType, equation: Any, *operands: Any, optimize: Any = False) -> Tensor:
+    if not isinstance(equation, str):
+        refuse("numpy.einsum is supported with its equation as a string")
+    return einsum(equation, *(tensor(x, FLOAT if result == BOOL else result) for x in operands))

@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx.graph import BOOL, DType, Tensor
 from dragon_onnx.ops import reshaping
-from dragon_onnx.ops.elementwise import apply, div, mul
+from dragon_onnx.ops.elementwise import apply, div, mul, sub
 from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
 from dragon_onnx.tracing.functions.table import RULES, rule
 from dragon_onnx.tracing.operands import along, at_least, axes_of, tensor
@@ -32,6 +32,33 @@ for _kind, _functions in {
     "Max": [np.max, np.amax, np.any], "Min": [np.min, np.amin, np.all],
 }.items():  # fmt: skip
     RULES.update(dict.fromkeys(_functions, _reduction(_kind)))  # type: ignore[call-overload]
+
+
+@rule(np.count_nonzero)
+def _count_nonzero(result: DType, a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    return _reduction("Sum")(result, tensor(a, BOOL), axis, keepdims=keepdims)
+
+
+@rule(np.ptp)
+def _ptp(result: DType, a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    return sub(*(_reduction(kind)(result, a, axis, keepdims=keepdims) for kind in ("Max", "Min")))
+
+
+@rule(np.average)
+def _average(
+    result: DType, a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False
+) -> Tensor:
+    x = tensor(a, result)
+    axes = axes_of(axis, x)
+    if weights is None:
+        return reduce("Mean", x, axes, keepdims)
+    shares = tensor(weights, result)
+    if shares.rank != x.rank:
+        if len(axes) != 1:
+            refuse("numpy.average needs weights for one axis, or for all")
+        shares = reshaping.reshape(shares, (*shares.shape, *[1] * (x.rank - axes[0] - 1)))
+    total = reduce("Sum", at_least(shares, x.rank), axes, keepdims)
+    return div(reduce("Sum", mul(x, shares), axes, keepdims), total)
 
 
 @rule(np.var)
@@ -77,19 +104,21 @@ def _norm(
     axes = axes_of(axis, sizes)
     if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
         return apply("Sqrt", reduce("Sum", mul(sizes, sizes), axes, keepdims))
-    if ord not in (1, np.inf) or len(axes) != 1:
+    if len(axes) != 1 or not isinstance(ord, int | float) or ord <= 0:
         refuse(f"numpy.linalg.norm is not supported with ord={ord!r} over {len(axes)} axes")
+    if ord not in (1, np.inf):
+        return apply("Pow", reduce("Sum", apply("Pow", sizes, ord), axes, keepdims), 1 / ord)
     return reduce("Sum" if ord == 1 else "Max", sizes, axes, keepdims)
 
 
 def _position_of(largest: bool) -> Callable[..., Tensor]:
     def position(
-        result: DType, a: Tensor, axis: int | None = None, *, keepdims: bool = False
+        result: DType, a: Any, axis: int | None = None, *, keepdims: bool = False
     ) -> Tensor:
         x, line = along(a, axis)
         indices = TopK(line, 1, largest).apply(x)[1]
         if keepdims:
-            return at_least(indices, a.rank)
+            return at_least(indices, tensor(a).rank)
         return reshaping.squeeze(indices, [line])
 
     return position

@@ -10,19 +10,30 @@ from dragon_onnx.graph import DType, Tensor
 from dragon_onnx.ops import joining, reshaping
 from dragon_onnx.ops.base import axis_of
 from dragon_onnx.sizes import is_free
-from dragon_onnx.tracing.functions.table import rule
-from dragon_onnx.tracing.operands import axes_of, tensor, whole_numbers
+from dragon_onnx.tracing.functions.table import RULES, rule
+from dragon_onnx.tracing.operands import at_least, axes_of, tensor, whole_numbers
 from dragon_onnx.tracing.refusals import refuse
 
 
 @rule(np.reshape)
-def _reshape(result: DType, a: Any, shape: Any = None, *, newshape: Any = None) -> Tensor:
-    return reshaping.reshape(tensor(a), whole_numbers(newshape if shape is None else shape))
+def _reshape(
+    result: DType, a: Any, shape: Any = None, order: str = "C", *, newshape: Any = None
+) -> Tensor:
+    x, sizes = tensor(a), whole_numbers(newshape if shape is None else shape)
+    if order == "F":
+        return _transpose(result, reshaping.reshape(_transpose(result, x), sizes[::-1]))
+    if order != "C":
+        refuse(f"the order {order!r} depends on how the array is stored")
+    return reshaping.reshape(x, sizes)
 
 
 @rule(np.ravel)
-def _ravel(result: DType, a: Any) -> Tensor:
-    return reshaping.flatten(tensor(a))
+def _ravel(result: DType, a: Any, order: str = "C") -> Tensor:
+    return reshaping.flatten(tensor(a)) if order == "C" else _reshape(result, a, -1, order)
+
+
+RULES[np.atleast_1d] = lambda result, a: at_least(tensor(a), 1)
+RULES[np.atleast_2d] = lambda result, a: at_least(tensor(a), 2)
 
 
 @rule(np.squeeze)
@@ -33,12 +44,13 @@ def _squeeze(result: DType, a: Tensor, axis: Any = None) -> Tensor:
 
 
 @rule(np.expand_dims)
-def _expand_dims(result: DType, a: Tensor, axis: Any) -> Tensor:
-    return reshaping.unsqueeze(a, whole_numbers(axis))
+def _expand_dims(result: DType, a: Any, axis: Any) -> Tensor:
+    return reshaping.unsqueeze(tensor(a), whole_numbers(axis))
 
 
 @rule(np.transpose)
-def _transpose(result: DType, a: Tensor, axes: Any = None) -> Tensor:
+def _transpose(result: DType, a: Any, axes: Any = None) -> Tensor:
+    a = tensor(a)
     return reshaping.transpose(a, range(a.rank)[::-1] if axes is None else whole_numbers(axes))
 
 
@@ -73,3 +85,15 @@ def _flip(result: DType, m: Tensor, axis: Any = None) -> Tensor:
     return joining.Slice(
         tuple((None, None, -1 if i in axes_of(axis, m) else 1) for i in range(m.rank))
     )(m)
+
+
+RULES[np.flipud] = lambda result, m: _flip(result, tensor(m), 0)
+RULES[np.fliplr] = lambda result, m: _flip(result, tensor(m), 1)
+
+
+@rule(np.rot90)
+def _rot90(result: DType, m: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
+    x = tensor(m)
+    for _ in range(k % 4):
+        x = _swapaxes(result, _flip(result, x, axes[1]), *axes)
+    return x

@@ -39,3 +39,28 @@ def _round(result: DType, a: Tensor, decimals: int = 0) -> Tensor:
         apply("Round", mul(cast(a, result if result.kind == "f" else np.float64), 10**decimals)),
         10**decimals,
     )
+
+
+@rule(np.nan_to_num)
+def _nan_to_num(
+    result: DType, x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None
+) -> Tensor:
+    y = x = tensor(x)
+    if result.kind != "f":
+        return x
+    most = np.finfo(result).max
+    for found, fill in (
+        (apply("IsNaN", x), nan),
+        (apply("Greater", x, most), most if posinf is None else posinf),
+        (apply("Less", x, -most), -most if neginf is None else neginf),
+    ):
+        y = Where()(found, tensor(fill, result), y)
+    return y
+
+
+@rule(np.select)
+def _select(result: DType, condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
+    y = tensor(default, result)
+    for condition, choice in reversed(list(zip(condlist, choicelist))):
+        y = _where(result, condition, choice, y)
+    return y
