@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from operator import index
 from pathlib import Path
 from typing import Any
@@ -27,15 +28,42 @@ def mapping(value: Any, what: str) -> Mapping[Any, Any]:
     return value or {}
 
 
+def by_name(value: Any, what: str) -> Mapping[str, Any]:
+    names(mapping(value, what), f"the keys of {what}")
+    return mapping(value, what)
+
+
 def several(value: Any) -> tuple[Any, ...]:
-    """Let one name or path stand for a list of one."""
-    return (
-        () if value is None else (value,) if isinstance(value, str | os.PathLike) else tuple(value)
-    )
+    """Let one thing stand for a list of one."""
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return () if value is None else (value,)
+    return tuple(value)
+
+
+def names(value: Any, what: str) -> list[str]:
+    """Return each name once."""
+    listed = several(value)
+    for name in listed:
+        if not isinstance(name, str):
+            raise UsageError(f"{what} must be names, not {type(name).__name__}")
+    return list(dict.fromkeys(listed))
+
+
+def path(value: Any, what: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise UsageError(f"{what} must be a path, not {type(value).__name__}")
+    return Path(value)
 
 
 def paths(value: PathLike | Iterable[PathLike] | None) -> tuple[Path, ...]:
-    return tuple(map(Path, several(value)))
+    return tuple(path(item, "each of python_path") for item in several(value))
+
+
+def whole_number(value: Any, what: str, least: int | None = None) -> int:
+    if not isinstance(value, Integral) or (least is not None and int(value) < least):
+        bound = "" if least is None else f" of {least} or more"
+        raise UsageError(f"{what} must be a whole number{bound}, not {value!r}")
+    return int(value)
 
 
 def shape_of(name: str, shape: Any) -> OpenShape:
@@ -47,7 +75,10 @@ def shape_of(name: str, shape: Any) -> OpenShape:
     except TypeError:
         sizes = (0,)
     if isinstance(shape, str) or any(isinstance(size, int) and size <= 0 for size in sizes):
-        raise UsageError(f"the shape of {name!r} must be a list of sizes above 0, not {shape!r}")
+        raise UsageError(
+            f"the shape of {name!r} must be a list of sizes above 0, not {shape!r}",
+            "To let an axis change, give any size that works, and name the axis with --dynamic.",
+        )
     return sizes
 
 
@@ -62,7 +93,7 @@ def dtype_of(name: str, dtype: npt.DTypeLike) -> DType:
 
 def free_axes(dynamic_axes: DynamicAxes | None) -> dict[str, dict[int, str | None]]:
     result: dict[str, dict[int, str | None]] = {}
-    for name, axes in mapping(dynamic_axes, "dynamic_axes").items():
+    for name, axes in by_name(dynamic_axes, "dynamic_axes").items():
         try:
             labelled = axes if isinstance(axes, Mapping) else dict.fromkeys(axes)
             result[name] = {index(axis): label for axis, label in labelled.items()}
@@ -70,6 +101,7 @@ def free_axes(dynamic_axes: DynamicAxes | None) -> dict[str, dict[int, str | Non
             raise UsageError(
                 f"dynamic_axes[{name!r}] must be a list of axes or a dict from axis to label"
             ) from None
+        names([x for x in labelled.values() if x is not None], f"the axis labels of {name!r}")
     return result
 
 

@@ -38,12 +38,13 @@ def run_conversion(
 ) -> Conversion:
     """`cross_check` compares the native run with a live framework, before anything is written."""
     options = ModelOptions(**model_options)
-    target = None if output is None else Path(output)
+    target = None if output is None else arguments.path(output, "output")
+    sample_folder = None if save_sample is None else arguments.path(save_sample, "save_sample")
     with options.opened(model, weights) as (source, request):
         if target is not None:
             files.check_target(target, source.files)
-        if save_sample is not None:
-            sample.check_folder(Path(save_sample))
+        if sample_folder is not None:
+            sample.check_folder(sample_folder, target)
         opset = DEFAULT_OPSET if opset_version is None else opset_version
         export = prepare(source, request, opset, optimize=optimize)
         for key, value in _metadata(source, model, metadata).items():
@@ -57,14 +58,14 @@ def run_conversion(
             require_keras_agrees(model, export, options)
         if verify and cross_check is not None:
             cross_check(export)
-        if save_sample is not None:
+        if sample_folder is not None:
             export.run_natively()
         if target is None:
             verification = export.verify() if verify else None
         else:
             verification = export.write(target, verify=verify, external=external)
-        if save_sample is not None:
-            sample.save_sample(Path(save_sample), *export.sample())
+        if sample_folder is not None:
+            sample.save_sample(sample_folder, *export.sample())
         return _result(source, export, target, external, verification)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from math import isfinite
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,14 @@ class ModelOptions:
     iteration: int | None = None
     max_memory: int | None = None
 
+    def __post_init__(self) -> None:
+        for what, least in (("level", None), ("iteration", 0), ("max_memory", 1)):
+            if (number := getattr(self, what)) is not None:
+                arguments.whole_number(number, what, least)
+        scale = self.scale
+        if scale is not None and not (isinstance(scale, Real) and isfinite(scale) and scale):
+            raise UsageError(f"the scale must be a finite number other than 0, not {scale!r}")
+
     def read_options(self) -> ReadOptions:
         folders = None if self.python_path is None else arguments.paths(self.python_path)
         for folder in folders or ():
@@ -63,8 +72,8 @@ class ModelOptions:
                 raise UsageError(f"the Python path {folder} is not a folder")
         return ReadOptions(
             self.format,
-            frozenset(arguments.several(self.ignore_fields)),
-            arguments.several(self.stages),
+            frozenset(arguments.names(self.ignore_fields, "ignore_fields")),
+            tuple(arguments.names(self.stages, "stages")),
             self.level,
             folders,
             Plugins(arguments.several(self.plugins)).find,
@@ -72,7 +81,7 @@ class ModelOptions:
 
     def request(self) -> Request:
         def each(what: str) -> Any:
-            return arguments.mapping(getattr(self, what), what).items()
+            return arguments.by_name(getattr(self, what), what).items()
 
         return Request(
             {
@@ -81,7 +90,7 @@ class ModelOptions:
             },
             {name: arguments.dtype_of(name, dtype) for name, dtype in each("dtypes")},
             arguments.free_axes(self.dynamic_axes),
-            list(dict.fromkeys(arguments.several(self.outputs))),
+            arguments.names(self.outputs, "outputs"),
             {name: arguments.values_of(name, values) for name, values in each("constants")},
             {
                 name: np.asarray(arguments.values_of(name, values))
@@ -106,7 +115,7 @@ class ModelOptions:
             else:
                 model = Path(model) if isinstance(model, str | os.PathLike) else model
                 source = load(model, self._weights(weights), self.read_options())
-            yield self._with_image_steps(source, request, self._other_files()), request
+            yield self._with_image_steps(source, request, self.other_files()), request
 
     def _weights(self, weights: Any) -> Path | Mapping[str, Any] | None:
         if isinstance(weights, str | os.PathLike):
@@ -119,9 +128,10 @@ class ModelOptions:
             raise UsageError(
                 f"the weights must be a path, a workspace or a dict, not {type(weights).__name__}"
             )
+        arguments.names(weights, "the keys of the weights")
         return weights
 
-    def _other_files(self) -> list[Path]:
+    def other_files(self) -> list[Path]:
         given = [
             self.mean,
             *arguments.several(self.plugins),
@@ -142,8 +152,6 @@ class ModelOptions:
             source = images.with_channels_first(source, request)
         if self.mean is None and self.scale is None and not self.swap_rb:
             return source
-        if self.scale is not None and not (isfinite(self.scale) and self.scale):
-            raise UsageError(f"the scale must be a finite number other than 0, not {self.scale}")
         mean = self.mean
         if mean is not None:
             mean = images.read_mean(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
+import difflib
 import signal
 import sys
 import threading
@@ -13,7 +13,7 @@ from typing import NoReturn
 from dragon_onnx import __version__
 from dragon_onnx.cli import convert, extract, inspect, ops, upgrade, verify, watch
 from dragon_onnx.cli.reporting import Report, showing_the_log
-from dragon_onnx.errors import Error, ModelError, UsageError, VerificationError, plain
+from dragon_onnx.errors import Error, ModelError, OutputError, UsageError, VerificationError, plain
 
 SUBCOMMANDS = (convert, inspect, verify, watch, extract, upgrade, ops)
 FAILED, USAGE, REFUSED, UNVERIFIED, INTERRUPTED = 1, 2, 3, 4, 130
@@ -30,6 +30,8 @@ exit status: 0 done, 1 cannot write, 2 wrong usage, 3 model refused, 4 verificat
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.endswith("required: -o"):
+            message += ", which says where to write (--output names a tensor)"
         self.exit(USAGE, f"error: {plain(message)}\nSee '{self.prog} --help'.\n")
 
 
@@ -63,13 +65,40 @@ def build_parser() -> argparse.ArgumentParser:
         group.add_argument(
             "-v", "--verbose", action="store_true", help="print each stage, and details of errors"
         )
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, command=command)
     return parser
 
 
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments, rest = build_parser().parse_known_args(argv)
+    # Before Python 3.12, argparse settles an optional positional at the first flag.
+    if len(rest) == 1 and not rest[0].startswith("-") and getattr(arguments, "weights", "") is None:
+        arguments.weights = rest.pop()
+    if rest:
+        word = next((word for word in rest if word.startswith("-")), rest[0]).partition("=")[0]
+        flags = [flag for action in arguments.command._actions for flag in action.option_strings]
+        near = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(word, flags, 1))
+        arguments.command.error(f"unrecognized arguments: {' '.join(rest)}{near}")
+    return arguments
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = _parse(argv)
     report = Report(arguments)
+    status, message = _run(arguments, report)
+    if status:
+        report.data |= {"error": message, "exit_status": status}
+        print(f"error: {message}", file=sys.stderr)
+    try:
+        report.print_json()
+    except OutputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return status or FAILED
+    return status
+
+
+def _run(arguments: argparse.Namespace, report: Report) -> tuple[int, str]:
+    """Return the exit status, and the message of a failure."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     # So that a polite kill cleans up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main_thread else None
@@ -77,24 +106,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         with showing_the_log(report):
             arguments.run(arguments, report)
     except Error as error:
-        return _fail(
-            report,
-            str(error),
-            next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED),
-        )
+        return next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED), str(error)
+    except OSError as error:  # a path that cannot even be looked at
+        return FAILED, plain(str(error))
     except MemoryError:
-        return _fail(report, "there is not enough memory for this model", REFUSED)
+        return REFUSED, "there is not enough memory for this model"
     except KeyboardInterrupt:
-        return _fail(report, "interrupted", INTERRUPTED)
-    except BrokenPipeError:  # the reader has seen enough, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INTERRUPTED, "interrupted"
     finally:
         if before is not None:
             signal.signal(signal.SIGTERM, before)
-    return 0
-
-
-def _fail(report: Report, message: str, status: int) -> int:
-    report.result({"error": message, "exit_status": status}, [])
-    print(f"error: {message}", file=sys.stderr)
-    return status
+    return 0, ""

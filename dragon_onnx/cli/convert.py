@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, shape_text
+from dragon_onnx.cli.reporting import Report, counted, shape_text
 from dragon_onnx.errors import quoted
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ def _summary(result: Conversion, weights: str | None) -> Iterator[str]:
     from dragon_onnx.limits import show_bytes
 
     data = f" and {result.external_data.name}" if result.external_data else ""
-    figures = f"{show_bytes(result.size)}, opset {result.opset_version}, {result.nodes} nodes"
-    yield f"wrote {result.output}{data}: {figures}"
+    figures = f"{show_bytes(result.size)}, opset {result.opset_version}"
+    yield f"wrote {result.output}{data}: {figures}, {counted(result.nodes, 'node')}"
     if result.weights is not None and result.weights != Path(weights or ""):
         yield f"  weights  {result.weights}"
     width = max(map(len, (*result.inputs, *result.outputs)))
@@ -58,7 +58,7 @@ def _verdict(verification: Verification | None) -> str:
         return "no (--no-verify)"
     sizes = len(verification.input_shapes)
     counts = {"output": len(verification.output_errors), "inner tensor": verification.inner_tensors}
-    compared = " and ".join(f"{n} {kind}{'s' * (n != 1)}" for kind, n in counts.items() if n)
+    compared = " and ".join(counted(n, kind) for kind, n in counts.items() if n)
     said = f"largest error {verification.max_error:.1e} in {compared}" if compared else "nothing"
     said += f", at {sizes} sizes" if sizes > 1 else ""
     random = quoted(verification.not_compared)

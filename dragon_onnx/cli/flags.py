@@ -182,7 +182,12 @@ def add_onnx_files(parser: argparse.ArgumentParser) -> None:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", dest="target", metavar="OUT.onnx", required=True, help="the file to write"
+        "-o",
+        dest="target",
+        type=values.file_name,
+        metavar="OUT.onnx",
+        required=True,
+        help="the file to write",
     )
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from dragon_onnx.errors import plain
+from dragon_onnx.errors import OutputError, plain
 
 
 class Report(logging.Handler):
@@ -22,7 +23,7 @@ class Report(logging.Handler):
         self.as_json, self.quiet, self.verbose = arguments.json, arguments.quiet, arguments.verbose
         self.started = time.monotonic()
         self.spinner: Any = None
-        self.has_result = False
+        self.data: dict[str, Any] = {}  # what `--json` prints in the end
         self.stage = ""  # a watcher would repeat its stages and warnings
         self.said: set[str] = set()
 
@@ -61,18 +62,27 @@ class Report(logging.Handler):
         """Print text for a person."""
         self.end_progress()
         if not (self.as_json or self.quiet):
-            encoding = sys.stdout.encoding or "utf-8"
-            text = "".join(f"{plain(line)}\n" for line in lines).encode(
-                encoding, "backslashreplace"
-            )
-            print(text.decode(encoding), end="", flush=True)
+            _print("".join(f"{plain(line)}\n" for line in lines))
 
     def result(self, data: dict[str, Any], lines: Iterable[str]) -> None:
-        """Print the outcome, as JSON or as text. There is one, even if an error follows it."""
+        """Report the outcome. The JSON waits, since an error may still be added to it."""
+        self.data |= data
         self.say(lines)
-        if self.as_json and not self.has_result:
-            print(json.dumps(data, indent=2), flush=True)
-        self.has_result = True
+
+    def print_json(self) -> None:
+        if self.as_json:
+            _print(json.dumps(self.data, indent=2) + "\n")
+
+
+def _print(text: str) -> None:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    except OSError as error:
+        # Python would try the same bytes again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has just seen enough
+            raise OutputError(f"cannot write standard output: {error.strerror}") from error
 
 
 @contextmanager
@@ -87,13 +97,17 @@ def showing_the_log(report: Report) -> Iterator[None]:
         yield
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def shape_text(shape: Sequence[int | str | None]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
 def rewritten_lines(result: Any) -> list[str]:
     return [
-        f"wrote {result.output}: opset {result.opset_version}, {result.nodes} nodes",
+        f"wrote {result.output}: opset {result.opset_version}, {counted(result.nodes, 'node')}",
         f"  inputs   {', '.join(result.inputs)}",
         f"  outputs  {', '.join(result.outputs)}",
         f"  verified largest error {result.max_error:.1e} against the original",

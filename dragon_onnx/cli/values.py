@@ -64,9 +64,18 @@ def fraction(text: str) -> float:
 
 def byte_count(text: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", text.lower())
-    if not match or not float(match[1]):
+    if not match or float(match[1]) * _UNITS[match[2]] < 1:
         raise argparse.ArgumentTypeError(f"expected a size such as 64G, not {text!r}")
     return int(float(match[1]) * _UNITS[match[2]])
+
+
+def file_name(text: str) -> str:
+    """As paths, `out/` and `-` would become files of those names."""
+    if text in ("", "-") or text.endswith("/"):
+        raise argparse.ArgumentTypeError(
+            f"expected a file's name, such as model.onnx, not {text!r}"
+        )
+    return text
 
 
 def key_and_value(text: str) -> tuple[str, str]:

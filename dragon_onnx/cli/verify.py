@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     )
     rows = [["layer", "type", "tensor", "error", ""]]
     for layer in result.layers:
-        error = "no match" if layer.error is None else f"{layer.error:.1e}"
+        error = "shape or NaN" if layer.error is None else f"{layer.error:.1e}"
         rows.append(
             [layer.layer, layer.type, layer.tensor, error, "" if layer.agrees else "DIFFERS"]
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import dragon_onnx
 from dragon_onnx.cli import flags
@@ -39,12 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
-    written = []
+    written: list[str] = []
+    report.result({"written": written}, [])
     own = {name: getattr(arguments, name) for name in ("deploy", "once", "every", "keep_last")}
-    with suppress(KeyboardInterrupt):  # the usual way to stop it
+    # Ctrl-C is the usual way to stop it, but leaves `--once` unfinished.
+    with nullcontext() if arguments.once else suppress(KeyboardInterrupt):
         for path in dragon_onnx.watch(
             arguments.solver, arguments.target, **own, **flags.options_from(arguments)
         ):
             written.append(str(path))
             report.say([f"wrote {path}"])
-    report.result({"written": written}, [] if written else ["no new snapshot was exported"])
+    report.say([] if written else ["no new snapshot was exported"])

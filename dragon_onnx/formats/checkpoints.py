@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from dragon_onnx.errors import ModelError, UsageError, quoted
+from dragon_onnx.errors import ModelError, UsageError, did_you_mean, quoted
 
 _SNAPSHOT = re.compile(
     r"(?P<prefix>.*?)_?iter_(?P<iteration>\d+)\.(caffemodel(\.h5)?|(weights\.)?h5|bin|pkl|npz)"
@@ -56,6 +56,12 @@ def choose_snapshot(weights: Path, iteration: int | None) -> Path:
             )
         [snapshots] = runs.values()
     if snapshots is None:
+        if runs := snapshots_in(weights.parent):
+            known = [*runs, *(path.name for run in runs.values() for path in run.values())]
+            raise ModelError(
+                f"{weights} is neither a file nor the prefix of a snapshot",
+                did_you_mean(weights.name, known),
+            )
         return weights  # reading it says what is wrong
     if iteration is not None and iteration not in snapshots:
         nearest = sorted(sorted(snapshots, key=lambda other: abs(other - (iteration or 0)))[:5])

@@ -202,3 +202,65 @@ def test_a_mean_image_is_cropped_in_its_centre(name, convert, tmp_path):
         0
     ].ravel().tolist() == [-5, -6]
     assert "--mean 5.5" in convert(net, "--mean", tmp_path / name, "--dynamic", "data=2,3").err
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (
+            ["-o", "m.onnx", "--opest", "11"],
+            "did you mean --opset?\nSee 'dragon-onnx convert --help",
+        ),
+        (["--output", "m.onnx"], "--output names a tensor"),
+        (["-o", "exports/"], "expected a file's name"),
+        (["-o", "-"], "expected a file's name"),
+        (["-o", "m.onnx", "--input", "data=-1,1,16,16"], "--dynamic"),
+        (["-o", "m.onnx", "--max-memory", "0.5"], "a size such as"),
+        (["-o", "m.onnx", "--save-sample", "m.onnx"], "a folder of its own"),
+    ],
+)
+def test_a_slip_is_explained_and_writes_nothing(words, said, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = command("convert", DEPLOY, WEIGHTS, *words)
+    assert (outcome.status, list(tmp_path.iterdir())) == (2, [])
+    assert said in outcome.err
+
+
+def test_the_weights_may_follow_a_flag(convert):
+    assert json.loads(convert(DEPLOY, "--json", WEIGHTS).out)["weights"] == str(WEIGHTS)
+
+
+def test_a_sample_that_cannot_be_saved_keeps_the_old_output(convert, tmp_path):
+    (tmp_path / "out.onnx").write_bytes(b"old")
+    (tmp_path / "loop").symlink_to("loop")
+    assert convert(DEPLOY, WEIGHTS, "--save-sample", tmp_path / "loop").status == 1
+    assert (tmp_path / "out.onnx").read_bytes() == b"old"
+
+
+def test_a_path_that_cannot_be_looked_at(convert):
+    outcome = convert(DEPLOY, "n" * 300)
+    assert outcome.status in (1, 3)
+    assert "name too long" in outcome.err
+
+
+def test_a_wrong_prefix_gets_a_suggestion(convert, tmp_path):
+    shutil.copy(WEIGHTS, tmp_path / "shapes_iter_9.caffemodel")
+    assert "Did you mean 'shapes'" in convert(DEPLOY, tmp_path / "shape").err
+    assert "'shapes_iter_9.caffemodel'" in convert(DEPLOY, tmp_path / "shapes_iter_9").err
+
+
+def test_a_standard_output_that_is_closed_or_full(tmp_path):
+    def run(target, *words):
+        words = [sys.executable, "-m", "dragon_onnx", *words]
+        done = subprocess.run(words, stdout=target, stderr=subprocess.PIPE, text=True)
+        os.close(target)
+        return done.returncode, done.stderr
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    status, said = run(writer, "inspect", tmp_path / "none", "--json")
+    assert (status, said.count("\n")) == (3, 1)
+    assert run(os.open("/dev/full", os.O_WRONLY), "ops") == (
+        1,
+        "error: cannot write standard output: No space left on device\n",
+    )
