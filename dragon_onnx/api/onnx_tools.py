@@ -34,9 +34,9 @@ def verify_onnx(
     be compared, VerificationError is raised. `plot` is an image to draw the errors into. The
     options are those of `convert` that describe the model.
     """
-    figure = None if plot is None else plotting.new_figure(Path(plot))
+    figure = None if plot is None else plotting.new_figure(arguments.path(plot, "plot"))
     with ModelOptions(**options).opened(model, weights) as (source, request):
-        file = read_onnx(Path(onnx))
+        file = read_onnx(arguments.path(onnx, "onnx"))
         if plot is not None:
             files.check_target(Path(plot), source.files + file.files)
         request, inputs, outputs = comparing.request_for(file, source, request)
@@ -65,7 +65,7 @@ def extract_onnx(
     the whole model to check on, instead of random ones.
     """
     file, given = _opened(model, output, samples)
-    first, last = (list(dict.fromkeys(arguments.several(names))) for names in (inputs, outputs))
+    first, last = arguments.names(inputs, "inputs"), arguments.names(outputs, "outputs")
     return extract(file, first, last, given, Path(output))
 
 
@@ -78,12 +78,14 @@ def upgrade_onnx(
 ) -> Rewritten:
     """Write the model at another opset, if it then gives the original's numbers."""
     file, given = _opened(model, output, samples)
-    return upgrade(file, opset_version, given, Path(output))
+    return upgrade(file, arguments.whole_number(opset_version, "the opset"), given, Path(output))
 
 
 def _opened(
     model: PathLike, output: PathLike, samples: Mapping[str, Values] | None
 ) -> tuple[OnnxFile, Mapping[str, Array]]:
-    file = read_onnx(Path(model))
-    files.check_target(Path(output), file.files)
-    return file, ModelOptions(samples=samples).request().samples
+    file, options = read_onnx(arguments.path(model, "model")), ModelOptions(samples=samples)
+    given = options.request().samples
+    file.files += options.other_files()
+    files.check_target(arguments.path(output, "output"), file.files)
+    return file, given

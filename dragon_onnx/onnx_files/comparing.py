@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -9,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx import native
-from dragon_onnx.errors import VerificationError, quoted
+from dragon_onnx.errors import UsageError, VerificationError, quoted
 from dragon_onnx.frontends.lowering import Lowered
 from dragon_onnx.frontends.source import Request, Source
 from dragon_onnx.graph import Array, Tensor
-from dragon_onnx.onnx_files.reading import OnnxFile, declared_type
+from dragon_onnx.onnx_files.reading import OnnxFile, blaming, declared_type
 from dragon_onnx.verify.compare import error_of, replay
 from dragon_onnx.verify.trial import make_trial
 
 # What other converters append to a blob's or a layer's name.
 _SUFFIXES = ("", "_input", "_Y", "_output", ":0")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,22 @@ def request_for(
     names = {s.origin.name: s.writes[0] for s in source.steps if len(s.writes) == 1} | names
     inputs, shapes, dtypes = {}, dict(request.shapes), dict(request.dtypes)
     for info in file.inputs:
-        if (name := _match(info.name, names)) is None:
+        name = _match(info.name, names)
+        if name is None and len(file.inputs) == len(source.inputs) == 1:
+            [name] = source.inputs  # no choice is left, and a wrong pair cannot pass
+            logger.warning("taking the file's only input, %r, for %r", info.name, name)
+        if name is None:
             raise VerificationError(
                 f"cannot match the input {info.name!r} of {file.path} to a tensor of "
                 f"{source.title}",
                 "Tensors are matched by name. The model's inputs are "
                 f"{quoted(source.inputs) or 'not declared'}.",
             )
-        name = inputs[info.name] = names[name]
+        name = inputs[info.name] = names.get(name, name)
+        if name in request.constants:
+            raise UsageError(
+                f"{name!r} is an input of {file.path}", "Give its values with --sample."
+            )
         shape, dtype = declared_type(info)
         own = source.inputs[name].shape if name in source.inputs else None
         if shape is not None and name not in request.samples and shapes.get(name) is None:
@@ -84,6 +95,8 @@ def request_for(
             f"Tensors are matched by name. The model's outputs are {quoted(source.outputs)}.",
         )
     wanted = list(dict.fromkeys([*request.outputs, *outputs.values()]))
+    if absent := [name for name in source.outputs if name not in wanted]:
+        logger.warning("the file has no output for %s, so only a part is compared", quoted(absent))
     return replace(request, shapes=shapes, dtypes=dtypes, outputs=wanted), inputs, outputs
 
 
@@ -103,12 +116,18 @@ def compare(
     }
     feeds = make_trial(graph).feeds
     expected = native.run((tensor for tensors in matches.values() for tensor in tensors), feeds)
-    theirs = file.open(list(matches)).run(
-        {name: feeds[graph.inputs[own]] for name, own in inputs.items()}
-    )
+    session = file.open(list(matches))
+    with blaming(str(file.path), "If it needs other inputs, give them with --input or --sample."):
+        theirs = session.run({name: feeds[graph.inputs[own]] for name, own in inputs.items()})
     actual: dict[Tensor, Array] = {}
     names: dict[Tensor, str] = {}
     for name, tensors in matches.items():
+        if not isinstance(theirs[name], np.ndarray) or theirs[name].dtype.kind not in "biuf":
+            if name in outputs:
+                raise VerificationError(
+                    f"the output {name!r} of {file.path} is not a tensor of numbers"
+                )
+            continue
         values = {x: _like(expected[x], theirs[name], name in outputs) for x in tensors}
         # Converters disagree about which value of a blob that is written in place keeps its name.
         best = min(reversed(values), key=lambda x: error_of(expected[x], values[x]))

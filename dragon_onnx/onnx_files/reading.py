@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -12,7 +13,7 @@ import onnx
 from onnx import external_data_helper
 
 from dragon_onnx import files
-from dragon_onnx.errors import ModelError
+from dragon_onnx.errors import ModelError, VerificationError
 from dragon_onnx.export.writer import SMALLEST_EXTERNAL_WEIGHT
 from dragon_onnx.graph import TYPES, DType
 from dragon_onnx.verify.runtime import Session
@@ -41,7 +42,17 @@ class OnnxFile:
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(probes) if name not in outputs
         ]
         more = onnx.ModelProto(graph=onnx.GraphProto(output=extra))  # protobuf merges the two
-        return Session(self.model.SerializeToString() + more.SerializeToString(), self.folder)
+        with blaming(str(self.path), "Only a file that runs in onnxruntime can be checked."):
+            return Session(self.model.SerializeToString() + more.SerializeToString(), self.folder)
+
+
+@contextmanager
+def blaming(title: str, hint: str) -> Iterator[None]:
+    """The checker and the runtime name no file, and advise flags that only `convert` has."""
+    try:
+        yield
+    except VerificationError as error:
+        raise VerificationError(f"{title}: {error.args[0]}", hint) from error
 
 
 def read_onnx(path: Path) -> OnnxFile:
@@ -50,6 +61,11 @@ def read_onnx(path: Path) -> OnnxFile:
         file = OnnxFile(path, onnx.ModelProto.FromString(data[:]), [path])
         if not file.model.graph.output or not file.model.opset_import:
             raise ValueError("it has no graph, or no opset")
+        graph = file.model.graph
+        names = [info.name for info in (*graph.input, *graph.output)]
+        names += [name for node in graph.node for name in node.output]
+        if any(isinstance(name, bytes) for name in names):
+            raise ValueError("a tensor's name is not UTF-8")
         large = {t.name for t in file.model.graph.initializer if _stays_external(t)}
         for tensor in _tensors(file.model):
             if not external_data_helper.uses_external_data(tensor):

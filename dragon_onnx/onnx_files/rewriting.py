@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import zip_longest
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from dragon_onnx.export.assemble import Assembly, Weight
 from dragon_onnx.export.check import check
 from dragon_onnx.frontends.inputs import OPEN_SIZES
 from dragon_onnx.graph import Array, Tensor
-from dragon_onnx.onnx_files.reading import OnnxFile, declared_type, is_plain
+from dragon_onnx.onnx_files.reading import OnnxFile, blaming, declared_type, is_plain
 from dragon_onnx.verify.compare import error_of, tolerance_for
 from dragon_onnx.verify.runtime import Session
 
@@ -64,18 +66,24 @@ def run_original(
             except VerificationError as error:
                 failures.append(error)
                 continue
-            if not any(
-                x.dtype.kind == "f" and np.isnan(x).any()
-                for x in map(np.asarray, runs[-1].values())
-            ):
+            if not any(x.dtype.kind == "f" and np.isnan(x).any() for x in _arrays(runs[-1])):
                 return runs[-1]
         if runs:
             return runs[0]
     raise VerificationError(
-        f"{file.path} does not run on random inputs, so a result cannot be checked: "
-        f"{failures[0].args[0]}",
+        f"{file.path} does not run on {'the samples' if given else 'random inputs'}, "
+        f"so a result cannot be checked: {failures[0].args[0]}",
         "Give inputs that suit it with --sample NAME=FILE.npy.",
     )
+
+
+def _arrays(value: Any) -> Iterator[Array]:
+    """Besides tensors, ONNX has sequences, maps and optional values."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _arrays(item)
+    elif value is not None:
+        yield np.asarray(value)
 
 
 def _input(info: onnx.ValueInfoProto, open_size: int, sample: Array | None) -> Tensor:
@@ -99,27 +107,43 @@ def write_checked(
     assembly = _assembly(model, original.folder)
     if external:
         files.check_target(writer.data_file_of(target), original.files)
-    check(assembly)
     inputs, outputs = (
         [info.name for info in side] for side in (assembly.model.graph.input, model.graph.output)
     )
+    title = f"what onnx made of {original.path}"
+    hint = (
+        "Try another opset. If you have the source model, `convert` can cut it and set its opset."
+    )
+    with blaming(title, hint):
+        check(assembly)
     with writer.staged(assembly, target, external) as staged:
-        actual = Session(staged).run({name: values[name] for name in inputs})
-        errors = []
-        for name in outputs:
-            expected = np.asarray(values[name])
-            if expected.size and expected.dtype.kind == "f" and np.isnan(expected).all():
-                raise VerificationError(
-                    f"nothing can be compared: {name!r} is NaN throughout",
-                    "Give inputs with --sample.",
-                )
-            errors.append(error_of(expected, np.asarray(actual[name])))
-            if errors[-1] > tolerance_for(expected.dtype):
-                raise VerificationError(
-                    f"verification failed: {name!r} differs from the original's by "
-                    f"{errors[-1]:.2g} of its largest value"
-                )
+        with blaming(title, hint):
+            actual = Session(staged).run({name: values[name] for name in inputs})
+        errors = [_checked_error(name, values[name], actual[name], hint) for name in outputs]
     return Rewritten(target, opset_of(model), inputs, outputs, len(model.graph.node), max(errors))
+
+
+def _checked_error(name: str, original: Any, result: Any, hint: str) -> float:
+    largest = 0.0
+    for expected, actual in zip_longest(_arrays(original), _arrays(result)):
+        if expected is None or actual is None:
+            raise VerificationError(f"verification failed: {name!r} has another length", hint)
+        if expected.size and expected.dtype.kind == "f" and np.isnan(expected).all():
+            raise VerificationError(
+                f"nothing can be compared: {name!r} is NaN throughout", "Give inputs with --sample."
+            )
+        is_text = expected.dtype.kind in "OU"
+        error = (
+            inf if is_text and not np.array_equal(expected, actual) else error_of(expected, actual)
+        )
+        if error > tolerance_for(expected.dtype):
+            raise VerificationError(
+                f"verification failed: {name!r} differs from the original's by "
+                f"{error:.2g} of its largest value",
+                hint,
+            )
+        largest = max(largest, error)
+    return largest
 
 
 def _assembly(model: onnx.ModelProto, folder: Path) -> Assembly:

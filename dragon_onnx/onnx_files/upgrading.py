@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import onnx
+from onnx.inliner import inline_local_functions
 
 from dragon_onnx.errors import ModelError, UsageError
 from dragon_onnx.graph import Array
@@ -22,7 +23,9 @@ def upgrade(file: OnnxFile, opset: int, given: Mapping[str, Array], target: Path
         raise UsageError(f"the opset must be from {LOWEST_RUNNABLE_OPSET} to {newest}, not {opset}")
     values = run_original(file, (), given)
     try:
-        model = onnx.version_converter.convert_version(file.model, opset)
+        # The converter would drop the functions, and leave the calls to them.
+        model = inline_local_functions(file.model) if file.model.functions else file.model
+        model = onnx.version_converter.convert_version(model, opset)
     except Exception as error:
         reason = " ".join(str(error).split()).rpartition("failed: ")[2]
         raise ModelError(
@@ -31,7 +34,10 @@ def upgrade(file: OnnxFile, opset: int, given: Mapping[str, Array], target: Path
         ) from error
     if old < FIRST_OPSET_WITH_GRIDS <= opset:
         _keep_resize_grids(model.graph)
-    # onnx 1.17's converter forgets where external data is.
+    # onnx 1.17's converter forgets the types of sequences and maps, and where external data is.
+    for new, declared in zip(model.graph.output, file.model.graph.output):
+        if not declared.type.HasField("tensor_type"):
+            new.type.CopyFrom(declared.type)
     external = {x.name: x for x in file.model.graph.initializer if x.external_data}
     for tensor in model.graph.initializer:
         if tensor.name in external:

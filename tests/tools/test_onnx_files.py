@@ -183,3 +183,62 @@ def test_external_data_cannot_reach_outside_the_folder(location, tmp_path):
     (folder / "m.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(ModelError, match="outside its own folder"):
         extract_onnx(folder / "m.onnx", folder / "part.onnx")
+
+
+def written(folder, text, domains=""):
+    header = f'<ir_version: 8, opset_import: ["" : 13{domains}]>'
+    onnx.save(onnx.parser.parse_model(header + text), folder / "m.onnx")
+    return folder / "m.onnx"
+
+
+def test_extract_keeps_what_a_branch_reads_from_outside(tmp_path):
+    model = written(
+        tmp_path,
+        """g (float[2] x, bool c) => (float[2] y) <float[2] w = {10, 20}> {
+            a = Relu (x)
+            y = If (c) <then_branch = t () => (float[2] p) { p = Add (a, w) },
+                        else_branch = e () => (float[2] q) { q = Neg (a) }>
+        }""",
+    )
+    for inputs, expected in ((["x"], [10, 22]), (["a"], [9, 22])):
+        extract_onnx(model, tmp_path / "part.onnx", inputs=inputs)
+        [y] = run_onnx(tmp_path / "part.onnx", np.float32([-1, 2]), np.array(True))
+        assert y.tolist() == expected
+
+
+def test_extract_cuts_at_one_of_a_nodes_results(tmp_path):
+    text = "g (float[2] x) => (float[1] y) { a, b = Split (x)  y = Sub (a, b) }"
+    extract_onnx(written(tmp_path, text), tmp_path / "part.onnx", inputs=["a"])
+    assert run_onnx(tmp_path / "part.onnx", np.float32([7]), np.float32([1, 2]))[0].tolist() == [5]
+
+
+def test_sequences_are_compared_item_by_item(tmp_path, monkeypatch):
+    text = "g (float[2] x, float[3] z) => (seq(float[N]) s) { s = SequenceConstruct (x, z) }"
+    model, new = written(tmp_path, text), tmp_path / "new.onnx"
+    assert extract_onnx(model, new).outputs == ["s"]
+    assert upgrade_onnx(model, new, opset_version=17).max_error == 0
+    wrong = onnx.load(model)
+    wrong.graph.node[0].input.append("x")
+    monkeypatch.setattr(onnx.version_converter, "convert_version", lambda *_: wrong)
+    with pytest.raises(VerificationError, match="another length"):
+        upgrade_onnx(model, new, opset_version=17)
+
+
+def test_upgrade_keeps_what_local_functions_compute(tmp_path):
+    text = """g (float[2] x) => (float[2] y) { a = my.F (x)  y = Neg (a) }
+    <domain: "my", opset_import: ["" : 13]> F (a) => (b) { b = Relu (a) }"""
+    upgrade_onnx(written(tmp_path, text, ', "my" : 1'), tmp_path / "new.onnx", opset_version=17)
+    assert run_onnx(tmp_path / "new.onnx", np.float32([-1, 2]))[0].tolist() == [0, -2]
+
+
+def test_a_file_that_onnxruntime_refuses_is_named_without_converts_flags(tmp_path, command):
+    model = written(tmp_path, "g (float[2] x) => (float[2] y) { y = my.F (x) }", ', "my" : 1')
+    outcome = command("extract", model, "-o", tmp_path / "new.onnx")
+    assert (outcome.status, "--no-verify" in outcome.err) == (4, False)
+    assert f"{model}: onnxruntime cannot load" in outcome.err
+
+
+def test_the_output_cannot_be_a_sample(chain, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    with pytest.raises(UsageError, match="one of the inputs"):
+        extract_onnx(chain, tmp_path / "x.npy", samples={"x": tmp_path / "x.npy"})

@@ -4,8 +4,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from dragon_onnx import VerificationError, convert, verify_onnx
-from tests.support.models import DEPLOY, WEIGHTS
+from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
+from tests.support.models import DEPLOY, WEIGHTS, layer, uniform, write_net
 
 
 def saved(tmp_path, change=lambda graph: None, **options):
@@ -62,6 +62,7 @@ def test_the_first_wrong_layer_is_named_and_drawn(command, tmp_path):
     )
     assert layers["pool1"]["error"] < 1e-5 < 1e-2 < layers["score"]["error"]
     assert "'conv2'" in outcome.err
+    assert json.loads(outcome.out)["exit_status"] == 4
     assert (tmp_path / "e.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -76,13 +77,42 @@ def test_tensors_named_after_layers_are_matched(tmp_path):
     assert {"scale1", "pool1", "score", "prob"} <= {row.layer for row in comparison.layers}
 
 
-@pytest.mark.parametrize(
-    ("kept", "words"), [({"data"}, "nothing can be compared"), ({"prob"}, "cannot match the input")]
-)
-def test_comparing_nothing_is_a_failure(kept, words, tmp_path):
-    path = saved(
-        tmp_path,
-        lambda graph: rename(graph, lambda name: name if name in kept else f"t{name[::-1]}"),
-    )
-    with pytest.raises(VerificationError, match=words):
+def test_comparing_nothing_is_a_failure(tmp_path):
+    path = saved(tmp_path, lambda graph: rename(graph, lambda name: f"t{name[::-1]}"))
+    with pytest.raises(VerificationError, match="nothing can be compared"):
+        verify_onnx(DEPLOY, WEIGHTS, onnx=path)
+
+
+def test_an_only_input_is_matched_whatever_its_name(tmp_path, caplog):
+    path = saved(tmp_path, lambda graph: rename(graph, lambda x: "input" if x == "data" else x))
+    assert verify_onnx(DEPLOY, WEIGHTS, onnx=path).passed
+    assert "'input', for 'data'" in caplog.text
+
+
+def test_one_of_several_inputs_is_not_guessed(tmp_path):
+    other = layer("b", "Input", "", settings="input_param { shape { dim: 2 } }")
+    net, _ = write_net(tmp_path, (2,), other, layer("y", "Eltwise", "data b"))
+    model = convert(net).model
+    rename(model.graph, lambda name: "input" if name == "data" else name)
+    onnx.save(model, tmp_path / "m.onnx")
+    with pytest.raises(VerificationError, match="cannot match the input 'input'"):
+        verify_onnx(net, onnx=tmp_path / "m.onnx")
+
+
+def test_a_file_that_ends_early_is_called_a_part(tmp_path, caplog):
+    assert verify_onnx(DEPLOY, WEIGHTS, onnx=saved(tmp_path, outputs=["score"])).passed
+    assert "no output for 'prob'" in caplog.text
+
+
+def test_an_input_of_the_file_cannot_be_a_constant(tmp_path):
+    with pytest.raises(UsageError, match="--sample"):
+        verify_onnx(
+            DEPLOY, WEIGHTS, onnx=saved(tmp_path), constants={"data": uniform(1, 1, 16, 16)}
+        )
+
+
+def test_a_damaged_name(tmp_path):
+    path = saved(tmp_path)
+    path.write_bytes(path.read_bytes().replace(b"pool1", b"poo\xff1"))
+    with pytest.raises(ModelError, match="damaged"):
         verify_onnx(DEPLOY, WEIGHTS, onnx=path)
