@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from dragon_onnx import files, native
+from dragon_onnx.api import arguments
 from dragon_onnx.api.conversion import run_conversion
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.api.result import Conversion
@@ -21,8 +21,10 @@ from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.frontends.lowering import Lowered, lower
 from dragon_onnx.frontends.python.stand_ins import CAFFE_TEST, Blob
-from dragon_onnx.graph import FLOAT, Array, Tensor
+from dragon_onnx.graph import FLOAT, Array, Tensor, ancestors
 from dragon_onnx.store import Workspace
+
+_WHOLE_NET = "`forward` runs the whole net. For a part, make a Net with `inputs` or `outputs`."
 
 
 class Net:
@@ -34,10 +36,23 @@ class Net:
     """
 
     def __init__(
-        self, model: PathLike, weights: Any = None, phase: int | str = "TEST", **options: Any
+        self,
+        model: PathLike,
+        *weights_and_phase: Any,
+        weights: Any = None,
+        phase: int | str = "TEST",
+        **options: Any,
     ) -> None:
-        if isinstance(weights, int) or weights in ("TEST", "TRAIN"):  # pycaffe's Net(model, phase)
-            weights, phase = None, weights
+        if len(weights_and_phase) > 2:
+            raise UsageError("a Net takes the model, its weights and the phase, then only keywords")
+        # pycaffe has both Net(model, weights, phase) and Net(model, phase, weights=...).
+        for value in weights_and_phase:
+            if isinstance(value, int) or (isinstance(value, str) and value in ("TEST", "TRAIN")):
+                phase = value
+            elif weights is None:
+                weights = value
+            else:
+                raise UsageError("a Net takes one set of weights", "Add others with copy_from().")
         if phase not in ("TEST", CAFFE_TEST):
             raise UsageError("a Net can only be in the TEST phase")
         self.blobs: dict[str, Blob] = {}
@@ -47,18 +62,21 @@ class Net:
         source, lowered = self._lower(model, weights)
         self._options = replace(self._options, iteration=None, format=source.format)
         assert source.net is not None
-        self._definition, self._files = source.net, source.files
+        assert source.blobs is not None
+        self._definition, self._files = source.net, list(source.files)
+        # The weights are copied, so `save` may replace the file that they came from.
+        self._kept = [file for file in source.files if str(file) != source.blobs.title]
         self.inputs: list[str] = list(lowered.graph.inputs)
         self.outputs: list[str] = list(lowered.graph.outputs)
         self._take_params(source, lowered)
         self._take_shapes(lowered)
 
-    def _lower(self, model: Any, weights: Any) -> tuple[CaffeSource, Lowered]:
+    def _lower(self, model: Any, weights: Any, **changes: Any) -> tuple[CaffeSource, Lowered]:
         """Raise for whatever stops a layer; missing weights do not."""
-        with replace(self._options, inputs=self._shapes()).opened(model, weights) as (
-            source,
-            request,
-        ):
+        if self.blobs:  # their shapes now count, not those that the options gave
+            changes = {"inputs": self._shapes(), "samples": None} | changes
+        options = replace(self._options, **changes)
+        with options.opened(model, weights) as (source, request):
             if not isinstance(source, CaffeSource):
                 raise UsageError(
                     f"a Net is a Caffe net, but {source.title} is in the format {source.format}"
@@ -68,12 +86,8 @@ class Net:
                 lowered.checked()
             return source, lowered
 
-    def _shapes(self) -> Mapping[str, Any] | None:
-        return (
-            {name: self.blobs[name].shape for name in self.inputs}
-            if self.blobs
-            else self._options.inputs
-        )
+    def _shapes(self) -> dict[str, Any]:
+        return {name: self.blobs[name].shape for name in self.inputs}
 
     def _weights(self) -> dict[str, list[Array]]:
         return {
@@ -124,31 +138,35 @@ class Net:
         """Give every blob the shape that follows from the inputs'. `forward` does so too."""
         self._take_shapes(self._lower(self._definition, self._weights())[1])
 
-    def forward(self, blobs: Sequence[str] = (), **inputs: npt.ArrayLike) -> dict[str, Array]:
+    def forward(
+        self, blobs: Sequence[str] | None = (), **inputs: npt.ArrayLike
+    ) -> dict[str, Array]:
         """Run on the inputs, or on what their blobs hold. Return the outputs, and those `blobs`."""
-        for name in (*inputs, *blobs):
-            if name not in (known := self.inputs if name in inputs else self.blobs):
-                raise UsageError(
-                    f"the net has no such blob or input as {name!r}", did_you_mean(name, known)
-                )
+        blobs = arguments.names(blobs, "blobs")
+        for name in (name for name in inputs if name not in self.inputs):
+            hint = _WHOLE_NET if name in ("start", "end") else did_you_mean(name, self.inputs)
+            raise UsageError(f"the net has no input named {name!r}", hint)
+        for name in (name for name in blobs if name not in self.blobs):
+            raise UsageError(f"the net has no blob named {name!r}", did_you_mean(name, self.blobs))
         for name, values in inputs.items():
-            self.blobs[name]._data = np.array(values, FLOAT)
+            _fill(self.blobs[name], np.asarray(arguments.values_of(name, values), FLOAT))
         lowered = self._lower(self._definition, self._weights())[1].checked()
         tensors = self._blob_tensors(lowered)
         feeds = {tensor: self.blobs[name].data for name, tensor in lowered.graph.inputs.items()}
-        results = native.run(tensors.values(), feeds)
+        results = native.run([*tensors.values(), *lowered.graph.outputs.values()], feeds)
         for name, tensor in tensors.items():
             if tensor not in feeds or name not in self.inputs:
-                self.blobs[name]._data = np.array(results[tensor], order="C")
-        outputs = {
-            name: np.array(results[tensor]) for name, tensor in lowered.graph.outputs.items()
-        }
-        return {name: self.blobs[name].data for name in blobs} | outputs
+                _fill(self.blobs[name], results[tensor])
+        outputs = {name: results[tensor] for name, tensor in lowered.graph.outputs.items()}
+        wanted = {name: self.blobs[name].data for name in blobs} | outputs
+        return {name: np.array(values) for name, values in wanted.items()}
 
     def copy_from(self, weights: PathLike) -> None:
         """Take the blobs of every layer that the file has under the same name."""
-        stored = {name: blobs for name, blobs in read_stored(Path(weights)).items() if blobs}
+        path = arguments.path(weights, "weights")
+        stored = {name: blobs for name, blobs in read_stored(path).items() if blobs}
         self._take_params(*self._lower(self._definition, self._weights() | stored))
+        self._files.append(path)
 
     def save(self, path: PathLike) -> None:
         """Write a caffemodel that Caffe loads. A layer that was never given weights is left out."""
@@ -158,16 +176,52 @@ class Net:
             for layer in self._definition.layers
             if layer.message.name in weights or layer.message.name not in self.params
         ]
-        files.check_target(Path(path), [file for file in self._files[:1] if len(self._files) > 1])
-        with files.replacing(Path(path)) as scratch, scratch.open("wb") as file:
+        target = arguments.path(path, "path")
+        files.check_target(target, self._kept)
+        with files.replacing(target) as scratch, scratch.open("wb") as file:
             file.write(self._definition.message.SerializeToString())
             caffemodel.write_layers(file, layers)
 
     def export(self, output: PathLike | None = None, **options: Any) -> Conversion:
         """Convert the net as it is now, at its inputs' shapes. It takes `convert`'s options."""
         if output is not None:
-            files.check_target(Path(output), self._files)
+            files.check_target(arguments.path(output, "output"), self._files)
         own = {name: value for name, value in vars(self._options).items() if value is not None}
-        inputs = {**(self._shapes() or {}), **(options.pop("inputs", None) or {})}
-        options = own | options | {"inputs": inputs}
+        options = own | options | {"inputs": self._exported_inputs(options)}
         return run_conversion(self._definition, self._weights(), output, **options)
+
+    def _exported_inputs(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Naming an input keeps it in the export, so name only those that the cut needs."""
+        given = arguments.by_name(options.get("inputs"), "inputs")
+        shapes = {**self._shapes(), **given}
+        outputs = options.get("outputs") or self._options.outputs
+        _, lowered = self._lower(self._definition, self._weights(), inputs=shapes, outputs=outputs)
+        graph = lowered.graph
+        results = list(graph.outputs.values())
+        used = {*results, *(x for node in ancestors(results) for x in node.inputs)}
+        samples = arguments.by_name(options.get("samples", self._options.samples), "samples")
+        inputs: dict[str, Any] = {}
+        for name, x in graph.inputs.items():
+            if given.get(name) is not None:
+                inputs[name] = given[name]
+            elif x in used and name in samples:
+                inputs[name] = None
+            elif x in used:
+                inputs[name] = _with_free_axes(x, (self._options.inputs or {}).get(name))
+        return inputs
+
+
+def _with_free_axes(x: Tensor, declared: Sequence[int | str | None] | None) -> list[Any]:
+    """The axes that the net was given as free stay so, whatever size they have now."""
+    sizes = list(map(int, x.shape))
+    if declared is None or len(declared) != len(sizes):
+        return sizes
+    return [old if old is None or isinstance(old, str) else n for old, n in zip(declared, sizes)]
+
+
+def _fill(blob: Blob, values: Array) -> None:
+    """As in pycaffe, an array that was taken from `data` stays the blob's while its shape does."""
+    if (blob.shape, blob.data.dtype) == (values.shape, values.dtype):
+        blob.data[...] = values
+    else:
+        blob._data = np.array(values, order="C")

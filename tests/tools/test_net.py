@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -106,3 +108,52 @@ def test_copy_from_takes_layers_by_name_and_checks_their_shapes(tmp_path):
 def test_an_unsupported_layer_is_refused_at_once(tmp_path):
     with pytest.raises(ModelError, match="Warp"):
         Net(write_net(tmp_path, (1,), layer("w", "Warp", "data"))[0])
+
+
+def test_the_phase_may_come_before_the_weights():
+    expected = Net(DEPLOY, WEIGHTS).params["score"][0].data
+    assert_same(Net(DEPLOY, 1, weights=WEIGHTS).params["score"][0].data, expected)
+    with pytest.raises(UsageError, match="TEST phase"):
+        Net(DEPLOY, 0, weights=WEIGHTS)
+    with pytest.raises(UsageError, match="one set of weights"):
+        Net(DEPLOY, WEIGHTS, weights=WEIGHTS)
+
+
+def test_arrays_taken_from_blobs_stay_live(tmp_path):
+    net = Net(write_net(tmp_path, (2,), layer("y", "ReLU", "data"))[0])
+    x, y = net.blobs["data"].data, net.blobs["y"].data
+    first = net.forward(None, data=[-1, 2])
+    assert y.tolist() == [0, 2]
+    x[...] = [3, -4]
+    assert (net.forward("y")["y"].tolist(), first["y"].tolist()) == ([3, 0], [0, 2])
+    with pytest.raises(UsageError, match="runs the whole net"):
+        net.forward(end="y")
+
+
+def test_save_may_replace_weights_but_never_the_definition(tmp_path):
+    model, weights, other = (
+        shutil.copy(file, tmp_path / name) for file, name in zip((DEPLOY, WEIGHTS, WEIGHTS), "abc")
+    )
+    for net in (Net(model), Net(model, weights)):
+        with pytest.raises(UsageError, match="one of the inputs"):
+            net.save(model)
+    net.copy_from(other)
+    with pytest.raises(UsageError, match="one of the inputs"):
+        net.export(other)
+    net.params["score"][1].data[...] = 7
+    net.save(weights)
+    Net(weights).save(weights)
+    assert Net(model, weights).params["score"][1].data.tolist() == [7, 7, 7]
+
+
+@pytest.mark.parametrize(
+    ("own", "options", "shapes"),
+    [
+        ({}, {"inputs": {"pool1": None}}, {"pool1": (1, 8, 7, 7)}),
+        ({}, {"samples": {"data": X}}, {"data": X.shape}),
+        ({"inputs": {"data": ("n", 1, 16, 16)}}, {}, {"data": ("n", 1, 16, 16)}),
+    ],
+)
+def test_export_has_the_inputs_that_convert_would_give(own, options, shapes):
+    inputs = Net(DEPLOY, WEIGHTS, **own).export(**options).inputs
+    assert {name: x.shape for name, x in inputs.items()} == shapes
