@@ -5,14 +5,16 @@ from __future__ import annotations
 import inspect
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 from dragon_onnx import files
+from dragon_onnx.api import arguments
 from dragon_onnx.api.convert import convert
 from dragon_onnx.errors import UsageError
+from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import checkpoints
 
@@ -55,19 +57,17 @@ class SnapshotHook:
         strict: bool = False,
         **options: Any,
     ) -> None:
-        inspect.signature(convert).bind(
-            model, None, None, **options
-        )  # a typo shows now, not in a day
-        if every < 1 or (keep_last is not None and keep_last < 1):
-            raise UsageError("`every` and `keep_last` must be 1 or more")
+        # A slip shows now, not in a day.
+        inspect.signature(convert).bind(model, None, None, **options)
+        check_opset(options.get("opset_version") or DEFAULT_OPSET)
+        arguments.mapping(options.get("metadata"), "metadata")
+        arguments.whole_number(every, "`every`", 1)
+        if keep_last is not None:
+            arguments.whole_number(keep_last, "`keep_last`", 1)
         if prefix is not None and Path(prefix).name != prefix:
             raise UsageError(f"the prefix {prefix!r} must be a plain name; the folder is `out_dir`")
-        self._model, self._folder, self._prefix, self._options = (
-            model,
-            Path(out_dir),
-            prefix,
-            options,
-        )
+        self._model, self._folder = model, arguments.path(out_dir, "out_dir")
+        self._prefix, self._options = prefix, options
         self._every, self._keep_last, self._strict = every, keep_last, strict
         self._written: dict[Path, dict[Path, Signature | None]] = {}  # oldest first
 
@@ -76,29 +76,33 @@ class SnapshotHook:
 
         Returns the file that was written; None if the iteration was skipped or the export failed.
         """
-        return self._guarded(iteration, lambda: (weights, None))
+        return self._guarded(iteration, lambda _: (weights, None))
 
     def attach(self, solver: Solver) -> Solver:
         """Export after each call of a pycaffe- or Dragon-style solver's `snapshot()`."""
-        snapshot = solver.snapshot  # type: ignore[attr-defined]
+        if not (hasattr(solver, "snapshot") and hasattr(solver, "iter")):
+            raise UsageError(
+                f"a solver has `snapshot()` and `iter`, but this {type(solver).__name__} has not",
+                "Call the hook yourself, with the iteration and the weights.",
+            )
+        snapshot = solver.snapshot
 
         @wraps(snapshot)
-        def snapshot_and_export(*arguments: Any, **keywords: Any) -> Any:
-            result = snapshot(*arguments, **keywords)
-            iteration = solver.iter  # type: ignore[attr-defined]
-            iteration = iteration() if callable(iteration) else iteration
-            self._guarded(iteration, lambda: _weights_of(solver, iteration, result))
+        def snapshot_and_export(*words: Any, **keywords: Any) -> Any:
+            result = snapshot(*words, **keywords)
+            iteration = solver.iter() if callable(solver.iter) else solver.iter
+            self._guarded(iteration, lambda number: _weights_of(solver, number, result))
             return result
 
-        solver.snapshot = snapshot_and_export  # type: ignore[attr-defined]
+        solver.snapshot = snapshot_and_export
         return solver
 
-    def _guarded(self, iteration: int, find_weights: Any) -> Path | None:
-        if iteration % self._every:
-            return None
+    def _guarded(
+        self, iteration: Any, find_weights: Callable[[int], tuple[Any, str | None]]
+    ) -> Path | None:
         try:
-            weights, prefix = find_weights()
-            return self._export(int(iteration), weights, prefix)
+            number = arguments.whole_number(iteration, "the iteration", 0)
+            return None if number % self._every else self._export(number, *find_weights(number))
         except Exception as error:
             if self._strict:
                 raise
@@ -132,7 +136,10 @@ class SnapshotHook:
             # If someone has replaced a file since, it is no longer ours.
             if all(signature_of(path) == signature for path, signature in old.items()):
                 for path in old:
-                    path.unlink(missing_ok=True)
+                    try:
+                        path.unlink(missing_ok=True)
+                    except OSError as error:  # the new export is there all the same
+                        logger.warning("cannot delete %s: %s", path, error.strerror)
         return target
 
 
@@ -142,24 +149,16 @@ def _weights_of(solver: Any, iteration: int, returned: Any) -> tuple[Any, str | 
         return returned, None
     settings = (getattr(solver, name, None) for name in ("param", "_param", "_proto"))
     prefix = Path(next(filter(None, (getattr(x, "snapshot_prefix", None) for x in settings)), ""))
-    if (
-        path := checkpoints.snapshots_in(prefix.parent).get(prefix.name, {}).get(iteration)
-        if prefix.name
-        else None
-    ):
-        return path, None
+    saved = checkpoints.snapshots_in(prefix.parent).get(prefix.name, {}) if prefix.name else {}
+    if iteration in saved:
+        return saved[iteration], None
     params: Mapping[str, Any] = solver.net.params
-    return {
-        name: [_array_of(blob.data) for blob in blobs] for name, blobs in params.items()
-    }, prefix.name
+    arrays = {name: [_array_of(blob.data) for blob in blobs] for name, blobs in params.items()}
+    return arrays, prefix.name
 
 
 def _array_of(data: Any) -> Any:
     """pycaffe has arrays; Dragon's generations have handles."""
-    return (
-        data.get_value()
-        if hasattr(data, "get_value")
-        else data.numpy()
-        if hasattr(data, "numpy")
-        else data
-    )
+    if hasattr(data, "get_value"):
+        return data.get_value()
+    return data.numpy() if hasattr(data, "numpy") else data

@@ -5,15 +5,20 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from dragon_onnx import files
-from dragon_onnx.errors import Error, ModelError
+from dragon_onnx.api import arguments
+from dragon_onnx.api.options import ModelOptions
+from dragon_onnx.errors import Error, ModelError, refusal
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import checkpoints, textproto
 from dragon_onnx.frontends.caffe import solver as solvers
 from dragon_onnx.frontends.caffe.blobs import read_stored
+from dragon_onnx.frontends.caffe.source import CaffeSource
+from dragon_onnx.frontends.lowering import lower
 from dragon_onnx.training.hook import Signature, SnapshotHook, signature_of
 
 POLL_SECONDS = 0.5
@@ -36,7 +41,8 @@ def watch(
     by default, the solver's own. A failed export is logged. With `once`, it ends when nothing is
     left to do, and then raises the first such failure. The options are `SnapshotHook`'s.
     """
-    return _Watcher(Path(solver), Path(out_dir), deploy, options).run(once)
+    paths = arguments.path(solver, "solver"), arguments.path(out_dir, "out_dir")
+    return _Watcher(*paths, deploy, options).run(once)
 
 
 class _Watcher:
@@ -48,8 +54,6 @@ class _Watcher:
             raise ModelError(
                 f"{solver} is not a solver's file", "Name the net with --deploy, after the solver."
             )
-        if deploy is not None:
-            files.map_file(Path(deploy))
         written = str(textproto.to_plain(entries).get("snapshot_prefix", solver.stem))
         # Given a folder, Caffe's master branch names the snapshots after the solver's file.
         prefixes = [Path(written), Path(written, solver.stem)]
@@ -63,11 +67,22 @@ class _Watcher:
         ]
         self.strict = options.pop("strict", False)
         self.hook = SnapshotHook(deploy or solver, folder, strict=True, **options)
+        _check_net(deploy or solver, options)
+        with files.writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.prefix = written
         self.tried: dict[Path, Signature | None] = {}
         self.failures: list[Error] = []
 
     def run(self, once: bool) -> Iterator[Path]:
         deadline = time.monotonic() + 2 * SETTLE_SECONDS
+        snapshots = self._snapshots()
+        if once and not snapshots:
+            logger.warning("no snapshots with the prefix %r were found", self.prefix)
+        # Their exports would be deleted at once. Later ones count whatever their iteration,
+        # since training may start again from 0.
+        for _, path in snapshots[: -(self.hook._keep_last or 0)]:
+            self.tried[path] = signature_of(path)
         while True:
             is_waiting = False
             for iteration, snapshot in self._due():
@@ -77,22 +92,24 @@ class _Watcher:
                     yield target
             if once and (not is_waiting or time.monotonic() > deadline):
                 break
-            logger.info("waiting for snapshots")
+            logger.info("waiting for snapshots with the prefix %r", self.prefix)
             time.sleep(POLL_SECONDS)
         if self.failures:
             raise self.failures[0]
 
-    def _due(self) -> Iterator[tuple[int, Path]]:
+    def _snapshots(self) -> list[tuple[int, Path]]:
         found = (
             checkpoints.snapshots_in(folder).get(prefix)
             for folder, prefix in dict.fromkeys(self.places)
         )
-        snapshots = [
+        return [
             (n, path)
             for n, path in next(filter(None, found), {}).items()
             if n % self.hook._every == 0
         ]
-        for iteration, snapshot in snapshots[-(self.hook._keep_last or 0) :]:
+
+    def _due(self) -> Iterator[tuple[int, Path]]:
+        for iteration, snapshot in self._snapshots():
             now, exported = (
                 signature_of(snapshot),
                 signature_of(self.hook._target(iteration, snapshot)),
@@ -121,6 +138,20 @@ class _Watcher:
             logger.error("%s was not exported: %s", snapshot, error)
             self.failures = self.failures or [error]
             return None
+
+
+def _check_net(net: PathLike, options: dict[str, Any]) -> None:
+    """Say now what no snapshot could mend, since the first may be hours away."""
+    own = {x.name: options[x.name] for x in fields(ModelOptions) if x.name in options}
+    with ModelOptions(**own).opened(net, None) as (source, request):
+        if not isinstance(source, CaffeSource):
+            return
+        lowered = lower(source, request)
+    if general := [problem for problem in lowered.log.problems if problem.origin is None]:
+        raise refusal(f"cannot convert {source.title}", general)
+    # A layer may yet work with its weights, as one with an unknown filler does.
+    if refused := [problem for step in lowered.steps for problem in step.refusals]:
+        logger.warning("%s", refusal("the exports will probably fail", refused))
 
 
 def _is_announced(snapshot: Path) -> bool:

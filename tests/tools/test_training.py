@@ -1,5 +1,6 @@
 """The snapshot hook and the watcher, with stand-ins for the solvers."""
 
+import json
 import os
 import shutil
 import signal
@@ -9,11 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from dragon_onnx import ModelError, SnapshotHook, watch
+from dragon_onnx import ModelError, SnapshotHook, UsageError, watch
 from dragon_onnx import workspace as ws
 from dragon_onnx.training import watcher
 from tests.conformance.recorded import caffemodel_bytes
-from tests.support.models import DEPLOY, WEIGHTS, conv, write_net
+from tests.support.models import DEPLOY, WEIGHTS, conv, layer, write_net
 from tests.support.operators import f32, run_onnx
 
 ONE = f32([[[[1]]]])
@@ -152,8 +153,10 @@ def test_a_snapshot_without_a_solver_state_is_exported_once_it_rests(solver, tmp
 
 def test_one_bad_snapshot_does_not_stop_the_others(solver, tmp_path, command):
     save(solver, 1, 1, length=20), save(solver, 2, 2)
-    outcome = command("watch", solver, "-o", tmp_path / "out", "--once")
+    outcome = command("watch", solver, "-o", tmp_path / "out", "--once", "--json")
     assert (outcome.status, exported(tmp_path / "out")) == (3, {"a_iter_2.onnx": 2})
+    result = json.loads(outcome.out)
+    assert (result["written"], result["exit_status"]) == ([str(tmp_path / "out/a_iter_2.onnx")], 3)
 
 
 def test_ctrl_c_stops_the_watcher_cleanly(solver, tmp_path):
@@ -176,3 +179,55 @@ def test_ctrl_c_stops_the_watcher_cleanly(solver, tmp_path):
         assert process.stdout.readline().startswith("wrote")
         process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
+def test_ctrl_c_is_no_success_for_once(solver, tmp_path, command, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    save(solver, 1, 1)
+    monkeypatch.setattr(SnapshotHook, "__call__", interrupt)
+    assert command("watch", solver, "-o", tmp_path / "out", "--once").status == 130
+
+
+def test_keep_last_follows_a_training_that_starts_again(solver, tmp_path, monkeypatch):
+    for iteration in (1, 2, 3):
+        os.utime(save(solver, iteration, iteration), (0, 0))
+    watching = watch(solver, tmp_path / "out", keep_last=1)
+    assert next(watching).name == "a_iter_3.onnx"
+    naps = iter([lambda: save(solver, 1, 9)])  # a second nap would mean that it was missed
+    monkeypatch.setattr(watcher.time, "sleep", lambda _: next(naps)())
+    next(watching)
+    assert exported(tmp_path / "out") == {"a_iter_1.onnx": 9}
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        (["--output", "cc"], 2, "Did you mean 'c'"),
+        (["--opset", "3"], 2, "the opset"),
+        (["--deploy", DEPLOY.with_name("train_val.prototxt")], 3, "has no shape"),
+        (["-o", DEPLOY], 1, "cannot write"),
+        ([], 0, "no snapshots with the prefix 'runs/a'"),
+    ],
+)
+def test_the_watcher_complains_before_the_first_snapshot(words, status, said, solver, command):
+    outcome = command("watch", solver, "-o", solver.parent / "out", "--once", *words)
+    assert outcome.status == status
+    assert said in outcome.err
+
+
+def test_the_watcher_warns_of_an_unsupported_layer_at_once(solver, tmp_path, caplog):
+    write_net(tmp_path, (1,), layer("w", "Warp", "data"))
+    watch(solver, tmp_path / "out")
+    assert "'w' (Warp" in caplog.text
+
+
+def test_slips_with_the_hook(net, tmp_path, caplog):
+    for options in ({"every": "2"}, {"keep_last": 0}, {"opset_version": 3}, {"metadata": 3}):
+        with pytest.raises(UsageError):
+            SnapshotHook(net, tmp_path, **options)
+    with pytest.raises(UsageError, match="Call the hook yourself"):
+        SnapshotHook(net, tmp_path).attach(SimpleNamespace(snapshot=list))
+    assert SnapshotHook(net, tmp_path)({"c": [ONE]}, 5) is None
+    assert "the iteration must be a whole number" in caplog.text
