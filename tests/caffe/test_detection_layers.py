@@ -152,3 +152,15 @@ def test_the_image_as_a_fourth_bottom_changes_nothing(tmp_path):
     feeds = f32([[0] * 8]), f32([[0, 0.25, 0, 0.75]]), priors, np.ones((1, 3, 4, 4), "f4")
     rows = [[0, 1, 0.75, 0.5, 0.5, 1, 1], [0, 1, 0.25, 0, 0, 0.25, 0.25]]
     assert_same(run_onnx(tmp_path / "out.onnx", *feeds)[0], f32([[rows]]))
+
+
+@pytest.mark.parametrize("opset", [11, 13, 17])
+def test_a_decaying_threshold_works_with_any_number_of_priors(opset, tmp_path):
+    layer = output("num_classes: 2 nms_param { nms_threshold: 0.875 eta: 0.625 }")
+    model, dynamic = one_layer(tmp_path, *layer, SSD), {"loc": [1], "conf": [1], "priors": [2]}
+    convert(model, None, tmp_path / "out.onnx", dynamic_axes=dynamic, opset_version=opset)
+    # The second box overlaps the first by 0.75, which is too much only after the decay.
+    priors = f32([[[0, 0, 1, 1, 0, 0, 1, 0.75, 2, 2, 3, 3], [1] * 12]])
+    feeds = f32([[0] * 12]), f32([[0, 0.75, 0, 0.5, 0, 0.25]]), priors
+    rows = [[0, 1, 0.75, 0, 0, 1, 1], [0, 1, 0.25, 2, 2, 3, 3]]
+    assert_same(run_onnx(tmp_path / "out.onnx", *feeds)[0], f32([[rows]]))

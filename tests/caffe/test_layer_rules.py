@@ -9,6 +9,7 @@ import pytest
 from dragon_onnx import ModelError, convert
 from dragon_onnx.cli import main
 from tests.conformance.recorded import caffemodel_bytes
+from tests.support.one_layer import one_layer
 from tests.support.operators import assert_same, f32, run_onnx
 
 IMAGE = (2, 4, 6, 6)
@@ -216,6 +217,13 @@ def test_a_surprising_layer_is_exported_with_a_warning(kind, body, words, tmp_pa
     model, _ = write_net(tmp_path, kind, body)
     assert main(["convert", str(model), "-o", str(tmp_path / "out.onnx")]) == 0
     assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("body", "warns"), [("", True), ("crop_param { offset: 0 }", False)])
+def test_a_crop_whose_offsets_a_fork_would_derive_warns(body, warns, tmp_path, capsys):
+    model = one_layer(tmp_path, "Crop", body, {"x": IMAGE, "like": (2, 4, 3, 3)})
+    assert main(["convert", str(model), "-o", str(tmp_path / "out.onnx")]) == 0
+    assert ("HED" in capsys.readouterr().err) == warns
 
 
 def test_dummy_data_for_training_only_becomes_an_input(tmp_path):

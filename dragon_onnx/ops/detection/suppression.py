@@ -99,7 +99,8 @@ class Suppression:
             decayed = g.Where(
                 g.Greater(threshold, DECAY_ENDS_AT), threshold * self.decay, threshold
             )
-            step.outputs = [g.Max(g.Max(worst, overlaps), marks), decayed]
+            # onnxruntime needs the rank, which it loses among free sizes before opset 14.
+            step.outputs = [g.Reshape(g.Max(g.Max(worst, overlaps), marks), [0, -1]), decayed]
         barred = g.cast(g.Not(eligible), FLOAT) * _BARRED
         first = g.constant([self.threshold], FLOAT)
         steps = emit_counting(g, at_most(count, self.limit), (-1, 1))
