@@ -164,3 +164,12 @@ def test_a_decaying_threshold_works_with_any_number_of_priors(opset, tmp_path):
     feeds = f32([[0] * 12]), f32([[0, 0.75, 0, 0.5, 0, 0.25]]), priors
     rows = [[0, 1, 0.75, 0, 0, 1, 1], [0, 1, 0.25, 2, 2, 3, 3]]
     assert_same(run_onnx(tmp_path / "out.onnx", *feeds)[0], f32([[rows]]))
+
+
+def test_opencvs_clip_limits_boxes_before_suppression(tmp_path):
+    model = one_layer(tmp_path, *output("num_classes: 2 clip: 1"), SSD)
+    convert(model, None, tmp_path / "out.onnx")
+    # They overlap by a fifth of their union as they are, and wholly inside the image.
+    priors = f32([[[-2, 0, 1, 0.5, 0, 0, 3, 0.5], [1] * 8]])
+    [rows] = run_onnx(tmp_path / "out.onnx", f32([[0] * 8]), f32([[0, 0.75, 0, 0.5]]), priors)
+    assert_same(rows, f32([[[[0, 1, 0.75, 0, 0, 1, 0.5]]]]))

@@ -11,7 +11,7 @@ from dragon_onnx.ops.base import require
 from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
 from dragon_onnx.ops.detection.priors import prior_boxes
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
-from dragon_onnx.ops.elementwise import mul
+from dragon_onnx.ops.elementwise import maximum, minimum, mul
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape
 from dragon_onnx.sizes import is_free, quotient, same_size, show
@@ -95,7 +95,10 @@ def detection_output(
     scores = _by_prior(scores, "scores", images, count, p.num_classes)
     if not p.variance_encoded_in_target:
         offsets = mul(offsets, variances)
-    return _selection(p)(_DECODERS[p.code_type](boxes, offsets), scores)
+    boxes = _DECODERS[p.code_type](boxes, offsets)
+    if p.clip:  # OpenCV's field, which acts before suppression
+        boxes = minimum(maximum(boxes, 0), 1)
+    return _selection(p)(boxes, scores)
 
 
 def _boxes_and_variances(priors: Tensor) -> list[Tensor]:
