@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dragon_onnx import schemas
 from dragon_onnx.api.graph_def_tools import surgery_on_graph_def
 from dragon_onnx.api.live_weights import WorkspaceWeights
 from dragon_onnx.errors import UsageError
+from dragon_onnx.frontends.dragon.recording import Recording
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.frontends.source import ReadOptions
 from dragon_onnx.frontends.ssa import Program
@@ -25,6 +25,7 @@ class Trace:
     weights: dict[str, Array]
     inputs: dict[str, Array]
     outputs: dict[str, Array]
+    unread: list[str]  # inputs
 
 
 class Call:
@@ -36,12 +37,13 @@ class Call:
             raise UsageError(
                 f"this call needs Dragon 0.3.0, which does not import: {error}"
             ) from error
-        self.dragon, self.module = dragon, module
+        self.dragon = dragon
+        self.module: Any = module
         examples = examples if isinstance(examples, list | tuple) else [examples]
-        is_torch = isinstance(module, torch.nn.Module) or any(
+        self.is_torch = isinstance(module, torch.nn.Module) or any(
             isinstance(x, torch.Tensor) for x in examples
         )
-        self.tensor_of = torch.from_numpy if is_torch else dragon.constant
+        self.tensor_of = torch.from_numpy if self.is_torch else dragon.constant
         self.examples = list(map(self.array_of, examples))
 
     def array_of(self, value: Any) -> Array:
@@ -51,21 +53,46 @@ class Call:
             raise UsageError(
                 f"inputs and outputs must be tensors or arrays, not {type(value).__name__}"
             )
-        # Reading an empty tensor aborts the process.
-        return np.zeros(value.shape, value.dtype) if 0 in value.shape else np.array(value.numpy())
+        if value._impl.size == 0:  # reading an empty tensor aborts the process
+            return np.zeros(value._impl.dims, value.dtype)
+        return np.array(value.numpy())
 
     def tensors(self, arrays: Sequence[Array]) -> list[Any]:
         return [self.tensor_of(np.array(x)) for x in arrays]  # copies, as it may work in place
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        return list(map(self.array_of, _flat(self.module(*self.tensors(arrays)))))
+        inputs = self.tensors(arrays)
+        return list(map(self.array_of, _flat(self._call(inputs))))
+
+    def _call(self, inputs: list[Any]) -> Any:
+        """In training mode, a call would change the module's running statistics."""
+        is_module = self.is_torch and hasattr(self.module, "modules")
+        modes = [(m, m.training) for m in self.module.modules()] if is_module else []
+        try:
+            if any(training for _, training in modes):
+                self.module.eval()
+            return self.module(*inputs)
+        finally:
+            for module, training in modes:
+                module.training = training
+
+    def _fetch(self, name: str) -> Array | None:
+        values = WorkspaceWeights(self.dragon.get_workspace()).get(name)
+        return None if values is None else np.array(values)
 
     def trace(self, input_names: Sequence[str] | None, output_names: Sequence[str] | None) -> Trace:
         inputs = self.tensors(self.examples)
-        with self.dragon.onnx.record() as tape:
-            tape._tracing = True  # or vm.torch records nothing
-            with _first_values(tape, self.dragon.get_workspace()) as overwritten:
-                returned = self.module(*inputs)
+        recording = Recording(self._fetch)
+        if hasattr(self.module, "_attribute_cache"):  # a `dragon.function` runs a graph of its own
+            returned = self.module(*inputs)
+            built = self.module._attribute_cache[self.dragon.get_workspace()]
+            for graph in built["graphs"]:
+                recording.graph.MergeFromString(graph._def.SerializeToString())
+            ids = [getattr(x, "id", "") for x in built["inputs"]]
+        else:
+            with recording.running(self.is_torch):
+                returned = self._call(inputs)
+            ids = [x.id for x in inputs]
         outputs = _flat(returned)
         keys = (
             list(map(str, returned))
@@ -80,51 +107,22 @@ class Call:
             raise UsageError("the names of the inputs and outputs must differ from each other")
         if not all(hasattr(y, "id") for y in outputs):
             raise UsageError("the module must return Dragon's tensors")
-        graph = schemas.GraphDef030(
-            name=getattr(self.module, "__name__", type(self.module).__name__), type=""
-        )
-        for element in tape.get_elements():
-            graph.op.add().MergeFromString(element.SerializeAs())
+        graph = recording.graph
+        graph.name, graph.type = getattr(self.module, "__name__", type(self.module).__name__), ""
         for name, y in zip(outs, outputs):
             graph.op.add(type="Identity", name=name, input=[y.id], output=[name])
-        surgery_on_graph_def(graph, {x.id: name for x, name in zip(inputs, ins)}, ins, outs)
+        surgery_on_graph_def(graph, dict(zip(ids, ins)), ins, outs)
         live = WorkspaceWeights(self.dragon.get_workspace())
         _spell_out_arguments(graph, live)
-        steps = load(graph, None, ReadOptions()).steps
-        leaves = [name for name in Program(steps).leaves if name not in ins and name in live]
-        weights = {name: np.array(overwritten.get(name, live[name])) for name in leaves}
+        leaves = Program(load(graph, None, ReadOptions()).steps).leaves
+        held = ChainMap(recording.first_values, live)  # type: ignore[arg-type]
         return Trace(
             graph,
-            weights,
+            {name: np.array(held[name]) for name in leaves if name not in ins and name in held},
             dict(zip(ins, self.examples)),
             dict(zip(outs, map(self.array_of, outputs))),
+            [name for name in ins if name not in leaves],
         )
-
-
-@contextmanager
-def _first_values(tape: Any, workspace: Any) -> Iterator[dict[str, Array]]:
-    """Yield a dict that gains each tensor that is overwritten before any operator has made it.
-
-    The tape sees an operator just before it runs, which is the last chance to copy such a tensor.
-    """
-    first_values: dict[str, Array] = {}
-    written: set[str] = set()
-    add_element = tape.add_element
-
-    def copy_and_add(element: Any) -> None:
-        op = schemas.GraphDef030().op.add()
-        op.MergeFromString(element.SerializeAs())
-        for name in set(op.output).intersection(op.input) - written:
-            if (values := WorkspaceWeights(workspace).get(name)) is not None:
-                first_values[name] = np.array(values)
-        written.update(op.output)
-        add_element(element)
-
-    tape.add_element = copy_and_add
-    try:
-        yield first_values
-    finally:
-        del tape.add_element  # a cycle could keep tensors beyond their workspace, which crashes
 
 
 def _spell_out_arguments(graph: Any, live: Mapping[str, Array]) -> None:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from dragon_onnx import files
 from dragon_onnx.api.conversion import run_conversion
-from dragon_onnx.api.dragon_trace import Call
+from dragon_onnx.api.dragon_trace import Call, Trace
+from dragon_onnx.api.graph_export import unread_warning
 from dragon_onnx.api.pipeline import Export
 from dragon_onnx.api.result import Conversion
 from dragon_onnx.errors import UsageError
@@ -16,9 +18,15 @@ from dragon_onnx.files import PathLike
 from dragon_onnx.formats import snapshots
 from dragon_onnx.verify.framework import require_framework_agrees
 
+logger = logging.getLogger(__name__)
+
 _HINT = (
-    "A trace fixes whatever Python computed, such as a size or a branch, and exports dropout and "
-    "batch normalisation as at test time: call module.eval() first."
+    "A trace fixes whatever Python or NumPy computed, such as a number or a branch, and exports "
+    "dropout and batch normalisation as at test time: call eval() on modules that a function uses."
+)
+_CLIP_HINT = (
+    " Also, Dragon's CPU kernel for Clip wrongly raises negative values to 0, and the export does "
+    "not. Use maximum and minimum instead, or pass verify=False."
 )
 
 
@@ -31,7 +39,9 @@ def export_module(
     output_names: Sequence[str] | None = None,
     **options: Any,
 ) -> Conversion:
-    """Trace a `dragon.vm.torch` module or an eager function, and export it.
+    """Trace a `dragon.vm.torch` module, an eager function or a `dragon.function`, and export it.
+
+    A module is traced as after `eval()`, and left in the mode that it had.
 
     The export is verified against Dragon's own outputs: on the examples, on random inputs, and at
     a second size if there are `dynamic_axes`. It takes the options of `convert`.
@@ -45,6 +55,7 @@ def export_module(
     """
     call = Call(module, example_inputs)
     trace = call.trace(input_names, output_names)
+    hint = _HINT + _CLIP_HINT * _clips_negatives(trace)
 
     def cross_check(export: Export) -> None:
         graph = export.lowered.graph
@@ -53,15 +64,18 @@ def export_module(
             return
         examples = dict(zip(graph.inputs.values(), trace.inputs.values()))
         require_framework_agrees(
-            graph, examples, list(trace.outputs.values()), "Dragon's own", _HINT
+            graph, examples, list(trace.outputs.values()), "Dragon's own", hint
         )
         for trial in export.run_natively():
             results = call.run([trial.feeds[tensor] for tensor in trial.graph.inputs.values()])
-            require_framework_agrees(trial.graph, trial.feeds, results, "Dragon's own", _HINT)
+            require_framework_agrees(trial.graph, trial.feeds, results, "Dragon's own", hint)
 
     # Random floats show a frozen input; random integers would seldom suit their use.
     samples = {name: x for name, x in trace.inputs.items() if x.dtype.kind != "f"}
     options["samples"] = samples | dict(options.get("samples") or {})
+    if not any(options.get(key) for key in ("inputs", "outputs", "constants")):
+        # An input that the trace never reads stays, so that the check can tell if it matters.
+        options["inputs"] = {name: x.shape for name, x in trace.inputs.items()}
     changes_inputs = (
         any(options.get(key) for key in ("scale", "swap_rb")) or options.get("mean") is not None
     )
@@ -71,6 +85,13 @@ def export_module(
         path,
         None if changes_inputs else cross_check,
         **options,
+    )
+
+
+def _clips_negatives(trace: Trace) -> bool:
+    return any(
+        op.type == "Clip" and not any(a.name == "low" and a.f >= 0 for a in op.arg)
+        for op in trace.graph_def.op
     )
 
 
@@ -93,6 +114,8 @@ def save_traced(
     if Path(graph_path).resolve() == Path(weights_path).resolve():
         raise UsageError("the graph and the weights need a file each")
     trace = Call(module, example_inputs).trace(input_names, output_names)
+    if trace.unread:
+        logger.warning("%s", unread_warning(trace.unread))
     with files.replacing(Path(graph_path)) as scratch:
         scratch.write_text(str(trace.graph_def), encoding="utf-8")
         snapshots.write_snapshot(Path(weights_path), trace.weights | trace.inputs, "npz")

@@ -178,6 +178,98 @@ def test_export_module_catches_what_python_computed(torch):
             dragon_onnx.export_module(function, torch.tensor(X), dynamic_axes=axes)
 
 
+def with_free_batch(function, torch, how, folder):
+    free = {"dynamic_axes": {"input": [0]}}
+    if how == "export_module":
+        return dragon_onnx.export_module(function, torch.tensor(X), **free).model
+    dragon_onnx.save_traced(function, torch.tensor(X), folder / "g.pbtxt", folder / "w.npz")
+    return dragon_onnx.convert(folder / "g.pbtxt", folder / "w.npz", **free).model
+
+
+def overwriting(torch, x):
+    copied, cleared = torch.empty(1), x * 2
+    return copied.copy_(x) + cleared.zero_() + x
+
+
+def with_collected_weight(torch, x):
+    y = (x * torch.tensor(X[0, 0])).detach()
+    return y + torch.tensor(X[1, 1])
+
+
+FUNCTIONS = {
+    "view": lambda torch, x: x.view(x.size(0), -1),
+    "numel": lambda torch, x: x.view(x.numel() // 8, 8),
+    "slices": lambda torch, x: x[: x.shape[0] // 2] + x[x.size(0) - 1],
+    "pad": lambda torch, x: torch.nn.functional.pad(x, (0, 4 - x.size(0) % 4)),
+    "positions": lambda torch, x: x + torch.arange(x.size(0), dtype="float32").view(-1, 1, 1, 1),
+    "mask": lambda torch, x: torch.ones(x.size(0), x.size(0)).tril() @ x.flatten(1),
+    "overwriting": overwriting,
+    "collected-weight": with_collected_weight,
+}
+
+
+@pytest.mark.parametrize("how", ["export_module", "save_traced"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_trace_holds_for_another_batch(torch, tmp_path, how, name):
+    function, other = functools.partial(FUNCTIONS[name], torch), uniform(5, 3, 8, 8)
+    model = with_free_batch(function, torch, how, tmp_path)
+    assert_same(run_onnx(model, other)[0], output_of(function, torch, other))
+    assert type(torch.tensor(X).size(0)) is int
+
+
+def test_attention_with_free_sizes(torch):
+    encoder, other = torch.nn.TransformerEncoder(8, 2, 1, 16).eval(), uniform(6, 5, 8)
+    result = dragon_onnx.export_module(encoder, uniform(3, 2, 8), dynamic_axes={"input": [0, 1]})
+    assert_same(run_onnx(result.model, other)[0], output_of(encoder, torch, other), 1e-4)
+
+
+@pytest.mark.parametrize("is_graph", [False, True])
+def test_sizes_in_eager_and_graph_functions(dragon, is_graph):
+    if is_graph:
+        function = dragon.function(lambda x: dragon.reshape(dragon.flatten(x) * 2, dragon.shape(x)))
+    else:
+        function = lambda x: dragon.reshape(dragon.flatten(x) * 2, x.shape)  # noqa: E731
+    result = dragon_onnx.export_module(function, X, dynamic_axes={"input": [0]})
+    other = uniform(5, 3, 8, 8)
+    assert_same(run_onnx(result.model, other)[0], other * 2)
+
+
+def test_a_module_in_training_is_exported_for_testing_and_left_alone(module, torch):
+    expected = output_of(module, torch, -X)
+    module.train().head.eval()
+    result = dragon_onnx.export_module(module, X)
+    assert (module.body.training, module.head.training) == (True, False)
+    assert_same(run_onnx(result.model, -X)[0], expected)
+    assert_same(output_of(module.eval(), torch, -X), expected)
+
+
+def test_an_input_that_only_numpy_reads_is_noticed(redirected, torch, tmp_path, caplog):
+    def function(x):
+        return torch.tensor(np.exp(x.numpy())) + 1
+
+    with pytest.raises(VerificationError, match="NumPy"):
+        dragon_onnx.export_module(function, torch.tensor(X))
+    dragon_onnx.save_traced(function, torch.tensor(X), tmp_path / "g.pbtxt", tmp_path / "w.npz")
+    torch.onnx.export(function, torch.tensor(X), str(tmp_path / "m.onnx"), ["input"])
+    assert caplog.text.count("no operator reads the input 'input'") == 2
+
+
+def test_dragons_faulty_clip_is_named(torch):
+    with pytest.raises(VerificationError, match="kernel for Clip"):
+        dragon_onnx.export_module(lambda x: x.clamp(-0.5, 0.5), torch.tensor(X))
+
+
+def test_reshaping_in_place_through_dragons_export(redirected, torch, tmp_path):
+    def function(x):
+        return x.unsqueeze_(0) + torch.tensor(X[0, 0]).reshape_(1, 8, 8)
+
+    path = str(tmp_path / "m.onnx")
+    with pytest.raises(ModelError, match="input_shapes"):
+        torch.onnx.export(function, torch.tensor(X), path)
+    torch.onnx.export(function, torch.tensor(X), path, input_shapes=[X.shape])
+    assert_same(run_onnx(path, -X)[0], output_of(function, torch, -X))
+
+
 def test_a_saved_trace_converts_without_dragon(module, torch, tmp_path, command):
     graph, weights = tmp_path / "graph.pbtxt", tmp_path / "weights.npz"
     dragon_onnx.save_traced(module, X, graph, weights)

@@ -14,6 +14,7 @@ from dragon_onnx.frontends.dragon.table import Handler, Op
 from dragon_onnx.frontends.source import UNSUPPORTED_HINT, Log, ReadOptions, Step, call_handler
 from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.base import sizes_in
+from dragon_onnx.ops.elementwise import Cast
 
 UNUSED_SLOT = "NULL"
 ALWAYS_INERT = frozenset({"cache_key", "name", "anchor", "mirror_stage", "persistent_key"})
@@ -26,8 +27,9 @@ _FIELDS = {
     "Ints": "ints",
     "Floats": "floats",
     "Numbers": "floats",
+    "Bounds": "floats",
 }
-_LISTS = ("Ints", "Floats", "Numbers")
+_LISTS = ("Ints", "Floats", "Numbers", "Bounds")
 _CASTS = ("Cast", "AsType")  # they read their output only if they have no input
 _TRAINING_SUFFIXES = ("Gradient", "Loss", "CrossEntropy", "Update", "SGD", "Accuracy")
 
@@ -153,12 +155,22 @@ def _literal(name: str, kind: str, argument: Any) -> Any:
     return wire.text(value) if kind == "str" else bool(value) if kind == "bool" else value
 
 
+def _before_cast(tensor: Tensor) -> Tensor | None:
+    """Return the integers that a tensor was cast from, if it is not a constant."""
+    node = tensor.producer
+    if tensor.constant or node is None or not isinstance(node.op, Cast):
+        return None
+    return node.inputs[0] if node.inputs[0].dtype.kind == "i" else None
+
+
 def _described(name: str, kind: str, tensors: list[Tensor]) -> Any:
     if kind == "Tensor":
         return tensors[0]
     values: list[Any] = []
     for tensor in tensors:
-        if kind in ("float", "Floats", "Numbers"):
+        if kind == "Bounds" and (integers := _before_cast(tensor)) is not None:
+            values += sizes_in(integers)
+        elif kind in ("float", "Floats", "Numbers", "Bounds"):
             values += map(float, native.value_of(tensor).flat)
         else:
             values += sizes_in(tensor)

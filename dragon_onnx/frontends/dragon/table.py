@@ -26,6 +26,7 @@ from dragon_onnx.sizes import same_size, show
 Ints = tuple[int, ...]
 Floats = tuple[float, ...]
 Numbers = tuple[float, ...]  # given in `floats` or in `ints`
+Bounds = tuple[float, ...]  # Floats, or free sizes that were cast to a float type
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from math import ceil, prod
+from typing import Any
 
 import numpy as np
 
 from dragon_onnx import limits
 from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.table import (
+    Bounds,
     Floats,
     Ints,
     Numbers,
@@ -23,7 +25,7 @@ from dragon_onnx.ops.elementwise import add, apply, cast, mul, sub
 from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.joining import expand
 from dragon_onnx.ops.reshaping import unsqueeze
-from dragon_onnx.sizes import Shape, show
+from dragon_onnx.sizes import Shape, is_free, show
 
 
 def shape_from(like: Tensor | None, dims: Ints) -> Shape:
@@ -57,10 +59,14 @@ def eye(
 
 
 @dragon030("Range")
-def range_(op: Op, *, slice: Floats, dtype: str = "float32") -> Tensor:
+def range_(op: Op, *, slice: Bounds, dtype: str = "float32") -> Tensor:
     require(len(slice) in (2, 3), f"its slice has {len(slice)} values, not 2 or 3")
-    start, limit, step = (0.0, *slice)[-3:]
+    start, limit, step = (0, *slice)[-3:]
     require(step != 0, "its step is 0")
+    if is_free(*slice):
+        sizes: Any = start, limit, step  # all are integers then
+        fixed("step", sizes[2:])
+        return cast(Range(*sizes)(), dtype_named(dtype))
     counted = cast(Range(0, ceil((limit - start) / step))(), DOUBLE)
     return cast(add(mul(counted, step), start), dtype_named(dtype))
 
