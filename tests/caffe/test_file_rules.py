@@ -61,6 +61,7 @@ def test_net_gives_the_known_values(text, y, tmp_path):
 
 UNSURE = 'layer { name: "neg" type: "Power" bottom: "y" top: "y" exclude { rank: 1 } }'
 REFUSALS = {  # id: (net, what the error says)
+    "top-made-twice": (INPUT + ABS + ABS.replace("AbsVal", "TanH"), "'y' exists already"),
     "unknown-in-exclude": (INPUT + ABS + UNSURE, "exclude.rank"),
     "v1-type-in-layer": (INPUT + 'layer { type: RELU bottom: "x" top: "y" }', 'type: "ReLU"'),
     "short-blob-in-text": (

@@ -53,7 +53,11 @@ def caffe_source(
     if not layers:
         raise ModelError(f"{title} has no layers that compute anything")
     blobs = Blobs(stored, weights_title, layers, loose=dialect == DRAGON_CAFFE)
-    steps = [_LayerStep(layer, dialect, blobs, options, plugged[layer]).step() for layer in layers]
+    steps, made = [], set(inputs)
+    for layer in layers:
+        taken = made.intersection(layer.message.top)
+        steps.append(_LayerStep(layer, dialect, blobs, options, plugged[layer], taken).step())
+        made.update(layer.message.top)
     outputs, heads, warning = training.default_outputs(layers, list(inputs))
     return CaffeSource(
         title,
@@ -76,7 +80,9 @@ class _LayerStep:
         blobs: Blobs,
         options: ReadOptions,
         plugin: Handler | None,
+        taken: set[str],
     ) -> None:
+        self.taken = taken  # those of its tops that exist already
         self.layer, self.dialect, self.blobs, self.options = layer, dialect, blobs, options
         self.handler = plugin or TABLES[dialect].get(layer.message.type)
         self.strays = [] if plugin else layer.strays  # a plugin reads its own fields
@@ -129,11 +135,20 @@ class _LayerStep:
 
     def _overwriting(self, handler: Handler) -> list[Problem]:
         message = self.layer.message
-        return [
-            Problem(*overwriting(top), self.layer.origin)
-            for top in message.top
-            if top in message.bottom and not handler.in_place(message)
-        ]
+        problems = []
+        for position, top in enumerate(message.top):
+            if top in message.bottom[position : position + 1]:
+                if not handler.in_place(message):
+                    problems.append(Problem(*overwriting(top), self.layer.origin))
+            elif top in self.taken:
+                problems.append(
+                    Problem(
+                        f"its top {top!r} exists already, and Caffe reuses a name only in place",
+                        "Rename it or, if only one of the layers should run, check --stage.",
+                        self.layer.origin,
+                    )
+                )
+        return problems
 
     def lower(self, bottoms: list[Tensor], log: Log) -> list[Tensor]:
         assert self.handler is not None
