@@ -6,7 +6,7 @@ import argparse
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, table
+from dragon_onnx.cli.reporting import Report, counted, table
 from dragon_onnx.errors import VerificationError
 
 EXAMPLES = """\
@@ -33,9 +33,8 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
         rows.append(
             [layer.layer, layer.type, layer.tensor, error, "" if layer.agrees else "DIFFERS"]
         )
-    verdict = [
-        f"{arguments.onnx} agrees in all {len(result.layers)} compared tensors"
-    ] * result.passed
+    compared = counted(len(result.layers), "compared tensor")
+    verdict = [f"{arguments.onnx} agrees in {compared}"] if result.passed else []
     report.result(result.as_dict(), table(rows, right=(3,)) + verdict)
     if not result.passed:
         raise VerificationError(

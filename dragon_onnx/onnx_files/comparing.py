@@ -105,12 +105,14 @@ def compare(
 ) -> Comparison:
     graph = lowered.graph
     candidates = _candidates(lowered)
-    matches = {
-        name: candidates[stem]
+    stems = {
+        name: stem
         for node in file.model.graph.node
         for name in node.output
         if (stem := _match(name, candidates))
     }
+    merged = _merged_away(lowered, set(stems.values()))
+    matches = {name: _with_merged(candidates[stem], merged) for name, stem in stems.items()}
     matches |= {
         name: [graph.outputs.get(own) or lowered.tensors[own]] for name, own in outputs.items()
     }
@@ -165,6 +167,33 @@ def _candidates(lowered: Lowered) -> dict[str, list[Tensor]]:
             for key in {name, tensor.name, step.origin.name}:
                 candidates.setdefault(key, []).append(tensor)
     return candidates
+
+
+def _merged_away(lowered: Lowered, named: set[str]) -> dict[Tensor, Tensor]:
+    """Map a layer's input to its result, if the file names neither the layer nor the result."""
+    merged = {}
+    blobs = named - {step.origin.name for step in lowered.steps}  # in place, a name is both
+    for step in lowered.steps:
+        made = {x for node in step.nodes for x in node.outputs}
+        read = {x for node in step.nodes for x in node.inputs if not x.constant} - made
+        if len(read) == len(step.results or ()) == 1:
+            [x], [y] = read, step.results or []
+            if (
+                y in made
+                and x.size == y.size
+                and not (step.origin.name in named or y.name in blobs)
+            ):
+                merged[x] = y
+    return merged
+
+
+def _with_merged(tensors: list[Tensor], merged: dict[Tensor, Tensor]) -> list[Tensor]:
+    """A node that does two layers' work, as for BatchNorm and Scale, may have the first's name."""
+    x, later = tensors[-1], []
+    while x in merged:
+        x = merged[x]
+        later.append(x)
+    return later[::-1] + tensors  # the last wins a tie
 
 
 def _like(expected: Array, actual: Array, is_output: bool) -> Array:

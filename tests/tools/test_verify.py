@@ -6,6 +6,7 @@ from onnx import numpy_helper
 
 from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
 from tests.support.models import DEPLOY, WEIGHTS, layer, uniform, write_net
+from tests.support.operators import f32
 
 
 def saved(tmp_path, change=lambda graph: None, **options):
@@ -116,3 +117,24 @@ def test_a_damaged_name(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"pool1", b"poo\xff1"))
     with pytest.raises(ModelError, match="damaged"):
         verify_onnx(DEPLOY, WEIGHTS, onnx=path)
+
+
+@pytest.mark.parametrize(("middle", "top"), [("bn", "bn"), ("bn", "scaled"), ("first", "first")])
+@pytest.mark.parametrize(("gain", "differing"), [(3, []), (4, ["scale"])])
+def test_a_merged_node_may_have_its_first_layers_name(middle, top, gain, differing, tmp_path):
+    layers = (
+        layer("first", "BatchNorm", "data", middle, "batch_norm_param { eps: 0 }"),
+        layer("scale", "Scale", middle, top),
+        layer("y", "TanH", top),
+    )
+    weights = {"first": [f32([1]), f32([4]), f32([1])], "scale": [f32([3])]}
+    net = write_net(tmp_path, (1, 1, 2, 2), *layers, weights=weights)
+    text = f"""<ir_version: 8, opset_import: ["" : 17]>
+    g (float[1, 1, 2, 2] data) => (float[1, 1, 2, 2] y)
+    <float[1] gain = {{{gain}}}, float[1] bias = {{0}}, float[1] mean = {{1}}, float[1] var = {{4}}>
+    {{ first = BatchNormalization <epsilon = 0.0> (data, gain, bias, mean, var)  y = Tanh (first) }}
+    """
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    rows = verify_onnx(*net, onnx=tmp_path / "m.onnx").layers
+    assert [row.layer for row in rows] == ["scale", "y"]
+    assert [row.layer for row in rows if not row.agrees] == differing
