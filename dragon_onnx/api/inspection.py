@@ -13,6 +13,7 @@ from dragon_onnx.frontends.lowering import StepRecord, lower
 from dragon_onnx.graph import Node, Tensor
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.linear import Dense, MatMul
+from dragon_onnx.ops.sequences import Recurrent
 from dragon_onnx.sizes import Free
 
 
@@ -26,7 +27,7 @@ class LayerInfo:
     needed: bool  # by the outputs
     shapes: list[tuple[int, ...]] | None  # of its results
     parameters: int | None
-    multiply_adds: int | None  # in convolutions and matrix products
+    multiply_adds: int | None  # in convolutions, matrix products and recurrent cells
     reason: str | None  # why it is unsupported
 
 
@@ -66,8 +67,12 @@ def inspect_model(
         everything = lower(source, replace(request, every_step=True))
     needed = {step.origin for step in wanted.steps}
     reasons = {problem.origin: problem.message for problem in untranslated}
+    # A softmax loss that is exported as its probabilities has a second, refused step.
+    sound = needed - {step.origin for step in wanted.steps if step.refusals}
     layers = [
-        _layer(step, step.origin in needed, reasons.get(step.origin)) for step in everything.steps
+        _layer(step, step.origin in needed, reasons.get(step.origin))
+        for step in everything.steps
+        if not (step.refusals and step.origin in sound)
     ]
     stored = {x for step in everything.steps for x in step.weights}
     return Inspection(
@@ -77,8 +82,16 @@ def inspect_model(
         layers,
         sum(int(x.size) for x in stored),
         sum(layer.multiply_adds or 0 for layer in layers),
-        list(describe(wanted.log.problems + untranslated, hints=False)),
+        _sentences(wanted.log.problems + untranslated),
     )
+
+
+def _sentences(problems: list[Problem]) -> list[str]:
+    """Give each kind of problem one line, with its next step."""
+    # Leaving the weights out is usual here, and one line says it for all the layers.
+    problems = [replace(p, origin=None) if "none were given" in p.message else p for p in problems]
+    joined = [replace(p, message=f"{p.message}. {p.hint}") if p.hint else p for p in problems]
+    return list(describe(joined, hints=False))
 
 
 def _info(x: Tensor) -> TensorInfo:
@@ -98,6 +111,9 @@ def _layer(step: StepRecord, needed: bool, reason: str | None) -> LayerInfo:
 
 
 def _multiply_adds(node: Node) -> int:
+    if isinstance(node.op, Recurrent):
+        x, weights, recurrent, *_ = node.inputs
+        return int(x.shape[0] * x.shape[1] * (weights.size + recurrent.size))
     if node.outputs[0].constant or not isinstance(node.op, Conv | ConvTranspose | Dense | MatMul):
         return 0
     (x, weights, *_), y = node.inputs, node.outputs[0]

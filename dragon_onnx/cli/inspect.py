@@ -50,9 +50,12 @@ def _lines(result: Inspection) -> Iterator[str]:
                 status,
             ]
         )
-    rows.append(["total", "", "", f"{result.parameters:,}", f"{result.multiply_adds:,}", ""])
+    totals = [f"{result.parameters:,}", f"{result.multiply_adds:,}"]
+    if any(layer.needed and layer.shapes is None for layer in result.layers):
+        totals = ["?" if total == "0" else f"{total} + ?" for total in totals]
+    rows.append(["total", "", "", *totals, ""])
     yield from table(rows, right=(3, 4))
-    yield f"format: {result.format}; outputs: {', '.join(result.outputs)}"
+    yield f"format: {result.format}; outputs: {', '.join(result.outputs) or 'none'}"
     if result.problems:
         yield "converting it as it is would fail:"
         yield from (f"  {problem}" for problem in result.problems)

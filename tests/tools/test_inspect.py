@@ -1,7 +1,7 @@
 import json
 
 from dragon_onnx import inspect_model
-from tests.support.models import CASES, DEPLOY, WEIGHTS, graph_def, layer, op, write_net
+from tests.support.models import CASES, DEPLOY, EXAMPLES, WEIGHTS, graph_def, layer, op, write_net
 
 
 def test_counts_are_the_same_with_and_without_weights():
@@ -53,3 +53,24 @@ def test_layers_that_no_output_needs_are_listed_as_such():
         (True, "translated"),
         (False, "unsupported"),
     ]
+
+
+def test_a_training_net_without_an_input_shape(command):
+    net = EXAMPLES / "shapes" / "train_val.prototxt"
+    text = command("inspect", net).out
+    assert ["total", "?", "?"] in map(str.split, text.splitlines())
+    assert "--input data=" in text
+    layers = inspect_model(net, inputs={"data": (1, 1, 16, 16)}).layers
+    assert [row.status for row in layers if row.type == "SoftmaxWithLoss"] == ["translated"]
+
+
+def test_absent_weights_are_one_problem():
+    [problem] = inspect_model(DEPLOY).problems
+    assert "needs weights" in problem
+
+
+def test_a_recurrent_cell_counts_both_products_of_each_gate(tmp_path):
+    go_on = layer("go_on", "Input", "", settings="input_param { shape { dim: 5 dim: 2 } }")
+    cell = layer("cell", "LSTM", "data go_on", settings="recurrent_param { num_output: 7 }")
+    net, _ = write_net(tmp_path, (5, 2, 3), go_on, cell)
+    assert inspect_model(net).multiply_adds == 5 * 2 * 4 * 7 * (3 + 7)
