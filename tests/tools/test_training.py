@@ -231,3 +231,9 @@ def test_slips_with_the_hook(net, tmp_path, caplog):
         SnapshotHook(net, tmp_path).attach(SimpleNamespace(snapshot=list))
     assert SnapshotHook(net, tmp_path)({"c": [ONE]}, 5) is None
     assert "the iteration must be a whole number" in caplog.text
+
+
+def test_the_watcher_exports_from_an_inner_tensor(solver, tmp_path):
+    shutil.copy(WEIGHTS, save(solver, 1, 1, state=False)).with_suffix(".solverstate").touch()
+    written = watch(solver, tmp_path / "out", deploy=DEPLOY, inputs={"pool1": None}, once=True)
+    assert names(written) == ["a_iter_1.onnx"]
