@@ -76,12 +76,15 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 def check_target(target: Path, sources: Iterable[Path]) -> None:
     """Refuse, before any work, a target that is an input or cannot be a file."""
     with writing(target):
-        if not target.exists():
+        try:
+            target.stat()  # unlike `exists`, it reports a loop of links
+        except (FileNotFoundError, NotADirectoryError):
             if not target.resolve().parent.is_dir():
-                raise OutputError(f"cannot write {target}: the folder does not exist")
-        elif not target.is_file():
+                raise OutputError(f"cannot write {target}: the folder does not exist") from None
+            return
+        if not target.is_file():
             raise OutputError(f"cannot write {target}: it is not a regular file")
-        elif any(source.exists() and target.samefile(source) for source in sources):
+        if any(source.exists() and target.samefile(source) for source in sources):
             raise UsageError(f"the output {target} is one of the inputs", "Choose another name.")
 
 

@@ -83,7 +83,9 @@ def _with_inner_shapes(source: Source, request: Request) -> Request:
     if not unshaped:
         return request
     shapes = {name: shape for name, shape in request.shapes.items() if name not in unshaped}
-    front = lower(source, Request(shapes, constants=request.constants, outputs=unshaped)).checked()
+    front = lower(source, Request(shapes, constants=request.constants, outputs=unshaped))
+    if any(name not in front.tensors or front.tensors[name].missing for name in unshaped):
+        front.checked()  # otherwise its problems lie in the part that is cut off
     found = {name: front.tensors[name] for name in unshaped}
     return replace(
         request,

@@ -144,8 +144,8 @@ def _check_net(net: PathLike, options: dict[str, Any]) -> None:
     """Say now what no snapshot could mend, since the first may be hours away."""
     own = {x.name: options[x.name] for x in fields(ModelOptions) if x.name in options}
     with ModelOptions(**own).opened(net, None) as (source, request):
-        if not isinstance(source, CaffeSource) or None in request.shapes.values():
-            return  # these need the weights to find their shapes
+        if not isinstance(source, CaffeSource):
+            return  # a graph needs its weights to find its shapes
         lowered = lower(source, request)
     if general := [problem for problem in lowered.log.problems if problem.origin is None]:
         raise refusal(f"cannot convert {source.title}", general)

@@ -162,3 +162,9 @@ def test_the_output_is_never_an_input(tmp_path):
 def test_an_unwritable_target_is_refused(name, tmp_path):
     with pytest.raises(OutputError, match="cannot write"):
         convert(DEPLOY, WEIGHTS, tmp_path / name)
+
+
+def test_a_loop_of_links_is_refused(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OutputError, match="symbolic links"):
+        convert(DEPLOY, WEIGHTS, tmp_path / "loop")

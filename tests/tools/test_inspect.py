@@ -74,3 +74,7 @@ def test_a_recurrent_cell_counts_both_products_of_each_gate(tmp_path):
     cell = layer("cell", "LSTM", "data go_on", settings="recurrent_param { num_output: 7 }")
     net, _ = write_net(tmp_path, (5, 2, 3), go_on, cell)
     assert inspect_model(net).multiply_adds == 5 * 2 * 4 * 7 * (3 + 7)
+
+
+def test_a_cut_finds_its_shape_without_weights():
+    assert inspect_model(DEPLOY, inputs={"pool1": None}).inputs["pool1"].shape == (1, 8, 7, 7)
