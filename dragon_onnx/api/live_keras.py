@@ -28,16 +28,20 @@ def is_keras_model(model: Any) -> bool:
 
 def save_model(model: Any, folder: Path) -> Path:
     """Going through Keras's own file gives one reader for every version and backend."""
-    path = folder / "model.keras"
     if not getattr(model, "built", True):
         raise ModelError(
             f"the Keras model {model.name!r} is not built", "Give it an Input, or call it once."
         )
-    try:
-        model.save(str(path))
-    except (ValueError, TypeError, NotImplementedError) as error:
-        raise ModelError(f"Keras cannot save the model {model.name!r}: {error}") from error
-    return path
+    errors = []
+    # Keras 2 can write some models, such as one with `x[..., 0]`, only in its older format.
+    for path in (folder / "model.keras", folder / "model.h5"):
+        try:
+            model.save(str(path))
+        except (ValueError, TypeError, NotImplementedError) as error:
+            errors.append(error)
+        else:
+            return path
+    raise ModelError(f"Keras cannot save the model {model.name!r}: {errors[0]}") from errors[0]
 
 
 def require_keras_agrees(model: Any, export: Export, options: ModelOptions) -> None:

@@ -321,6 +321,36 @@ def initial_states(x, h, c):
     ]
 
 
+@model((None, 3), padded_tokens=(5,))
+def stacked_cells(x, tokens):
+    def stack(**settings):
+        return L.RNN([L.LSTMCell(3), L.SimpleRNNCell(2), L.GRUCell(3), L.LSTMCell(2)], **settings)
+
+    return [
+        stack()(x),
+        stack(go_backwards=True, **ALL)(embed(tokens)),
+        L.Bidirectional(stack(**ALL))(x),
+    ]
+
+
+@model((4, 4, 2))
+def spectral_normalization(x):
+    return each(x, *map(L.SpectralNormalization, [L.Dense(3), L.Conv2D(2, 3, use_bias=False)]))
+
+
+@model((5, 3))
+def half_frozen(x):
+    layer = L.Bidirectional(L.LSTM(2))
+    layer.forward_layer.trainable = False
+    return layer(x)
+
+
+@model((4,))
+def repeated_output(x):
+    y = L.Dense(3)(x)
+    return [y, y, L.Dense(2)(y)]
+
+
 @whole_model
 def stateful():
     return keras.Sequential([L.Input((5, 3), 2), L.LSTM(4, stateful=True), L.Dense(2)])
@@ -372,6 +402,7 @@ def mask_propagation(tokens):
         embed(tokens),
         L.Dense(3),
         L.Dropout(0.5),
+        L.Identity(),
         L.Activation("tanh"),
         L.PReLU(),
         L.BatchNormalization(),
@@ -476,6 +507,10 @@ def keras_ops(x, image, counts):
             ops.zeros_like(x) + ops.ones_like(x),
             *ops.unstack(image, axis=1),
         ),
+        *(ops.cumsum(x, 1), *ops.top_k(x, 2), ops.roll(x, 1, 1), *ops.moments(x, [1])),
+        *(ops.norm(x, axis=-1), ops.norm(x, 1, 1, True), ops.dot(x, np.eye(4, 2, dtype="f"))),
+        ops.tensordot(image, np.ones((4, 4, 2), "float32")),
+        ops.take_along_axis(size, ops.argmax(x, 1, keepdims=True), 1),
         *(counts * 2, counts / 2, counts + 0.5, (counts - 4) // 3, ops.one_hot(counts, VOCABULARY)),
         *(
             ops.image.resize(image, (3, 6), antialias=True),
@@ -506,6 +541,13 @@ def tensorflow_ops(x, image, counts):
         *(tf.matmul(x, size, transpose_b=True), tf.gather(x, [3, 0], axis=2), tf.add_n([x, size])),
         *(tf.image.resize(image, (3, 6)), tf.nn.depth_to_space(image, 2), tf.zeros_like(x) + 1),
         *(counts / 2, (counts - 4) // 3, tf.one_hot(counts, VOCABULARY), tf.constant([2.0]) * x),
+        *(tf.cumsum(x, 1, True, True), *tf.nn.top_k(x, 2), *tf.nn.moments(x, [1])),
+        *(tf.roll(x, 1, 1), tf.norm(x, axis=-1), tf.tensordot(x, size, [[2], [2]])),
+        *(tf.fill(shape, 2.0), tf.zeros((shape[0], 2), tf.int32), tf.ones(shape)),
+        *(tf.range(shape[1]), tf.range(1, shape[1], 2), tf.linalg.matrix_transpose(x)),
+        *(tf.image.flip_left_right(image), tf.image.flip_up_down(image), tf.atan2(x, size)),
+        *(keras.backend.batch_flatten(image), tf.ensure_shape(x, (None, None, 4))),
+        L.Activation(tf.nn.log_softmax)(x),
         *(keras.backend.mean(x, -1), tf.divide(x, size)),
     ]
 

@@ -11,13 +11,9 @@ from tests.keras_models import oracle  # noqa: E402
 from tests.keras_models.agreement import assert_agrees  # noqa: E402
 from tests.keras_models.catalog import MODELS  # noqa: E402
 
-# Keras 3 cannot write its augmentation layers to .h5.
-CASES = [
-    (name, kind)
-    for name in MODELS
-    for kind in oracle.FORMATS
-    if (name, kind) != ("training_only", "h5")
-]
+# Keras 3 cannot write its augmentation layers to .h5, and Keras 2 drops calls of shared layers.
+UNSAVED = ("nested_and_shared" if oracle.IS_KERAS2 else "training_only", "h5")
+CASES = [(name, kind) for name in MODELS for kind in oracle.FORMATS if (name, kind) != UNSAVED]
 
 
 @lru_cache(maxsize=1)

@@ -87,3 +87,14 @@ def test_a_mask_that_reaches_a_plugin_is_refused():
     model = oracle.build(lambda: keras.Sequential([L.Input((2, 3)), L.Masking(), Gain()]))
     with pytest.raises(ModelError, match="mask"):
         dragon_onnx.convert(model, plugins=[gain])
+
+
+def test_a_live_model_with_an_ellipsis_and_a_repeated_output(tmp_path):
+    def make():
+        x = L.Input((2, 3), name="x")
+        y = L.Dense(2)(x)
+        return keras.Model(x, [y, y, x[..., :2]])
+
+    model = oracle.build(make)
+    dragon_onnx.convert(model, output=tmp_path / "out.onnx")
+    assert_agrees(tmp_path / "out.onnx", oracle.runs_of(model))

@@ -40,6 +40,9 @@ REFUSED = {  # id: (what is done to the input, words of the message)
         "training=True",
     ),
 }
+if oracle.IS_KERAS2:  # which records no more of an activation than its name
+    del REFUSED["custom-activation"], REFUSED["operator"], REFUSED["setting"]
+    REFUSED["lost-operand"] = (lambda x: x == 0, "does not record all its operands")
 
 
 @pytest.mark.parametrize("file_format", ["keras", "h5"])
@@ -50,6 +53,7 @@ def test_refusal_names_the_cause(function, words, file_format, tmp_path):
     assert not (tmp_path / "out.onnx").exists()
 
 
+@pytest.mark.skipif(oracle.IS_KERAS2, reason="only Keras 3 quantises")
 def test_quantised_model_is_refused(tmp_path):
     model = keras.Sequential([L.Input((4,)), L.Dense(2)])
     model.quantize("int8")

@@ -35,6 +35,8 @@ def count_holders(layer: Config) -> int:
         return 4 + bool(settings.get("use_gate"))
     if kind == "Bidirectional":
         return 2 * count_holders(settings["layer"])
+    if kind == "SpectralNormalization":
+        return 1
     if kind == "RNN":
         return len(settings["cell"]["config"].get("cells", [None]))
     if kind == "Normalization":

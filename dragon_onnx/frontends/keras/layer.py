@@ -138,6 +138,11 @@ class Layer:
         named = handler.named(self.config, self.keywords)
         named = {name: value for name, value in named.items() if name in handler.parameters}
         given = arguments_of(self.config, list(arguments))
+        require(
+            not (operator_name(self.config) and handler.lacks(len(given), named)),
+            "the file does not record all its operands",
+            "Keras 2 loses those of ==, != and tf.einsum. Use tf.equal, tf.not_equal or tf.matmul.",
+        )
         inputs, results = find(given, Tensor), find(handler.function(self, *given, **named), Tensor)
         results = [self._copy(y) if y in inputs else y for y in results]
         if handler.keeps_mask and inputs and inputs[0] in self.model.masks:

@@ -16,7 +16,13 @@ from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.reader import is_keras, read_file
 from dragon_onnx.frontends.keras.release import guess_release
 from dragon_onnx.frontends.keras.table import check
-from dragon_onnx.frontends.keras.topology import Call, Name, plan_of, settle_training
+from dragon_onnx.frontends.keras.topology import (
+    Call,
+    Name,
+    plan_of,
+    separate_outputs,
+    settle_training,
+)
 from dragon_onnx.frontends.keras.variables import variables_in
 from dragon_onnx.frontends.source import SWAPPED_HINT, Input, Log, ReadOptions, Source, Step
 from dragon_onnx.graph import TYPES, Tensor
@@ -54,8 +60,9 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
         inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}
         settings = file.config["config"]
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""
+        separate_outputs(plan)
         steps = [_step(call, model) for call in plan.calls]
-        return Source(str(path), name, KERAS, steps, inputs, list(dict.fromkeys(plan.outputs)))
+        return Source(str(path), name, KERAS, steps, inputs, plan.outputs)
 
 
 def _input(name: str, settings: dict[str, Any]) -> Input:

@@ -19,7 +19,8 @@ from dragon_onnx.frontends.keras.encoding import (
 )
 from dragon_onnx.frontends.keras.variables import Listed, Variables
 
-IDENTITY: Config = {"class_name": "Identity", "config": {"trainable": False}}
+# Unlike the Identity layer, this passes a mask on in every release.
+IDENTITY: Config = {"class_name": "Activation", "config": {"trainable": False, "activation": None}}
 
 Key = tuple[str, int]  # a layer's name, and which of its calls
 Nodes = dict[Key, tuple[list[Any], dict[str, Any]]]
@@ -116,6 +117,14 @@ def _calls_within(call: Call, depth: int) -> list[Call]:
         for first in plan.calls[:1]:
             first.keywords = {"training": training, **first.keywords}
     return [*calls, *plan.calls, *map(copy, plan.outputs, call.results)]
+
+
+def separate_outputs(plan: Plan) -> None:
+    """A model may return one tensor several times, but each ONNX output needs its own name."""
+    for position, name in enumerate(list(plan.outputs)):
+        if name in plan.outputs[:position]:
+            plan.outputs[position] = copy = f"{name}_output{position + 1}"
+            plan.calls.append(Call(copy, IDENTITY, Listed([]), [Name(name)], {}, [copy]))
 
 
 def settle_training(calls: list[Call], *, lingers: bool) -> None:

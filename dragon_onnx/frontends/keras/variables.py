@@ -16,6 +16,7 @@ from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, name_of
 from dragon_onnx.graph import Array
 
 Named = list[tuple[str, Array]]
+Homes = dict[object, list[Group]]  # where the layers of a class and name are stored
 
 _OTHER_MODEL_HINT = "Check that these weights were saved from this model."
 
@@ -49,13 +50,11 @@ class Tree:
     A layer that several nested models share is stored with the first only; `homes` says where.
     """
 
-    def __init__(
-        self, group: Group, homes: dict[object, list[Group]], taken: set[int] | None = None
-    ) -> None:
+    def __init__(self, group: Group, homes: Homes, taken: set[int] | None = None) -> None:
         self.group, self.homes, self.taken = group, homes, set() if taken is None else taken
 
     def of_layers(self, layers: list[Config]) -> list[Variables]:
-        groups = _groups_of(self.group, layers)
+        groups = _groups_of(self.group, layers, self.homes)
         return [Tree(self._home(*pair), self.homes) for pair in zip(groups, layers)]
 
     def of_part(self, part: str, layer: Config | None = None) -> Variables:
@@ -89,20 +88,32 @@ class Tree:
         return Tree(self.group, self.homes)
 
 
-def _groups_of(model: Group, layers: list[Config]) -> list[Group]:
+def _groups_of(model: Group, layers: list[Config], homes: Homes) -> Iterator[Group]:
     """The second layer of the class Conv2D is "conv2d_1", whatever its own name."""
     stored: dict[str, dict[int, Group]] = {}
     for name, group in _layer_groups(model):
         stem, _, number = name.rpartition("_") if re.search(r"_\d+$", name) else (name, "", "0")
         stored.setdefault(stem.replace("_", ""), {})[int(number)] = group
     stems = [layer["class_name"].lower().replace("_", "") for layer in layers]
-    queues = {}
+    queues, skipping = {}, set()
     for stem, count in Counter(stems).items():
         groups = stored.get(stem, {})
-        # Keras 2.13 counts in steps of two. A layer that is stored elsewhere leaves a gap.
+        # Keras 2.13 counts in steps of two. A layer that is stored elsewhere leaves a gap in
+        # Keras 3, and none in Keras 2.15.
         numbers = sorted(groups) if len(groups) == count else range(count)
         queues[stem] = iter([groups.get(number, Group()) for number in numbers])
-    return [next(queues[stem]) for stem in stems]
+        if max(groups, default=-1) + 1 == len(groups) < count:
+            skipping.add(stem)
+    for stem, layer in zip(stems, layers):
+        here = {id(group) for group in stored.get(stem, {}).values()}
+        known = homes.get(_identity(layer), [])
+        is_elsewhere = stem in skipping and known and not here.intersection(map(id, known))
+        yield Group() if is_elsewhere else next(queues[stem])
+    if any(_stored_in(group) for stem in skipping for group in queues[stem]):
+        raise ModelError(
+            "nested models share layers, and their names do not tell which weights are whose",
+            "Give every layer a name of its own, and save the model again.",
+        )
 
 
 def _layer_groups(model: Group) -> Iterator[tuple[str, Group]]:
@@ -129,15 +140,20 @@ def _identity(layer: Config) -> object:
     return layer["class_name"], settings.get("name") if isinstance(settings, dict) else None
 
 
-def _homes(model: Config, root: Group) -> dict[object, list[Group]]:
-    homes: dict[object, list[Group]] = {}
-    found = [(model, root)]
-    for layer, group in found:
-        if _stored_in(group):
+def _homes(model: Config, root: Group) -> Homes:
+    """Go depth first, as Keras does when it saves."""
+    homes: Homes = {}
+    pending = [iter([(root, model)])]
+    while pending:
+        if (found := next(pending[-1], None)) is None:
+            pending.pop()
+        elif _stored_in(found[0]):
+            group, layer = found
             homes.setdefault(_identity(layer), []).append(group)
             inner = inventory.inner_layers(layer)
             is_model = layer["class_name"] in MODEL_CLASSES
-            found += zip(inner, _groups_of(group, inner) if is_model else [_part(group, "layer")])
+            groups = _groups_of(group, inner, homes) if is_model else [_part(group, "layer")]
+            pending.append(zip(groups, inner))
     return homes
 
 
@@ -155,6 +171,10 @@ class Listed:
         return list(map(Listed, lists))
 
     def of_part(self, part: str, layer: Config | None = None) -> Variables:
+        if part == "forward_layer":  # if it alone is frozen, it is listed last
+            rest = self.named[self.position :]
+            rest.sort(key=lambda pair: "/forward_" not in f"/{pair[0]}")
+            self.named = self.named[: self.position] + rest
         return self
 
     def take(self, count: int) -> list[Array]:

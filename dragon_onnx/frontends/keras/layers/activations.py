@@ -43,7 +43,8 @@ def activate(layer: Layer, x: Tensor, activation: Any) -> Tensor:
     name, is_stock = activation, True
     if isinstance(activation, dict):
         name = activation["config"]
-        is_stock = (activation.get("module") or "").split(".")[0] in STOCK_PACKAGES
+        package = (activation.get("module") or "").split(".")[0]
+        is_stock = package in STOCK_PACKAGES or name == "log_softmax_v2"  # tf.nn's has no module
     if name in (None, "linear") and is_stock:
         return x
     if not is_stock or name not in ACTIVATIONS or layer.model.release.number < ACTIVATIONS[name][1]:

@@ -140,6 +140,11 @@ def divide(layer: Layer, x: Any, y: Any) -> Tensor:
     return div(cast(x, dtype), cast(y, dtype))
 
 
+@keras_op("tf.math.atan2", "tf.raw_ops.Atan2")
+def atan2(layer: Layer, y: Any, x: Any) -> Tensor:
+    return apply("Atan2", *promoted(y, x))
+
+
 @keras_op("Round", "tf.math.round", "tf.raw_ops.Round")
 def round_to(layer: Layer, x: Tensor, decimals: int = 0) -> Tensor:
     if x.dtype.kind != "f" and decimals >= 0:
@@ -221,6 +226,16 @@ def matmul(
     return MatMul()(
         *(move_axis(x, -1, -2) if turn else x for x, turn in zip(promoted(a, b), turned))
     )
+
+
+@keras_op("tf.linalg.matrix_transpose")
+def matrix_transpose(layer: Layer, x: Tensor) -> Tensor:
+    return move_axis(x, -1, -2)
+
+
+@keras_op("tf.einsum")
+def tf_einsum(layer: Layer, equation: str, first: Any, *rest: Any) -> Tensor:
+    return einsum(equation, *promoted(first, *rest))
 
 
 @keras_op("Einsum")

@@ -20,8 +20,14 @@ from dragon_onnx.tracing.einsum import contract, parse
 LORA = ("lora_rank", "lora_alpha")  # the saved kernel already includes the update
 
 
-@keras_layer("Identity", "ActivityRegularization", inert=("l1", "l2"), keeps_mask=True)
+@keras_layer("ActivityRegularization", inert=("l1", "l2"), keeps_mask=True)
+def activity_regularization(layer: Layer, x: Tensor) -> Tensor:
+    return x
+
+
+@keras_layer("Identity")
 def identity(layer: Layer, x: Tensor) -> Tensor:
+    """It passes a mask on only in Keras 3."""
     return x
 
 

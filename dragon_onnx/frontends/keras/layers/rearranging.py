@@ -196,6 +196,26 @@ def flip(layer: Layer, x: Tensor, axis: Any = None) -> Tensor:
     return joining.Slice(tuple((None, None, -1 if i in axes else 1) for i in range(x.rank)))(x)
 
 
+@keras_op("tf.image.flip_left_right")
+def flip_left_right(layer: Layer, x: Tensor) -> Tensor:
+    return flip(layer, x, -2)
+
+
+@keras_op("tf.image.flip_up_down")
+def flip_up_down(layer: Layer, x: Tensor) -> Tensor:
+    return flip(layer, x, -3)
+
+
+@keras_op("tf.keras.backend.batch_flatten")
+def batch_flatten(layer: Layer, x: Tensor) -> Tensor:
+    return reshaping.flatten(x, 1)
+
+
+@keras_op("tf.ensure_shape")
+def ensure_shape(layer: Layer, x: Tensor, shape: Any) -> Tensor:
+    return x
+
+
 def _move_blocks(move: DepthToSpace | SpaceToDepth, x: Tensor, data_format: str) -> Tensor:
     require(data_format in ("NHWC", "channels_last"), f"the format {data_format} is not supported")
     return from_channels_first(move(to_channels_first(x, None)), None)

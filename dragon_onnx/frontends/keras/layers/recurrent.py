@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -66,6 +67,7 @@ def recurrent(
     time_major: bool = False,
     zero_output_for_mask: bool = False,
     then_reversed: bool = False,  # not Keras's: Bidirectional asks it, and two reversals cancel
+    stored_in: str = "cell",  # nor this: where a stacked cell's weights are
 ) -> list[Tensor]:
     """A stateful layer starts from zero on every call."""
     if dropout or recurrent_dropout:
@@ -87,8 +89,9 @@ def recurrent(
     cell = kind(squash, go_backwards, "mask" if steps else None, **extra)
 
     width = len(gates) * units
-    kernels = layer.weights((x.shape[-1], width), (units, width), part="cell")
-    biases = layer.weights((2, width) if reset_after else (width,), part="cell") if use_bias else []
+    kernels = layer.weights((x.shape[-1], width), (units, width), part=stored_in)
+    bias_shape = (2, width) if reset_after else (width,)
+    biases = layer.weights(bias_shape, part=stored_in) if use_bias else []
     if biases and reset_after:
         biases = [Gather(0)(biases[0], constant(row)) for row in (0, 1)]
     if stateful:
@@ -135,13 +138,40 @@ def _shown(
 def rnn(
     layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, cell: Config
 ) -> list[Tensor]:
-    """With one SimpleRNNCell, LSTMCell or GRUCell."""
+    """With a SimpleRNNCell, LSTMCell or GRUCell, or a stack of them."""
+    if cell["class_name"] != "StackedRNNCells":
+        return _with_cell(layer, cell, inputs, {}, initial_state=initial_state)
+    x, *states = find([inputs, initial_state], Tensor)
+    require(
+        not (states or layer.config["config"].get("return_state")),
+        "stacked cells are not supported with an initial state, or with return_state",
+        "Give each cell a layer of its own, and save the model again.",
+    )
+    cells, mask = cell["config"]["cells"], layer.mask_of(x)
+    backwards = bool(layer.config["config"].get("go_backwards"))
+    for position, one in enumerate(cells):
+        kind = one["class_name"]
+        number = sum(earlier["class_name"] == kind for earlier in cells[:position])
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?=Cell$)", "_", kind).lower()
+        settings: dict[str, Any] = {
+            "stored_in": f"cell/cells/{name}" + (f"_{number}" if number else "")
+        }
+        keywords: dict[str, Any] = {"mask": mask}
+        if position < len(cells) - 1:
+            settings["return_sequences"], keywords = True, keywords | {"then_reversed": backwards}
+        [x] = _with_cell(layer, one, x, settings, **keywords)
+    return [x]
+
+
+def _with_cell(
+    layer: Layer, cell: Config, inputs: Any, changed: dict[str, Any], **given: Any
+) -> list[Tensor]:
     kind = cell["class_name"].removesuffix("Cell")
     is_stock = (cell.get("module", "keras") or "").split(".")[0] in STOCK_PACKAGES
     complaint = f"its cell {cell['class_name']!r} is not supported"
     require(is_stock and kind in _CELLS, complaint, UNSUPPORTED_HINT)
-    settings = {**cell["config"], **layer.config["config"], "cell": None}
-    keywords = {**layer.keywords, "initial_state": initial_state}
+    settings = {**cell["config"], **layer.config["config"], "cell": None, **changed}
+    keywords = {**layer.keywords, **given}
     return replace(layer, config={"class_name": kind, "config": settings}, keywords=keywords)(
         inputs
     )

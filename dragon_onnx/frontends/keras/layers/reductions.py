@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import INT32, axes_of, real, type_named
+from dragon_onnx.frontends.keras.layers.operands import INT32, axes_of, real, sizes_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.graph import BOOL, FLOAT, Tensor
 from dragon_onnx.ops.base import axis_of
 from dragon_onnx.ops.elementwise import add, apply, cast, sub
-from dragon_onnx.ops.reduction import TopK, moments, reduce
+from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, squeeze
 
 Reduction = Callable[[Tensor, list[int], bool], Tensor]
@@ -73,6 +73,30 @@ def _handler(reduction: Reduction) -> Callable[..., Tensor]:
 
 for _names, _reduction in _REDUCTIONS.items():
     keras_op(*_names, renamed={"keep_dims": "keepdims"})(_handler(_reduction))
+
+
+@keras_op("Moments", "tf.nn.moments", inert=("synchronized", "shift"))
+def mean_and_variance(layer: Layer, x: Tensor, axes: Any, keepdims: bool = False) -> list[Tensor]:
+    return list(moments(real(x), axes_of(axes, x), bool(keepdims)))
+
+
+@keras_op("Cumsum")
+def running_sum(layer: Layer, x: Tensor, axis: int | None = None) -> Tensor:
+    x = cast(x, INT32) if x.dtype == BOOL else x
+    return tf_running_sum(layer, flatten(x) if axis is None else x, axis or 0)
+
+
+@keras_op("tf.math.cumsum", "tf.raw_ops.Cumsum")
+def tf_running_sum(
+    layer: Layer, x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    return CumSum(axis_of(axis, x.rank), exclusive, reverse)(x)
+
+
+@keras_op("TopK", "tf.math.top_k", inert=("sorted", "is_stable"))
+def top_k(layer: Layer, x: Tensor, k: int = 1, index_type: str = "int32") -> list[Tensor]:
+    values, positions = TopK(x.rank - 1, sizes_of(k)[0]).apply(x)
+    return [values, cast(positions, type_named(index_type))]
 
 
 def _position_of_best(x: Tensor, axis: int | None, keepdims: bool, largest: bool) -> Tensor:

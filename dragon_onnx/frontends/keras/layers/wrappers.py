@@ -82,3 +82,13 @@ def time_distributed(
         return mask and any_of(mask, range(2, mask.rank))
 
     return [layer.masked(restored(y), mask_for(y)) for y in results]
+
+
+@keras_layer("SpectralNormalization", inert=("power_iterations",), renamed={"layer": "inner"})
+def spectral_normalization(layer: Layer, x: Tensor, *, inner: Config) -> list[Tensor]:
+    """Training has left the kernel normalised."""
+    layer.require_inference()
+    require(layer.mask_of(x) is None, "it is not supported with a mask")
+    results = layer.inner(inner, "layer")(x)
+    layer.variables.discard()  # the vector of the power iteration
+    return results
