@@ -67,7 +67,7 @@ class Traced(NDArrayOperatorsMixin):
     def write(self, change: Callable[[Tensor], Tensor]) -> None:
         """Replace the values by a function of them, and so those of whatever this is a view of."""
         if self._is_lent:
-            refuse("it writes into an array of which it holds a view that is not supported")
+            refuse("it writes into memory that is shared through a view that is not supported")
         if self._view_of is None:
             self._tensor = change(self.read_whole())
             self.shadow[...] = 0
@@ -145,7 +145,7 @@ class Traced(NDArrayOperatorsMixin):
         return (np.array if copy else np.asarray)(self.values(use, True), dtype)
 
     def __bool__(self) -> bool:
-        return bool(self.values("it branches on a value"))
+        return bool(self.values("it branches on a value", True))
 
     def __float__(self) -> float:
         return float(self.values("a traced value is read as a Python number", True))

@@ -25,10 +25,16 @@ from dragon_onnx.tracing.selecting import Mask, same_values, select, write_back
 from dragon_onnx.tracing.size import Size
 
 Rule = Callable[..., Any]
+
+
+def _size(a: Traced, axis: int | None = None) -> Any:
+    return a.size if axis is None else a.shape[axis]
+
+
 _QUERIES: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
-    np.size: lambda a, *axis: a.shape[axis[0]] if axis else a.size,
+    np.size: _size,
 }
 
 
@@ -56,7 +62,7 @@ def is_concrete(value: Any) -> bool:
 
 
 def shadows(value: Any) -> Any:
-    return _map(value, lambda x: int(x.size) if type(x) is Size else x.shadow)
+    return _map(value, lambda x: x.kind(int(x.size)) if type(x) is Size else x.shadow)
 
 
 def lifted(value: Any) -> Any:
@@ -80,7 +86,7 @@ def call(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> A
             if function in (np.where, np.nonzero) and type(x) is Traced:
                 return Positions(x.astype(bool), f"numpy.{name}")
             if function is np.prod and _are_sizes(x):
-                return prod(x)
+                return prod(x, start=np.int64(1))
         if function is np.reshape:  # on the shadows, a size that is traced would be 0
             for shape in lifted(arguments[1:2]):
                 whole_numbers(shape)
@@ -133,7 +139,7 @@ def _put_mask(a: Any, mask: Any, values: Any) -> None:
 
 
 _WRITERS: dict[Any, Callable[..., None]] = {np.copyto: _copy_to, np.putmask: _put_mask}
-_BY_ELEMENT = (astype, np.copy, np.clip, np.round, np.around, np.nan_to_num)
+_BY_ELEMENT = (astype, np.copy, np.clip, np.round, np.around, np.nan_to_num, np.where)
 
 
 def _missing(name: str, value_dependent: bool = False) -> Rule:
@@ -202,6 +208,9 @@ def _call(
             wrapped.append(
                 Traced(np.zeros_like(shadow) if is_array else type(shadow)(0), tensors[position])
             )
+        if any(is_array and np.may_share_memory(shadow, x.shadow) for x in arrays):
+            for own in _stand_ins(wrapped[-1]):
+                own.lend(own.shadow)  # a write into it would not reach the argument
     if not several:
         return wrapped[0]
     return real if concrete and type(real) not in (list, tuple) else type(real)(wrapped)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from dragon_onnx.sizes import RULES, Free, is_free
+from dragon_onnx.sizes import RULES, Free, is_free, larger
 from dragon_onnx.tracing.refusals import refuse
 
 _WHOLE = {
@@ -22,13 +22,13 @@ _REAL = {"truediv": np.true_divide, "pow": np.power}
 
 
 class Size:
-    def __init__(self, size: Free) -> None:
-        self.size = size
+    def __init__(self, size: Free, kind: type = int) -> None:
+        self.size, self.kind = size, kind  # NumPy promotes its own integers more strongly
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance(n, int)` takes the branch that it takes in a real run."""
-        return int
+        return self.kind
 
     def __index__(self) -> NoReturn:
         refuse(
@@ -43,9 +43,28 @@ class Size:
     def _compare(self, *_: Any) -> NoReturn:
         refuse("it branches on a dynamic size", needs_stand_ins=True)  # as np.arange does
 
-    __lt__ = __le__ = __gt__ = __ge__ = __bool__ = _compare
+    def __gt__(self, other: Any) -> bool:
+        """Only what holds for every input that is not empty is decided."""
+        least = _least(self.size)
+        if type(other) is not int or least is None or least <= other:
+            self._compare()
+        return True
+
+    def __ge__(self, other: Any) -> bool:
+        return self > (other - 1 if type(other) is int else other)
+
+    def __lt__(self, other: Any) -> bool:
+        return not self >= other
+
+    def __le__(self, other: Any) -> bool:
+        return not self > other
+
+    def __bool__(self) -> bool:
+        return self > 0
 
     def __eq__(self, other: object) -> bool:
+        if type(other) is int:
+            return not self > other
         if not (type(other) is Size and _always_equal(self.size, other.size)):
             self._compare()
         return True
@@ -54,7 +73,13 @@ class Size:
         self._compare()
 
     def __neg__(self) -> Size | int:
-        return stand_in(-self.size)
+        return stand_in(-self.size, self.kind)
+
+    def __abs__(self) -> Size | int:
+        return stand_in(larger(self.size, -self.size), self.kind)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return operator.floordiv(self, other), operator.mod(self, other)
 
     def __repr__(self) -> str:
         return "<a dynamic size>"
@@ -62,6 +87,9 @@ class Size:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         from dragon_onnx.tracing.dispatch import call_ufunc
 
+        name = next((name for name, whole in _WHOLE.items() if whole is ufunc), None)
+        if name and method == "__call__" and not keywords and all(map(_is_whole, inputs)):
+            return _whole(name, inputs, np.int64)
         return call_ufunc(ufunc, method, inputs, keywords)
 
 
@@ -75,8 +103,34 @@ def _always_equal(a: Any, b: Any) -> bool:
     return a.rule == b.rule and a.rule in RULES and all(map(_always_equal, a.terms, b.terms))
 
 
-def stand_in(size: int) -> Size | int:
-    return Size(size) if isinstance(size, Free) else size
+def _least(size: Any) -> int | None:
+    """Return a bound that the size is never below, if there is a plain one."""
+    if not isinstance(size, Free):
+        return int(size)
+    if size.formula is not None:
+        return _least(size.formula)
+    if size.rule == "axis" and not size.guessed:
+        return 1
+    if size.rule not in ("Add", "Mul", "Div") or (size.rule == "Div" and is_free(size.terms[1])):
+        return None
+    a, b = map(_least, size.terms)
+    if a is None or b is None or (size.rule != "Add" and min(a, b) < 0):
+        return None
+    return RULES[size.rule](a, b)
+
+
+def stand_in(size: int, kind: type = int) -> Size | int:
+    return Size(size, kind) if isinstance(size, Free) else kind(size)
+
+
+def _is_whole(value: Any) -> bool:
+    return issubclass(type(value), Size | int | np.integer)
+
+
+def _whole(name: str, operands: Sequence[Any], kind: type = int) -> Size | int:
+    sizes = (x.size if type(x) is Size else int(x) for x in operands)
+    kind = kind if all(isinstance(x, int) for x in operands) else np.int64
+    return stand_in(getattr(operator, name)(*sizes), kind)
 
 
 def _arithmetic(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[[Size, Any], Any]:
@@ -84,12 +138,8 @@ def _arithmetic(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[[Size, 
         from dragon_onnx.tracing.dispatch import call_on_numbers
 
         operands = (other, self) if reflected else (self, other)
-        if name in _WHOLE and issubclass(type(other), Size | int | np.integer):
-            return stand_in(
-                getattr(operator, name)(
-                    *(x.size if isinstance(x, Size) else int(x) for x in operands)
-                )
-            )
+        if name in _WHOLE and _is_whole(other):
+            return _whole(name, operands)
         if issubclass(type(other), Size | int | float):
             return call_on_numbers(ufunc, getattr(operator, name), operands)
         return NotImplemented

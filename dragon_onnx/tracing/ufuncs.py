@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx import native
 from dragon_onnx.graph import BOOL, INT64, DType, Tensor
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
 from dragon_onnx.ops.linear import MatMul
@@ -40,9 +41,23 @@ _REDUCTIONS = {
 }
 
 
+def _without_zero(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """An integer over 0 is 0 in NumPy, and an error in ONNX; even in a part that a mask skips."""
+    if a.dtype.kind == "f" or (b.constant and native.value_of(b).all()):
+        return a, b
+    is_zero = apply("Equal", b, 0)
+    return Where()(is_zero, tensor(0, a.dtype), a), Where()(is_zero, tensor(1, b.dtype), b)
+
+
+def _remainder(a: Tensor, b: Tensor) -> Tensor:
+    a, b = _without_zero(a, b)
+    return sub(a, mul(_floor_divide(a, b), b))
+
+
 def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype.kind == "f":
         return apply("Floor", div(a, b))
+    a, b = _without_zero(a, b)
     cut = div(a, b)  # toward zero
     rounded_up = apply("Less", mul(apply("Sign", sub(a, mul(cut, b))), apply("Sign", b)), 0)
     return sub(cut, cast(rounded_up, a.dtype))
@@ -79,6 +94,7 @@ def _skipping_nan(name: str) -> Callable[[Tensor, Tensor], Tensor]:
 
 
 def _fmod(a: Tensor, b: Tensor) -> Tensor:
+    a, b = _without_zero(a, b)
     return sub(a, mul(_trunc(div(a, b)) if a.dtype.kind == "f" else div(a, b), b))
 
 
@@ -102,7 +118,7 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
         apply("Equal", x, 0), at_zero, apply("Max", apply("Sign", x), 0)
     ),
     "floor_divide": _floor_divide,
-    "remainder": lambda a, b: sub(a, mul(_floor_divide(a, b), b)),
+    "remainder": _remainder,
     "isfinite": lambda x: apply("Not", apply("Or", apply("IsNaN", x), apply("IsInf", x))),
     "matmul": lambda a, b: MatMul()(a, b),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: mul(x, pi / 180)),

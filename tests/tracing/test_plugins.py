@@ -1,4 +1,5 @@
 import sys
+from random import random
 
 import numpy as np
 import pytest
@@ -107,3 +108,22 @@ def test_a_plugin_that_forgets_to_return():
     silent = plugins.dragon_operator("A")(lambda layer, x: None)
     with pytest.raises(ModelError, match="returns nothing"):
         convert(graph_def(op("A", "x", "y")), inputs={"x": X.shape}, plugins=[silent])
+
+
+def test_a_plugin_may_import_numpy_in_its_body_and_use_its_old_names():
+    @plugins.dragon_operator("A")
+    def buffered(layer, x):
+        import numpy
+
+        y = numpy.zeros(x.shape, numpy.float)
+        y[:] = -x
+        return y
+
+    model = convert(graph_def(op("A", "x", "y")), inputs={"x": X.shape}, plugins=[buffered]).model
+    assert run_onnx(model, X)[0].tolist() == [[-1, 2]]
+
+
+def test_a_random_function_imported_by_name_is_refused():
+    noisy = plugins.dragon_operator("A")(lambda layer, x: x * random())
+    with pytest.raises(ModelError, match="random numbers"):
+        convert(graph_def(op("A", "x", "y")), inputs={"x": X.shape}, plugins=[noisy], verify=False)

@@ -41,8 +41,9 @@ REFUSED = {
     "where": ("y = np.where(x > 0)[0]", "depends on the values"),
     "a view that is not followed": (
         "z = np.zeros(2); y = z.view(); z[:] = x[0]",
-        "holds a view that is not supported",
+        "view that is not supported",
     ),
+    "a view from einsum": ("y = np.einsum('ij->ji', x); y[0] = 1", "view that is not supported"),
     "an attribute": ("y = x.copy(); y.real = 0", "assigns to an array's .real"),
     "a size from values": ("y = x.reshape(x.argmax() + 0, -1)", "depends on the values"),
     "the framework": ("import caffe; y = caffe.Net('a')", "uses caffe.Net"),
@@ -84,6 +85,8 @@ def test_refusal_names_the_line_and_the_ways_out(body, reason, tmp_path):
     [
         "y = [i for i in range(x.shape[0])]",
         "y = x * len(x)",
+        "y = x if x.shape[0] % 2 == 0 else c",
+        "y = x if x[1:].shape[0] else c",
         "y = x * int(x.shape[0])",
         "y = x if x.shape[0] > 1 else c",
     ],

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import os
+import random
 import runpy
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,7 +27,7 @@ from dragon_onnx.ops.value import Value
 from dragon_onnx.plugins import GraphBuilder, Layer, Plugin
 from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.proxy import NumPy
-from dragon_onnx.tracing.refusals import running_user_code
+from dragon_onnx.tracing.refusals import refuse, running_user_code
 from dragon_onnx.tracing.trace import trace
 
 ENTRY_POINT_GROUP = "dragon_onnx.plugins"
@@ -101,8 +103,6 @@ def lower_plugin(
         return Layer(origin.name, origin.type, params, arrays)
 
     def code(numpy: NumPy, arrays: list[Any], is_tracing: bool) -> Sequence[Any]:
-        if not is_tracing:
-            return _several(plugin._function(layer(), *arrays))
         return _several(
             _using(numpy, plugin._function)(layer(Traced) if numpy.wraps else layer(), *arrays)
         )
@@ -127,6 +127,8 @@ def _using(numpy: NumPy, function: Any) -> Any:
     namespace: dict[str, Any] = {}
 
     def rebound(value: Any) -> Any:
+        if isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState):
+            return lambda *_, **__: refuse(f"it draws random numbers with {value.__name__}")
         if not isinstance(value, FunctionType) or value.__globals__ is not function.__globals__:
             is_numpys = isinstance(value, ModuleType) or str(
                 getattr(value, "__module__", "")
@@ -138,7 +140,10 @@ def _using(numpy: NumPy, function: Any) -> Any:
         twin.__kwdefaults__ = value.__kwdefaults__
         return twin
 
-    namespace["__builtins__"] = function.__globals__.get("__builtins__", {})
+    def import_(*arguments: Any, **keywords: Any) -> Any:
+        return numpy.stand_in_for(builtins.__import__(*arguments, **keywords))
+
+    namespace["__builtins__"] = {**vars(builtins), "__import__": import_}
     namespace.update(
         (name, rebound(value))
         for name, value in function.__globals__.items()
