@@ -68,7 +68,7 @@ class OutputError(Error, OSError):
 def refusal(headline: str, problems: Sequence[Problem]) -> ModelError:
     """Return one error that lists all the problems."""
     error = ModelError(headline)
-    error._headline, error._problems = headline, list(problems)
+    error._headline, error._problems = headline, list(dict.fromkeys(problems))
     return error
 
 

@@ -28,6 +28,7 @@ from dragon_onnx.frontends.source import SWAPPED_HINT, Input, ReadOptions, Sourc
 FORMATS = (CAFFE, DRAGON_CAFFE, DRAGON_2019, DRAGON_030, KERAS)
 
 Weights = Path | Mapping[str, Any] | None
+_COMMENT = re.compile(rb"(?<!\S)#[^\n]*")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -95,7 +96,8 @@ def _caffe(net: NetDef, title: str, weights: Weights, options: ReadOptions) -> S
 
 
 def _is_text(start: bytes) -> bool:
-    return not _CONTROL.search(start) and not start.startswith((b"\x80", b"\xa2\x06"))
+    has_controls = _CONTROL.search(_COMMENT.sub(b"", start))  # a comment may hold any bytes
+    return not has_controls and not start.startswith((b"\x80", b"\xa2\x06"))
 
 
 def read_definition(

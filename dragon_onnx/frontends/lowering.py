@@ -140,6 +140,8 @@ class _Lowering:
 
     def _given(self, name: str) -> Version:
         """A model's own input means its first value; any other name, its last."""
+        if name in self.program.placeholders:
+            return self.program.placeholders[name]
         is_leaf = name in self.source.inputs or name in self.program.leaves
         return Version(name, 0) if is_leaf else self.program.written.get(name, Version(name, 0))
 

@@ -40,6 +40,7 @@ class Step:
     # What stands against lowering it, whatever its inputs.
     check: Callable[[], list[Problem]] = list
     is_view: bool = False  # its results share memory with its first input
+    is_placeholder: bool = False  # its results stand in for data, which the user may feed instead
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class Program:
         self.steps: list[Renamed] = []
         self.leaves: dict[str, Origin] = {}  # names read before any write, and who reads first
         self.written: dict[str, Version] = {}  # the last value that a step itself wrote
+        self.placeholders: dict[str, Version] = {}
         self._counts: dict[str, int] = {}
         self._memory: dict[str, _Memory] = {}
         for step in steps:
@@ -72,6 +73,8 @@ class Program:
         for version in writes:
             name = version.name
             self.written[name] = version
+            if step.is_placeholder:
+                self.placeholders[name] = version
             if step.is_view and reads:
                 memory = self._memory.setdefault(
                     reads[0].name, _Memory(seen_by={reads[0].name: None})

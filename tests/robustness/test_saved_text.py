@@ -25,6 +25,7 @@ HARMLESS = {
     "no last newline": lambda text: text.rstrip().encode(),
     "leading blank lines": lambda text: f"\n\n{text}".encode(),
     "Latin-1 comment": lambda text: f"# größe\n{text}".encode("cp1252"),
+    "control bytes in a comment": lambda text: f"# \x01\x00\n{text}".encode(),
     "comment at the end": lambda text: f"{text}# done".encode(),
 }
 REFUSED = {

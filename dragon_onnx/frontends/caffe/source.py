@@ -97,6 +97,7 @@ class _LayerStep:
             self.lower,
             self.check,
             is_view,
+            is_placeholder=message.type == "DummyData",
         )
 
     def check(self) -> list[Problem]:
