@@ -161,6 +161,30 @@ def test_dragon_030s_python_plugin(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "making",
+    ["y = np.zeros(x.shape, 'f'); t.FromNumpy(y)", "y = t.FromShape(x.shape, 'float32').ToNumpy()"],
+)
+def test_dragon_030s_tensor_shares_memory_with_its_array(making, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        textwrap.dedent(f"""\
+        import dragon, numpy as np
+        class Op:
+            def forward(self, inputs, outputs):
+                ws = dragon.get_workspace()
+                x, t = ws.get_tensor(inputs[0]).ToNumpy(), ws.create_tensor(outputs[0])
+                {making}
+                y[...] = -x
+        """)
+    )
+    graph = graph_def(
+        op("PythonPlugin", "x", "y", module_name="mine", class_name="Op"),
+        schema=schemas.GraphDef030,
+    )
+    model = convert(graph, inputs={"x": ("n", 2)}, python_path=tmp_path).model
+    assert_same(run_onnx(model, X)[0], -X)
+
+
 def caffe_layer(folder, methods, top="y", weights=None, **options):
     source = "import caffe\nimport numpy as np\nclass L(caffe.Layer):\n"
     (folder / "mine.py").write_text(source + textwrap.indent(textwrap.dedent(methods), "    "))

@@ -53,7 +53,9 @@ class PythonLayer:
 
     def __call__(self, numpy: NumPy, inputs: list[Any], is_tracing: bool) -> list[Any]:
         importer = Importer(self.options.python_path or (), framework_modules(), numpy)
-        with importer, LayerWorkspace().as_default() as workspace:
+        workspace = LayerWorkspace()
+        workspace.is_tracing = is_tracing
+        with importer, workspace.as_default():
             layer = importer.layer_class(self.module, self.class_name)()
             for name, value in self.attributes.items():
                 setattr(layer, name, value)

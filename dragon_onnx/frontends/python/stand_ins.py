@@ -70,11 +70,11 @@ class Blob:
         )
 
     def _zeros(self, shape: tuple[Any, ...]) -> Any:
-        return (
-            dispatch.call(np.zeros, (shape, FLOAT), {})
-            if self._is_tracing
-            else np.zeros(shape, FLOAT)
-        )
+        return _zeros(shape, FLOAT, self._is_tracing)
+
+
+def _zeros(shape: tuple[Any, ...], dtype: Any, is_tracing: bool) -> Any:
+    return dispatch.call(np.zeros, (shape, dtype), {}) if is_tracing else np.zeros(shape, dtype)
 
 
 class Blobs(list[Blob]):
@@ -86,6 +86,8 @@ class Blobs(list[Blob]):
 
 class LayerWorkspace(store.Workspace):
     """The default workspace while a layer runs. It holds its inputs, which may be stand-ins."""
+
+    is_tracing = False
 
     def FetchTensor(self, tensor: Any) -> Any:
         if (value := self._get(store.name_of(tensor))) is None:
@@ -130,6 +132,13 @@ class _Handle:
 
     def FromNumpy(self, array: Any, copy: bool = False) -> _Handle:
         self._workspace.FeedTensor(self.name, array, dtype=array.dtype)
+        memory = dispatch.shadows(array)
+        if not copy and isinstance(memory, np.ndarray) and memory.flags.c_contiguous:
+            self._workspace._set(self.name, array)  # later writes into it show in the tensor
+        return self
+
+    def FromShape(self, shape: Any, dtype: str) -> _Handle:
+        self._workspace._set(self.name, _zeros(tuple(shape), dtype, self._workspace.is_tracing))
         return self
 
     dims = property(lambda self: list(self.ToNumpy().shape))
