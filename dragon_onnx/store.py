@@ -18,6 +18,10 @@ class _MissingTensorError(UsageError, KeyError):
     pass
 
 
+class _NestedResetError(UsageError, AssertionError):
+    """Dragon raises AssertionError for this."""
+
+
 class WrongTypeError(UsageError, TypeError):
     """Dragon raises TypeError for these."""
 
@@ -123,7 +127,7 @@ def get_default_workspace() -> Workspace:
 def reset_default_workspace() -> None:
     """Empty the global workspace."""
     if _innermost.get() is not None:
-        raise UsageError("the default workspace cannot be reset inside as_default()")
+        raise _NestedResetError("the default workspace cannot be reset inside as_default()")
     _global.clear()
     _global._merged.clear()
 

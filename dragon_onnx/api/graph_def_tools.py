@@ -70,7 +70,7 @@ def surgery_on_graph_def(
 def native_run_graph(
     graph_def: Any,
     inputs: Mapping[str, npt.ArrayLike],
-    initializer: Iterable[str] = (),
+    initializer: Iterable[str] | None = (),
     init_func: Callable[[], object] | None = None,
     *,
     python_path: PathLike | Sequence[PathLike] | None = None,
@@ -82,7 +82,7 @@ def native_run_graph(
     """
     from onnx.backend.base import namedtupledict
 
-    source, names = load(graph_def, None, ReadOptions()), list(initializer)
+    source, names = load(graph_def, None, ReadOptions()), list(initializer or ())
     with Workspace().as_default() as workspace:
         for name in (*names, *Program(source.steps).leaves):
             CreateTensor(name)

@@ -21,7 +21,7 @@ from dragon_onnx.export.assemble import Weight
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.frontends.source import Input, OpenShape, Request, Source, Step
 from dragon_onnx.frontends.ssa import Program
-from dragon_onnx.graph import Array, DType
+from dragon_onnx.graph import FLOAT, Array, DType
 from dragon_onnx.store import CreateTensor, Workspace, get_default_workspace
 
 ValueInfo = Mapping[str, tuple[int, Sequence[Any]]]
@@ -74,8 +74,7 @@ class GraphExport:
             for name, x in arguments.mapping(self.value_info, "value_info").items()
         }
         constants = {
-            name: np.asarray(x)
-            for name, x in arguments.mapping(self.constants, "constants").items()
+            name: _array_of(x) for name, x in arguments.mapping(self.constants, "constants").items()
         }
         fed = Workspace()
         live = self.workspace or (get_default_workspace() if self.enforce_no_running else None)
@@ -90,7 +89,7 @@ class GraphExport:
                 for name in leaves:
                     CreateTensor(name)
                 self.init_func()
-        listed = self._inputs(source, list(leaves), infos, weights, live is not None)
+        listed = self._inputs(source, list(leaves), infos, weights)
         renamed = dict(zip(listed, _names(self.input_names, len(listed), "input_names")))
         inputs = [name for name in listed if name not in constants]
         source = replace(
@@ -110,6 +109,13 @@ class GraphExport:
         request = self._request(described, infos, weights, renamed, old_outputs)
         opset = default_opset if self.opset_version is None else self.opset_version
         export = prepare(source, request, opset, optimize=self.optimize, renamed_inputs=renamed)
+        weighted = _weighted(source.steps)
+        for name in infos:
+            if name in leaves and name not in (*listed, *constants) and name not in weighted:
+                export.warn(
+                    f"{name!r} is in value_info but has a value, so it is exported as a constant. "
+                    "To make it an input, list it among the GraphDef's inputs"
+                )
         unread = [name for name in inputs if name not in (*leaves, *self.graph_def.output)]
         if unread and hasattr(live, "get_tensor"):
             export.warn(unread_warning([renamed.get(name, name) for name in unread]))
@@ -124,15 +130,9 @@ class GraphExport:
         leaves: list[str],
         infos: Mapping[str, Any],
         weights: Mapping[str, Array],
-        has_run: bool,
     ) -> list[str]:
         data = {step.reads[0] for step in source.steps if step.reads}
-        weighted = {
-            name
-            for step in source.steps
-            if step.origin.type.startswith(_WEIGHTED)
-            for name in step.reads[1:]
-        }
+        weighted = _weighted(source.steps)
 
         def is_weight(name: str) -> bool:
             # The 2019 exporter made its users list scalars and some weights in value_info.
@@ -146,7 +146,7 @@ class GraphExport:
             *source.inputs,
             *(name for name in infos if name in leaves and not is_weight(name)),
         ]
-        if has_run and not inputs:  # the workspace holds the inputs too, which must not be frozen
+        if not inputs:  # a workspace or a snapshot may hold the inputs, which must not be frozen
             inputs = [name for name in leaves if name in data]
         return list(dict.fromkeys(inputs))
 
@@ -173,6 +173,8 @@ class GraphExport:
         ]
         if len({*new, *rest, *taken}) < len(new) + len(rest) + len(taken):
             raise UsageError("the names of the inputs and outputs must differ from each other")
+        if old := [name for name in new if name in source.inputs and name in renamed]:
+            raise UsageError(f"output_names has {old[0]!r}, which the graph calls an input")
         step = Step(
             Origin("the", "output_names", "renaming"),
             listed[: len(new)],
@@ -223,6 +225,19 @@ class GraphExport:
             ):
                 samples[name] = held
         return Request(shapes, {name: infos[name][0] for name in inputs}, free, samples=samples)
+
+
+def _weighted(steps: Sequence[Step]) -> set[str]:
+    return {
+        name for step in steps if step.origin.type.startswith(_WEIGHTED) for name in step.reads[1:]
+    }
+
+
+def _array_of(value: Any) -> Array:
+    """Python's floats become float32, as they do when they are fed."""
+    array = np.asarray(value)
+    is_typed = isinstance(value, np.ndarray | np.generic)
+    return array.astype(FLOAT) if array.dtype.kind == "f" and not is_typed else array
 
 
 def _require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx import files
-from dragon_onnx.errors import UsageError, quoted
+from dragon_onnx.errors import ModelError, UsageError, quoted
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import snapshots
 from dragon_onnx.store import (
@@ -20,6 +20,10 @@ from dragon_onnx.store import (
     get_default_workspace,
     name_of,
 )
+
+
+class _MissingFileError(ModelError, AssertionError):
+    """Dragon raises AssertionError for this."""
 
 
 def Snapshot(
@@ -50,6 +54,8 @@ def Restore(binary_file: PathLike, format: str = "pickle") -> None:
     The format is recognised from the content. A pickle can hold only arrays and dicts.
     """
     _check_format(format)
+    if not Path(binary_file).exists():
+        raise _MissingFileError(f"cannot read {binary_file}: No such file or directory")
     workspace = get_default_workspace()
     everything = not workspace._arrays and not workspace._merged
     for name, array in snapshots.read_snapshot(Path(binary_file)).items():

@@ -80,6 +80,31 @@ def test_enforce_no_running_reads_the_default_workspace_but_freezes_no_input():
     assert_same(run_onnx(model, f32([[1, 1]]))[0], f32([[4, -3]]))
 
 
+def test_an_input_that_was_saved_with_the_weights_is_not_frozen():
+    with pytest.raises(RuntimeError, match="value info of inputs: x"):
+        export(DENSE, lambda: (feed_dense(), ws.FeedTensor("x", [[7, 7]])), None)
+
+
+def test_a_described_tensor_that_becomes_a_constant_is_reported(caplog):
+    info = X | {"gain": make_value_info(())}
+    export(graph_def(op("Mul", "x gain", "y")), lambda: ws.FeedTensor("gain", 2), info)
+    assert "'gain' is in value_info but has a value" in caplog.text
+    model = export(graph_def(op("Mul", "x gain", "y"), inputs="x gain"), None, info)
+    assert names(model.graph.input) == ["x", "gain"]
+
+
+def test_an_output_cannot_take_an_inputs_old_name():
+    with pytest.raises(UsageError, match="calls an input"):
+        export(DENSE, feed_dense, input_names=["image"], output_names=["x"])
+
+
+def test_python_floats_as_constants_become_float32():
+    graph = dragon_onnx.graph_def_to_onnx_graph(
+        graph_def(op("Sub", "x c", "y")), None, {"c": [1.0, 2.0]}, X, verbose=False
+    )
+    assert_same(onnx.numpy_helper.to_array(graph.initializer[0]), f32([1, 2]))
+
+
 def test_a_weight_that_the_run_overwrote_is_refused():
     with ws.Workspace().as_default() as live:
         ws.FeedTensor("total", [[5, 5]])

@@ -111,3 +111,10 @@ def test_restore_reads_python_2s_pickles(fresh):
     ws.Restore(path)
     for name, array in pickle.loads(path.read_bytes(), encoding="latin1").items():
         assert_same(ws.FetchTensor(name), array)
+
+
+def test_dragons_assertion_errors_are_kept(tmp_path):
+    with pytest.raises(AssertionError, match="No such file"):
+        ws.Restore(tmp_path / "absent.bin")
+    with ws.Workspace().as_default(), pytest.raises(AssertionError, match="cannot be reset"):
+        ws.reset_default_workspace()
