@@ -67,6 +67,12 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         np.float64([0, 0, 0.75 * np.log(3)]),
     ),
+    "scalar-output-padding": (
+        op("ConvTranspose", "x w", kernel_shape=[1], strides=[2], output_padding=1),
+        f32([[[1, 2]]]),
+        {"w": f32([3])},
+        f32([[[3, 0, 6]]]),
+    ),
     "roll-far-back": (op("Roll", shifts=[-4], axes=[1]), X, {}, f32([[2, 3, 1], [5, 6, 4]])),
     "reflect-and-cut": (op("Pad", pads=[2, -1], mode="REFLECT"), X[0], {}, f32([3, 2, 1, 2])),
 }
@@ -114,6 +120,18 @@ def test_sizes_from_an_input_are_read_when_the_model_runs(tmp_path):
     model = converted(tmp_path, op("Roll", shifts_desc="n", axes=[1]), inputs).model
     assert_same(run_onnx(model, x=X, n=np.int64([-1]))[0], f32([[2, 3, 1], [5, 6, 4]]))
     assert_same(run_onnx(model, x=X, n=np.int64([3]))[0], X)
+
+
+def test_a_range_may_end_at_a_free_size(tmp_path):
+    text = (
+        op("Shape", "x", "sizes")
+        + op("Concat", "sizes step", "integers")
+        + op("Cast", "integers", "bounds", dtype="float64")
+        + op("Range", "", "y", slice_desc="bounds")
+    )
+    free = {"x": [0]}
+    result = converted(tmp_path, text, {"x": X[0]}, {"step": np.int64([2])}, dynamic_axes=free)
+    assert_same(run_onnx(result.model, np.ones(7, np.float32))[0], f32([0, 2, 4, 6]))
 
 
 DISTRIBUTIONS = {  # id: (type, arguments, mean, deviation, least, greatest)

@@ -215,3 +215,13 @@ def test_refusal_says_why(text, shapes, dynamic, said, tmp_path):
     inputs = {name: np.zeros(shape, np.float32) for name, shape in zip("xw", shapes)}
     with pytest.raises(ModelError, match=said):
         converted(tmp_path, text, inputs, format="dragon2019", dynamic_axes=dynamic)
+
+
+def test_an_unused_slot_is_no_output(tmp_path):
+    text = op("ArgReduce", "x", "y NULL", operation="ARGMAX")
+    assert list(converted(tmp_path, text, {"x": f32([1, 2])}).outputs) == ["y"]
+
+
+def test_accumulating_with_beta_0_needs_no_old_total(tmp_path):
+    text = op("Accumulate", alpha=2.0, beta=0.0)
+    assert_gives(tmp_path, text, {"x": f32([1, 2])}, {"y": f32([2, 4])})

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dragon_onnx.errors import Origin, Problem
 from dragon_onnx.frontends.dragon.generations import TABLES
 from dragon_onnx.frontends.dragon.reader import GraphFile
-from dragon_onnx.frontends.dragon.steps import OperatorStep, tensor_name
+from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
 from dragon_onnx.frontends.dragon.undecided import either_step
 from dragon_onnx.frontends.source import Input, ReadOptions, Source, Step
 from dragon_onnx.graph import Array
@@ -63,7 +63,7 @@ def _unread(operators: list[OperatorStep]) -> list[str]:
         for name in operator.step().reads:
             unread.pop(name, None)
         unread.update(dict.fromkeys(operator.outputs))
-    return list(unread)
+    return [name for name in unread if name != UNUSED_SLOT]
 
 
 def _explain_missing(

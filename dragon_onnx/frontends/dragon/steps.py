@@ -56,10 +56,15 @@ class OperatorStep:
         self.training, self.options, self.is_plugged = training, options, plugin is not None
         self.inputs = [name for name in map(tensor_name, definition.input) if name != UNUSED_SLOT]
         self.outputs = list(map(tensor_name, definition.output))
-        if handler and handler.reads_outputs and not (origin.type in _CASTS and self.inputs):
+        if handler and handler.reads_outputs and self._needs_old_outputs():
             self.inputs += self.outputs
         self.is_overwritten_later = False  # set by whoever sees the whole graph
         self.named = self._named_tensors()
+
+    def _needs_old_outputs(self) -> bool:
+        if self.origin.type == "Accumulate":
+            return "beta" not in self.given or self.given["beta"].f != 0
+        return not (self.origin.type in _CASTS and self.inputs)
 
     def step(self) -> Step:
         reads = self.inputs + [name for names in self.named.values() for name in names]
@@ -111,6 +116,9 @@ class OperatorStep:
         for name, (kind, is_due) in self.handler.arguments.items():
             if name in self.named:
                 arguments[name] = _described(name, kind, [next(hidden) for _ in self.named[name]])
+            elif name == "output_padding" and name in self.given and self.given[name].HasField("i"):
+                # Dragon's Python passes `output_padding=1` on, but its engine reads only lists.
+                log.warnings.append(f"{self.origin}: as in Dragon, a scalar {name} has no effect")
             elif name in self.given and kind != "Tensor":
                 arguments[name] = _literal(name, kind, self.given[name])
             elif is_due:

@@ -130,8 +130,9 @@ def cast(op: Op, x: Tensor, *, dtype: str = "float32") -> Tensor:
 
 @dragon2019("Accumulate", reads_outputs=True)
 def accumulate(op: Op, *tensors: Tensor, alpha: float = 1.0, beta: float = 1.0) -> list[Tensor]:
-    inputs, totals = tensors[: -op.outputs], tensors[-op.outputs :]
-    require(len(inputs) == len(totals), f"it has {len(inputs)} inputs for {len(totals)} outputs")
+    # With a beta of 0, the outputs need not exist yet, and are not read.
+    inputs, totals = (tensors[: -op.outputs], tensors[-op.outputs :]) if beta else (tensors,) * 2
+    require(len(inputs) == op.outputs, f"it has {len(inputs)} inputs for {op.outputs} outputs")
     _require_exact(inputs[0], alpha, beta)
     return [
         add(mul(x, alpha), mul(reshape(total, x.shape), beta)) if beta else mul(x, alpha)
