@@ -55,6 +55,7 @@ class DragonFrontend:
         dynamic_axes: DynamicAxes | None = None,
         opset_version: int | None = None,
         workspace: Any = None,
+        enable_onnx_checker: bool = True,
         python_path: PathLike | Sequence[PathLike] | None = None,
         plugins: Sequence[Any] | None = None,
         ignore_fields: Sequence[str] | None = None,
@@ -82,6 +83,7 @@ class DragonFrontend:
             dynamic_axes: `{name: [axes]}` or `{name: {axis: label}}`, by the old or new names.
             opset_version: 9 or later.
             workspace: Holds the weights. It may be ours, or a real Dragon's.
+            enable_onnx_checker: Whether ONNX's checker runs even without verification.
             python_path: Allows Python operators, from these folders and then `sys.path`.
             plugins: Custom operators, as for `convert`.
             ignore_fields: Unknown arguments that the caller knows to change nothing.

@@ -1,4 +1,4 @@
-"""Detection layers in the forms that no recorded case has. Expected values are by hand."""
+"""Detection layers in the forms that no recorded case has. Expected values are model-written."""
 
 import numpy as np
 import pytest

@@ -1,6 +1,6 @@
 """What the recorded cases cannot show: refusals, warnings, and forms that Caffe 1.0 lacks.
 
-Expected values are worked out by hand.
+Expected values are model-written.
 """
 
 import numpy as np

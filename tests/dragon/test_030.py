@@ -1,4 +1,4 @@
-"""Rules of Dragon 0.3.0 that no recorded case shows. The expected values are worked out by hand."""
+"""Rules of Dragon 0.3.0 that no recorded case shows. The expected values are model-written."""
 
 import numpy as np
 import pytest

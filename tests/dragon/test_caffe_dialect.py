@@ -1,4 +1,4 @@
-"""Layers of Dragon's Caffe dialect without a recorded case. The values are worked out by hand."""
+"""Layers of Dragon's Caffe dialect without a recorded case. The values are model-written."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Detection operators against values worked out by hand."""
+"""Detection operators against model-written values from their rules."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Recurrent operators, against values worked out by hand."""
+"""Recurrent operators, against model-written values from their rules."""
 
 import numpy as np
 import pytest
