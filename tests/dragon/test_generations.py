@@ -1,4 +1,4 @@
-"""A graph without marks of its generation is told apart by its content, and refused only if that matters."""
+"""A graph is told apart by its content, and refused only if the generation matters."""
 
 import numpy as np
 import pytest
