@@ -11,12 +11,17 @@ import numpy as np
 import onnx
 
 from dragon_onnx.api import arguments
+from dragon_onnx.api.after_a_run import (
+    require_input_shapes_known,
+    require_weights_unchanged,
+    unread_warning,
+)
 from dragon_onnx.api.arguments import DynamicAxes
 from dragon_onnx.api.live_weights import WorkspaceWeights
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.api.pipeline import Export, prepare
 from dragon_onnx.collector import without_full_collections
-from dragon_onnx.errors import ModelError, Origin, UsageError, quoted
+from dragon_onnx.errors import Origin, UsageError
 from dragon_onnx.export.assemble import Weight
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.frontends.source import Input, OpenShape, Request, Source, Step
@@ -38,7 +43,6 @@ _WEIGHTED = (
     "FusedBatchNorm",
     "GroupNorm",
 )
-_RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
 
 
 @dataclass
@@ -101,9 +105,9 @@ class GraphExport:
                 for name in leaves
                 if name not in (*listed, *constants) and fed._get(name) is None and name in weights
             ]
-            _require_weights_unchanged(source.steps, held)
+            require_weights_unchanged(source.steps, held)
         if hasattr(live, "get_tensor") and not self.input_shapes:
-            _require_input_shapes_known(source.steps, inputs, infos, weights)
+            require_input_shapes_known(source.steps, inputs, infos, weights)
         source, old_outputs = self._with_outputs(source, infos, renamed)
         described = [name for name in inputs if name in infos]
         request = self._request(described, infos, weights, renamed, old_outputs)
@@ -238,51 +242,6 @@ def _array_of(value: Any) -> Array:
     array = np.asarray(value)
     is_typed = isinstance(value, np.ndarray | np.generic)
     return array.astype(FLOAT) if array.dtype.kind == "f" and not is_typed else array
-
-
-def _require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> None:
-    """After a run, a workspace has lost the first value of whatever the graph overwrote."""
-    held = set(names)
-    read: set[str] = set()
-    assigned: set[str] = set()
-    for step in steps:
-        overwritten = held.intersection(step.writes)
-        # Assigning or reshaping again does no harm, unless something needed the old state.
-        kind = step.origin.type
-        needed = read if kind == "Assign" else read | assigned
-        if overwritten and (kind not in ("Assign", "Reshape") or overwritten & needed):
-            raise ModelError(
-                f"{step.origin} overwrites {min(overwritten)!r}, which the graph does not make, "
-                "so the workspace no longer holds the value that it started with",
-                "Write `y = y + x` rather than `y += x` there, or pass that value in `constants`.",
-            )
-        assigned |= overwritten
-        read.update(name for name in step.reads if kind != "Assign" or name not in overwritten)
-
-
-def _require_input_shapes_known(
-    steps: Sequence[Step],
-    inputs: Sequence[str],
-    infos: Mapping[str, tuple[DType, OpenShape | None]],
-    weights: Mapping[str, Array],
-) -> None:
-    """Dragon's export functions read an input's shape after the run."""
-    for step in steps:
-        for name in step.writes if step.origin.type in _RESHAPING else ():
-            is_described = name in inputs and name in infos and name in weights
-            if is_described and infos[name][1] == weights[name].shape:
-                raise ModelError(
-                    f"{step.origin} reshapes the input {name!r} in place, so the shape that it "
-                    "started with is lost",
-                    "Give that shape in `input_shapes`, or use dragon_onnx.export_module.",
-                )
-
-
-def unread_warning(inputs: Sequence[str]) -> str:
-    return (
-        f"no operator reads the input {quoted(inputs)}. If the model does use it, it does so in a "
-        "way that is not recorded, such as through NumPy, and the export holds the example's result"
-    )
 
 
 def _read_info(name: str, info: Any) -> tuple[DType, OpenShape | None]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx import files
+from dragon_onnx.api.after_a_run import unread_warning
 from dragon_onnx.api.conversion import run_conversion
 from dragon_onnx.api.dragon_trace import Call, Trace
-from dragon_onnx.api.graph_export import unread_warning
 from dragon_onnx.api.pipeline import Export
 from dragon_onnx.api.result import Conversion
 from dragon_onnx.errors import UsageError

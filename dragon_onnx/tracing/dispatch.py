@@ -18,6 +18,7 @@ from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.functions import RULES, VALUE_DEPENDENT
+from dragon_onnx.tracing.nested import is_concrete, lifted, shadows, stand_ins_in
 from dragon_onnx.tracing.operands import tensor, whole_numbers
 from dragon_onnx.tracing.positions import Positions, with_masks
 from dragon_onnx.tracing.refusals import Untraceable, refuse
@@ -36,41 +37,6 @@ _QUERIES: dict[Any, Callable[..., Any]] = {
     np.ndim: lambda a: a.ndim,
     np.size: _size,
 }
-
-
-def _map(value: Any, replace: Callable[[Any], Any]) -> Any:
-    """Replace the stand-ins in nested arguments."""
-    kind = type(value)
-    if kind in (Traced, Size):
-        return replace(value)
-    if issubclass(kind, list | tuple):
-        items = [_map(item, replace) for item in value]
-        return getattr(kind, "_make", list if issubclass(kind, list) else tuple)(items)
-    if kind is dict:
-        return {key: _map(item, replace) for key, item in value.items()}
-    return slice(*_map((value.start, value.stop, value.step), replace)) if kind is slice else value
-
-
-def _stand_ins(value: Any) -> list[Any]:
-    found: list[Any] = []
-    _map(value, found.append)
-    return found
-
-
-def is_concrete(value: Any) -> bool:
-    return all(type(x) is Traced and x.is_concrete for x in _stand_ins(value))
-
-
-def shadows(value: Any) -> Any:
-    return _map(value, lambda x: x.kind(int(x.size)) if type(x) is Size else x.shadow)
-
-
-def lifted(value: Any) -> Any:
-    """Return the arguments as rules take them: with tensors, free sizes, and plain arrays."""
-    return _map(
-        value,
-        lambda x: x.size if type(x) is Size else np.array(x.shadow) if x.is_concrete else x.read(),
-    )
 
 
 def call(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -170,7 +136,7 @@ def _call(
         rule()
     real = function(*shadows(arguments), **shadows(keywords))
     first = arguments[0] if arguments and type(arguments[0]) is Traced else None
-    arrays = [x for x in _stand_ins((arguments, keywords)) if type(x) is Traced]
+    arrays = [x for x in stand_ins_in((arguments, keywords)) if type(x) is Traced]
     for x in arrays:
         if real is x.shadow and (concrete or x is first):
             return x
@@ -209,7 +175,7 @@ def _call(
                 Traced(np.zeros_like(shadow) if is_array else type(shadow)(0), tensors[position])
             )
         if any(is_array and np.may_share_memory(shadow, x.shadow) for x in arrays):
-            for own in _stand_ins(wrapped[-1]):
+            for own in stand_ins_in(wrapped[-1]):
                 own.lend(own.shadow)  # a write into it would not reach the argument
     if not several:
         return wrapped[0]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.graph import TYPES
-from dragon_onnx.tracing import dispatch
+from dragon_onnx.tracing import dispatch, nested
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.refusals import refuse
 
@@ -103,7 +103,7 @@ class ScalarType:
         self._kind, self.dtype = kind, np.dtype(kind)
 
     def __call__(self, value: Any = 0) -> Any:
-        if dispatch.is_concrete(value) and type(value) is not Traced:
+        if nested.is_concrete(value) and type(value) is not Traced:
             return self._kind(value)
         return dispatch.call(astype, (value, self.dtype), {})
 

@@ -15,7 +15,7 @@ from dragon_onnx.ops.base import Operator
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 from dragon_onnx.tracing.array import Traced
-from dragon_onnx.tracing.dispatch import lifted
+from dragon_onnx.tracing.nested import lifted
 from dragon_onnx.tracing.operands import tensor
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import WAYS_OUT, Untraceable, running_user_code

@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx import store
 from dragon_onnx.graph import FLOAT
-from dragon_onnx.tracing import dispatch
+from dragon_onnx.tracing import dispatch, nested
 from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.refusals import refuse
 
@@ -62,10 +62,10 @@ class Blob:
 
     def reshape(self, *shape: Any) -> None:
         """As in Caffe, the values stay if there are as many as before."""
-        same_count = prod(dispatch.shadows(shape)) == prod(dispatch.shadows(self.shape))
+        same_count = prod(nested.shadows(shape)) == prod(nested.shadows(self.shape))
         self._data = (
             self._data.reshape(shape)
-            if same_count and dispatch.is_concrete(shape) == dispatch.is_concrete(self.shape)
+            if same_count and nested.is_concrete(shape) == nested.is_concrete(self.shape)
             else self._zeros(shape)
         )
 
@@ -98,9 +98,9 @@ class LayerWorkspace(store.Workspace):
         self, tensor: Any, array: Any, force_cpu: bool = False, dtype: Any = None
     ) -> None:
         dtype = store.fed_type(tensor, array, dtype)
-        concrete = dispatch.is_concrete(array)
+        concrete = nested.is_concrete(array)
         value = (
-            np.array(dispatch.shadows(array), dtype)
+            np.array(nested.shadows(array), dtype)
             if concrete
             else dispatch.call(np.array, (array, dtype), {})
         )
@@ -132,7 +132,7 @@ class _Handle:
 
     def FromNumpy(self, array: Any, copy: bool = False) -> _Handle:
         self._workspace.FeedTensor(self.name, array, dtype=array.dtype)
-        memory = dispatch.shadows(array)
+        memory = nested.shadows(array)
         if not copy and isinstance(memory, np.ndarray) and memory.flags.c_contiguous:
             self._workspace._set(self.name, array)  # later writes into it show in the tensor
         return self
