@@ -38,7 +38,7 @@ def compare(model: Path, weights: Path, folder: Path, repeats: int, peer: Path |
     costs = {name: median_of(each) for name, each in runs.items()}
     latencies = dict(zip(exports, _latencies(list(exports.values()))))
     title = f"{model.stem}, {weights.stat().st_size / 2**20:,.0f} MiB"
-    rows = [[title, "time", "peak memory", "× floor", "faster than peer", "latency"]]
+    rows = [[title, "time", "peak memory", "× floor", "as fast as the peer", "latency"]]
     for name, cost in costs.items():
         speedup = f"{costs[PEER].seconds / cost.seconds:.1f}×" if peer else ""
         latency = f"{latencies[name] * 1000:.1f} ms" if name in latencies else ""
