@@ -166,7 +166,10 @@ class MaxPoolWithPositions(Pool):
             best, flat = g.emit("MaxPool", 2, x, pads=pool.before + pool.after, **window)
             positions = _remainder(g, flat, height * width)
         else:
-            best, flat = g.emit("MaxPool", 2, pool.emit_padding(g, x, lowest(x.dtype)), **window)
+            padded = pool.emit_padding(g, x, lowest(x.dtype))
+            _, flat = g.emit("MaxPool", 2, padded, **window)
+            # With positions, OpenCV 5 gives 0 as the maximum of a window that holds only padding.
+            best = pool.emit(g, "MaxPool", padded)
             rows, columns = map(sum, zip(x.shape[2:], pool.before, pool.after))
             row = _remainder(g, flat / columns, rows) - pool.before[0]
             positions = row * width + (_remainder(g, flat, columns) - pool.before[1])
