@@ -119,7 +119,7 @@ def test_graph_mode_export_through_us(redirected, dragon, tmp_path):
         assert_same(actual, np.asarray(expected.numpy()), 1e-4)
 
 
-def test_a_python_plugin_is_traced_beside_the_real_dragon(dragon, tmp_path, monkeypatch):
+def test_a_python_plugin_is_traced_beside_the_real_dragon(dragon, tmp_path, monkeypatch, request):
     from dragon.vm.onnx.core.frontend import native
 
     (tmp_path / "doubling.py").write_text(
@@ -129,6 +129,7 @@ def test_a_python_plugin_is_traced_beside_the_real_dragon(dragon, tmp_path, monk
         "        ws.create_tensor(outputs[0]).FromNumpy(y, True)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
+    request.addfinalizer(lambda: sys.modules.pop("doubling", None))  # Dragon itself imports it
     monkeypatch.setattr(
         native,
         "graph_def_to_onnx_model",
