@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import resource
 import subprocess
 import sys
 import zipfile
@@ -24,23 +23,11 @@ KERAS = CASES / "keras" / "keras3_text_lstm" / "model.keras"
 
 
 def convert_in_little_memory(*words):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-
-    words = [
-        sys.executable,
-        "-m",
-        "dragon_onnx",
-        "convert",
-        *words,
-        "-o",
-        words[0].with_name("out.onnx"),
-    ]
+    limited = ["bash", "-c", f'ulimit -v {2 << 20} && exec "$@"', "bash", sys.executable]
     process = subprocess.run(
-        words,
+        [*limited, "-m", "dragon_onnx", "convert", *words, "-o", words[0].with_name("out.onnx")],
         capture_output=True,
         text=True,
-        preexec_fn=limit,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
     )
     assert (process.returncode, "Traceback" in process.stderr) == (3, False)

@@ -161,20 +161,17 @@ def test_one_bad_snapshot_does_not_stop_the_others(solver, tmp_path, command):
 
 def test_ctrl_c_stops_the_watcher_cleanly(solver, tmp_path):
     shutil.copy(WEIGHTS, save(solver, 1, 1, state=False)).with_suffix(".solverstate").touch()
-    words = [
-        sys.executable,
-        "-m",
-        "dragon_onnx",
-        "watch",
-        solver,
-        "--deploy",
-        DEPLOY,
-        "-o",
-        tmp_path / "out",
-    ]
-    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  (a shell's `&` ignores it)
+    # Tests that a shell started with `&` would pass on an ignored SIGINT.
+    start = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "import dragon_onnx.__main__"
+    )
+    words = ["watch", solver, "--deploy", DEPLOY, "-o", tmp_path / "out"]
     with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=default
+        [sys.executable, "-c", start, *words],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     ) as process:
         assert process.stdout.readline().startswith("wrote")
         process.send_signal(signal.SIGINT)
