@@ -148,3 +148,16 @@ def cast(x: Tensor, dtype: npt.DTypeLike) -> Tensor:
 def affine_power(x: Tensor, scale: float, shift: float, exponent: float) -> Tensor:
     """Return `(scale * x + shift) ** exponent`."""
     return power(add(mul(x, scale), shift), exponent)
+
+
+def floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype.kind == "f":
+        return apply("Floor", div(a, b))
+    cut = div(a, b)  # toward zero
+    rounded_up = apply("Less", mul(apply("Sign", sub(a, mul(cut, b))), apply("Sign", b)), 0)
+    return sub(cut, cast(rounded_up, a.dtype))
+
+
+def remainder(a: Tensor, b: Tensor) -> Tensor:
+    """It has the divisor's sign."""
+    return sub(a, mul(floor_divide(a, b), b))

@@ -10,7 +10,16 @@ import numpy as np
 
 from dragon_onnx import native
 from dragon_onnx.graph import BOOL, INT64, DType, Tensor
-from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
+from dragon_onnx.ops.elementwise import (
+    Where,
+    add,
+    apply,
+    div,
+    floor_divide,
+    mul,
+    remainder,
+    sub,
+)
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.tracing.functions import RULES
 from dragon_onnx.tracing.operands import tensor
@@ -47,20 +56,6 @@ def _without_zero(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         return a, b
     is_zero = apply("Equal", b, 0)
     return Where()(is_zero, tensor(0, a.dtype), a), Where()(is_zero, tensor(1, b.dtype), b)
-
-
-def _remainder(a: Tensor, b: Tensor) -> Tensor:
-    a, b = _without_zero(a, b)
-    return sub(a, mul(_floor_divide(a, b), b))
-
-
-def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
-    if a.dtype.kind == "f":
-        return apply("Floor", div(a, b))
-    a, b = _without_zero(a, b)
-    cut = div(a, b)  # toward zero
-    rounded_up = apply("Less", mul(apply("Sign", sub(a, mul(cut, b))), apply("Sign", b)), 0)
-    return sub(cut, cast(rounded_up, a.dtype))
 
 
 def _trunc(x: Tensor) -> Tensor:
@@ -117,8 +112,8 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "heaviside": lambda x, at_zero: Where()(
         apply("Equal", x, 0), at_zero, apply("Max", apply("Sign", x), 0)
     ),
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
+    "floor_divide": lambda a, b: floor_divide(*_without_zero(a, b)),
+    "remainder": lambda a, b: remainder(*_without_zero(a, b)),
     "isfinite": lambda x: apply("Not", apply("Or", apply("IsNaN", x), apply("IsInf", x))),
     "matmul": lambda a, b: MatMul()(a, b),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: mul(x, pi / 180)),

@@ -15,7 +15,19 @@ from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.creation import Fill
-from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, minimum, mul, sub
+from dragon_onnx.ops.elementwise import (
+    Where,
+    add,
+    apply,
+    cast,
+    div,
+    floor_divide,
+    maximum,
+    minimum,
+    mul,
+    remainder,
+    sub,
+)
 from dragon_onnx.ops.joining import broadcast_to
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import move_axis
@@ -44,15 +56,6 @@ def _log1p(x: Tensor) -> Tensor:
     rounded = add(x, 1)
     corrected = mul(apply("Log", rounded), div(x, sub(rounded, 1)))
     return Where()(apply("Equal", rounded, 1), x, corrected)
-
-
-def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    if x.dtype.kind == "f":
-        return apply("Floor", div(x, y))
-    cut = div(x, y)  # toward zero
-    rest = sub(x, mul(cut, y))
-    overshot = apply("Less", mul(apply("Sign", rest), apply("Sign", y)), 0)
-    return sub(cut, cast(overshot, x.dtype))
 
 
 def _divide_no_nan(x: Tensor, y: Tensor) -> Tensor:
@@ -95,8 +98,8 @@ _BINARY: dict[str, Binary] = {
     "Multiply m.multiply r.Mul": _exact("Mul"),
     "Divide TrueDivide r.RealDiv": _real("Div"),
     "DivideNoNan m.divide_no_nan r.DivNoNan": _divide_no_nan,
-    "FloorDivide m.floordiv tf.compat.v1.floor_div r.FloorDiv": _floor_divide,
-    "Mod m.floormod r.FloorMod": lambda x, y: sub(x, mul(_floor_divide(x, y), y)),
+    "FloorDivide m.floordiv tf.compat.v1.floor_div r.FloorDiv": floor_divide,
+    "Mod m.floormod r.FloorMod": remainder,
     "Power m.pow r.Pow": _exact("Pow"),
     "Maximum m.maximum r.Maximum": _exact("Max"),
     "Minimum m.minimum r.Minimum": _exact("Min"),
