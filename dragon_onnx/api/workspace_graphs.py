@@ -83,16 +83,13 @@ def RunGraph(
     wanted = list(
         dict.fromkeys([*source.outputs, *(n for n in map(name_of, outputs) if n in written)])
     )
-    if empty := [name for name in _leaves(source, wanted) if workspace._get(name) is None]:
+    held = {name: workspace._get(name) for name in _leaves(source, wanted)}
+    stored = {name: array for name, array in held.items() if array is not None}
+    if empty := [name for name in held if name not in stored]:
         raise ModelError(
             f"{source.title} reads {quoted(empty)} before they have values",
             "Feed or restore those first.",
         )
-    stored = {
-        name: array
-        for name in _leaves(source, wanted)
-        if (array := workspace._get(name)) is not None
-    }
     lowered = lower(replace(source, inputs={}, weights=stored), Request(outputs=wanted)).checked()
     results = {name: tensor for name, tensor in lowered.tensors.items() if name in written}
     for name, array in zip(results, native.values_of(list(results.values()))):

@@ -72,15 +72,12 @@ def _var(
     keepdims: bool = False,
 ) -> Tensor:
     x = tensor(a, result)
-    variance, count = (
-        moments(x, axes_of(axis, x), keepdims)[1],
-        prod(x.shape[i] for i in axes_of(axis, x)),
-    )
-    return (
-        mul(variance, div(tensor(count, result), tensor(count - ddof, result)))
-        if ddof
-        else variance
-    )
+    axes = axes_of(axis, x)
+    variance = moments(x, axes, keepdims)[1]
+    if not ddof:
+        return variance
+    count = prod(x.shape[i] for i in axes)
+    return mul(variance, div(tensor(count, result), tensor(count - ddof, result)))
 
 
 @rule(np.std)
