@@ -17,7 +17,7 @@ from dragon_onnx.api.after_a_run import (
     unread_warning,
 )
 from dragon_onnx.api.arguments import DynamicAxes
-from dragon_onnx.api.live_weights import WorkspaceWeights
+from dragon_onnx.api.live_weights import WorkspaceWeights, is_dragon030_workspace
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.api.pipeline import Export, prepare
 from dragon_onnx.collector import without_full_collections
@@ -106,7 +106,7 @@ class GraphExport:
                 if name not in (*listed, *constants) and fed._get(name) is None and name in weights
             ]
             require_weights_unchanged(source.steps, held)
-        if hasattr(live, "get_tensor") and not self.input_shapes:
+        if is_dragon030_workspace(live) and not self.input_shapes:
             require_input_shapes_known(source.steps, inputs, infos, weights)
         source, old_outputs = self._with_outputs(source, infos, renamed)
         described = [name for name in inputs if name in infos]
@@ -121,7 +121,7 @@ class GraphExport:
                     "To make it an input, list it among the GraphDef's inputs"
                 )
         unread = [name for name in inputs if name not in (*leaves, *self.graph_def.output)]
-        if unread and hasattr(live, "get_tensor"):
+        if unread and is_dragon030_workspace(live):
             export.warn(unread_warning([renamed.get(name, name) for name in unread]))
         for name, array in constants.items():
             if name not in leaves:

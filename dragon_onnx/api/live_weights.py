@@ -10,8 +10,12 @@ from dragon_onnx.graph import Array
 from dragon_onnx.store import Workspace
 
 
+def is_dragon030_workspace(value: Any) -> bool:
+    return hasattr(value, "get_tensor")
+
+
 def is_workspace(value: Any) -> bool:
-    return hasattr(value, "get_tensor") or hasattr(value, "FetchTensor")
+    return is_dragon030_workspace(value) or hasattr(value, "FetchTensor")
 
 
 class WorkspaceWeights(Mapping[str, Array]):
@@ -46,7 +50,7 @@ class WorkspaceWeights(Mapping[str, Array]):
 def _fetch(workspace: Any, name: str) -> Array | None:
     if isinstance(workspace, Workspace):
         return workspace._get(name)
-    if not hasattr(workspace, "get_tensor"):
+    if not is_dragon030_workspace(workspace):
         return workspace.FetchTensor(name) if workspace.HasTensor(name) else None
     tensor = workspace.get_tensor(name)
     # ToNumpy aborts the process if the tensor has no data.

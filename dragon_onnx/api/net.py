@@ -18,9 +18,10 @@ from dragon_onnx.errors import UsageError, did_you_mean
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import caffemodel
 from dragon_onnx.frontends.caffe.blobs import read_stored
+from dragon_onnx.frontends.caffe.reader import TEST
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.frontends.lowering import Lowered, lower
-from dragon_onnx.frontends.python.stand_ins import CAFFE_TEST, Blob
+from dragon_onnx.frontends.python.stand_ins import Blob
 from dragon_onnx.graph import FLOAT, Array, Tensor, ancestors
 from dragon_onnx.store import Workspace
 
@@ -53,7 +54,7 @@ class Net:
                 weights = value
             else:
                 raise UsageError("a Net takes one set of weights", "Add others with copy_from().")
-        if phase not in ("TEST", CAFFE_TEST):
+        if phase not in ("TEST", TEST):
             raise UsageError("a Net can only be in the TEST phase")
         self.blobs: dict[str, Blob] = {}
         self.params: dict[str, list[Blob]] = {}

@@ -10,9 +10,9 @@ import numpy as np
 
 from dragon_onnx import native
 from dragon_onnx.errors import ModelError
+from dragon_onnx.frontends.caffe.reader import TEST
 from dragon_onnx.frontends.python.importer import Importer
 from dragon_onnx.frontends.python.stand_ins import (
-    CAFFE_TEST,
     Blob,
     Blobs,
     CaffeLayer,
@@ -102,7 +102,7 @@ class PythonLayer:
         ]
         in_place = dict(zip(self.input_names, bottom))
         top = [in_place.get(name) or blob(np.zeros(0, FLOAT)) for name in self.output_names]
-        layer.phase, layer.blobs = CAFFE_TEST, Blobs()
+        layer.phase, layer.blobs = TEST, Blobs()
         layer.setup(bottom, top)
         if layer.blobs and self.weights is not None:
             self._stored = self._stored or self.weights(*(own.shape for own in layer.blobs))

@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dragon_onnx import store
+from dragon_onnx.frontends.caffe.reader import TEST, TRAIN
 from dragon_onnx.graph import FLOAT
 from dragon_onnx.tracing import dispatch, nested
 from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.refusals import refuse
-
-CAFFE_TRAIN, CAFFE_TEST = 0, 1
 
 
 class CaffeLayer:
@@ -175,7 +174,7 @@ def framework_modules() -> dict[str, ModuleType]:
     }
     tensors |= {"get_workspace": store.get_default_workspace}
     contents: dict[str, dict[str, Any]] = {
-        "caffe": {"Layer": CaffeLayer, "TRAIN": CAFFE_TRAIN, "TEST": CAFFE_TEST}
+        "caffe": {"Layer": CaffeLayer, "TRAIN": TRAIN, "TEST": TEST}
         | dict.fromkeys(("set_mode_cpu", "set_mode_gpu", "set_device"), lambda *_: None),
         "dragon": {"get_workspace": store.get_default_workspace},
         "dragon.workspace": tensors,
