@@ -35,7 +35,14 @@ if TYPE_CHECKING:
     from dragon_onnx.api.onnx_tools import extract_onnx, upgrade_onnx, verify_onnx
     from dragon_onnx.api.result import Conversion, TensorInfo
     from dragon_onnx.api.support import SupportedLayer, supported_layers
-    from dragon_onnx.errors import Error, ModelError, OutputError, UsageError, VerificationError
+    from dragon_onnx.errors import (
+        Error,
+        InternalError,
+        ModelError,
+        OutputError,
+        UsageError,
+        VerificationError,
+    )
     from dragon_onnx.onnx_files.comparing import Comparison, LayerError
     from dragon_onnx.onnx_files.rewriting import Rewritten
     from dragon_onnx.training.hook import SnapshotHook
@@ -65,7 +72,14 @@ _HOMES = {
     "api.onnx_tools": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
     "api.result": ["Conversion", "TensorInfo"],
     "api.support": ["SupportedLayer", "supported_layers"],
-    "errors": ["Error", "ModelError", "OutputError", "UsageError", "VerificationError"],
+    "errors": [
+        "Error",
+        "InternalError",
+        "ModelError",
+        "OutputError",
+        "UsageError",
+        "VerificationError",
+    ],
     "onnx_files.rewriting": ["Rewritten"],
     "training.hook": ["SnapshotHook"],
     "training.watcher": ["watch"],
@@ -80,6 +94,7 @@ __all__ = [
     "DragonFrontend",
     "Error",
     "Inspection",
+    "InternalError",
     "LayerError",
     "LayerInfo",
     "ModelError",

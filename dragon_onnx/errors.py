@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 MOST_PROBLEMS_SHOWN = 20
 MOST_NAMES_SHOWN = 8
@@ -65,6 +68,31 @@ class OutputError(Error, OSError):
     """A result cannot be written."""
 
 
+class InternalError(Error, RuntimeError):
+    """dragon-onnx itself failed. The model may well be sound."""
+
+
+def internal(error: Exception, origin: Origin | None = None) -> InternalError:
+    """Own up to an exception that nothing of ours raised on purpose."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    return InternalError(
+        f"internal error{f' at {origin}' if origin else ''}: {type(error).__name__}: {error} "
+        f"({place})",
+        "The fault is dragon-onnx's, not your model's. Please report it, with the output of -v.",
+    )
+
+
+@contextmanager
+def owning_faults() -> Iterator[None]:
+    try:
+        yield
+    except (Error, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise internal(error) from error
+
+
 def refusal(headline: str, problems: Sequence[Problem]) -> ModelError:
     """Return one error that lists all the problems."""
     error = ModelError(headline)
@@ -73,12 +101,17 @@ def refusal(headline: str, problems: Sequence[Problem]) -> ModelError:
 
 
 def problems_of(error: Exception, origin: Origin | None = None) -> list[Problem]:
-    """Return an exception's problems, blaming `origin` for those that name no place."""
+    """Return an exception's problems, blaming `origin` for those that name no place.
+
+    One that is no problem of the model's is raised again, as an InternalError.
+    """
+    if isinstance(error, InternalError):
+        raise error
     if isinstance(error, Error):
         return [replace(problem, origin=problem.origin or origin) for problem in error._problems]
     if isinstance(error, MemoryError):
         return [Problem("there is not enough memory for it", "Use smaller inputs.", origin)]
-    return [Problem(f"it does not fit its inputs ({type(error).__name__}: {error})", None, origin)]
+    raise internal(error, origin) from error
 
 
 def plain(text: str) -> str:

@@ -13,6 +13,7 @@ import numpy.typing as npt
 
 from dragon_onnx.errors import Origin
 from dragon_onnx.sizes import Shape
+from dragon_onnx.stored import StoredArray
 
 if TYPE_CHECKING:
     from dragon_onnx.ops.base import Operator
@@ -57,9 +58,11 @@ class Tensor:
     producer: Node | None = None
     constant: bool = False  # the same for every input
     array: Array | None = None  # a constant's values, if they are stored or were worth keeping
+    stored: StoredArray | None = None  # instead, for a large constant that stays in its file
     sizes: Array | None = None  # for a few integers computed from shapes: the same, as sizes
     sample: Array | None = None  # for an input: the user's own values
     sampler: Sampler | None = None  # for an input: how to draw values that suit their use
+    known_range: tuple[float, float] | None = None  # for an input: of the values that it will get
     missing: bool = False  # it stands in for a weight that the files lack
 
     @property
@@ -106,8 +109,12 @@ class Graph:
         self.nodes = ancestors(outputs.values())
 
 
-def constant(values: npt.ArrayLike, dtype: npt.DTypeLike | None = None, name: str = "") -> Tensor:
+def constant(
+    values: npt.ArrayLike | StoredArray, dtype: npt.DTypeLike | None = None, name: str = ""
+) -> Tensor:
     """Wrap stored values, without copying an array that already has the type."""
+    if isinstance(values, StoredArray) and dtype is None:
+        return Tensor(values.shape, values.dtype, name, constant=True, stored=values)
     array = np.asarray(values, dtype)
     return Tensor(array.shape, array.dtype, name, constant=True, array=array)
 

@@ -33,6 +33,8 @@ def value_of(tensor: Tensor) -> Array:
     """Return a constant's values. The caller must not write to them."""
     if tensor.array is not None:
         return tensor.array
+    if tensor.stored is not None:
+        return np.asarray(tensor.stored)
     if not tensor.constant:
         raise ModelError(f"{tensor.name!r} must be a constant, but it depends on the inputs")
     return values_of([tensor])[0]
@@ -45,11 +47,11 @@ def values_of(tensors: list[Tensor]) -> list[Array]:
     return [values[tensor] for tensor in tensors]
 
 
-def sample_of(tensors: Sequence[Tensor]) -> list[Array]:
+def sample_of(tensors: Sequence[Tensor], seed: int = 0) -> list[Array]:
     """Return the tensors' values for one seeded input."""
     reads = (tensor for node in ancestors(tensors) for tensor in node.reads)
     inputs = {t for t in (*tensors, *reads) if t.producer is None and not t.constant}
-    values = run(tensors, {tensor: samples.draw(tensor) for tensor in inputs})
+    values = run(tensors, {tensor: samples.draw(tensor, seed) for tensor in inputs})
     return [values[tensor] for tensor in tensors]
 
 
@@ -83,7 +85,11 @@ def _run(
             if leaf.rule == "element":
                 actual_sizes[id(leaf)] = int(read(leaf.terms[0]).flat[leaf.terms[1]])
         kernel = _kernel(node, actual_sizes)
-        inputs = [read(tensor) for tensor in node.inputs]
+        in_parts = node.op.reads_in_parts
+        inputs: list[Any] = [
+            x.stored if position == in_parts and x.stored is not None else read(x)
+            for position, x in enumerate(node.inputs)
+        ]
         results = supervisor(node, kernel, inputs) if supervisor else kernel(inputs)
         for tensor, array in zip(node.outputs, results):
             if tensor not in feeds:
@@ -103,16 +109,25 @@ def _kernel(node: Node, actual_sizes: Mapping[int, int]) -> Kernel:
     def kernel(inputs: Sequence[Array]) -> list[Array]:
         if not (op.moves_values or op.exact_types):
             # NumPy sums float16 badly and slowly.
-            inputs = [x.astype(FLOAT) if x.dtype == np.float16 else x for x in inputs]
+            inputs = [np.asarray(x, FLOAT) if x.dtype == np.float16 else x for x in inputs]
         try:
             with np.errstate(all="ignore"):
                 results: Any = op.run(*inputs)
                 results = results if isinstance(results, list | tuple) else [results]
                 return [_conform(t, array) for t, array in zip(node.outputs, results, strict=True)]
         except Exception as error:
+            if isinstance(error, ValueError | IndexError) and _has_unchecked_sizes(node):
+                shapes = ", ".join(sizes.show(x.shape) for x in inputs)
+                error = ModelError(f"it does not fit inputs of {shapes} ({error})")
             raise refusal("the native run failed", problems_of(error, node.origin)) from error
 
     return kernel
+
+
+def _has_unchecked_sizes(node: Node) -> bool:
+    """Whether its shape rule could not vouch for it, as a size depends on the values."""
+    pending = [*(size for x in node.inputs for size in x.shape), *node.op.free_sizes()]
+    return any(map(sizes.depends_on_values, pending))
 
 
 def _conform(tensor: Tensor, result: Array) -> Array:

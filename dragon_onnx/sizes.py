@@ -43,11 +43,13 @@ class Free(int):
     label: str | None = None
     formula: Free | None = None  # for an "axis": what the shape rule computed
     guessed = False  # it depends on values, so the number held is only typical
+    from_values = False  # it was read from a tensor's values, as they were in one run
 
     def __new__(cls, size: int, rule: str = "unknown", terms: tuple[Any, ...] = ()) -> Free:
         self = super().__new__(cls, size)
         self.rule, self.terms = rule, terms
         self.guessed = any(map(is_guessed, terms))
+        self.from_values = rule == "element" or any(map(depends_on_values, terms))
         return self
 
     def __add__(self, other: int) -> int:
@@ -113,6 +115,37 @@ def is_free(*sizes: Any) -> bool:
 
 def is_guessed(size: Any) -> bool:
     return isinstance(size, Free) and size.guessed
+
+
+def depends_on_values(size: Any) -> bool:
+    return isinstance(size, Free) and (size.guessed or size.from_values)
+
+
+def least(size: Any) -> int | None:
+    """Return a bound that the size is never below, if there is a plain one. No input is empty."""
+    if not isinstance(size, Free):
+        return int(size)
+    if size.rule == "axis":
+        return (
+            1
+            if size.formula is None and not size.guessed
+            else max(least(size.formula or 0) or 0, 0)
+        )
+    if size.rule not in RULES or size.rule in ("Sub", "Scale"):
+        return None
+    a, b = map(least, size.terms)
+    if size.rule == "Max":
+        return max((n for n in (a, b) if n is not None), default=None)
+    if size.rule == "Mod":
+        return 0 if b is not None and b > 0 else None
+    if a is None or b is None or (size.rule in ("Mul", "Div") and min(a, b) < 0):
+        return None
+    return 0 if size.rule == "Div" and is_free(size.terms[1]) else RULES[size.rule](a, b)
+
+
+def may_be_below(size: int, bound: int) -> bool:
+    lowest = least(size)
+    return lowest is None or lowest < bound
 
 
 def guess(typical: int) -> int:

@@ -15,7 +15,7 @@ import atheris
 
 with atheris.instrument_imports(include=["dragon_onnx"]):
     from dragon_onnx import inspect_model, limits
-    from dragon_onnx.errors import Error
+    from dragon_onnx.errors import ModelError, UsageError
     from dragon_onnx.formats import snapshots
     from dragon_onnx.frontends.caffe.blobs import read_stored
     from dragon_onnx.frontends.loading import load  # noqa: F401  (so that it is instrumented)
@@ -43,9 +43,8 @@ def main() -> None:
 
     def try_one(data: bytes) -> None:
         path = folder / "input"
-        path.unlink(missing_ok=True)  # the last one may still be mapped
         path.write_bytes(data)
-        with suppress(Error), limits.memory_limit(1 << 24):
+        with suppress(ModelError, UsageError), limits.memory_limit(1 << 24):
             read(path)
 
     atheris.Setup([sys.argv[0], str(corpus), "-timeout=30", *sys.argv[2:]], try_one)

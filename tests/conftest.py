@@ -2,6 +2,7 @@ from typing import NamedTuple
 
 import pytest
 
+from dragon_onnx import InternalError
 from dragon_onnx.cli import main
 
 
@@ -9,6 +10,20 @@ class Outcome(NamedTuple):
     status: int
     out: str
     err: str
+
+
+@pytest.fixture(autouse=True)
+def internal_errors(monkeypatch):
+    """Any test that meets one fails, even if it was caught. A test that wants one pops it."""
+    met, make = [], InternalError.__init__
+
+    def record(self, message, *rest, **keywords):
+        met.append(message)
+        make(self, message, *rest, **keywords)
+
+    monkeypatch.setattr(InternalError, "__init__", record)
+    yield met
+    assert met == []
 
 
 @pytest.fixture

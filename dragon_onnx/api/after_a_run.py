@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from dragon_onnx.errors import ModelError, quoted
+from dragon_onnx.errors import ModelError
 from dragon_onnx.frontends.source import OpenShape, Step
 from dragon_onnx.graph import Array, DType
 
@@ -47,10 +47,3 @@ def require_input_shapes_known(
                     "started with is lost",
                     "Give that shape in `input_shapes`, or use dragon_onnx.export_module.",
                 )
-
-
-def unread_warning(inputs: Sequence[str]) -> str:
-    return (
-        f"no operator reads the input {quoted(inputs)}. If the model does use it, it does so in a "
-        "way that is not recorded, such as through NumPy, and the export holds the example's result"
-    )

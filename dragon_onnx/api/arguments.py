@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from operator import index
@@ -52,7 +53,25 @@ def names(value: Any, what: str) -> list[str]:
 def path(value: Any, what: str) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise UsageError(f"{what} must be a path, not {type(value).__name__}")
+    try:
+        if b"\0" in os.fsencode(value):
+            raise ValueError
+    except ValueError:
+        raise UsageError(
+            f"{what} cannot be {os.fspath(value)!r}: no file has such a name"
+        ) from None
     return Path(value)
+
+
+def file_path(value: Any, what: str) -> Path:
+    """Path drops a final slash, which would turn a folder's name into a file's."""
+    checked = path(value, what)
+    if re.split(r"[/\\]", os.fspath(value))[-1] == "":
+        raise UsageError(
+            f"{what} must name a file, but {os.fspath(value)!r} names a folder",
+            "Add a file's name to it.",
+        )
+    return checked
 
 
 def paths(value: PathLike | Iterable[PathLike] | None) -> tuple[Path, ...]:
@@ -108,7 +127,7 @@ def free_axes(dynamic_axes: DynamicAxes | None) -> dict[str, dict[int, str | Non
 def values_of(name: str, values: Values) -> Array | list[Any]:
     """Return an array as it is; other values as a list, which will take the tensor's type."""
     if isinstance(values, str | os.PathLike):
-        return read_npy(Path(values))
+        return read_npy(path(values, f"the values of {name!r}"))
     try:
         array = np.asarray(values)
     except ValueError:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dragon_onnx import __version__, files
 from dragon_onnx.api import arguments
-from dragon_onnx.api.live_keras import is_keras_model, require_keras_agrees
+from dragon_onnx.api.live_keras import is_keras_model, is_whole, require_keras_agrees
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.api.pipeline import Export, prepare
 from dragon_onnx.api.result import Conversion, tensor_infos
-from dragon_onnx.errors import UsageError
+from dragon_onnx.errors import ModelError, UsageError
 from dragon_onnx.export import sample, writer
 from dragon_onnx.export.translate import DEFAULT_OPSET
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import wire
+from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.frontends.source import Source
 from dragon_onnx.verify.exported import Verification
 
@@ -38,11 +40,11 @@ def run_conversion(
 ) -> Conversion:
     """`cross_check` compares the native run with a live framework, before anything is written."""
     options = ModelOptions(**model_options)
-    target = None if output is None else arguments.path(output, "output")
+    target = None if output is None else arguments.file_path(output, "output")
     sample_folder = None if save_sample is None else arguments.path(save_sample, "save_sample")
     with options.opened(model, weights) as (source, request):
         if target is not None:
-            files.check_target(target, source.files)
+            files.check_target(target, source.files, ONNX_FILE)
         if sample_folder is not None:
             sample.check_folder(sample_folder, target)
         opset = DEFAULT_OPSET if opset_version is None else opset_version
@@ -53,9 +55,9 @@ def run_conversion(
         if external and target is None:
             raise UsageError("external data, which a model above 2 GiB has, needs an output file")
         if external and target is not None:
-            files.check_target(writer.data_file_of(target), source.files)
+            writer.check_data_file(target, source.files)
         if verify and is_keras_model(model):
-            require_keras_agrees(model, export, options)
+            _require_keras_agrees(model, export, options)
         if verify and cross_check is not None:
             cross_check(export)
         if sample_folder is not None:
@@ -67,6 +69,31 @@ def run_conversion(
         if sample_folder is not None:
             sample.save_sample(sample_folder, *export.sample())
         return _result(source, export, target, external, verification)
+
+
+def _require_keras_agrees(model: Any, export: Export, options: ModelOptions) -> None:
+    """A part of a model, or one with preprocessing, is read rightly if the whole is."""
+    if is_whole(export, options):
+        require_keras_agrees(model, export, options)
+        return
+    shapes = {k: v for k, v in (options.inputs or {}).items() if k in export.source.inputs}
+    plain = replace(
+        options,
+        inputs=shapes,
+        outputs=None,
+        constants=None,
+        samples=None,
+        dtypes=None,
+        dynamic_axes=None,
+        mean=None,
+        scale=None,
+        swap_rb=False,
+    )
+    try:
+        with plain.opened(model, None) as (source, request):
+            require_keras_agrees(model, prepare(source, request, DEFAULT_OPSET), plain)
+    except ModelError:
+        export.warn("the whole model does not convert, so Keras's prediction was not compared")
 
 
 def _metadata(source: Source, model: Any, given: Mapping[str, object] | None) -> dict[str, str]:
@@ -114,4 +141,6 @@ def _result(
         warnings=export.warnings,
         verification=verification,
         model=whole,
+        files=list(dict.fromkeys(source.files)),
+        states=export.lowered.states,
     )

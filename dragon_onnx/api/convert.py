@@ -28,6 +28,7 @@ def convert(
     ignore_fields: Sequence[str] | None = None,
     stages: Sequence[str] | None = None,
     level: int | None = None,
+    stateless: bool = False,
     python_path: PathLike | Sequence[PathLike] | None = None,
     plugins: Sequence[Any] | None = None,
     mean: Values | None = None,
@@ -62,6 +63,7 @@ def convert(
         ignore_fields: Unknown fields or arguments that the caller knows to change nothing.
         stages: Caffe's stages, for include and exclude rules.
         level: Caffe's level, for the same.
+        stateless: Vouches that every call starts afresh, so no state becomes an input or output.
         python_path: Allows Python layers to be imported, from these folders and then `sys.path`.
         plugins: Custom layers: files, modules, or what `dragon_onnx.plugins` returns.
         mean: Subtracted in the graph: a value per channel, or a .binaryproto or .npy image.

@@ -11,12 +11,13 @@ import numpy as np
 
 from dragon_onnx.api.graph_def_tools import surgery_on_graph_def
 from dragon_onnx.api.live_weights import WorkspaceWeights
-from dragon_onnx.errors import UsageError
+from dragon_onnx.errors import UsageError, VerificationError
 from dragon_onnx.frontends.dragon.recording import Recording
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.frontends.source import ReadOptions
 from dragon_onnx.frontends.ssa import Program
 from dragon_onnx.graph import FLOAT, Array
+from dragon_onnx.sizes import show
 
 
 @dataclass
@@ -25,11 +26,12 @@ class Trace:
     weights: dict[str, Array]
     inputs: dict[str, Array]
     outputs: dict[str, Array]
-    unread: list[str]  # inputs
+    reads_sizes: bool  # the module's Python does, so it may have fixed one
 
 
 class Call:
-    def __init__(self, module: Callable[..., Any], examples: Any) -> None:
+    def __init__(self, module: Callable[..., Any], examples: Any, owner: Any = None) -> None:
+        """`owner` is the `vm.torch` callable that `module` merely passes its inputs on to."""
         try:
             import dragon
             from dragon.vm import torch
@@ -39,9 +41,12 @@ class Call:
             ) from error
         self.dragon = dragon
         self.module: Any = module
+        self.owner: Any = module if owner is None else owner
         examples = examples if isinstance(examples, list | tuple) else [examples]
-        self.is_torch = isinstance(module, torch.nn.Module) or any(
-            isinstance(x, torch.Tensor) for x in examples
+        self.is_torch = (
+            owner is not None
+            or isinstance(module, torch.nn.Module)
+            or any(isinstance(x, torch.Tensor) for x in examples)
         )
         self.tensor_of = torch.from_numpy if self.is_torch else dragon.constant
         self.examples = list(map(self.array_of, examples))
@@ -62,15 +67,23 @@ class Call:
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         inputs = self.tensors(arrays)
-        return list(map(self.array_of, _flat(self._call(inputs))))
+        try:
+            returned = self._call(inputs)
+        except Exception as error:
+            raise VerificationError(
+                f"the module fails on inputs of {', '.join(show(x.shape) for x in arrays)}, where "
+                f"its trace does not: {type(error).__name__}: {error}",
+                "Leave out of `dynamic_axes` the axes that it cannot change.",
+            ) from error
+        return list(map(self.array_of, _flat(returned)))
 
     def _call(self, inputs: list[Any]) -> Any:
         """In training mode, a call would change the module's running statistics."""
-        is_module = self.is_torch and hasattr(self.module, "modules")
-        modes = [(m, m.training) for m in self.module.modules()] if is_module else []
+        is_module = self.is_torch and hasattr(self.owner, "modules")
+        modes = [(m, m.training) for m in self.owner.modules()] if is_module else []
         try:
             if any(training for _, training in modes):
-                self.module.eval()
+                self.owner.eval()
             return self.module(*inputs)
         finally:
             for module, training in modes:
@@ -88,6 +101,7 @@ class Call:
             built = self.module._attribute_cache[self.dragon.get_workspace()]
             for graph in built["graphs"]:
                 recording.graph.MergeFromString(graph._def.SerializeToString())
+            recording.reads_sizes = True
             ids = [getattr(x, "id", "") for x in built["inputs"]]
         else:
             with recording.running(self.is_torch):
@@ -121,7 +135,7 @@ class Call:
             {name: np.array(held[name]) for name in leaves if name not in ins and name in held},
             dict(zip(ins, self.examples)),
             dict(zip(outs, map(self.array_of, outputs))),
-            [name for name in ins if name not in leaves],
+            recording.reads_sizes,
         )
 
 

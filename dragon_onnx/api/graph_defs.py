@@ -22,6 +22,7 @@ from dragon_onnx.export import writer
 from dragon_onnx.export.check import check
 from dragon_onnx.export.translate import DEFAULT_OPSET
 from dragon_onnx.files import PathLike
+from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.ops.schema import element_type
 
 Constants = Mapping[str, npt.ArrayLike]
@@ -153,13 +154,15 @@ def export_from_graph_def(
         model = graph_def_to_onnx_model(graph_def, *given, verbose, enforce_no_running, **options)
         f.write(model.SerializeToString())
         return
-    files.check_target(Path(f), ())
+    files.check_target(arguments.file_path(f, "f"), (), ONNX_FILE)
     checks = options.pop("enable_onnx_checker", True)
     job = GraphExport(graph_def, *given, enforce_no_running, **options)
     export = _prepared(job, DragonFrontend.target_opset_version, verbose)
     if checks and not job.verifies:
         check(export.assembly)
-    export.write(Path(f), verify=job.verifies, external=writer.needs_external_data(export.assembly))
+    if external := writer.needs_external_data(export.assembly):
+        writer.check_data_file(Path(f), ())
+    export.write(Path(f), verify=job.verifies, external=external)
 
 
 def export_from_graph_text(
@@ -174,7 +177,7 @@ def export_from_graph_text(
 ) -> None:
     """Like `export_from_graph_def`, for a graph in a file."""
     if isinstance(f, str | os.PathLike):
-        files.check_target(Path(f), [Path(text_file)])
+        files.check_target(arguments.file_path(f, "f"), [Path(text_file)], ONNX_FILE)
     graph_def = load_graph_def(text_file)
     export_from_graph_def(
         graph_def, f, init_func, constants, value_info, graph_name, verbose, **options

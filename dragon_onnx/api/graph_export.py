@@ -14,9 +14,9 @@ from dragon_onnx.api import arguments
 from dragon_onnx.api.after_a_run import (
     require_input_shapes_known,
     require_weights_unchanged,
-    unread_warning,
 )
 from dragon_onnx.api.arguments import DynamicAxes
+from dragon_onnx.api.dragon_callers import require_recording_holds
 from dragon_onnx.api.live_weights import WorkspaceWeights, is_dragon030_workspace
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.api.pipeline import Export, prepare
@@ -120,9 +120,8 @@ class GraphExport:
                     f"{name!r} is in value_info but has a value, so it is exported as a constant. "
                     "To make it an input, list it among the GraphDef's inputs"
                 )
-        unread = [name for name in inputs if name not in (*leaves, *self.graph_def.output)]
-        if unread and is_dragon030_workspace(live):
-            export.warn(unread_warning([renamed.get(name, name) for name in unread]))
+        if is_dragon030_workspace(live) and self.verify is not False:
+            require_recording_holds(export, self.graph_def, live)
         for name, array in constants.items():
             if name not in leaves:
                 export.assembly.weights.append(Weight(name, array.dtype, array.shape, array.view))

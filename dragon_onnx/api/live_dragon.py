@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dragon_onnx import files
-from dragon_onnx.api.after_a_run import unread_warning
+from dragon_onnx.api import arguments
 from dragon_onnx.api.conversion import run_conversion
+from dragon_onnx.api.dragon_checks import hint_for, require_example_agrees, require_runs_agree
 from dragon_onnx.api.dragon_trace import Call, Trace
+from dragon_onnx.api.graph_def_tools import load_graph_def
 from dragon_onnx.api.pipeline import Export
 from dragon_onnx.api.result import Conversion
-from dragon_onnx.errors import UsageError
+from dragon_onnx.errors import ModelError, UsageError, VerificationError
 from dragon_onnx.files import PathLike
-from dragon_onnx.formats import snapshots
-from dragon_onnx.verify.framework import require_framework_agrees
+from dragon_onnx.formats import archives, snapshots
+from dragon_onnx.frontends.dragon.source import mark_traced_axes
 
-logger = logging.getLogger(__name__)
-
-_HINT = (
-    "A trace fixes whatever Python or NumPy computed, such as a number or a branch, and exports "
-    "dropout and batch normalisation as at test time: call eval() on modules that a function uses."
+_ABOUT_THE_TRACE = ("dynamic_axes", "python_path", "plugins", "ignore_fields", "max_memory")
+_GRAPH_FILE = files.Kind(
+    "a graph", (".pbtxt", ".metatxt"), lambda path: bool(load_graph_def(path).op)
 )
-_CLIP_HINT = (
-    " Also, Dragon's CPU kernel for Clip wrongly raises negative values to 0, and the export does "
-    "not. Use maximum and minimum instead, or pass verify=False."
-)
+_WEIGHTS_FILE = files.Kind("an .npz file", (".npz",), lambda path: bool(archives.read_npz(path)))
 
 
 def export_module(
@@ -54,21 +51,36 @@ def export_module(
         output_names: By default "output", "output_0" and so on, or the keys of a returned dict.
     """
     call = Call(module, example_inputs)
-    trace = call.trace(input_names, output_names)
-    hint = _HINT + _CLIP_HINT * _clips_negatives(trace)
+    return _export(call, call.trace(input_names, output_names), path, options)
 
+
+def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, Any]) -> Conversion:
     def cross_check(export: Export) -> None:
         graph = export.lowered.graph
-        if list(graph.outputs) != list(trace.outputs) or list(graph.inputs) != list(trace.inputs):
-            export.warn("the export is not the whole module, so Dragon's outputs were not compared")
-            return
-        examples = dict(zip(graph.inputs.values(), trace.inputs.values()))
-        require_framework_agrees(
-            graph, examples, list(trace.outputs.values()), "Dragon's own", hint
+        is_whole = (list(graph.inputs), list(graph.outputs)) == (
+            list(trace.inputs),
+            list(trace.outputs),
         )
-        for trial in export.run_natively():
-            results = call.run([trial.feeds[tensor] for tensor in trial.graph.inputs.values()])
-            require_framework_agrees(trial.graph, trial.feeds, results, "Dragon's own", hint)
+        if is_whole and not (
+            options.get("mean") is not None or options.get("scale") or options.get("swap_rb")
+        ):
+            examples = list(trace.inputs.values()), list(trace.outputs.values())
+            require_example_agrees(export, *examples, hint_for(trace.graph_def))
+            require_runs_agree(export, call, hint_for(trace.graph_def))
+        else:  # a part of a trace is right if the whole is
+            whole = {key: options.get(key) for key in _ABOUT_THE_TRACE}
+            whole["dynamic_axes"] = {
+                name: axes
+                for name, axes in (whole["dynamic_axes"] or {}).items()
+                if name in trace.inputs
+            }
+            try:
+                _export(call, trace, None, whole)
+            except ModelError as error:
+                raise VerificationError(
+                    f"Dragon's outputs can be compared only with the whole trace: {error}",
+                    "Trace a function that returns just the part that you need.",
+                ) from error
 
     # Random floats show a frozen input; random integers would seldom suit their use.
     samples = {name: x for name, x in trace.inputs.items() if x.dtype.kind != "f"}
@@ -76,22 +88,8 @@ def export_module(
     if not any(options.get(key) for key in ("inputs", "outputs", "constants")):
         # An input that the trace never reads stays, so that the check can tell if it matters.
         options["inputs"] = {name: x.shape for name, x in trace.inputs.items()}
-    changes_inputs = (
-        any(options.get(key) for key in ("scale", "swap_rb")) or options.get("mean") is not None
-    )
     return run_conversion(
-        trace.graph_def,
-        trace.weights | trace.inputs,
-        path,
-        None if changes_inputs else cross_check,
-        **options,
-    )
-
-
-def _clips_negatives(trace: Trace) -> bool:
-    return any(
-        op.type == "Clip" and not any(a.name == "low" and a.f >= 0 for a in op.arg)
-        for op in trace.graph_def.op
+        trace.graph_def, trace.weights | trace.inputs, path, cross_check, **options
     )
 
 
@@ -103,19 +101,51 @@ def save_traced(
     *,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
+    verify: bool = True,
+    **options: Any,
 ) -> None:
-    """Trace as `export_module` does, and save what `dragon-onnx convert` needs without Dragon.
+    """Trace and verify as `export_module` does, and save what `convert` needs without Dragon.
 
-    The graph is written as text. The weights are an .npz under the graph's own names, with the
-    example inputs, which give the shapes.
+    The graph is written as text, and says which input axes cannot change. The weights are an .npz
+    under the graph's own names, with zeros in the shapes of the inputs. The options, such as
+    `python_path`, are those that `convert` needs in order to verify the trace.
     """
-    for path in (graph_path, weights_path):
-        files.check_target(Path(path), ())
-    if Path(graph_path).resolve() == Path(weights_path).resolve():
+    graph_file = arguments.file_path(graph_path, "graph_path")
+    weights_file = arguments.file_path(weights_path, "weights_path")
+    files.check_target(graph_file, (), _GRAPH_FILE)
+    files.check_target(weights_file, (), _WEIGHTS_FILE)
+    if graph_file.resolve() == weights_file.resolve():
         raise UsageError("the graph and the weights need a file each")
-    trace = Call(module, example_inputs).trace(input_names, output_names)
-    if trace.unread:
-        logger.warning("%s", unread_warning(trace.unread))
-    with files.replacing(Path(graph_path)) as scratch:
+    call = Call(module, example_inputs)
+    trace = call.trace(input_names, output_names)
+    if verify:
+        _export(call, trace, None, dict(options))
+        mark_traced_axes(trace.graph_def, _traced_axes(call, trace, options))
+    blanks = {name: np.zeros_like(x) for name, x in trace.inputs.items()}
+    with files.replacing(graph_file) as scratch:
         scratch.write_text(str(trace.graph_def), encoding="utf-8")
-        snapshots.write_snapshot(Path(weights_path), trace.weights | trace.inputs, "npz")
+        snapshots.write_snapshot(weights_file, trace.weights | blanks, "npz")
+
+
+def _traced_axes(call: Call, trace: Trace, options: dict[str, Any]) -> dict[str, list[int]]:
+    """Return the input axes at whose other sizes the trace does not give Dragon's numbers."""
+    sizes = {(name, axis): n for name, x in trace.inputs.items() for axis, n in enumerate(x.shape)}
+    doubtful = list(sizes) if trace.reads_sizes else []
+
+    def holds(free: list[tuple[str, int]]) -> bool:
+        axes = {name: [axis for own, axis in free if own == name] for name, _ in free}
+        try:
+            _export(call, trace, None, options | {"dynamic_axes": axes})
+        except (ModelError, VerificationError):
+            return False
+        return True
+
+    for place in list(doubtful):
+        # An axis may be able to change only together with the same one of the other inputs.
+        equal = [other for other in sizes if sizes[other] == sizes[place]]
+        groups = [place], [other for other in equal if other[1] == place[1]], equal
+        if place in doubtful and (
+            free := next(filter(holds, map(list, dict.fromkeys(map(tuple, groups)))), None)
+        ):
+            doubtful = [other for other in doubtful if other not in free]
+    return {name: [axis for own, axis in doubtful if own == name] for name in trace.inputs}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,32 +46,49 @@ def save_model(model: Any, folder: Path) -> Path:
     raise ModelError(f"Keras cannot save the model {model.name!r}: {errors[0]}") from errors[0]
 
 
+def is_whole(export: Export, options: ModelOptions) -> bool:
+    """Whether the export is the model as Keras runs it."""
+    inputs = [x for x in export.lowered.graph.inputs if x not in export.lowered.states]
+    changes = options.outputs, options.constants, options.scale, options.swap_rb
+    return inputs == list(export.source.inputs) and options.mean is None and not any(changes)
+
+
 def require_keras_agrees(model: Any, export: Export, options: ModelOptions) -> None:
     """Compare the native run, which the export is verified against, with Keras's prediction."""
     graph = export.lowered.graph
-    names = export.source.inputs
-    is_whole = not (options.outputs or options.constants) and list(graph.inputs) == list(names)
-    if not is_whole or options.mean is not None or options.scale is not None or options.swap_rb:
-        export.warn(
-            "the export is not the whole Keras model as it is, so Keras's prediction was not "
-            "compared"
-        )
-        return
+    ordinary, states = export.source.inputs, export.lowered.states
     trial = export.run_natively()[0]
     logger.info("running Keras")
 
     def turned(x: Array, start: int, end: int) -> Array:
         return np.moveaxis(x, start, end) if options.channels_first and x.ndim == IMAGE_RANK else x
 
-    feeds = [turned(trial.feeds[tensor], 1, -1) for tensor in graph.inputs.values()]
+    fed = {x: values * 0 if x.name in states else values for x, values in trial.feeds.items()}
+    feeds = [turned(fed[graph.inputs[name]], 1, -1) for name in ordinary]
     structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
     given = dict(zip(sorted(structure), feeds)) if isinstance(structure, dict) else feeds
-    predicted = _flat(
-        model.predict_on_batch(feeds[0] if given is feeds and len(feeds) == 1 else given)
-    )
+    with _from_zero_states(model):
+        predicted = _flat(
+            model.predict_on_batch(feeds[0] if given is feeds and len(feeds) == 1 else given)
+        )
     theirs = [turned(np.asarray(y), -1, 1) for y in predicted]
     hint = "A layer may have been subclassed, or Keras may compute in a lower precision."
-    require_framework_agrees(graph, trial.feeds, theirs, "Keras's own prediction", hint)
+    require_framework_agrees(graph, fed, theirs, "Keras's own prediction", hint)
+
+
+@contextmanager
+def _from_zero_states(model: Any) -> Iterator[None]:
+    """Run stateful layers from the start, and leave them as they were."""
+    layers = (x for x in model._flatten_layers() if getattr(x, "stateful", False))
+    states = [x for layer in layers for x in _flat(getattr(layer, "states", None)) if x is not None]
+    saved = [np.array(state.numpy()) for state in states]
+    try:
+        for state, values in zip(states, saved):
+            state.assign(np.zeros_like(values))
+        yield
+    finally:
+        for state, values in zip(states, saved):
+            state.assign(values)
 
 
 def _flat(value: Any) -> list[Any]:

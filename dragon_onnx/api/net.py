@@ -17,6 +17,7 @@ from dragon_onnx.api.result import Conversion
 from dragon_onnx.errors import UsageError, did_you_mean
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import caffemodel
+from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.reader import TEST
 from dragon_onnx.frontends.caffe.source import CaffeSource
@@ -67,8 +68,9 @@ class Net:
         self._definition, self._files = source.net, list(source.files)
         # The weights are copied, so `save` may replace the file that they came from.
         self._kept = [file for file in source.files if str(file) != source.blobs.title]
-        self.inputs: list[str] = list(lowered.graph.inputs)
-        self.outputs: list[str] = list(lowered.graph.outputs)
+        self._states: dict[str, Array] = {}  # as in Caffe, they go from one `forward` to the next
+        self.inputs = [name for name in lowered.graph.inputs if name not in lowered.states]
+        self.outputs = [x for x in lowered.graph.outputs if x not in lowered.states.values()]
         self._take_params(source, lowered)
         self._take_shapes(lowered)
 
@@ -117,7 +119,7 @@ class Net:
         self._unset = {problem.origin.name for problem in lowered.log.problems if problem.origin}
 
     def _blob_tensors(self, lowered: Lowered) -> dict[str, Tensor]:
-        return {**lowered.tensors, **lowered.graph.inputs}
+        return {**lowered.tensors, **{name: lowered.graph.inputs[name] for name in self.inputs}}
 
     def _take_shapes(self, lowered: Lowered) -> None:
         for name, tensor in self._blob_tensors(lowered).items():
@@ -153,14 +155,21 @@ class Net:
             _fill(self.blobs[name], np.asarray(arguments.values_of(name, values), FLOAT))
         lowered = self._lower(self._definition, self._weights())[1].checked()
         tensors = self._blob_tensors(lowered)
-        feeds = {tensor: self.blobs[name].data for name, tensor in lowered.graph.inputs.items()}
+        feeds = {x: self._fed(name, x) for name, x in lowered.graph.inputs.items()}
         results = native.run([*tensors.values(), *lowered.graph.outputs.values()], feeds)
         for name, tensor in tensors.items():
             if tensor not in feeds or name not in self.inputs:
                 _fill(self.blobs[name], results[tensor])
         outputs = {name: results[tensor] for name, tensor in lowered.graph.outputs.items()}
+        self._states = {name: outputs.pop(output) for name, output in lowered.states.items()}
         wanted = {name: self.blobs[name].data for name in blobs} | outputs
         return {name: np.array(values) for name, values in wanted.items()}
+
+    def _fed(self, name: str, x: Tensor) -> Array:
+        if name in self.inputs:
+            return self.blobs[name].data
+        state = self._states.get(name)
+        return state if state is not None and state.shape == x.shape else np.zeros(x.shape, FLOAT)
 
     def copy_from(self, weights: PathLike) -> None:
         """Take the blobs of every layer that the file has under the same name."""
@@ -177,8 +186,8 @@ class Net:
             for layer in self._definition.layers
             if layer.message.name in weights or layer.message.name not in self.params
         ]
-        target = arguments.path(path, "path")
-        files.check_target(target, self._kept)
+        target = arguments.file_path(path, "path")
+        files.check_target(target, self._kept, caffemodel.CAFFEMODEL_FILE)
         with files.replacing(target) as scratch, scratch.open("wb") as file:
             file.write(self._definition.message.SerializeToString())
             caffemodel.write_layers(file, layers)
@@ -186,7 +195,7 @@ class Net:
     def export(self, output: PathLike | None = None, **options: Any) -> Conversion:
         """Convert the net as it is now, at its inputs' shapes. It takes `convert`'s options."""
         if output is not None:
-            files.check_target(arguments.path(output, "output"), self._files)
+            files.check_target(arguments.file_path(output, "output"), self._files, ONNX_FILE)
         own = {name: value for name, value in vars(self._options).items() if value is not None}
         options = own | options | {"inputs": self._exported_inputs(options)}
         return run_conversion(self._definition, self._weights(), output, **options)
@@ -203,6 +212,8 @@ class Net:
         samples = arguments.by_name(options.get("samples", self._options.samples), "samples")
         inputs: dict[str, Any] = {}
         for name, x in graph.inputs.items():
+            if name in lowered.states:
+                continue
             if given.get(name) is not None:
                 inputs[name] = given[name]
             elif x in used and name in samples:

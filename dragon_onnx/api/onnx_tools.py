@@ -13,7 +13,9 @@ from dragon_onnx.api.arguments import Values
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.errors import quoted
 from dragon_onnx.files import PathLike
+from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.frontends.lowering import lower
+from dragon_onnx.frontends.other_sizes import lower_at_smaller_size
 from dragon_onnx.graph import Array
 from dragon_onnx.onnx_files import comparing, plotting
 from dragon_onnx.onnx_files.comparing import Comparison
@@ -34,14 +36,16 @@ def verify_onnx(
     be compared, VerificationError is raised. `plot` is an image to draw the errors into. The
     options are those of `convert` that describe the model.
     """
-    figure = None if plot is None else plotting.new_figure(arguments.path(plot, "plot"))
+    figure = None if plot is None else plotting.new_figure(arguments.file_path(plot, "plot"))
     with ModelOptions(**options).opened(model, weights) as (source, request):
         file = read_onnx(arguments.path(onnx, "onnx"))
         if plot is not None:
-            files.check_target(Path(plot), source.files + file.files)
+            files.check_target(Path(plot), source.files + file.files, plotting.PLOT_FILE)
         request, inputs, outputs = comparing.request_for(file, source, request)
         logger.info("running both models")
-        comparison = comparing.compare(file, lower(source, request).checked(), inputs, outputs)
+        first = lower(source, request).checked()
+        sizes = [first, lower_at_smaller_size(source, request, first)]
+        comparison = comparing.compare(file, list(filter(None, sizes)), inputs, outputs)
     if comparison.unmatched_outputs:
         logger.warning("cannot match the outputs %s by name", quoted(comparison.unmatched_outputs))
     if plot is not None:
@@ -87,5 +91,5 @@ def _opened(
     file, options = read_onnx(arguments.path(model, "model")), ModelOptions(samples=samples)
     given = options.request().samples
     file.files += options.other_files()
-    files.check_target(arguments.path(output, "output"), file.files)
+    files.check_target(arguments.file_path(output, "output"), file.files, ONNX_FILE)
     return file, given

@@ -22,7 +22,7 @@ from dragon_onnx.api.arguments import DynamicAxes, Values
 from dragon_onnx.api.live_keras import is_keras_model, save_model
 from dragon_onnx.api.live_weights import WorkspaceWeights, is_workspace
 from dragon_onnx.collector import without_full_collections
-from dragon_onnx.errors import UsageError
+from dragon_onnx.errors import UsageError, owning_faults
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats.checkpoints import choose_snapshot
 from dragon_onnx.frontends import images
@@ -48,6 +48,7 @@ class ModelOptions:
     ignore_fields: Sequence[str] | None = None
     stages: Sequence[str] | None = None
     level: int | None = None
+    stateless: bool = False
     python_path: PathLike | Sequence[PathLike] | None = None
     plugins: Sequence[Any] | None = None
     mean: Values | None = None
@@ -75,6 +76,7 @@ class ModelOptions:
             frozenset(arguments.names(self.ignore_fields, "ignore_fields")),
             tuple(arguments.names(self.stages, "stages")),
             self.level,
+            self.stateless,
             folders,
             Plugins(arguments.several(self.plugins)).find,
         )
@@ -102,6 +104,7 @@ class ModelOptions:
     def opened(self, model: Any, weights: Any) -> Iterator[tuple[Source, Request]]:
         """Read the model. The memory limit holds inside the block."""
         with ExitStack() as stack:
+            stack.enter_context(owning_faults())
             stack.enter_context(limits.memory_limit(self.max_memory))
             stack.enter_context(without_full_collections())
             request = self.request()
@@ -113,13 +116,17 @@ class ModelOptions:
                 )
                 source = replace(source, title=f"the Keras model {model.name!r}")
             else:
-                model = Path(model) if isinstance(model, str | os.PathLike) else model
+                model = (
+                    arguments.path(model, "the model")
+                    if isinstance(model, str | os.PathLike)
+                    else model
+                )
                 source = load(model, self._weights(weights), self.read_options())
             yield self._with_image_steps(source, request, self.other_files()), request
 
     def _weights(self, weights: Any) -> Path | Mapping[str, Any] | None:
         if isinstance(weights, str | os.PathLike):
-            return choose_snapshot(Path(weights), self.iteration)
+            return choose_snapshot(arguments.path(weights, "the weights"), self.iteration)
         if self.iteration is not None:
             raise UsageError("--iter needs a folder or prefix of snapshots as the weights")
         if is_workspace(weights):
@@ -155,11 +162,11 @@ class ModelOptions:
         mean = self.mean
         if mean is not None:
             mean = images.read_mean(
-                Path(mean)
+                arguments.path(mean, "the mean")
                 if isinstance(mean, str | os.PathLike)
                 else arguments.values_of("mean", mean)
             )
         channels_last = source.format == KERAS and not self.channels_first
-        return images.Preprocessing(mean, self.scale or 1.0, self.swap_rb, channels_last).added_to(
+        return images.Preprocessing(mean, self.scale, self.swap_rb, channels_last).added_to(
             source, request
         )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from dragon_onnx.errors import plain
@@ -15,11 +16,12 @@ from dragon_onnx.export.check import check
 from dragon_onnx.export.optimize import optimize as optimized
 from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.frontends.lowering import Lowered, lower
-from dragon_onnx.frontends.second_size import lower_at_second_size
+from dragon_onnx.frontends.other_sizes import lower_at_larger_size, lower_at_smaller_size
 from dragon_onnx.frontends.source import Request, Source
-from dragon_onnx.graph import Array
+from dragon_onnx.graph import Array, Graph
 from dragon_onnx.verify.exported import Verification, verify_export
-from dragon_onnx.verify.trial import Trial, make_trial
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
+from dragon_onnx.verify.trial import Trial, make_trials, watched
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +32,8 @@ class Export:
 
     source: Source
     lowered: Lowered
-    second_size: Lowered | None
+    other_sizes: Callable[[], list[Graph]]
+    exported: Graph  # after optimisation
     assembly: Assembly
     trials: list[Trial] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -48,16 +51,14 @@ class Export:
     def run_natively(self) -> list[Trial]:
         if not self.trials:
             logger.info("running the source model")
-            self.trials = [
-                make_trial(x.graph, self.assembly.computed)
-                for x in (self.lowered, self.second_size)
-                if x
-            ]
+            graphs = [self.lowered.graph, *self.other_sizes()]
+            self.trials = make_trials(graphs, partial(watched, exported=self.assembly.computed))
         return self.trials
 
     def write(self, target: Path, *, verify: bool, external: bool = False) -> Verification | None:
         """Replace the target, unless writing or verification fails."""
         if verify:
+            DEFAULT_RUNTIME.check_opset(self.assembly.model.opset_import[0].version)
             check(self.assembly)
             self.run_natively()
         logger.info("writing")
@@ -65,7 +66,7 @@ class Export:
             if not verify:
                 return None
             logger.info("verifying in onnxruntime")
-            return verify_export(staged, self.assembly, self.trials)
+            return verify_export(staged, self.assembly, self.exported, self.trials)
 
     def verify(self) -> Verification | None:
         """Verify a model that stays in memory."""
@@ -85,12 +86,16 @@ def prepare(
     check_opset(opset)
     logger.info("checking the layers")
     lowered = lower(source, request).checked()
-    second_size = lower_at_second_size(source, request, lowered)
+    larger = lower_at_larger_size(source, request, lowered)
+
+    def other_sizes() -> list[Graph]:
+        return [x.graph for x in (larger, lower_at_smaller_size(source, request, lowered)) if x]
+
     logger.info("translating")
     graph = optimized(lowered.graph) if optimize else lowered.graph
     translation = translate(graph, opset, source.title)
     assembly = assemble(translation, renamed_inputs, request.free_axes)
-    export = Export(source, lowered, second_size, assembly)
+    export = Export(source, lowered, other_sizes, graph, assembly)
     for warning in dict.fromkeys(lowered.log.warnings):
         export.warn(warning)
     return export

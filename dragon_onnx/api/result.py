@@ -37,11 +37,14 @@ class Conversion:
     warnings: list[str]
     verification: Verification | None
     model: onnx.ModelProto | None = field(default=None, repr=False)  # if there is no `output`
+    files: list[Path] = field(default_factory=list)  # all that were read
+    states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs to feed them
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the model."""
         data = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
         data |= {key: str(value) for key, value in data.items() if isinstance(value, Path)}
+        data["files"] = list(map(str, self.files))
         data |= {
             key: {name: asdict(x) for name, x in data[key].items()} for key in ("inputs", "outputs")
         }

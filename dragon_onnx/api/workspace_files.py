@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx import files
+from dragon_onnx.api import arguments
 from dragon_onnx.errors import ModelError, UsageError, quoted
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import snapshots
@@ -42,7 +43,7 @@ def Snapshot(
     for name, array in arrays.items() if format == "caffe" else ():
         if array.dtype.kind != "f" and not np.array_equal(array, array.astype(np.float32)):
             raise UsageError(f"{name!r} would lose digits as float32", 'Use format="npz".')
-    path = Path(os.fspath(prefix) + os.fspath(filename) + suffix)
+    path = arguments.path(os.fspath(prefix) + os.fspath(filename) + suffix, "the file's name")
     with files.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     snapshots.write_snapshot(path, arrays, format)
@@ -60,7 +61,7 @@ def Restore(binary_file: PathLike, format: str = "pickle") -> None:
     everything = not workspace._arrays and not workspace._merged
     for name, array in snapshots.read_snapshot(Path(binary_file)).items():
         if everything or HasTensor(name):
-            workspace._set(name, array.copy())  # the file may be overwritten later
+            workspace._set(name, np.array(array, order="C"))
 
 
 def _check_format(format: str) -> None:

@@ -4,27 +4,43 @@ from __future__ import annotations
 
 import argparse
 import difflib
-import signal
+import logging
 import sys
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
 from dragon_onnx import __version__
 from dragon_onnx.cli import convert, extract, inspect, ops, upgrade, verify, watch
 from dragon_onnx.cli.reporting import Report, showing_the_log
-from dragon_onnx.errors import Error, ModelError, OutputError, UsageError, VerificationError, plain
+from dragon_onnx.cli.signals import interruptible
+from dragon_onnx.errors import (
+    Error,
+    InternalError,
+    ModelError,
+    OutputError,
+    UsageError,
+    VerificationError,
+    owning_faults,
+    plain,
+)
 
 SUBCOMMANDS = (convert, inspect, verify, watch, extract, upgrade, ops)
-FAILED, USAGE, REFUSED, UNVERIFIED, INTERRUPTED = 1, 2, 3, 4, 130
-_STATUS = ((UsageError, USAGE), (ModelError, REFUSED), (VerificationError, UNVERIFIED))
+FAILED, USAGE, REFUSED, UNVERIFIED, INTERNAL, INTERRUPTED = 1, 2, 3, 4, 5, 130
+_STATUS = (
+    (UsageError, USAGE),
+    (ModelError, REFUSED),
+    (VerificationError, UNVERIFIED),
+    (InternalError, INTERNAL),
+)
 
 EPILOG = """\
 examples:
   dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx
   dragon-onnx convert --help
 
-exit status: 0 done, 1 cannot write, 2 wrong usage, 3 model refused, 4 verification failed
+exit status: 0 done, 1 cannot write, 2 wrong usage, 3 model refused, 4 verification failed,
+5 internal error
 """
 
 
@@ -99,11 +115,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: argparse.Namespace, report: Report) -> tuple[int, str]:
     """Return the exit status, and the message of a failure."""
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    # So that a polite kill cleans up as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main_thread else None
     try:
-        with showing_the_log(report):
+        with interruptible(), showing_the_log(report), _details_of_faults(), owning_faults():
             arguments.run(arguments, report)
     except Error as error:
         return next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED), str(error)
@@ -113,7 +126,13 @@ def _run(arguments: argparse.Namespace, report: Report) -> tuple[int, str]:
         return REFUSED, "there is not enough memory for this model"
     except KeyboardInterrupt:
         return INTERRUPTED, "interrupted"
-    finally:
-        if before is not None:
-            signal.signal(signal.SIGTERM, before)
     return 0, ""
+
+
+@contextmanager
+def _details_of_faults() -> Iterator[None]:
+    try:
+        yield
+    except InternalError:
+        logging.getLogger(__name__).debug("an internal error", exc_info=True)
+        raise

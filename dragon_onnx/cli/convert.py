@@ -33,24 +33,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
     result = dragon_onnx.convert(arguments.model, arguments.weights, arguments.target, **options)
-    report.result(result.as_dict(), _summary(result, arguments.weights))
+    report.result(result.as_dict(), _summary(result, arguments))
 
 
-def _summary(result: Conversion, weights: str | None) -> Iterator[str]:
+def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]:
     from dragon_onnx.limits import show_bytes
 
     data = f" and {result.external_data.name}" if result.external_data else ""
     figures = f"{show_bytes(result.size)}, opset {result.opset_version}"
     yield f"wrote {result.output}{data}: {figures}, {counted(result.nodes, 'node')}"
-    if result.weights is not None and result.weights != Path(weights or ""):
+    named = {Path(word) for word in _words(list(vars(arguments).values()))}
+    for path in result.files:
+        if path not in named and path != result.weights:
+            yield f"  read     {path}"
+    if result.weights is not None and result.weights not in named:
         yield f"  weights  {result.weights}"
     width = max(map(len, (*result.inputs, *result.outputs)))
     for role, tensors in (("input", result.inputs), ("output", result.outputs)):
         for name, tensor in tensors.items():
             yield f"  {role:<8} {name:<{width}}  {tensor.dtype} {shape_text(tensor.shape)}"
+    if result.states:
+        pairs = ", ".join(f"{output} as {name}" for name, output in result.states.items())
+        yield f"  state    feed zeros at first, and then the last call's {pairs}"
+        yield "           (if every call starts afresh, --stateless leaves these out)"
+    elif arguments.stateless:
+        yield "  state    none: every call starts afresh (--stateless)"
     if result.folded:
         yield f"  folded   {quoted(result.folded)}"
     yield f"  verified {_verdict(result.verification)}"
+
+
+def _words(value: object) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [word for item in value for word in _words(item)]
+    return [value] if isinstance(value, str) else []
 
 
 def _verdict(verification: Verification | None) -> str:
@@ -61,5 +77,6 @@ def _verdict(verification: Verification | None) -> str:
     compared = " and ".join(counted(n, kind) for kind, n in counts.items() if n)
     said = f"largest error {verification.max_error:.1e} in {compared}" if compared else "nothing"
     said += f", at {sizes} sizes" if sizes > 1 else ""
+    said += f"; {counted(verification.operators, 'operator')} alone" * bool(verification.operators)
     random = quoted(verification.not_compared)
     return said + (f"; not compared, being random: {random}" if random else "")

@@ -73,6 +73,12 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "the Caffe level (default: 0)",
     },
+    "--stateless": {
+        "dest": "stateless",
+        "action": "store_const",
+        "const": True,
+        "help": "vouch that every call starts afresh, so a layer's state is no input or output",
+    },
     "--python-path": {
         "dest": "python_path",
         **_listed("DIR"),

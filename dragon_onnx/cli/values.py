@@ -71,7 +71,7 @@ def byte_count(text: str) -> int:
 
 def file_name(text: str) -> str:
     """As paths, `out/` and `-` would become files of those names."""
-    if text in ("", "-") or text.endswith("/"):
+    if text in ("", "-") or text.endswith(("/", "\\")):
         raise argparse.ArgumentTypeError(
             f"expected a file's name, such as model.onnx, not {text!r}"
         )

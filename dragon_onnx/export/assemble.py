@@ -18,6 +18,7 @@ from dragon_onnx.names import Names
 from dragon_onnx.ops.schema import element_type, schema_of
 from dragon_onnx.ops.value import Body, OnnxNode, Value
 from dragon_onnx.sizes import Free, Shape
+from dragon_onnx.stored import StoredArray
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Weight:
     dtype: DType
     shape: Shape
     load: Callable[[], Array]
+    stored: StoredArray | None = None  # the same values, to be copied a part at a time
 
     @property
     def nbytes(self) -> int:
@@ -119,7 +121,9 @@ class _Namer:
             name = self.names[value] = self._value_names.fresh(value.name)
             if value.load is not None:
                 self.weights.append(
-                    Weight(name, value.dtype, tuple(map(int, value.shape)), value.load)
+                    Weight(
+                        name, value.dtype, tuple(map(int, value.shape)), value.load, value.stored
+                    )
                 )
         return self.names[value]
 

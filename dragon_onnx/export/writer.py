@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -17,13 +17,15 @@ import numpy as np
 import onnx
 
 from dragon_onnx import files
+from dragon_onnx.errors import UsageError
 from dragon_onnx.export.assemble import Assembly, Weight
 from dragon_onnx.formats import wire
+from dragon_onnx.formats.onnx_file import refers_to
 
 LARGEST_SINGLE_FILE = (1 << 31) - (1 << 24)  # protobuf's limit, less room for verification's probes
 SMALLEST_EXTERNAL_WEIGHT = 1024  # bytes; shape inference must see the small ones
 DATA_ALIGNMENT = 1 << 12  # a runtime can map a weight that starts on a page
-BYTES_PER_RELEASE = 1 << 25  # after writing so many, the source's pages are let go
+BYTES_PER_COPY = 1 << 22
 
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
 _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
@@ -32,6 +34,32 @@ _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 
 def data_file_of(target: Path) -> Path:
     return target.resolve().with_name(f"{target.resolve().name}.data")
+
+
+def check_data_file(target: Path, sources: Sequence[Path]) -> None:
+    """Refuse a target whose external data could not be found, or would replace something else."""
+    real, data = target.resolve(), data_file_of(target)
+    if real.parent != target.parent.resolve():
+        raise UsageError(
+            f"{target} is a link into another folder, where runtimes would not find its weights",
+            f"Write to {real} itself.",
+        )
+    if data.is_symlink():
+        raise UsageError(
+            f"{data} is a link, and runtimes refuse external data behind one",
+            "Delete the link, or choose another name.",
+        )
+    if not files.is_utf8(data.name):
+        raise UsageError(
+            f"ONNX can refer to external data only by a UTF-8 name, which {data.name} is not",
+            "Choose another name.",
+        )
+    kind = files.Kind(
+        "an ONNX model's weights",
+        (".onnx.data",),
+        lambda _: target.exists() and refers_to(target, data.name),
+    )
+    files.check_target(data, sources, kind)
 
 
 def needs_external_data(assembly: Assembly) -> bool:
@@ -44,36 +72,40 @@ def staged(assembly: Assembly, target: Path, external: bool) -> Iterator[Path]:
     """Write the model beside its target and yield that file. It is moved if the block succeeds."""
     if not external:
         with files.replacing(target) as scratch:
-            _write_model(assembly, scratch, {}, "")
+            write_model(assembly, scratch)
             yield scratch
         return
     final = data_file_of(target)
-    with files.scratch_beside(target) as data, files.scratch_beside(target) as scratch:
+    with files.scratch_beside(final, target) as data, files.scratch_beside(target) as scratch:
         offsets = _write_data(assembly, data)
-        _write_model(assembly, scratch, offsets, data.name)
+        write_model(assembly, scratch, offsets, data.name)
         yield scratch
         # Two files cannot be replaced at once. So that the target never meets the wrong data,
         # it first points at the new data under a name of its own, which goes only at the end.
         bridge = data.with_suffix(".data")
-        with files.replacing(target) as last, files.replacing(final) as twin:
-            _write_model(assembly, last, offsets, final.name)
-            _write_model(assembly, scratch, offsets, bridge.name)
+        with files.scratch_beside(target) as last, files.scratch_beside(final, target) as twin:
+            write_model(assembly, last, offsets, final.name)
+            write_model(assembly, scratch, offsets, bridge.name)
             _link(data, twin)
-            data.replace(bridge)
-            scratch.replace(target.resolve())
+            with files.locked(target):
+                data.replace(bridge)
+                files.put_in_place(scratch, target)
+                files.put_in_place(twin, final)
+                files.put_in_place(last, target)
         bridge.unlink()
 
 
 def _link(source: Path, twin: Path) -> None:
+    twin.unlink()
     try:
         os.link(source, twin)
     except OSError:  # the file system has no hard links
-        shutil.copyfile(source, twin)
+        shutil.copy(source, twin)
 
 
 def _write_data(assembly: Assembly, path: Path) -> dict[str, int]:
     offsets = {}
-    with path.open("xb") as file:
+    with path.open("wb") as file:
         for weight in assembly.weights:
             if weight.nbytes >= SMALLEST_EXTERNAL_WEIGHT:
                 file.write(bytes(-file.tell() % DATA_ALIGNMENT))
@@ -82,7 +114,11 @@ def _write_data(assembly: Assembly, path: Path) -> dict[str, int]:
     return offsets
 
 
-def _write_model(assembly: Assembly, path: Path, offsets: dict[str, int], location: str) -> None:
+def write_model(
+    assembly: Assembly, path: Path, offsets: dict[str, int] | None = None, location: str = ""
+) -> None:
+    """`offsets` places weights in the file named `location`."""
+    offsets = offsets or {}
     heads = [_head(weight, offsets.get(weight.name), location) for weight in assembly.weights]
     inline = sum(weight.nbytes for weight in assembly.weights if weight.name not in offsets)
     graph = assembly.model.graph.SerializeToString()
@@ -111,10 +147,6 @@ def _head(weight: Weight, offset: int | None, location: str) -> bytes:
 
 
 def _write_values(file: BinaryIO, weight: Weight) -> None:
-    values = np.ascontiguousarray(weight.load(), weight.dtype.newbyteorder("<"))
-    data = values.reshape(-1).view(np.uint8).data
-    for start in range(0, len(data), BYTES_PER_RELEASE):
-        before = file.tell()
-        file.write(data[start : start + BYTES_PER_RELEASE])
-        if file.tell() // BYTES_PER_RELEASE > before // BYTES_PER_RELEASE:
-            files.release_mapped_pages()
+    for part in [weight.load()] if weight.stored is None else weight.stored.parts(BYTES_PER_COPY):
+        values = np.ascontiguousarray(part, weight.dtype.newbyteorder("<"))
+        file.write(values.reshape(-1).view(np.uint8).data)

@@ -1,4 +1,4 @@
-"""Zip archives and NumPy's files. A member that is stored as it is stays in the mapped file."""
+"""Zip archives and NumPy's files. A member that is stored as it is stays in the file."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from dragon_onnx import files, limits
+from dragon_onnx.formats.regions import Data, array_in, whole_file
 from dragon_onnx.graph import Array
+from dragon_onnx.stored import StoredArray
 
 ZIP_SIGNATURE = b"PK"
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -19,9 +21,9 @@ _LONGEST_NPY_HEADER = 1 << 14
 _BYTES_PER_CHECK = 1 << 20
 
 
-def read_members(path: Path) -> dict[str, memoryview]:
+def read_members(path: Path) -> dict[str, Data]:
     """Return each member's bytes. Nothing is extracted, so names cannot reach any folder."""
-    data = memoryview(files.map_file(path))
+    data = whole_file(path)
     with files.reading(path, "a zip archive"), zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         packed = sum(m.file_size for m in members if m.compress_type != zipfile.ZIP_STORED)
@@ -29,7 +31,7 @@ def read_members(path: Path) -> dict[str, memoryview]:
         return {member.filename: _content(archive, member, data) for member in members}
 
 
-def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: memoryview) -> memoryview:
+def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: Data) -> Data:
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{member.filename!r} is compressed by a method other than deflate")
     with archive.open(member) as file:
@@ -38,33 +40,33 @@ def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: memoryview
             return memoryview(file.read(member.file_size))
         while file.read(_BYTES_PER_CHECK):  # at the end, zipfile compares the checksum
             pass
-    lengths = _LOCAL_HEADER.unpack_from(data, member.header_offset)
+    lengths = _LOCAL_HEADER.unpack(bytes(data[member.header_offset :][: _LOCAL_HEADER.size]))
     start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
     return data[start : start + member.file_size]
 
 
-def read_npz(path: Path) -> dict[str, Array]:
+def read_npz(path: Path) -> dict[str, Array | StoredArray]:
     members = read_members(path)
     with files.reading(path, "an .npz file"):
         return {name.removesuffix(".npy"): _array(data) for name, data in members.items()}
 
 
 def read_npy(path: Path) -> Array:
-    data = memoryview(files.map_file(path))
+    data = whole_file(path)
     with files.reading(path, "an .npy file"):
-        return _array(data)
+        return np.asarray(_array(data))
 
 
-def _array(data: memoryview) -> Array:
-    header, npy = io.BytesIO(data[:_LONGEST_NPY_HEADER]), np.lib.format
+def _array(data: Data) -> Array | StoredArray:
+    header, npy = io.BytesIO(bytes(data[:_LONGEST_NPY_HEADER])), np.lib.format
     read_header = (
         npy.read_array_header_1_0 if npy.read_magic(header)[0] == 1 else npy.read_array_header_2_0
     )
     shape, fortran, dtype = read_header(header)
     if dtype.kind not in "biuf":
         raise ValueError(f"an array has the type {dtype}, which is not a number")
-    values = np.frombuffer(data, dtype, prod(shape), header.tell())
-    return values.reshape(shape, order="F" if fortran else "C")
+    values = array_in(data[header.tell() :][: prod(shape) * dtype.itemsize], dtype)
+    return np.asarray(values).reshape(shape, order="F") if fortran else values.reshape(shape)
 
 
 def write_npz(path: Path, arrays: dict[str, Array]) -> None:

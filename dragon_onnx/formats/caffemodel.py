@@ -12,9 +12,11 @@ import numpy as np
 
 from dragon_onnx import files, limits
 from dragon_onnx.formats import wire
+from dragon_onnx.formats.regions import Data, array_in, whole_file
 from dragon_onnx.formats.wire import BYTES, WireError
 from dragon_onnx.graph import Array
 from dragon_onnx.sizes import Shape
+from dragon_onnx.stored import StoredArray
 
 LAYER, V1_LAYER, V0_INSIDE_V1 = 100, 2, 1
 # The numbers of `name` and `blobs` in each generation of layer.
@@ -25,9 +27,9 @@ _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
 
 @dataclass(frozen=True)
 class Blob:
-    """A view of the file. Its values may be float16 or float64, and need not be aligned."""
+    """Its values may be float16 or float64, and need not be aligned."""
 
-    values: Array
+    values: Array | StoredArray
     old_shape: bool = False  # it has four axes, however many the layer wants
 
     def shape_for(self, rank: int) -> Shape:
@@ -38,7 +40,7 @@ class Blob:
 
 def read_layers(path: Path) -> list[tuple[str, list[Blob]]]:
     """Return each stored layer's name and blobs, in the file's order."""
-    data = memoryview(files.map_file(path))
+    data = whole_file(path)
     with files.reading(path, "a caffemodel"):
         layers = [_layer(f.payload, f.number) for f in wire.fields(data) if is_layer(f)]
         if not layers:
@@ -46,11 +48,14 @@ def read_layers(path: Path) -> list[tuple[str, list[Blob]]]:
         return layers
 
 
+CAFFEMODEL_FILE = files.Kind("a caffemodel", (".caffemodel",), lambda path: bool(read_layers(path)))
+
+
 def is_layer(field: wire.Field) -> bool:
     return field.number in (LAYER, V1_LAYER) and field.kind == BYTES
 
 
-def _layer(data: memoryview, generation: int) -> tuple[str, list[Blob]]:
+def _layer(data: Data, generation: int) -> tuple[str, list[Blob]]:
     name_number, blobs_number = NAME_AND_BLOBS[generation]
     name, blobs = "", []
     for field in wire.fields(data):
@@ -68,8 +73,8 @@ def _layer(data: memoryview, generation: int) -> tuple[str, list[Blob]]:
     return name, blobs
 
 
-def read_blob(data: memoryview) -> Blob:
-    parts: dict[int, list[memoryview]] = {_DATA: [], _DOUBLE_DATA: [], _RAW_DATA: []}
+def read_blob(data: Data) -> Blob:
+    parts: dict[int, list[Data]] = {_DATA: [], _DOUBLE_DATA: [], _RAW_DATA: []}
     old: dict[int, int] = {}
     shape, raw_type = None, None
     for field in wire.fields(data):
@@ -84,13 +89,17 @@ def read_blob(data: memoryview) -> Blob:
     if old:
         shape = tuple(old.get(number, 0) for number in (1, 2, 3, 4))
     number = next((n for n in (_RAW_DATA, _DOUBLE_DATA) if any(parts[n])), _DATA)
-    content = parts[number][0] if len(parts[number]) == 1 else memoryview(b"".join(parts[number]))
+    content = (
+        parts[number][0]
+        if len(parts[number]) == 1
+        else memoryview(b"".join(map(bytes, parts[number])))
+    )
     dtype = "<f8" if number == _DOUBLE_DATA else "<f4"
     if number == _RAW_DATA:
         if raw_type is not None and raw_type not in _RAW_TYPES:
             raise WireError(f"a blob has the raw type {raw_type}, which is not a float")
         dtype = f"<f{len(content) // max(prod(shape or ()), 1)}"
-    values = np.frombuffer(content, dtype)
+    values = array_in(content, dtype)
     if shape is None:  # Dragon writes such blobs, and reads them back flat
         return Blob(values.reshape(()) if values.size == 1 else values)
     if len(shape) > limits.MOST_AXES or values.size != prod(shape):
@@ -98,7 +107,7 @@ def read_blob(data: memoryview) -> Blob:
     return Blob(values.reshape(shape), old_shape=bool(old))
 
 
-def _dims(shape: memoryview) -> Iterator[int]:
+def _dims(shape: Data) -> Iterator[int]:
     for field in wire.fields(shape):
         position = 0
         while field.number == 1 and position < len(field.payload):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 
 from dragon_onnx import files, limits
 from dragon_onnx.errors import ModelError
+from dragon_onnx.formats.archives import ZIP_SIGNATURE
+from dragon_onnx.formats.regions import Data
 from dragon_onnx.graph import Array
 
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 @dataclass
@@ -29,7 +32,15 @@ class Group:
         return group
 
 
-def read_hdf5(path: Path, content: memoryview | None = None, skip: tuple[str, ...] = ()) -> Group:
+def is_hdf5(data: Data) -> bool:
+    """A user block of 512 bytes, or of twice that and so on, may precede the signature."""
+    later = (512 << doublings for doublings in range((len(data) >> 9).bit_length()))
+    if bytes(data[:2]) == ZIP_SIGNATURE:  # a .keras archive holds an HDF5 file, at any offset
+        return False
+    return any(bytes(data[start : start + 8]) == _SIGNATURE for start in (0, *later))
+
+
+def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = ()) -> Group:
     """Read a file, or `content` taken from it, without the top-level groups named in `skip`."""
     try:
         import h5py
@@ -63,6 +74,16 @@ def read_hdf5(path: Path, content: memoryview | None = None, skip: tuple[str, ..
         return group
 
     with files.reading(path, "an HDF5 file"):
-        source = path if content is None else io.BytesIO(content)
-        with h5py.File(source, "r") as file:
-            return visit(file, 0)
+        if content is not None:
+            with h5py.File(io.BytesIO(bytes(content)), "r") as file:
+                return visit(file, 0)
+        try:
+            with h5py.File(path, "r") as file:
+                return visit(file, 0)
+        except OSError as error:
+            if re.search("unable to lock|already open", str(error)):
+                raise ModelError(
+                    f"{path} is locked: a program has it open for writing",
+                    "Close it there, or wait until that program has finished.",
+                ) from error
+            raise

@@ -6,6 +6,7 @@ collect them, and the arrays are built from the bytes afterwards.
 
 from __future__ import annotations
 
+import io
 import pickle
 import pickletools
 from collections import OrderedDict
@@ -17,6 +18,7 @@ import numpy as np
 
 from dragon_onnx import files, limits
 from dragon_onnx.errors import ModelError
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.graph import Array
 
 
@@ -86,12 +88,23 @@ class _Unpickler(pickle.Unpickler):
         return lambda *arguments: allowed(*arguments)  # type: ignore[operator]
 
 
+class _BoundedReader(io.BufferedReader):
+    """A read allocates all that it is asked for, so ask for no more than the file holds."""
+
+    def __init__(self, file: io.FileIO, size: int) -> None:
+        super().__init__(file)
+        self._size = size
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
 def read_pickle(path: Path) -> dict[str, Array]:
     """Return the arrays of a pickled dict. Keys of nested dicts are joined with dots."""
-    data = files.map_file(path)
-    with data, files.reading(path, "a pickle of arrays"):
+    size = len(whole_file(path))
+    with files.reading(path, "a pickle of arrays"), _BoundedReader(io.FileIO(path), size) as data:
         # The unpickler trusts lengths and memo positions, and allocates for them.
-        for count, (opcode, argument, _) in enumerate(pickletools.genops(data)):  # type: ignore[call-overload,arg-type]
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(data)):
             if opcode.name.endswith("PUT") and int(argument or 0) > count + 1:
                 raise ValueError("a memo position is out of range")
         data.seek(0)

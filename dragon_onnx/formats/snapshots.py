@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import pickle
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from dragon_onnx import files
 from dragon_onnx.errors import UsageError
 from dragon_onnx.formats import archives, caffemodel, pickles, wire
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.graph import Array
 
 FORMATS = ("pickle", "npz", "caffe")
@@ -20,18 +24,21 @@ def snapshot_format(start: bytes) -> str:
     return "pickle" if start.startswith((b"\x80", b"(d", b"}", b"ccollections")) else "caffe"
 
 
-def read_snapshot(path: Path) -> dict[str, Array]:
-    """Read any of the formats. The arrays may be read-only views of the file."""
-    kind = snapshot_format(files.map_file(path)[:16])
+def read_snapshot(path: Path) -> dict[str, Any]:
+    """Read any of the formats. An array may be read-only, or a StoredArray."""
+    kind = snapshot_format(whole_file(path).start)
     if kind == "caffe":
-        arrays = {
+        arrays: dict[str, Any] = {
             f"{layer}/param:{index}": blob.values
             for layer, blobs in caffemodel.read_layers(path)
             for index, blob in enumerate(blobs)
         }
     else:
         arrays = archives.read_npz(path) if kind == "npz" else pickles.read_pickle(path)
-    return {name: a.astype(a.dtype.newbyteorder("="), copy=False) for name, a in arrays.items()}
+    return {
+        name: a if a.dtype.isnative else np.asarray(a, a.dtype.newbyteorder("="))
+        for name, a in arrays.items()
+    }
 
 
 def write_snapshot(path: Path, arrays: dict[str, Array], kind: str) -> None:

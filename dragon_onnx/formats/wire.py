@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dragon_onnx.formats.regions import Data
+
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 _WIDTHS = {FIXED64: 8, FIXED32: 4}
 
@@ -16,8 +18,8 @@ class WireError(ValueError):
 class Field(NamedTuple):
     number: int
     kind: int
-    payload: memoryview  # without tag and length
-    whole: memoryview
+    payload: Data  # without tag and length
+    whole: Data
 
     @property
     def integer(self) -> int:
@@ -26,7 +28,7 @@ class Field(NamedTuple):
         return read_varint(self.payload, 0)[0]
 
 
-def fields(data: memoryview) -> Iterator[Field]:
+def fields(data: Data) -> Iterator[Field]:
     position, size = 0, len(data)
     while position < size:
         tag, start = read_varint(data, position)
@@ -46,10 +48,10 @@ def fields(data: memoryview) -> Iterator[Field]:
         position = end
 
 
-def read_varint(data: memoryview, position: int) -> tuple[int, int]:
+def read_varint(data: Data, position: int) -> tuple[int, int]:
     """Return a number and the position after it."""
     number = shift = 0
-    for byte in data[position : position + 10]:
+    for byte in bytes(data[position : position + 10]):
         number |= (byte & 127) << shift
         position, shift = position + 1, shift + 7
         if byte < 128:
@@ -70,6 +72,6 @@ def prefix(number: int, length: int) -> bytes:
     return varint(number << 3 | BYTES) + varint(length)
 
 
-def text(data: bytes | memoryview) -> str:
+def text(data: bytes | Data) -> str:
     """Decode a name. Bytes that are not UTF-8 become escapes, so distinct names stay distinct."""
     return bytes(data).decode("utf-8", "backslashreplace")

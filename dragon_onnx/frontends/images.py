@@ -10,29 +10,30 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx import files
-from dragon_onnx.errors import Origin, UsageError
+from dragon_onnx.errors import ModelError, Origin, UsageError
 from dragon_onnx.formats import archives, caffemodel
-from dragon_onnx.frontends.source import Log, Request, Source, Step
+from dragon_onnx.formats.regions import whole_file
+from dragon_onnx.frontends.source import Input, Log, Request, Source, Step
 from dragon_onnx.frontends.ssa import Program
 from dragon_onnx.graph import FLOAT, INT64, Array, Tensor, constant
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.elementwise import cast, mul, sub
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.reshaping import move_axis
+from dragon_onnx.samples import PIXEL_SCALE, PIXELS
 from dragon_onnx.sizes import is_free, show
 
 IMAGE_RANK = 4
+_NEUTRAL = {"--mean": 0, "--scale": 1}
 
 
 def read_mean(mean: Any) -> Array:
     """Return a vector, or an image of (channels, height, width)."""
     if isinstance(mean, Path):
-        data = files.map_file(mean)
+        data = whole_file(mean)
         with files.reading(mean, "a .binaryproto or .npy file"):
-            is_npy = data[:6] == np.lib.format.MAGIC_PREFIX
-            mean = (
-                archives.read_npy(mean) if is_npy else caffemodel.read_blob(memoryview(data)).values
-            )
+            is_npy = data.start.startswith(np.lib.format.MAGIC_PREFIX)
+            mean = archives.read_npy(mean) if is_npy else caffemodel.read_blob(data).values
     values = np.array(mean, FLOAT, ndmin=1)
     values = values[0] if values.ndim == IMAGE_RANK and len(values) == 1 else values
     values = values[None] if values.ndim == 2 else values
@@ -48,7 +49,7 @@ class Preprocessing:
     """As OpenCV's blobFromImage: exchange channels, subtract the mean, and then scale."""
 
     mean: Array | None
-    scale: float
+    scale: float | None
     swap_rb: bool
     channels_last: bool
 
@@ -78,11 +79,32 @@ class Preprocessing:
             Step(Origin("preprocessing of", name, "image"), [name], [name], self._lower)
             for name in names
         ]
-        inputs = {
-            name: replace(x, warning=None) if name in names else x
-            for name, x in source.inputs.items()
-        }
+        inputs = dict(source.inputs)
+        for name in inputs.keys() & names:
+            inputs[name] = self._before(inputs[name])
+        for name in (name for name in names if name not in inputs):
+            inputs[name] = self._before(Input(shapes[name]))
         return replace(source, steps=steps + source.steps, inputs=inputs)
+
+    def _before(self, declared: Input) -> Input:
+        """Describe an input as it is once these steps come first."""
+        transform = declared.transform
+        if transform is not None:
+            given = {"--mean": self.mean, "--scale": self.scale}
+            if rest := {flag: x for flag, x in transform.flags.items() if given[flag] is None}:
+                raise ModelError(
+                    f"the flags restore only a part of the transform_param of {transform.origin}",
+                    f"Add {' '.join(f'{flag} {x}' for flag, x in rest.items())}. If you apply that "
+                    f"yourself, say so with {' '.join(f'{x} {_NEUTRAL[x]}' for x in rest)}.",
+                )
+        takes_pixels = (self.mean is not None and self.mean.max() > 1) or abs(
+            self.scale or 1
+        ) < PIXEL_SCALE
+        return replace(
+            declared,
+            transform=replace(transform, flags={}) if transform and transform.crop else None,
+            known_range=PIXELS if takes_pixels else None,
+        )
 
     def _lower(self, inputs: list[Tensor], log: Log) -> Sequence[Tensor]:
         x = cast(move_axis(inputs[0], -1, 1) if self.channels_last else inputs[0], FLOAT)
@@ -98,7 +120,7 @@ class Preprocessing:
             x = sub(
                 x, self.mean.reshape(-1, 1, 1) if self.mean.ndim == 1 else _centre(self.mean, x)
             )
-        x = mul(x, self.scale)
+        x = mul(x, self.scale or 1)
         return [move_axis(x, 1, -1) if self.channels_last else x]
 
 

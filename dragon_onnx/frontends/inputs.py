@@ -11,7 +11,7 @@ from dragon_onnx import limits
 from dragon_onnx.errors import ModelError, UsageError
 from dragon_onnx.frontends.source import Input, Request
 from dragon_onnx.graph import FLOAT, Tensor, constant
-from dragon_onnx.sizes import Free, show
+from dragon_onnx.sizes import Free, is_free, show
 
 OPEN_BATCH = 2  # not 1, which broadcasts
 OPEN_SIZES = (32, 96, 256)  # tried in turn for other axes that have no size
@@ -69,10 +69,25 @@ class InputMaker:
                 f"the input {name!r} has the shape {sizes}",
                 f"Give sizes above 0 with --input {name}=..., and free axes with --dynamic.",
             )
+        _require_traced_sizes(tensor, declared)
         limits.check_shape(tensor.shape, tensor.dtype.itemsize)
+        tensor.known_range = declared.known_range
         if sample is not None and sample.shape == tensor.shape:
             tensor.sample = np.asarray(sample, tensor.dtype)
         return tensor
+
+    def adopt(self, state: Tensor) -> None:
+        """A layer's state has the shape and type that the layer gives it."""
+        request, name = self.request, state.name
+        if name in request.constants:
+            raise UsageError(f"{name!r} is a state, so it cannot be fixed", "See --stateless.")
+        if (sample := request.samples.get(name)) is not None and sample.shape == state.shape:
+            state.sample = np.asarray(sample, state.dtype)
+        elif sample is not None and (sample.ndim != state.rank or not is_free(*state.shape)):
+            raise UsageError(
+                f"the sample for {name!r} is {show(sample.shape)}, not {show(state.shape)}"
+            )
+        state.known_range = (-1, 1)
 
     def constant(self, name: str, declared: Input | None) -> Tensor:
         """Values for an input take its type, and its shape if they are a flat list."""
@@ -103,3 +118,15 @@ class InputMaker:
         if shared != free:
             raise UsageError(f"the axes labelled {label!r} have different sizes")
         return shared
+
+
+def _require_traced_sizes(x: Tensor, declared: Input) -> None:
+    for axis in (axis for axis in declared.traced_axes if 0 <= axis < x.rank):
+        # Weights from a workspace lack the example's shape.
+        is_resized = declared.shape and declared.shape[axis : axis + 1] != (x.shape[axis],)
+        if is_free(x.shape[axis]) or is_resized:
+            raise ModelError(
+                f"the trace needs the example's size on axis {axis} of the input {x.name!r}",
+                "Keep that size, and leave the axis out of --dynamic. For another size, trace the "
+                "module again on such an example.",
+            )

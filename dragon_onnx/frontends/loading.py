@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from dragon_onnx import files
 from dragon_onnx.errors import ModelError, UsageError
 from dragon_onnx.formats import archives, caffemodel, hdf5, snapshots, textproto, wire
+from dragon_onnx.formats.onnx_file import is_onnx
+from dragon_onnx.formats.regions import Region, whole_file
 from dragon_onnx.formats.textproto import Entry
-from dragon_onnx.frontends.caffe import blobs, solver
+from dragon_onnx.frontends.caffe import blobs
 from dragon_onnx.frontends.caffe import reader as caffe_reader
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
+from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import caffe_source
 from dragon_onnx.frontends.dragon import reader as dragon_reader
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019
@@ -23,7 +25,8 @@ from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.source import dragon_source
 from dragon_onnx.frontends.keras.reader import is_keras
 from dragon_onnx.frontends.keras.source import KERAS, keras_source
-from dragon_onnx.frontends.source import SWAPPED_HINT, Input, ReadOptions, Source
+from dragon_onnx.frontends.source import SWAPPED_HINT, ReadOptions, Source
+from dragon_onnx.graph import constant
 
 FORMATS = (CAFFE, DRAGON_CAFFE, DRAGON_2019, DRAGON_030, KERAS)
 
@@ -38,8 +41,8 @@ def load(model: Path | NetDef | Any, weights: Weights, options: ReadOptions) -> 
         raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {options.format!r}")
     paths = [path for path in (model, weights) if isinstance(path, Path)]
     if isinstance(weights, Path):
-        start = files.map_file(weights)[:4096]
-        if _is_text(start) and snapshots.snapshot_format(start) != "pickle":
+        data = whole_file(weights)
+        if _is_text(data) and snapshots.snapshot_format(data.start) != "pickle":
             raise ModelError(f"{weights} is a text file, not weights", SWAPPED_HINT)
     if isinstance(model, Path):
         source = _from_file(model, weights, options, paths)
@@ -55,8 +58,8 @@ def load(model: Path | NetDef | Any, weights: Weights, options: ReadOptions) -> 
 
 
 def _from_file(path: Path, weights: Weights, options: ReadOptions, paths: list[Path]) -> Source:
-    start = files.map_file(path)[:4096]
-    if is_keras(start):
+    data = whole_file(path)
+    if is_keras(data):
         if options.format not in (None, KERAS):
             raise ModelError(f"{path} is not a model in the format {options.format}", SWAPPED_HINT)
         return keras_source(path, weights, options)
@@ -64,7 +67,7 @@ def _from_file(path: Path, weights: Weights, options: ReadOptions, paths: list[P
     if isinstance(definition, GraphFile):
         return _dragon(definition, str(path), weights, options)
     return _caffe(
-        definition, str(path), path if weights is None and not _is_text(start) else weights, options
+        definition, str(path), path if weights is None and not _is_text(data) else weights, options
     )
 
 
@@ -81,7 +84,8 @@ def _dragon(file: GraphFile, title: str, weights: Weights, options: ReadOptions)
     source = dragon_source(file, title, {} if arrays is None else arrays, _title(weights), options)
     for name in source.inputs:  # an input that was saved with the weights shows its shape and type
         if (example := source.weights.get(name)) is not None:
-            source.inputs[name] = Input(np.shape(example), np.asarray(example).dtype)
+            shape, dtype = constant(example).spec
+            source.inputs[name] = replace(source.inputs[name], shape=shape, dtype=dtype)
     return source
 
 
@@ -95,31 +99,34 @@ def _caffe(net: NetDef, title: str, weights: Weights, options: ReadOptions) -> S
     return caffe_source(net, title, stored, _title(weights), options)
 
 
-def _is_text(start: bytes) -> bool:
+def _is_text(data: Region) -> bool:
+    start = data.start
     has_controls = _CONTROL.search(_COMMENT.sub(b"", start))  # a comment may hold any bytes
-    return not has_controls and not start.startswith((b"\x80", b"\xa2\x06"))
+    return not (has_controls or start.startswith((b"\x80", b"\xa2\x06")) or hdf5.is_hdf5(data))
 
 
 def read_definition(
     path: Path, options: ReadOptions, paths: list[Path] | None = None
 ) -> GraphFile | NetDef:
     """Read a GraphDef or a Caffe net. A net's file that a solver leads to is added to `paths`."""
-    data = files.map_file(path)
-    start = data[:4096]
-    if start.startswith((b"\x80", archives.ZIP_SIGNATURE, hdf5.HDF5_SIGNATURE)):
+    data = whole_file(path)
+    if data.start.startswith((b"\x80", archives.ZIP_SIGNATURE)) or hdf5.is_hdf5(data):
         raise ModelError(f"{path} holds weights, but no model", SWAPPED_HINT)
     dialect = DRAGON_CAFFE if options.format == DRAGON_CAFFE else CAFFE
-    if not _is_text(start):
+    if not _is_text(data):
         with files.reading(path, "a Caffe or Dragon model"):
-            return _from_binary(memoryview(data), path, dialect)
-    entries = textproto.parse(data[:], str(path))
-    if solver.is_solver(entries):
-        net = solver.net_of(entries, path)
-        if isinstance(net, Path):
-            path, net = net, textproto.parse(files.map_file(net)[:], str(net))
-            (paths if paths is not None else []).append(path)
-        entries = net
-    return _from_text(entries, str(path), dialect, options)
+            return _from_binary(data, path, dialect)
+    entries = textproto.parse(bytes(data), str(path))
+    if not is_solver(entries):
+        return _from_text(entries, str(path), dialect, options)
+    solver = Solver(path, entries)
+    if isinstance(net := solver.net(), Path):
+        path, net = net, textproto.parse(bytes(whole_file(net)), str(net))
+        (paths if paths is not None else []).append(path)
+    definition = _from_text(net, str(path), dialect, options)
+    if isinstance(definition, NetDef):
+        solver.apply_state(definition, options)
+    return definition
 
 
 def _from_text(
@@ -134,16 +141,16 @@ def _from_text(
     return caffe_reader.from_text(entries, title, dialect, options.ignored_fields)
 
 
-def _from_binary(data: memoryview, path: Path, dialect: str) -> GraphFile | NetDef:
+def _from_binary(data: Region, path: Path, dialect: str) -> GraphFile | NetDef:
     numbers = {field.number for field in wire.fields(data) if field.kind == wire.BYTES}
     if (
         caffemodel.LAYER not in numbers
         and (schema := dragon_reader.binary_schema(data)) is not None
     ):
         return dragon_reader.from_bytes(bytes(data), schema)
-    if data[0] == 8 and 7 in numbers:
+    if is_onnx(data):
         raise ModelError(f"{path} is already an ONNX model")
-    if data[0] == 8 and 2 in numbers:
+    if data.start[0] == 8 and 2 in numbers:
         raise ModelError(f"{path} is a solver's state", "Use the caffemodel of the same iteration.")
     net = caffe_reader.from_binary(data, dialect)
     if not net.layers:

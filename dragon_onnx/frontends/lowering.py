@@ -18,7 +18,7 @@ from dragon_onnx.errors import (
     refusal,
 )
 from dragon_onnx.frontends.inputs import OPEN_SIZES, InputMaker
-from dragon_onnx.frontends.source import Input, Log, Request, Source
+from dragon_onnx.frontends.source import STATE_OUTPUT, Input, Log, Request, Source
 from dragon_onnx.frontends.ssa import Program, Renamed, Version
 from dragon_onnx.graph import FLOAT, Graph, Node, Tensor, ancestors, constant
 from dragon_onnx.names import Names
@@ -51,6 +51,7 @@ class Lowered:
     steps: list[StepRecord] = field(default_factory=list)
     tensors: dict[str, Tensor] = field(default_factory=dict)  # the last value of each name
     fixes_size: bool = False  # a problem is that a free size met a fixed one
+    states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs that feed them
 
     def checked(self) -> Lowered:
         if self.log.problems:
@@ -101,27 +102,60 @@ class _Lowering:
         self.values: dict[Version, Tensor] = {}
         self.inputs: dict[str, Tensor] = {}
         self.known = [*source.inputs, *self.program.written, *self.program.leaves, *source.outputs]
-        self.names = Names(self.known)
+        self.state_names = {
+            name + ending
+            for step in source.steps
+            for name in step.states
+            for ending in ("", STATE_OUTPUT)
+        }.difference(self.known)
+        self.names = Names([*self.known, *self.state_names])
         self.fixes_size = False
 
     def run(self) -> Lowered:
         source, request, program = self.source, self.request, self.program
-        self._require_known([*request.shapes, *request.outputs, *request.constants])
-        outputs = {name: program.current(name) for name in request.outputs or source.outputs}
+        shaped, wanted, fixed = (
+            [name for name in names if name not in self.state_names]
+            for names in (request.shapes, request.outputs, request.constants)
+        )
+        self._require_known([*shaped, *wanted, *fixed])
+        outputs = {name: program.current(name) for name in wanted or source.outputs}
         if not outputs:
             self.log.problems.append(Problem("it has no outputs", "Name some with --output."))
         if source.outputs_warning and not request.outputs:
             self.log.warnings.append(source.outputs_warning)
-        given = {self._given(name): name for name in (*request.shapes, *request.constants)}
+        given = {self._given(name): name for name in (*shaped, *fixed)}
         steps = program.steps if request.every_step else program.needed(outputs.values(), given)
         reads = {version: step.step.origin for step in steps[::-1] for version in step.reads}
         self._make_leaves(given, {**dict.fromkeys(outputs.values()), **reads})
         results = list(map(self._lower, steps))
         tensors = {version.name: tensor for version, tensor in self.values.items()}
-        graph = Graph(source.name, self.inputs, dict(self._named(outputs)))
+        named = dict(self._named(outputs))
+        states = self._add_states(named)
+        graph = Graph(source.name, self.inputs, named)
         if not self.log.problems:
-            self._require_inputs([*request.dtypes, *request.samples], request.free_axes, outputs)
-        return Lowered(source.title, graph, self.log, results, tensors, self.fixes_size)
+            self._require_inputs(
+                [*request.dtypes, *request.samples], request.free_axes, [*outputs, *named]
+            )
+        return Lowered(source.title, graph, self.log, results, tensors, self.fixes_size, states)
+
+    def _add_states(self, outputs: dict[str, Tensor]) -> dict[str, str]:
+        pairs = {}
+        for state in (state for state in self.log.states if state.last is not None):
+            assert state.last is not None
+            name = state.first.name
+            if name in self.inputs or not {name, name + STATE_OUTPUT} <= self.state_names:
+                self.log.problems.append(
+                    Problem(
+                        f"a recurrent layer's state needs the names {name!r} and "
+                        f"{name + STATE_OUTPUT!r}, and one is taken",
+                        "Rename that layer or, if every call starts afresh, pass --stateless.",
+                    )
+                )
+                continue
+            self.maker.adopt(state.first)
+            pairs[name] = name + STATE_OUTPUT
+            self.inputs[name], outputs[pairs[name]] = state.first, state.last
+        return pairs
 
     def _require_known(self, names: Iterable[str]) -> None:
         known = set(self.known)
@@ -175,11 +209,12 @@ class _Lowering:
             self.log.problems += problems_of(error)
             return
         self.inputs[version.name] = self.values[version]
-        self.log.warnings += filter(None, [declared.warning])
+        if declared.transform is not None:
+            self.log.warnings.append(declared.transform.warning())
 
     def _lower(self, renamed: Renamed) -> StepRecord:
         step = renamed.step
-        record = StepRecord(step.origin, step.writes)
+        record, earlier_states = StepRecord(step.origin, step.writes), len(self.log.states)
         inputs = [self.values[version] for version in renamed.reads if version in self.values]
         is_reached = len(inputs) == len(renamed.reads) and not (inputs and inputs[0].missing)
         try:
@@ -196,7 +231,7 @@ class _Lowering:
         except Exception as error:
             logger.debug("lowering %s failed", step.origin, exc_info=True)
             self.fixes_size |= isinstance(error, FixedSizeError)
-            if not any(tensor.missing for tensor in inputs):
+            if isinstance(error, NameError) or not any(tensor.missing for tensor in inputs):
                 record.refusals = problems_of(error, step.origin)
         self.log.problems += record.refusals
         stored = [x for x in inputs if x.name in self.source.weights and x.constant]
@@ -205,7 +240,7 @@ class _Lowering:
         for version, tensor in zip(renamed.writes, record.results or ()):
             tensor.name = tensor.name or self._name(version)
             self.values.setdefault(version, tensor)
-        self._adopt(record)
+        self._adopt(record, earlier_states)
         return record
 
     def _name(self, version: Version) -> str:
@@ -214,10 +249,12 @@ class _Lowering:
             return version.name
         return self.names.fresh(f"{version.name}/Version_{version.number}")
 
-    def _adopt(self, record: StepRecord) -> None:
+    def _adopt(self, record: StepRecord, earlier_states: int) -> None:
         """Mark the step's new nodes as its own, and name their results after it."""
+        states = [x.last for x in self.log.states[earlier_states:] if x.last is not None]
         record.nodes = ancestors(
-            record.results or (), stop=lambda x: bool(x.producer and x.producer.origin)
+            [*(record.results or ()), *states],
+            stop=lambda x: bool(x.producer and x.producer.origin),
         )
         for node in record.nodes:
             node.origin = record.origin

@@ -11,6 +11,7 @@ from typing import Any
 
 from dragon_onnx.errors import ModelError, Origin, Problem
 from dragon_onnx.graph import FLOAT, Array, DType, Tensor
+from dragon_onnx.sizes import Shape
 
 OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
 
@@ -20,6 +21,17 @@ UNSUPPORTED_HINT = (
 )
 
 
+STATE_OUTPUT = "_out"
+
+
+@dataclass
+class State:
+    """What a layer keeps between calls. An export takes it as an input, and gives it back."""
+
+    first: Tensor
+    last: Tensor | None = None
+
+
 @dataclass
 class Log:
     """What lowering has to say. A problem refuses the model, but lets lowering look for more."""
@@ -27,6 +39,14 @@ class Log:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     weights: list[Tensor] = field(default_factory=list)  # those that steps fetched for themselves
+    states: list[State] = field(default_factory=list)
+    # The input is so small that an export made at a usual size fails on it, with an error.
+    needs_own_export: bool = False
+
+    def state(self, name: str, shape: Shape) -> State:
+        """Add an input, whose name the step has listed. The caller sets its `last`."""
+        self.states.append(State(Tensor(shape, FLOAT, name)))
+        return self.states[-1]
 
 
 @dataclass
@@ -41,13 +61,33 @@ class Step:
     check: Callable[[], list[Problem]] = list
     is_view: bool = False  # its results share memory with its first input
     is_placeholder: bool = False  # its results stand in for data, which the user may feed instead
+    states: Sequence[str] = ()  # the names of the inputs that it may add
+
+
+@dataclass(frozen=True)
+class Transform:
+    """What a data layer did to an image before the net saw it."""
+
+    origin: Origin
+    flags: Mapping[str, str]  # that restore it, with their values
+    crop: int
+    result_range: tuple[float, float]
+
+    def warning(self) -> str:
+        flags = " ".join(f"{flag} {value}" for flag, value in self.flags.items())
+        advice = [f"{flags} would restore it"] if flags else []
+        advice += [f"crop images to {self.crop} yourself"] if self.crop else []
+        return f"the transform_param of {self.origin} is not exported: {', and '.join(advice)}"
 
 
 @dataclass(frozen=True)
 class Input:
     shape: OpenShape | None = None
     dtype: DType = FLOAT
-    warning: str | None = None  # said if the input is used
+    transform: Transform | None = None  # that the export lacks
+    known_range: tuple[float, float] | None = None
+    # Axes that a trace holds for only at their declared size.
+    traced_axes: tuple[int, ...] = ()
 
 
 @dataclass
@@ -76,6 +116,7 @@ class ReadOptions:
     ignored_fields: frozenset[str] = frozenset()
     stages: tuple[str, ...] = ()
     level: int | None = None
+    stateless: bool = False
     python_path: tuple[Path, ...] | None = None  # None forbids importing a model's code
     # Given a framework, a layer's names and whether it is built in, return a plugin or None.
     find_plugin: Callable[[str, Sequence[str], bool], Any] = lambda *_: None

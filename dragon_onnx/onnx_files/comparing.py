@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from dragon_onnx import native
+from dragon_onnx.closeness import error_of, nan_share
 from dragon_onnx.errors import UsageError, VerificationError, quoted
 from dragon_onnx.frontends.lowering import Lowered
-from dragon_onnx.frontends.source import Request, Source
+from dragon_onnx.frontends.source import STATE_OUTPUT, Request, Source
 from dragon_onnx.graph import Array, Tensor
 from dragon_onnx.onnx_files.reading import OnnxFile, blaming, declared_type
-from dragon_onnx.verify.compare import error_of, replay
-from dragon_onnx.verify.trial import make_trial
+from dragon_onnx.verify.judge import least_scale_of, replay
+from dragon_onnx.verify.trial import Trial, make_trials
 
 # What other converters append to a blob's or a layer's name.
 _SUFFIXES = ("", "_input", "_Y", "_output", ":0")
@@ -61,6 +62,8 @@ def request_for(
     """Ask for the part of the model that the file holds. Also map the file's ends to it."""
     names = {name: name for step in source.steps for name in (*step.reads, *step.writes)}
     names = {s.origin.name: s.writes[0] for s in source.steps if len(s.writes) == 1} | names
+    states = [name for step in source.steps for name in step.states]
+    names |= {name + end: name + end for name in states for end in ("", STATE_OUTPUT)}
     inputs, shapes, dtypes = {}, dict(request.shapes), dict(request.dtypes)
     for info in file.inputs:
         name = _match(info.name, names)
@@ -101,9 +104,48 @@ def request_for(
 
 
 def compare(
-    file: OnnxFile, lowered: Lowered, inputs: dict[str, str], outputs: dict[str, str]
+    file: OnnxFile, sizes: Sequence[Lowered], inputs: dict[str, str], outputs: dict[str, str]
 ) -> Comparison:
-    graph = lowered.graph
+    """`sizes` holds the source at one input size or more. A layer's worst result counts."""
+    lowered, graph = sizes[0], sizes[0].graph
+    if lacking := [name for name in lowered.states if name not in inputs.values()]:
+        raise VerificationError(
+            f"{file.path} has no input for {quoted(lacking)}, which the model keeps between calls",
+            "If every call starts afresh, pass --stateless.",
+        )
+    if extra := [name for name, own in inputs.items() if own not in graph.inputs]:
+        raise VerificationError(
+            f"{file.path} has the inputs {quoted(extra)}, which the model lacks"
+        )
+    by_graph = {x.graph: x for x in sizes}
+    matches = {x.graph: _matches(file, x, outputs) for x in sizes}
+    trials = make_trials(
+        list(matches), lambda x: [*x.outputs.values(), *chain.from_iterable(matches[x].values())]
+    )
+    hint = "If it needs other inputs, give them with --input or --sample."
+    rows: dict[str, list[LayerError]] = {}
+    with file.opened(list(matches[graph])) as run:
+        for trial in trials:
+            feeds = {name: trial.feeds[trial.graph.inputs[own]] for name, own in inputs.items()}
+            with blaming(str(file.path), hint):
+                theirs = run(feeds)
+            names = _paired(file, trial, matches[trial.graph], theirs, outputs)
+            for row in _layer_errors(by_graph[trial.graph], trial, names, theirs, outputs):
+                rows.setdefault(row.tensor, []).append(row)
+    if not rows:
+        raise VerificationError("nothing can be compared: every matched tensor is empty or NaN")
+    layers = [max(found, key=_badness) for found in rows.values()]
+    first = next((layer.layer for layer in layers if not layer.agrees), None)
+    unmatched = [output.name for output in file.model.graph.output if output.name not in outputs]
+    return Comparison(first is None, first, layers, unmatched)
+
+
+def _badness(row: LayerError) -> tuple[bool, float]:
+    return not row.agrees, np.inf if row.error is None else row.error
+
+
+def _matches(file: OnnxFile, lowered: Lowered, outputs: dict[str, str]) -> dict[str, list[Tensor]]:
+    """Map the file's tensors to those of the source that each may be."""
     candidates = _candidates(lowered)
     stems = {
         name: stem
@@ -113,18 +155,23 @@ def compare(
     }
     merged = _merged_away(lowered, set(stems.values()))
     matches = {name: _with_merged(candidates[stem], merged) for name, stem in stems.items()}
-    matches |= {
-        name: [graph.outputs.get(own) or lowered.tensors[own]] for name, own in outputs.items()
+    return matches | {
+        name: [lowered.graph.outputs.get(own) or lowered.tensors[own]]
+        for name, own in outputs.items()
     }
-    feeds = make_trial(graph).feeds
-    expected = native.run((tensor for tensors in matches.values() for tensor in tensors), feeds)
-    session = file.open(list(matches))
-    with blaming(str(file.path), "If it needs other inputs, give them with --input or --sample."):
-        theirs = session.run({name: feeds[graph.inputs[own]] for name, own in inputs.items()})
-    actual: dict[Tensor, Array] = {}
-    names: dict[Tensor, str] = {}
+
+
+def _paired(
+    file: OnnxFile,
+    trial: Trial,
+    matches: Mapping[str, list[Tensor]],
+    theirs: Mapping[str, Array],
+    outputs: dict[str, str],
+) -> dict[Tensor, str]:
+    """Return the file's name for each tensor that can be compared."""
+    expected, names = trial.expected, dict[Tensor, str]()
     for name, tensors in matches.items():
-        if not isinstance(theirs[name], np.ndarray) or theirs[name].dtype.kind not in "biuf":
+        if not isinstance(theirs.get(name), np.ndarray) or theirs[name].dtype.kind not in "biuf":
             if name in outputs:
                 raise VerificationError(
                     f"the output {name!r} of {file.path} is not a tensor of numbers"
@@ -135,28 +182,28 @@ def compare(
         best = min(reversed(values), key=lambda x: error_of(expected[x], values[x]))
         # An inner tensor of another size only happens to have the name.
         is_it = name in outputs or (best not in names and values[best].size == expected[best].size)
-        if is_it and expected[best].size and not np.isnan(expected[best]).all():
-            actual[best], names[best] = values[best], name
-    if not actual:
-        raise VerificationError("nothing can be compared: every matched tensor is empty or NaN")
-    verdicts = {d.tensor: d.agrees for d in replay(list(actual), feeds, actual)}
-    layers = []
+        if is_it and expected[best].size and nan_share(expected[best]) < 1:
+            names[best] = name
+    return names
+
+
+def _layer_errors(
+    lowered: Lowered,
+    trial: Trial,
+    names: Mapping[Tensor, str],
+    theirs: Mapping[str, Array],
+    outputs: dict[str, str],
+) -> Iterator[LayerError]:
+    expected = trial.expected
+    actual = {x: _like(expected[x], theirs[name], name in outputs) for x, name in names.items()}
+    differences = replay(list(actual), trial.feeds, actual)
     origins = {x: step.origin for step in lowered.steps[::-1] for x in step.results or ()}
     for tensor in sorted(actual, key=lambda x: x.producer.order if x.producer else -1):
-        origin, error = origins.get(tensor), error_of(expected[tensor], actual[tensor], tensor)
+        origin = origins.get(tensor) or (tensor.producer and tensor.producer.origin)
+        error = error_of(expected[tensor], actual[tensor], least_scale_of(tensor))
         layer, kind = (origin.name, origin.type) if origin else (tensor.name, "Input")
-        layers.append(
-            LayerError(
-                layer,
-                kind,
-                names[tensor],
-                error if np.isfinite(error) else None,
-                verdicts.get(tensor, True),
-            )
-        )
-    first = next((layer.layer for layer in layers if not layer.agrees), None)
-    unmatched = [output.name for output in file.model.graph.output if output.name not in outputs]
-    return Comparison(first is None, first, layers, unmatched)
+        agrees = tensor not in differences or differences[tensor].agrees
+        yield LayerError(layer, kind, names[tensor], error if np.isfinite(error) else None, agrees)
 
 
 def _candidates(lowered: Lowered) -> dict[str, list[Tensor]]:

@@ -38,10 +38,10 @@ def extract(
     if unused := [name for name in inputs if name not in reached]:
         raise UsageError(f"the outputs {quoted(outputs)} do not depend on {quoted(unused)}")
     inputs = [*inputs, *(name for name in own if name in reached and name not in inputs)]
-    values = run_original(file, [*inputs, *outputs], given)
+    runs = run_original(file, [*inputs, *outputs], given)
     with files.reading(file.path, "a valid ONNX model"):
         model = onnx.shape_inference.infer_shapes(file.model)
-        _add_missing_types(model.graph, {name: values[name] for name in (*inputs, *outputs)})
+        _add_missing_types(model.graph, {name: runs[0][name] for name in (*inputs, *outputs)})
         part = _extracted(model, inputs, list(outputs))
     # A node may be needed for one of its results, while another has become an input.
     names = Names(known)
@@ -49,7 +49,7 @@ def extract(
         node.output[:] = [names.fresh(name) if name in inputs else name for name in node.output]
     part.graph.name = graph.name
     part.metadata_props.extend(file.model.metadata_props)
-    return write_checked(part, file, values, target)
+    return write_checked(part, file, runs, target)
 
 
 def _extracted(model: onnx.ModelProto, inputs: list[str], outputs: list[str]) -> onnx.ModelProto:

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx import files
+from dragon_onnx.closeness import TOLERANCE
 from dragon_onnx.errors import UsageError, plain
 from dragon_onnx.onnx_files.comparing import Comparison
-from dragon_onnx.verify.compare import TOLERANCE
 
 MOST_LABELS = 60
 LONGEST_LABEL = 32
+PLOT_FILE = files.Kind("a plot", (".png", ".svg", ".pdf"))
 FLOOR = 1e-9  # where an exact match is drawn, on the logarithmic axis
 
 
@@ -23,7 +24,7 @@ def new_figure(target: Path) -> Any:
         raise UsageError(
             "a plot needs matplotlib", "Install the extra `plot`, or run: pip install matplotlib"
         ) from None
-    if target.suffix.lower() not in (".png", ".svg", ".pdf"):
+    if target.suffix.lower() not in PLOT_FILE.suffixes:
         raise UsageError(f"the plot {target} must end in .png, .svg or .pdf")
     return Figure(figsize=(11, 5.5), layout="constrained")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -15,8 +15,10 @@ from onnx import external_data_helper
 from dragon_onnx import files
 from dragon_onnx.errors import ModelError, VerificationError
 from dragon_onnx.export.writer import SMALLEST_EXTERNAL_WEIGHT
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.graph import TYPES, DType
-from dragon_onnx.verify.runtime import Session
+from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Run
 
 
 @dataclass
@@ -35,15 +37,17 @@ class OnnxFile:
         weights = {tensor.name for tensor in self.model.graph.initializer}
         return [info for info in self.model.graph.input if info.name not in weights]
 
-    def open(self, probes: Sequence[str] = ()) -> Session:
-        """Open it in onnxruntime, with those tensors as further outputs."""
+    @contextmanager
+    def opened(self, probes: Sequence[str] = ()) -> Iterator[Run]:
+        """Load it, with those tensors as further outputs."""
         outputs = {output.name for output in self.model.graph.output}
         extra = [
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(probes) if name not in outputs
         ]
-        more = onnx.ModelProto(graph=onnx.GraphProto(output=extra))  # protobuf merges the two
-        with blaming(str(self.path), "Only a file that runs in onnxruntime can be checked."):
-            return Session(self.model.SerializeToString() + more.SerializeToString(), self.folder)
+        with ExitStack() as stack:
+            with blaming(str(self.path), "Only a file that runs in onnxruntime can be checked."):
+                run = stack.enter_context(DEFAULT_RUNTIME.opened(Probed(self.path, extra)))
+            yield run
 
 
 @contextmanager
@@ -56,9 +60,9 @@ def blaming(title: str, hint: str) -> Iterator[None]:
 
 
 def read_onnx(path: Path) -> OnnxFile:
-    data = files.map_file(path)
+    data = whole_file(path)
     with files.reading(path, "an ONNX model"):
-        file = OnnxFile(path, onnx.ModelProto.FromString(data[:]), [path])
+        file = OnnxFile(path, onnx.ModelProto.FromString(bytes(data)), [path])
         if not file.model.graph.output or not file.model.opset_import:
             raise ValueError("it has no graph, or no opset")
         graph = file.model.graph

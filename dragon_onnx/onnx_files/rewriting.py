@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import zip_longest
-from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,8 @@ import numpy as np
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from dragon_onnx import files, limits, samples
+from dragon_onnx import files, limits
+from dragon_onnx.closeness import nan_share
 from dragon_onnx.errors import UsageError, VerificationError, did_you_mean
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly, Weight
@@ -22,8 +22,10 @@ from dragon_onnx.export.check import check
 from dragon_onnx.frontends.inputs import OPEN_SIZES
 from dragon_onnx.graph import Array, Tensor
 from dragon_onnx.onnx_files.reading import OnnxFile, blaming, declared_type, is_plain
-from dragon_onnx.verify.compare import error_of, tolerance_for
-from dragon_onnx.verify.runtime import Session
+from dragon_onnx.verify.inputs import Feeds, arrays_in, search, search_large
+from dragon_onnx.verify.judge import judge
+from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 
 
 @dataclass(frozen=True)
@@ -48,42 +50,32 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 def run_original(
     file: OnnxFile, probes: Sequence[str], given: Mapping[str, Array]
-) -> dict[str, Array]:
-    """Return inputs, outputs and probes, for the first random inputs that run and give no NaN."""
+) -> list[dict[str, Array]]:
+    """Return inputs, outputs and probes: for small values, and for large ones if it takes them."""
     names = [info.name for info in file.inputs]
     for name in given.keys() - names:
         raise UsageError(f"{name!r} is not an input of {file.path}", did_you_mean(name, names))
-    session, runs, failures = file.open([name for name in probes if name not in names]), [], []
     is_open = any(None in (declared_type(info)[0] or ()) for info in file.inputs)
-    for size in (*OPEN_SIZES, 224, 1) if is_open else (1,):
-        for spread in samples.SPREADS:
-            feeds = {
-                i.name: samples.draw(_input(i, size, given.get(i.name)), 0, spread)
-                for i in file.inputs
-            }
+    failures = []
+    with file.opened([name for name in probes if name not in names]) as run:
+
+        def results(feeds: Feeds) -> dict[str, Array]:
+            named = {x.name: values for x, values in feeds.items()}
+            return named | run(named)
+
+        for size in (*OPEN_SIZES, 224, 1) if is_open else (1,):
+            inputs = [_input(info, size, given.get(info.name)) for info in file.inputs]
             try:
-                runs.append(feeds | session.run(feeds))
+                usual = search(inputs, results)
             except VerificationError as error:
                 failures.append(error)
-                continue
-            if not any(x.dtype.kind == "f" and np.isnan(x).any() for x in _arrays(runs[-1])):
-                return runs[-1]
-        if runs:
-            return runs[0]
+            else:
+                return [dict(x.results) for x in (usual, search_large(inputs, results, usual)) if x]
     raise VerificationError(
         f"{file.path} does not run on {'the samples' if given else 'random inputs'}, "
         f"so a result cannot be checked: {failures[0].args[0]}",
         "Give inputs that suit it with --sample NAME=FILE.npy.",
     )
-
-
-def _arrays(value: Any) -> Iterator[Array]:
-    """Besides tensors, ONNX has sequences, maps and optional values."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _arrays(item)
-    elif value is not None:
-        yield np.asarray(value)
 
 
 def _input(info: onnx.ValueInfoProto, open_size: int, sample: Array | None) -> Tensor:
@@ -100,13 +92,13 @@ def _input(info: onnx.ValueInfoProto, open_size: int, sample: Array | None) -> T
 
 
 def write_checked(
-    model: onnx.ModelProto, original: OnnxFile, values: Mapping[str, Array], target: Path
+    model: onnx.ModelProto, original: OnnxFile, runs: Sequence[Mapping[str, Array]], target: Path
 ) -> Rewritten:
-    """`values` holds the original's tensors for one input: the new model's inputs and outputs."""
+    """Each run holds the original's tensors for one input: the new model's inputs and outputs."""
     external = any(map(external_data_helper.uses_external_data, model.graph.initializer))
     assembly = _assembly(model, original.folder)
     if external:
-        files.check_target(writer.data_file_of(target), original.files)
+        writer.check_data_file(target, original.files)
     inputs, outputs = (
         [info.name for info in side] for side in (assembly.model.graph.input, model.graph.output)
     )
@@ -117,32 +109,31 @@ def write_checked(
     with blaming(title, hint):
         check(assembly)
     with writer.staged(assembly, target, external) as staged:
-        with blaming(title, hint):
-            actual = Session(staged).run({name: values[name] for name in inputs})
-        errors = [_checked_error(name, values[name], actual[name], hint) for name in outputs]
+        with blaming(title, hint), DEFAULT_RUNTIME.opened(Probed(staged)) as run:
+            results = [run({name: values[name] for name in inputs}) for values in runs]
+        errors = [
+            _checked_error(name, values[name], actual[name], hint)
+            for values, actual in zip(runs, results)
+            for name in outputs
+        ]
     return Rewritten(target, opset_of(model), inputs, outputs, len(model.graph.node), max(errors))
 
 
 def _checked_error(name: str, original: Any, result: Any, hint: str) -> float:
     largest = 0.0
-    for expected, actual in zip_longest(_arrays(original), _arrays(result)):
+    for expected, actual in zip_longest(arrays_in(original), arrays_in(result)):
         if expected is None or actual is None:
             raise VerificationError(f"verification failed: {name!r} has another length", hint)
-        if expected.size and expected.dtype.kind == "f" and np.isnan(expected).all():
+        if nan_share(expected) == 1:
             raise VerificationError(
                 f"nothing can be compared: {name!r} is NaN throughout", "Give inputs with --sample."
             )
-        is_text = expected.dtype.kind in "OU"
-        error = (
-            inf if is_text and not np.array_equal(expected, actual) else error_of(expected, actual)
-        )
-        if error > tolerance_for(expected.dtype):
+        if not (difference := judge(expected, actual)).agrees:
             raise VerificationError(
-                f"verification failed: {name!r} differs from the original's by "
-                f"{error:.2g} of its largest value",
+                f"verification failed: {name!r} differs from the original's {difference.how()}",
                 hint,
             )
-        largest = max(largest, error)
+        largest = max(largest, difference.error)
     return largest
 
 

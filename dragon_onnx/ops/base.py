@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx import limits, native, samples, sizes
 from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import Array, Node, Sampler, Spec, Tensor
+from dragon_onnx.graph import Array, DType, Node, Sampler, Spec, Tensor
 from dragon_onnx.sizes import Free
 
 MOST_SIZES_FOLLOWED = 64
@@ -33,6 +33,8 @@ class Operator:
     # The result can hide a large error in the input, as a saturated softmax does.
     saturates: ClassVar[bool] = False
     random: ClassVar[bool] = False
+    is_opaque: ClassVar[bool] = False  # it is the user's code, of which nothing is known
+    reads_in_parts: ClassVar[int | None] = None  # the input that may be a StoredArray
     is_reference: ClassVar[bool] = (
         False  # it is there for verification; in ONNX it is its first input
     )
@@ -60,9 +62,9 @@ class Operator:
         """Say, by position, how to draw those inputs that plain random values would not suit."""
         return {}
 
-    def is_idle(self, *results: Any, **_: Any) -> bool:
-        """Whether a discrete operator's results show too little of its work to verify it."""
-        return all(result.size == 0 for result in results)
+    def is_defined_for(self, *inputs: Any, **_: Any) -> bool:
+        """Whether runtimes must agree with the kernel on these values."""
+        return True
 
     def arguments(self) -> dict[str, Any]:
         return vars(self)
@@ -85,7 +87,9 @@ class Operator:
         return node.outputs
 
 
-def make_node(op: Operator, inputs: Sequence[Tensor], specs: Sequence[Spec]) -> Node:
+def make_node(
+    op: Operator, inputs: Sequence[Tensor], specs: Sequence[tuple[sizes.Shape, DType]]
+) -> Node:
     """Make a node whose results are already known to be `specs`."""
     node = Node(op, list(inputs))
     free_sizes = op.free_sizes()
@@ -110,7 +114,7 @@ def _anchor(size: int, tensor: Tensor, axis: int) -> int:
     if size.rule == "axis":
         return size
     anchored = Free(size, "axis", (tensor, axis))
-    anchored.formula, anchored.guessed = size, size.guessed
+    anchored.formula, anchored.guessed, anchored.from_values = size, size.guessed, size.from_values
     return anchored
 
 

@@ -164,7 +164,7 @@ class Builder:
         """Return a tensor's value. A constant is not computed until it is written."""
         if tensor not in self.values:
             load = partial(native.value_of, tensor) if tensor.constant else None
-            self.bind(tensor, Value(self, tensor.dtype, tensor.name, load=load))
+            self.bind(tensor, Value(self, tensor.dtype, tensor.name, (), load, tensor.stored))
         return self.values[tensor]
 
     def size(self, size: int) -> Value:
@@ -190,9 +190,14 @@ class Builder:
         if size.rule == "Scale":
             return self.cast(self.cast(self.size(size.terms[0]), FLOAT) * size.terms[1], INT64)
         a, b = map(self.size, size.terms)
-        if size.rule in ("Div", "Mod") and min(size.terms) < 0:
+        if size.rule in ("Div", "Mod") and any(sizes.may_be_below(n, 0) for n in size.terms):
             # ONNX's Div cuts toward zero, and Python's rounds down.
-            return self.Mod(a, b) if size.rule == "Mod" else (a - self.Mod(a, b)) / b
+            if self.takes("Mod", INT64):
+                rest = self.Mod(a, b)
+            else:
+                rest = a - a / b * b + b
+                rest -= rest / b * b
+            return rest if size.rule == "Mod" else (a - rest) / b
         if self.takes(size.rule, INT64):
             return self.emit(size.rule, 1, a, b)[0]
         if size.rule == "Mod":

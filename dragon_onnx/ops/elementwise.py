@@ -13,7 +13,7 @@ import numpy.typing as npt
 from dragon_onnx.graph import BOOL, FLOAT, Array, DType, Spec, Tensor, constant
 from dragon_onnx.ops.base import Operator, same_type
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.functions import BINARY, UNARY, Function, where, widen
+from dragon_onnx.ops.functions import BINARY, UNARY, Function, stays_in_range, where, widen
 from dragon_onnx.ops.value import Value
 from dragon_onnx.sizes import broadcast
 
@@ -57,6 +57,9 @@ class Apply(Elementwise):
         dtype = same_type(*inputs)
         return BOOL if self.function.boolean else dtype
 
+    def is_defined_for(self, *inputs: Array) -> bool:
+        return self.name != "Pow" or stays_in_range(np.power, *inputs)
+
     def run(self, *inputs: Array) -> Array:
         return self.function.kernel(*inputs)
 
@@ -97,6 +100,11 @@ class Cast(Elementwise):
 
     def result_type(self, x: Tensor) -> DType:
         return self.dtype
+
+    def is_defined_for(self, x: Array) -> bool:
+        if x.dtype.kind != "f" or self.dtype.kind not in "iu":
+            return True
+        return bool(np.all((x >= np.iinfo(self.dtype).min) & (x <= np.iinfo(self.dtype).max)))
 
     def run(self, x: Array) -> Array:
         return x  # the native run casts every result
@@ -148,16 +156,3 @@ def cast(x: Tensor, dtype: npt.DTypeLike) -> Tensor:
 def affine_power(x: Tensor, scale: float, shift: float, exponent: float) -> Tensor:
     """Return `(scale * x + shift) ** exponent`."""
     return power(add(mul(x, scale), shift), exponent)
-
-
-def floor_divide(a: Tensor, b: Tensor) -> Tensor:
-    if a.dtype.kind == "f":
-        return apply("Floor", div(a, b))
-    cut = div(a, b)  # toward zero
-    rounded_up = apply("Less", mul(apply("Sign", sub(a, mul(cut, b))), apply("Sign", b)), 0)
-    return sub(cut, cast(rounded_up, a.dtype))
-
-
-def remainder(a: Tensor, b: Tensor) -> Tensor:
-    """It has the divisor's sign."""
-    return sub(a, mul(floor_divide(a, b), b))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dragon_onnx.errors import ModelError
 from dragon_onnx.graph import BOOL, FLOAT, INT64, Array
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
@@ -22,6 +23,15 @@ class Function:
     logical: bool = False  # `emit` takes every type as it is
     real: bool = False  # ONNX has it for floats only
     steps: bool = False  # it jumps between values
+
+
+def stays_in_range(function: Callable[..., Array], *inputs: Array) -> bool:
+    """Whether an integer result fits its type. Runtimes compute some in floats, and do not wrap."""
+    if inputs[0].dtype.kind not in "iu":
+        return True
+    with np.errstate(all="ignore"):
+        exact = function(*(x.astype(DOUBLE) for x in inputs))
+    return bool(np.all(np.abs(exact) <= min(np.iinfo(inputs[0].dtype).max, 1 << 24)))
 
 
 def widen(g: Builder, x: Value) -> Value:
@@ -73,8 +83,14 @@ def _divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return a / b
     if not np.all(b):
-        raise ZeroDivisionError("an integer is divided by zero")
+        raise ModelError("an integer is divided by zero")
     return (a - np.fmod(a, b)) // b
+
+
+def _power(a: Array, b: Array) -> Array:
+    if a.dtype.kind != "f" and np.any(b < 0):
+        raise ModelError("an integer is raised to a negative power")
+    return np.power(a, b)
 
 
 def _emit_power(g: Builder, a: Value, b: Value) -> Value:
@@ -205,9 +221,10 @@ BINARY = {
     "Sub": Function(np.subtract),
     "Mul": Function(np.multiply),
     "Div": Function(_divide),
-    "Pow": Function(np.power, _emit_power),
+    "Pow": Function(_power, _emit_power),
     "Max": Function(np.maximum, _extreme("Max", "Greater")),
     "Min": Function(np.minimum, _extreme("Min", "Less")),
+    "Fmod": Function(np.fmod, lambda g, a, b: g.Mod(a, b, fmod=1), real=True, steps=True),
     "Atan2": _real(np.arctan2, _emit_atan2),
     "Equal": Function(np.equal, equal, boolean=True),
     "NotEqual": Function(np.not_equal, lambda g, a, b: g.Not(equal(g, a, b)), boolean=True),

@@ -21,12 +21,15 @@ def require_indices(indices: Tensor, size: int) -> None:
         f"its indices are {indices.dtype}, not integers",
         "If they are an input of the model, give its type: --dtype NAME=int64.",
     )
-    if indices.constant:
-        values = native.value_of(indices)
-        inside = (
-            values.size == 0 or is_guessed(size) or (-size <= values.min() and values.max() < size)
-        )
-        require(inside, f"an index lies outside an axis of length {size}")
+    if indices.constant and not is_guessed(size):
+        inside(native.value_of(indices), size)
+
+
+def inside(indices: Array, size: int) -> Array:
+    """Return the indices, unless one misses the axis."""
+    fit = indices.size == 0 or (-size <= int(indices.min()) and int(indices.max()) < size)
+    require(fit, f"an index lies outside an axis of length {size}")
+    return indices
 
 
 def from_the_front(g: Builder, indices: Value, size: int) -> Value:
@@ -51,7 +54,7 @@ class Gather(Operator):
         return {1: Indices(x.shape[self.axis])}
 
     def run(self, x: Array, indices: Array) -> Array:
-        return np.take(x, indices.astype(INT64), self.axis)
+        return np.take(x, inside(indices.astype(INT64), x.shape[self.axis]), self.axis)
 
     def translate(self, g: Builder, x: Value, indices: Value) -> Value:
         indices = indices if indices.dtype == np.int32 else g.cast(indices, INT64)
@@ -75,7 +78,7 @@ class GatherElements(Operator):
 
     def run(self, x: Array, indices: Array) -> Array:
         positions: list[Array] = list(np.indices(indices.shape, sparse=True))
-        positions[self.axis] = indices
+        positions[self.axis] = inside(indices, x.shape[self.axis])
         return x[tuple(positions)]
 
     def translate(self, g: Builder, x: Value, indices: Value) -> Value:

@@ -21,6 +21,7 @@ from dragon_onnx.sizes import (
     ceil_div,
     is_free,
     is_guessed,
+    may_be_below,
     same_shape,
     same_size,
     show,
@@ -82,15 +83,20 @@ class Split(Operator):
 class Slice(Operator):
     """Python's slices: a (start, stop, step) for each leading axis, where None is the end.
 
-    On a free axis, a window between two fixed bounds is taken to lie inside it at every size.
+    A window may reach beyond its axis, and is then cut short. On the axes listed as `inside`, the
+    source would fail instead, so the window's length holds at every size.
     """
 
     windows: tuple[Window, ...]
+    inside: tuple[int, ...] = ()
     moves_values = works_on_sizes = True
 
     def infer(self, x: Tensor) -> Spec:
         require(len(self.windows) <= x.rank, f"it cuts more axes than {show(x.shape)} has")
-        cut = (_length(size, *window) for size, window in zip(x.shape, self.windows))
+        cut = (
+            _length(x.shape[axis], *window, axis in self.inside)
+            for axis, window in enumerate(self.windows)
+        )
         return Spec((*cut, *x.shape[len(self.windows) :]), x.dtype)
 
     def run(self, x: Array) -> Array:
@@ -118,13 +124,13 @@ def is_whole(start: int | None, stop: int | None, step: int) -> bool:
     return not start and not is_free(start) and stop is None and step == 1
 
 
-def _length(size: int, start: int | None, stop: int | None, step: int) -> int:
+def _length(size: int, start: int | None, stop: int | None, step: int, inside: bool) -> int:
     length = len(range(int(size))[start:stop:step])
     if not is_free(size, start, stop):
         return length
     if step == -1 and start is None and stop is None:
         return size
-    if step > 0:
+    if step > 0 and (inside or _is_never_cut_short(size, start, stop)):
         first = size + start if start and start < 0 else 0 if start is None else start
         last = size if stop is None else size + stop if stop < 0 else stop
         if start and start < 0 and not is_free(start, stop) and (stop is None or stop < 0):
@@ -133,6 +139,14 @@ def _length(size: int, start: int | None, stop: int | None, step: int) -> int:
         if formula == length and not (is_guessed(size) and not is_free(formula)):
             return formula
     return Free(length, "unknown", (size, start, stop))
+
+
+def _is_never_cut_short(size: int, start: int | None, stop: int | None) -> bool:
+    """A window that only trims the ends counts too: its length is free, and read when needed."""
+    if is_free(start, stop):
+        return False
+    trims = (start or 0) >= 0 and (stop is None or stop < 0)
+    return trims or not may_be_below(size, max(abs(start or 0), abs(stop or 0)))
 
 
 @dataclass(frozen=True)
@@ -230,7 +244,7 @@ def cut(x: Tensor, axis: int, start: int | None, stop: int | None, step: int = 1
 
 def crop(x: Tensor, starts: Sequence[int], lengths: Sequence[int | None]) -> Tensor:
     """Take a window that must lie inside x, on its leading axes; a length of None is the rest."""
-    return Slice(windows_inside(x, starts, lengths))(x)
+    return Slice(windows_inside(x, starts, lengths), tuple(range(x.rank)))(x)
 
 
 def windows_inside(

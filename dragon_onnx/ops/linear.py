@@ -50,6 +50,7 @@ class Dense(Operator):
     """x (M, K) times weights (K, N), or (N, K) if `transposed`, plus an optional bias (N)."""
 
     transposed: bool
+    reads_in_parts = 1
 
     def infer(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Spec:
         inputs, outputs = weights.shape[::-1] if self.transposed else weights.shape
@@ -60,7 +61,7 @@ class Dense(Operator):
         return Spec((x.shape[0], outputs), same_type(x, weights, *filter(None, [bias])))
 
     def run(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
-        # BLAS needs aligned values, and those in a mapped file are not: copy a few rows at a time.
+        # A few rows at a time, so that large weights are never in memory whole.
         rows = max(WEIGHTS_PER_STEP // max(weights.shape[1], 1), 1)
         blocks = (
             (i, np.require(weights[i : i + rows], None, "A")) for i in range(0, len(weights), rows)

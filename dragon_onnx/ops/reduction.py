@@ -12,7 +12,7 @@ from dragon_onnx.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.ops.base import Operator, axis_of, require
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.elementwise import mul, sub
-from dragon_onnx.ops.functions import BINARY, DOUBLE, widen
+from dragon_onnx.ops.functions import BINARY, DOUBLE, stays_in_range, widen
 from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.reshaping import squeeze
 from dragon_onnx.ops.value import Value
@@ -41,6 +41,9 @@ class Reduce(Operator):
 
     def infer(self, x: Tensor) -> Spec:
         return Spec(_reduced(x.shape, self.axes, self.keep), x.dtype)
+
+    def is_defined_for(self, x: Array) -> bool:
+        return self.kind != "Prod" or stays_in_range(lambda y: np.abs(y).clip(1).prod(self.axes), x)
 
     def run(self, x: Array) -> Array:
         # NumPy adds along outer axes one value at a time, which loses float32's digits.

@@ -12,6 +12,16 @@ from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 from dragon_onnx.sizes import Shape, is_free
 
+LAST_OPSET_WITH_KERNELS = 21
+
+
+def _require_kernels(g: Builder) -> None:
+    require(
+        g.opset <= LAST_OPSET_WITH_KERNELS,
+        f"onnxruntime cannot draw its random values after opset {LAST_OPSET_WITH_KERNELS}",
+        f"Pass --opset {LAST_OPSET_WITH_KERNELS}.",
+    )
+
 
 @dataclass(frozen=True)
 class Random(Operator):
@@ -29,6 +39,7 @@ class Random(Operator):
         return (rng.standard_normal if self.normal else rng.random)(self.shape, FLOAT)
 
     def translate(self, g: Builder) -> Value:
+        _require_kernels(g)
         op_type = "RandomNormal" if self.normal else "RandomUniform"
         if is_free(*self.shape) or not self.shape:
             return g.emit(f"{op_type}Like", 1, g.full(self.shape, 0, FLOAT), dtype=FLOAT)[0]
@@ -51,4 +62,5 @@ class Multinomial(Operator):
         return np.argmax(logits + noise, -1).T
 
     def translate(self, g: Builder, logits: Value) -> Value:
+        _require_kernels(g)
         return g.Multinomial(g.cast(logits, FLOAT), sample_size=self.count, dtype=INT64)

@@ -11,7 +11,7 @@ from dragon_onnx.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.ops.base import Operator, require, same_type
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.creation import Range
-from dragon_onnx.ops.indexing import Gather, from_the_front, require_indices
+from dragon_onnx.ops.indexing import Gather, from_the_front, inside, require_indices
 from dragon_onnx.ops.joining import Window, broadcast_to, concat, cut, is_whole
 from dragon_onnx.ops.value import Value
 from dragon_onnx.samples import Indices
@@ -47,7 +47,7 @@ class ScatterElements(Operator):
 
     def run(self, x: Array, indices: Array, updates: Array) -> Array:
         positions: list[Array] = list(np.indices(indices.shape, sparse=True))
-        positions[self.axis] = indices
+        positions[self.axis] = inside(indices, x.shape[self.axis])
         y = np.array(x)
         if self.add:
             np.add.at(y, tuple(positions), updates)

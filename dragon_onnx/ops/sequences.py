@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from dragon_onnx import native
-from dragon_onnx.graph import BOOL, FLOAT, Array, Spec, Tensor, ancestors
+from dragon_onnx.graph import BOOL, FLOAT, Array, Sampler, Spec, Tensor, ancestors
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.base import Operator, require, same_type
 from dragon_onnx.ops.builder import Builder
@@ -18,7 +18,7 @@ from dragon_onnx.ops.elementwise import Apply, cast
 from dragon_onnx.ops.joining import concat, split_at
 from dragon_onnx.ops.reshaping import unsqueeze
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Free, same_shape, show
+from dragon_onnx.sizes import Free, Shape, same_shape, show
 
 # OpenCV and OpenVINO refuse recurrent nodes with any other activation.
 _PORTABLE: dict[Operator, str] = {
@@ -70,6 +70,10 @@ class Arithmetic(NamedTuple):
 
 
 _NUMPY = Arithmetic(np.matmul, lambda x, n: np.split(x, n, -1), Activation.run, np.where)
+
+
+def _mostly_ones(rng: np.random.Generator, shape: Shape) -> Array:
+    return rng.random(shape) < 0.75
 
 
 def _onnx_arithmetic(g: Builder, units: int) -> Arithmetic:
@@ -134,6 +138,9 @@ class Recurrent(Operator):
             Spec((steps, batch, units), dtype),
             *[Spec((batch, units), dtype)] * self.state_count,
         ]
+
+    def samplers(self, *inputs: Tensor) -> dict[int, Sampler]:
+        return {len(inputs) - 1: _mostly_ones} if self.control == "carry" else {}
 
     def _parts(self, rest: Sequence[Any]) -> tuple[list[Any], Any]:
         return (list(rest[:-1]), rest[-1]) if self.control else (list(rest), None)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from dragon_onnx.graph import Array, DType
 from dragon_onnx.sizes import Shape
+from dragon_onnx.stored import StoredArray
 
 if TYPE_CHECKING:
     from dragon_onnx.ops.builder import Builder
@@ -22,6 +23,7 @@ class Value:
     name: str
     shape: Shape = ()  # known only for a translator's inputs, for constants and in subgraphs
     load: Callable[[], Array] | None = None  # set for a constant
+    stored: StoredArray | None = None  # and this too, if it is still in its file
 
     @property
     def rank(self) -> int:

@@ -42,6 +42,8 @@ class Traced(NDArrayOperatorsMixin):
         self._root: Traced = view_of[0]._root if view_of else self
         self.mask = mask  # for `x[mask]`, whose tensor is all of x
         self._is_lent = False
+        self._maybe_shared: list[Traced] = []
+        self._is_in_doubt = False  # one of those has been written
 
     @classmethod
     def of(cls, tensor: Tensor) -> Traced:
@@ -59,6 +61,11 @@ class Traced(NDArrayOperatorsMixin):
     def read_whole(self) -> Tensor:
         if self.is_concrete:
             return constant(np.array(self.shadow))
+        if self._is_in_doubt:
+            refuse(
+                "it writes through a reshape that is a view at some sizes of the dynamic axes, and "
+                "a copy at others; call .copy() before the reshape"
+            )
         if self._view_of is not None and (parent := self._view_of[0].read()) is not self._seen:
             self._tensor, self._seen = self._view_of[1](parent), parent
         assert self._tensor is not None
@@ -71,6 +78,8 @@ class Traced(NDArrayOperatorsMixin):
         if self._view_of is None:
             self._tensor = change(self.read_whole())
             self.shadow[...] = 0
+            for other in self._maybe_shared:
+                other._is_in_doubt |= other is not self
             return
         parent, look = self._view_of
         parent.write(lambda whole: write_back(whole, part := look(whole), change(part)))
@@ -82,6 +91,13 @@ class Traced(NDArrayOperatorsMixin):
             is_array and np.may_share_memory(result, self.shadow)
         ):
             self._root._is_lent = True
+        return result
+
+    def maybe_sharing(self, result: Traced) -> Traced:
+        """Note a view that is a copy at other sizes. Once one is written, the other is lost."""
+        group = self._root._maybe_shared = self._root._maybe_shared or [self._root]
+        group.append(result)
+        result._maybe_shared = group
         return result
 
     def values(self, use: str, needs_stand_ins: bool = False) -> Any:
@@ -221,7 +237,7 @@ class Traced(NDArrayOperatorsMixin):
         refuse("an array is pickled")
 
     def flatten(self, order: Any = "C") -> Any:
-        return np.ravel(self, order).copy()
+        return np.ravel(self.copy(order), order)
 
     def sort(self, axis: int = -1, kind: Any = None) -> None:
         self[...] = np.sort(self, axis, kind)

@@ -18,6 +18,7 @@ from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.functions import RULES, VALUE_DEPENDENT
+from dragon_onnx.tracing.layouts import is_view_by_chance
 from dragon_onnx.tracing.nested import is_concrete, lifted, shadows, stand_ins_in
 from dragon_onnx.tracing.operands import tensor, whole_numbers
 from dragon_onnx.tracing.positions import Positions, with_masks
@@ -138,7 +139,8 @@ def _call(
     first = arguments[0] if arguments and type(arguments[0]) is Traced else None
     arrays = [x for x in stand_ins_in((arguments, keywords)) if type(x) is Traced]
     for x in arrays:
-        if real is x.shadow and (concrete or x is first):
+        # `squeeze` returns its argument if no axis has length 1 now, which a free one may later.
+        if real is x.shadow and (concrete or (x is first and function is not np.squeeze)):
             return x
     several = isinstance(real, list | tuple)
     results = list(real) if several else [real]
@@ -151,6 +153,10 @@ def _call(
         return apply((x, *rest))[position]
 
     tensors: list[Tensor] = []
+    if function in (np.reshape, np.ravel) and first is not None and not concrete:
+        tensors = apply(lifted(arguments))
+        if is_view_by_chance(first.shadow, first.read().shape, real, tensors[0].shape):
+            return first.maybe_sharing(Traced(np.zeros_like(real), tensors[0]))
     wrapped = []
     for position, shadow in enumerate(results):
         is_array = isinstance(shadow, np.ndarray)

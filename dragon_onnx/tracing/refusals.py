@@ -15,7 +15,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.errors import InternalError, ModelError, internal
 
 WAYS_OUT = (
     "Fix the input that it depends on with --constant, cut the model before it with --output, "
@@ -70,9 +70,12 @@ def running_user_code() -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if raised:
             raise raised[0] from None
-        if isinstance(error, ModelError):
+        if isinstance(error, ModelError | InternalError):
             raise
-        where = place(traceback.extract_tb(error.__traceback__))
+        stack = traceback.extract_tb(error.__traceback__)
+        if isinstance(error, NameError) and stack[-1].filename.startswith(_NOT_THE_USERS[0]):
+            raise internal(error) from error
+        where = place(stack)
         is_old = isinstance(error, SyntaxError) or getattr(error, "name", None) in _OF_PYTHON_2
         raise ModelError(
             f"its code raised {type(error).__name__}: {error}{where}",

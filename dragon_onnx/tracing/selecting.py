@@ -83,7 +83,12 @@ def select(x: Tensor, key: Any) -> Selection:
         count = item.rank if _is_mask(item) else 1
         windows += [_window(item)] * count
         kept += [not isinstance(item, int)] * count
-    y = Slice(tuple(windows))(x) if any(w != (None, None, 1) for w in windows) else x
+    indexed = [axis for axis, keep in enumerate(k for k in kept if k is not None) if not keep]
+    y = (
+        Slice(tuple(windows), tuple(indexed))(x)
+        if any(w != (None, None, 1) for w in windows)
+        else x
+    )
     sizes = iter(y.shape)
     shape = [1 if keep is None else next(sizes) for keep in kept]
     y = reshape(y, (size for size, keep in zip(shape, kept) if keep is not False))

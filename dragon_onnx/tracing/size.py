@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dragon_onnx.sizes import RULES, Free, is_free, larger
+from dragon_onnx.sizes import RULES, Free, is_free, larger, least
 from dragon_onnx.tracing.refusals import refuse
 
 _WHOLE = {
@@ -45,8 +45,8 @@ class Size:
 
     def __gt__(self, other: Any) -> bool:
         """Only what holds for every input that is not empty is decided."""
-        least = _least(self.size)
-        if type(other) is not int or least is None or least <= other:
+        lowest = least(self.size)
+        if type(other) is not int or lowest is None or lowest <= other:
             self._compare()
         return True
 
@@ -101,22 +101,6 @@ def _always_equal(a: Any, b: Any) -> bool:
     if a.formula is not None or b.formula is not None:
         return _always_equal(*(n if n.formula is None else n.formula for n in (a, b)))
     return a.rule == b.rule and a.rule in RULES and all(map(_always_equal, a.terms, b.terms))
-
-
-def _least(size: Any) -> int | None:
-    """Return a bound that the size is never below, if there is a plain one."""
-    if not isinstance(size, Free):
-        return int(size)
-    if size.formula is not None:
-        return _least(size.formula)
-    if size.rule == "axis" and not size.guessed:
-        return 1
-    if size.rule not in ("Add", "Mul", "Div") or (size.rule == "Div" and is_free(size.terms[1])):
-        return None
-    a, b = map(_least, size.terms)
-    if a is None or b is None or (size.rule != "Add" and min(a, b) < 0):
-        return None
-    return RULES[size.rule](a, b)
 
 
 def stand_in(size: int, kind: type = int) -> Size | int:

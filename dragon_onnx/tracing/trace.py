@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx import native
+from dragon_onnx.closeness import error_of, tolerance_for
 from dragon_onnx.errors import ModelError
 from dragon_onnx.graph import Array, Spec, Tensor
 from dragon_onnx.ops.base import Operator
@@ -76,13 +77,15 @@ def _require_constant(code: Code, inputs: Sequence[Tensor], results: list[Tensor
     except ModelError:
         return  # these values do not suit the code, as indices may not
     for y, wanted in zip(results, real):
-        if y.constant and not (
-            y.shape == wanted.shape and np.allclose(native.value_of(y), wanted, equal_nan=True)
-        ):
+        if y.constant and _differ(native.value_of(y), wanted.astype(y.dtype)):
             raise Untraceable(
                 "it cannot be traced: a result that seemed constant was different in a real run",
                 WAYS_OUT,
             )
+
+
+def _differ(a: Array, b: Array) -> bool:
+    return max(error_of(a, b), error_of(b, a)) > tolerance_for(a.dtype)
 
 
 def _attempt(code: Code, inputs: Sequence[Tensor], wraps: bool) -> list[Tensor]:

@@ -15,12 +15,11 @@ from dragon_onnx.ops.elementwise import (
     add,
     apply,
     div,
-    floor_divide,
     mul,
-    remainder,
     sub,
 )
 from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.ops.numerics import floor_divide, fmod, log1p, remainder
 from dragon_onnx.tracing.functions import RULES
 from dragon_onnx.tracing.operands import tensor
 
@@ -62,21 +61,13 @@ def _trunc(x: Tensor) -> Tensor:
     return mul(apply("Sign", x), apply("Floor", apply("Abs", x)))
 
 
-def _log1p(x: Tensor) -> Tensor:
-    """Dividing by the sum's own excess over 1 restores the digits that the sum lost."""
-    total = add(x, 1)
-    excess = sub(total, 1)
-    correction = Where()(apply("IsInf", x), tensor(1, x.dtype), div(x, excess))
-    return Where()(apply("Equal", excess, 0), x, mul(apply("Log", total), correction))
-
-
 def _expm1(x: Tensor) -> Tensor:
     return mul(apply("Tanh", mul(x, 0.5)), add(apply("Exp", x), 1))  # exact near 0
 
 
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
     gap = Where()(apply("Equal", a, b), tensor(0, a.dtype), sub(a, b))  # two infinities have none
-    return add(apply("Max", a, b), _log1p(apply("Exp", apply("Neg", apply("Abs", gap)))))
+    return add(apply("Max", a, b), log1p(apply("Exp", apply("Neg", apply("Abs", gap)))))
 
 
 def _skipping_nan(name: str) -> Callable[[Tensor, Tensor], Tensor]:
@@ -88,11 +79,6 @@ def _skipping_nan(name: str) -> Callable[[Tensor, Tensor], Tensor]:
     return extreme
 
 
-def _fmod(a: Tensor, b: Tensor) -> Tensor:
-    a, b = _without_zero(a, b)
-    return sub(a, mul(_trunc(div(a, b)) if a.dtype.kind == "f" else div(a, b), b))
-
-
 _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "positive": lambda x: x,
     "square": lambda x: mul(x, x),
@@ -100,15 +86,15 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "expm1": _expm1,
     "log2": lambda x: div(apply("Log", x), log(2)),
     "log10": lambda x: div(apply("Log", x), log(10)),
-    "log1p": _log1p,
+    "log1p": log1p,
     "logaddexp": _logaddexp,
     "hypot": lambda a, b: apply("Sqrt", add(mul(a, a), mul(b, b))),
     "trunc": _trunc,
     "fmax": _skipping_nan("Max"),
     "fmin": _skipping_nan("Min"),
-    "fmod": _fmod,
+    "fmod": lambda a, b: fmod(*_without_zero(a, b)),
     "cbrt": lambda x: mul(apply("Sign", x), apply("Pow", apply("Abs", x), 1 / 3)),
-    "arctanh": lambda x: mul(sub(_log1p(x), _log1p(apply("Neg", x))), 0.5),
+    "arctanh": lambda x: mul(sub(log1p(x), log1p(apply("Neg", x))), 0.5),
     "heaviside": lambda x, at_zero: Where()(
         apply("Equal", x, 0), at_zero, apply("Max", apply("Sign", x), 0)
     ),

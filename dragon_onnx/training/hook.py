@@ -17,20 +17,11 @@ from dragon_onnx.errors import UsageError
 from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import checkpoints
+from dragon_onnx.formats.regions import Signature, signature_of
 
 logger = logging.getLogger(__name__)
 
 Solver = TypeVar("Solver")
-Signature = tuple[int, int, int]
-
-
-def signature_of(path: Path) -> Signature | None:
-    """What changes when a file is written or replaced; None if it is gone."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class SnapshotHook:
@@ -120,11 +111,15 @@ class SnapshotHook:
         prefix = self._prefix or prefix or (stored and stored[0]) or own or "model"
         return self._folder / f"{prefix}_iter_{iteration}.onnx"
 
-    def _export(self, iteration: int, weights: Any, prefix: str | None) -> Path:
+    def _export(self, iteration: int, weights: Any, prefix: str | None, **stamps: str) -> Path:
         target = self._target(iteration, weights, prefix)
         with files.writing(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
-        metadata = {"dragon_onnx.iteration": iteration, **(self._options.get("metadata") or {})}
+        metadata = {
+            "dragon_onnx.iteration": iteration,
+            **stamps,
+            **(self._options.get("metadata") or {}),
+        }
         options: dict[str, Any] = self._options | {"metadata": metadata}
         result = convert(self._model, weights, target, **options)
         self._written.pop(target, None)

@@ -11,15 +11,17 @@ from typing import Any
 
 from dragon_onnx import files
 from dragon_onnx.api import arguments
+from dragon_onnx.api.fingerprint import KEY, code_files, fingerprint, is_current
 from dragon_onnx.api.options import ModelOptions
 from dragon_onnx.errors import Error, ModelError, refusal
 from dragon_onnx.files import PathLike
 from dragon_onnx.formats import checkpoints, textproto
-from dragon_onnx.frontends.caffe import solver as solvers
+from dragon_onnx.formats.regions import Signature, signature_of, whole_file
 from dragon_onnx.frontends.caffe.blobs import read_stored
+from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.frontends.lowering import lower
-from dragon_onnx.training.hook import Signature, SnapshotHook, signature_of
+from dragon_onnx.training.hook import SnapshotHook
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 2.0  # how long a snapshot without a solver state must have been left alone
@@ -37,9 +39,9 @@ def watch(
 ) -> Iterator[Path]:
     """Export a Caffe solver's snapshots as they appear, and yield each file that is written.
 
-    Snapshots whose export is already in `out_dir` are passed over. `deploy` is the net to export;
-    by default, the solver's own. A failed export is logged. With `once`, it ends when nothing is
-    left to do, and then raises the first such failure. The options are `SnapshotHook`'s.
+    An export in `out_dir` stays if the same files and options made it. `deploy` is the net to
+    export; by default, the solver's own. A failed export is logged. With `once`, it ends when
+    nothing is left to do, and then raises the first failure. The options are `SnapshotHook`'s.
     """
     paths = arguments.path(solver, "solver"), arguments.path(out_dir, "out_dir")
     return _Watcher(*paths, deploy, options).run(once)
@@ -49,29 +51,29 @@ class _Watcher:
     def __init__(
         self, solver: Path, folder: Path, deploy: PathLike | None, options: dict[str, Any]
     ) -> None:
-        entries = textproto.parse(files.map_file(solver)[:], str(solver))
-        if not solvers.is_solver(entries):
+        entries = textproto.parse(bytes(whole_file(solver)), str(solver))
+        if not is_solver(entries):
             raise ModelError(
                 f"{solver} is not a solver's file", "Name the net with --deploy, after the solver."
             )
         written = str(textproto.to_plain(entries).get("snapshot_prefix", solver.stem))
         # Given a folder, Caffe's master branch names the snapshots after the solver's file.
-        prefixes = [Path(written), Path(written, solver.stem)]
         self.places = [
-            (place.parent, place.name)
-            for prefix in prefixes
-            for place in solvers.places(prefix, solver)
-        ]
-        self.places += [
-            (place, "") for place in solvers.places(Path(written), solver) if written.endswith("/")
+            place
+            for path in Solver(solver, entries).places_of(Path(written))
+            for place in ((path.parent, path.name), (path, solver.stem), (path, ""))
+            if place[1] or written.endswith(("/", "\\"))
         ]
         self.strict = options.pop("strict", False)
         self.hook = SnapshotHook(deploy or solver, folder, strict=True, **options)
-        _check_net(deploy or solver, options)
+        self.net = Path(deploy or solver)
+        self.options = {k: v for k, v in self.hook._options.items() if v is not None}
+        self.files = [*_check_net(self.net, options), *code_files(options)]
         with files.writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         self.prefix = written
-        self.tried: dict[Path, Signature | None] = {}
+        self.tried: dict[Path, list[Signature | None]] = {}
+        self.partial: set[Path] = set()
         self.failures: list[Error] = []
 
     def run(self, once: bool) -> Iterator[Path]:
@@ -81,21 +83,27 @@ class _Watcher:
             logger.warning("no snapshots with the prefix %r were found", self.prefix)
         # Their exports would be deleted at once. Later ones count whatever their iteration,
         # since training may start again from 0.
-        for _, path in snapshots[: -(self.hook._keep_last or 0)]:
-            self.tried[path] = signature_of(path)
+        for iteration, path in snapshots[: -(self.hook._keep_last or 0)]:
+            if not self.hook._target(iteration, path).exists():
+                self.tried[path] = self._signatures(path)
         while True:
-            is_waiting = False
+            waiting = []
             for iteration, snapshot in self._due():
                 if not _is_left_alone(snapshot):
-                    is_waiting = True
+                    waiting.append(snapshot)
                 elif target := self._export(iteration, snapshot):
                     yield target
-            if once and (not is_waiting or time.monotonic() > deadline):
+            if once and (not waiting or time.monotonic() > deadline):
                 break
             logger.info("waiting for snapshots with the prefix %r", self.prefix)
             time.sleep(POLL_SECONDS)
         if self.failures:
             raise self.failures[0]
+        if unfinished := sorted({*self.partial, *waiting}):
+            raise ModelError(
+                f"{unfinished[0]} is not whole, so it was not exported",
+                "If the solver is still writing it, try again. Otherwise it was cut short.",
+            )
 
     def _snapshots(self) -> list[tuple[int, Path]]:
         found = (
@@ -108,30 +116,29 @@ class _Watcher:
             if n % self.hook._every == 0
         ]
 
+    def _signatures(self, snapshot: Path) -> list[Signature | None]:
+        return list(map(signature_of, (snapshot, *self.files)))
+
     def _due(self) -> Iterator[tuple[int, Path]]:
         for iteration, snapshot in self._snapshots():
-            now, exported = (
-                signature_of(snapshot),
-                signature_of(self.hook._target(iteration, snapshot)),
-            )
-            if (
-                now is not None
-                and now != self.tried.get(snapshot)
-                and (exported is None or exported[2] < now[2])
-            ):
+            if snapshot.exists() and self._signatures(snapshot) != self.tried.get(snapshot):
                 yield iteration, snapshot
 
     def _export(self, iteration: int, snapshot: Path) -> Path | None:
-        self.tried[snapshot] = signature_of(snapshot)
-        is_announced = _is_announced(snapshot)
+        self.tried[snapshot] = self._signatures(snapshot)
+        self.partial.discard(snapshot)
         try:
-            if not is_announced:
+            if not _is_announced(snapshot):
                 read_stored(snapshot)
         except ModelError:
             logger.warning("%s is not whole; it is exported if it grows", snapshot)
+            self.partial.add(snapshot)
             return None
         try:
-            return self.hook(iteration, snapshot)
+            stamp = fingerprint([snapshot, *self.files], self.options)
+            if is_current(self.hook._target(iteration, snapshot), stamp):
+                return None
+            return self.hook._export(iteration, snapshot, None, **{KEY: stamp})
         except Error as error:
             if self.strict:
                 raise
@@ -140,18 +147,19 @@ class _Watcher:
             return None
 
 
-def _check_net(net: PathLike, options: dict[str, Any]) -> None:
-    """Say now what no snapshot could mend, since the first may be hours away."""
+def _check_net(net: PathLike, options: dict[str, Any]) -> list[Path]:
+    """Say now what no snapshot could mend, since the first may be hours away. Return its files."""
     own = {x.name: options[x.name] for x in fields(ModelOptions) if x.name in options}
     with ModelOptions(**own).opened(net, None) as (source, request):
         if not isinstance(source, CaffeSource):
-            return  # a graph needs its weights to find its shapes
+            return source.files  # a graph needs its weights to find its shapes
         lowered = lower(source, request)
     if general := [problem for problem in lowered.log.problems if problem.origin is None]:
         raise refusal(f"cannot convert {source.title}", general)
     # A layer may yet work with its weights, as one with an unknown filler does.
     if refused := [problem for step in lowered.steps for problem in step.refusals]:
         logger.warning("%s", refusal("the exports will probably fail", refused))
+    return source.files
 
 
 def _is_announced(snapshot: Path) -> bool:

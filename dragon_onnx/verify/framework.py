@@ -9,24 +9,30 @@ import numpy as np
 from dragon_onnx.errors import VerificationError
 from dragon_onnx.graph import Array, Graph, Tensor
 from dragon_onnx.sizes import show
-from dragon_onnx.verify.compare import replay
+from dragon_onnx.verify.judge import replay
 from dragon_onnx.verify.trial import random_outputs
 
 
 def require_framework_agrees(
-    graph: Graph, feeds: Mapping[Tensor, Array], results: Sequence[Array], theirs: str, hint: str
+    graph: Graph,
+    feeds: Mapping[Tensor, Array],
+    results: Sequence[Array | None],
+    theirs: str,
+    hint: str,
 ) -> None:
     """`results` are the framework's outputs for the feeds, and `theirs` names them."""
     random = random_outputs(graph)
     names = {tensor: name for name, tensor in graph.outputs.items() if name not in random}
     actual = {
-        x: np.asarray(y, x.dtype) for x, y in zip(graph.outputs.values(), results) if x in names
+        x: np.asarray(y, x.dtype)
+        for x, y in zip(graph.outputs.values(), results)
+        if x in names and y is not None
     }
-    for difference in replay(list(names), feeds, actual):
+    for tensor, difference in replay(list(actual), feeds, actual).items():
         if not difference.agrees:
             inputs = ", ".join(show(value.shape) for value in feeds.values())
             raise VerificationError(
-                f"verification failed: the output {names[difference.tensor]!r} differs from "
+                f"verification failed: the output {names[tensor]!r} differs from "
                 f"{theirs} {difference.how()}, for inputs of {inputs}",
                 hint,
             )

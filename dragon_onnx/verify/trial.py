@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-
-from dragon_onnx import native, samples
+from dragon_onnx import native
+from dragon_onnx.closeness import nan_share
 from dragon_onnx.errors import ModelError, VerificationError
 from dragon_onnx.graph import Array, Graph, Node, Tensor
-
-SEED = 1  # not the seed that lowering traced with
+from dragon_onnx.verify.inputs import search, search_large
 
 
 @dataclass
 class Trial:
     graph: Graph
     feeds: dict[Tensor, Array]
-    expected: dict[Tensor, Array]
-    idle: list[Node]  # discrete operators that had nothing to do, such as finding no boxes
+    expected: Mapping[Tensor, Array]
 
     def says_little(self) -> bool:
         """Whether an output holds NaN, or one value throughout."""
@@ -27,7 +26,7 @@ class Trial:
             self.expected[tensor] for tensor in self.graph.outputs.values() if not tensor.constant
         ]
         return any(
-            _has_nan(x) or (x.size != 1 and (x.ravel() == x.ravel()[:1]).all()) for x in values
+            nan_share(x) or (x.size != 1 and (x.ravel() == x.ravel()[:1]).all()) for x in values
         )
 
 
@@ -71,42 +70,33 @@ def random_outputs(graph: Graph) -> list[str]:
     return [name for name, tensor in graph.outputs.items() if tensor in tainted]
 
 
-def make_trial(graph: Graph, exported: Container[str] = ()) -> Trial:
-    """Run on the first kind of random input that gives no NaN, or else the least."""
-    wanted = watched(graph, exported)
-    attempts, failures = [], []
-    for spread in samples.SPREADS:
-        feeds = {tensor: samples.draw(tensor, SEED, spread) for tensor in graph.inputs.values()}
-        try:
-            expected = native.run(wanted, feeds)
-        except ModelError as error:
-            failures.append(error)
-            continue
-        attempts.append(Trial(graph, feeds, expected, _idle(graph, expected)))
-        if not any(map(_has_nan, expected.values())) or all(x.sample is not None for x in feeds):
-            break
-    if not attempts:
-        raise failures[0]
-    trial = min(
-        attempts, key=lambda t: sum(np.isnan(x).mean() for x in t.expected.values() if x.size)
-    )
-    _require_numbers(trial)
-    return trial
+def make_trials(graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]) -> list[Trial]:
+    """Run a model at each of its sizes, and with both small and large values if either may come.
 
-
-def _idle(graph: Graph, expected: dict[Tensor, Array]) -> list[Node]:
-    discrete = (node for node in graph.nodes if node.op.discrete and not node.outputs[0].constant)
-    return [node for node in discrete if node.op.is_idle(*(expected[x] for x in node.outputs))]
-
-
-def _has_nan(x: Array) -> bool:
-    return x.dtype.kind == "f" and bool(np.isnan(x).any())
+    The first trial has the first size and the usual range. The others are left out if the source
+    gives no numbers there.
+    """
+    first, *others = graphs
+    runs = {graph: partial(native.run, wanted(graph)) for graph in graphs}
+    usual = search(first.inputs.values(), runs[first])
+    trials = [Trial(first, usual.feeds, usual.results)]
+    _require_numbers(trials[0])
+    # Another size can bring the large values along, which saves a run.
+    carrier = graphs[1] if others else first
+    large = search_large(carrier.inputs.values(), runs[carrier], usual)
+    if large is not None:
+        trials.append(Trial(carrier, large.feeds, large.results))
+    for graph in others[large is not None :]:
+        with suppress(ModelError):
+            attempt = search(graph.inputs.values(), runs[graph])
+            trials.append(Trial(graph, attempt.feeds, attempt.results))
+    return trials
 
 
 def _require_numbers(trial: Trial) -> None:
     for name, tensor in trial.graph.outputs.items():
         value = trial.expected[tensor]
-        if _has_nan(value) and np.isnan(value).all():
+        if nan_share(value) == 1:
             raise VerificationError(
                 f"nothing can be compared: the output {name!r} is NaN throughout, "
                 f"which starts at {_first_nan(trial, tensor)}",
@@ -119,7 +109,7 @@ def _first_nan(trial: Trial, output: Tensor) -> str:
 
     def supervise(node: Node, kernel: native.Kernel, inputs: list[Array]) -> list[Array]:
         results = kernel(inputs)
-        if any(map(_has_nan, results)):
+        if any(map(nan_share, results)):
             culprits.append(str(node.origin))
         return results
 

@@ -206,17 +206,20 @@ def test_a_caffemodel_alone_cannot_say_how_pooling_rounds(tmp_path):
         convert(tmp_path / "net.caffemodel", None, tmp_path / "out.onnx", inputs={"x": IMAGE})
 
 
-@pytest.mark.parametrize(
-    ("kind", "body", "words"),
-    [
-        ("Pooling", pool("pool: AVE kernel_size: 1 stride: 2"), "NaN"),
-        ("BatchNorm", "batch_norm_param { use_global_stats: false }", "own statistics"),
-    ],
-)
-def test_a_surprising_layer_is_exported_with_a_warning(kind, body, words, tmp_path, capsys):
-    model, _ = write_net(tmp_path, kind, body)
+def test_statistics_of_the_batch_are_exported_with_a_warning(tmp_path, capsys):
+    model, _ = write_net(tmp_path, "BatchNorm", "batch_norm_param { use_global_stats: false }")
     assert main(["convert", str(model), "-o", str(tmp_path / "out.onnx")]) == 0
-    assert words in capsys.readouterr().err
+    assert "own statistics" in capsys.readouterr().err
+
+
+def test_an_average_that_caffe_makes_nan_is_never_a_number(tmp_path):
+    model, _ = write_net(tmp_path, "Pooling", pool("pool: AVE kernel_size: 1 stride: 2"))
+    with pytest.raises(ModelError, match="Caffe gives NaN"):
+        convert(model)
+    free = convert(model, inputs={"x": (1, 1, 3, 3)}, dynamic_axes={"x": [2, 3]}).model
+    assert_same(run_onnx(free, f32([[[[1, 2, 3]]]]))[0], f32([[[[1, 3]]]]))
+    with pytest.raises(Exception, match="does not start at the edge"):
+        run_onnx(free, f32([[[[1, 2]]]]))
 
 
 @pytest.mark.parametrize(("body", "warns"), [("", True), ("crop_param { offset: 0 }", False)])

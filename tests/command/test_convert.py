@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pytest
 
 import dragon_onnx
 from dragon_onnx.cli import SUBCOMMANDS
+from tests.support.frameworks import posix_only
 from tests.support.models import CASES, DEPLOY, WEIGHTS, layer, uniform, write_net
 from tests.support.operators import assert_same, f32, run_onnx
 
@@ -43,8 +43,9 @@ def test_json_quiet_and_verbose(convert):
     assert "verifying in onnxruntime" in convert(DEPLOY, WEIGHTS, "-v").err
 
 
+@posix_only
 def test_progress_shows_on_a_terminal(tmp_path):
-    leader, follower = pty.openpty()
+    leader, follower = os.openpty()
     words = [
         sys.executable,
         "-m",
@@ -249,6 +250,7 @@ def test_a_wrong_prefix_gets_a_suggestion(convert, tmp_path):
     assert "'shapes_iter_9.caffemodel'" in convert(DEPLOY, tmp_path / "shapes_iter_9").err
 
 
+@posix_only
 def test_a_standard_output_that_is_closed_or_full(tmp_path):
     def run(target, *words):
         words = [sys.executable, "-m", "dragon_onnx", *words]

@@ -204,6 +204,7 @@ FUNCTIONS = {
     "pad": lambda torch, x: torch.nn.functional.pad(x, (0, 4 - x.size(0) % 4)),
     "positions": lambda torch, x: x + torch.arange(x.size(0), dtype="float32").view(-1, 1, 1, 1),
     "mask": lambda torch, x: torch.ones(x.size(0), x.size(0)).tril() @ x.flatten(1),
+    "negative-size": lambda torch, x: x[: (x.size(0) - 6) // 2 + 3],
     "overwriting": overwriting,
     "collected-weight": with_collected_weight,
 }
@@ -244,15 +245,72 @@ def test_a_module_in_training_is_exported_for_testing_and_left_alone(module, tor
     assert_same(output_of(module.eval(), torch, -X), expected)
 
 
-def test_an_input_that_only_numpy_reads_is_noticed(redirected, torch, tmp_path, caplog):
-    def function(x):
-        return torch.tensor(np.exp(x.numpy())) + 1
+def copying(torch, x):
+    return torch.empty(2, 3, 8, 8).copy_(x) + x
 
+
+UNRECORDED = {
+    "copy": (copying, None),
+    "numpy alone": (lambda torch, x: torch.tensor(np.exp(x.numpy())) + 1, None),
+    "numpy beside": (lambda torch, x: x * float(x.numpy().max()), None),
+    "view": (lambda torch, x: x.view(x.size(0), -1), [(None, 3, 8, 8)]),
+    "size as a number": (lambda torch, x: x / x.size(0), [(None, 3, 8, 8)]),
+}
+
+
+@pytest.mark.parametrize("name", UNRECORDED)
+def test_what_torch_onnx_export_misses_is_refused(redirected, torch, tmp_path, name):
+    function, shapes = UNRECORDED[name]
+    with pytest.raises(VerificationError, match="export_module"):
+        torch.onnx.export(
+            functools.partial(function, torch),
+            torch.tensor(X),
+            str(tmp_path / "m.onnx"),
+            input_shapes=shapes,
+        )
+    assert not list(tmp_path.iterdir())
+
+
+EAGER = {
+    "array": (lambda dragon, x: x + dragon.constant(np.exp(x.numpy())), None),
+    "number": (lambda dragon, x: x * float(x.numpy().max()), None),
+    "free axis": (lambda dragon, x: x / x.shape[0], [(None, 3, 8, 8)]),
+}
+
+
+@pytest.mark.parametrize("name", EAGER)
+def test_an_eager_recording_that_cannot_be_checked_is_refused(redirected, dragon, tmp_path, name):
+    (function, shapes), x = EAGER[name], dragon.constant(X)
+    with dragon.onnx.record(), pytest.raises(ModelError, match="export_module"):
+        dragon.onnx.export(x, function(dragon, x), str(tmp_path / "m.onnx"), input_shapes=shapes)
+
+
+def test_an_eager_recording_is_compared_with_its_results(redirected, dragon, tmp_path):
+    x = dragon.constant(X)
+    with dragon.onnx.record():
+        y = x + 1
+        y.numpy()[...] *= 2
+        with pytest.raises(VerificationError, match="Dragon's own"):
+            dragon.onnx.export(x, y, str(tmp_path / "m.onnx"))
+
+
+def test_save_traced_checks_the_trace_and_keeps_no_example(torch, tmp_path):
+    paths = tmp_path / "g.pbtxt", tmp_path / "w.npz"
     with pytest.raises(VerificationError, match="NumPy"):
-        dragon_onnx.export_module(function, torch.tensor(X))
-    dragon_onnx.save_traced(function, torch.tensor(X), tmp_path / "g.pbtxt", tmp_path / "w.npz")
-    torch.onnx.export(function, torch.tensor(X), str(tmp_path / "m.onnx"), ["input"])
-    assert caplog.text.count("no operator reads the input 'input'") == 2
+        dragon_onnx.save_traced(lambda x: x * float(x.numpy().max()), torch.tensor(X), *paths)
+    assert not list(tmp_path.iterdir())
+    dragon_onnx.save_traced(lambda x: x / x.size(0), torch.tensor(X), *paths)
+    assert X.tobytes()[:16] not in paths[1].read_bytes()
+    wider = dragon_onnx.convert(*paths, dynamic_axes={"input": [3]}).model
+    assert_same(run_onnx(wider, X[..., :5])[0], X[..., :5] / 2)
+    for options in ({"dynamic_axes": {"input": [0]}}, {"inputs": {"input": (4, 3, 8, 8)}}):
+        with pytest.raises(ModelError, match="axis 0 of the input 'input'"):
+            dragon_onnx.convert(*paths, **options)
+
+
+def test_a_cut_or_preprocessed_module_is_still_compared(torch):
+    with pytest.raises(VerificationError, match="Dragon's own"):
+        dragon_onnx.export_module(lambda x: x * float(x.numpy().max()), torch.tensor(X), scale=2)
 
 
 def test_dragons_faulty_clip_is_named(torch):

@@ -351,11 +351,6 @@ def repeated_output(x):
     return [y, y, L.Dense(2)(y)]
 
 
-@whole_model
-def stateful():
-    return keras.Sequential([L.Input((5, 3), 2), L.LSTM(4, stateful=True), L.Dense(2)])
-
-
 @model((None, 3))
 def bidirectional(x):
     return each(

@@ -26,7 +26,10 @@ APPLICATIONS = {  # name: (image size, largest pixel value that it expects)
 
 
 def randomise_statistics(model, images, rng):
-    """Draw them around a batch's own: with unrelated ones, a deep net forgets its input."""
+    """Draw them around a batch's own: with unrelated ones, a deep net forgets its input.
+
+    The floor under the variances keeps it from amplifying float32's rounding instead.
+    """
     norms = [x for x in model.layers if isinstance(x, keras.layers.BatchNormalization)]
     for norm in norms:
         norm.momentum = 0.0
@@ -36,7 +39,7 @@ def randomise_statistics(model, images, rng):
     _, updated = jax.jit(partial(model.stateless_call, training=True))(*state, images)
     for variable, value in zip(model.non_trainable_variables, updated):
         if variable.name.startswith("moving_"):
-            floor = 0.05 * np.mean(value) if "variance" in variable.name else 0
+            floor = 0.2 * np.mean(value) if "variance" in variable.name else 0
             variable.assign(np.asarray(value) * rng.uniform(0.9, 1.1, value.shape) + floor)
 
 

@@ -9,6 +9,8 @@ import dragon_onnx  # noqa: E402
 from dragon_onnx.errors import ModelError  # noqa: E402
 from tests.keras_models import oracle  # noqa: E402
 from tests.keras_models.agreement import assert_agrees  # noqa: E402
+from tests.support.models import uniform  # noqa: E402
+from tests.support.operators import assert_same, run_onnx  # noqa: E402
 
 L = keras.layers
 
@@ -75,3 +77,12 @@ def test_mixed_precision_is_exported_in_float32_with_a_warning(tmp_path, caplog)
     assert "mixed_float16" in caplog.text
     x, (kernel, bias) = np.float32([[1, 2, 3, 4]]), model.get_weights()
     assert_agrees(tmp_path / "out.onnx", [({"x": x}, [x @ kernel + bias])])
+
+
+def test_a_centre_crop_of_a_smaller_image_fails_the_run():
+    model = keras.Sequential([keras.Input((None, None, 1)), keras.layers.CenterCrop(4, 4)])
+    exported = dragon_onnx.convert(model).model
+    x = uniform(1, 6, 4, 1)
+    assert_same(run_onnx(exported, x)[0], x[:, 1:5])
+    with pytest.raises(Exception, match="at least 4x4"):
+        run_onnx(exported, uniform(1, 6, 3, 1))

@@ -230,4 +230,4 @@ def test_convert_without_an_output_returns_the_model():
     result = dragon_onnx.convert(DENSE, weights, inputs={"x": ("n", 2)})
     assert node_types(result.model) == ["Gemm", "LeakyRelu"]
     assert result.outputs == {"y": dragon_onnx.TensorInfo(("n", 2), "float32")}
-    assert result.verification.input_shapes == [{"x": (2, 2)}, {"x": (3, 2)}]
+    assert result.verification.input_shapes == [{"x": (2, 2)}, {"x": (3, 2)}, {"x": (1, 2)}]

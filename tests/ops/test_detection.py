@@ -111,7 +111,6 @@ def test_an_empty_batch_has_a_row_for_each_image(opset):
     rows = f32([[[[0, *[-1] * 6], [1, *[-1] * 6]]]])
     op = SelectDetections(0, 0.5, threshold=0.1, per_image=2)
     model = assert_computes(op, inputs, [rows], opset)
-    assert op.is_idle(rows)
     assert "NonMaxSuppression" in node_types(model)
 
 

@@ -52,7 +52,7 @@ def surface():
         for action in parser._actions:
             words = " ".join(action.option_strings) or action.metavar
             yield f"dragon-onnx {command} {words}{' (required)' * action.required}"
-    for status in ("FAILED", "USAGE", "REFUSED", "UNVERIFIED", "INTERRUPTED"):
+    for status in ("FAILED", "USAGE", "REFUSED", "UNVERIFIED", "INTERNAL", "INTERRUPTED"):
         yield f"exit status {getattr(cli, status)}: {status.lower()}"
 
 

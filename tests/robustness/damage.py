@@ -2,7 +2,7 @@
 
 import shutil
 
-from dragon_onnx import Error, convert
+from dragon_onnx import Error, InternalError, convert
 from dragon_onnx.cli import build_parser, flags
 from tests.conformance import recorded
 from tests.support.models import CASES
@@ -47,6 +47,8 @@ def convert_or_refuse(paths, options):
         convert(
             *paths, *[None] * (2 - len(paths)), folder / "out.onnx", max_memory=MEMORY, **options
         )
+    except InternalError:
+        raise
     except Error as error:
         assert str(error)
         converts = False

@@ -66,7 +66,6 @@ def test_damage(sample, tmp_path):
     def check(damage, random):
         target = random.randrange(len(paths))
         for position, (path, data) in enumerate(zip(paths, originals)):
-            path.unlink()  # an earlier conversion may still have the old one mapped
             path.write_bytes(
                 damage(data, random.getrandbits(30), random.getrandbits(30))
                 if position == target

@@ -11,8 +11,10 @@ from tests.support.models import ROOT
 FOLDER = Path(os.environ.get("DRAGON_ONNX_FRAMEWORKS", ROOT / ".frameworks"))
 CAFFE, CAFFE_PYTHON = FOLDER / "caffe", FOLDER / "caffe-python"
 
+posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no such thing")
 needs_caffe = pytest.mark.skipif(
-    not CAFFE_PYTHON.exists(), reason="real Caffe is absent: see scripts/install_frameworks.sh"
+    os.name != "posix" or not CAFFE_PYTHON.exists(),
+    reason="real Caffe is absent: see scripts/install_frameworks.sh",
 )
 needs_dragon = pytest.mark.skipif(
     find_spec("dragon") is None,

@@ -242,3 +242,16 @@ def test_the_output_cannot_be_a_sample(chain, tmp_path):
     np.save(tmp_path / "x.npy", X)
     with pytest.raises(UsageError, match="one of the inputs"):
         extract_onnx(chain, tmp_path / "x.npy", samples={"x": tmp_path / "x.npy"})
+
+
+@pytest.mark.parametrize(
+    ("scales", "rows"), [("0.4, 0.4", [0, 3]), ("0.4, 2", [0, 3]), ("2, 1", [0, 0, 1])]
+)
+def test_upgrade_keeps_the_rounding_of_opset_10s_nearest_resize(scales, rows, tmp_path):
+    text = f"""<ir_version: 7, opset_import: ["" : 10]>
+    g (float[1,1,7,7] x) => (float[?,?,?,?] y) <float[4] s = {{1, 1, {scales}}}>
+    {{ y = Resize(x, s) }}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "old.onnx")
+    upgrade_onnx(tmp_path / "old.onnx", tmp_path / "new.onnx", opset_version=17)
+    x = np.arange(49, dtype="f").reshape(1, 1, 7, 7) // 7
+    assert run_onnx(tmp_path / "new.onnx", x)[0][0, 0, :3, 0].tolist() == rows

@@ -123,7 +123,7 @@ def test_the_watcher_catches_up_without_redoing_work(solver, tmp_path):
     save(solver, 10, 2), save(solver, 9, 1)
     assert names(watch(solver, tmp_path / "out", once=True)) == ["a_iter_9.onnx", "a_iter_10.onnx"]
     save(solver, 11, 3)
-    os.utime(tmp_path / "out" / "a_iter_9.onnx", (0, 0))  # older than its snapshot, so stale
+    (tmp_path / "out" / "a_iter_9.onnx").write_bytes(b"no export")
     assert names(watch(solver, tmp_path / "out", once=True)) == ["a_iter_9.onnx", "a_iter_11.onnx"]
     assert exported(tmp_path / "out") == {
         "a_iter_9.onnx": 1,
@@ -179,11 +179,11 @@ def test_ctrl_c_stops_the_watcher_cleanly(solver, tmp_path):
 
 
 def test_ctrl_c_is_no_success_for_once(solver, tmp_path, command, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     save(solver, 1, 1)
-    monkeypatch.setattr(SnapshotHook, "__call__", interrupt)
+    monkeypatch.setattr(SnapshotHook, "_export", interrupt)
     assert command("watch", solver, "-o", tmp_path / "out", "--once").status == 130
 
 
@@ -234,3 +234,30 @@ def test_the_watcher_exports_from_an_inner_tensor(solver, tmp_path):
     shutil.copy(WEIGHTS, save(solver, 1, 1, state=False)).with_suffix(".solverstate").touch()
     written = watch(solver, tmp_path / "out", deploy=DEPLOY, inputs={"pool1": None}, once=True)
     assert names(written) == ["a_iter_1.onnx"]
+
+
+def test_an_export_is_redone_whenever_what_it_was_made_of_changes(solver, net, tmp_path):
+    def redone(**options):
+        written = names(watch(solver, tmp_path / "out", once=True, **options))
+        return written and exported(tmp_path / "out")["a_iter_1.onnx"]
+
+    snapshot = save(solver, 1, 2)
+    assert (redone(), redone(), redone(scale=10), redone(scale=10)) == (2, [], 20, [])
+    before = snapshot.stat()
+    os.utime(save(solver, 1, 3), ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert redone(scale=10) == 30
+    net.write_text(net.read_text() + layer("y", "Power", "c", settings="power_param { shift: 1 }"))
+    assert redone(scale=10) == 31
+
+
+def test_another_runs_snapshots_in_a_folder_above_are_not_ours(solver, net, tmp_path):
+    save(solver, 1, 1)
+    (inner := tmp_path / "inner").mkdir()
+    shutil.copy(net, inner)
+    assert names(watch(shutil.copy(solver, inner), tmp_path / "out", once=True)) == []
+
+
+def test_once_fails_on_a_snapshot_that_was_cut_short(solver, tmp_path, command):
+    os.utime(save(solver, 1, 1, state=False, length=20), (0, 0))
+    outcome = command("watch", solver, "-o", tmp_path / "out", "--once")
+    assert (outcome.status, "not whole" in outcome.err) == (3, True)

@@ -91,7 +91,7 @@ AT_ANY_SIZE = [
     "v = x[:, 1]; x *= 2; v",
     "v = x.T; v[1:3, 0] = 9; x",
     "v = x.reshape(-1); v[::3] = 1; x",
-    "v = x.T.reshape(-1); v[:] = 1; x",
+    "v = x.T.copy().reshape(-1); v[:] = 1; x",
     "v = x.copy(); v[0] = 1; x + v",
     "z = np.zeros(x.shape, x.dtype); z[:, :2] = x[:, 1:3]; z[:, 2] -= y[:, 0]; z",
     "z = np.ones((x.shape[0], 2)); z[:, 1] = x[:, 0, 0]; z",

@@ -203,6 +203,7 @@ def test_a_caffe_layer_with_its_own_weights_and_a_dynamic_batch(tmp_path):
         self.blobs.add_blob(bottom[0].channels)
     def forward(self, bottom, top):
         top[0].reshape(bottom[0].num, 3)
+        top[0].data[:, 2] = 0
         top[0].data[:, :2] = bottom[0].data * self.blobs[0].data
         top[0].data += 1
     """

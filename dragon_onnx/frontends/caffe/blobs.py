@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import files
 from dragon_onnx.errors import ModelError, Problem, did_you_mean
 from dragon_onnx.formats import caffemodel, hdf5, snapshots
 from dragon_onnx.formats.caffemodel import Blob
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.wire import WireError
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.source import Log
@@ -23,6 +23,7 @@ from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.linear import OTHER_SIZE_HINT
 from dragon_onnx.ops.reshaping import reshape
 from dragon_onnx.sizes import Shape, same_shape, same_size, show
+from dragon_onnx.stored import StoredArray
 
 Stored = dict[str, dict[int, Blob]]  # by layer name and position
 _PERMISSIVE = 1
@@ -30,15 +31,15 @@ _MOST_BLOBS = 5  # of any built-in layer
 
 
 def read_stored(path: Path) -> Stored:
-    start = files.map_file(path)[:16]
-    if start.startswith(hdf5.HDF5_SIGNATURE):
+    file = whole_file(path)
+    if hdf5.is_hdf5(file):
         data = hdf5.read_hdf5(path, skip=("diff",)).groups.get("data")
         if data is None:
             raise ModelError(
                 f"{path} is an HDF5 file without the group /data, so not Caffe's weights"
             )
         return dict(_hdf5_layers(data, ""))
-    if snapshots.snapshot_format(start) != "caffe":
+    if snapshots.snapshot_format(file.start) != "caffe":
         return stored_from_arrays(snapshots.read_snapshot(path))
     stored: Stored = {}
     for name, blobs in caffemodel.read_layers(path):
@@ -69,10 +70,12 @@ def stored_from_arrays(arrays: Mapping[str, Any], layers: Sequence[LayerDef] = (
         value = arrays[name]
         layer, marker, index = name.rpartition("/param:")
         if marker and index.isdecimal():
-            stored.setdefault(layer, {})[int(index)] = Blob(np.asarray(value))
+            stored.setdefault(layer, {})[int(index)] = Blob(
+                value if isinstance(value, StoredArray) else np.asarray(value)
+            )
         elif isinstance(value, dict):  # as `read_stored` gives them
             from_files[name] = value
-        elif not isinstance(value, np.ndarray):
+        elif not isinstance(value, np.ndarray | StoredArray):
             blobs = (x if isinstance(x, np.ndarray) else getattr(x, "data", x) for x in value)
             stored[name] = {i: Blob(np.asarray(x)) for i, x in enumerate(blobs)}
     return stored | from_files  # a file is copied over the arrays, also over those that it shares

@@ -12,6 +12,7 @@ from dragon_onnx import schemas
 from dragon_onnx.errors import ModelError, Origin, refusal
 from dragon_onnx.formats import caffemodel, wire
 from dragon_onnx.formats.binding import Stray, bind
+from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.caffe import upgrade
 
@@ -49,6 +50,7 @@ class LayerDef:
 class NetDef:
     message: Any  # a NetParameter without its layers
     layers: list[LayerDef]
+    level: int = 0  # a solver's; Caffe's other callers replace the one in the file
 
 
 def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset[str]) -> NetDef:
@@ -81,7 +83,7 @@ def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset
     return _without_phases(net) if was_saved else net
 
 
-def from_binary(data: memoryview, dialect: str) -> NetDef:
+def from_binary(data: Data, dialect: str) -> NetDef:
     net, is_old, trained = NetDef(NetParameter(), []), False, []
     for outer in wire.fields(data):
         if not caffemodel.is_layer(outer):
@@ -101,7 +103,7 @@ def from_binary(data: memoryview, dialect: str) -> NetDef:
     return _upgraded(net, dialect) if is_old else _without_phases(net)
 
 
-def _has_blobs(layer: memoryview) -> bool:
+def _has_blobs(layer: Data) -> bool:
     number = caffemodel.NAME_AND_BLOBS[caffemodel.LAYER][1]
     return any(inner.number == number for inner in wire.fields(layer))
 
@@ -130,7 +132,7 @@ def _without_phases(net: NetDef) -> NetDef:
     return net
 
 
-def _without_blobs(data: memoryview, generation: int) -> bytes:
+def _without_blobs(data: Data, generation: int) -> bytes:
     parts = []
     for inner in wire.fields(data):
         if generation == caffemodel.V1_LAYER and inner.number == caffemodel.V0_INSIDE_V1:
@@ -141,7 +143,7 @@ def _without_blobs(data: memoryview, generation: int) -> bytes:
     return b"".join(parts)
 
 
-def _binary_layer(data: memoryview, dialect: str) -> LayerDef:
+def _binary_layer(data: Data, dialect: str) -> LayerDef:
     """Forks reuse field numbers, so a message is trusted only on a layer that it is named for."""
     layer = LayerDef(LAYER_CLASSES[dialect]())
     descriptor, own = layer.message.DESCRIPTOR, []
@@ -171,7 +173,7 @@ def _belongs(field_name: str, layer_type: str) -> bool:
     return stem == layer_type.lower() and not re.match("bn|upsample", stem) if ambiguous else True
 
 
-def _unknown_numbers(data: memoryview, descriptor: Any, path: tuple[str, ...] = ()) -> list[Stray]:
+def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) -> list[Stray]:
     strays = []
     for inner in wire.fields(data):
         known = descriptor.fields_by_number.get(inner.number)

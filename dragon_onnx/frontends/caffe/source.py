@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dragon_onnx.errors import ModelError, Problem
 from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (these two fill the tables)
@@ -67,7 +67,7 @@ def caffe_source(
         inputs,
         outputs,
         outputs_warning=warning,
-        net=NetDef(net.message, active),
+        net=replace(net, layers=active),
         blobs=blobs,
     )
 
@@ -98,6 +98,7 @@ class _LayerStep:
             self.check,
             is_view,
             is_placeholder=message.type == "DummyData",
+            states=[f"{message.name}_{x}" for x in self.handler.states] if self.handler else (),
         )
 
     def check(self) -> list[Problem]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from dragon_onnx.errors import ModelError, Origin
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, TRAIN, LayerDef
-from dragon_onnx.frontends.source import Log, ReadOptions
+from dragon_onnx.frontends.source import Log, ReadOptions, State
 from dragon_onnx.graph import Tensor
 from dragon_onnx.sizes import Shape
 
@@ -60,6 +60,10 @@ class Layer:
         self.asked = True
         return self.blobs.fetch(self.definition, shapes, fillers, self.log)
 
+    def state(self, letter: str, shape: Shape) -> State:
+        """Return what the layer keeps between calls. Its handler must list the letter."""
+        return self.log.state(f"{self.param.name}_{letter}", shape)
+
     def warn(self, message: str) -> None:
         self.log.warnings.append(f"{self.origin}: {message}")
 
@@ -97,6 +101,7 @@ class Handler:
     is_view: Callable[[Any], bool]
     # Whether BVLC Caffe computes it properly when a top is also a bottom.
     in_place: Callable[[Any], bool] = lambda _: True
+    states: str = ""  # a letter for each value that it may keep between calls
 
 
 class Table(dict[str, Handler]):
@@ -108,9 +113,10 @@ class Table(dict[str, Handler]):
         source: str = "BVLC",
         is_view: bool | Callable[[Any], bool] = False,
         in_place: bool | Callable[[Any], bool] = True,
+        states: str = "",
     ) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            handler = Handler(function, source, _as_rule(is_view), _as_rule(in_place))
+            handler = Handler(function, source, _as_rule(is_view), _as_rule(in_place), states)
             self.update(dict.fromkeys(types, handler))
             return function
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from dragon_onnx.errors import ModelError, quoted
 from dragon_onnx.frontends.caffe.reader import TEST, LayerDef, NetDef
+from dragon_onnx.frontends.caffe.transforms import transform_of
 from dragon_onnx.frontends.source import Input, OpenShape, ReadOptions, Step
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.base import axis_of
@@ -22,8 +23,9 @@ _LAYERS_WITHOUT_BOTTOMS = ("Parameter", "DummyData", "ContinuationIndicator")
 
 def active_layers(net: NetDef, options: ReadOptions) -> list[LayerDef]:
     """Apply the layers' include and exclude rules, in the TEST phase."""
-    # Caffe adds its caller's stages to those in the file, but replaces the file's level.
-    stages, level = {*net.message.state.stage, *options.stages}, options.level or 0
+    # Caffe adds its caller's stages to those in the file.
+    stages = {*net.message.state.stage, *options.stages}
+    level = net.level if options.level is None else options.level
 
     def is_met(rule: Any) -> bool:
         return (
@@ -86,7 +88,9 @@ def declared_inputs(net: Any, data_layers: Sequence[LayerDef]) -> dict[str, Inpu
     for layer in data_layers:
         tops = layer.message.top
         for position, (top, shape) in enumerate(zip(tops, _top_shapes(layer))):
-            inputs[top] = Input(shape, warning=None if position else _dropped_transform(layer))
+            transform = None if position else transform_of(layer)
+            known_range = transform.result_range if transform else None
+            inputs[top] = Input(shape, transform=transform, known_range=known_range)
     return inputs
 
 
@@ -103,25 +107,6 @@ def _top_shapes(layer: LayerDef) -> Sequence[OpenShape | None]:
         p = message.memory_data_param
         return [(p.batch_size, p.channels, p.height, p.width), *[(p.batch_size,)] * tops]
     return [None] * tops
-
-
-def _dropped_transform(layer: LayerDef) -> str | None:
-    message = layer.message
-    transform = message.transform_param
-    if not message.HasField("transform_param"):  # older files keep these beside the source
-        transform = message.image_data_param if message.type == "ImageData" else message.data_param
-    flags = []
-    if values := getattr(transform, "mean_value", None):
-        flags.append("--mean " + ",".join(f"{value:g}" for value in values))
-    elif transform.mean_file:
-        flags.append(f"--mean {transform.mean_file}")
-    if transform.scale != 1:
-        flags.append(f"--scale {transform.scale:.9g}")
-    if not flags and not transform.crop_size:
-        return None
-    advice = [f"{' '.join(flags)} would restore it"] if flags else []
-    advice += [f"crop images to {transform.crop_size} yourself"] if transform.crop_size else []
-    return f"the transform_param of {layer.origin} is not exported: {', and '.join(advice)}"
 
 
 def is_training_only(layer: LayerDef) -> bool:

@@ -65,6 +65,9 @@ def upgrade_layer(old: Any, new: Any) -> None:
     for field, value in old.ListFields():
         if field.name.endswith("_param"):
             getattr(new, field.name).MergeFromString(value.SerializeToString())
+    for data in (old.data_param, old.image_data_param, old.window_data_param):
+        for name in filter(data.HasField, _TRANSFORM.values()):  # V1 kept these beside the source
+            setattr(new.transform_param, name, getattr(data, name))
     if old.HasField("layer"):
         _upgrade_v0(old.layer, new)
 

@@ -10,6 +10,7 @@ from dragon_onnx import schemas
 from dragon_onnx.errors import ModelError, UsageError, refusal
 from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray, bind
+from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generations_of
 
@@ -54,7 +55,7 @@ def from_text(
     return result
 
 
-def binary_schema(data: memoryview) -> Any:
+def binary_schema(data: Data) -> Any:
     """Return the message class that the bytes fit, or None. Every class would parse them."""
     for outer in wire.fields(data):
         if outer.kind != wire.BYTES or outer.number > 2:
@@ -64,7 +65,9 @@ def binary_schema(data: memoryview) -> Any:
         except wire.WireError:
             continue  # the graph's name
         types = {
-            n for n, f in inner.items() if f.kind == wire.BYTES and _IDENTIFIER.fullmatch(f.payload)
+            n
+            for n, f in inner.items()
+            if f.kind == wire.BYTES and _IDENTIFIER.fullmatch(bytes(f.payload))
         }
         if outer.number == 2 and 5 in types:
             return schemas.GraphDef

@@ -13,9 +13,9 @@ from math import prod
 from typing import Any
 from unittest.mock import patch
 
-from dragon_onnx.sizes import Free, is_free
+from dragon_onnx.sizes import Free, is_free, may_be_below
 
-_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
+_ARITHMETIC = ("Add", "Sub", "Mul")
 _FOLLOWED = ("dims", "starts", "sizes", "repeats", "split", "pads", "shifts", "slice")
 
 
@@ -84,6 +84,12 @@ class SizeFollower:
 
     def _computed(self, size: int) -> str:
         """Return the name of a vector that holds the one size."""
+        if isinstance(size, Free) and size.rule == "Div":
+            a, b = map(self._computed, size.terms)
+            if any(may_be_below(term, 0) for term in size.terms):  # Dragon's Div cuts toward zero
+                rest = self._rest(self._emit("Add", [self._rest(a, b), b]), b)
+                a = self._emit("Sub", [a, rest])
+            return self._emit("Div", [a, b])
         if isinstance(size, Free) and size.rule in _ARITHMETIC:
             return self._emit(size.rule, list(map(self._computed, size.terms)))
         if isinstance(size, Free) and size.rule == "Mod":
@@ -95,6 +101,9 @@ class SizeFollower:
         name = self._emit("GivenTensorFill", [], shape=[1], values=[int(size)])
         self.graph.op[-1].arg.add(name="dtype", s=b"int64")
         return name
+
+    def _rest(self, a: str, b: str) -> str:
+        return self._emit("Sub", [a, self._emit("Mul", [self._emit("Div", [a, b]), b])])
 
     def _emit(self, op_type: str, inputs: Sequence[str], **lists: Sequence[int]) -> str:
         name = f"Size_{next(self._numbers)}"

@@ -18,6 +18,7 @@ class Recording:
     def __init__(self, fetch: Callable[[str], Array | None]) -> None:
         self.graph = schemas.GraphDef030()
         self.first_values: dict[str, Array] = {}  # of weights that were read, then overwritten
+        self.reads_sizes = False
         self._fetch = fetch
         self._read: set[str] = set()
         self._written: set[str] = set()
@@ -32,13 +33,15 @@ class Recording:
             tape = stack.enter_context(dragon.onnx.record())
             stack.enter_context(patch.object(tape, "add_element", self._add_element))
             stack.enter_context(_unique_ids(dragon.get_workspace()))
-            stack.enter_context(SizeFollower(self.graph).following(is_torch))
+            follower = SizeFollower(self.graph)
+            stack.enter_context(follower.following(is_torch))
             if is_torch:
                 tape._tracing = True  # or vm.torch records nothing
                 del tape._exporting  # which forbids `fill_`, `zero_` and `out=`
                 copy = self._recorded_copy(torch.Tensor.copy_)
                 stack.enter_context(patch.object(torch.Tensor, "copy_", copy))
             yield
+        self.reads_sizes = bool(follower.shapes)
 
     def _add_element(self, element: Any) -> None:
         op = self.graph.op.add()

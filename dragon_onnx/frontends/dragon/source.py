@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from dragon_onnx.errors import Origin, Problem
 from dragon_onnx.frontends.dragon.generations import TABLES
@@ -11,6 +12,14 @@ from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor
 from dragon_onnx.frontends.dragon.undecided import either_step
 from dragon_onnx.frontends.source import Input, ReadOptions, Source, Step
 from dragon_onnx.graph import Array
+
+_TRACED_AXES = "traced_axes"  # a graph argument, which Dragon itself passes over
+
+
+def mark_traced_axes(graph: Any, axes: Mapping[str, Sequence[int]]) -> None:
+    """Record, for each input, the axes that a trace holds for only at the example's size."""
+    for name in filter(axes.get, axes):
+        graph.arg.add(name=_TRACED_AXES, s=name.encode(), ints=axes[name])
 
 
 def dragon_source(
@@ -27,7 +36,10 @@ def dragon_source(
         steps = [either_step(old, new) for old, new in readings]
     else:
         steps = [operator.step() for operator in operators]
-    inputs = {tensor_name(name): Input() for name in graph.input}
+    traced = {tensor_name(x.s): tuple(x.ints) for x in graph.arg if x.name == _TRACED_AXES}
+    inputs = {
+        name: Input(traced_axes=traced.get(name, ())) for name in map(tensor_name, graph.input)
+    }
     outputs = list(dict.fromkeys(map(tensor_name, graph.output))) or _unread(operators)
 
     def explain(readers: dict[str, Origin | None]) -> list[Problem]:

@@ -9,6 +9,7 @@ from dragon_onnx import native
 from dragon_onnx.errors import ModelError, Origin, Problem
 from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray
+from dragon_onnx.frontends.dragon.common.arrays import suggest_region
 from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import Handler, Op
 from dragon_onnx.frontends.source import UNSUPPORTED_HINT, Log, ReadOptions, Step, call_handler
@@ -112,10 +113,16 @@ class OperatorStep:
     def lower(self, tensors: list[Tensor], log: Log) -> list[Tensor]:
         assert self.handler is not None
         hidden = iter(tensors[len(self.inputs) :])
+        described = {name: [next(hidden) for _ in names] for name, names in self.named.items()}
+        if "starts" in self.handler.arguments and self.inputs:
+            # Assign has the value before its target in 2019, and after it in 0.3.0.
+            target = max(tensors[: len(self.inputs)], key=lambda x: x.size)
+            sizes = self.given["sizes"].ints if "sizes" in self.given else ()
+            suggest_region(target.shape, tuple(sizes), described)
         arguments = {}
         for name, (kind, is_due) in self.handler.arguments.items():
             if name in self.named:
-                arguments[name] = _described(name, kind, [next(hidden) for _ in self.named[name]])
+                arguments[name] = _described(name, kind, described[name])
             elif name == "output_padding" and name in self.given and self.given[name].HasField("i"):
                 # Dragon's Python passes `output_padding=1` on, but its engine reads only lists.
                 log.warnings.append(f"{self.origin}: as in Dragon, a scalar {name} has no effect")

@@ -47,6 +47,8 @@ class Layer:
     keywords: dict[str, Any]
     model: Model
     log: Log
+    is_shared: bool = False  # the model calls it more than once
+    role: str = ""  # which part of a wrapper it is, as its states' names end
 
     def weights(self, *shapes: Shape, part: str | None = None) -> list[Tensor]:
         """Take the next variables, as float32. Ask in the order in which Keras creates them.
@@ -215,7 +217,9 @@ def lower_call(
     call: Call, values: dict[str, Tensor], origin: Origin, model: Model, log: Log
 ) -> list[Tensor]:
     arguments, keywords = substitute((call.arguments, call.keywords), Name, values.__getitem__)
-    layer = Layer(origin, call.layer, call.variables.rewound(), keywords, model, log)
+    layer = Layer(
+        origin, call.layer, call.variables.rewound(), keywords, model, log, call.is_shared
+    )
     results = layer(*arguments)
     if left := layer.variables.left():
         raise ModelError(f"{model.weights_title} holds {left} more weights for it than it takes")

@@ -10,6 +10,7 @@ from dragon_onnx import files
 from dragon_onnx.errors import ModelError
 from dragon_onnx.formats import archives, hdf5
 from dragon_onnx.formats.hdf5 import Group
+from dragon_onnx.formats.regions import Region, whole_file
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.release import Release, release_of
 
@@ -24,22 +25,24 @@ class KerasFile:
     weights: Group | None
 
 
-def is_keras(start: bytes) -> bool:
+def is_keras(data: Region) -> bool:
     """Whether the file is in one of Keras's containers. It may still hold something else."""
-    text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
-    return start.startswith((archives.ZIP_SIGNATURE, hdf5.HDF5_SIGNATURE)) or text.startswith(b"{")
+    text = data.start.removeprefix(b"\xef\xbb\xbf").lstrip()
+    return (
+        data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data) or text.startswith(b"{")
+    )
 
 
 def read_file(path: Path) -> KerasFile:
-    data = files.map_file(path)
+    data = whole_file(path)
     with files.reading(path, "a Keras file"):
-        if data[:8] == hdf5.HDF5_SIGNATURE:
+        if hdf5.is_hdf5(data):
             root = hdf5.read_hdf5(path, skip=_OPTIMIZER)
             stored = root.attributes.get("model_config")
             config = None if stored is None else json.loads(stored)
             return KerasFile(config, release_of(root.attributes), root)
-        if data[:2] != archives.ZIP_SIGNATURE:
-            config = json.loads(data[:])
+        if not data.start.startswith(archives.ZIP_SIGNATURE):
+            config = json.loads(bytes(data))
             return KerasFile(config, release_of(config), None)
         members = archives.read_members(path)
         if _CONFIG not in members:

@@ -9,6 +9,7 @@ from typing import Any
 from dragon_onnx import files
 from dragon_onnx.errors import ModelError, Origin, UsageError
 from dragon_onnx.formats.hdf5 import Group
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, decode, find
 from dragon_onnx.frontends.keras.layer import Model, lower_call
@@ -37,10 +38,7 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
     if weights is not None:
         if not isinstance(weights, Path):
             raise UsageError("a Keras model's weights must be a file")
-        if (
-            not is_keras(files.map_file(weights)[:4096])
-            or (stored := read_file(weights)).weights is None
-        ):
+        if not is_keras(whole_file(weights)) or (stored := read_file(weights)).weights is None:
             raise ModelError(f"{weights} does not hold Keras weights", SWAPPED_HINT)
     release = file.release or guess_release(file.config)
     if release.guessed and stored.release and stored.release.number[0] == release.number[0]:
@@ -94,4 +92,21 @@ def _step(call: Call, model: Model) -> Step:
         call.results,
         lower,
         partial(check, call.layer, call.keywords, origin, model.options),
+        states=[
+            f"{call.name}{role}_{letter}" for role in _stateful_roles(call.layer) for letter in "hc"
+        ],
     )
+
+
+def _stateful_roles(layer: Any) -> list[str]:
+    """Return the parts of a layer that may keep a state, as `Layer.role` names them."""
+    settings = layer.get("config") if isinstance(layer, dict) else None
+    if not isinstance(settings, dict):
+        return []
+    if inner := _stateful_roles(settings.get("layer")):
+        sides = ("_forward", "_backward") if layer.get("class_name") == "Bidirectional" else ("",)
+        return [side + role for side in sides for role in inner]
+    if not settings.get("stateful"):
+        return []
+    cells = (settings.get("cell") or {}).get("config", {}).get("cells", ())
+    return [f"_cell{position}" for position in range(len(cells))] or [""]

@@ -9,6 +9,7 @@ optimiser cancels the transposes.
 from __future__ import annotations
 
 import inspect
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 from dragon_onnx.errors import Origin, Problem
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.op_layers import operator_name, settings_of, type_of
+from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.source import UNSUPPORTED_HINT, ReadOptions
 from dragon_onnx.plugins import Plugin
 
@@ -115,6 +117,10 @@ def check(
         if is_required and name not in named:
             found = f"it lacks the stock layer's {name!r}, so it is a custom layer of that name"
             return [Problem(found, UNSUPPORTED_HINT, origin)]
+        if parameter.kind is parameter.KEYWORD_ONLY and not (
+            name not in named or fits(name, parameter.annotation, named[name])
+        ):
+            return [Problem(f"its {name!r} cannot be {reprlib.repr(named[name])}", None, origin)]
     known = {*handler.parameters, *handler.inert, *_COMMON, *options.ignored_fields}
     return [
         Problem(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +43,7 @@ class Call:
     keywords: dict[str, Any]
     results: list[str]
     outer_training: bool | None = None  # what the innermost model around it was told
+    is_shared: bool = False
 
 
 @dataclass
@@ -91,6 +93,9 @@ def plan_of(
         call = Call(name, *by_name[key[0]], arguments, keywords, results)
         is_model = call.layer["class_name"] in MODEL_CLASSES
         plan.calls += _calls_within(call, depth + 1) if is_model else [call]
+    uses = Counter(id(call.layer) for call in plan.calls)
+    for call in plan.calls:
+        call.is_shared = uses[id(call.layer)] > 1
     plan.outputs = [names[ref] for ref in outputs]
     return plan
 

@@ -159,7 +159,7 @@ class Custom(Operator):
     kernel: Callable[..., Any]
     translator: Callable[..., Any]
     layer: Callable[[], Layer]
-    discrete = exact_types = True
+    discrete = exact_types = is_opaque = True
 
     def run(self, *inputs: Array) -> list[Array]:
         with running_user_code():

@@ -44,9 +44,6 @@ class RoisByLevel(Operator):
         side = self.canonical_side * 2.0 ** (self.highest + 2 - self.canonical_level)
         return {0: Rois(1, Boxes(side, side))}
 
-    def is_idle(self, *results: Array) -> bool:
-        return sum(not np.array_equal(rois, _STAND_IN) for rois in results) < 2
-
     def run(self, rois: Array) -> list[Array]:
         sides = rois[:, 3:] - rois[:, 1:3] + 1
         ratios = np.maximum(np.sqrt(sides[:, 0] * sides[:, 1]), 1) / np.float32(self.canonical_side)

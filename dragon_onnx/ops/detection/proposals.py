@@ -63,9 +63,6 @@ class SelectProposals(Operator):
         side = 8 * max(self.min_size, 8)
         return {0: Boxes(side, side), 1: Scores(), 2: ImageInfo(side, side, int(info.shape[1]))}
 
-    def is_idle(self, rois: Array, scores: Array) -> bool:
-        return int(np.count_nonzero(scores)) < 2
-
     def run(self, boxes: Array, scores: Array, info: Array) -> list[Array]:
         least = info[:, None, list(self.zoom_columns)] * np.float32(self.min_size)
         small = (boxes[..., 2:] - boxes[..., :2] + 1 < least).any(axis=2)

@@ -71,9 +71,6 @@ class RegionOperator(Operator):
         images, _, height, width = map(int, x.shape)
         return {1: Rois(images, Boxes(height / self.scale, width / self.scale))}
 
-    def is_idle(self, pooled: Array) -> bool:
-        return not pooled.any()
-
     def run(self, x: Array, rois: Array) -> Array:
         images = np.ascontiguousarray(x.transpose(0, 2, 3, 1))
         pooled = np.zeros((len(rois), *self.bins, self.channels(x.shape[1])), x.dtype)

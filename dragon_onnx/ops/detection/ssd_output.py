@@ -57,9 +57,6 @@ class SelectDetections(Operator):
     def samplers(self, boxes: Tensor, scores: Tensor) -> dict[int, Sampler]:
         return {0: Boxes(1, 1), 1: Scores(self.threshold)}
 
-    def is_idle(self, rows: Array) -> bool:
-        return int((rows[..., 1] >= 0).sum()) < 2
-
     def run(self, boxes: Array, scores: Array) -> Array:
         boxes = np.broadcast_to(boxes, (*scores.shape, 4))
         rows = np.vstack([self._detect(i, boxes[i], scores[i]) for i in range(len(scores))])

@@ -11,7 +11,9 @@ import numpy as np
 from dragon_onnx.graph import BOOL, DType, Tensor
 from dragon_onnx.ops import reshaping
 from dragon_onnx.ops.elementwise import apply, div, mul, sub
-from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
+from dragon_onnx.ops.indexing import GatherElements
+from dragon_onnx.ops.numerics import extreme, position_of_extreme, rising_order
+from dragon_onnx.ops.reduction import CumSum, moments, reduce
 from dragon_onnx.tracing.functions.table import RULES, rule
 from dragon_onnx.tracing.operands import along, at_least, axes_of, tensor
 from dragon_onnx.tracing.refusals import refuse
@@ -22,7 +24,7 @@ def _reduction(kind: str) -> Callable[..., Tensor]:
         result: DType, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
     ) -> Tensor:
         x = tensor(tensor(a, result), np.int32 if result == BOOL else result)
-        return reduce(kind, x, axes_of(axis, x), keepdims)
+        return (extreme if kind in ("Max", "Min") else reduce)(kind, x, axes_of(axis, x), keepdims)
 
     return reduction
 
@@ -105,7 +107,9 @@ def _norm(
         refuse(f"numpy.linalg.norm is not supported with ord={ord!r} over {len(axes)} axes")
     if ord not in (1, np.inf):
         return apply("Pow", reduce("Sum", apply("Pow", sizes, ord), axes, keepdims), 1 / ord)
-    return reduce("Sum" if ord == 1 else "Max", sizes, axes, keepdims)
+    return (
+        reduce("Sum", sizes, axes, keepdims) if ord == 1 else extreme("Max", sizes, axes, keepdims)
+    )
 
 
 def _position_of(largest: bool) -> Callable[..., Tensor]:
@@ -113,7 +117,7 @@ def _position_of(largest: bool) -> Callable[..., Tensor]:
         result: DType, a: Any, axis: int | None = None, *, keepdims: bool = False
     ) -> Tensor:
         x, line = along(a, axis)
-        indices = TopK(line, 1, largest).apply(x)[1]
+        indices = position_of_extreme(x, line, largest)
         if keepdims:
             return at_least(indices, tensor(a).rank)
         return reshaping.squeeze(indices, [line])
@@ -124,13 +128,15 @@ def _position_of(largest: bool) -> Callable[..., Tensor]:
 RULES[np.argmax], RULES[np.argmin] = _position_of(True), _position_of(False)
 
 
-def _ranked(a: Any, axis: int | None) -> list[Tensor]:
+@rule(np.argsort)
+def _argsort(result: DType, a: Any, axis: int | None = -1, kind: Any = None) -> Tensor:
+    return rising_order(*along(a, axis))
+
+
+@rule(np.sort)
+def _sort(result: DType, a: Any, axis: int | None = -1, kind: Any = None) -> Tensor:
     x, axis = along(a, axis)
-    return TopK(axis, x.shape[axis], largest=False).apply(x)
-
-
-RULES[np.sort] = lambda result, a, axis=-1, kind=None: _ranked(a, axis)[0]
-RULES[np.argsort] = lambda result, a, axis=-1, kind=None: _ranked(a, axis)[1]
+    return GatherElements(axis)(x, rising_order(x, axis))
 
 
 @rule(np.cumsum)

@@ -35,7 +35,7 @@ def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     else:
         op, matrix = Conv(*window, groups), (outputs, channels // groups)
     blobs = _blobs(layer, (*matrix, *op.kernel), outputs)
-    tops = [_slide(op, bottom, axis, *blobs) for bottom in (x, *others)]
+    tops = [_slide(layer, op, bottom, axis, *blobs) for bottom in (x, *others)]
     if in_place := [top for top in layer.param.top if top in layer.param.bottom]:
         # Caffe works on a copy of each item, except for a 1x1 kernel; the blob must keep its shape.
         is_safe = prod(op.kernel) > 1 and tops[0].shape == x.shape
@@ -48,7 +48,7 @@ def convolution_depthwise(layer: Layer, x: Tensor) -> Tensor:
     """One filter for each channel, whatever `group` and `num_output` say."""
     channels = image_shape(x)[1]
     op = Conv(*_window(layer.param.convolution_param, 2), int(channels))
-    return _slide(op, x, 1, *_blobs(layer, (channels, 1, *op.kernel), channels))
+    return _slide(layer, op, x, 1, *_blobs(layer, (channels, 1, *op.kernel), channels))
 
 
 @caffe_layer("Im2col", in_place=False)
@@ -58,7 +58,7 @@ def im2col(layer: Layer, x: Tensor) -> Tensor:
     op = Conv(*_window(p, x.rank - axis - 1))
     # As items of their own, all channels share one small set of filters.
     planes = unsqueeze(x, [axis + 1])
-    y = _slide(op, planes, axis + 1, patch_filters(1, op.kernel, x))
+    y = _slide(layer, op, planes, axis + 1, patch_filters(1, op.kernel, x))
     return reshape(y, (*x.shape[:axis], x.shape[axis] * prod(op.kernel), *y.shape[axis + 2 :]))
 
 
@@ -95,15 +95,17 @@ def _spread(name: str, values: Sequence[int], axes: int) -> Shape:
 
 
 def _slide(
-    op: Conv | ConvTranspose, x: Tensor, axis: int, filters: Tensor, *bias: Tensor
+    layer: Layer, op: Conv | ConvTranspose, x: Tensor, axis: int, filters: Tensor, *bias: Tensor
 ) -> Tensor:
     """Apply the operator, with all the axes before the channels' as its batch."""
     if not op.kernel:  # without spatial axes, each item is one pixel
         pointwise = type(op)((1,), (1,), (0,), (0,), groups=op.groups)
-        y = _slide(pointwise, unsqueeze(x, [-1]), axis, unsqueeze(filters, [-1]), *bias)
+        y = _slide(layer, pointwise, unsqueeze(x, [-1]), axis, unsqueeze(filters, [-1]), *bias)
         return reshape(y, y.shape[:-1])
     items = reshape(x, (prod(x.shape[:axis]), *x.shape[axis:]))
-    y = (_with_overhang(op, items.shape) if isinstance(op, Conv) else op)(items, filters, *bias)
+    op = _with_overhang(op, items.shape) if isinstance(op, Conv) else op
+    layer.log.needs_own_export |= op.has_free_pads()
+    y = op(items, filters, *bias)
     return reshape(y, (*x.shape[:axis], *y.shape[1:]))
 
 

@@ -10,11 +10,12 @@ from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
 from dragon_onnx.graph import FLOAT, Tensor
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, concat
 from dragon_onnx.ops.pooling import AveragePool, MaxPool, MaxPoolWithPositions, lowest
 from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, unsqueeze
-from dragon_onnx.sizes import Shape, ceil_div, is_free, show
+from dragon_onnx.sizes import Shape, ceil_div, is_free, larger, show
 
 _REDUCTIONS = {"MAX": "Max", "AVE": "Mean"}
 
@@ -43,14 +44,23 @@ def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
     window = _window(kernel, strides, pads, _rounds_up(p))
     if method == "MAX":
         return (MaxPoolWithPositions if has_mask else MaxPool)(*window).apply(x)
-    y = AveragePool(*window, counted=pads)(x)
-    if not any(pads) and any(
-        (m - 1) * s == n for m, s, n in zip(y.shape[2:], strides, x.shape[2:])
-    ):
-        layer.warn(
-            "its last window starts at the input's edge; Caffe gives NaN there, the export 0"
-        )
-    return [y]
+    pool = AveragePool(*window, counted=pads)
+    if not any(pads):
+        x = _without_empty_window(x, pool)
+    return [pool(x)]
+
+
+def _without_empty_window(x: Tensor, pool: AveragePool) -> Tensor:
+    """With a stride above the kernel, the last window may start at the edge: Caffe divides by 0."""
+    geometry = zip(x.shape[2:], pool.positions(x.shape), pool.kernel, pool.strides)
+    reaches = [n - (count - 1) * stride for n, count, kernel, stride in geometry if stride > kernel]
+    require(
+        0 not in reaches,
+        "its last window starts at the input's edge, where Caffe gives NaN",
+        "Choose another size with --input or, if the net was made for it, `round_mode: FLOOR`.",
+    )
+    distances = [(larger(n, -n), 1) for n in reaches]
+    return with_least_sizes(x, distances, "a last window that does not start at the edge")
 
 
 @caffe_layer("SPP", in_place=False)

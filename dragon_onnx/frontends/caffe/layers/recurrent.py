@@ -18,16 +18,16 @@ from dragon_onnx.ops.sequences import LSTM, Recurrent, SimpleRNN, recur
 from dragon_onnx.sizes import Shape, same_shape, show
 
 
-@caffe_layer("LSTM")
+@caffe_layer("LSTM", states="hc")
 def lstm(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
-    """Without `expose_hidden`, every call starts from a state of zeros."""
+    """Its state is an input and an output, unless `cont` starts with 0 or you pass --stateless."""
     tops, _ = _unroll(layer, LSTM(), "ifoc", x, cont, rest)
     return tops
 
 
-@caffe_layer("RNN")
+@caffe_layer("RNN", states="h")
 def rnn(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
-    """Without `expose_hidden`, every call starts from a state of zeros."""
+    """Its state is an input and an output, unless `cont` starts with 0 or you pass --stateless."""
     units = layer.param.recurrent_param.num_output
     (hidden, *last), blobs = _unroll(
         layer, SimpleRNN(), "h", x, cont, rest, (units, units), (units,)
@@ -76,12 +76,23 @@ def _unroll(
         x = concat([x, expand(features, (*x.shape[:2], features.shape[1]))], 2)
         weights = concat([weights, blobs.pop(0)], 1)
 
+    kept = []
+    if not (exposed or layer.options.stateless or _starts_afresh(cont)):
+        shape = (1, x.shape[1], p.num_output)
+        kept = [layer.state(letter, shape) for letter in "hc"[: cell.state_count]]
+        states = [state.first for state in kept]
     states, control = _continuation([squeeze(state, [0]) for state in states], cont)
     cell = replace(cell, control=None if control is None else "carry")
     hidden, *last = recur(
         cell, x, weights, blobs[0], [bias], gates=gates, states=states, control=control
     )
+    for memory, value in zip(kept, last):
+        memory.last = unsqueeze(value, [0])
     return [hidden, *(unsqueeze(state, [0]) for state in last[:exposed])], blobs[1:]
+
+
+def _starts_afresh(cont: Tensor) -> bool:
+    return cont.constant and not native.value_of(cont)[0].any()
 
 
 def _continuation(states: list[Tensor], cont: Tensor) -> tuple[list[Tensor], Tensor | None]:

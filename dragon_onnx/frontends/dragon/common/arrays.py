@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 from dragon_onnx import samples
@@ -12,10 +12,12 @@ from dragon_onnx.graph import FLOAT, INT64, Tensor, constant
 from dragon_onnx.ops.base import axis_of, require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, apply, cast
+from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, Slice, Window, crop, is_whole, windows_inside
 from dragon_onnx.ops.reshaping import flatten, reshape_copying_zeros, squeeze, unsqueeze
 from dragon_onnx.ops.selection import boolean_mask
-from dragon_onnx.sizes import is_free, larger, same_size, show
+from dragon_onnx.samples import Between, suggest
+from dragon_onnx.sizes import Shape, is_free, larger, same_size, show
 
 FLATTENED = 2**31 - 1  # as an axis: work on the flattened tensor
 
@@ -45,15 +47,16 @@ def along(x: Tensor, axis: int) -> tuple[Tensor, int]:
     return (flatten(x), 0) if axis == FLATTENED else (x, axis_of(axis, x.rank))
 
 
-def drop_ones(x: Tensor, axes: Iterable[int]) -> Tensor:
-    """Remove those of the axes that have length 1."""
+def drop_ones(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Remove those of the axes that have length 1. A rank cannot vary, so a free one must not."""
     ones = [axis for axis in axes if x.shape[axis_of(axis, x.rank)] == 1]
     if is_free(*(x.shape[axis] for axis in ones)):
         raise SizeDependentError(
             "it removes a dynamic axis only while that has length 1, so its rank would vary",
             "Give that axis a size above 1 in --input, or leave it out of --dynamic.",
         )
-    return squeeze(x, ones)
+    staying = [(x.shape[axis], 2) for axis in axes if axis not in ones]
+    return squeeze(with_least_sizes(x, staying, "its dynamic axes to be longer than 1"), ones)
 
 
 def reshaped(x: Tensor, dims: Ints) -> Tensor:
@@ -65,6 +68,24 @@ def _region(starts: Ints, sizes: Ints) -> tuple[list[int], list[int | None]]:
     pairs = list(zip_longest(starts, with_fixed_markers("sizes", sizes)))
     lengths = [None if size is None or size < 0 else size or 1 for _, size in pairs]
     return [0 if start is None else start for start, _ in pairs], lengths
+
+
+def suggest_region(shape: Shape, sizes: Ints, described: Mapping[str, Sequence[Tensor]]) -> None:
+    """Where inputs hold a region's starts or sizes, have them drawn so that it lies inside."""
+    extents = [int(n) for n in shape]
+    longest = [(n + 1) // 2 for n in extents]
+    if "sizes" not in described:
+        longest = [max(int(size), 1) for size, _ in zip((*sizes, *[1] * len(shape)), shape)]
+    bounds = {
+        "starts": [(0, max(n - length, 0)) for n, length in zip(extents, longest)],
+        "sizes": [(1, length) for length in longest],
+    }
+    for name in bounds.keys() & described.keys():
+        rest = bounds[name]
+        for tensor in described[name]:
+            own, rest = rest[: int(tensor.size)], rest[int(tensor.size) :]
+            if len(own) == tensor.size:
+                suggest(tensor, Between(tuple(own)))
 
 
 def region_windows(x: Tensor, starts: Ints, sizes: Ints) -> tuple[Window, ...]:

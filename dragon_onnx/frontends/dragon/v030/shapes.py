@@ -31,7 +31,7 @@ def flatten(op: Op, x: Tensor, *, axis: int = 0, end_axis: int = -1) -> Tensor:
 
 @dragon030("Squeeze")
 def squeeze(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
-    """A dynamic axis is taken to be longer than 1."""
+    """If a dynamic axis has length 1, the run fails: the rank cannot vary."""
     return arrays.drop_ones(x, axes or range(x.rank))
 
 

@@ -7,13 +7,15 @@ the large one's trailing axes; else its leading axes. The result has the large o
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import dropwhile
 from math import prod
 
 from dragon_onnx.errors import ModelError
 from dragon_onnx.frontends.dragon.common.arrays import SizeDependentError
 from dragon_onnx.graph import Tensor
+from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import Shape, is_free, is_guessed, show
+from dragon_onnx.sizes import Shape, is_free, is_guessed, larger, show
 
 Equality = Callable[[int, int], bool]
 
@@ -54,13 +56,26 @@ def fitted(small: Tensor, large: Shape) -> Tensor:
                 f"at other sizes of the dynamic axes, Dragon would pair {shapes} differently",
                 "In --input, give them sizes above 1 that differ from the fixed ones.",
             )
-        return reshape(small, lasting)
+        return reshape(_guarded(small, large, lasting), lasting)
     if now is None and not same_count:
         raise ModelError(
             f"Dragon 2019 cannot broadcast {shapes}",
             "The smaller shape must match the leading or the trailing axes of the larger.",
         )
     return reshape(small, large if now is None else now)
+
+
+def _guarded(small: Tensor, large: Shape, lasting: Shape) -> Tensor:
+    """Dragon would prefer the trailing axes, at those sizes where they fit as well."""
+    core = tuple(dropwhile(lambda size: _stay_equal(size, 1), small.shape))
+    pairs = list(zip(core[::-1], large[::-1]))
+    may_fit = all(a == b or is_free(a, b) for a, b in pairs)
+    if not may_fit or _at_the_end(small.shape, large, _equal_now) is not None:
+        return small
+    if len(core) > len(large) or (1,) * (len(large) - len(core)) + core == lasting:
+        return small
+    distance = sum(larger(a - b, b - a) for a, b in pairs)
+    return with_least_sizes(small, [(distance, 1)], "its operand not to fit the trailing axes too")
 
 
 def paired(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,14 +20,14 @@ def _shaped(y: Tensor, keep_dims: bool) -> Tensor:
 def reduce(
     op: Op, x: Tensor, *, operation: str = "SUM", axes: Ints = (), keep_dims: bool = False
 ) -> Tensor:
-    """Without keep_dims, every axis of length 1 goes; a dynamic axis is taken to be longer."""
+    """Without keep_dims, every axis of length 1 goes; at 1, a dynamic axis fails the run."""
     kind = choice("operation", operation, "SUM", "MEAN").title()
     return _shaped(reduction.reduce(kind, x, axes or range(x.rank), keep_dims), keep_dims)
 
 
 @dragon2019("Moments")
 def moments(op: Op, x: Tensor, *, axes: Ints = (), keep_dims: bool = False) -> list[Tensor]:
-    """Without keep_dims, every axis of length 1 goes; a dynamic axis is taken to be longer."""
+    """Without keep_dims, every axis of length 1 goes; at 1, a dynamic axis fails the run."""
     x = x if x.dtype == DOUBLE else cast(x, FLOAT)
     return [_shaped(y, keep_dims) for y in reduction.moments(x, axes or range(x.rank), keep_dims)]
 

@@ -33,7 +33,7 @@ def flatten(
 
 @dragon2019("Squeeze", is_view=True)
 def squeeze(op: Op, x: Tensor, *, axis: int = FLATTENED) -> Tensor:
-    """A dynamic axis is taken to be longer than 1."""
+    """If a dynamic axis has length 1, the run fails: the rank cannot vary."""
     return drop_ones(x, range(x.rank) if axis == FLATTENED else [axis])
 
 

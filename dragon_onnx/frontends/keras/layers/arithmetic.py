@@ -21,15 +21,14 @@ from dragon_onnx.ops.elementwise import (
     apply,
     cast,
     div,
-    floor_divide,
     maximum,
     minimum,
     mul,
-    remainder,
     sub,
 )
 from dragon_onnx.ops.joining import broadcast_to
 from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.ops.numerics import floor_divide, log1p, remainder
 from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.tracing.einsum import einsum
 
@@ -51,11 +50,9 @@ def _real(name: str) -> Callable[..., Tensor]:
     return lambda *operands: apply(name, *map(real, operands))
 
 
-def _log1p(x: Tensor) -> Tensor:
-    """The quotient makes up for what rounding 1 + x loses."""
-    rounded = add(x, 1)
-    corrected = mul(apply("Log", rounded), div(x, sub(rounded, 1)))
-    return Where()(apply("Equal", rounded, 1), x, corrected)
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    """Unlike NumPy, TensorFlow takes the floor of the rounded quotient."""
+    return apply("Floor", div(a, b)) if a.dtype.kind == "f" else floor_divide(a, b)
 
 
 def _divide_no_nan(x: Tensor, y: Tensor) -> Tensor:
@@ -74,7 +71,7 @@ _UNARY: dict[str, Unary] = {
     "Log m.log r.Log": _real("Log"),
     "Log2": lambda x: div(apply("Log", real(x)), log(2)),
     "Log10": lambda x: div(apply("Log", real(x)), log(10)),
-    "Log1p m.log1p r.Log1p": lambda x: _log1p(real(x)),
+    "Log1p m.log1p r.Log1p": lambda x: log1p(real(x)),
     "Sin m.sin r.Sin": _real("Sin"),
     "Cos m.cos r.Cos": _real("Cos"),
     "Tan m.tan r.Tan": _real("Tan"),
@@ -98,7 +95,7 @@ _BINARY: dict[str, Binary] = {
     "Multiply m.multiply r.Mul": _exact("Mul"),
     "Divide TrueDivide r.RealDiv": _real("Div"),
     "DivideNoNan m.divide_no_nan r.DivNoNan": _divide_no_nan,
-    "FloorDivide m.floordiv tf.compat.v1.floor_div r.FloorDiv": floor_divide,
+    "FloorDivide m.floordiv tf.compat.v1.floor_div r.FloorDiv": _floor_divide,
     "Mod m.floormod r.FloorMod": remainder,
     "Power m.pow r.Pow": _exact("Pow"),
     "Maximum m.maximum r.Maximum": _exact("Max"),

@@ -25,6 +25,7 @@ from dragon_onnx.ops.normalization import (
 )
 from dragon_onnx.ops.reduction import moments, reduce
 from dragon_onnx.ops.reshaping import move_axis, reshape
+from dragon_onnx.samples import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.sizes import Shape
 
 Axes = int | Sequence[int]
@@ -173,6 +174,8 @@ def _preprocessed(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
 
 @keras_layer("Rescaling")
 def rescaling(layer: Layer, x: Tensor, *, scale: Any, offset: Any = 0.0) -> Tensor:
+    if np.abs(scale).max() < PIXEL_SCALE:
+        suggest_pixels(x)
     return _preprocessed(layer, x, add(mul(cast(x, FLOAT), scale), offset))
 
 

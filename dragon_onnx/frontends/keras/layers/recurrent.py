@@ -11,7 +11,7 @@ from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
-from dragon_onnx.frontends.source import UNSUPPORTED_HINT
+from dragon_onnx.frontends.source import UNSUPPORTED_HINT, State
 from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.creation import Range
@@ -21,6 +21,7 @@ from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import move_axis, transpose, unsqueeze
 from dragon_onnx.ops.sequences import GRU, LSTM, Activation, Recurrent, SimpleRNN, recur
+from dragon_onnx.sizes import Shape
 
 # The operator, and the order of the blocks in Keras's weights.
 _CELLS: dict[str, tuple[type[Recurrent], str]] = {
@@ -40,6 +41,16 @@ def kept_mask(layer: Layer, mask: Tensor | None) -> Tensor | None:
         "pass it on; earlier releases do"
     )
     return None
+
+
+def kept_states(layer: Layer, letters: str, shape: Shape, given: list[Tensor]) -> list[State]:
+    """Return a stateful layer's states. In Keras 3, an initial state always replaces them."""
+    if layer.model.options.stateless or (given and layer.model.major_version > 2):
+        return []
+    hint = "Build the model with `return_state` instead or, to start afresh, pass --stateless."
+    require(not given, "it is stateful, and has an initial state as well", hint)
+    require(not layer.is_shared, "it is stateful, and the model calls it more than once", hint)
+    return [layer.log.state(f"{layer.origin.name}{layer.role}_{x}", shape) for x in letters]
 
 
 def reversed_along(x: Tensor, axis: int) -> Tensor:
@@ -69,7 +80,7 @@ def recurrent(
     then_reversed: bool = False,  # not Keras's: Bidirectional asks it, and two reversals cancel
     stored_in: str = "cell",  # nor this: where a stacked cell's weights are
 ) -> list[Tensor]:
-    """A stateful layer starts from zero on every call."""
+    """A stateful layer's state is an input and an output, unless you pass --stateless."""
     if dropout or recurrent_dropout:
         layer.require_inference()
     x, *states = find([inputs, initial_state], Tensor)  # Keras 2 lists the states after the input
@@ -82,6 +93,9 @@ def recurrent(
         )
         steps = None
     kind, gates = _CELLS[layer.config["class_name"]]
+    shape = (x.shape[1 - time_axis], units)
+    kept = kept_states(layer, "hc"[: kind.state_count], shape, states) if stateful else []
+    states = states or [state.first for state in kept]
     extra: dict[str, Any] = {"reset_after": reset_after} if kind is GRU else {}
     if kind is not SimpleRNN:
         extra["gate"] = Activation(lambda x: activate(layer, x, recurrent_activation))
@@ -94,8 +108,6 @@ def recurrent(
     biases = layer.weights(bias_shape, part=stored_in) if use_bias else []
     if biases and reset_after:
         biases = [Gather(0)(biases[0], constant(row)) for row in (0, 1)]
-    if stateful:
-        layer.warn("stateful recurrent layers start from zero on every call of the exported model")
     kernel, recurrent_kernel = (transpose(weights, (1, 0)) for weights in kernels)
     x = move_axis(cast(x, FLOAT), time_axis, 0)
     states = [cast(state, FLOAT) for state in states]
@@ -103,6 +115,8 @@ def recurrent(
         cell, x, kernel, recurrent_kernel, biases, gates=gates, states=states, control=steps
     )
 
+    for state, value in zip(kept, final):
+        state.last = Identity()(value)
     last = final[0]
     if steps and (
         shown := _shown(layer, steps, go_backwards, bool(states), zero_output_for_mask, unroll)
@@ -159,7 +173,9 @@ def rnn(
         keywords: dict[str, Any] = {"mask": mask}
         if position < len(cells) - 1:
             settings["return_sequences"], keywords = True, keywords | {"then_reversed": backwards}
-        [x] = _with_cell(layer, one, x, settings, **keywords)
+        [x] = _with_cell(
+            replace(layer, role=f"{layer.role}_cell{position}"), one, x, settings, **keywords
+        )
     return [x]
 
 

@@ -20,6 +20,7 @@ from dragon_onnx.frontends.source import UNSUPPORTED_HINT
 from dragon_onnx.graph import FLOAT, Array, Tensor, constant
 from dragon_onnx.ops.base import require
 from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import crop
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.resize import Resize
@@ -170,9 +171,12 @@ def resizing(
 def center_crop(
     layer: Layer, x: Tensor, *, height: int, width: int, data_format: str | None = None
 ) -> Tensor:
-    """With a free height or width, the input must be at least as large as the crop."""
-    images = to_channels_first(cast(x, FLOAT), data_format)
-    if is_free(*images.shape[2:]) or (images.shape[2] >= height and images.shape[3] >= width):
+    """With a free height or width, the run fails on an input that is smaller than the crop."""
+    sides = to_channels_first(x, data_format).shape[2:]
+    if is_free(*sides) or (sides[0] >= height and sides[1] >= width):
+        need = f"images of at least {height}x{width}"
+        x = with_least_sizes(cast(x, FLOAT), zip(sides, (height, width)), need)
+        images = to_channels_first(x, data_format)
         return from_channels_first(_centre(images, height, width), data_format)
     return resize(layer, x, (height, width), crop_to_aspect_ratio=True, data_format=data_format)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from dragon_onnx.frontends.keras.encoding import Config, find
@@ -48,7 +49,8 @@ def bidirectional(
 
     def run(config: Config, part: str, states: list[Tensor], **keywords: Any) -> list[Tensor]:
         config = _with(config, zero_output_for_mask=is_sequence)
-        return layer.inner(config, part, mask=layer.keywords.get("mask"), **keywords)(x, states)
+        inner = layer.inner(config, part, mask=layer.keywords.get("mask"), **keywords)
+        return replace(inner, role=f"{layer.role}_{part.removesuffix('_layer')}")(x, states)
 
     ahead, *first_states = run(forward_layer, "forward_layer", states[:half])
     behind, *last_states = run(backward_layer, "backward_layer", states[half:], then_reversed=True)

@@ -1,0 +1,72 @@
+"""Functions whose plain formulas lose digits, infinities or NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dragon_onnx.graph import Tensor, constant
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
+from dragon_onnx.ops.indexing import GatherElements
+from dragon_onnx.ops.reduction import TopK, reduce
+
+
+def log1p(x: Tensor) -> Tensor:
+    """Dividing by the sum's own excess over 1 restores the digits that the sum lost."""
+    total = add(x, 1)
+    excess = sub(total, 1)
+    correction = Where()(apply("IsInf", x), constant(1, x.dtype), div(x, excess))
+    return Where()(apply("Equal", excess, 0), x, mul(apply("Log", total), correction))
+
+
+def fmod(a: Tensor, b: Tensor) -> Tensor:
+    """The exact remainder with the dividend's sign."""
+    return apply("Fmod", a, b) if a.dtype.kind == "f" else sub(a, mul(div(a, b), b))
+
+
+def _has_other_sign(rest: Tensor, b: Tensor) -> Tensor:
+    return apply("Less", mul(apply("Sign", rest), apply("Sign", b)), 0)
+
+
+def remainder(a: Tensor, b: Tensor) -> Tensor:
+    """The exact remainder with the divisor's sign."""
+    rest = fmod(a, b)
+    return Where()(_has_other_sign(rest, b), add(rest, b), rest)
+
+
+def floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    """As Python's `//`, which for floats is not the floor of the quotient: 1 // 0.1 is 9."""
+    rest = fmod(a, b)
+    whole = sub(div(sub(a, rest), b), cast(_has_other_sign(rest, b), a.dtype))
+    if a.dtype.kind != "f":
+        return whole
+    floor = apply("Floor", whole)
+    nearest = add(floor, cast(apply("Greater", sub(whole, floor), 0.5), a.dtype))
+    return Where()(apply("Equal", b, 0), div(a, b), nearest)
+
+
+def extreme(kind: str, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
+    """The Max or Min over the axes, and NaN wherever one is among the values."""
+    y = reduce(kind, x, axes, keep)
+    if x.dtype.kind != "f" or not axes:
+        return y
+    return add(y, reduce("Sum", Where()(apply("IsNaN", x), x, constant(0, x.dtype)), axes, keep))
+
+
+def position_of_extreme(x: Tensor, axis: int, largest: bool) -> Tensor:
+    """The first NaN, or else the first maximum or minimum. The axis stays, with length 1."""
+    position = TopK(axis, 1, largest).apply(x)[1]
+    if x.dtype.kind != "f":
+        return position
+    has_nan, first_nan = TopK(axis, 1).apply(cast(apply("IsNaN", x), x.dtype))
+    return Where()(has_nan, first_nan, position)
+
+
+def rising_order(x: Tensor, axis: int) -> Tensor:
+    """The indices of a stable sort, with NaN last."""
+    rank = TopK(axis, x.shape[axis], largest=False)
+    if x.dtype.kind != "f":
+        return rank.apply(x)[1]
+    is_nan = apply("IsNaN", x)
+    order = rank.apply(Where()(is_nan, constant(0, x.dtype), x))[1]
+    nan_last = rank.apply(GatherElements(axis)(cast(is_nan, x.dtype), order))[1]
+    return GatherElements(axis)(order, nan_last)

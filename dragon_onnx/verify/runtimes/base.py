@@ -1,0 +1,59 @@
+"""What verification needs of a runtime: to load a file, and to run it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from dragon_onnx.errors import Error, VerificationError
+from dragon_onnx.graph import Array
+from dragon_onnx.verify.probe import Probed
+
+Run = Callable[[Mapping[str, Array]], dict[str, Array]]  # inputs to all the outputs, by name
+
+
+class Runtime(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def load(self, model: Probed) -> Any:
+        """Return the runtime's own object for the model."""
+
+    @abstractmethod
+    def run(self, loaded: Any, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        """Return the outputs and the probes."""
+
+    def release(self, loaded: Any) -> None:  # noqa: B027  (most runtimes hold no file)
+        """Let go of the model's files, even while a traceback still refers to the object."""
+
+    def check_opset(self, opset: int) -> None:  # noqa: B027
+        """Refuse, before any work, an opset that is known not to load."""
+
+    @contextmanager
+    def opened(self, model: Probed) -> Iterator[Run]:
+        """Load the model for the block. The runtime's errors become ours."""
+
+        def run(feeds: Mapping[str, Array]) -> dict[str, Array]:
+            with self._failing_to("run"):
+                return self.run(loaded, feeds)
+
+        with self._failing_to("load"):
+            loaded = self.load(model)
+        try:
+            yield run
+        finally:
+            self.release(loaded)
+
+    @contextmanager
+    def _failing_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (Error, NameError):
+            raise
+        except Exception as error:
+            raise VerificationError(
+                f"{self.name} cannot {verb} the model: {' '.join(str(error).split())}",
+                "If it lacks a kernel, try another --opset; --no-verify writes it unchecked.",
+            ) from error
