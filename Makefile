@@ -19,7 +19,7 @@ lint: $(VENV)/.dev
 # What ships is one descriptor set, which loads on every version of protobuf.
 schemas: $(VENV)/.dev
 	$(BIN)/python -m grpc_tools.protoc -Idragon_onnx=proto \
-		--descriptor_set_out=dragon_onnx/schemas/messages.binpb $(sort $(wildcard proto/*.proto))
+		--descriptor_set_out=dragon_onnx/formats/schemas/messages.binpb $(sort $(wildcard proto/*.proto))
 
 docs: $(VENV)/.product
 	$(BIN)/python scripts/list_layers.py > docs/layers.md

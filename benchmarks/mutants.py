@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from dragon_onnx.ops.base import Operator
+from dragon_onnx.core.operator import Operator
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Body, OnnxNode, Value
 

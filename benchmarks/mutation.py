@@ -22,8 +22,8 @@ import onnx
 import dragon_onnx
 from benchmarks.mutants import MUTATIONS, corrupted, name_of
 from dragon_onnx.cli import build_parser, flags
+from dragon_onnx.core.operator import Operator
 from dragon_onnx.export import translate
-from dragon_onnx.ops.base import Operator
 from tests.conformance import recorded
 from tests.support.operators import run_onnx
 

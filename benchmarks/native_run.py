@@ -7,10 +7,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import output_of, print_table
-from dragon_onnx import native, samples
+from dragon_onnx.core import native, samples
 from dragon_onnx.frontends.loading import load
-from dragon_onnx.frontends.lowering import lower
-from dragon_onnx.frontends.source import ReadOptions, Request
+from dragon_onnx.lowering.lower import lower
+from dragon_onnx.lowering.source import ReadOptions, Request
 
 RUNS = 9
 _CAFFE = f"""

@@ -13,29 +13,8 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from dragon_onnx import plugins, workspace
-    from dragon_onnx.api.convert import convert
-    from dragon_onnx.api.graph_def_tools import (
-        get_nodes_def,
-        load_graph_def,
-        native_run_graph,
-        surgery_on_graph_def,
-    )
-    from dragon_onnx.api.graph_defs import (
-        DragonFrontend,
-        export_from_graph_def,
-        export_from_graph_text,
-        graph_def_to_onnx_graph,
-        graph_def_to_onnx_model,
-        make_value_info,
-    )
-    from dragon_onnx.api.inspection import Inspection, LayerInfo, inspect_model
-    from dragon_onnx.api.keras_graphs import keras_graph_to_onnx_graph
-    from dragon_onnx.api.live_dragon import export_module, save_traced
-    from dragon_onnx.api.net import Net
-    from dragon_onnx.api.onnx_tools import extract_onnx, upgrade_onnx, verify_onnx
-    from dragon_onnx.api.result import Conversion, TensorInfo
-    from dragon_onnx.api.support import SupportedLayer, supported_layers
-    from dragon_onnx.errors import (
+    from dragon_onnx.conversion import convert, keras_graph_to_onnx_graph
+    from dragon_onnx.core.errors import (
         Error,
         InternalError,
         ModelError,
@@ -43,21 +22,41 @@ if TYPE_CHECKING:
         UsageError,
         VerificationError,
     )
-    from dragon_onnx.onnx_files.comparing import Comparison, LayerError
-    from dragon_onnx.onnx_files.rewriting import Rewritten
+    from dragon_onnx.interop.dragon.graph_def_tools import (
+        get_nodes_def,
+        load_graph_def,
+        native_run_graph,
+        surgery_on_graph_def,
+    )
+    from dragon_onnx.interop.dragon.graph_defs import (
+        DragonFrontend,
+        export_from_graph_def,
+        export_from_graph_text,
+        graph_def_to_onnx_graph,
+        graph_def_to_onnx_model,
+        make_value_info,
+    )
+    from dragon_onnx.interop.dragon.modules import export_module, save_traced
+    from dragon_onnx.pipeline.result import Conversion, TensorInfo
+    from dragon_onnx.tools.inspection import Inspection, LayerInfo, inspect_model
+    from dragon_onnx.tools.net import Net
+    from dragon_onnx.tools.onnx_calls import extract_onnx, upgrade_onnx, verify_onnx
+    from dragon_onnx.tools.onnx_files.comparing import Comparison, LayerError
+    from dragon_onnx.tools.onnx_files.rewriting import Rewritten
+    from dragon_onnx.tools.support import SupportedLayer, supported_layers
     from dragon_onnx.training.hook import SnapshotHook
     from dragon_onnx.training.watcher import watch
     from dragon_onnx.verify.exported import Verification
 
 _HOMES = {
-    "api.convert": ["convert"],
-    "api.graph_def_tools": [
+    "conversion": ["convert", "keras_graph_to_onnx_graph"],
+    "interop.dragon.graph_def_tools": [
         "get_nodes_def",
         "load_graph_def",
         "native_run_graph",
         "surgery_on_graph_def",
     ],
-    "api.graph_defs": [
+    "interop.dragon.graph_defs": [
         "DragonFrontend",
         "export_from_graph_def",
         "export_from_graph_text",
@@ -65,14 +64,13 @@ _HOMES = {
         "graph_def_to_onnx_model",
         "make_value_info",
     ],
-    "api.inspection": ["Inspection", "LayerInfo", "inspect_model"],
-    "api.keras_graphs": ["keras_graph_to_onnx_graph"],
-    "api.live_dragon": ["export_module", "save_traced"],
-    "api.net": ["Net"],
-    "api.onnx_tools": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
-    "api.result": ["Conversion", "TensorInfo"],
-    "api.support": ["SupportedLayer", "supported_layers"],
-    "errors": [
+    "tools.inspection": ["Inspection", "LayerInfo", "inspect_model"],
+    "interop.dragon.modules": ["export_module", "save_traced"],
+    "tools.net": ["Net"],
+    "tools.onnx_calls": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
+    "pipeline.result": ["Conversion", "TensorInfo"],
+    "tools.support": ["SupportedLayer", "supported_layers"],
+    "core.errors": [
         "Error",
         "InternalError",
         "ModelError",
@@ -80,11 +78,11 @@ _HOMES = {
         "UsageError",
         "VerificationError",
     ],
-    "onnx_files.rewriting": ["Rewritten"],
+    "tools.onnx_files.rewriting": ["Rewritten"],
     "training.hook": ["SnapshotHook"],
     "training.watcher": ["watch"],
     "verify.exported": ["Verification"],
-    "onnx_files.comparing": ["Comparison", "LayerError"],
+    "tools.onnx_files.comparing": ["Comparison", "LayerError"],
 }
 _MODULES = ("plugins", "workspace")
 

@@ -1,8 +1,6 @@
 """Dragon 2019's workspace, without Dragon. Where that one aborts the process, this one raises."""
 
-from dragon_onnx.api.workspace_files import Restore, Snapshot
-from dragon_onnx.api.workspace_graphs import CreateGraph, RunGraph
-from dragon_onnx.store import (
+from dragon_onnx.core.store import (
     CreateTensor,
     FeedTensor,
     FetchTensor,
@@ -11,6 +9,8 @@ from dragon_onnx.store import (
     get_default_workspace,
     reset_default_workspace,
 )
+from dragon_onnx.interop.dragon.workspace_files import Restore, Snapshot
+from dragon_onnx.interop.dragon.workspace_graphs import CreateGraph, RunGraph
 
 __all__ = [
     "CreateGraph",

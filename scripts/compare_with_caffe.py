@@ -19,8 +19,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-from tests.caffe.random_nets import Net  # noqa: E402
 from tests.conformance.test_cases import assert_matches_record, convert  # noqa: E402
+from tests.frontends.caffe.random_nets import Net  # noqa: E402
 
 OPSETS = ("11", "13", "17", "21")
 

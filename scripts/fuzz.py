@@ -14,8 +14,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["dragon_onnx"]):
-    from dragon_onnx import inspect_model, limits
-    from dragon_onnx.errors import ModelError, UsageError
+    from dragon_onnx import inspect_model
+    from dragon_onnx.core import limits
+    from dragon_onnx.core.errors import ModelError, UsageError
     from dragon_onnx.formats import snapshots
     from dragon_onnx.frontends.caffe.blobs import read_stored
     from dragon_onnx.frontends.loading import load  # noqa: F401  (so that it is instrumented)

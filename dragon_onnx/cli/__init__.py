@@ -14,7 +14,7 @@ from dragon_onnx import __version__
 from dragon_onnx.cli import convert, extract, inspect, ops, upgrade, verify, watch
 from dragon_onnx.cli.reporting import Report, showing_the_log
 from dragon_onnx.cli.signals import interruptible
-from dragon_onnx.errors import (
+from dragon_onnx.core.errors import (
     Error,
     InternalError,
     ModelError,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import dragon_onnx
 from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report, counted, shape_text
-from dragon_onnx.errors import quoted
+from dragon_onnx.core.errors import quoted
 
 if TYPE_CHECKING:
     from dragon_onnx import Conversion, Verification
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
 
 
 def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]:
-    from dragon_onnx.limits import show_bytes
+    from dragon_onnx.core.limits import show_bytes
 
     data = f" and {result.external_data.name}" if result.external_data else ""
     figures = f"{show_bytes(result.size)}, opset {result.opset_version}"

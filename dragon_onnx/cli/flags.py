@@ -6,14 +6,14 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from dragon_onnx.cli import values
-from dragon_onnx.errors import UsageError
+from dragon_onnx.core import flag_values
+from dragon_onnx.core.errors import UsageError
 
 FORMATS = ("caffe", "dragon-caffe", "dragon2019", "dragon", "keras")
 
 
 def _repeatable(form: str, parse: Callable[[str], Any], optional: bool = False) -> dict[str, Any]:
-    return {"action": "append", "metavar": form, "type": values.pair(form, parse, optional)}
+    return {"action": "append", "metavar": form, "type": flag_values.pair(form, parse, optional)}
 
 
 def _listed(metavar: str) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def _listed(metavar: str) -> dict[str, Any]:
 MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "--input": {
         "dest": "inputs",
-        **_repeatable("NAME=1,3,224,224", values.shape, True),
+        **_repeatable("NAME=1,3,224,224", flag_values.shape, True),
         "help": "an input and its shape; an inner tensor cuts the model there",
     },
     "--output": {
@@ -34,7 +34,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--dynamic": {
         "dest": "dynamic_axes",
-        **_repeatable("NAME=0:batch,2,3", values.free_axes),
+        **_repeatable("NAME=0:batch,2,3", flag_values.free_axes),
         "help": "the axes of an input that may change, each with an optional label",
     },
     "--dtype": {
@@ -44,7 +44,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--constant": {
         "dest": "constants",
-        **_repeatable("NAME=FILE.npy|1,2,3", values.numbers_or_file),
+        **_repeatable("NAME=FILE.npy|1,2,3", flag_values.numbers_or_file),
         "help": "fix a tensor's values",
     },
     "--sample": {
@@ -91,13 +91,13 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--mean": {
         "dest": "mean",
-        "type": values.numbers_or_file,
+        "type": flag_values.numbers_or_file,
         "metavar": "104,117,123|FILE",
         "help": "subtract a mean in the graph: values, or a .binaryproto or .npy image",
     },
     "--scale": {
         "dest": "scale",
-        "type": values.fraction,
+        "type": flag_values.fraction,
         "metavar": "X",
         "help": "then multiply by X, such as 0.017 or 1/255",
     },
@@ -121,7 +121,7 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     },
     "--max-memory": {
         "dest": "max_memory",
-        "type": values.byte_count,
+        "type": flag_values.byte_count,
         "metavar": "SIZE",
         "help": "refuse a tensor or unpacked file larger than this (default: 16G)",
     },
@@ -154,7 +154,7 @@ EXPORT_FLAGS: dict[str, dict[str, Any]] = {
     "--metadata": {
         "dest": "metadata",
         "action": "append",
-        "type": values.key_and_value,
+        "type": flag_values.key_and_value,
         "metavar": "KEY=VALUE",
         "help": "store this in the model's metadata_props",
     },
@@ -190,7 +190,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         dest="target",
-        type=values.file_name,
+        type=flag_values.file_name,
         metavar="OUT.onnx",
         required=True,
         help="the file to write",

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from dragon_onnx.errors import OutputError, plain
+from dragon_onnx.core.errors import OutputError, plain
 
 
 class Report(logging.Handler):

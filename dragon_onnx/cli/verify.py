@@ -7,7 +7,7 @@ import argparse
 import dragon_onnx
 from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report, counted, table
-from dragon_onnx.errors import VerificationError
+from dragon_onnx.core.errors import VerificationError
 
 EXAMPLES = """\
   dragon-onnx verify deploy.prototxt weights.caffemodel --onnx model.onnx

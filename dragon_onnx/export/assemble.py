@@ -12,13 +12,13 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from dragon_onnx import __version__
+from dragon_onnx.core.graph import Array, DType
+from dragon_onnx.core.names import Names
+from dragon_onnx.core.sizes import Free, Shape
+from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.export.translate import Translation
-from dragon_onnx.graph import Array, DType
-from dragon_onnx.names import Names
 from dragon_onnx.ops.schema import element_type, schema_of
 from dragon_onnx.ops.value import Body, OnnxNode, Value
-from dragon_onnx.sizes import Free, Shape
-from dragon_onnx.stored import StoredArray
 
 
 @dataclass(frozen=True)

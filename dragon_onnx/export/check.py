@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx
 from onnx import helper, numpy_helper
 
-from dragon_onnx.errors import VerificationError
+from dragon_onnx.core.errors import VerificationError
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.writer import SMALLEST_EXTERNAL_WEIGHT
 from dragon_onnx.ops.schema import element_type

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from onnx import numpy_helper
 
-from dragon_onnx import files
-from dragon_onnx.errors import OutputError, UsageError
-from dragon_onnx.graph import Array
+from dragon_onnx.core.errors import OutputError, UsageError
+from dragon_onnx.core.graph import Array
+from dragon_onnx.formats import files
 
 DATA_SET = "test_data_set_0"
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import onnx
 
-from dragon_onnx.errors import ModelError, Problem, UsageError, problems_of, refusal
-from dragon_onnx.graph import Graph, Node
-from dragon_onnx.ops.base import Operator
+from dragon_onnx.core.errors import ModelError, Problem, UsageError, problems_of, refusal
+from dragon_onnx.core.graph import Graph, Node
+from dragon_onnx.core.operator import Operator
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.schema import OpsetError
 from dragon_onnx.ops.value import OnnxNode, Value

@@ -16,10 +16,9 @@ from typing import BinaryIO
 import numpy as np
 import onnx
 
-from dragon_onnx import files
-from dragon_onnx.errors import UsageError
+from dragon_onnx.core.errors import UsageError
 from dragon_onnx.export.assemble import Assembly, Weight
-from dragon_onnx.formats import wire
+from dragon_onnx.formats import files, wire
 from dragon_onnx.formats.onnx_file import refers_to
 
 LARGEST_SINGLE_FILE = (1 << 31) - (1 << 24)  # protobuf's limit, less room for verification's probes

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dragon_onnx import files, limits
+from dragon_onnx.core import limits
+from dragon_onnx.core.graph import Array
+from dragon_onnx.core.stored import StoredArray
+from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import Data, array_in, whole_file
-from dragon_onnx.graph import Array
-from dragon_onnx.stored import StoredArray
 
 ZIP_SIGNATURE = b"PK"
 _LOCAL_HEADER = struct.Struct("<26xHH")

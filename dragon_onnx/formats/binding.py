@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from dragon_onnx.errors import Origin, Problem
+from dragon_onnx.core.errors import Origin, Problem
 from dragon_onnx.formats import textproto, wire
 from dragon_onnx.formats.textproto import Entry
 

@@ -10,14 +10,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from dragon_onnx import files, limits
-from dragon_onnx.formats import wire
+from dragon_onnx.core import limits
+from dragon_onnx.core.graph import Array
+from dragon_onnx.core.sizes import Shape
+from dragon_onnx.core.stored import StoredArray
+from dragon_onnx.formats import files, wire
 from dragon_onnx.formats.regions import Data, array_in, whole_file
 from dragon_onnx.formats.wire import BYTES, WireError
-from dragon_onnx.graph import Array
-from dragon_onnx.sizes import Shape
-from dragon_onnx.stored import StoredArray
 
+TRAIN, TEST = 0, 1  # the phases
 LAYER, V1_LAYER, V0_INSIDE_V1 = 100, 2, 1
 # The numbers of `name` and `blobs` in each generation of layer.
 NAME_AND_BLOBS = {LAYER: (1, 7), V1_LAYER: (4, 6), V0_INSIDE_V1: (1, 50)}

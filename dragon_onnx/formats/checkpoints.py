@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from dragon_onnx.errors import ModelError, UsageError, did_you_mean, quoted
+from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, quoted
 
 _SNAPSHOT = re.compile(
     r"(?P<prefix>.*?)_?iter_(?P<iteration>\d+)\.(caffemodel(\.h5)?|(weights\.)?h5|bin|pkl|npz)"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _ENTRY = re.compile(

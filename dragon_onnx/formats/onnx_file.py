@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from dragon_onnx import files
-from dragon_onnx.formats import wire
+from dragon_onnx.formats import files, wire
 from dragon_onnx.formats.regions import Data, whole_file
 
 _IR_VERSION, _GRAPH, _METADATA = 1, 7, 14

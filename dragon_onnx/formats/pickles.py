@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import files, limits
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core import limits
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array
+from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.graph import Array
 
 
 class _Type:

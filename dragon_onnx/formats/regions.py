@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import Array
-from dragon_onnx.stored import StoredArray
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array
+from dragon_onnx.core.stored import StoredArray
 
 START = 4096  # bytes by which a format is recognised
 LARGEST_READ_AT_ONCE = 1 << 16  # a part up to this size is simply held in memory

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import files
-from dragon_onnx.errors import UsageError
-from dragon_onnx.formats import archives, caffemodel, pickles, wire
+from dragon_onnx.core.errors import UsageError
+from dragon_onnx.core.graph import Array
+from dragon_onnx.formats import archives, caffemodel, files, pickles, wire
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.graph import Array
 
 FORMATS = ("pickle", "npz", "caffe")
 _PICKLE_PROTOCOL = 4  # fixed, so that the bytes do not depend on the interpreter

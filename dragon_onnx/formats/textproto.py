@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dragon_onnx import limits
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core import limits
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats import wire
 
 _TOKEN = re.compile(

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx import files
-from dragon_onnx.errors import ModelError, UsageError
-from dragon_onnx.formats import archives, caffemodel, hdf5, snapshots, textproto, wire
+from dragon_onnx.core.errors import ModelError, UsageError
+from dragon_onnx.core.graph import constant
+from dragon_onnx.formats import archives, caffemodel, files, hdf5, snapshots, textproto, wire
 from dragon_onnx.formats.onnx_file import is_onnx
 from dragon_onnx.formats.regions import Region, whole_file
 from dragon_onnx.formats.textproto import Entry
@@ -25,8 +25,7 @@ from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.source import dragon_source
 from dragon_onnx.frontends.keras.reader import is_keras
 from dragon_onnx.frontends.keras.source import KERAS, keras_source
-from dragon_onnx.frontends.source import SWAPPED_HINT, ReadOptions, Source
-from dragon_onnx.graph import constant
+from dragon_onnx.lowering.source import SWAPPED_HINT, ReadOptions, Source
 
 FORMATS = (CAFFE, DRAGON_CAFFE, DRAGON_2019, DRAGON_030, KERAS)
 

@@ -10,8 +10,8 @@ from math import pi, sqrt
 
 import numpy as np
 
-from dragon_onnx.graph import Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator
+from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.elementwise import Elementwise, add, apply, div, mul
 from dragon_onnx.ops.functions import DOUBLE, emit_narrowly, erf, widen

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dragon_onnx.graph import FLOAT, Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.reshaping import reshape, transpose
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Shape, show
 
 
 @dataclass(frozen=True)

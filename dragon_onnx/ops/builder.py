@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from dragon_onnx import native, sizes
-from dragon_onnx.graph import FLOAT, INT64, DType, Spec, Tensor
+from dragon_onnx.core import native, sizes
+from dragon_onnx.core.graph import FLOAT, INT64, DType, Spec, Tensor
+from dragon_onnx.core.sizes import Free
 from dragon_onnx.ops.schema import OpsetError, Schema, schema_of
 from dragon_onnx.ops.value import Body, OnnxNode, Value
-from dragon_onnx.sizes import Free
 
 LARGEST_SHARED_CONSTANT = 1024  # bytes
 END = np.iinfo(np.int64).max

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import Array, Spec, Tensor, constant
-from dragon_onnx.ops.base import at, require, same_type
+from dragon_onnx.core.graph import Array, Spec, Tensor, constant
+from dragon_onnx.core.sizes import Shape, is_free, same_size, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import at, require, same_type
 from dragon_onnx.ops.joining import Tile
 from dragon_onnx.ops.reshaping import reshape
 from dragon_onnx.ops.value import Value
 from dragon_onnx.ops.windows import Windowed
-from dragon_onnx.sizes import Shape, is_free, same_size, show
 
 PATCH_VALUES_PER_STEP = 1 << 22
 

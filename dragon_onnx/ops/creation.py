@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array, DType, Spec
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.graph import FLOAT, INT64, Array, DType, Spec
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, ceil_div, is_free, larger
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Shape, ceil_div, is_free, larger
 
 
 @dataclass(frozen=True)

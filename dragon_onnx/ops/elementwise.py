@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from dragon_onnx.graph import BOOL, FLOAT, Array, DType, Spec, Tensor, constant
-from dragon_onnx.ops.base import Operator, same_type
+from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Spec, Tensor, constant
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import broadcast
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import same_type
 from dragon_onnx.ops.functions import BINARY, UNARY, Function, stays_in_range, where, widen
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import broadcast
 
 Operand = Tensor | npt.ArrayLike
 

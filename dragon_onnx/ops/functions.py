@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import BOOL, FLOAT, INT64, Array
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Array
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 

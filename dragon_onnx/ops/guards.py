@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dragon_onnx.graph import FLOAT, Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import is_free, larger, may_be_below
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.functions import widen
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import is_free, larger, may_be_below
 
 
 @dataclass(frozen=True)

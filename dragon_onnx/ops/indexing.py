@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx import native
-from dragon_onnx.graph import INT64, Array, Sampler, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.samples import Indices
+from dragon_onnx.core.sizes import is_guessed
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.value import Value
-from dragon_onnx.samples import Indices
-from dragon_onnx.sizes import is_guessed
 
 
 def require_indices(indices: Tensor, size: int) -> None:

@@ -8,13 +8,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, at, axis_of, require, same_type
-from dragon_onnx.ops.builder import END, Builder
-from dragon_onnx.ops.functions import widen
-from dragon_onnx.ops.reshaping import flatten, identical, reshape, unsqueeze
-from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import (
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import (
     Free,
     Shape,
     broadcast,
@@ -26,6 +22,11 @@ from dragon_onnx.sizes import (
     same_size,
     show,
 )
+from dragon_onnx.ops.builder import END, Builder
+from dragon_onnx.ops.checks import at, axis_of, require, same_type
+from dragon_onnx.ops.functions import widen
+from dragon_onnx.ops.reshaping import flatten, identical, reshape, unsqueeze
+from dragon_onnx.ops.value import Value
 
 Window = tuple[int | None, int | None, int]  # a slice's start, stop and step
 

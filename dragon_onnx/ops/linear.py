@@ -7,12 +7,13 @@ from math import prod
 
 import numpy as np
 
-from dragon_onnx.graph import Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require, same_type
+from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import broadcast, same_size, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.reshaping import reshape
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import broadcast, same_size, show
 
 WEIGHTS_PER_STEP = 1 << 20
 OTHER_SIZE_HINT = (

@@ -8,15 +8,16 @@ from math import prod
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, axis_of, require
+from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import is_free, same_shape, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, affine_power, apply, cast, div, mul
 from dragon_onnx.ops.pooling import AveragePool
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import is_free, same_shape, show
 
 
 @dataclass(frozen=True)

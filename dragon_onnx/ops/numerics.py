@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dragon_onnx.graph import Tensor, constant
+from dragon_onnx.core.graph import Tensor, constant
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
 from dragon_onnx.ops.indexing import GatherElements
 from dragon_onnx.ops.reduction import TopK, reduce

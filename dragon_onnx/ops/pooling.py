@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dragon_onnx.graph import Array, Spec, Tensor
-from dragon_onnx.ops.base import at, require
+from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.sizes import Shape, is_free, smaller
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import at, require
 from dragon_onnx.ops.value import Value
 from dragon_onnx.ops.windows import Windowed
-from dragon_onnx.sizes import Shape, is_free, smaller
 
 AnyPool = TypeVar("AnyPool", bound="Pool")
 

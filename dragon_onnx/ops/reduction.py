@@ -8,15 +8,16 @@ from math import prod
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, axis_of, require
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, is_guessed
 from dragon_onnx.ops.builder import END, Builder
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import mul, sub
 from dragon_onnx.ops.functions import BINARY, DOUBLE, stays_in_range, widen
 from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.reshaping import squeeze
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Shape, is_guessed
 
 _KERNELS: dict[str, Callable[..., Array]] = {
     "Sum": np.sum,

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
 
-from dragon_onnx.graph import Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, axis_of, require
+from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, is_free, is_guessed, quotient, same_size, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Shape, is_free, is_guessed, quotient, same_size, show
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, is_free, quotient, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Shape, is_free, quotient, show
 
 # The smallest whole factor for which float32's i * (in / out) falls short of a whole number.
 FIRST_INEXACT_FACTOR = 41

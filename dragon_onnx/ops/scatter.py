@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require, same_type
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.samples import Indices
+from dragon_onnx.core.sizes import is_free, same_shape, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.indexing import Gather, from_the_front, inside, require_indices
 from dragon_onnx.ops.joining import Window, broadcast_to, concat, cut, is_whole
 from dragon_onnx.ops.value import Value
-from dragon_onnx.samples import Indices
-from dragon_onnx.sizes import is_free, same_shape, show
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import DType
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import DType
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 _NUMPY_NAMES = {f"tensor({onnx_name})": name for name, onnx_name in _ONNX_NAMES.items()}

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import BOOL, INT64, Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.graph import BOOL, INT64, Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import guess, same_shape, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.reshaping import flatten
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import guess, same_shape, show
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,18 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from dragon_onnx import native
-from dragon_onnx.graph import BOOL, FLOAT, Array, Sampler, Spec, Tensor, ancestors
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import BOOL, FLOAT, Array, Sampler, Spec, Tensor, ancestors
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Free, Shape, same_shape, show
 from dragon_onnx.ops.activation import Relu
-from dragon_onnx.ops.base import Operator, require, same_type
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Apply, cast
 from dragon_onnx.ops.joining import concat, split_at
 from dragon_onnx.ops.reshaping import unsqueeze
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Free, Shape, same_shape, show
 
 # OpenCV and OpenVINO refuse recurrent nodes with any other activation.
 _PORTABLE: dict[Operator, str] = {

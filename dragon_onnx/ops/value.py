@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from dragon_onnx.graph import Array, DType
-from dragon_onnx.sizes import Shape
-from dragon_onnx.stored import StoredArray
+from dragon_onnx.core.graph import Array, DType
+from dragon_onnx.core.sizes import Shape
+from dragon_onnx.core.stored import StoredArray
 
 if TYPE_CHECKING:
     from dragon_onnx.ops.builder import Builder

@@ -8,11 +8,12 @@ from itertools import product
 
 import numpy as np
 
-from dragon_onnx.graph import Array, Tensor
-from dragon_onnx.ops.base import Operator, at, require
+from dragon_onnx.core.graph import Array, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, ceil_div, is_free, larger, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import at, require
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Shape, ceil_div, is_free, larger, show
 
 Taps = Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]
 

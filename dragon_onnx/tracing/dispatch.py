@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import Tensor
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.ops.elementwise import Where
 from dragon_onnx.ops.joining import expand
 from dragon_onnx.ops.reshaping import align, reshape

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from dragon_onnx.graph import Array
-from dragon_onnx.sizes import Shape, is_free
+from dragon_onnx.core.graph import Array
+from dragon_onnx.core.sizes import Shape, is_free
 
 
 def is_view_by_chance(array: Array, shape: Shape, result: Array, new_shape: Shape) -> bool:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from dragon_onnx.graph import TYPES, Tensor, constant
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.core.graph import TYPES, Tensor, constant
+from dragon_onnx.core.sizes import Free, Shape
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import stack
 from dragon_onnx.ops.reshaping import flatten, reshape
-from dragon_onnx.sizes import Free, Shape
 from dragon_onnx.tracing.refusals import refuse
 
 

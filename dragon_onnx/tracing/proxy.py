@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import TYPES
+from dragon_onnx.core.graph import TYPES
 from dragon_onnx.tracing import dispatch, nested
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.refusals import refuse

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from dragon_onnx.errors import InternalError, ModelError, internal
+from dragon_onnx.core.errors import InternalError, ModelError, internal
 
 WAYS_OUT = (
     "Fix the input that it depends on with --constant, cut the model before it with --output, "

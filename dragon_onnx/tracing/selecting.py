@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dragon_onnx import native
-from dragon_onnx.graph import BOOL, INT64, Tensor, constant
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import BOOL, INT64, Tensor, constant
+from dragon_onnx.core.samples import Indices, suggest
+from dragon_onnx.core.sizes import is_free, same_shape, show
 from dragon_onnx.ops.elementwise import Where, add, apply, mul
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import Slice, expand
 from dragon_onnx.ops.reshaping import Reshape, Transpose, flatten, reshape, transpose
 from dragon_onnx.ops.scatter import ScatterElements, assign
-from dragon_onnx.samples import Indices, suggest
-from dragon_onnx.sizes import is_free, same_shape, show
 from dragon_onnx.tracing.operands import tensor, whole_numbers
 from dragon_onnx.tracing.refusals import here, refuse
 

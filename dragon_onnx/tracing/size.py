@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dragon_onnx.sizes import RULES, Free, is_free, larger, least
+from dragon_onnx.core.sizes import RULES, Free, is_free, larger, least
 from dragon_onnx.tracing.refusals import refuse
 
 _WHOLE = {

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import native
-from dragon_onnx.closeness import error_of, tolerance_for
-from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import Array, Spec, Tensor
-from dragon_onnx.ops.base import Operator
+from dragon_onnx.core import native
+from dragon_onnx.core.closeness import error_of, tolerance_for
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 from dragon_onnx.tracing.array import Traced

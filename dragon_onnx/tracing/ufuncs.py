@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import native
-from dragon_onnx.graph import BOOL, INT64, DType, Tensor
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import BOOL, INT64, DType, Tensor
 from dragon_onnx.ops.elementwise import (
     Where,
     add,

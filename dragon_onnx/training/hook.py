@@ -10,14 +10,13 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dragon_onnx import files
-from dragon_onnx.api import arguments
-from dragon_onnx.api.convert import convert
-from dragon_onnx.errors import UsageError
+from dragon_onnx.conversion import convert
+from dragon_onnx.core.errors import UsageError
 from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset
-from dragon_onnx.files import PathLike
-from dragon_onnx.formats import checkpoints
+from dragon_onnx.formats import checkpoints, files
+from dragon_onnx.formats.files import PathLike
 from dragon_onnx.formats.regions import Signature, signature_of
+from dragon_onnx.pipeline import arguments
 
 logger = logging.getLogger(__name__)
 

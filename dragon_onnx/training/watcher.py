@@ -9,18 +9,17 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx import files
-from dragon_onnx.api import arguments
-from dragon_onnx.api.fingerprint import KEY, code_files, fingerprint, is_current
-from dragon_onnx.api.options import ModelOptions
-from dragon_onnx.errors import Error, ModelError, refusal
-from dragon_onnx.files import PathLike
-from dragon_onnx.formats import checkpoints, textproto
+from dragon_onnx.core.errors import Error, ModelError, refusal
+from dragon_onnx.formats import checkpoints, files, textproto
+from dragon_onnx.formats.files import PathLike
 from dragon_onnx.formats.regions import Signature, signature_of, whole_file
 from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import CaffeSource
-from dragon_onnx.frontends.lowering import lower
+from dragon_onnx.lowering.lower import lower
+from dragon_onnx.pipeline import arguments
+from dragon_onnx.pipeline.fingerprint import KEY, code_files, fingerprint, is_current
+from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.training.hook import SnapshotHook
 
 POLL_SECONDS = 0.5

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dragon_onnx import native, samples
-from dragon_onnx.errors import ModelError, VerificationError
+from dragon_onnx.core import native, samples
+from dragon_onnx.core.errors import ModelError, VerificationError
+from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import translate
-from dragon_onnx.graph import Array, Graph, Tensor
 from dragon_onnx.ops.elementwise import Elementwise
-from dragon_onnx.sizes import Shape
 from dragon_onnx.verify.instances import MOST_VALUES, Instance, instances_of
 from dragon_onnx.verify.judge import follow, judge
 from dragon_onnx.verify.probe import Probed

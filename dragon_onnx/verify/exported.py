@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dragon_onnx.closeness import tolerance_for
-from dragon_onnx.errors import VerificationError
+from dragon_onnx.core.closeness import tolerance_for
+from dragon_onnx.core.errors import VerificationError
+from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.core.sizes import show
 from dragon_onnx.export.assemble import Assembly
-from dragon_onnx.graph import Array, Graph, Tensor
-from dragon_onnx.sizes import show
 from dragon_onnx.verify.alone import FAULT_HINT, verify_alone
 from dragon_onnx.verify.judge import Difference, judge, least_scale_of, replay
 from dragon_onnx.verify.probe import Probed

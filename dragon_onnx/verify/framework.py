@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dragon_onnx.errors import VerificationError
-from dragon_onnx.graph import Array, Graph, Tensor
-from dragon_onnx.sizes import show
+from dragon_onnx.core.errors import VerificationError
+from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.core.sizes import show
 from dragon_onnx.verify.judge import replay
 from dragon_onnx.verify.trial import random_outputs
 

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from dragon_onnx import samples
-from dragon_onnx.closeness import nan_share
-from dragon_onnx.errors import ModelError, VerificationError
-from dragon_onnx.graph import Array, Tensor
-from dragon_onnx.samples import Spread
+from dragon_onnx.core import samples
+from dragon_onnx.core.closeness import nan_share
+from dragon_onnx.core.errors import ModelError, VerificationError
+from dragon_onnx.core.graph import Array, Tensor
+from dragon_onnx.core.samples import Spread
 
 SEED = 1  # not the seed that lowering traced with
 # Pixels, with or without their mean; then less, for a model that overflows on those.

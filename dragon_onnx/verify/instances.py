@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import native, sizes
-from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import Graph, Node, Tensor, constant
-from dragon_onnx.ops.base import make_node
+from dragon_onnx.core import native, sizes
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Graph, Node, Tensor, constant
+from dragon_onnx.core.operator import make_node
+from dragon_onnx.core.sizes import Free
 from dragon_onnx.ops.elementwise import Elementwise
-from dragon_onnx.sizes import Free
 
 MOST_VARIANTS = 4  # of an operator with the same arguments, in shapes and small constants
 MOST_VALUES = 1 << 14  # in an instance's inputs, if it can be made smaller

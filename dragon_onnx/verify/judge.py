@@ -8,11 +8,11 @@ from math import inf
 
 import numpy as np
 
-from dragon_onnx import native
-from dragon_onnx.closeness import TOLERANCE, error_of, tolerance_for
-from dragon_onnx.graph import Array, Node, Tensor
-from dragon_onnx.native import Kernel
-from dragon_onnx.sizes import show
+from dragon_onnx.core import native
+from dragon_onnx.core.closeness import TOLERANCE, error_of, tolerance_for
+from dragon_onnx.core.graph import Array, Node, Tensor
+from dragon_onnx.core.native import Kernel
+from dragon_onnx.core.sizes import show
 
 ROUNDINGS_PER_OPERATOR = 4
 NOISE_MARGIN = 8

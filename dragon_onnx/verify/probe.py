@@ -8,8 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from dragon_onnx import files
-from dragon_onnx.formats import wire
+from dragon_onnx.formats import files, wire
 from dragon_onnx.formats.regions import Data, Region, whole_file
 
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from dragon_onnx import native
-from dragon_onnx.closeness import nan_share
-from dragon_onnx.errors import ModelError, VerificationError
-from dragon_onnx.graph import Array, Graph, Node, Tensor
+from dragon_onnx.core import native
+from dragon_onnx.core.closeness import nan_share
+from dragon_onnx.core.errors import ModelError, VerificationError
+from dragon_onnx.core.graph import Array, Graph, Node, Tensor
 from dragon_onnx.verify.inputs import search, search_large
 
 

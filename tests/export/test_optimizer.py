@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from dragon_onnx import convert
+from dragon_onnx.core.graph import constant
 from dragon_onnx.export.optimize import optimize
-from dragon_onnx.graph import constant
 from dragon_onnx.ops.activation import Relu, Softmax
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.elementwise import add, mul

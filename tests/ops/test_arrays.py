@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth, shuffle
 from dragon_onnx.ops.creation import Fill, Range, Sizes
 from dragon_onnx.ops.indexing import Gather, GatherElements

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.ops.scatter import ScatterElements, assign
 from tests.support.operators import (
     KEY_OPSETS,

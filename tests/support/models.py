@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dragon_onnx import schemas
+from dragon_onnx.formats import schemas
 from tests.conformance.recorded import caffemodel_bytes
 
 ROOT = Path(__file__).parents[2]

@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from dragon_onnx import native
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import Graph, Tensor, ancestors
+from dragon_onnx.core.sizes import Free
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import translate
-from dragon_onnx.graph import Graph, Tensor, ancestors
-from dragon_onnx.sizes import Free
 
 OPSETS = list(range(9, 22))
 KEY_OPSETS = [9, 11, 13, 17, 21]  # on either side of each change of spelling

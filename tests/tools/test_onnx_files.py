@@ -10,9 +10,9 @@ from dragon_onnx import (
     VerificationError,
     convert,
     extract_onnx,
-    schemas,
     upgrade_onnx,
 )
+from dragon_onnx.formats import schemas
 from tests.support.models import DEPLOY, WEIGHTS, graph_def, op, uniform
 from tests.support.operators import OPSETS, assert_same, node_types, run_onnx
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Graph
 from dragon_onnx.export.optimize import affine, layout, redundancy
 from dragon_onnx.export.optimize.rewriter import rewrite
-from dragon_onnx.graph import Graph
 
 # The passes of one stage work together in one sweep; readers are counted afresh between stages.
 STAGES = (

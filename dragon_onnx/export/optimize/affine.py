@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dragon_onnx import native
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import Array, Node, Tensor, constant
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.export.optimize.rewriter import Rewriter, made_by
-from dragon_onnx.graph import Array, Node, Tensor, constant
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.elementwise import Apply, mul
 from dragon_onnx.ops.joining import Pad
 from dragon_onnx.ops.linear import Dense
 from dragon_onnx.ops.normalization import BatchNorm
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import is_free
 
 # Their sum is exactly 1, and some runtimes refuse an epsilon of 0.
 UNIT_VARIANCE, UNIT_EPSILON = 0.75, 0.25

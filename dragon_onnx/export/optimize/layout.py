@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from dragon_onnx.core.graph import Node, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.export.optimize.rewriter import Rewriter, made_by
-from dragon_onnx.graph import Node, Tensor
 from dragon_onnx.ops.activation import Softmax
-from dragon_onnx.ops.base import Operator
 from dragon_onnx.ops.elementwise import Elementwise
 from dragon_onnx.ops.joining import Concat, Pad, Slice, Tile
 from dragon_onnx.ops.linear import Dense
 from dragon_onnx.ops.normalization import Standardize
 from dragon_onnx.ops.reduction import Reduce
 from dragon_onnx.ops.reshaping import Reshape, Transpose, identical, reshape, transpose
-from dragon_onnx.sizes import Shape, is_free
 
 Item = TypeVar("Item")
 Order = tuple[int, ...]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dragon_onnx import native
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import Node, Tensor
 from dragon_onnx.export.optimize.rewriter import Rewriter
-from dragon_onnx.graph import Node, Tensor
 from dragon_onnx.ops.builder import LARGEST_SHARED_CONSTANT
 from dragon_onnx.ops.elementwise import Apply, Cast, Identity
 from dragon_onnx.ops.joining import Concat, Expand, Pad, Slice, Split, Tile

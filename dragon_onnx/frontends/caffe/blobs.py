@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError, Problem, did_you_mean
+from dragon_onnx.core.errors import ModelError, Problem, did_you_mean
+from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.limits import check_shape
+from dragon_onnx.core.sizes import Shape, same_shape, same_size, show
+from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.formats import caffemodel, hdf5, snapshots
 from dragon_onnx.formats.caffemodel import Blob
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.wire import WireError
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.source import Log
-from dragon_onnx.graph import FLOAT, Array, Tensor, constant
-from dragon_onnx.limits import check_shape
+from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.linear import OTHER_SIZE_HINT
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import Shape, same_shape, same_size, show
-from dragon_onnx.stored import StoredArray
 
 Stored = dict[str, dict[int, Blob]]  # by layer name and position
 _PERMISSIVE = 1

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.caffe.layers.regions import faster_rcnn_proposal, is_faster_rcnn_proposal
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import Handler, Layer, Table, caffe_layer, dragon_layer
-from dragon_onnx.frontends.python.plugins import lower_plugin
-from dragon_onnx.frontends.python.protocols import PythonLayer
-from dragon_onnx.frontends.source import ReadOptions, call_handler
-from dragon_onnx.graph import FLOAT, Tensor
+from dragon_onnx.lowering.source import ReadOptions, call_handler
+from dragon_onnx.usercode.plugins import lower_plugin
+from dragon_onnx.usercode.protocols import PythonLayer
 
 
 @caffe_layer("Python")

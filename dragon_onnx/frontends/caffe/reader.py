@@ -8,16 +8,15 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from dragon_onnx import schemas
-from dragon_onnx.errors import ModelError, Origin, refusal
-from dragon_onnx.formats import caffemodel, wire
+from dragon_onnx.core.errors import ModelError, Origin, refusal
+from dragon_onnx.formats import caffemodel, schemas, wire
 from dragon_onnx.formats.binding import Stray, bind
+from dragon_onnx.formats.caffemodel import TEST, TRAIN
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.caffe import upgrade
 
 CAFFE, DRAGON_CAFFE = "caffe", "dragon-caffe"
-TRAIN, TEST = 0, 1  # the phases
 NetParameter = schemas.message_class("caffe.NetParameter")
 _V1_LAYER = schemas.message_class("caffe.V1LayerParameter")
 LAYER_CLASSES = {

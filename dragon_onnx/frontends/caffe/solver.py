@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx import schemas
-from dragon_onnx.errors import ModelError, quoted, refusal
+from dragon_onnx.core.errors import ModelError, quoted, refusal
+from dragon_onnx.formats import schemas
 from dragon_onnx.formats.binding import bind
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.caffe.reader import NetDef
 from dragon_onnx.frontends.caffe.training import active_layers
-from dragon_onnx.frontends.source import ReadOptions
+from dragon_onnx.lowering.source import ReadOptions
 
 _TEST_NETS = ("test_net_param", "test_net")  # in the order in which Caffe numbers them
 _SHARED_NETS = ("net", "net_param")

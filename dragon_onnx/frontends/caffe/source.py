@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dragon_onnx.errors import ModelError, Problem
+from dragon_onnx.core.errors import ModelError, Problem
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (these two fill the tables)
 from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401
 from dragon_onnx.frontends.caffe import python, training
@@ -18,7 +19,7 @@ from dragon_onnx.frontends.caffe.table import (
     dragon_layer,
     overwriting,
 )
-from dragon_onnx.frontends.source import (
+from dragon_onnx.lowering.source import (
     UNSUPPORTED_HINT,
     Log,
     ReadOptions,
@@ -26,7 +27,6 @@ from dragon_onnx.frontends.source import (
     Step,
     call_handler,
 )
-from dragon_onnx.graph import Tensor
 
 TABLES = {CAFFE: caffe_layer, DRAGON_CAFFE: dragon_layer}
 # Messages that only steer training, or where results are saved.

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from dragon_onnx.errors import ModelError, Origin
+from dragon_onnx.core.errors import ModelError, Origin
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape
+from dragon_onnx.formats.caffemodel import TRAIN
 from dragon_onnx.frontends.caffe.blobs import Blobs
-from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, TRAIN, LayerDef
-from dragon_onnx.frontends.source import Log, ReadOptions, State
-from dragon_onnx.graph import Tensor
-from dragon_onnx.sizes import Shape
+from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
+from dragon_onnx.lowering.source import Log, ReadOptions, State
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,12 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from dragon_onnx.errors import ModelError, quoted
-from dragon_onnx.frontends.caffe.reader import TEST, LayerDef, NetDef
+from dragon_onnx.core.errors import ModelError, quoted
+from dragon_onnx.formats.caffemodel import TEST
+from dragon_onnx.frontends.caffe.reader import LayerDef, NetDef
 from dragon_onnx.frontends.caffe.transforms import transform_of
-from dragon_onnx.frontends.source import Input, OpenShape, ReadOptions, Step
+from dragon_onnx.lowering.source import Input, OpenShape, ReadOptions, Step
 from dragon_onnx.ops.activation import Softmax
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 
 _SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss", "SoftmaxWithLossOHEM")
 # Forks put words on both sides, as in SoftmaxWithLossOHEM, or SEG_ACCURACY in the V1 format.

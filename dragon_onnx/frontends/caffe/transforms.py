@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from dragon_onnx.core.samples import PIXELS
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.source import Transform
-from dragon_onnx.samples import PIXELS
+from dragon_onnx.lowering.source import Transform
 
 _USUAL_MEAN = 128  # stands in for a mean file, which is not read
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats.binding import enum_name
 
 _V1_TYPES = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.dragon import v030, v2019  # noqa: F401  (they fill the tables)
 from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT

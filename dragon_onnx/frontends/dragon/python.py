@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.table import Handler, Op, dragon030, dragon2019
-from dragon_onnx.frontends.python.plugins import lower_plugin
-from dragon_onnx.frontends.python.protocols import PythonLayer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.plugins import Plugin
+from dragon_onnx.usercode.declaring import Plugin
+from dragon_onnx.usercode.plugins import lower_plugin
+from dragon_onnx.usercode.protocols import PythonLayer
 
 
 def plugin_handler(plugin: Plugin, arguments: dict[str, Any]) -> Handler:

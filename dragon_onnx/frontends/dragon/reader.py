@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from dragon_onnx import schemas
-from dragon_onnx.errors import ModelError, UsageError, refusal
-from dragon_onnx.formats import wire
+from dragon_onnx.core.errors import ModelError, UsageError, refusal
+from dragon_onnx.formats import schemas, wire
 from dragon_onnx.formats.binding import Stray, bind
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dragon_onnx.errors import Origin, Problem
+from dragon_onnx.core.errors import Origin, Problem
+from dragon_onnx.core.graph import Array
 from dragon_onnx.frontends.dragon.generations import TABLES
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
 from dragon_onnx.frontends.dragon.undecided import either_step
-from dragon_onnx.frontends.source import Input, ReadOptions, Source, Step
-from dragon_onnx.graph import Array
+from dragon_onnx.lowering.source import Input, ReadOptions, Source, Step
 
 _TRACED_AXES = "traced_axes"  # a graph argument, which Dragon itself passes over
 

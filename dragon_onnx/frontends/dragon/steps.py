@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dragon_onnx import native
-from dragon_onnx.errors import ModelError, Origin, Problem
+from dragon_onnx.core import native
+from dragon_onnx.core.errors import ModelError, Origin, Problem
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.operator import sizes_in
 from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray
 from dragon_onnx.frontends.dragon.common.arrays import suggest_region
 from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import Handler, Op
-from dragon_onnx.frontends.source import UNSUPPORTED_HINT, Log, ReadOptions, Step, call_handler
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import sizes_in
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, ReadOptions, Step, call_handler
 from dragon_onnx.ops.elementwise import Cast
 
 UNUSED_SLOT = "NULL"

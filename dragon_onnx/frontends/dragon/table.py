@@ -14,14 +14,14 @@ from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
 
-from dragon_onnx.errors import ModelError, Origin
-from dragon_onnx.frontends.source import Log, ReadOptions
-from dragon_onnx.graph import TYPES, DType, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.core.errors import ModelError, Origin
+from dragon_onnx.core.graph import TYPES, DType, Tensor
+from dragon_onnx.core.sizes import same_size, show
+from dragon_onnx.lowering.source import Log, ReadOptions
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.linear import OTHER_SIZE_HINT
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import same_size, show
 
 Ints = tuple[int, ...]
 Floats = tuple[float, ...]

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError, Problem
+from dragon_onnx.core.errors import ModelError, Problem
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.arrays import SizeDependentError
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019
 from dragon_onnx.frontends.dragon.steps import OperatorStep
-from dragon_onnx.frontends.source import Log, Step
-from dragon_onnx.graph import Tensor
+from dragon_onnx.lowering.source import Log, Step
 
 FORMAT_HINT = f"Say which wrote it: --format {DRAGON_2019}, or --format {DRAGON_030} for 0.3.0."
 _FITS_BOTH = "the graph fits both generations of Dragon"

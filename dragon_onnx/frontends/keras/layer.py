@@ -5,21 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dragon_onnx.errors import ModelError, Origin, Problem
+from dragon_onnx.core.errors import ModelError, Origin, Problem
+from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
 from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check, handler_for, plugin_for
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
 from dragon_onnx.frontends.keras.variables import Variables
-from dragon_onnx.frontends.python.plugins import lower_plugin
-from dragon_onnx.frontends.source import Log, ReadOptions
-from dragon_onnx.graph import FLOAT, Array, Tensor, constant
-from dragon_onnx.ops.base import require
+from dragon_onnx.lowering.source import Log, ReadOptions
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, cast
-from dragon_onnx.plugins import Plugin
-from dragon_onnx.sizes import Shape, same_shape, show
+from dragon_onnx.usercode.declaring import Plugin
+from dragon_onnx.usercode.plugins import lower_plugin
 
 
 @dataclass

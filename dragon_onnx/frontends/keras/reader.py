@@ -6,9 +6,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from dragon_onnx import files
-from dragon_onnx.errors import ModelError
-from dragon_onnx.formats import archives, hdf5
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.formats import archives, files, hdf5
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import Region, whole_file
 from dragon_onnx.frontends.keras.encoding import Config

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx import files
-from dragon_onnx.errors import ModelError, Origin, UsageError
+from dragon_onnx.core.errors import ModelError, Origin, UsageError
+from dragon_onnx.core.graph import TYPES, Tensor
+from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
@@ -25,8 +26,7 @@ from dragon_onnx.frontends.keras.topology import (
     settle_training,
 )
 from dragon_onnx.frontends.keras.variables import variables_in
-from dragon_onnx.frontends.source import SWAPPED_HINT, Input, Log, ReadOptions, Source, Step
-from dragon_onnx.graph import TYPES, Tensor
+from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, ReadOptions, Source, Step
 
 KERAS = "keras"
 

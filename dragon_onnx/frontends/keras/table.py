@@ -15,12 +15,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from dragon_onnx.errors import Origin, Problem
+from dragon_onnx.core.errors import Origin, Problem
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.op_layers import operator_name, settings_of, type_of
 from dragon_onnx.frontends.keras.settings import fits
-from dragon_onnx.frontends.source import UNSUPPORTED_HINT, ReadOptions
-from dragon_onnx.plugins import Plugin
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT, ReadOptions
+from dragon_onnx.usercode.declaring import Plugin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

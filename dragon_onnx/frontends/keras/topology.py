@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from dragon_onnx import limits
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core import limits
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.frontends.keras.encoding import (
     MODEL_CLASSES,
     Config,

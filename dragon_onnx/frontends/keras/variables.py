@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.frontends.keras import inventory
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, name_of
-from dragon_onnx.graph import Array
 
 Named = list[tuple[str, Array]]
 Homes = dict[object, list[Group]]  # where the layers of a class and name are stored

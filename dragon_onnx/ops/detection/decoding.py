@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dragon_onnx.graph import Tensor
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.ops.elementwise import add, apply, maximum, minimum, mul, sub
 from dragon_onnx.ops.joining import concat, cut
 from dragon_onnx.ops.reshaping import unsqueeze

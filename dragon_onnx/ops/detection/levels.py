@@ -7,13 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, Array, Sampler, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.graph import FLOAT, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import guess
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.ranking import emit_rows_or
 from dragon_onnx.ops.detection.samplers import Boxes, Rois
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import guess
 
 _STAND_IN = np.array([[0, 0, 0, 1, 1]], FLOAT)
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, Array, Tensor, constant
-from dragon_onnx.ops.base import require
+from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.sizes import Shape
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range, Sizes
 from dragon_onnx.ops.elementwise import add, cast, div, maximum, minimum, mul
 from dragon_onnx.ops.joining import concat, expand
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import Shape
 
 
 def prior_boxes(

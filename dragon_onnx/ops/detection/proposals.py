@@ -9,17 +9,18 @@ from math import prod
 
 import numpy as np
 
-from dragon_onnx import samples
-from dragon_onnx.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core import samples
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import guess, is_free, same_size, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.decoding import move_anchors
 from dragon_onnx.ops.detection.ranking import at_most, best_first, emit_best_first, emit_counting
 from dragon_onnx.ops.detection.samplers import Boxes, ImageInfo, Scores
 from dragon_onnx.ops.detection.suppression import Suppression
 from dragon_onnx.ops.reshaping import reshape, transpose
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import guess, is_free, same_size, show
 
 _ONE_MORE_PIXEL = np.array([0, 0, 1, 1], FLOAT)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array, DType
+from dragon_onnx.core.graph import FLOAT, INT64, Array, DType
+from dragon_onnx.core.sizes import Shape, smaller
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import Shape, smaller
 
 
 def best_first(scores: Array, limit: int | None = None) -> Array:

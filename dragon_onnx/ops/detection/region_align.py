@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array
+from dragon_onnx.core.graph import FLOAT, INT64, Array
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.detection.regions import RegionOperator, Taps, emit_offsets
 from dragon_onnx.ops.value import Value

@@ -7,12 +7,12 @@ from itertools import product
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, Array
+from dragon_onnx.core.graph import FLOAT, Array
+from dragon_onnx.core.sizes import same_size
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.detection.regions import RegionOperator, Taps, emit_offsets
 from dragon_onnx.ops.functions import emit_round_half_away, round_half_away
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import same_size
 
 _LEAST_LENGTH = 0.1  # cells, in position-sensitive pooling
 

@@ -11,14 +11,15 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError
-from dragon_onnx.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import is_free, same_size, show
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.samplers import Boxes, Rois
 from dragon_onnx.ops.reshaping import flatten
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import is_free, same_size, show
 
 
 class Taps(NamedTuple):

@@ -7,8 +7,8 @@ from math import prod
 
 import numpy as np
 
-from dragon_onnx.graph import Array
-from dragon_onnx.sizes import Shape
+from dragon_onnx.core.graph import Array
+from dragon_onnx.core.sizes import Shape
 
 
 @dataclass(frozen=True)

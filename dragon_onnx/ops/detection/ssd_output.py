@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
-from dragon_onnx.ops.base import Operator, require
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import guess
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.ranking import (
     at_most,
     best_first,
@@ -19,7 +21,6 @@ from dragon_onnx.ops.detection.ranking import (
 from dragon_onnx.ops.detection.samplers import Boxes, Scores
 from dragon_onnx.ops.detection.suppression import Suppression
 from dragon_onnx.ops.value import Value
-from dragon_onnx.sizes import guess
 
 LOWEST = float(np.finfo(FLOAT).min)
 ROW_LENGTH = 7

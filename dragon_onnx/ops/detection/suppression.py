@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.graph import FLOAT, Array, Spec
+from dragon_onnx.core.graph import FLOAT, Array, Spec
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.detection.ranking import at_most, emit_counting
 from dragon_onnx.ops.value import Value

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import BOOL, DType, Tensor
+from dragon_onnx.core.graph import BOOL, DType, Tensor
+from dragon_onnx.core.sizes import is_free, smaller
 from dragon_onnx.ops import joining, reshaping
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import apply
 from dragon_onnx.ops.indexing import Gather, GatherElements
-from dragon_onnx.sizes import is_free, smaller
 from dragon_onnx.tracing.functions.table import RULES, rule
 from dragon_onnx.tracing.operands import along, at_least, tensor, varies, whole_numbers
 from dragon_onnx.tracing.refusals import refuse

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import DType, Tensor
+from dragon_onnx.core.graph import DType, Tensor
+from dragon_onnx.core.sizes import larger
 from dragon_onnx.ops import joining, reshaping
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import add, div, mul, sub
-from dragon_onnx.sizes import larger
 from dragon_onnx.tracing.functions.table import RULES, rule
 from dragon_onnx.tracing.operands import at_least, tensor, whole_numbers
 from dragon_onnx.tracing.refusals import refuse

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import BOOL, FLOAT, DType, Tensor
+from dragon_onnx.core.graph import BOOL, FLOAT, DType, Tensor
 from dragon_onnx.ops import reshaping
+from dragon_onnx.ops.einsum import einsum
 from dragon_onnx.ops.elementwise import mul
 from dragon_onnx.ops.linear import MatMul
-from dragon_onnx.tracing.einsum import einsum
 from dragon_onnx.tracing.functions.table import rule
 from dragon_onnx.tracing.operands import axes_of, tensor
 from dragon_onnx.tracing.refusals import refuse

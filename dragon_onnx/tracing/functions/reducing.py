@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import BOOL, DType, Tensor
+from dragon_onnx.core.graph import BOOL, DType, Tensor
 from dragon_onnx.ops import reshaping
 from dragon_onnx.ops.elementwise import apply, div, mul, sub
 from dragon_onnx.ops.indexing import GatherElements

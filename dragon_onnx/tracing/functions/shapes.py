@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import DType, Tensor
+from dragon_onnx.core.graph import DType, Tensor
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.ops import joining, reshaping
-from dragon_onnx.ops.base import axis_of
-from dragon_onnx.sizes import is_free
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.tracing.functions.table import RULES, rule
 from dragon_onnx.tracing.operands import at_least, axes_of, tensor, whole_numbers
 from dragon_onnx.tracing.refusals import refuse

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.graph import BOOL, DType, Tensor
+from dragon_onnx.core.graph import BOOL, DType, Tensor
 from dragon_onnx.ops.elementwise import Where, apply, cast, div, mul
 from dragon_onnx.tracing.functions.table import rule
 from dragon_onnx.tracing.operands import tensor

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-from dragon_onnx.errors import Error, VerificationError
-from dragon_onnx.graph import Array
+from dragon_onnx.core.errors import Error, VerificationError
+from dragon_onnx.core.graph import Array
 from dragon_onnx.verify.probe import Probed
 
 Run = Callable[[Mapping[str, Array]], dict[str, Array]]  # inputs to all the outputs, by name

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from dragon_onnx.errors import UsageError
-from dragon_onnx.graph import Array
+from dragon_onnx.core.errors import UsageError
+from dragon_onnx.core.graph import Array
 from dragon_onnx.verify.probe import Probed
 from dragon_onnx.verify.runtimes.base import Runtime
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.dialect.operators import as_op, enum_name
 from dragon_onnx.frontends.caffe.table import Layer, dragon_layer
 from dragon_onnx.frontends.dragon.common import operators
 from dragon_onnx.frontends.dragon.v2019 import arrays, images, reductions, shapes
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 
 
 @dragon_layer("Concat", source="Dragon")

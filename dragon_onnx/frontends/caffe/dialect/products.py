@@ -5,12 +5,12 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.caffe.dialect.operators import as_op
 from dragon_onnx.frontends.caffe.table import Layer, dragon_layer
 from dragon_onnx.frontends.dragon.v2019 import products
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import axis_of, require
-from dragon_onnx.sizes import Shape
+from dragon_onnx.ops.checks import axis_of, require
 
 
 def weights_and_bias(layer: Layer, p: Any, shape: Shape) -> list[Tensor]:

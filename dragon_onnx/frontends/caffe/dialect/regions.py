@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.dialect.operators import as_op
 from dragon_onnx.frontends.caffe.table import Layer, dragon_layer
 from dragon_onnx.frontends.dragon.v2019 import regions
-from dragon_onnx.graph import Tensor
 
 
 @dragon_layer("ROIPooling", "ROIAlign", source="Dragon")

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.caffe.dialect.operators import as_op, enum_name
 from dragon_onnx.frontends.caffe.dialect.products import weights_and_bias
 from dragon_onnx.frontends.caffe.table import Layer, dragon_layer
 from dragon_onnx.frontends.dragon.common.windows import per_axis
 from dragon_onnx.frontends.dragon.table import Ints, choice
 from dragon_onnx.frontends.dragon.v2019 import windows
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
-from dragon_onnx.sizes import show
+from dragon_onnx.ops.checks import require
 
 
 def _sides(p: Any, name: str, otherwise: Sequence[int]) -> Ints:

@@ -6,13 +6,13 @@ from math import e, log
 
 import numpy as np
 
-from dragon_onnx import native
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core import native
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
-from dragon_onnx.graph import FLOAT, Tensor
 from dragon_onnx.ops import activation
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, add, affine_power, apply, cast, mul
 from dragon_onnx.ops.reshaping import align

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, require_alike
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, maximum, mul, sub
 from dragon_onnx.ops.normalization import scale_and_shift
 from dragon_onnx.ops.reshaping import align
-from dragon_onnx.sizes import Shape, same_shape, show
 
 
 # SUM and MAX clear their top first.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
-from dragon_onnx.sizes import Shape, same_shape, show
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape, same_shape, show
+from dragon_onnx.ops.checks import require
 
 
 def channels_of(x: Tensor) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.joining import concat
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape, larger
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, require_alike
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
-from dragon_onnx.sizes import Shape, larger
 
 
 @caffe_layer("DepthwiseConvolution", source="yonghenglh6/DepthwiseConvolution", in_place=False)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Identity
 from dragon_onnx.ops.joining import Concat, Tile, crop_like, split_at, with_size
 

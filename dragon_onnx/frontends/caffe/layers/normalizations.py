@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import native
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
 from dragon_onnx.frontends.caffe.table import DIALECT_HINT, Layer, caffe_layer, filler
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import normalization
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import add, apply, div, mul, sub
 from dragon_onnx.ops.normalization import BatchNorm, l2_normalize, scale_and_shift
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import flatten, reshape
-from dragon_onnx.sizes import show
 
 SEGNET_EPSILON = 1e-9
 _PSPNET_FIELDS = ("slope_filler", "bias_filler", "momentum", "eps", "frozen")

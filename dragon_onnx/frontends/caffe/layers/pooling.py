@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.sizes import Shape, ceil_div, is_free, larger, show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import FLOAT, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, concat
 from dragon_onnx.ops.pooling import AveragePool, MaxPool, MaxPoolWithPositions, lowest
 from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, unsqueeze
-from dragon_onnx.sizes import Shape, ceil_div, is_free, larger, show
 
 _REDUCTIONS = {"MAX": "Max", "AVE": "Mean"}
 

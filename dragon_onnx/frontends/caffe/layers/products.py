@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from math import prod
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.linear import fully_connected
 
 

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from dragon_onnx import native
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import apply, mul
 from dragon_onnx.ops.joining import concat, expand
 from dragon_onnx.ops.linear import fully_connected
 from dragon_onnx.ops.reshaping import flatten, squeeze, unsqueeze
 from dragon_onnx.ops.sequences import LSTM, Recurrent, SimpleRNN, recur
-from dragon_onnx.sizes import Shape, same_shape, show
 
 
 @caffe_layer("LSTM", states="hc")

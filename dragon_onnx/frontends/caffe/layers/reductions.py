@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import FLOAT, Tensor
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import apply, cast, mul
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.reduction import TopK, reduce

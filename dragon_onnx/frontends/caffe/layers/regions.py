@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.errors import ModelError, quoted
+from dragon_onnx.core.errors import ModelError, quoted
+from dragon_onnx.core.graph import Array, Tensor
+from dragon_onnx.core.sizes import same_size, show
 from dragon_onnx.formats.flat_yaml import read_numbers
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import Array, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.priors import anchor_sides, anchors
 from dragon_onnx.ops.detection.proposals import (
     SelectProposals,
@@ -24,7 +25,6 @@ from dragon_onnx.ops.detection.regions import roi_rows
 from dragon_onnx.ops.functions import round_half_away
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
-from dragon_onnx.sizes import same_size, show
 
 # py-faster-rcnn keeps these in its code and its default configuration, not in the prototxt.
 _FASTER_RCNN_BASE = 16

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.joining import Slice
 from dragon_onnx.ops.reshaping import flatten, reshape, transpose
-from dragon_onnx.sizes import show
 
 
 @caffe_layer("Reshape", is_view=True)

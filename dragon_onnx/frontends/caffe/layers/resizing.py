@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import INT64, Tensor
+from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, require_alike
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import INT64, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import Slice, repeat
 from dragon_onnx.ops.reshaping import flatten, identical, reshape
 from dragon_onnx.ops.resize import FIRST_INEXACT_FACTOR, Resize
 from dragon_onnx.ops.scatter import ScatterElements
-from dragon_onnx.sizes import Shape, show
 
 _SEGNET_FIELDS = ("scale_h", "scale_w", "pad_out_h", "pad_out_w", "upsample_h", "upsample_w")
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dragon_onnx import samples
+from dragon_onnx.core import samples
+from dragon_onnx.core.graph import INT64, Tensor
+from dragon_onnx.core.sizes import same_shape, show
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
-from dragon_onnx.graph import INT64, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.reshaping import flatten
 from dragon_onnx.ops.selection import Compress
-from dragon_onnx.sizes import same_shape, show
 
 
 @caffe_layer("Embed", in_place=False)

@@ -5,16 +5,16 @@ from __future__ import annotations
 from math import prod, sqrt
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import is_free, quotient, same_size, show
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
 from dragon_onnx.ops.detection.priors import prior_boxes
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
 from dragon_onnx.ops.elementwise import maximum, minimum, mul
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import is_free, quotient, same_size, show
 
 SSD = "weiliu89/caffe"
 _SAME_RATIO = 1e-6

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.layout import channel_axis
 from dragon_onnx.frontends.dragon.table import Op, weight
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.activation import PRelu
 from dragon_onnx.ops.reshaping import align
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
-from dragon_onnx import samples
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core import samples
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
+from dragon_onnx.core.samples import Between, suggest
+from dragon_onnx.core.sizes import Shape, is_free, larger, same_size, show
 from dragon_onnx.frontends.dragon.table import Floats, Ints, choice
-from dragon_onnx.graph import FLOAT, INT64, Tensor, constant
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, apply, cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, Slice, Window, crop, is_whole, windows_inside
 from dragon_onnx.ops.reshaping import flatten, reshape_copying_zeros, squeeze, unsqueeze
 from dragon_onnx.ops.selection import boolean_mask
-from dragon_onnx.samples import Between, suggest
-from dragon_onnx.sizes import Shape, is_free, larger, same_size, show
 
 FLATTENED = 2**31 - 1  # as an axis: work on the flattened tensor
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.dragon.table import Op, choice
-from dragon_onnx.graph import FLOAT, Tensor
-from dragon_onnx.ops.base import axis_of, require, same_type
+from dragon_onnx.ops.checks import axis_of, require, same_type
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.reshaping import move_axis
-from dragon_onnx.sizes import Shape, show
 
 
 def is_channels_last(data_format: str) -> bool:

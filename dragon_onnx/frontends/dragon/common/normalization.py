@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32, channels_first
 from dragon_onnx.frontends.dragon.table import Op, weight
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import normalization
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import cast
 
 BY_PHASE = -1  # as `use_stats`: the stored statistics, unless the graph is for training

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.arrays import FLATTENED, along, fixed
 from dragon_onnx.frontends.dragon.common.layout import channel_axis
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dragon2019, weight
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import joining, reshaping
 from dragon_onnx.ops.activation import Elu
 from dragon_onnx.ops.creation import Sizes

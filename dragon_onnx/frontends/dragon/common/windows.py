@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.dragon.common.layout import in_float32, is_channels_last
 from dragon_onnx.frontends.dragon.table import Ints, Op, choice, weight
-from dragon_onnx.graph import FLOAT, Tensor
 from dragon_onnx.ops.activation import Clip
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.pooling import AveragePool, MaxPool, lowest
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.windows import same_padding, spans_of
-from dragon_onnx.sizes import Shape, show
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import same_shape, show
 from dragon_onnx.frontends.dragon.common import activations
 from dragon_onnx.frontends.dragon.table import Op, dragon030
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.activation import Clip, Elu, Gelu, HardSigmoid, Relu, Softmax
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import add, apply, mul
 from dragon_onnx.ops.joining import concat, split_at
-from dragon_onnx.sizes import same_shape, show
 
 
 @dragon030("Relu")

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx import limits
+from dragon_onnx.core import limits
+from dragon_onnx.core.graph import Tensor, constant
+from dragon_onnx.core.sizes import Shape, is_free, show
 from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.table import (
     Bounds,
@@ -18,14 +20,12 @@ from dragon_onnx.frontends.dragon.table import (
     dragon030,
     dtype_named,
 )
-from dragon_onnx.graph import Tensor, constant
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill, Range
 from dragon_onnx.ops.elementwise import add, apply, cast, mul, sub
 from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.joining import expand
 from dragon_onnx.ops.reshaping import unsqueeze
-from dragon_onnx.sizes import Shape, is_free, show
 
 
 def shape_from(like: Tensor | None, dims: Ints) -> Shape:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from math import inf
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.arrays import require_mask
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dtype_named, weight
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import elementwise
 from dragon_onnx.ops.activation import Clip
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.normalization import scale_and_shift
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor, constant
 from dragon_onnx.frontends.dragon.common import arrays
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
 from dragon_onnx.frontends.dragon.v030.creation import diagonals
 from dragon_onnx.frontends.dragon.v030.shapes import axis_range
-from dragon_onnx.graph import Tensor, constant
 from dragon_onnx.ops import scatter
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.indexing import Gather, GatherElements
 from dragon_onnx.ops.joining import crop_like

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.dragon.common import normalization
 from dragon_onnx.frontends.dragon.common.arrays import first_values, fixed
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32, channels_first, in_float32
@@ -16,8 +17,7 @@ from dragon_onnx.frontends.dragon.table import (
     weight,
 )
 from dragon_onnx.frontends.dragon.v030.shapes import axis_range
-from dragon_onnx.graph import FLOAT, Tensor
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.normalization import LRN, LayerNorm
 from dragon_onnx.ops.reduction import reduce

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from math import prod
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.table import Op, dragon030
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, mul
 from dragon_onnx.ops.linear import Dense, MatMul
 from dragon_onnx.ops.reshaping import flatten, reshape, transpose

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import reduction
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import apply, cast, mul
 from dragon_onnx.ops.reduction import CumSum, TopK
 from dragon_onnx.ops.reshaping import squeeze

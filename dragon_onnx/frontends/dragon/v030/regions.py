@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.table import Op, dragon030
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.detection.region_align import RoiAlign
 from dragon_onnx.ops.detection.region_pooling import RoiMaxPool
 from dragon_onnx.ops.detection.regions import roi_rows

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TypeVar
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import scaled, show
 from dragon_onnx.frontends.dragon.common.layout import (
     channels_first,
     in_float32,
@@ -11,11 +13,9 @@ from dragon_onnx.frontends.dragon.common.layout import (
     spatial_sizes,
 )
 from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, choice, dragon030
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.resize import Resize
-from dragon_onnx.sizes import scaled, show
 
 Number = TypeVar("Number", int, float)
 

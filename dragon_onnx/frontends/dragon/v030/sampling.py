@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from math import ceil, erf, log, prod, sqrt
 
+from dragon_onnx.core.graph import Tensor, constant
+from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.table import Ints, Op, choice, dragon030, dtype_named
 from dragon_onnx.frontends.dragon.v030.creation import shape_from
-from dragon_onnx.graph import Tensor, constant
 from dragon_onnx.ops.activation import Clip
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, mul
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.reduction import TopK
 from dragon_onnx.ops.reshaping import flatten, reshape
 from dragon_onnx.ops.sampling import Multinomial, Random
-from dragon_onnx.sizes import show
 
 # A truncated normal value is the first of several draws that lies within its bounds.
 CHANCE_THAT_ALL_MISS = 1e-8

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import ceil_div, is_free
 from dragon_onnx.frontends.dragon.common import arrays
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import blocks, joining, reshaping
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.joining import Slice, Split, Tile, concat, cut
-from dragon_onnx.sizes import ceil_div, is_free
 
 
 def axis_range(x: Tensor, axis: int, end_axis: int | None) -> range:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from math import prod
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import is_free, larger
 from dragon_onnx.frontends.dragon.common import windows
 from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.common.layout import channels_first, is_channels_last
 from dragon_onnx.frontends.dragon.common.windows import Geometry, is_same
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
 from dragon_onnx.ops.blocks import shuffle
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import patch_filters
-from dragon_onnx.sizes import is_free, larger
 
 
 def _geometry(

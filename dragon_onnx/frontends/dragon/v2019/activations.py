@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common import activations
 from dragon_onnx.frontends.dragon.table import Op, dragon2019
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.activation import Elu, Relu, Softmax
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import mul
 
 SELU_SLOPE, SELU_DEPTH = 1.0507, 1.7581

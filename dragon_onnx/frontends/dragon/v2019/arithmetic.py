@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from math import prod
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import broadcast, same_shape, show
 from dragon_onnx.frontends.dragon.common.arrays import require_mask
 from dragon_onnx.frontends.dragon.table import (
     Floats,
@@ -14,14 +16,12 @@ from dragon_onnx.frontends.dragon.table import (
     weight,
 )
 from dragon_onnx.frontends.dragon.v2019.broadcasting import fitted, paired
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import elementwise
 from dragon_onnx.ops.activation import Clip
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, add, affine_power, apply, mul
 from dragon_onnx.ops.normalization import scale_and_shift
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import broadcast, same_shape, show
 
 COMPARISONS = {
     "EQ": "Equal",

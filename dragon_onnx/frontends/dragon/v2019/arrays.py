@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common import arrays
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon2019, dtype_named
 from dragon_onnx.frontends.dragon.v2019.broadcasting import fitted
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import scatter
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.creation import Fill, Range
 from dragon_onnx.ops.elementwise import Where, cast
 from dragon_onnx.ops.indexing import Gather

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from itertools import dropwhile
 from math import prod
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape, is_free, is_guessed, larger, show
 from dragon_onnx.frontends.dragon.common.arrays import SizeDependentError
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import Shape, is_free, is_guessed, larger, show
 
 Equality = Callable[[int, int], bool]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.sizes import scaled, show
 from dragon_onnx.frontends.dragon.common.arrays import first_values
 from dragon_onnx.frontends.dragon.common.layout import (
     channels_first,
@@ -10,12 +12,10 @@ from dragon_onnx.frontends.dragon.common.layout import (
     spatial_sizes,
 )
 from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, dragon2019, dtype_named
-from dragon_onnx.graph import FLOAT, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast, div, sub
 from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.resize import Resize
-from dragon_onnx.sizes import scaled, show
 
 
 @dragon2019("NNResize", "BilinearResize")

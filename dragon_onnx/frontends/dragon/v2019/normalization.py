@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common import normalization
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32, channels_first, in_float32
 from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE
 from dragon_onnx.frontends.dragon.table import Op, choice, dragon2019
 from dragon_onnx.frontends.dragon.v2019.arithmetic import axis_span
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.normalization import LRN, l2_normalize, lrn_within_channel
 

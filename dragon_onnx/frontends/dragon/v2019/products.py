@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from math import prod
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import same_size, show
 from dragon_onnx.frontends.dragon.table import Op, dragon2019, weight
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import linear
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape
-from dragon_onnx.sizes import same_size, show
 
 
 def _turned(x: Tensor, transposed: bool = True) -> Tensor:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.dragon.common.arrays import FLATTENED, along, drop_ones
 from dragon_onnx.frontends.dragon.table import Ints, Op, choice, dragon2019
-from dragon_onnx.graph import FLOAT, Tensor
 from dragon_onnx.ops import reduction
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.functions import DOUBLE

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, dragon2019
-from dragon_onnx.graph import FLOAT, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.levels import RoisByLevel
 from dragon_onnx.ops.detection.priors import anchor_sides, anchors
 from dragon_onnx.ops.detection.proposals import (
@@ -18,7 +19,6 @@ from dragon_onnx.ops.detection.region_pooling import RoiMaxPool
 from dragon_onnx.ops.detection.regions import roi_rows
 from dragon_onnx.ops.functions import round_half_away
 from dragon_onnx.ops.joining import concat
-from dragon_onnx.sizes import show
 
 
 @dragon2019("ROIPool")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.arrays import FLATTENED, drop_ones, reshaped
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon2019
 from dragon_onnx.frontends.dragon.v2019.arithmetic import axis_span
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import reshaping
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 
 
 @dragon2019("Reshape", is_view=True)

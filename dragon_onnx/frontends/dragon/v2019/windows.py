@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common import windows
 from dragon_onnx.frontends.dragon.common.layout import channels_first
 from dragon_onnx.frontends.dragon.common.windows import Geometry, is_same, per_axis
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon2019
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 
 # Traced convolutions carry the arguments of their transposes.
 _TRANSPOSED_ONLY = ["output_padding", "output_shape"]

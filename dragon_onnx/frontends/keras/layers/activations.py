@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dragon_onnx.errors import ModelError
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import BOOL, Tensor, constant
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import axes_of, real
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, Function, keras_layer, keras_op
-from dragon_onnx.graph import BOOL, Tensor, constant
 from dragon_onnx.ops import activation as ops
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
 from dragon_onnx.ops.joining import split_at
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import move_axis, unsqueeze
-from dragon_onnx.sizes import is_free
 
 MASKED_SCORE = -1e9
 

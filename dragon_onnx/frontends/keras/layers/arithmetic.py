@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import promoted, real, tensor_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.ops.activation import Clip
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.einsum import einsum
 from dragon_onnx.ops.elementwise import (
     Where,
     add,
@@ -30,7 +31,6 @@ from dragon_onnx.ops.joining import broadcast_to
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.numerics import floor_divide, log1p, remainder
 from dragon_onnx.ops.reshaping import move_axis
-from dragon_onnx.tracing.einsum import einsum
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Tensor, Tensor], Tensor]

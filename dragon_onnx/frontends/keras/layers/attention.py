@@ -6,19 +6,19 @@ from collections.abc import Hashable, Sequence
 from functools import partial, reduce
 from math import sqrt
 
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax, softmax
 from dragon_onnx.frontends.keras.layers.operands import tensor_of
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.ops import reduction
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.einsum import contract
 from dragon_onnx.ops.elementwise import Identity, Where, add, apply, cast, mul, sub
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
-from dragon_onnx.sizes import Shape
-from dragon_onnx.tracing.einsum import contract
 
 
 def _lags(queries: int, keys: int) -> Tensor:

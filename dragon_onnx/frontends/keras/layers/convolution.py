@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.core import LORA
@@ -16,8 +17,7 @@ from dragon_onnx.frontends.keras.layers.layout import (
     window_pads,
 )
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.graph import FLOAT, Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.reshaping import reshape, transpose

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from dragon_onnx.core.graph import FLOAT, Tensor, constant
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.operands import INT32, promoted
 from dragon_onnx.frontends.keras.layers.reductions import any_of
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.graph import FLOAT, Tensor, constant
+from dragon_onnx.ops.einsum import contract, parse
 from dragon_onnx.ops.elementwise import Where, add, apply, cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.linear import Dense, MatMul
 from dragon_onnx.ops.reshaping import unsqueeze
-from dragon_onnx.tracing.einsum import contract, parse
 
 LORA = ("lora_rank", "lora_alpha")  # the saved kernel already includes the update
 

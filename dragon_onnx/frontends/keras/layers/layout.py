@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.windows import same_padding, spans_of
-from dragon_onnx.sizes import Shape
 
 Counts = int | Sequence[int]  # one for every axis, or one for each
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import sizes_of, tensor_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill, Range
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import expand
-from dragon_onnx.sizes import is_free
 
 
 @keras_op("tf.fill", "tf.raw_ops.Fill")

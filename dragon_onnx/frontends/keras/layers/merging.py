@@ -5,17 +5,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+from dragon_onnx.core.graph import BOOL, Tensor, constant
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON, to_unit_length
 from dragon_onnx.frontends.keras.layers.operands import promoted, real
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.graph import BOOL, Tensor, constant
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.einsum import contract
 from dragon_onnx.ops.elementwise import Where, apply, cast, div
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.reshaping import unsqueeze
-from dragon_onnx.tracing.einsum import contract
 
 Tensors = Tensor | Sequence[Tensor]  # Keras 2 saves a list of one as that one
 Masks = list[Tensor | None]

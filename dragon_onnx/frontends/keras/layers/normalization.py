@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core.graph import FLOAT, Tensor, constant
+from dragon_onnx.core.samples import PIXEL_SCALE, suggest_pixels
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import axes_of, real
 from dragon_onnx.frontends.keras.table import keras_layer, keras_op
-from dragon_onnx.graph import FLOAT, Tensor, constant
-from dragon_onnx.ops.base import axis_of, require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.normalization import (
@@ -25,8 +27,6 @@ from dragon_onnx.ops.normalization import (
 )
 from dragon_onnx.ops.reduction import moments, reduce
 from dragon_onnx.ops.reshaping import move_axis, reshape
-from dragon_onnx.samples import PIXEL_SCALE, suggest_pixels
-from dragon_onnx.sizes import Shape
 
 Axes = int | Sequence[int]
 

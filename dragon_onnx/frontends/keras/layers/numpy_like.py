@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import axes_of, promoted, real
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.tracing.functions import RULES
 
 

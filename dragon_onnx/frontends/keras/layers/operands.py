@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core.graph import BOOL, FLOAT, TYPES, DType, Tensor, constant
+from dragon_onnx.core.operator import sizes_in
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import find
-from dragon_onnx.graph import BOOL, FLOAT, TYPES, DType, Tensor, constant
-from dragon_onnx.ops.base import require, sizes_in
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import stack
 from dragon_onnx.ops.reshaping import reshape
-from dragon_onnx.sizes import is_free
 
 INT32: DType = np.dtype("int32")
 

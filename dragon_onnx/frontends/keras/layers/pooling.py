@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.layout import (
     Counts,
@@ -13,7 +14,6 @@ from dragon_onnx.frontends.keras.layers.layout import (
     window_pads,
 )
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.ops.elementwise import Where, cast, div
 from dragon_onnx.ops.pooling import AveragePool, MaxPool
 from dragon_onnx.ops.reduction import reduce

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.layout import from_channels_first, to_channels_first
 from dragon_onnx.frontends.keras.layers.operands import (
@@ -14,13 +16,11 @@ from dragon_onnx.frontends.keras.layers.operands import (
     type_named,
 )
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.graph import Tensor
 from dragon_onnx.ops import joining, reshaping
-from dragon_onnx.ops.base import axis_of, require
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import cast
-from dragon_onnx.sizes import is_free
 
 
 @keras_op("tf.shape", "tf.compat.v1.shape", "tf.raw_ops.Shape")

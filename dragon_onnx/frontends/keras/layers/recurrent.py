@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
-from dragon_onnx.frontends.source import UNSUPPORTED_HINT, State
-from dragon_onnx.graph import BOOL, FLOAT, Tensor, constant
-from dragon_onnx.ops.base import require
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT, State
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Identity, Where, apply, cast
 from dragon_onnx.ops.indexing import Gather
@@ -21,7 +22,6 @@ from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import move_axis, transpose, unsqueeze
 from dragon_onnx.ops.sequences import GRU, LSTM, Activation, Recurrent, SimpleRNN, recur
-from dragon_onnx.sizes import Shape
 
 # The operator, and the order of the blocks in Keras's weights.
 _CELLS: dict[str, tuple[type[Recurrent], str]] = {

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import INT32, axes_of, real, sizes_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.graph import BOOL, FLOAT, Tensor
-from dragon_onnx.ops.base import axis_of
+from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import add, apply, cast, sub
 from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, squeeze

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.layout import spatial_axes
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Pad, Slice, Tile
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, transpose, unsqueeze
-from dragon_onnx.sizes import show
 
 
 @keras_layer("Flatten")

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.layout import (
     Counts,
@@ -16,15 +18,13 @@ from dragon_onnx.frontends.keras.layers.layout import (
 )
 from dragon_onnx.frontends.keras.layers.operands import sizes_of
 from dragon_onnx.frontends.keras.table import keras_layer, keras_op
-from dragon_onnx.frontends.source import UNSUPPORTED_HINT
-from dragon_onnx.graph import FLOAT, Array, Tensor, constant
-from dragon_onnx.ops.base import require
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import crop
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.resize import Resize
-from dragon_onnx.sizes import Shape, is_free
 
 _FIXED_SIZE_HINT = "Fix the height and width with --input."
 _BICUBIC_TABLE = 1024  # TensorFlow looks its cubic weights up, at this many offsets

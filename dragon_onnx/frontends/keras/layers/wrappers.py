@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.recurrent import kept_mask
 from dragon_onnx.frontends.keras.layers.reductions import any_of
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.graph import Tensor
-from dragon_onnx.ops.base import require
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, mul
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.reshaping import flatten, reshape

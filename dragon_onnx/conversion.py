@@ -1,0 +1,103 @@
+"""`convert`: all that the command of that name does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy.typing as npt
+import onnx
+
+from dragon_onnx.formats.files import PathLike
+from dragon_onnx.pipeline.arguments import DynamicAxes, Values
+from dragon_onnx.pipeline.result import Conversion
+from dragon_onnx.pipeline.run import run_conversion
+
+
+def convert(
+    model: Any,
+    weights: PathLike | Mapping[str, Any] | Any | None = None,
+    output: PathLike | None = None,
+    *,
+    inputs: Mapping[str, Sequence[int | str | None] | None] | None = None,
+    outputs: Sequence[str] | None = None,
+    dynamic_axes: DynamicAxes | None = None,
+    dtypes: Mapping[str, npt.DTypeLike] | None = None,
+    constants: Mapping[str, Values] | None = None,
+    samples: Mapping[str, Values] | None = None,
+    format: str | None = None,
+    ignore_fields: Sequence[str] | None = None,
+    stages: Sequence[str] | None = None,
+    level: int | None = None,
+    stateless: bool = False,
+    python_path: PathLike | Sequence[PathLike] | None = None,
+    plugins: Sequence[Any] | None = None,
+    mean: Values | None = None,
+    scale: float | None = None,
+    swap_rb: bool = False,
+    channels_first: bool = False,
+    iteration: int | None = None,
+    max_memory: int | None = None,
+    opset_version: int | None = None,
+    verify: bool = True,
+    optimize: bool = True,
+    external_data: bool = False,
+    metadata: Mapping[str, object] | None = None,
+    save_sample: PathLike | None = None,
+) -> Conversion:
+    """Convert a model to ONNX, verify the result, and only then replace `output`.
+
+    Args:
+        model: A prototxt, caffemodel, solver, GraphDef or Keras file; a GraphDef message; or a
+            live Keras model, which is then verified against its own prediction too.
+        weights: A file; a folder or prefix of snapshots; a workspace; or a dict of arrays.
+        output: The file to write. Without it, the result holds the `model`.
+        inputs: Shapes by name. A size of None, or a label, is a free axis. An inner tensor's name
+            cuts the model there, and its shape may be None.
+        outputs: Names of any tensors; by default, the model's own outputs.
+        dynamic_axes: `{name: [axes]}` or `{name: {axis: label}}`: the axes that may change.
+        dtypes: Input types by name; float32 unless the model or this says otherwise.
+        constants: Values, or .npy files, that replace tensors.
+        samples: Values, or .npy files, to run on instead of random inputs.
+        format: "caffe", "dragon-caffe", "dragon2019", "dragon" (0.3.0) or "keras", where the
+            content cannot tell.
+        ignore_fields: Unknown fields or arguments that the caller knows to change nothing.
+        stages: Caffe's stages, for include and exclude rules.
+        level: Caffe's level, for the same.
+        stateless: Vouches that every call starts afresh, so no state becomes an input or output.
+        python_path: Allows Python layers to be imported, from these folders and then `sys.path`.
+        plugins: Custom layers: files, modules, or what `dragon_onnx.plugins` returns.
+        mean: Subtracted in the graph: a value per channel, or a .binaryproto or .npy image.
+        scale: Multiplies the image after that.
+        swap_rb: Exchanges the first and third channels before both.
+        channels_first: Makes a Keras model's image inputs and outputs NCHW.
+        iteration: The snapshot to take from a folder or prefix; by default, the latest.
+        max_memory: The most bytes that one tensor or unpacked file may need; 16 GiB by default.
+        opset_version: 9 or later; 17 by default.
+        verify: Whether to compare onnxruntime's results with the source model's.
+        optimize: Whether to fold and merge operators.
+        external_data: Puts the weights in `<output>.data`, as is done anyway above 2 GiB.
+        metadata: Goes into the model's `metadata_props`.
+        save_sample: A folder for an input and its expected outputs, in `test_data_set_0`.
+
+    Raises:
+        UsageError: An argument is wrong.
+        ModelError: The model is missing or damaged, or cannot be converted exactly.
+        VerificationError: The export does not give the source model's numbers.
+        OutputError: The output cannot be written.
+    """
+    return run_conversion(**locals())
+
+
+def keras_graph_to_onnx_graph(
+    model: Any, name: str | None = None, **options: Any
+) -> onnx.GraphProto:
+    """Export a live Keras model, verified against its own prediction, to a GraphProto.
+
+    It takes the options of `convert`. A GraphProto does not record its opset, which is 17 unless
+    `opset_version` is given.
+    """
+    exported = convert(model, None, None, **options).model
+    assert exported is not None
+    exported.graph.name = name or exported.graph.name
+    return exported.graph

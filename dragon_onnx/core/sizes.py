@@ -1,0 +1,252 @@
+"""Sizes that may change after export.
+
+A fixed size is a plain int. A free one is a `Free`: an int that holds the size seen now and
+remembers how it was computed. Shape rules and frontends use ordinary arithmetic on both; the
+builder repeats that arithmetic in ONNX, and the native run repeats it on the actual shapes.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core.errors import ModelError
+
+Shape = tuple[int, ...]
+
+RULES: dict[str, Callable[[Any, Any], int]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": operator.floordiv,
+    "Mod": operator.mod,
+    "Max": max,
+    "Min": min,
+    "Scale": lambda size, factor: int(np.float32(size) * np.float32(factor)),
+}
+
+
+class Free(int):
+    """A size that is not fixed. `int(size)`, `max`, `min` and NumPy all forget that.
+
+    `rule` is one of RULES, with its two operands as `terms`; or "axis" or "element", where the
+    size is read from a tensor's shape or values and `terms` is (tensor, position); or "unknown",
+    which only a shape rule may return.
+    """
+
+    rule: str
+    terms: tuple[Any, ...]
+    label: str | None = None
+    formula: Free | None = None  # for an "axis": what the shape rule computed
+    guessed = False  # it depends on values, so the number held is only typical
+    from_values = False  # it was read from a tensor's values, as they were in one run
+
+    def __new__(cls, size: int, rule: str = "unknown", terms: tuple[Any, ...] = ()) -> Free:
+        self = super().__new__(cls, size)
+        self.rule, self.terms = rule, terms
+        self.guessed = any(map(is_guessed, terms))
+        self.from_values = rule == "element" or any(map(depends_on_values, terms))
+        return self
+
+    def __add__(self, other: int) -> int:
+        return _combine("Add", self, other)
+
+    def __radd__(self, other: int) -> int:
+        return _combine("Add", self, other)
+
+    def __sub__(self, other: int) -> int:
+        return _combine("Sub", self, other)
+
+    def __rsub__(self, other: int) -> int:
+        return _combine("Sub", other, self)
+
+    def __mul__(self, other: int) -> int:
+        return _combine("Mul", self, other)
+
+    def __rmul__(self, other: int) -> int:
+        return _combine("Mul", self, other)
+
+    def __floordiv__(self, other: int) -> int:
+        return _combine("Div", self, other)
+
+    def __rfloordiv__(self, other: int) -> int:
+        return _combine("Div", other, self)
+
+    def __mod__(self, other: int) -> int:
+        return _combine("Mod", self, other)
+
+    def __rmod__(self, other: int) -> int:
+        return _combine("Mod", other, self)
+
+    def __neg__(self) -> int:
+        return 0 - self
+
+
+class FixedSizeError(ModelError):
+    """A free size met a fixed one that it must equal."""
+
+
+def _combine(rule: str, a: Any, b: Any) -> int:
+    if not all(isinstance(term, int | np.integer) for term in (a, b)):
+        return NotImplemented
+    if rule == "Sub" and a is b:
+        return 0
+    if not is_free(b):
+        b = int(b)
+        if rule == "Sub":
+            rule, b = "Add", -b
+        if rule == a.rule and rule in ("Add", "Mul") and not is_free(a.terms[1]):
+            a, b = a.terms[0], RULES[rule](a.terms[1], b)
+        if (rule, b) in (("Add", 0), ("Mul", 1), ("Div", 1)):
+            return a
+        if (rule, b) in (("Mul", 0), ("Mod", 1)):
+            return 0
+    return Free(RULES[rule](int(a), int(b)), rule, (a, b))
+
+
+def is_free(*sizes: Any) -> bool:
+    """Whether any of the sizes is free."""
+    return any(isinstance(size, Free) for size in sizes)
+
+
+def is_guessed(size: Any) -> bool:
+    return isinstance(size, Free) and size.guessed
+
+
+def depends_on_values(size: Any) -> bool:
+    return isinstance(size, Free) and (size.guessed or size.from_values)
+
+
+def least(size: Any) -> int | None:
+    """Return a bound that the size is never below, if there is a plain one. No input is empty."""
+    if not isinstance(size, Free):
+        return int(size)
+    if size.rule == "axis":
+        return (
+            1
+            if size.formula is None and not size.guessed
+            else max(least(size.formula or 0) or 0, 0)
+        )
+    if size.rule not in RULES or size.rule in ("Sub", "Scale"):
+        return None
+    a, b = map(least, size.terms)
+    if size.rule == "Max":
+        return max((n for n in (a, b) if n is not None), default=None)
+    if size.rule == "Mod":
+        return 0 if b is not None and b > 0 else None
+    if a is None or b is None or (size.rule in ("Mul", "Div") and min(a, b) < 0):
+        return None
+    return 0 if size.rule == "Div" and is_free(size.terms[1]) else RULES[size.rule](a, b)
+
+
+def may_be_below(size: int, bound: int) -> bool:
+    lowest = least(size)
+    return lowest is None or lowest < bound
+
+
+def guess(typical: int) -> int:
+    """For a shape rule: a size that depends on the input's values."""
+    size = Free(max(int(typical), 2))  # 1 would broadcast
+    size.guessed = True
+    return size
+
+
+def ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
+def larger(a: int, b: int) -> int:
+    return _combine("Max", a, b) if is_free(a) else max(a, b) if not is_free(b) else larger(b, a)
+
+
+def smaller(a: int, b: int) -> int:
+    return _combine("Min", a, b) if is_free(a) else min(a, b) if not is_free(b) else smaller(b, a)
+
+
+def scaled(size: int, factor: float) -> int:
+    """Return `trunc(size * factor)`, computed in float32."""
+    if float(factor).is_integer():
+        return size * int(factor)
+    result = RULES["Scale"](int(size), factor)
+    return Free(result, "Scale", (size, factor)) if is_free(size) else result
+
+
+def same_size(a: int, b: int, complaint: str, hint: str | None = None) -> int:
+    """Require two sizes to be equal, and return the one that says more."""
+    if a != b and not is_guessed(a) and not is_guessed(b):
+        raise (FixedSizeError if is_free(a) != is_free(b) else ModelError)(complaint, hint)
+    return b if is_free(a) and (not is_free(b) or is_guessed(a)) else a
+
+
+def same_shape(a: Shape, b: Shape, complaint: str, hint: str | None = None) -> Shape:
+    if len(a) != len(b):
+        raise ModelError(complaint, hint)
+    return tuple(same_size(m, n, complaint, hint) for m, n in zip(a, b))
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """Apply NumPy's broadcasting rule."""
+    rank = max(map(len, shapes))
+    result: list[int] = []
+    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
+        sizes = [size for size in column if size != 1] or [s for s in column if is_free(s)] or [1]
+        size = sizes[0]
+        for other in sizes[1:]:
+            if other is not size and (other != size or is_free(size)):
+                complaint = f"the shapes {' and '.join(map(show, shapes))} do not fit together"
+                size = same_size(size, other, complaint)
+        # Of two free sizes either may be 1 later, so the result is neither of them.
+        if is_free(size) and any(is_free(other) and other is not size for other in column):
+            size = guess(size) if is_guessed(size) else Free(size)
+        result.append(size)
+    return tuple(result)
+
+
+def quotient(above: Sequence[int], below: Sequence[int]) -> int:
+    """Divide two products of sizes. The result is fixed if the free factors cancel."""
+    numerator = [factor for size in above for factor in _factors(size)]
+    denominator = []
+    for factor in (factor for size in below for factor in _factors(size)):
+        twin = next((i for i, other in enumerate(numerator) if other is factor), None)
+        if twin is not None and is_free(factor):
+            del numerator[twin]
+        else:
+            denominator.append(factor)
+    return prod(numerator) // prod(denominator)
+
+
+def _factors(size: int) -> Iterator[int]:
+    product = size.formula or size if isinstance(size, Free) else None
+    if product is not None and product.rule == "Mul":
+        for term in product.terms:
+            yield from _factors(term)
+    else:
+        yield size
+
+
+def leaves(value: Any) -> Iterator[Free]:
+    """Yield the sizes read from tensors that a size, or a nested tuple of sizes, is made of."""
+    if isinstance(value, Free) and value.rule not in RULES:
+        yield value
+    elif isinstance(value, Free | tuple):
+        for term in value.terms if isinstance(value, Free) else value:
+            yield from leaves(term)
+
+
+def resolve(value: Any, actual: Mapping[int, int]) -> Any:
+    """Compute a size, or a nested tuple of sizes, from its leaves' actual values (by `id`)."""
+    if isinstance(value, tuple):
+        return tuple(resolve(item, actual) for item in value)
+    if not isinstance(value, Free):
+        return value
+    if value.rule in RULES:
+        return RULES[value.rule](*resolve(value.terms, actual))
+    return actual.get(id(value), int(value))
+
+
+def show(shape: Sequence[int]) -> str:
+    return "x".join(str(int(size)) for size in shape) or "scalar"

@@ -1,0 +1,145 @@
+"""Blaming a damaged file, and replacing a file only with something whole."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dragon_onnx.core.errors import Error, ModelError, OutputError, UsageError
+
+PathLike = str | os.PathLike[str]
+
+LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of output. It replaces only a file that is named like it, or is one."""
+
+    title: str
+    suffixes: tuple[str, ...]
+    is_one: Callable[[Path], bool] = lambda _: False
+
+    def may_replace(self, path: Path) -> bool:
+        if path.resolve().name.lower().endswith(self.suffixes) or path.stat().st_size == 0:
+            return True
+        try:
+            return self.is_one(path)
+        except (ModelError, ValueError):
+            return False
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Report whatever a library raises on a damaged file as that file's fault."""
+    try:
+        yield
+    except (Error, NameError, ImportError):  # no file can cause the last two
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"{path} is damaged, cut short, or not {kind} ({str(error) or type(error).__name__})",
+            "Check that it is the right file, and that it was copied whole.",
+        ) from error
+
+
+def is_utf8(name: str) -> bool:
+    """A file's name may hold any bytes, which Python keeps as lone surrogates."""
+    return name.encode(errors="replace").decode() == name
+
+
+def check_target(target: Path, sources: Iterable[Path], kind: Kind) -> None:
+    """Refuse, before any work, a target that cannot be a file or that holds something else."""
+    with writing(target):
+        try:
+            target.stat()  # unlike `exists`, it reports a loop of links
+        except (FileNotFoundError, NotADirectoryError):
+            if not target.resolve().parent.is_dir():
+                raise OutputError(f"cannot write {target}: the folder does not exist") from None
+            return
+        if not target.is_file():
+            raise OutputError(f"cannot write {target}: it is not a regular file")
+        if any(source.exists() and target.samefile(source) for source in sources):
+            raise UsageError(f"the output {target} is one of the inputs", "Choose another name.")
+        if not kind.may_replace(target):
+            raise UsageError(
+                f"{target} exists and is not {kind.title}, so it is not replaced",
+                f"Choose a name that ends in {kind.suffixes[0]}, or delete that file first.",
+            )
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except OSError as error:
+        raise OutputError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+@contextmanager
+def scratch_beside(target: Path, like: Path | None = None) -> Iterator[Path]:
+    """Make a file in the target's folder that is gone afterwards.
+
+    From the start it is no more open to others than the target, or failing that, than `like`.
+    """
+    with writing(target):
+        scratch = target.resolve().with_name(f".dragon-onnx-{secrets.token_hex(6)}.tmp")
+        old = next((path.stat() for path in (target, like) if path and path.exists()), None)
+        try:
+            scratch.touch(0o666 if old is None else 0o600, exist_ok=False)
+            if old is not None:
+                _take_access(scratch, old, stat.S_IRUSR | stat.S_IWUSR)
+            yield scratch
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def _take_access(path: Path, old: os.stat_result, more: int = 0) -> None:
+    mode = stat.S_IMODE(old.st_mode) | more
+    if hasattr(os, "chown"):
+        with suppress(OSError):  # only root may give a file away
+            os.chown(path, old.st_uid, -1)
+        with suppress(OSError):
+            os.chown(path, -1, old.st_gid)
+        if path.stat().st_gid != old.st_gid:  # its rights were meant for another group
+            mode &= ~stat.S_IRWXG
+    with suppress(PermissionError):  # some file systems have no modes
+        path.chmod(mode)
+
+
+def put_in_place(scratch: Path, target: Path) -> None:
+    """Rename a finished file, keeping the permissions of the one that it replaces."""
+    if target.exists() and os.name == "posix":  # Windows replaces no read-only file
+        _take_access(scratch, target.stat())
+    scratch.replace(target.resolve())
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Name a file to write, which takes the target's place if the block succeeds."""
+    with scratch_beside(target) as scratch:
+        yield scratch
+        put_in_place(scratch, target)
+
+
+@contextmanager
+def locked(target: Path) -> Iterator[None]:
+    """Keep other conversions, in any process, from replacing the target's files meanwhile."""
+    import filelock
+
+    lock = target.resolve().with_name(f".{target.resolve().name}.lock")
+    try:
+        with filelock.SoftFileLock(lock, timeout=LOCK_SECONDS):
+            yield
+    except filelock.Timeout:
+        raise OutputError(
+            f"cannot write {target}: another conversion is writing it",
+            f"If none is running, delete {lock}.",
+        ) from None

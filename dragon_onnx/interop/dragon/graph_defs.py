@@ -1,0 +1,184 @@
+"""The export calls of Dragon's own `dragon.vm.onnx`, for both generations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+
+from dragon_onnx.core.errors import plain
+from dragon_onnx.export import writer
+from dragon_onnx.export.check import check
+from dragon_onnx.export.translate import DEFAULT_OPSET
+from dragon_onnx.formats import files
+from dragon_onnx.formats.files import PathLike
+from dragon_onnx.formats.onnx_file import ONNX_FILE
+from dragon_onnx.interop.dragon.graph_def_tools import load_graph_def
+from dragon_onnx.interop.dragon.graph_export import GraphExport, ValueInfo
+from dragon_onnx.ops.schema import element_type
+from dragon_onnx.pipeline import arguments
+from dragon_onnx.pipeline.arguments import DynamicAxes
+from dragon_onnx.pipeline.export import Export
+
+Constants = Mapping[str, npt.ArrayLike]
+InitFunc = Callable[[], object]
+
+
+def make_value_info(shape: Sequence[Any], dtype: npt.DTypeLike = "float32") -> tuple[int, Any]:
+    """Return an entry for `value_info`: ONNX's number for the type, and the shape."""
+    return element_type(np.dtype(arguments.dtype_of("value_info", dtype))), shape
+
+
+class DragonFrontend:
+    """The two exporting functions as class methods. A subclass may target another opset."""
+
+    target_opset_version = DEFAULT_OPSET
+
+    @classmethod
+    def graph_def_to_onnx_graph(
+        cls,
+        graph_def: Any,
+        init_func: InitFunc | None = None,
+        constants: Constants | None = None,
+        value_info: ValueInfo | None = None,
+        graph_name: str | None = None,
+        verbose: bool = True,
+        enforce_no_running: bool = False,
+        *,
+        input_names: Sequence[str] | None = None,
+        output_names: Sequence[str] | None = None,
+        input_shapes: Mapping[str, Sequence[Any]] | Sequence[Sequence[Any]] | None = None,
+        dynamic_axes: DynamicAxes | None = None,
+        opset_version: int | None = None,
+        workspace: Any = None,
+        enable_onnx_checker: bool = True,
+        python_path: PathLike | Sequence[PathLike] | None = None,
+        plugins: Sequence[Any] | None = None,
+        ignore_fields: Sequence[str] | None = None,
+        optimize: bool = True,
+        verify: bool | None = None,
+    ) -> onnx.GraphProto:
+        """Export a GraphDef, ours or a real Dragon's of either generation, to a GraphProto.
+
+        A GraphProto does not record its opset. It is `DragonFrontend.target_opset_version`, 17,
+        unless `opset_version` is given; the 2019 exporter's was 9. No argument is changed.
+
+        Args:
+            graph_def: The graph.
+            init_func: Called without arguments to feed or restore the weights, with a new
+                workspace of ours as the default.
+            constants: Arrays by name, which become initializers.
+            value_info: `make_value_info(shape, dtype)` for each input, by name.
+            graph_name: By default, the GraphDef's.
+            verbose: Prints the ONNX graph.
+            enforce_no_running: Takes the weights from our default workspace, and does not verify.
+            input_names: New names for the inputs, by position.
+            output_names: New names for the outputs, by position.
+            input_shapes: Replace those of `value_info`, by name or position. None or a string is
+                a free axis.
+            dynamic_axes: `{name: [axes]}` or `{name: {axis: label}}`, by the old or new names.
+            opset_version: 9 or later.
+            workspace: Holds the weights. It may be ours, or a real Dragon's.
+            enable_onnx_checker: Whether ONNX's checker runs even without verification.
+            python_path: Allows Python operators, from these folders and then `sys.path`.
+            plugins: Custom operators, as for `convert`.
+            ignore_fields: Unknown arguments that the caller knows to change nothing.
+            optimize: Whether to fold and merge operators.
+            verify: Whether to compare onnxruntime's results with the native run.
+
+        Raises:
+            UsageError: An argument is wrong. It is a ValueError.
+            ModelError: The graph is refused, or an input lacks value info. It is a RuntimeError.
+            VerificationError: The export does not give the native run's numbers.
+        """
+        given = {key: value for key, value in locals().items() if key != "cls"}
+        return cls.graph_def_to_onnx_model(**given).graph
+
+    @classmethod
+    def graph_def_to_onnx_model(
+        cls,
+        graph_def: Any,
+        init_func: InitFunc | None = None,
+        constants: Constants | None = None,
+        value_info: ValueInfo | None = None,
+        graph_name: str | None = None,
+        verbose: bool = True,
+        enforce_no_running: bool = False,
+        *,
+        enable_onnx_checker: bool = True,
+        **options: Any,
+    ) -> onnx.ModelProto:
+        """Like `graph_def_to_onnx_graph`, whose options it takes, but return a whole model."""
+        job = GraphExport(
+            graph_def, init_func, constants, value_info, graph_name, enforce_no_running, **options
+        )
+        export = _prepared(job, cls.target_opset_version, verbose)
+        if job.verifies:
+            export.verify()
+        elif enable_onnx_checker:
+            check(export.assembly)
+        return export.assembly.whole()
+
+
+graph_def_to_onnx_graph = DragonFrontend.graph_def_to_onnx_graph
+graph_def_to_onnx_model = DragonFrontend.graph_def_to_onnx_model
+
+
+def _prepared(job: GraphExport, default_opset: int, verbose: bool) -> Export:
+    export = job.prepare(default_opset)
+    if verbose:
+        text = onnx.printer.to_text(export.assembly.model.graph)
+        print("\n".join(map(plain, text.split("\n"))))
+    return export
+
+
+def export_from_graph_def(
+    graph_def: Any,
+    f: PathLike | BinaryIO,
+    init_func: InitFunc | None = None,
+    constants: Constants | None = None,
+    value_info: ValueInfo | None = None,
+    graph_name: str | None = None,
+    verbose: bool = True,
+    enforce_no_running: bool = False,
+    **options: Any,
+) -> None:
+    """Export to a path or a binary file. It takes the options of `graph_def_to_onnx_model`."""
+    given = init_func, constants, value_info, graph_name
+    if not isinstance(f, str | os.PathLike):
+        model = graph_def_to_onnx_model(graph_def, *given, verbose, enforce_no_running, **options)
+        f.write(model.SerializeToString())
+        return
+    files.check_target(arguments.file_path(f, "f"), (), ONNX_FILE)
+    checks = options.pop("enable_onnx_checker", True)
+    job = GraphExport(graph_def, *given, enforce_no_running, **options)
+    export = _prepared(job, DragonFrontend.target_opset_version, verbose)
+    if checks and not job.verifies:
+        check(export.assembly)
+    if external := writer.needs_external_data(export.assembly):
+        writer.check_data_file(Path(f), ())
+    export.write(Path(f), verify=job.verifies, external=external)
+
+
+def export_from_graph_text(
+    text_file: PathLike,
+    f: PathLike | BinaryIO,
+    init_func: InitFunc | None = None,
+    constants: Constants | None = None,
+    value_info: ValueInfo | None = None,
+    graph_name: str | None = None,
+    verbose: bool = True,
+    **options: Any,
+) -> None:
+    """Like `export_from_graph_def`, for a graph in a file."""
+    if isinstance(f, str | os.PathLike):
+        files.check_target(arguments.file_path(f, "f"), [Path(text_file)], ONNX_FILE)
+    graph_def = load_graph_def(text_file)
+    export_from_graph_def(
+        graph_def, f, init_func, constants, value_info, graph_name, verbose, **options
+    )

@@ -1,0 +1,162 @@
+"""Steps that are added around a model on request: preprocessing, and a channels-first layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core.errors import ModelError, Origin, UsageError
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
+from dragon_onnx.core.samples import PIXEL_SCALE, PIXELS
+from dragon_onnx.core.sizes import is_free, show
+from dragon_onnx.formats import archives, caffemodel, files
+from dragon_onnx.formats.regions import whole_file
+from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
+from dragon_onnx.lowering.ssa import Program
+from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.elementwise import cast, mul, sub
+from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.reshaping import move_axis
+
+IMAGE_RANK = 4
+_NEUTRAL = {"--mean": 0, "--scale": 1}
+
+
+def read_mean(mean: Any) -> Array:
+    """Return a vector, or an image of (channels, height, width)."""
+    if isinstance(mean, Path):
+        data = whole_file(mean)
+        with files.reading(mean, "a .binaryproto or .npy file"):
+            is_npy = data.start.startswith(np.lib.format.MAGIC_PREFIX)
+            mean = archives.read_npy(mean) if is_npy else caffemodel.read_blob(data).values
+    values = np.array(mean, FLOAT, ndmin=1)
+    values = values[0] if values.ndim == IMAGE_RANK and len(values) == 1 else values
+    values = values[None] if values.ndim == 2 else values
+    if values.ndim not in (1, 3) or values.size == 0 or not np.isfinite(values).all():
+        raise UsageError(
+            "the mean must be a finite value per channel, or an image of (channels, height, width)"
+        )
+    return values.reshape(-1) if values.shape[1:] == (1, 1) else values
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """As OpenCV's blobFromImage: exchange channels, subtract the mean, and then scale."""
+
+    mean: Array | None
+    scale: float | None
+    swap_rb: bool
+    channels_last: bool
+
+    def added_to(self, source: Source, request: Request) -> Source:
+        leaves = Program(source.steps).leaves
+        shapes = {name: declared.shape for name, declared in source.inputs.items()}
+        shapes |= {name: sample.shape for name, sample in request.samples.items()}
+        shapes |= {name: shape for name, shape in request.shapes.items() if shape is not None}
+        images = {
+            name: shape[-1 if self.channels_last else 1]
+            for name, shape in shapes.items()
+            if shape
+            and len(shape) == IMAGE_RANK
+            and name in leaves
+            and name not in request.constants
+        }
+        names = [
+            name for name, channels in images.items() if len(images) == 1 or channels in (1, 3)
+        ]
+        if not names:
+            raise UsageError(
+                "--mean, --scale and --swap-rb need an image among the model's own inputs",
+                "That is one with four axes. If the model does not declare its shape, give "
+                "--input.",
+            )
+        steps = [
+            Step(Origin("preprocessing of", name, "image"), [name], [name], self._lower)
+            for name in names
+        ]
+        inputs = dict(source.inputs)
+        for name in inputs.keys() & names:
+            inputs[name] = self._before(inputs[name])
+        for name in (name for name in names if name not in inputs):
+            inputs[name] = self._before(Input(shapes[name]))
+        return replace(source, steps=steps + source.steps, inputs=inputs)
+
+    def _before(self, declared: Input) -> Input:
+        """Describe an input as it is once these steps come first."""
+        transform = declared.transform
+        if transform is not None:
+            given = {"--mean": self.mean, "--scale": self.scale}
+            if rest := {flag: x for flag, x in transform.flags.items() if given[flag] is None}:
+                raise ModelError(
+                    f"the flags restore only a part of the transform_param of {transform.origin}",
+                    f"Add {' '.join(f'{flag} {x}' for flag, x in rest.items())}. If you apply that "
+                    f"yourself, say so with {' '.join(f'{x} {_NEUTRAL[x]}' for x in rest)}.",
+                )
+        takes_pixels = (self.mean is not None and self.mean.max() > 1) or abs(
+            self.scale or 1
+        ) < PIXEL_SCALE
+        return replace(
+            declared,
+            transform=replace(transform, flags={}) if transform and transform.crop else None,
+            known_range=PIXELS if takes_pixels else None,
+        )
+
+    def _lower(self, inputs: list[Tensor], log: Log) -> Sequence[Tensor]:
+        x = cast(move_axis(inputs[0], -1, 1) if self.channels_last else inputs[0], FLOAT)
+        channels = int(x.shape[1])
+        if self.swap_rb:
+            require(channels >= 3, f"--swap-rb needs three channels, but there are {channels}")
+            x = Gather(1)(x, constant([2, 1, 0, *range(3, channels)], INT64))
+        if self.mean is not None:
+            require(
+                len(self.mean) in (1, channels),
+                f"the mean has {len(self.mean)} channels, but the image has {channels}",
+            )
+            x = sub(
+                x, self.mean.reshape(-1, 1, 1) if self.mean.ndim == 1 else _centre(self.mean, x)
+            )
+        x = mul(x, self.scale or 1)
+        return [move_axis(x, 1, -1) if self.channels_last else x]
+
+
+def _centre(mean: Array, x: Tensor) -> Array:
+    """Caffe crops a larger mean image as it crops the picture: at test time, in the centre."""
+    height, width = x.shape[2:]
+    require(
+        not is_free(height, width) and height <= mean.shape[1] and width <= mean.shape[2],
+        f"a mean image of {show(mean.shape[1:])} fits only a fixed size that is no larger",
+        "Use its channels' means: --mean "
+        f"{','.join(f'{value:.6g}' for value in mean.mean((1, 2)))}",
+    )
+    top, left = (mean.shape[1] - height) // 2, (mean.shape[2] - width) // 2
+    return mean[:, top : top + height, left : left + width]
+
+
+def with_channels_first(source: Source, request: Request) -> Source:
+    """Make the inputs and outputs that have four axes NCHW, in a model where they are NHWC."""
+
+    def turn(name: str, start: int, end: int) -> Step:
+        def lower(inputs: list[Tensor], log: Log) -> Sequence[Tensor]:
+            return [move_axis(x, start, end) if x.rank == IMAGE_RANK else x for x in inputs]
+
+        return Step(Origin("layout of", name, "image"), [name], [name], lower)
+
+    if inner := [
+        name
+        for name in request.shapes
+        if name not in source.inputs and name in Program(source.steps).written
+    ]:
+        raise UsageError(f"--channels-first cannot be combined with the inner input {inner[0]!r}")
+    inputs = {
+        name: replace(x, shape=(x.shape[0], x.shape[3], *x.shape[1:3]))
+        if x.shape and len(x.shape) == IMAGE_RANK
+        else x
+        for name, x in source.inputs.items()
+    }
+    first = [turn(name, 1, -1) for name in inputs]
+    last = [turn(name, -1, 1) for name in request.outputs or source.outputs]
+    return replace(source, inputs=inputs, steps=first + source.steps + last)

@@ -1,0 +1,157 @@
+"""What a frontend makes of a model, and what the user asks of it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.core.errors import ModelError, Origin, Problem
+from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
+from dragon_onnx.core.sizes import Shape
+
+OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
+
+SWAPPED_HINT = "Give the model's definition first, and its weights second."
+UNSUPPORTED_HINT = (
+    "Convert the part before it with --output, or supply it with --plugin (see docs/plugins.md)."
+)
+
+
+STATE_OUTPUT = "_out"
+
+
+@dataclass
+class State:
+    """What a layer keeps between calls. An export takes it as an input, and gives it back."""
+
+    first: Tensor
+    last: Tensor | None = None
+
+
+@dataclass
+class Log:
+    """What lowering has to say. A problem refuses the model, but lets lowering look for more."""
+
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    weights: list[Tensor] = field(default_factory=list)  # those that steps fetched for themselves
+    states: list[State] = field(default_factory=list)
+    # The input is so small that an export made at a usual size fails on it, with an error.
+    needs_own_export: bool = False
+
+    def state(self, name: str, shape: Shape) -> State:
+        """Add an input, whose name the step has listed. The caller sets its `last`."""
+        self.states.append(State(Tensor(shape, FLOAT, name)))
+        return self.states[-1]
+
+
+@dataclass
+class Step:
+    """One layer or operator of the source, which reads and writes names that may be reused."""
+
+    origin: Origin
+    reads: Sequence[str]
+    writes: Sequence[str]
+    lower: Callable[[list[Tensor], Log], Sequence[Tensor]]
+    # What stands against lowering it, whatever its inputs.
+    check: Callable[[], list[Problem]] = list
+    is_view: bool = False  # its results share memory with its first input
+    is_placeholder: bool = False  # its results stand in for data, which the user may feed instead
+    states: Sequence[str] = ()  # the names of the inputs that it may add
+
+
+@dataclass(frozen=True)
+class Transform:
+    """What a data layer did to an image before the net saw it."""
+
+    origin: Origin
+    flags: Mapping[str, str]  # that restore it, with their values
+    crop: int
+    result_range: tuple[float, float]
+
+    def warning(self) -> str:
+        flags = " ".join(f"{flag} {value}" for flag, value in self.flags.items())
+        advice = [f"{flags} would restore it"] if flags else []
+        advice += [f"crop images to {self.crop} yourself"] if self.crop else []
+        return f"the transform_param of {self.origin} is not exported: {', and '.join(advice)}"
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: OpenShape | None = None
+    dtype: DType = FLOAT
+    transform: Transform | None = None  # that the export lacks
+    known_range: tuple[float, float] | None = None
+    # Axes that a trace holds for only at their declared size.
+    traced_axes: tuple[int, ...] = ()
+
+
+@dataclass
+class Source:
+    """A model in its own terms. Nothing is checked until a step proves to be needed."""
+
+    title: str  # how messages name it
+    name: str
+    format: str
+    steps: list[Step]
+    inputs: dict[str, Input]
+    outputs: list[str]
+    weights: Mapping[str, Array] = field(default_factory=dict)  # read by name, like any tensor
+    # Explains names that are read, but are neither written before, nor inputs, nor weights.
+    explain_missing: Callable[[dict[str, Origin | None]], list[Problem]] | None = None
+    outputs_warning: str | None = None  # said if the user names no outputs
+    files: list[Path] = field(default_factory=list)  # all that were read
+    weights_file: Path | None = None
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about how a model is to be understood."""
+
+    format: str | None = None
+    ignored_fields: frozenset[str] = frozenset()
+    stages: tuple[str, ...] = ()
+    level: int | None = None
+    stateless: bool = False
+    python_path: tuple[Path, ...] | None = None  # None forbids importing a model's code
+    # Given a framework, a layer's names and whether it is built in, return a plugin or None.
+    find_plugin: Callable[[str, Sequence[str], bool], Any] = lambda *_: None
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which part of a model is wanted, and for what inputs."""
+
+    shapes: Mapping[str, OpenShape | None] = field(default_factory=dict)
+    dtypes: Mapping[str, DType] = field(default_factory=dict)
+    free_axes: Mapping[str, Mapping[int, str | None]] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    samples: Mapping[str, Array] = field(default_factory=dict)
+    every_step: bool = False  # also those that no output needs
+
+
+def call_handler(
+    handler: Callable[..., Any], context: object, inputs: Sequence[Tensor], **arguments: Any
+) -> list[Tensor]:
+    """Call a function that lowers a layer, whose signature says how many inputs it takes."""
+    least, most = _input_counts(handler)
+    if len(inputs) < least or (most is not None and len(inputs) > most):
+        wanted = (
+            least if least == most else f"{least} or more" if most is None else f"{least} to {most}"
+        )
+        raise ModelError(f"it has {len(inputs)} inputs, but takes {wanted}")
+    results = handler(context, *inputs, **arguments)
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+@cache
+def _input_counts(handler: Callable[..., Any]) -> tuple[int, int | None]:
+    parameters = list(inspect.signature(handler).parameters.values())[1:]
+    positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    unbounded = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    return sum(p.default is p.empty for p in positional), None if unbounded else len(positional)

@@ -1,0 +1,63 @@
+"""A digest of all that an export depends on, by which a later run sees that it is still current."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx import __version__
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.formats.onnx_file import metadata_of
+from dragon_onnx.pipeline import arguments
+from dragon_onnx.usercode.declaring import Plugin
+
+KEY = "dragon_onnx.fingerprint"
+_BYTES_PER_READ = 1 << 20
+
+
+def fingerprint(files: Sequence[Path], options: Mapping[str, Any]) -> str:
+    """Only the files' contents count: copying changes their times, and can restore them."""
+    digest = hashlib.sha256(__version__.encode())
+    digest.update(ascii(sorted((key, _plain(value)) for key, value in options.items())).encode())
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                while part := file.read(_BYTES_PER_READ):
+                    digest.update(part)
+                digest.update(f"\0{file.tell()}".encode())
+        except OSError as error:
+            raise ModelError(f"cannot read {path}: {error.strerror}") from error
+    return digest.hexdigest()
+
+
+def is_current(export: Path, expected: str) -> bool:
+    try:
+        return metadata_of(export).get(KEY) == expected
+    except ModelError:
+        return False
+
+
+def code_files(options: Mapping[str, Any]) -> Iterator[Path]:
+    """Yield the Python files that the options let a conversion run."""
+    for folder in arguments.paths(options.get("python_path")):
+        yield from sorted(folder.rglob("*.py"))
+    for plugin in arguments.several(options.get("plugins")):
+        code = plugin._function if isinstance(plugin, Plugin) else plugin
+        name = code if isinstance(code, str | os.PathLike) else inspect.getfile(code)
+        yield from filter(Path.is_file, [Path(name)])
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, Mapping):
+        return [(key, _plain(item)) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value._serves if isinstance(value, Plugin) else str(value)

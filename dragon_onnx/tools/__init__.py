@@ -1,0 +1,1 @@
+"""The calls besides `convert`: inspecting, comparing, cutting, upgrading and surgery."""

@@ -1,0 +1,123 @@
+"""A table of a model's layers, whether or not it can be converted."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from dragon_onnx.core.errors import ModelError, Problem, describe, problems_of
+from dragon_onnx.core.graph import Node, Tensor
+from dragon_onnx.core.sizes import Free
+from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset, translate
+from dragon_onnx.lowering.lower import StepRecord, lower
+from dragon_onnx.ops.convolution import Conv, ConvTranspose
+from dragon_onnx.ops.linear import Dense, MatMul
+from dragon_onnx.ops.sequences import Recurrent
+from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.result import TensorInfo
+
+
+@dataclass(frozen=True)
+class LayerInfo:
+    """One layer. What depends on a shape is None where that is unknown."""
+
+    name: str
+    type: str
+    status: str  # "translated", "folded" or "unsupported"
+    needed: bool  # by the outputs
+    shapes: list[tuple[int, ...]] | None  # of its results
+    parameters: int | None
+    multiply_adds: int | None  # in convolutions, matrix products and recurrent cells
+    reason: str | None  # why it is unsupported
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A model's layers, and what stands against converting it."""
+
+    format: str
+    inputs: dict[str, TensorInfo]
+    outputs: list[str]
+    layers: list[LayerInfo]
+    parameters: int
+    multiply_adds: int
+    problems: list[str]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return asdict(self)
+
+
+def inspect_model(
+    model: Any, weights: Any = None, *, opset_version: int | None = None, **options: Any
+) -> Inspection:
+    """List a model's layers. It needs no weights, and a layer that is refused does not stop it.
+
+    The options are those of `convert` that describe the model.
+    """
+    opset = DEFAULT_OPSET if opset_version is None else opset_version
+    check_opset(opset)
+    with ModelOptions(**options).opened(model, weights) as (source, request):
+        wanted = lower(source, request)
+        untranslated: list[Problem] = []
+        try:
+            translate(wanted.graph, opset, source.title)
+        except ModelError as error:
+            untranslated = problems_of(error)
+        everything = lower(source, replace(request, every_step=True))
+    needed = {step.origin for step in wanted.steps}
+    reasons = {problem.origin: problem.message for problem in untranslated}
+    # A softmax loss that is exported as its probabilities has a second, refused step.
+    sound = needed - {step.origin for step in wanted.steps if step.refusals}
+    layers = [
+        _layer(step, step.origin in needed, reasons.get(step.origin))
+        for step in everything.steps
+        if not (step.refusals and step.origin in sound)
+    ]
+    stored = {x for step in everything.steps for x in step.weights}
+    return Inspection(
+        source.format,
+        {name: _info(x) for name, x in wanted.graph.inputs.items()},
+        list(request.outputs or source.outputs),
+        layers,
+        sum(int(x.size) for x in stored),
+        sum(layer.multiply_adds or 0 for layer in layers),
+        _sentences(wanted.log.problems + untranslated),
+    )
+
+
+def _sentences(problems: list[Problem]) -> list[str]:
+    """Give each kind of problem one line, with its next step."""
+    # Leaving the weights out is usual here, and one line says it for all the layers.
+    problems = [replace(p, origin=None) if "none were given" in p.message else p for p in problems]
+    joined = [replace(p, message=f"{p.message}. {p.hint}") if p.hint else p for p in problems]
+    return list(describe(joined, hints=False))
+
+
+def _info(x: Tensor) -> TensorInfo:
+    return TensorInfo(tuple(n.label if isinstance(n, Free) else n for n in x.shape), x.dtype.name)
+
+
+def _layer(step: StepRecord, needed: bool, reason: str | None) -> LayerInfo:
+    reason = "; ".join(problem.message for problem in step.refusals) or reason
+    status = "unsupported" if reason else "folded" if step.is_folded else "translated"
+    if step.results is None:
+        return LayerInfo(
+            step.origin.name, step.origin.type, status, needed, None, None, None, reason
+        )
+    shapes = [tuple(map(int, x.shape)) for x in step.results]
+    counts = sum(int(x.size) for x in step.weights), sum(map(_multiply_adds, step.nodes))
+    return LayerInfo(step.origin.name, step.origin.type, status, needed, shapes, *counts, reason)
+
+
+def _multiply_adds(node: Node) -> int:
+    if isinstance(node.op, Recurrent):
+        x, weights, recurrent, *_ = node.inputs
+        return int(x.shape[0] * x.shape[1] * (weights.size + recurrent.size))
+    if node.outputs[0].constant or not isinstance(node.op, Conv | ConvTranspose | Dense | MatMul):
+        return 0
+    (x, weights, *_), y = node.inputs, node.outputs[0]
+    if isinstance(node.op, Dense | MatMul):
+        return int(y.size * x.shape[-1])
+    per_filter = weights.size // max(weights.shape[0], 1)
+    return int((y if isinstance(node.op, Conv) else x).size * per_filter)

@@ -1,0 +1,132 @@
+"""Import a layer's module apart from the process: nothing enters `sys.modules` or `sys.path`.
+
+The modules get an `__import__` of their own, which hands out the stand-ins for the frameworks and
+NumPy. So a real Dragon in the same process, and other threads, see nothing of them.
+"""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import module_from_spec, resolve_name
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.tracing.proxy import NumPy
+
+
+class Importer:
+    def __init__(
+        self, folders: Sequence[Path], stand_ins: Mapping[str, ModuleType], numpy: NumPy
+    ) -> None:
+        self._folders = list(map(str, folders))
+        self._modules = dict(stand_ins)
+        self._stand_ins = frozenset(stand_ins)
+        self._numpy = numpy
+        self._path_before = list(sys.path)
+        self._builtins = {**vars(builtins), "__import__": self._import}
+
+    def __enter__(self) -> Importer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for folder in self._added_folders():
+            sys.path.remove(folder)
+
+    def _added_folders(self) -> list[str]:
+        """Return those that the layer's code has put on `sys.path`, to find its helpers."""
+        return [folder for folder in sys.path if folder not in self._path_before]
+
+    def layer_class(self, module_name: str, class_name: str) -> Any:
+        top = module_name.partition(".")[0]
+        if module_name == "__main__":  # running it again would start the program again
+            module = sys.modules[module_name]
+        elif not top or not (self._is_own(top) or self._adopt_from_sys_path(top)):
+            raise ModelError(
+                f"its module {module_name!r} is not on the Python path",
+                "Name the folder that holds it with --python-path.",
+            )
+        else:
+            module = self._load(module_name)
+        if not hasattr(module, class_name):
+            raise ModelError(f"the module {module_name!r} has no class {class_name!r}")
+        return getattr(module, class_name)
+
+    def _is_own(self, top: str) -> bool:
+        if top in self._modules:
+            return True
+        spec = PathFinder.find_spec(top, self._folders)
+        if spec is None and top not in sys.modules:
+            spec = PathFinder.find_spec(top, self._added_folders())
+        # A mere folder, such as one of data, must not hide an installed package.
+        return spec is not None and (
+            spec.loader is not None
+            or not (
+                top in sys.modules
+                or top in sys.stdlib_module_names
+                or PathFinder.find_spec(top, self._path_before)
+            )
+        )
+
+    def _adopt_from_sys_path(self, top: str) -> bool:
+        """Only the layer's own package is taken over, not all of site-packages around it."""
+        spec = PathFinder.find_spec(top) or getattr(sys.modules.get(top), "__spec__", None)
+        if spec is not None:
+            self._execute(spec)
+        return spec is not None
+
+    def _load(self, name: str) -> ModuleType:
+        if name not in self._modules:
+            parent_name, _, last = name.rpartition(".")
+            parent = self._load(parent_name) if parent_name else None
+            if name.partition(".")[0] in self._stand_ins:
+                self._modules[name] = getattr(parent, last)
+            elif name not in self._modules:
+                folders = [*self._folders, *self._added_folders()]
+                folders = folders if parent is None else list(getattr(parent, "__path__", ()))
+                # By its last part alone, or the finder would look for the parent in sys.modules.
+                if (spec := PathFinder.find_spec(last, folders)) is None:
+                    raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+                self._execute(spec, name, [str(Path(folder, last)) for folder in folders])
+            if parent is not None:
+                setattr(parent, last, self._modules[name])
+        return self._modules[name]
+
+    def _execute(self, spec: ModuleSpec, name: str = "", folders: Sequence[str] = ()) -> None:
+        name = name or spec.name
+        is_package = spec.submodule_search_locations is not None
+        if spec.origin and not spec.origin.endswith(".py") and spec.loader:  # compiled code
+            self._modules[name] = module_from_spec(spec)
+            spec.loader.exec_module(self._modules[name])
+            return
+        module = self._modules[name] = ModuleType(name)
+        module.__package__ = name if is_package else name.rpartition(".")[0]
+        if is_package:
+            module.__path__ = (
+                [str(Path(spec.origin).parent)]
+                if spec.origin
+                else list(folders or spec.submodule_search_locations or ())
+            )
+        if spec.origin:
+            vars(module).update(__file__=spec.origin, __builtins__=self._builtins)
+            exec(
+                compile(Path(spec.origin).read_bytes(), spec.origin, "exec", dont_inherit=True),
+                vars(module),
+            )
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        name = resolve_name("." * level + name, globals["__package__"]) if level else name
+        top = name.partition(".")[0]
+        if not self._is_own(top):
+            return self._numpy.stand_in_for(builtins.__import__(name, fromlist=fromlist or ()))
+        module = self._load(name)
+        for item in fromlist or ():
+            if item != "*" and not hasattr(module, item) and hasattr(module, "__path__"):
+                self._load(f"{name}.{item}")
+        return module if fromlist else self._modules[top]

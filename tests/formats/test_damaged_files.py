@@ -1,0 +1,92 @@
+"""Every damaged file gives a conversion or a clear error."""
+
+import re
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from dragon_onnx import ModelError, convert
+from dragon_onnx.formats import wire
+from tests.formats.damage import SAMPLES, convert_or_refuse, copies_of
+from tests.support.models import DEPLOY, WEIGHTS
+
+ABSURD = [
+    b"0",
+    b"-1",
+    b"7",
+    b"65536",
+    b"2147483648",
+    b"1000000000000",
+    b"9" * 30,
+    b"1e39",
+    b"nan",
+    b"0.5",
+]
+
+
+def truncate(data, place, pick):
+    return data[: place % len(data)]
+
+
+def flip(data, place, pick):
+    place %= len(data)
+    return data[:place] + bytes([data[place] ^ (1 + pick % 255)]) + data[place + 1 :]
+
+
+def repeat_or_delete_a_line(data, place, pick):
+    lines = data.split(b"\n")
+    place %= len(lines)
+    return b"\n".join(lines[:place] + [lines[place]] * (pick % 2 * 2) + lines[place + 1 :])
+
+
+def absurd_number(data, place, pick):
+    numbers = list(re.finditer(rb"(?<=: )-?[\d.]+", data)) or [re.match(b"", data)]
+    number = numbers[place % len(numbers)]
+    return data[: number.start()] + ABSURD[pick % len(ABSURD)] + data[number.end() :]
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_damage(sample, tmp_path):
+    paths, options = copies_of(sample, tmp_path)
+    originals = [path.read_bytes() for path in paths]
+    assert convert_or_refuse(paths, options)
+
+    @settings(
+        max_examples=60,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(
+        st.sampled_from([truncate, flip, repeat_or_delete_a_line, absurd_number]),
+        st.randoms(use_true_random=True),
+    )
+    def check(damage, random):
+        target = random.randrange(len(paths))
+        for position, (path, data) in enumerate(zip(paths, originals)):
+            path.write_bytes(
+                damage(data, random.getrandbits(30), random.getrandbits(30))
+                if position == target
+                else data
+            )
+        convert_or_refuse(paths, options)
+
+    check()
+
+
+def cuts_between_layers(data):
+    end = 0
+    for field in wire.fields(memoryview(data)):
+        yield data[:end]
+        end += len(field.whole)
+
+
+def test_a_caffemodel_cut_between_two_layers_is_caught(tmp_path):
+    cuts = [cut for cut in cuts_between_layers(WEIGHTS.read_bytes()) if len(cut) < 24_000]
+    assert len(cuts) >= 10
+    for number, cut in enumerate(cuts):
+        (tmp_path / f"{number}.caffemodel").write_bytes(cut)
+        with pytest.raises(ModelError, match=f"{number}.caffemodel"):
+            convert(DEPLOY, tmp_path / f"{number}.caffemodel")

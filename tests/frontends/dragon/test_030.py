@@ -1,0 +1,197 @@
+"""Rules of Dragon 0.3.0 that no recorded case shows. The expected values are model-written."""
+
+import numpy as np
+import pytest
+
+from dragon_onnx.core.errors import ModelError
+from tests.support.dragon_graphs import assert_gives, converted, op
+from tests.support.operators import OPSETS, assert_same, f32, run_onnx
+
+X = f32([[1, 2, 3], [4, 5, 6]])
+ONES = {"w": f32([1, 1, 1])}
+CASES = {  # id: (operators, x, weights, y)
+    "clip-below-zero": (op("Clip", low=-2.0), -X[0], {}, f32([-1, -2, -2])),
+    "mean-of-integers": (
+        op("ReduceMean", axes=[1]),
+        np.int32([[1, 2], [-4, -1]]),
+        {},
+        np.int32([1, -2]),
+    ),
+    "norm-of-one-element": (op("ReduceL2"), f32(-3), {}, f32(3)),
+    "lrn-nhwc": (
+        op("LRN", size=3, alpha=3.0, beta=1.0, data_format="NHWC"),
+        X[:1, None, None],
+        {},
+        f32([[[[1 / 6, 2 / 15, 3 / 14]]]]),
+    ),
+    "sync-batch-norm": (
+        op("SyncBatchNorm", "x w w w w", epsilon=3.0, comm=7),
+        X,
+        ONES,
+        (X + 1) / 2,
+    ),
+    "given-floats": (
+        op("GivenTensorFill", "", "t", shape=[3], values=[1.0, 0.0, 2.0]) + op("Mul", "x t"),
+        X[0],
+        {},
+        f32([1, 0, 6]),
+    ),
+    "given-integers": (
+        op("GivenTensorFill", "", "t", shape=[], values=[2**40 + 1], dtype="int64")
+        + op("Add", "x t"),
+        np.int64([1]),
+        {},
+        np.int64([2**40 + 2]),
+    ),
+    "lstm-cell-overwrites-its-gates": (
+        op("Identity") + op("LSTMCell", "y w", "h c"),
+        f32([[0, 0, 0, 0]]),
+        {"w": f32([[1]])},
+        f32([[0.5, 0.5, 0.5, 0]]),
+    ),
+    "global-pool-with-same": (
+        op("Pool", kernel_shape=[1], global_pool=1, padding="SAME"),
+        X[None, :1],
+        {},
+        f32([[[2, 3, 3]]]),
+    ),
+    "empty-window-in-float64": (
+        op("Pool", kernel_shape=[1], pads=[0, 1]),
+        np.float64([[[1]]]),
+        {},
+        np.float64([[[1, np.finfo(np.float32).min]]]),
+    ),
+    "silu-in-float64": (
+        op("Silu"),
+        np.float64([-800, 0, np.log(3)]),
+        {},
+        np.float64([0, 0, 0.75 * np.log(3)]),
+    ),
+    "scalar-output-padding": (
+        op("ConvTranspose", "x w", kernel_shape=[1], strides=[2], output_padding=1),
+        f32([[[1, 2]]]),
+        {"w": f32([3])},
+        f32([[[3, 0, 6]]]),
+    ),
+    "roll-far-back": (op("Roll", shifts=[-4], axes=[1]), X, {}, f32([[2, 3, 1], [5, 6, 4]])),
+    "reflect-and-cut": (op("Pad", pads=[2, -1], mode="REFLECT"), X[0], {}, f32([3, 2, 1, 2])),
+}
+
+
+@pytest.mark.parametrize("opset", [9, 17])
+@pytest.mark.parametrize(("text", "x", "weights", "y"), CASES.values(), ids=list(CASES))
+def test_rule_gives_known_values(text, x, weights, y, opset, tmp_path):
+    assert_gives(tmp_path, text, {"x": x}, {"y": y}, weights, format="dragon", opset_version=opset)
+
+
+@pytest.mark.parametrize("opset", OPSETS)
+def test_operators_whose_onnx_spelling_changed_work_at_every_opset(opset, tmp_path):
+    text = (
+        op("Pool", "x", "a", kernel_shape=[1, 2], strides=[1, 2], mode="AVG")  # 1 3 5 7 -> 2 6
+        + op("Resize", "a", "b", scales=[2.0])  # two rows of 2 2 6 6
+        + op("Pool", "b", "c", kernel_shape=[2, 2], strides=[2, 1])  # 2 6 6
+        + op("Clip", "c", "d", low=3.0, high=5.0)
+        + op("Pad", "d", "e", pads=[0, 0, 0, 1, 0, 0, 0, 0], value=4.0)  # 4 3 5 5
+        + op("ScatterElements", "e i v", "f", axis=3)  # 4 3 5 1
+        + op("Dropout", "f", "g")
+        + op("Transpose", "g", "h", perm=[0, 3, 1, 2])
+        + op("DepthToSpace", "h", "j")  # 4 3, 5 1
+        + op("Slice", "j", "k", starts=[0, 0], sizes=[0, 0])
+        + op("Cast", "k", "l", dtype="int32")
+        + op("TopK", "l", "least m", k=2, largest=0)
+        + op("ArgMax", "l", "n", axis=0)
+        + op("OneHot", "n", "y", depth=2)
+    )
+    weights = {"i": np.int64([[[[3]]]]), "v": f32([[[[1]]]])}
+    expected = {"least": np.int32([[3, 4], [1, 5]]), "y": np.int64([[0, 1], [1, 0]])}
+    inputs = {"x": f32([[[[1, 3, 5, 7]]]])}
+    assert_gives(tmp_path, text, inputs, expected, weights, opset_version=opset)
+
+
+def test_float64_convolution_says_that_it_loses_digits(tmp_path):
+    text, x = op("Conv", "x w", kernel_shape=[2]), np.float64([[[1, 2, 4]]])
+    expected, weights = {"y": np.float64([[[21, 42]]])}, {"w": np.float64([1, 10])}
+    result = assert_gives(tmp_path, text, {"x": x}, expected, weights)
+    assert "computed in float32" in result.warnings[0]
+
+
+def test_sizes_from_an_input_are_read_when_the_model_runs(tmp_path):
+    inputs = {"x": X, "n": np.int64([1])}
+    model = converted(tmp_path, op("Roll", shifts_desc="n", axes=[1]), inputs).model
+    assert_same(run_onnx(model, x=X, n=np.int64([-1]))[0], f32([[2, 3, 1], [5, 6, 4]]))
+    assert_same(run_onnx(model, x=X, n=np.int64([3]))[0], X)
+
+
+def test_a_range_may_end_at_a_free_size(tmp_path):
+    text = (
+        op("Shape", "x", "sizes")
+        + op("Concat", "sizes step", "integers")
+        + op("Cast", "integers", "bounds", dtype="float64")
+        + op("Range", "", "y", slice_desc="bounds")
+    )
+    free = {"x": [0]}
+    result = converted(tmp_path, text, {"x": X[0]}, {"step": np.int64([2])}, dynamic_axes=free)
+    assert_same(run_onnx(result.model, np.ones(7, np.float32))[0], f32([0, 2, 4, 6]))
+
+
+DISTRIBUTIONS = {  # id: (type, arguments, mean, deviation, least, greatest)
+    "normal": ("RandomNormal", {"mean": 5.0, "std": 2.0}, 5, 2, -np.inf, np.inf),
+    "uniform": ("RandomUniform", {"low": -1.0, "high": 3.0}, 1, 4 / 12**0.5, -1, 3),
+    "truncated": ("TruncatedNormal", {"mean": 1.0}, 1, 0.8796, -1, 3),
+    "glorot-normal": ("GlorotNormal", {"scale": 400.0}, 0, 2, -np.inf, np.inf),
+    "glorot-uniform": ("GlorotUniform", {"scale": 3600.0, "mode": "fan_out"}, 0, 3**0.5, -3, 3),
+}
+
+
+@pytest.mark.parametrize("opset", [9, 21])
+@pytest.mark.parametrize("row", DISTRIBUTIONS.values(), ids=list(DISTRIBUTIONS))
+def test_random_values_follow_their_distribution(row, opset, tmp_path):
+    op_type, arguments, mean, deviation, least, greatest = row
+    text = op(op_type, "", dims=[400, 100], **arguments)
+    result = converted(tmp_path, text, {}, opset_version=opset)
+    [y] = run_onnx(result.model)
+    assert result.verification.not_compared == ["y"]
+    assert y.shape == (400, 100)
+    assert (y.mean(), y.std()) == pytest.approx((mean, deviation), abs=0.04 * deviation)
+    assert least <= y.min() and y.max() <= greatest
+
+
+def test_random_values_follow_a_dynamic_shape(tmp_path):
+    model = converted(tmp_path, op("RandomUniform"), {"x": X}, dynamic_axes={"x": [0]}).model
+    assert run_onnx(model, np.zeros((5, 3), np.float32))[0].shape == (5, 3)
+
+
+def test_permutation_shuffles_the_range(tmp_path):
+    [y] = run_onnx(converted(tmp_path, op("Permutation", "", limit=50, dtype="int32"), {}).model)
+    assert y.tolist() != sorted(y)
+    assert_same(np.sort(y), np.arange(50, dtype=np.int32))
+
+
+def test_multinomial_draws_from_logits(tmp_path):
+    x, expected = f32([[[0, 90, 0], [0, 0, 90]]]), np.int64([[[1, 1], [2, 2]]])
+    assert_gives(tmp_path, op("Multinomial", sample_size=2), {"x": x}, {"y": expected})
+
+
+REFUSALS = {  # id: (operators, what is said)
+    "mixed-types": (op("Cast", "x", "t", dtype="int32") + op("Add", "x t"), "mix the types"),
+    "write-to-a-shared-part": (
+        op("Split", "x", "y z", copy=0) + op("Neg", "y", "y"),
+        "Record the graph with copy=True",
+    ),
+    "window-outside": (op("Slice", starts=[1], sizes=[2]), "lies outside axis 0"),
+    "float-mask": (op("BooleanMask", "x x"), "--dtype NAME=bool"),
+    "linear-resize-of-bytes": (
+        op("Cast", "x", "t", dtype="uint8")
+        + op("Unsqueeze", "t", "u", axes=[0])
+        + op("Resize", "u", sizes=[5], mode="LINEAR"),
+        "only floats",
+    ),
+    "far-tail": (op("TruncatedNormal", low=3.0, high=4.0), "too little of its distribution"),
+    "recurrent": (op("Recurrent", "x x"), "not supported"),
+}
+
+
+@pytest.mark.parametrize(("text", "said"), REFUSALS.values(), ids=list(REFUSALS))
+def test_refusal_says_why(text, said, tmp_path):
+    with pytest.raises(ModelError, match=said):
+        converted(tmp_path, text, {"x": X}, format="dragon", outputs=["y"])

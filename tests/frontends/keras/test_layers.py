@@ -1,0 +1,29 @@
+"""Every model of the catalog, in every file format, against Keras's own prediction."""
+
+from functools import lru_cache
+
+import pytest
+
+keras = pytest.importorskip("keras", reason="the test-keras extra is not installed")
+
+import dragon_onnx  # noqa: E402
+from tests.frontends.keras import oracle  # noqa: E402
+from tests.frontends.keras.agreement import assert_agrees  # noqa: E402
+from tests.frontends.keras.catalog import MODELS  # noqa: E402
+
+# Keras 3 cannot write its augmentation layers to .h5, and Keras 2 drops calls of shared layers.
+UNSAVED = ("nested_and_shared" if oracle.IS_KERAS2 else "training_only", "h5")
+CASES = [(name, kind) for name in MODELS for kind in oracle.FORMATS if (name, kind) != UNSAVED]
+
+
+@lru_cache(maxsize=1)
+def predicted(name):
+    model = oracle.build(MODELS[name])
+    return model, oracle.runs_of(model)
+
+
+@pytest.mark.parametrize(("name", "file_format"), CASES)
+def test_export_gives_keras_numbers(name, file_format, tmp_path):
+    model, runs = predicted(name)
+    dragon_onnx.convert(*oracle.save(model, tmp_path, file_format), tmp_path / "out.onnx")
+    assert_agrees(tmp_path / "out.onnx", runs)
