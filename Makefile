@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint schemas docs clean
+.PHONY: demo test quick lint schemas docs clean
 
 demo: $(VENV)/.product
 	$(BIN)/dragon-onnx convert examples/shapes/deploy.prototxt examples/shapes/shapes.caffemodel \
@@ -10,6 +10,9 @@ demo: $(VENV)/.product
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q -n auto
+
+quick: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n auto -m "not slow"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -10,7 +10,8 @@ from benchmarks.measure import output_of, print_table
 from dragon_onnx.core import native, samples
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering.lower import lower
-from dragon_onnx.lowering.source import ReadOptions, Request
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Request
 
 RUNS = 9
 _CAFFE = f"""

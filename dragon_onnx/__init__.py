@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         UsageError,
         VerificationError,
     )
+    from dragon_onnx.core.problems import Problem
+    from dragon_onnx.frontends.frontend import SupportedLayer
     from dragon_onnx.interop.dragon.graph_def_tools import (
         get_nodes_def,
         load_graph_def,
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
     from dragon_onnx.tools.onnx_calls import extract_onnx, upgrade_onnx, verify_onnx
     from dragon_onnx.tools.onnx_files.comparing import Comparison, LayerError
     from dragon_onnx.tools.onnx_files.rewriting import Rewritten
-    from dragon_onnx.tools.support import SupportedLayer, supported_layers
+    from dragon_onnx.tools.support import supported_layers
     from dragon_onnx.training.hook import SnapshotHook
     from dragon_onnx.training.watcher import watch
     from dragon_onnx.verify.exported import Verification
@@ -69,7 +71,9 @@ _HOMES = {
     "tools.net": ["Net"],
     "tools.onnx_calls": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
     "pipeline.result": ["Conversion", "TensorInfo"],
-    "tools.support": ["SupportedLayer", "supported_layers"],
+    "tools.support": ["supported_layers"],
+    "frontends.frontend": ["SupportedLayer"],
+    "core.problems": ["Problem"],
     "core.errors": [
         "Error",
         "InternalError",
@@ -98,6 +102,7 @@ __all__ = [
     "ModelError",
     "Net",
     "OutputError",
+    "Problem",
     "Rewritten",
     "SnapshotHook",
     "SupportedLayer",

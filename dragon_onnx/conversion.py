@@ -1,4 +1,4 @@
-"""`convert`: all that the command of that name does."""
+"""`convert`, whose signature and docstring are the reference for every option."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from typing import Any
 import numpy.typing as npt
 import onnx
 
-from dragon_onnx.formats.files import PathLike
-from dragon_onnx.pipeline.arguments import DynamicAxes, Values
+from dragon_onnx.core.arguments import PathLike
+from dragon_onnx.interop import live
+from dragon_onnx.pipeline.options import split_options
+from dragon_onnx.pipeline.request import DynamicAxes, Values
 from dragon_onnx.pipeline.result import Conversion
-from dragon_onnx.pipeline.run import run_conversion
+from dragon_onnx.pipeline.run import run
 
 
 def convert(
@@ -86,7 +88,11 @@ def convert(
         VerificationError: The export does not give the source model's numbers.
         OutputError: The output cannot be written.
     """
-    return run_conversion(**locals())
+    keywords = {key: x for key, x in locals().items() if key not in ("model", "weights", "output")}
+    reading, exporting = split_options(keywords)
+    with live.opened(model, weights, reading) as (source, request):
+        cross_check = live.cross_check_for(model, reading) if verify else None
+        return run(source, request, exporting, output, cross_check)
 
 
 def keras_graph_to_onnx_graph(

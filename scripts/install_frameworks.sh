@@ -54,7 +54,9 @@ fi
 import sys, tomllib
 
 project = tomllib.load(open(sys.argv[1], "rb"))["project"]
-print(*project["dependencies"], "numpy<2", "h5py", "pyyaml", "pytest", "colorama", sep="\n")
+extras = project["optional-dependencies"]
+print(*project["dependencies"], *extras["hdf5"], *extras["plot"], *extras["test"][1:], sep="\n")
+print("numpy<2", "pyyaml", "colorama", sep="\n")
 PYTHON
 # pip applies its own Python's markers, and in 3.14 those would ask for NumPy 2.
 "$root/dragon-python" -m pip install --quiet --upgrade --no-warn-conflicts \

@@ -3,14 +3,8 @@
 from itertools import groupby
 
 from dragon_onnx import supported_layers
+from dragon_onnx.frontends.loading import FORMATS
 
-TITLES = {
-    "caffe": "Caffe",
-    "dragon-caffe": "Dragon's dialect of Caffe",
-    "dragon2019": "Dragon 2019",
-    "dragon": "Dragon 0.3.0",
-    "keras": "Keras",
-}
 INTRODUCTION = """\
 # Supported layers
 
@@ -22,7 +16,8 @@ write a [plugin](plugins.md). Caffe's data layers become inputs, and its losses 
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for format, title in TITLES.items():
+    for format, frontend in FORMATS.items():
+        title = frontend.formats[format]
         layers = sorted(supported_layers(format), key=lambda x: (x.source, x.note))
         sourced = any(layer.source for layer in layers)
         lines += [

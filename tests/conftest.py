@@ -1,9 +1,23 @@
+import re
 from typing import NamedTuple
 
 import pytest
 
 from dragon_onnx import InternalError
 from dragon_onnx.cli import main
+
+# By their paths under tests/. The slow ones run real frameworks, the docs, or random searches.
+MARKED = {
+    "slow": r"real_|frontends/keras/|random|damaged|project/test_(docs|examples)",
+    "windows": r"cli/|formats/test_(file_h|saved|hostile)|tools/|training/|usercode/|stored_files",
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker, pattern in MARKED.items():
+            if re.search(pattern, item.nodeid.partition("::")[0]):
+                item.add_marker(marker)
 
 
 class Outcome(NamedTuple):

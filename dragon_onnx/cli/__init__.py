@@ -24,6 +24,7 @@ from dragon_onnx.core.errors import (
     owning_faults,
     plain,
 )
+from dragon_onnx.core.problems import Code
 
 SUBCOMMANDS = (convert, inspect, verify, watch, extract, upgrade, ops)
 FAILED, USAGE, REFUSED, UNVERIFIED, INTERNAL, INTERRUPTED = 1, 2, 3, 4, 5, 130
@@ -101,9 +102,11 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(argv)
     report = Report(arguments)
-    status, message = _run(arguments, report)
+    status, failure = _run(arguments, report)
     if status:
-        report.data |= {"error": message, "exit_status": status}
+        message = str(failure or "interrupted")
+        problems = [problem.as_dict() for problem in failure.problems] if failure else []
+        report.data |= {"error": message, "exit_status": status, "problems": problems}
         print(f"error: {message}", file=sys.stderr)
     try:
         report.print_json()
@@ -113,20 +116,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _run(arguments: argparse.Namespace, report: Report) -> tuple[int, str]:
-    """Return the exit status, and the message of a failure."""
+def status_of(error: Error) -> int:
+    return next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED)
+
+
+def _run(arguments: argparse.Namespace, report: Report) -> tuple[int, Error | None]:
     try:
         with interruptible(), showing_the_log(report), _details_of_faults(), owning_faults():
             arguments.run(arguments, report)
     except Error as error:
-        return next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED), str(error)
+        return status_of(error), error
     except OSError as error:  # a path that cannot even be looked at
-        return FAILED, plain(str(error))
+        return FAILED, OutputError(str(error))
     except MemoryError:
-        return REFUSED, "there is not enough memory for this model"
+        return REFUSED, ModelError(
+            "there is not enough memory for this model", None, Code.ABOVE_LIMIT
+        )
     except KeyboardInterrupt:
-        return INTERRUPTED, "interrupted"
-    return 0, ""
+        return INTERRUPTED, None
+    return 0, None
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import dragon_onnx
 from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report, counted, shape_text
 from dragon_onnx.core.errors import quoted
+from dragon_onnx.core.limits import show_bytes
 
 if TYPE_CHECKING:
     from dragon_onnx import Conversion, Verification
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     flags.add_target(parser)
     flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
-    flags.add_flags(parser, "the export", flags.EXPORT_FLAGS | flags.SAMPLE_FLAG)
+    flags.add_flags(parser, "the export", flags.EXPORT_FLAGS)
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
@@ -37,8 +38,6 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
 
 
 def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]:
-    from dragon_onnx.core.limits import show_bytes
-
     data = f" and {result.external_data.name}" if result.external_data else ""
     figures = f"{show_bytes(result.size)}, opset {result.opset_version}"
     yield f"wrote {result.output}{data}: {figures}, {counted(result.nodes, 'node')}"
@@ -48,6 +47,8 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
             yield f"  read     {path}"
     if result.weights is not None and result.weights not in named:
         yield f"  weights  {result.weights}"
+    if result.reading:
+        yield f"  read as  {', '.join(result.reading.values())}"
     width = max(map(len, (*result.inputs, *result.outputs)))
     for role, tensors in (("input", result.inputs), ("output", result.outputs)):
         for name, tensor in tensors.items():

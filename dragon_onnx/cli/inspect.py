@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, shape_text, table
+from dragon_onnx.cli.reporting import Report, shape_text
 
 if TYPE_CHECKING:
     from dragon_onnx import Inspection
@@ -21,17 +21,18 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
-    flags.add_flags(parser, "the model", flags.MODEL_FLAGS | flags.only("--opset"))
+    flags.add_flags(parser, "the model", flags.MODEL_FLAGS | flags.only("opset_version"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     result = dragon_onnx.inspect_model(
         arguments.model, arguments.weights, **flags.options_from(arguments)
     )
+    report.table(_rows(result), right=(3, 4))
     report.result(result.as_dict(), _lines(result))
 
 
-def _lines(result: Inspection) -> Iterator[str]:
+def _rows(result: Inspection) -> list[list[str]]:
     def count(number: int | None) -> str:
         return "?" if number is None else f"{number:,}" if number else ""
 
@@ -54,8 +55,12 @@ def _lines(result: Inspection) -> Iterator[str]:
     if any(layer.needed and layer.shapes is None for layer in result.layers):
         totals = ["?" if total == "0" else f"{total} + ?" for total in totals]
     rows.append(["total", "", "", *totals, ""])
-    yield from table(rows, right=(3, 4))
-    yield f"format: {result.format}; outputs: {', '.join(result.outputs) or 'none'}"
+    return rows
+
+
+def _lines(result: Inspection) -> Iterator[str]:
+    format = ", ".join([result.format, *result.reading.values()])
+    yield f"format: {format}; outputs: {', '.join(result.outputs) or 'none'}"
     if result.problems:
         yield "converting it as it is would fail:"
         yield from (f"  {problem}" for problem in result.problems)

@@ -6,8 +6,7 @@ import argparse
 from dataclasses import asdict, astuple
 
 import dragon_onnx
-from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, table
+from dragon_onnx.cli.reporting import Report
 
 EXAMPLES = """\
   dragon-onnx ops
@@ -16,10 +15,11 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=flags.FORMATS, help="only this format's")
+    parser.add_argument("--format", metavar="NAME", help="only this format's")
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     layers = dragon_onnx.supported_layers(arguments.format)
     rows = [("format", "type", "source", "note"), *map(astuple, layers)]
-    report.result({"layers": list(map(asdict, layers))}, table(rows))
+    report.table(rows)
+    report.result({"layers": list(map(asdict, layers))}, [])

@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from dragon_onnx.cli import display
+from dragon_onnx.core import progress
 from dragon_onnx.core.errors import OutputError, plain
 
 
@@ -22,7 +24,7 @@ class Report(logging.Handler):
         super().__init__()
         self.as_json, self.quiet, self.verbose = arguments.json, arguments.quiet, arguments.verbose
         self.started = time.monotonic()
-        self.spinner: Any = None
+        self.bar = display.ProgressBar()
         self.data: dict[str, Any] = {}  # what `--json` prints in the end
         self.stage = ""  # a watcher would repeat its stages and warnings
         self.said: set[str] = set()
@@ -38,29 +40,21 @@ class Report(logging.Handler):
                 self._say(f"[{time.monotonic() - self.started:6.2f} s] {stage}")
             self.stage = stage
         elif not self.quiet and sys.stderr.isatty():
-            self._show_progress(plain(record.getMessage()))
+            self.bar.start_stage(record.getMessage())
 
     def _say(self, text: str) -> None:
-        self.end_progress()
+        self.bar.stop()
         print("\n".join(map(plain, text.split("\n"))), file=sys.stderr)
 
-    def _show_progress(self, stage: str) -> None:
-        from rich.console import Console
-        from rich.text import Text
-
-        if self.spinner is None:
-            self.spinner = Console(stderr=True).status("")
-            self.spinner.start()
-        self.spinner.update(Text(stage))
-
-    def end_progress(self) -> None:
-        if self.spinner is not None:
-            self.spinner.stop()
-            self.spinner = None
+    def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
+        """Print a header and its rows for a person."""
+        self.bar.stop()
+        if not (self.as_json or self.quiet):
+            _print(display.table(rows, right))
 
     def say(self, lines: Iterable[str]) -> None:
         """Print text for a person."""
-        self.end_progress()
+        self.bar.stop()
         if not (self.as_json or self.quiet):
             _print("".join(f"{plain(line)}\n" for line in lines))
 
@@ -91,9 +85,10 @@ def showing_the_log(report: Report) -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(logger.setLevel, logger.level)
         undo.callback(logger.removeHandler, report)
-        undo.callback(report.end_progress)
+        undo.callback(report.bar.stop)
         logger.setLevel(logging.DEBUG if report.verbose else logging.INFO)
         logger.addHandler(report)
+        undo.enter_context(progress.listening(report.bar.show))
         yield
 
 
@@ -111,16 +106,4 @@ def rewritten_lines(result: Any) -> list[str]:
         f"  inputs   {', '.join(result.inputs)}",
         f"  outputs  {', '.join(result.outputs)}",
         f"  verified largest error {result.max_error:.1e} against the original",
-    ]
-
-
-def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
-    """Lay out plain text in columns; those in `right` are aligned as numbers."""
-    cells = [list(map(plain, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return [
-        "  ".join(
-            c.rjust(w) if i in right else c.ljust(w) for i, (c, w) in enumerate(zip(row, widths))
-        ).rstrip()
-        for row in cells
     ]

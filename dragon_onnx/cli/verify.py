@@ -6,8 +6,9 @@ import argparse
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, counted, table
-from dragon_onnx.core.errors import VerificationError
+from dragon_onnx.cli.reporting import Report, counted
+from dragon_onnx.core.errors import VerificationError, located
+from dragon_onnx.core.problems import Origin
 
 EXAMPLES = """\
   dragon-onnx verify deploy.prototxt weights.caffemodel --onnx model.onnx
@@ -29,14 +30,17 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     )
     rows = [["layer", "type", "tensor", "error", ""]]
     for layer in result.layers:
-        error = "shape or NaN" if layer.error is None else f"{layer.error:.1e}"
+        shown = "shape or NaN" if layer.error is None else f"{layer.error:.1e}"
         rows.append(
-            [layer.layer, layer.type, layer.tensor, error, "" if layer.agrees else "DIFFERS"]
+            [layer.layer, layer.type, layer.tensor, shown, "" if layer.agrees else "DIFFERS"]
         )
     compared = counted(len(result.layers), "compared tensor")
     verdict = [f"{arguments.onnx} agrees in {compared}"] if result.passed else []
-    report.result(result.as_dict(), table(rows, right=(3,)) + verdict)
-    if not result.passed:
-        raise VerificationError(
-            f"verification failed: the first layer to differ is {result.first_difference!r}"
+    report.table(rows, right=(3,))
+    report.result(result.as_dict(), verdict)
+    if first := next((layer for layer in result.layers if not layer.agrees), None):
+        error = VerificationError(
+            f"verification failed: the first layer to differ is {first.layer!r}",
+            "Give the flags that the file was exported with, or convert the model again.",
         )
+        raise located(error, origin=Origin("layer", first.layer, first.type))

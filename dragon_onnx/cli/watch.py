@@ -32,10 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep-last", type=int, metavar="N", help="delete all but the last N exports of this run"
     )
-    flags.add_flags(
-        parser, "the model", {flag: x for flag, x in flags.MODEL_FLAGS.items() if flag != "--iter"}
-    )
-    flags.add_flags(parser, "the export", flags.EXPORT_FLAGS)
+    flags.add_flags(parser, "the model", flags.without(flags.MODEL_FLAGS, "iteration"))
+    flags.add_flags(parser, "the export", flags.without(flags.EXPORT_FLAGS, "save_sample"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

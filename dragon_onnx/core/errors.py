@@ -6,43 +6,31 @@ import difflib
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
+
+from dragon_onnx.core.problems import Code, Finding, Origin, Problem
 
 MOST_PROBLEMS_SHOWN = 20
 MOST_NAMES_SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Origin:
-    """A layer or operator of the source model, in the user's own names."""
-
-    kind: str
-    name: str
-    type: str
-    line: int | None = None
-
-    def __str__(self) -> str:
-        line = f", line {self.line}" if self.line else ""
-        return f"{self.kind} {self.name!r} ({self.type}{line})"
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What was found, where, and what to do about it."""
-
-    message: str
-    hint: str | None = None
-    origin: Origin | None = None
+LONGEST_SHOWN = 2000  # characters of one message
 
 
 class Error(Exception):
-    """Base class of every error that dragon-onnx raises on purpose."""
+    """Base class of every error that dragon-onnx raises on purpose. `problems` has it as data."""
 
-    def __init__(self, message: str, hint: str | None = None) -> None:
+    _usual_code = Code.INVALID_MODEL
+
+    def __init__(self, message: str, hint: str | None = None, code: Code | None = None) -> None:
         super().__init__(message)
-        self._problems = [Problem(message, hint)]
+        self._problems = [Finding(message, hint, code=code or self._usual_code)]
         self._headline = ""
+
+    @property
+    def problems(self) -> list[Problem]:
+        """All that was found, also what the message cuts short."""
+        return [finding.published() for finding in self._problems]
 
     def __str__(self) -> str:
         lines = list(describe(self._problems))
@@ -55,6 +43,8 @@ class Error(Exception):
 class UsageError(Error, ValueError):
     """The arguments are wrong, whatever the model."""
 
+    _usual_code = Code.USAGE
+
 
 class ModelError(Error, RuntimeError):
     """The model is refused: it is missing, damaged, or cannot be converted exactly."""
@@ -63,24 +53,31 @@ class ModelError(Error, RuntimeError):
 class VerificationError(Error, RuntimeError):
     """The ONNX model does not give the native run's numbers, or nothing could be compared."""
 
+    _usual_code = Code.VERIFICATION_FAILED
+
 
 class OutputError(Error, OSError):
     """A result cannot be written."""
 
+    _usual_code = Code.CANNOT_WRITE
+
 
 class InternalError(Error, RuntimeError):
     """dragon-onnx itself failed. The model may well be sound."""
+
+    _usual_code = Code.INTERNAL
 
 
 def internal(error: Exception, origin: Origin | None = None) -> InternalError:
     """Own up to an exception that nothing of ours raised on purpose."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{Path(frame.filename).name}, line {frame.lineno}"
-    return InternalError(
+    owned = InternalError(
         f"internal error{f' at {origin}' if origin else ''}: {type(error).__name__}: {error} "
         f"({place})",
         "The fault is dragon-onnx's, not your model's. Please report it, with the output of -v.",
     )
+    return located(owned, origin=origin)
 
 
 @contextmanager
@@ -93,14 +90,25 @@ def owning_faults() -> Iterator[None]:
         raise internal(error) from error
 
 
-def refusal(headline: str, problems: Sequence[Problem]) -> ModelError:
+def refusal(headline: str, problems: Sequence[Finding]) -> ModelError:
     """Return one error that lists all the problems."""
     error = ModelError(headline)
     error._headline, error._problems = headline, list(dict.fromkeys(problems))
     return error
 
 
-def problems_of(error: Exception, origin: Origin | None = None) -> list[Problem]:
+AnyError = TypeVar("AnyError", bound=Error)
+
+
+def located(error: AnyError, *, origin: Origin | None = None, line: int | None = None) -> AnyError:
+    """Note the place that the error's message already names, for those who read it as data."""
+    error._problems = [
+        replace(x, origin=origin, line=line, says_origin=True) for x in error._problems
+    ]
+    return error
+
+
+def problems_of(error: Exception, origin: Origin | None = None) -> list[Finding]:
     """Return an exception's problems, blaming `origin` for those that name no place.
 
     One that is no problem of the model's is raised again, as an InternalError.
@@ -110,7 +118,11 @@ def problems_of(error: Exception, origin: Origin | None = None) -> list[Problem]
     if isinstance(error, Error):
         return [replace(problem, origin=problem.origin or origin) for problem in error._problems]
     if isinstance(error, MemoryError):
-        return [Problem("there is not enough memory for it", "Use smaller inputs.", origin)]
+        return [
+            Finding(
+                "there is not enough memory for it", "Use smaller inputs.", origin, Code.ABOVE_LIMIT
+            )
+        ]
     raise internal(error, origin) from error
 
 
@@ -135,13 +147,17 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     return f"The names are {quoted(listed)}." if listed else None
 
 
-def describe(problems: Sequence[Problem], hints: bool = True) -> Iterable[str]:
+def _cut_short(message: str) -> str:
+    return message if len(message) <= LONGEST_SHOWN else f"{message[:LONGEST_SHOWN]}..."
+
+
+def describe(problems: Sequence[Finding], hints: bool = True) -> Iterable[str]:
     """Yield lines, on which layers with the same problem stand together."""
     groups: dict[tuple[str, str | None, str | None], list[Origin]] = {}
     for problem in problems:
-        origin = problem.origin
+        origin = None if problem.says_origin else problem.origin
         places = groups.setdefault(
-            (problem.message, problem.hint, origin.type if origin else None), []
+            (_cut_short(problem.message), problem.hint, origin.type if origin else None), []
         )
         places += [origin] if origin else []
     for (message, hint, _), places in list(groups.items())[:MOST_PROBLEMS_SHOWN]:

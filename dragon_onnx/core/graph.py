@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from dragon_onnx.core.errors import Origin
+from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.core.stored import StoredArray
 

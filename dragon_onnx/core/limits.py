@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from math import prod
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
 
 MOST_NESTING = 64
 MOST_AXES = 32
@@ -31,13 +32,17 @@ def check_bytes(size: int, what: str) -> None:
         raise ModelError(
             f"{what} would need {show_bytes(size)}, above the limit of {show_bytes(_memory.get())}",
             "If that size is intended, raise the limit with --max-memory.",
+            code=Code.ABOVE_LIMIT,
         )
 
 
 def check_shape(shape: Sequence[int], item_size: int = 4) -> None:
     """Refuse a tensor that cannot exist, or that is too large."""
     if len(shape) > MOST_AXES:
-        raise ModelError(f"a tensor would have {len(shape)} axes, above the limit of {MOST_AXES}")
+        raise ModelError(
+            f"a tensor would have {len(shape)} axes, above the limit of {MOST_AXES}",
+            code=Code.ABOVE_LIMIT,
+        )
     sizes = list(map(int, shape))
     if any(size < 0 for size in sizes):
         raise ModelError(f"a tensor would have the negative shape {sizes}")

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
 
 Shape = tuple[int, ...]
 
@@ -88,6 +89,8 @@ class Free(int):
 
 class FixedSizeError(ModelError):
     """A free size met a fixed one that it must equal."""
+
+    _usual_code = Code.FIXED_SIZE
 
 
 def _combine(rule: str, a: Any, b: Any) -> int:
@@ -178,13 +181,15 @@ def scaled(size: int, factor: float) -> int:
 def same_size(a: int, b: int, complaint: str, hint: str | None = None) -> int:
     """Require two sizes to be equal, and return the one that says more."""
     if a != b and not is_guessed(a) and not is_guessed(b):
-        raise (FixedSizeError if is_free(a) != is_free(b) else ModelError)(complaint, hint)
+        if is_free(a) != is_free(b):
+            raise FixedSizeError(complaint, hint)
+        raise ModelError(complaint, hint, Code.SHAPE_MISMATCH)
     return b if is_free(a) and (not is_free(b) or is_guessed(a)) else a
 
 
 def same_shape(a: Shape, b: Shape, complaint: str, hint: str | None = None) -> Shape:
     if len(a) != len(b):
-        raise ModelError(complaint, hint)
+        raise ModelError(complaint, hint, Code.SHAPE_MISMATCH)
     return tuple(same_size(m, n, complaint, hint) for m, n in zip(a, b))
 
 

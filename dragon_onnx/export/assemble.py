@@ -46,6 +46,11 @@ class Assembly:
     # For each tensor of the operator graph that a node computes, by its name there.
     computed: dict[str, onnx.ValueInfoProto]
 
+    @property
+    def nbytes(self) -> int:
+        """A little more than the size of the whole model."""
+        return self.model.ByteSize() + sum(x.nbytes + len(x.name) + 128 for x in self.weights)
+
     def whole(self) -> onnx.ModelProto:
         """Return the model with a copy of every weight in it."""
         model = onnx.ModelProto()
@@ -61,11 +66,14 @@ def assemble(
     translation: Translation,
     renamed_inputs: Mapping[str, str] | None = None,
     output_labels: Mapping[str, Mapping[int, str | None]] | None = None,
+    spare_constants: Mapping[str, Array] | None = None,
+    metadata: Mapping[str, str] | None = None,
 ) -> Assembly:
     graph, builder = translation.graph, translation.builder
     inputs = {(renamed_inputs or {}).get(name, name): x for name, x in graph.inputs.items()}
     outputs = graph.outputs
-    namer = _Namer([*inputs, *outputs], builder.opset)
+    spare = [Weight(name, x.dtype, x.shape, x.view) for name, x in (spare_constants or {}).items()]
+    namer = _Namer([*inputs, *outputs, *(weight.name for weight in spare)], builder.opset)
     namer.names.update((builder.value_for(tensor), name) for name, tensor in inputs.items())
     results = []
     for name, tensor in outputs.items():
@@ -79,6 +87,7 @@ def assemble(
     model.opset_import.add(domain="", version=builder.opset)
     # IR 3 would force every weight to be an input.
     model.ir_version = max(helper.find_min_ir_version_for(list(model.opset_import)), 4)
+    helper.set_model_props(model, dict(metadata or {}))
     model.graph.name = graph.name or "model"
     namer.add_nodes(model.graph, builder.nodes, results)
     model.graph.input.extend(_info(name, x.dtype, x.shape) for name, x in inputs.items())
@@ -91,7 +100,7 @@ def assemble(
         for tensor, value in builder.values.items()
         if value in namer.computed
     }
-    return Assembly(model, namer.weights, computed)
+    return Assembly(model, namer.weights + spare, computed)
 
 
 def _info(

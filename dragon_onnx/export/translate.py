@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx
 
-from dragon_onnx.core.errors import ModelError, Problem, UsageError, problems_of, refusal
+from dragon_onnx.core.errors import ModelError, UsageError, problems_of, refusal
 from dragon_onnx.core.graph import Graph, Node
 from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.problems import Code, Finding
+from dragon_onnx.core.progress import tracked
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.schema import OpsetError
 from dragon_onnx.ops.value import OnnxNode, Value
 
-DEFAULT_OPSET = 17
 LOWEST_OPSET = 9
 LARGEST_FOLDED_GROWTH = 1 << 20  # bytes by which folding one operator may enlarge the file
 
@@ -70,9 +71,9 @@ def translate(graph: Graph, opset: int, title: str) -> Translation:
     builder = Builder(opset)
     for tensor in graph.inputs.values():
         builder.value_for(tensor)
-    problems: list[Problem] = []
+    problems: list[Finding] = []
     needed = opset
-    for node in graph.nodes:
+    for node in tracked(graph.nodes, "operators"):
         try:
             folds = get_nodes_def(node, builder) == [None]
         except Exception as error:
@@ -82,14 +83,22 @@ def translate(graph: Graph, opset: int, title: str) -> Translation:
                 lowest = _lowest_opset(node, opset)
                 needed = max(needed, lowest or opset)
                 reason = f"it needs opset {lowest} or later: {error}" if lowest else str(error)
-                problems.append(Problem(reason, None, node.origin))
+                problems.append(
+                    Finding(
+                        reason,
+                        None,
+                        node.origin,
+                        Code.OPSET_TOO_LOW if lowest else Code.UNSUPPORTED_LAYER,
+                    )
+                )
             else:
                 problems += problems_of(error, node.origin)
         if folds:
             for tensor in node.outputs:
                 builder.value_for(tensor)  # a constant, computed when it is written
     if needed > opset:
-        problems[-1] = Problem(problems[-1].message, f"Pass --opset {needed}.", problems[-1].origin)
+        hint = f"Pass --opset {needed}."
+        problems = [replace(x, hint=hint) if x.code is Code.OPSET_TOO_LOW else x for x in problems]
     if problems:
         raise refusal(f"cannot convert {title}", problems)
     return Translation(graph, builder)

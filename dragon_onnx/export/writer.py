@@ -16,6 +16,7 @@ from typing import BinaryIO
 import numpy as np
 import onnx
 
+from dragon_onnx.core import progress
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.export.assemble import Assembly, Weight
 from dragon_onnx.formats import files, wire
@@ -62,8 +63,7 @@ def check_data_file(target: Path, sources: Sequence[Path]) -> None:
 
 
 def needs_external_data(assembly: Assembly) -> bool:
-    weights = sum(weight.nbytes + len(weight.name) + 128 for weight in assembly.weights)
-    return weights + assembly.model.ByteSize() > LARGEST_SINGLE_FILE
+    return assembly.nbytes > LARGEST_SINGLE_FILE
 
 
 @contextmanager
@@ -103,13 +103,13 @@ def _link(source: Path, twin: Path) -> None:
 
 
 def _write_data(assembly: Assembly, path: Path) -> dict[str, int]:
-    offsets = {}
+    offsets, total = {}, assembly.nbytes
     with path.open("wb") as file:
         for weight in assembly.weights:
             if weight.nbytes >= SMALLEST_EXTERNAL_WEIGHT:
                 file.write(bytes(-file.tell() % DATA_ALIGNMENT))
                 offsets[weight.name] = file.tell()
-                _write_values(file, weight)
+                _write_values(file, weight, total)
     return offsets
 
 
@@ -117,7 +117,7 @@ def write_model(
     assembly: Assembly, path: Path, offsets: dict[str, int] | None = None, location: str = ""
 ) -> None:
     """`offsets` places weights in the file named `location`."""
-    offsets = offsets or {}
+    offsets, total = offsets or {}, assembly.nbytes
     heads = [_head(weight, offsets.get(weight.name), location) for weight in assembly.weights]
     inline = sum(weight.nbytes for weight in assembly.weights if weight.name not in offsets)
     graph = assembly.model.graph.SerializeToString()
@@ -130,7 +130,7 @@ def write_model(
         for head, weight in zip(heads, assembly.weights):
             file.write(head)
             if weight.name not in offsets:
-                _write_values(file, weight)
+                _write_values(file, weight, total)
 
 
 def _head(weight: Weight, offset: int | None, location: str) -> bytes:
@@ -145,7 +145,8 @@ def _head(weight: Weight, offset: int | None, location: str) -> bytes:
     return wire.prefix(_INITIALIZER, tensor.ByteSize()) + tensor.SerializeToString()
 
 
-def _write_values(file: BinaryIO, weight: Weight) -> None:
+def _write_values(file: BinaryIO, weight: Weight, total: int) -> None:
     for part in [weight.load()] if weight.stored is None else weight.stored.parts(BYTES_PER_COPY):
         values = np.ascontiguousarray(part, weight.dtype.newbyteorder("<"))
         file.write(values.reshape(-1).view(np.uint8).data)
+        progress.report(file.tell(), total, progress.BYTES)

@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from dragon_onnx.core.errors import Origin, Problem
+from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.formats import textproto, wire
 from dragon_onnx.formats.textproto import Entry
 
@@ -25,11 +25,15 @@ class Stray:
         """Whether one of the names is this field's, its full name, or a message's around it."""
         return ".".join(self.path) in names or not names.isdisjoint(self.path)
 
-    def problem(self, origin: Origin | None = None) -> Problem:
+    def problem(self, origin: Origin | None = None) -> Finding:
         where = f"{'.'.join(self.path)!r}" + (f" on line {self.line}" if self.line else "")
         found = f"the field {where} {self.complaint or 'is unknown, and may change the result'}"
-        return Problem(
-            found, f"If it makes no difference, pass --ignore-field {self.path[-1]}.", origin
+        return Finding(
+            found,
+            f"If it makes no difference, pass --ignore-field {self.path[-1]}.",
+            origin,
+            Code.UNKNOWN_FIELD,
+            self.line,
         )
 
 

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, quoted
+from dragon_onnx.core.problems import Code
 
 _SNAPSHOT = re.compile(
     r"(?P<prefix>.*?)_?iter_(?P<iteration>\d+)\.(caffemodel(\.h5)?|(weights\.)?h5|bin|pkl|npz)"
@@ -53,6 +54,7 @@ def choose_snapshot(weights: Path, iteration: int | None) -> Path:
             raise ModelError(
                 f"the folder {weights} holds {found}",
                 f"Name a file, or a prefix: {weights / next(iter(runs), 'PREFIX')}",
+                code=Code.AMBIGUOUS,
             )
         [snapshots] = runs.values()
     if snapshots is None:
@@ -61,6 +63,7 @@ def choose_snapshot(weights: Path, iteration: int | None) -> Path:
             raise ModelError(
                 f"{weights} is neither a file nor the prefix of a snapshot",
                 did_you_mean(weights.name, known),
+                code=Code.UNREADABLE_FILE,
             )
         return weights  # reading it says what is wrong
     if iteration is not None and iteration not in snapshots:
@@ -68,5 +71,6 @@ def choose_snapshot(weights: Path, iteration: int | None) -> Path:
         raise ModelError(
             f"{weights} has no snapshot of iteration {iteration}",
             f"The nearest are {', '.join(map(str, nearest))}.",
+            code=Code.UNREADABLE_FILE,
         )
     return snapshots[max(snapshots) if iteration is None else iteration]

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dragon_onnx.core.errors import Error, ModelError, OutputError, UsageError
-
-PathLike = str | os.PathLike[str]
+from dragon_onnx.core.problems import Code
 
 LOCK_SECONDS = 60
 
@@ -45,6 +44,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise ModelError(
             f"{path} is damaged, cut short, or not {kind} ({str(error) or type(error).__name__})",
             "Check that it is the right file, and that it was copied whole.",
+            code=Code.DAMAGED_FILE,
         ) from error
 
 

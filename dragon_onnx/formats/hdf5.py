@@ -13,6 +13,7 @@ import numpy as np
 from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 from dragon_onnx.formats.archives import ZIP_SIGNATURE
 from dragon_onnx.formats.regions import Data
@@ -49,6 +50,7 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
         raise ModelError(
             f"{path} is an HDF5 file, and reading it needs h5py",
             "Install the extra `hdf5`, or run: pip install h5py",
+            code=Code.MISSING_PACKAGE,
         ) from None
     seen: set[Any] = set()
     total = 0
@@ -67,7 +69,10 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
             if isinstance(item, h5py.Group):
                 group.groups[name] = visit(item, depth + 1)
             elif item is None or item.external or item.is_virtual:
-                raise ModelError(f"{path}: {name!r} is a link to data elsewhere, which is not read")
+                raise ModelError(
+                    f"{path}: {name!r} is a link to data elsewhere, which is not read",
+                    code=Code.CODE_NOT_ALLOWED,
+                )
             elif item.dtype.kind in "biuf":
                 total += item.nbytes
                 limits.check_bytes(total, f"reading {path}")
@@ -86,5 +91,6 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
                 raise ModelError(
                     f"{path} is locked: a program has it open for writing",
                     "Close it there, or wait until that program has finished.",
+                    code=Code.UNREADABLE_FILE,
                 ) from error
             raise

@@ -19,6 +19,7 @@ import numpy as np
 from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
 
@@ -84,6 +85,7 @@ class _Unpickler(pickle.Unpickler):
             raise ModelError(
                 f"{self.path} names {module}.{name}, which is not allowed: it could run code",
                 "Save the weights as a dict of NumPy arrays, with pickle or numpy.savez.",
+                code=Code.CODE_NOT_ALLOWED,
             )
         # A new function each time: the file can set attributes on whatever it is handed.
         return lambda *arguments: allowed(*arguments)  # type: ignore[operator]

@@ -17,6 +17,7 @@ import numpy as np
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.stored import StoredArray
 
 START = 4096  # bytes by which a format is recognised
@@ -71,11 +72,14 @@ class _File:
         except FileNotFoundError:
             is_whole = is_same = False
         except OSError as error:
-            raise ModelError(f"cannot read {self.path}: {error.strerror}") from error
+            raise ModelError(
+                f"cannot read {self.path}: {error.strerror}", code=Code.UNREADABLE_FILE
+            ) from error
         if not (is_whole and is_same):
             raise ModelError(
                 f"{self.path} changed while it was being read",
                 "Try again once the other program has finished with it.",
+                code=Code.UNREADABLE_FILE,
             )
 
     def read(self, offset: int, length: int) -> memoryview:
@@ -127,16 +131,18 @@ def whole_file(path: Path) -> Region:
     """Return all of a model's file, unless it is plainly something else."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
-            raise ModelError(f"{path} is not a file")
+            raise ModelError(f"{path} is not a file", code=Code.UNREADABLE_FILE)
         file = _File(path)
     except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from error
+        raise ModelError(
+            f"cannot read {path}: {error.strerror}", code=Code.UNREADABLE_FILE
+        ) from error
     region = Region(file, 0, file.signature[1])
     if not region:
-        raise ModelError(f"{path} is empty")
+        raise ModelError(f"{path} is empty", code=Code.DAMAGED_FILE)
     for signature, kind, hint in _IMPOSTORS:
         if re.match(signature, region.start):
-            raise ModelError(f"{path} is {kind}, not a model's file", hint)
+            raise ModelError(f"{path} is {kind}, not a model's file", hint, code=Code.WRONG_FILE)
     return region
 
 

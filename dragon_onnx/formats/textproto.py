@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dragon_onnx.core import limits
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, located
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import wire
 
 _TOKEN = re.compile(
@@ -85,7 +86,8 @@ class _Parser:
         return self.error(f"unexpected character {character!r} (U+{ord(character):04X})", hint)
 
     def error(self, message: str, hint: str | None = None) -> ModelError:
-        return ModelError(f"{self.filename}, line {self.line}: {message}", hint)
+        error = ModelError(f"{self.filename}, line {self.line}: {message}", hint, Code.SYNTAX)
+        return located(error, line=self.line)
 
     def take(self) -> str | bytes:
         token, self.token = self.token, next(self.tokens)

@@ -5,19 +5,21 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.lowering.images import IMAGE_RANK
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
+from dragon_onnx.pipeline.reading import opened
+from dragon_onnx.pipeline.run import prepare
 from dragon_onnx.verify.framework import require_framework_agrees
-
-if TYPE_CHECKING:
-    from dragon_onnx.pipeline.export import Export
-    from dragon_onnx.pipeline.options import ModelOptions
 
 logger = logging.getLogger(__name__)
 
@@ -46,18 +48,30 @@ def save_model(model: Any, folder: Path) -> Path:
     raise ModelError(f"Keras cannot save the model {model.name!r}: {errors[0]}") from errors[0]
 
 
-def is_whole(export: Export, options: ModelOptions) -> bool:
-    """Whether the export is the model as Keras runs it."""
+def require_keras_agrees(model: Any, options: ModelOptions, export: Export) -> None:
+    """A part of a model, or one with preprocessing, is read rightly if the whole is."""
+    source = export.source
     inputs = [x for x in export.lowered.graph.inputs if x not in export.lowered.states]
-    changes = options.outputs, options.constants, options.scale, options.swap_rb
-    return inputs == list(export.source.inputs) and options.mean is None and not any(changes)
+    if inputs == list(source.inputs) and not (
+        options.outputs or options.constants or options.preprocesses
+    ):
+        _compare(model, options, export)
+        return
+    shapes = {name: shape for name, shape in options.inputs.items() if name in source.inputs}
+    whole = ModelOptions.among(vars(ReadOptions.among(vars(options))))
+    whole = replace(whole, inputs=shapes, channels_first=options.channels_first)
+    try:
+        with opened(source.model_file, source.weights_file, whole) as (source, request):
+            _compare(model, whole, prepare(source, request, ExportOptions()))
+    except ModelError:
+        export.warn("the whole model does not convert, so Keras's prediction was not compared")
 
 
-def require_keras_agrees(model: Any, export: Export, options: ModelOptions) -> None:
+def _compare(model: Any, options: ModelOptions, export: Export) -> None:
     """Compare the native run, which the export is verified against, with Keras's prediction."""
     graph = export.lowered.graph
     ordinary, states = export.source.inputs, export.lowered.states
-    trial = export.run_natively()[0]
+    trial = export.trials[0]
     logger.info("running Keras")
 
     def turned(x: Array, start: int, end: int) -> Array:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError, Origin, UsageError
+from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
+from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.samples import PIXEL_SCALE, PIXELS
 from dragon_onnx.core.sizes import is_free, show
 from dragon_onnx.formats import archives, caffemodel, files
@@ -95,6 +96,7 @@ class Preprocessing:
                     f"the flags restore only a part of the transform_param of {transform.origin}",
                     f"Add {' '.join(f'{flag} {x}' for flag, x in rest.items())}. If you apply that "
                     f"yourself, say so with {' '.join(f'{x} {_NEUTRAL[x]}' for x in rest)}.",
+                    code=Code.PARTIAL_PREPROCESSING,
                 )
         takes_pixels = (self.mean is not None and self.mean.max() > 1) or abs(
             self.scale or 1
@@ -159,4 +161,4 @@ def with_channels_first(source: Source, request: Request) -> Source:
     }
     first = [turn(name, 1, -1) for name in inputs]
     last = [turn(name, -1, 1) for name in request.outputs or source.outputs]
-    return replace(source, inputs=inputs, steps=first + source.steps + last)
+    return replace(source, inputs=inputs, steps=first + source.steps + last, channels_last=False)

@@ -10,6 +10,7 @@ import numpy as np
 from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import FLOAT, Tensor, constant
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Free, is_free, show
 from dragon_onnx.lowering.source import Input, Request
 
@@ -40,6 +41,7 @@ class InputMaker:
             raise ModelError(
                 f"the input {name!r} has no shape",
                 f"Give one, such as: --input {name}=1,3,224,224",
+                code=Code.MISSING_SHAPE,
             )
         labels = {axis: size for axis, size in enumerate(shape) if not isinstance(size, int)}
         for axis, label in request.free_axes.get(name, {}).items():
@@ -68,6 +70,7 @@ class InputMaker:
             raise ModelError(
                 f"the input {name!r} has the shape {sizes}",
                 f"Give sizes above 0 with --input {name}=..., and free axes with --dynamic.",
+                code=Code.MISSING_SHAPE,
             )
         _require_traced_sizes(tensor, declared)
         limits.check_shape(tensor.shape, tensor.dtype.itemsize)
@@ -129,4 +132,5 @@ def _require_traced_sizes(x: Tensor, declared: Input) -> None:
                 f"the trace needs the example's size on axis {axis} of the input {x.name!r}",
                 "Keep that size, and leave the axis out of --dynamic. For another size, trace the "
                 "module again on such an example.",
+                code=Code.FIXED_SIZE,
             )

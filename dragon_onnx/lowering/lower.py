@@ -8,17 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dragon_onnx.core.errors import (
-    ModelError,
-    Origin,
-    Problem,
-    UsageError,
-    did_you_mean,
-    problems_of,
-    refusal,
-)
+from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, problems_of, refusal
 from dragon_onnx.core.graph import FLOAT, Graph, Node, Tensor, ancestors, constant
 from dragon_onnx.core.names import Names
+from dragon_onnx.core.problems import Finding, Origin
+from dragon_onnx.core.progress import tracked
 from dragon_onnx.core.sizes import FixedSizeError
 from dragon_onnx.lowering.inputs import OPEN_SIZES, InputMaker
 from dragon_onnx.lowering.source import STATE_OUTPUT, Input, Log, Request, Source
@@ -34,7 +28,7 @@ class StepRecord:
     results: list[Tensor] | None = None  # None if it failed, or a step before it did
     nodes: list[Node] = field(default_factory=list)
     weights: list[Tensor] = field(default_factory=list)
-    refusals: list[Problem] = field(default_factory=list)  # why it failed by itself
+    refusals: list[Finding] = field(default_factory=list)  # why it failed by itself
 
     @property
     def is_folded(self) -> bool:
@@ -120,14 +114,14 @@ class _Lowering:
         self._require_known([*shaped, *wanted, *fixed])
         outputs = {name: program.current(name) for name in wanted or source.outputs}
         if not outputs:
-            self.log.problems.append(Problem("it has no outputs", "Name some with --output."))
+            self.log.problems.append(Finding("it has no outputs", "Name some with --output."))
         if source.outputs_warning and not request.outputs:
             self.log.warnings.append(source.outputs_warning)
         given = {self._given(name): name for name in (*shaped, *fixed)}
         steps = program.steps if request.every_step else program.needed(outputs.values(), given)
         reads = {version: step.step.origin for step in steps[::-1] for version in step.reads}
         self._make_leaves(given, {**dict.fromkeys(outputs.values()), **reads})
-        results = list(map(self._lower, steps))
+        results = list(map(self._lower, tracked(steps, "layers")))
         tensors = {version.name: tensor for version, tensor in self.values.items()}
         named = dict(self._named(outputs))
         states = self._add_states(named)
@@ -145,7 +139,7 @@ class _Lowering:
             name = state.first.name
             if name in self.inputs or not {name, name + STATE_OUTPUT} <= self.state_names:
                 self.log.problems.append(
-                    Problem(
+                    Finding(
                         f"a recurrent layer's state needs the names {name!r} and "
                         f"{name + STATE_OUTPUT!r}, and one is taken",
                         "Rename that layer or, if every call starts afresh, pass --stateless.",
@@ -277,9 +271,9 @@ class _Lowering:
                 yield name, tensor
 
 
-def _explain_missing(readers: dict[str, Origin | None]) -> list[Problem]:
+def _explain_missing(readers: dict[str, Origin | None]) -> list[Finding]:
     hint = "Check the name, and that whatever writes it comes first: a graph cannot have a cycle."
     return [
-        Problem(f"it reads {name!r}, which nothing before it makes", hint, origin)
+        Finding(f"it reads {name!r}, which nothing before it makes", hint, origin)
         for name, origin in readers.items()
     ]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dragon_onnx.core.errors import ModelError, refusal
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.source import Request, Source
@@ -72,7 +73,10 @@ def _fixed(attempt: Lowered) -> ModelError:
     )
     problems = [
         replace(
-            problem, message=f"it fixes the size. At another size, {problem.message}", hint=hint
+            problem,
+            message=f"it fixes the size. At another size, {problem.message}",
+            hint=hint,
+            code=Code.FIXED_SIZE,
         )
         for problem in attempt.log.problems
     ]

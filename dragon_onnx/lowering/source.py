@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx.core.errors import ModelError, Origin, Problem
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
+from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape
 
 OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
@@ -36,7 +37,7 @@ class State:
 class Log:
     """What lowering has to say. A problem refuses the model, but lets lowering look for more."""
 
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     weights: list[Tensor] = field(default_factory=list)  # those that steps fetched for themselves
     states: list[State] = field(default_factory=list)
@@ -58,7 +59,7 @@ class Step:
     writes: Sequence[str]
     lower: Callable[[list[Tensor], Log], Sequence[Tensor]]
     # What stands against lowering it, whatever its inputs.
-    check: Callable[[], list[Problem]] = list
+    check: Callable[[], list[Finding]] = list
     is_view: bool = False  # its results share memory with its first input
     is_placeholder: bool = False  # its results stand in for data, which the user may feed instead
     states: Sequence[str] = ()  # the names of the inputs that it may add
@@ -102,24 +103,14 @@ class Source:
     outputs: list[str]
     weights: Mapping[str, Array] = field(default_factory=dict)  # read by name, like any tensor
     # Explains names that are read, but are neither written before, nor inputs, nor weights.
-    explain_missing: Callable[[dict[str, Origin | None]], list[Problem]] | None = None
+    explain_missing: Callable[[dict[str, Origin | None]], list[Finding]] | None = None
     outputs_warning: str | None = None  # said if the user names no outputs
     files: list[Path] = field(default_factory=list)  # all that were read
+    model_file: Path | None = None
     weights_file: Path | None = None
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user says about how a model is to be understood."""
-
-    format: str | None = None
-    ignored_fields: frozenset[str] = frozenset()
-    stages: tuple[str, ...] = ()
-    level: int | None = None
-    stateless: bool = False
-    python_path: tuple[Path, ...] | None = None  # None forbids importing a model's code
-    # Given a framework, a layer's names and whether it is built in, return a plugin or None.
-    find_plugin: Callable[[str, Sequence[str], bool], Any] = lambda *_: None
+    channels_last: bool = False  # its images are NHWC
+    reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -133,6 +124,12 @@ class Request:
     constants: Mapping[str, Any] = field(default_factory=dict)
     samples: Mapping[str, Array] = field(default_factory=dict)
     every_step: bool = False  # also those that no output needs
+    renamed_inputs: Mapping[str, str] = field(default_factory=dict)
+    spare_constants: Mapping[str, Array] = field(default_factory=dict)  # stored, though unread
+
+
+def only_weights(path: Path) -> ModelError:
+    return ModelError(f"{path} holds weights, but no model", SWAPPED_HINT, Code.WRONG_FILE)
 
 
 def call_handler(

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from dragon_onnx.core.errors import Origin
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Origin
 from dragon_onnx.lowering.source import Log, Step
 from dragon_onnx.ops.reshaping import reshape
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code
 
 
 def at(*index: Any) -> tuple[Any, ...]:
@@ -22,10 +23,12 @@ def axis_of(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def require(condition: bool, complaint: str, hint: str | None = None) -> None:
+def require(
+    condition: bool, complaint: str, hint: str | None = None, code: Code | None = None
+) -> None:
     """Refuse the model unless the condition holds."""
     if not condition:
-        raise ModelError(complaint, hint)
+        raise ModelError(complaint, hint, code)
 
 
 def same_type(*tensors: Tensor) -> np.dtype[Any]:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx import __version__
+from dragon_onnx.core import arguments
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats.onnx_file import metadata_of
-from dragon_onnx.pipeline import arguments
 from dragon_onnx.usercode.declaring import Plugin
 
 KEY = "dragon_onnx.fingerprint"

@@ -9,6 +9,8 @@ from typing import Any
 
 import onnx
 
+from dragon_onnx.pipeline.delivery import Target
+from dragon_onnx.pipeline.export import Export
 from dragon_onnx.verify.exported import Verification
 
 
@@ -39,6 +41,7 @@ class Conversion:
     model: onnx.ModelProto | None = field(default=None, repr=False)  # if there is no `output`
     files: list[Path] = field(default_factory=list)  # all that were read
     states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs to feed them
+    reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the model."""
@@ -49,6 +52,33 @@ class Conversion:
             key: {name: asdict(x) for name, x in data[key].items()} for key in ("inputs", "outputs")
         }
         return data | {"verification": self.verification and asdict(self.verification)}
+
+
+def conversion_of(export: Export, target: Target, verification: Verification | None) -> Conversion:
+    source, assembly, graph = export.source, export.assembly, export.assembly.model.graph
+    whole = assembly.whole() if target.path is None else None
+    if whole is None:
+        size = sum(path.stat().st_size for path in (target.path, target.data_file) if path)
+    else:  # protobuf cannot count beyond 2 GiB
+        size = assembly.nbytes if target.external else whole.ByteSize()
+    return Conversion(
+        output=target.path,
+        format=source.format,
+        opset_version=assembly.model.opset_import[0].version,
+        inputs=tensor_infos(graph.input),
+        outputs=tensor_infos(graph.output),
+        nodes=len(graph.node),
+        size=size,
+        external_data=target.data_file,
+        weights=source.weights_file,
+        folded=[step.origin.name for step in export.lowered.steps if step.is_folded],
+        warnings=export.warnings,
+        verification=verification,
+        model=whole,
+        files=list(dict.fromkeys(source.files)),
+        states=export.lowered.states,
+        reading=source.reading,
+    )
 
 
 def tensor_infos(infos: Iterable[onnx.ValueInfoProto]) -> dict[str, TensorInfo]:

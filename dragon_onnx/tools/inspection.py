@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from dragon_onnx.core.errors import ModelError, Problem, describe, problems_of
+from dragon_onnx.core.errors import ModelError, describe, problems_of
 from dragon_onnx.core.graph import Node, Tensor
+from dragon_onnx.core.problems import Code, Finding, Problem
 from dragon_onnx.core.sizes import Free
-from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset, translate
+from dragon_onnx.export.translate import check_opset, translate
+from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.lower import StepRecord, lower
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.linear import Dense, MatMul
 from dragon_onnx.ops.sequences import Recurrent
-from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.result import TensorInfo
 
 
@@ -41,7 +43,9 @@ class Inspection:
     layers: list[LayerInfo]
     parameters: int
     multiply_adds: int
-    problems: list[str]
+    problems: list[str]  # a line for each kind, for people
+    problem_details: list[Problem] = field(default_factory=list)  # every one, for programs
+    reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -55,11 +59,11 @@ def inspect_model(
 
     The options are those of `convert` that describe the model.
     """
-    opset = DEFAULT_OPSET if opset_version is None else opset_version
+    opset = ExportOptions.among({"opset_version": opset_version}).opset_version
     check_opset(opset)
-    with ModelOptions(**options).opened(model, weights) as (source, request):
+    with opened(model, weights, ModelOptions(**options)) as (source, request):
         wanted = lower(source, request)
-        untranslated: list[Problem] = []
+        untranslated: list[Finding] = []
         try:
             translate(wanted.graph, opset, source.title)
         except ModelError as error:
@@ -74,6 +78,7 @@ def inspect_model(
         for step in everything.steps
         if not (step.refusals and step.origin in sound)
     ]
+    problems = list(dict.fromkeys(wanted.log.problems + untranslated))
     stored = {x for step in everything.steps for x in step.weights}
     return Inspection(
         source.format,
@@ -82,14 +87,16 @@ def inspect_model(
         layers,
         sum(int(x.size) for x in stored),
         sum(layer.multiply_adds or 0 for layer in layers),
-        _sentences(wanted.log.problems + untranslated),
+        _sentences(problems),
+        [problem.published() for problem in problems],
+        source.reading,
     )
 
 
-def _sentences(problems: list[Problem]) -> list[str]:
+def _sentences(problems: list[Finding]) -> list[str]:
     """Give each kind of problem one line, with its next step."""
     # Leaving the weights out is usual here, and one line says it for all the layers.
-    problems = [replace(p, origin=None) if "none were given" in p.message else p for p in problems]
+    problems = [replace(p, origin=None) if p.code is Code.NO_WEIGHTS else p for p in problems]
     joined = [replace(p, message=f"{p.message}. {p.hint}") if p.hint else p for p in problems]
     return list(describe(joined, hints=False))
 

@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from dragon_onnx.core import native
+from dragon_onnx.conversion import convert
+from dragon_onnx.core import arguments, native
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError, did_you_mean
 from dragon_onnx.core.graph import FLOAT, Array, Tensor, ancestors
 from dragon_onnx.core.store import Workspace
 from dragon_onnx.formats import caffemodel, files
 from dragon_onnx.formats.caffemodel import TEST
-from dragon_onnx.formats.files import PathLike
 from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.source import CaffeSource
+from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.lower import Lowered, lower
-from dragon_onnx.pipeline import arguments
 from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.request import values_of
 from dragon_onnx.pipeline.result import Conversion
-from dragon_onnx.pipeline.run import run_conversion
 from dragon_onnx.usercode.stand_ins import Blob
 
 _WHOLE_NET = "`forward` runs the whole net. For a part, make a Net with `inputs` or `outputs`."
@@ -79,7 +80,7 @@ class Net:
         if self.blobs:  # their shapes now count, not those that the options gave
             changes = {"inputs": self._shapes(), "samples": None} | changes
         options = replace(self._options, **changes)
-        with options.opened(model, weights) as (source, request):
+        with opened(model, weights, options) as (source, request):
             if not isinstance(source, CaffeSource):
                 raise UsageError(
                     f"a Net is a Caffe net, but {source.title} is in the format {source.format}"
@@ -152,7 +153,7 @@ class Net:
         for name in (name for name in blobs if name not in self.blobs):
             raise UsageError(f"the net has no blob named {name!r}", did_you_mean(name, self.blobs))
         for name, values in inputs.items():
-            _fill(self.blobs[name], np.asarray(arguments.values_of(name, values), FLOAT))
+            _fill(self.blobs[name], np.asarray(values_of(name, values), FLOAT))
         lowered = self._lower(self._definition, self._weights())[1].checked()
         tensors = self._blob_tensors(lowered)
         feeds = {x: self._fed(name, x) for name, x in lowered.graph.inputs.items()}
@@ -196,9 +197,9 @@ class Net:
         """Convert the net as it is now, at its inputs' shapes. It takes `convert`'s options."""
         if output is not None:
             files.check_target(arguments.file_path(output, "output"), self._files, ONNX_FILE)
-        own = {name: value for name, value in vars(self._options).items() if value is not None}
+        own = vars(self._options)
         options = own | options | {"inputs": self._exported_inputs(options)}
-        return run_conversion(self._definition, self._weights(), output, **options)
+        return convert(self._definition, self._weights(), output, **options)
 
     def _exported_inputs(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Naming an input keeps it in the export, so name only those that the cut needs."""
@@ -219,7 +220,7 @@ class Net:
             elif x in used and name in samples:
                 inputs[name] = None
             elif x in used:
-                inputs[name] = _with_free_axes(x, (self._options.inputs or {}).get(name))
+                inputs[name] = _with_free_axes(x, self._options.inputs.get(name))
         return inputs
 
 

@@ -7,16 +7,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.graph import Array
 from dragon_onnx.formats import files
-from dragon_onnx.formats.files import PathLike
 from dragon_onnx.formats.onnx_file import ONNX_FILE
+from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.other_sizes import lower_at_smaller_size
-from dragon_onnx.pipeline import arguments
-from dragon_onnx.pipeline.arguments import Values
 from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.request import Values, request_of
 from dragon_onnx.tools.onnx_files import comparing, plotting
 from dragon_onnx.tools.onnx_files.comparing import Comparison
 from dragon_onnx.tools.onnx_files.extracting import extract
@@ -37,7 +38,7 @@ def verify_onnx(
     options are those of `convert` that describe the model.
     """
     figure = None if plot is None else plotting.new_figure(arguments.file_path(plot, "plot"))
-    with ModelOptions(**options).opened(model, weights) as (source, request):
+    with opened(model, weights, ModelOptions(**options)) as (source, request):
         file = read_onnx(arguments.path(onnx, "onnx"))
         if plot is not None:
             files.check_target(Path(plot), source.files + file.files, plotting.PLOT_FILE)
@@ -88,8 +89,11 @@ def upgrade_onnx(
 def _opened(
     model: PathLike, output: PathLike, samples: Mapping[str, Values] | None
 ) -> tuple[OnnxFile, Mapping[str, Array]]:
-    file, options = read_onnx(arguments.path(model, "model")), ModelOptions(samples=samples)
-    given = options.request().samples
-    file.files += options.other_files()
+    file, options = (
+        read_onnx(arguments.path(model, "model")),
+        ModelOptions.among({"samples": samples}),
+    )
+    given = request_of(options).samples
+    file.files += options.files()
     files.check_target(arguments.file_path(output, "output"), file.files, ONNX_FILE)
     return file, given

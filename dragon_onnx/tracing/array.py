@@ -3,13 +3,16 @@
 Each one has a shadow: a real array on which every step is repeated, so that NumPy itself decides
 types, errors, and what is a view of what. Until a traced value is written into it, a stand-in is
 concrete: its shadow holds its true values, and any code may read them.
+
+The methods that go through `dispatch`, which itself makes stand-ins, are added by `methods`.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from math import prod
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -29,6 +32,7 @@ _FUNCTIONS = (
 
 class Traced(NDArrayOperatorsMixin):
     __array_priority__ = 1000
+    __array_ufunc__: ClassVar[Any]
 
     def __init__(
         self,
@@ -136,15 +140,10 @@ class Traced(NDArrayOperatorsMixin):
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
-    @property
-    def flat(self) -> Any:
+    def flat_view(self) -> Any:
         if self.shadow.flags.c_contiguous:
             return self.reshape(-1)
         return self.lend(self.values(".flat is supported only on a contiguous array").flat)
-
-    @flat.setter
-    def flat(self, values: Any) -> None:
-        self.flat[:] = _dispatch().call(np.ravel, (values,), {})
 
     @property
     def T(self) -> Any:
@@ -154,7 +153,7 @@ class Traced(NDArrayOperatorsMixin):
         return self.shape[0].__index__() if self.ndim else len(self.shadow)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[position] for position in range(len(self)))
+        return (operator.getitem(self, position) for position in range(len(self)))  # type: ignore[call-overload]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         use = "a traced value is put into a plain array, or passed to compiled code"
@@ -181,18 +180,6 @@ class Traced(NDArrayOperatorsMixin):
     def __format__(self, spec: str) -> str:
         return format(self.shadow, spec) if self.is_concrete else repr(self)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        return _dispatch().call_ufunc(ufunc, method, inputs, keywords)
-
-    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
-        return _dispatch().call(function, arguments, keywords)
-
-    def __getitem__(self, key: Any) -> Any:
-        return _dispatch().get_item(self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        _dispatch().set_item(self, key, value)
-
     def __getattr__(self, name: str) -> Any:
         if name in _FUNCTIONS:
             return lambda *arguments, **keywords: getattr(np, name)(self, *arguments, **keywords)
@@ -217,13 +204,6 @@ class Traced(NDArrayOperatorsMixin):
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def astype(
-        self, dtype: Any, order: str = "K", casting: str = "unsafe", copy: bool = True
-    ) -> Any:
-        if not copy and self.shadow.astype(dtype, order, copy=False) is self.shadow:
-            return self
-        return _dispatch().call(astype, (self, np.dtype(dtype), order), {})
-
     def copy(self, order: str = "C") -> Any:
         return np.copy(self, order)  # type: ignore[call-overload]
 
@@ -238,12 +218,6 @@ class Traced(NDArrayOperatorsMixin):
 
     def flatten(self, order: Any = "C") -> Any:
         return np.ravel(self.copy(order), order)
-
-    def sort(self, axis: int = -1, kind: Any = None) -> None:
-        self[...] = np.sort(self, axis, kind)
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
 
 
 def astype(x: Any, dtype: DType, order: Any = "K") -> Any:
@@ -275,9 +249,3 @@ for _name, _ufunc in {
     "xor": np.bitwise_xor,
 }.items():
     setattr(Traced, f"__i{_name}__", _in_place(_ufunc))
-
-
-def _dispatch() -> Any:
-    from dragon_onnx.tracing import dispatch  # it needs this module's class
-
-    return dispatch

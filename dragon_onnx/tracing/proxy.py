@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import TYPES
-from dragon_onnx.tracing import dispatch, nested
+from dragon_onnx.tracing import dispatch, methods, nested
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.refusals import refuse
+
+methods.install()  # every run of a user's code starts with a NumPy of this module's
 
 # Layers of Caffe's time use these names, which NumPy has since dropped.
 _OLD_NAMES = {

@@ -16,6 +16,7 @@ from typing import NoReturn
 import numpy as np
 
 from dragon_onnx.core.errors import InternalError, ModelError, internal
+from dragon_onnx.core.problems import Code
 
 WAYS_OUT = (
     "Fix the input that it depends on with --constant, cut the model before it with --output, "
@@ -34,6 +35,7 @@ class Untraceable(ModelError):
     """`needs_stand_ins` means that NumPy itself met a traced value, which its proxy can avoid."""
 
     needs_stand_ins = False
+    _usual_code = Code.UNTRACEABLE
 
 
 _raised: ContextVar[list[Untraceable] | None] = ContextVar("refusals", default=None)
@@ -80,6 +82,7 @@ def running_user_code() -> Iterator[None]:
         raise ModelError(
             f"its code raised {type(error).__name__}: {error}{where}",
             _PYTHON_2_HINT if is_old else None,
+            code=Code.CODE_FAILED,
         ) from error
     finally:
         _raised.reset(token)

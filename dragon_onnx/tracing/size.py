@@ -1,24 +1,15 @@
-"""The stand-in for a free size. It is not an int, so nothing can take its value unnoticed."""
+"""The stand-in for a free size. It is not an int, so nothing can take its value unnoticed.
+
+Its arithmetic goes through `dispatch`, and is added by `methods`.
+"""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
-
-import numpy as np
 
 from dragon_onnx.core.sizes import RULES, Free, is_free, larger, least
 from dragon_onnx.tracing.refusals import refuse
-
-_WHOLE = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "floordiv": np.floor_divide,
-    "mod": np.mod,
-}
-_REAL = {"truediv": np.true_divide, "pow": np.power}
 
 
 class Size:
@@ -84,14 +75,6 @@ class Size:
     def __repr__(self) -> str:
         return "<a dynamic size>"
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        from dragon_onnx.tracing.dispatch import call_ufunc
-
-        name = next((name for name, whole in _WHOLE.items() if whole is ufunc), None)
-        if name and method == "__call__" and not keywords and all(map(_is_whole, inputs)):
-            return _whole(name, inputs, np.int64)
-        return call_ufunc(ufunc, method, inputs, keywords)
-
 
 def _always_equal(a: Any, b: Any) -> bool:
     if not (isinstance(a, Free) and isinstance(b, Free)):
@@ -105,32 +88,3 @@ def _always_equal(a: Any, b: Any) -> bool:
 
 def stand_in(size: int, kind: type = int) -> Size | int:
     return Size(size, kind) if isinstance(size, Free) else kind(size)
-
-
-def _is_whole(value: Any) -> bool:
-    return issubclass(type(value), Size | int | np.integer)
-
-
-def _whole(name: str, operands: Sequence[Any], kind: type = int) -> Size | int:
-    sizes = (x.size if type(x) is Size else int(x) for x in operands)
-    kind = kind if all(isinstance(x, int) for x in operands) else np.int64
-    return stand_in(getattr(operator, name)(*sizes), kind)
-
-
-def _arithmetic(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[[Size, Any], Any]:
-    def method(self: Size, other: Any) -> Any:
-        from dragon_onnx.tracing.dispatch import call_on_numbers
-
-        operands = (other, self) if reflected else (self, other)
-        if name in _WHOLE and _is_whole(other):
-            return _whole(name, operands)
-        if issubclass(type(other), Size | int | float):
-            return call_on_numbers(ufunc, getattr(operator, name), operands)
-        return NotImplemented
-
-    return method
-
-
-for _name, _ufunc in (_WHOLE | _REAL).items():
-    setattr(Size, f"__{_name}__", _arithmetic(_name, _ufunc, False))
-    setattr(Size, f"__r{_name}__", _arithmetic(_name, _ufunc, True))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 import os
 from collections.abc import Callable, Mapping
@@ -11,12 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dragon_onnx.conversion import convert
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError
-from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset
+from dragon_onnx.export.translate import check_opset
 from dragon_onnx.formats import checkpoints, files
-from dragon_onnx.formats.files import PathLike
 from dragon_onnx.formats.regions import Signature, signature_of
-from dragon_onnx.pipeline import arguments
+from dragon_onnx.pipeline.options import split_options
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +48,7 @@ class SnapshotHook:
         **options: Any,
     ) -> None:
         # A slip shows now, not in a day.
-        inspect.signature(convert).bind(model, None, None, **options)
-        check_opset(options.get("opset_version") or DEFAULT_OPSET)
-        arguments.mapping(options.get("metadata"), "metadata")
+        check_opset(split_options(options)[1].opset_version)
         arguments.whole_number(every, "`every`", 1)
         if keep_last is not None:
             arguments.whole_number(keep_last, "`keep_last`", 1)

@@ -5,21 +5,21 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import Error, ModelError, refusal
 from dragon_onnx.formats import checkpoints, files, textproto
-from dragon_onnx.formats.files import PathLike
 from dragon_onnx.formats.regions import Signature, signature_of, whole_file
 from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.lowering.lower import lower
-from dragon_onnx.pipeline import arguments
 from dragon_onnx.pipeline.fingerprint import KEY, code_files, fingerprint, is_current
 from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.training.hook import SnapshotHook
 
 POLL_SECONDS = 0.5
@@ -148,8 +148,7 @@ class _Watcher:
 
 def _check_net(net: PathLike, options: dict[str, Any]) -> list[Path]:
     """Say now what no snapshot could mend, since the first may be hours away. Return its files."""
-    own = {x.name: options[x.name] for x in fields(ModelOptions) if x.name in options}
-    with ModelOptions(**own).opened(net, None) as (source, request):
+    with opened(net, None, ModelOptions.among(options)) as (source, request):
         if not isinstance(source, CaffeSource):
             return source.files  # a graph needs its weights to find its shapes
         lowered = lower(source, request)

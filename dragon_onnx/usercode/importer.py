@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.proxy import NumPy
 
 
@@ -49,11 +50,14 @@ class Importer:
             raise ModelError(
                 f"its module {module_name!r} is not on the Python path",
                 "Name the folder that holds it with --python-path.",
+                code=Code.CODE_FAILED,
             )
         else:
             module = self._load(module_name)
         if not hasattr(module, class_name):
-            raise ModelError(f"the module {module_name!r} has no class {class_name!r}")
+            raise ModelError(
+                f"the module {module_name!r} has no class {class_name!r}", code=Code.CODE_FAILED
+            )
         return getattr(module, class_name)
 
     def _is_own(self, top: str) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from dragon_onnx.core import native
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.graph import Array, Tensor
+from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.refusals import running_user_code
 
 # Makes the layer afresh and calls it on each list of inputs. It returns the last call's results,
@@ -37,6 +38,7 @@ def require_no_memory(call: Calls, inputs: Sequence[Tensor]) -> None:
                 "that, but an export has no memory",
                 "Cut the model before it with --output. If every call of yours starts with a new "
                 "net, pass --stateless.",
+                code=Code.KEEPS_STATE,
             )
         return
 

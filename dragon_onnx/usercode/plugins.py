@@ -14,13 +14,16 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dragon_onnx.core import native
-from dragon_onnx.core.errors import ModelError, Origin, UsageError
+from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import Array, DType, Tensor
 from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.problems import Origin
+from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.value import Value
@@ -61,6 +64,22 @@ class Plugins:
             return next(fitting, None)
 
         return among(self._given) or (None if is_built_in else among(self._installed))
+
+
+_loaded: WeakKeyDictionary[ReadOptions, Plugins] = WeakKeyDictionary()
+
+
+def load_plugins(options: ReadOptions) -> Plugins:
+    """A plugin's file runs once for each set of options."""
+    if options not in _loaded:
+        _loaded[options] = Plugins(options.plugins)
+    return _loaded[options]
+
+
+def find_plugin(
+    options: ReadOptions, framework: str, names: Sequence[str], is_built_in: bool
+) -> Plugin | None:
+    return load_plugins(options).find(framework, names, is_built_in)
 
 
 def _plugins_in(item: Any) -> list[Plugin]:

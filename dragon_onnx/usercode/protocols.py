@@ -12,8 +12,9 @@ import numpy as np
 from dragon_onnx.core import native
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, Tensor
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.caffemodel import TEST
-from dragon_onnx.lowering.source import ReadOptions
+from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import WAYS_OUT
@@ -53,6 +54,7 @@ class PythonLayer:
                 "not imported unasked",
                 "If you trust it, pass --python-path with the folder that holds the module (in "
                 "Python: python_path=).",
+                code=Code.CODE_NOT_ALLOWED,
             )
         results = trace(self, inputs)
         if not self.options.stateless:
@@ -66,7 +68,9 @@ class PythonLayer:
         for name, old, new in zip(self.input_names, copies, inputs):
             if name not in self.output_names and was_written(old, new):
                 raise ModelError(
-                    f"it changes its input {name!r}, which other layers would see", WAYS_OUT
+                    f"it changes its input {name!r}, which other layers would see",
+                    WAYS_OUT,
+                    code=Code.UNTRACEABLE,
                 )
         return results
 

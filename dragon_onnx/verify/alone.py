@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from dragon_onnx.core import native, samples
-from dragon_onnx.core.errors import ModelError, VerificationError
+from dragon_onnx.core.errors import ModelError, VerificationError, located
 from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import assemble
@@ -142,6 +143,7 @@ def _run_blaming(
         raise VerificationError(
             f"verification failed: {job[0].node.origin} does not run by itself: {error.args[0]}",
             FAULT_HINT,
+            code=Code.RUNTIME_FAILED,
         ) from error
 
 
@@ -155,12 +157,13 @@ def _require_agreement(
                 continue
             jittered = jittered or follow(node.outputs, one.feeds, actual, np.random.default_rng(0))
             if not (difference := judge(expected, actual[y], LEAST_SCALE, jittered[y])).agrees:
-                raise VerificationError(
+                error = VerificationError(
                     f"verification failed: the first to differ is {node.origin}. By itself in "
                     f"{runtime.name}, on values {one.title}, its result {y.name!r} differs "
                     f"{difference.how()}",
                     FAULT_HINT,
                 )
+                raise located(error, origin=node.origin)
 
 
 def _parts_to_compare(result: Array, feeds: dict[Tensor, Array]) -> Iterator[Array]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dragon_onnx.core.closeness import tolerance_for
-from dragon_onnx.core.errors import VerificationError
+from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.export.assemble import Assembly
@@ -16,6 +17,8 @@ from dragon_onnx.verify.judge import Difference, judge, least_scale_of, replay
 from dragon_onnx.verify.probe import Probed
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Run, Runtime
 from dragon_onnx.verify.trial import Trial, random_outputs
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ def verify_export(
     path: Path, assembly: Assembly, exported: Graph, trials: Sequence[Trial]
 ) -> Verification:
     """Raise VerificationError unless the file, made of `exported`, agrees with every trial."""
+    logger.info("verifying in %s", DEFAULT_RUNTIME.name)
     outputs: dict[str, float] = {}
     inner: dict[str, float] = {}
     skipped = random_outputs(trials[0].graph)
@@ -104,12 +108,13 @@ class _File:
             if not difference.agrees:
                 origin = tensor.producer.origin if tensor.producer else None
                 inputs = ", ".join(f"{x.name} {show(y.shape)}" for x, y in trial.feeds.items())
-                raise VerificationError(
+                error = VerificationError(
                     f"verification failed: the first to differ is {origin or 'an output'}. In "
                     f"{self.runtime.name}, its result {tensor.name!r} differs {difference.how()}, "
                     f"for the inputs {inputs}",
                     hint,
                 )
+                raise located(error, origin=origin)
 
 
 def _differences(trial: Trial, actual: Mapping[Tensor, Array]) -> dict[Tensor, Difference]:

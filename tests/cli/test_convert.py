@@ -12,6 +12,7 @@ import pytest
 
 import dragon_onnx
 from dragon_onnx.cli import SUBCOMMANDS
+from dragon_onnx.formats import schemas
 from tests.support.frameworks import posix_only
 from tests.support.models import CASES, DEPLOY, WEIGHTS, layer, uniform, write_net
 from tests.support.operators import assert_same, f32, run_onnx
@@ -78,7 +79,7 @@ def test_wrong_usage_exits_with_2(words, convert):
 
 
 BAD_FILES = {
-    "missing": (lambda: None, "No such file"),
+    "missing": (lambda: None, "cannot read"),
     "empty": (lambda: b"", "is empty"),
     "cut short": (lambda: WEIGHTS.read_bytes()[:9000], "cut short"),
     "a prototxt": (DEPLOY.read_bytes, "text file"),
@@ -193,7 +194,7 @@ def test_preprocessing_swaps_then_subtracts_then_scales(convert, tmp_path):
 def test_a_mean_image_is_cropped_in_its_centre(name, convert, tmp_path):
     mean = np.arange(12, dtype=np.float32).reshape(1, 3, 4)
     np.save(tmp_path / "mean.npy", mean)
-    blob = dragon_onnx.schemas.message_class("caffe.BlobProto")(
+    blob = schemas.message_class("caffe.BlobProto")(
         num=1, channels=1, height=3, width=4, data=mean.ravel()
     )
     (tmp_path / "mean.binaryproto").write_bytes(blob.SerializeToString())
@@ -231,6 +232,7 @@ def test_the_weights_may_follow_a_flag(convert):
     assert json.loads(convert(DEPLOY, "--json", WEIGHTS).out)["weights"] == str(WEIGHTS)
 
 
+@posix_only
 def test_a_sample_that_cannot_be_saved_keeps_the_old_output(convert, tmp_path):
     (tmp_path / "out.onnx").write_bytes(b"old")
     (tmp_path / "loop").symlink_to("loop")
@@ -238,6 +240,7 @@ def test_a_sample_that_cannot_be_saved_keeps_the_old_output(convert, tmp_path):
     assert (tmp_path / "out.onnx").read_bytes() == b"old"
 
 
+@posix_only
 def test_a_path_that_cannot_be_looked_at(convert):
     outcome = convert(DEPLOY, "n" * 300)
     assert outcome.status in (1, 3)

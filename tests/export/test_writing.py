@@ -108,7 +108,7 @@ def test_a_model_never_meets_another_models_data(renames, tmp_path, monkeypatch)
 def test_a_full_disk_or_ctrl_c_leaves_the_old_file(
     fault, status, external, tmp_path, monkeypatch, command
 ):
-    def failing(file, weight):
+    def failing(*_):
         raise fault
 
     (tmp_path / "m.onnx").write_bytes(b"old")

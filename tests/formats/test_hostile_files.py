@@ -16,6 +16,7 @@ import onnx
 import pytest
 
 from dragon_onnx import ModelError, convert
+from tests.support.frameworks import posix_only
 from tests.support.models import CASES, DEPLOY, WEIGHTS, graph_def, layer, op, write_net
 
 RELU = layer("r", "ReLU", "data")
@@ -34,16 +35,19 @@ def convert_in_little_memory(*words):
     return process.stderr
 
 
+@posix_only
 def test_a_declared_shape_beyond_the_limit_is_refused_before_allocating(tmp_path):
     said = convert_in_little_memory(write_net(tmp_path, (1000,) * 4, RELU)[0])
     assert "3.638 TiB, above the limit of 16 GiB" in said
     assert "--max-memory" in said
 
 
+@posix_only
 def test_a_shape_within_the_limit_but_beyond_the_machine_is_refused_too(tmp_path):
     assert "memory" in convert_in_little_memory(write_net(tmp_path, (1000,) * 3, RELU)[0])
 
 
+@posix_only
 @pytest.mark.parametrize("claim", [1000, 4_000_000_000])
 def test_an_archive_that_unpacks_to_far_more_than_it_should(claim, tmp_path):
     """One member holds 3 GiB of zeros; the first 16 MiB's deflated form is simply repeated."""

@@ -1,8 +1,11 @@
 """A wrong argument to the library is a UsageError that names it."""
 
+import inspect
+
 import pytest
 
 from dragon_onnx import UsageError, convert
+from dragon_onnx.pipeline.options import ExportOptions, ModelOptions, split_options
 from tests.support.models import DEPLOY, WEIGHTS
 
 WRONG = [
@@ -26,3 +29,11 @@ WRONG = [
 def test_convert_names_a_wrong_argument(options, words):
     with pytest.raises(UsageError, match=words):
         convert(DEPLOY, **{"weights": WEIGHTS} | options)
+
+
+def test_converts_signature_has_every_option_with_its_default():
+    parameters = inspect.signature(convert).parameters.values()
+    defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+    assert defaults.keys() == ModelOptions.flags().keys() | ExportOptions.flags().keys()
+    assert list(map(vars, split_options(defaults))) == [vars(ModelOptions()), vars(ExportOptions())]
+    assert [name for name in defaults if f"    {name}: " not in convert.__doc__] == []

@@ -118,8 +118,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_flag_and_public_name_is_documented():
-    for flag, settings in (flags.MODEL_FLAGS | flags.EXPORT_FLAGS | flags.SAMPLE_FLAG).items():
-        assert re.search(rf"`{flag}[ `].*\|.*`{settings['dest']}[=`]", text_of("convert.md"))
+    for keyword, flag in flags.ALL_FLAGS.items():
+        assert re.search(rf"`{flag.name}[ `].*\|.*`{keyword}[=`]", text_of("convert.md"))
     for name in dragon_onnx.__all__:
         assert f"{name}`" in text_of("library.md")
 

@@ -17,7 +17,10 @@ def test_the_table_of_layers():
 
 def test_the_shipped_schemas(tmp_path):
     pytest.importorskip("grpc_tools", reason="protoc comes with the `dev` extra")
-    fresh, shipped = tmp_path / "fresh", ROOT / "dragon_onnx" / "formats" / "schemas" / "messages.binpb"
+    fresh, shipped = (
+        tmp_path / "fresh",
+        ROOT / "dragon_onnx" / "formats" / "schemas" / "messages.binpb",
+    )
     sources = sorted(f"proto/{path.name}" for path in ROOT.glob("proto/*.proto"))
     flags = ["-Idragon_onnx=proto", f"--descriptor_set_out={fresh}"]
     subprocess.run(

@@ -1,7 +1,8 @@
-"""Imports point down the table in docs/architecture.md."""
+"""Imports point down the table in docs/architecture.md, and nothing imports in a circle."""
 
 import ast
 import re
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -9,34 +10,82 @@ from tests.support.models import ROOT
 
 PACKAGE = ROOT / "dragon_onnx"
 SECTION = (ROOT / "docs" / "architecture.md").read_text("utf-8").partition("## Packages")[2]
-ROWS = [re.findall(r"`(\w+)`", row) for row in re.findall(r"^\| (`.*?) \|", SECTION, re.M)]
+ROWS = [
+    re.findall(r"`(\w+)`", row)
+    for row in re.findall(r"^\| (`.*?) \|", SECTION.partition("\n## ")[0], re.M)
+]
 DEPTH = {name: depth for depth, row in enumerate(ROWS) for name in row}
-PARTS = sorted(
-    path.stem
-    for path in PACKAGE.iterdir()
-    if path.stem.isidentifier() and path.stem[0] != "_" and path.suffix != ".typed"
-)
+MODULES = {
+    tuple(x for x in path.relative_to(PACKAGE).with_suffix("").parts if x != "__init__"): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+}
+del MODULES[()], MODULES["__main__",]  # the first only names the public modules
 
 
-def imported_by(part):
-    """Yield every dotted name that it imports when it runs."""
-    for path in (*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")):
-        tree = ast.parse(path.read_bytes())
-        tree.body = [x for x in tree.body if not ast.unparse(x).startswith("if TYPE_CHECKING")]
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from (start + alias.name for alias in node.names)
+def names_imported(path, for_types=True):
+    """Yield every dotted name, wherever in the file it is imported."""
+    tree = ast.parse(path.read_bytes())
+    tree.body = [
+        x for x in tree.body if for_types or not ast.unparse(x).startswith("if TYPE_CHECK")
+    ]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), "a relative import would escape these tests"
+            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (start + alias.name for alias in node.names)
 
 
-@pytest.mark.parametrize("part", PARTS)
+def imports(for_types=True):
+    """Yield pairs of our modules, as tuples of names."""
+    for module, path in MODULES.items():
+        for top, *parts in (name.split(".") for name in names_imported(path, for_types)):
+            found = [x for x in (tuple(parts), tuple(parts[:-1])) if x in MODULES]
+            if top == "dragon_onnx" and found:
+                yield module, found[0]
+
+
+IMPORTS = list(imports())
+
+
+def require_no_cycle(pairs):
+    graph = TopologicalSorter()
+    for importer, imported in pairs:
+        graph.add(importer, imported)
+    assert list(graph.static_order())
+
+
+@pytest.mark.parametrize("part", sorted({module[0] for module in MODULES}))
 def test_imports_point_down(part):
-    own = {name.split(".")[1] for name in imported_by(part) if name.startswith("dragon_onnx.")}
+    others = {b[0] for a, b in IMPORTS if a[0] == part} - {part}
     assert part in DEPTH
-    assert [x for x in own - {part, "__version__"} if DEPTH[x] <= DEPTH[part]] == []
+    assert [other for other in others if DEPTH[other] <= DEPTH[part]] == []
 
 
-def test_frontends_know_nothing_of_onnx():
-    names = list(imported_by("frontends"))
+def test_no_modules_import_each_other_when_they_run():
+    require_no_cycle(imports(for_types=False))
+
+
+def test_no_packages_side_by_side_import_each_other_even_for_types():
+    def siblings(a, b):
+        shared = next((i for i, pair in enumerate(zip(a, b)) if pair[0] != pair[1]), 0)
+        return a[: shared + 1], b[: shared + 1]
+
+    pairs = [siblings(a, b) for a, b in IMPORTS]
+    require_no_cycle(
+        (a, b) for a, b in pairs if a != b and MODULES[a].stem == MODULES[b].stem == "__init__"
+    )
+
+
+@pytest.mark.parametrize(
+    ("part", "unknown"),
+    [
+        ("frontends", r"onnx\b|dragon_onnx\.(export|ops\.builder|tracing)"),
+        ("pipeline", r"keras|dragon\b|onnxruntime"),
+    ],
+)
+def test_what_a_part_must_not_know(part, unknown):
+    names = [
+        x for module, path in MODULES.items() if module[0] == part for x in names_imported(path)
+    ]
     assert "numpy" in names
-    assert [x for x in names if re.match(r"onnx\b|dragon_onnx\.export", x)] == []
+    assert [name for name in names if re.match(unknown, name)] == []

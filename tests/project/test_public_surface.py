@@ -49,7 +49,7 @@ def surface():
         x for x in cli.build_parser()._actions if isinstance(x, argparse._SubParsersAction)
     ]
     for command, parser in commands.choices.items():
-        for action in parser._actions:
+        for action in sorted(parser._actions, key=lambda action: action.option_strings):
             words = " ".join(action.option_strings) or action.metavar
             yield f"dragon-onnx {command} {words}{' (required)' * action.required}"
     for status in ("FAILED", "USAGE", "REFUSED", "UNVERIFIED", "INTERNAL", "INTERRUPTED"):

@@ -13,6 +13,7 @@ from dragon_onnx import (
     upgrade_onnx,
 )
 from dragon_onnx.formats import schemas
+from tests.support.frameworks import posix_only
 from tests.support.models import DEPLOY, WEIGHTS, graph_def, op, uniform
 from tests.support.operators import OPSETS, assert_same, node_types, run_onnx
 
@@ -170,7 +171,9 @@ def test_external_data_is_carried_over(tmp_path):
         assert_same(run_onnx(tmp_path / "new" / name, x)[0], expected)
 
 
-@pytest.mark.parametrize("location", ["../secret", "{root}/secret", "link"])
+@pytest.mark.parametrize(
+    "location", ["../secret", "{root}/secret", pytest.param("link", marks=posix_only)]
+)
 def test_external_data_cannot_reach_outside_the_folder(location, tmp_path):
     folder = tmp_path / "model"
     folder.mkdir()

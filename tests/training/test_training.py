@@ -14,6 +14,7 @@ from dragon_onnx import ModelError, SnapshotHook, UsageError, watch
 from dragon_onnx import workspace as ws
 from dragon_onnx.training import watcher
 from tests.conformance.recorded import caffemodel_bytes
+from tests.support.frameworks import posix_only
 from tests.support.models import DEPLOY, WEIGHTS, conv, layer, write_net
 from tests.support.operators import f32, run_onnx
 
@@ -159,6 +160,7 @@ def test_one_bad_snapshot_does_not_stop_the_others(solver, tmp_path, command):
     assert (result["written"], result["exit_status"]) == ([str(tmp_path / "out/a_iter_2.onnx")], 3)
 
 
+@posix_only
 def test_ctrl_c_stops_the_watcher_cleanly(solver, tmp_path):
     shutil.copy(WEIGHTS, save(solver, 1, 1, state=False)).with_suffix(".solverstate").touch()
     # Tests that a shell started with `&` would pass on an ignored SIGINT.

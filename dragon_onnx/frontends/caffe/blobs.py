@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError, Problem, did_you_mean
+from dragon_onnx.core.errors import ModelError, did_you_mean
 from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
 from dragon_onnx.core.limits import check_shape
+from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.sizes import Shape, same_shape, same_size, show
 from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.formats import caffemodel, hdf5, snapshots
@@ -36,7 +37,8 @@ def read_stored(path: Path) -> Stored:
         data = hdf5.read_hdf5(path, skip=("diff",)).groups.get("data")
         if data is None:
             raise ModelError(
-                f"{path} is an HDF5 file without the group /data, so not Caffe's weights"
+                f"{path} is an HDF5 file without the group /data, so not Caffe's weights",
+                code=Code.WRONG_FILE,
             )
         return dict(_hdf5_layers(data, ""))
     if snapshots.snapshot_format(file.start) != "caffe":
@@ -130,6 +132,7 @@ class Blobs:
                 f"it takes {len(shapes)} blobs, but {self._place_of(layer)} holds {len(own)} "
                 "for it",
                 "The two files must describe the same net: compare `bias_term`.",
+                code=Code.SHAPE_MISMATCH,
             )
         tensors = []
         fillers = [*fillers, *[None] * len(shapes)][: len(shapes)]
@@ -197,23 +200,27 @@ class Blobs:
             self._tensors[id(blob)] = constant(values, name=name)
         return cast(reshape(self._tensors[id(blob)], values.shape), FLOAT)
 
-    def _missing(self, layer: LayerDef) -> Problem:
+    def _missing(self, layer: LayerDef) -> Finding:
         if self.title is None:
-            return Problem(
+            return Finding(
                 "it needs weights, and none were given",
                 "Name the caffemodel after the prototxt.",
                 layer.origin,
+                code=Code.NO_WEIGHTS,
             )
         if self._first[layer.message.name] is not layer:
-            return Problem(
+            return Finding(
                 "an earlier layer has its name, and so gets its weights",
                 "Rename one of them.",
                 layer.origin,
+                code=Code.MISSING_WEIGHTS,
             )
         unused = [name for name, blobs in self.stored.items() if blobs and name not in self._first]
         hint = "Weights go to layers by name; Caffe would silently run this one untrained. "
         hint += did_you_mean(layer.message.name, unused) or "The file may also be cut short."
-        return Problem(f"{self.title} has no weights for it", hint, layer.origin)
+        return Finding(
+            f"{self.title} has no weights for it", hint, layer.origin, code=Code.MISSING_WEIGHTS
+        )
 
 
 def _inline_blob(data: bytes) -> Blob:
@@ -230,12 +237,13 @@ def _fillers_suffice(fillers: Sequence[Any]) -> bool:
     return bool(written) and written[0] is fillers[0] and fixed
 
 
-def _doubt_about(filler: Any, shape: Shape) -> Problem | None:
+def _doubt_about(filler: Any, shape: Shape) -> Finding | None:
     if getattr(filler, "type", None) != "bilinear" or shape[-1] % 4 <= 1:
         return None
-    return Problem(
+    return Finding(
         f"Caffe 1.0 and its master branch fill a bilinear kernel of size {shape[-1]} differently",
         "Save the net's weights from your Caffe, or set this blob with dragon_onnx.Net.",
+        code=Code.AMBIGUOUS,
     )
 
 

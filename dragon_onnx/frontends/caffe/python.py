@@ -6,8 +6,9 @@ from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.caffe.layers.regions import faster_rcnn_proposal, is_faster_rcnn_proposal
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import Handler, Layer, Table, caffe_layer, dragon_layer
-from dragon_onnx.lowering.source import ReadOptions, call_handler
-from dragon_onnx.usercode.plugins import lower_plugin
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import call_handler
+from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 from dragon_onnx.usercode.protocols import PythonLayer
 
 
@@ -30,7 +31,7 @@ def plugin_handler(definition: LayerDef, table: Table, options: ReadOptions) -> 
     is_built_in = name in table or name == "Input"
     if name == "Python":
         name, is_built_in = p.layer, is_faster_rcnn_proposal(p) or options.python_path is not None
-    if (plugin := options.find_plugin("caffe", [name], is_built_in)) is None:
+    if (plugin := find_plugin(options, "caffe", [name], is_built_in)) is None:
         return None
 
     def lower(layer: Layer, *bottoms: Tensor) -> list[Tensor]:

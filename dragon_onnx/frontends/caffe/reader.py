@@ -8,13 +8,15 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from dragon_onnx.core.errors import ModelError, Origin, refusal
+from dragon_onnx.core.errors import ModelError, refusal
+from dragon_onnx.core.problems import Origin
 from dragon_onnx.formats import caffemodel, schemas, wire
 from dragon_onnx.formats.binding import Stray, bind
 from dragon_onnx.formats.caffemodel import TEST, TRAIN
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.caffe import upgrade
+from dragon_onnx.lowering.options import ReadOptions
 
 CAFFE, DRAGON_CAFFE = "caffe", "dragon-caffe"
 NetParameter = schemas.message_class("caffe.NetParameter")
@@ -50,6 +52,10 @@ class NetDef:
     message: Any  # a NetParameter without its layers
     layers: list[LayerDef]
     level: int = 0  # a solver's; Caffe's other callers replace the one in the file
+
+
+def dialect_of(options: ReadOptions) -> str:
+    return DRAGON_CAFFE if options.format == DRAGON_CAFFE else CAFFE
 
 
 def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset[str]) -> NetDef:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError, quoted, refusal
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import schemas
 from dragon_onnx.formats.binding import bind
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.caffe.reader import NetDef
 from dragon_onnx.frontends.caffe.training import active_layers
-from dragon_onnx.lowering.source import ReadOptions
+from dragon_onnx.lowering.options import ReadOptions
 
 _TEST_NETS = ("test_net_param", "test_net")  # in the order in which Caffe numbers them
 _SHARED_NETS = ("net", "net_param")
@@ -51,6 +52,7 @@ class Solver:
             raise ModelError(
                 f"the solver {self.path} tests several nets, on the lines {lines}",
                 "Give the file of the net that you want, in place of the solver.",
+                code=Code.AMBIGUOUS,
             )
         if isinstance(nets[0].value, list):
             return nets[0].value
@@ -64,6 +66,7 @@ class Solver:
         raise ModelError(
             f"the solver {self.path} names the net {written}, which {where}",
             "Run this in the folder where Caffe was started, or give the net's file itself.",
+            code=Code.UNREADABLE_FILE,
         )
 
     def _elsewhere(self, written: Path) -> Iterator[Path]:
@@ -111,6 +114,7 @@ class Solver:
             raise ModelError(
                 f"the solver {self.path} has several test_state, which choose different layers",
                 f"Say which you want: {', or '.join(choices)}",
+                code=Code.AMBIGUOUS,
             )
 
     def _state(self, entry: Entry | None, net: NetDef) -> Any:

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dragon_onnx.core.errors import ModelError, Problem
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (these two fill the tables)
 from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401
 from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
-from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, LAYER_CLASSES, LayerDef, NetDef
+from dragon_onnx.frontends.caffe.reader import (
+    CAFFE,
+    DRAGON_CAFFE,
+    LAYER_CLASSES,
+    LayerDef,
+    NetDef,
+    dialect_of,
+)
 from dragon_onnx.frontends.caffe.table import (
     DIALECT_HINT,
     Handler,
@@ -19,14 +27,8 @@ from dragon_onnx.frontends.caffe.table import (
     dragon_layer,
     overwriting,
 )
-from dragon_onnx.lowering.source import (
-    UNSUPPORTED_HINT,
-    Log,
-    ReadOptions,
-    Source,
-    Step,
-    call_handler,
-)
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Source, Step, call_handler
 
 TABLES = {CAFFE: caffe_layer, DRAGON_CAFFE: dragon_layer}
 # Messages that only steer training, or where results are saved.
@@ -44,7 +46,7 @@ class CaffeSource(Source):
 def caffe_source(
     net: NetDef, title: str, stored: Stored, weights_title: str | None, options: ReadOptions
 ) -> CaffeSource:
-    dialect = options.format or CAFFE
+    dialect = dialect_of(options)
     active = training.active_layers(net, options)
     plugged = {layer: python.plugin_handler(layer, TABLES[dialect], options) for layer in active}
     feeders = dict.fromkeys(x for x in active if training.is_data_layer(x) and not plugged[x])
@@ -101,16 +103,19 @@ class _LayerStep:
             states=[f"{message.name}_{x}" for x in self.handler.states] if self.handler else (),
         )
 
-    def check(self) -> list[Problem]:
+    def check(self) -> list[Finding]:
         origin = self.layer.origin
         if self.handler is None:
             if not origin.type:
                 hint = 'In a `layer` it is a quoted name, such as: type: "ReLU"'
-                return [Problem("it has no type", hint, origin)]
+                return [Finding("it has no type", hint, origin)]
             if training.is_training_only(self.layer):
                 return [
-                    Problem(
-                        "it is for training only", "Export its first bottom with --output.", origin
+                    Finding(
+                        "it is for training only",
+                        "Export its first bottom with --output.",
+                        origin,
+                        code=Code.UNSUPPORTED_LAYER,
                     )
                 ]
             hint = (
@@ -118,7 +123,11 @@ class _LayerStep:
                 if self.dialect == CAFFE and origin.type in dragon_layer
                 else UNSUPPORTED_HINT
             )
-            return [Problem("this type of layer is not supported", hint, origin)]
+            return [
+                Finding(
+                    "this type of layer is not supported", hint, origin, code=Code.UNSUPPORTED_LAYER
+                )
+            ]
         problems = self._overwriting(self.handler) if self.dialect == CAFFE else []
         for stray in self.strays:
             is_filler = any(
@@ -126,25 +135,25 @@ class _LayerStep:
             ) and self.blobs.stored_for(self.layer)
             if not (
                 is_filler
-                or stray.is_among(self.options.ignored_fields)
+                or stray.is_among(self.options.ignore_fields)
                 or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
             ):
                 problem = stray.problem(origin)
                 if self.dialect == CAFFE and not stray.complaint and _dialect_has(stray.path):
-                    problem = Problem(problem.message, f"{DIALECT_HINT} {problem.hint}", origin)
+                    problem = replace(problem, hint=f"{DIALECT_HINT} {problem.hint}")
                 problems.append(problem)
         return problems
 
-    def _overwriting(self, handler: Handler) -> list[Problem]:
+    def _overwriting(self, handler: Handler) -> list[Finding]:
         message = self.layer.message
         problems = []
         for position, top in enumerate(message.top):
             if top in message.bottom[position : position + 1]:
                 if not handler.in_place(message):
-                    problems.append(Problem(*overwriting(top), self.layer.origin))
+                    problems.append(Finding(*overwriting(top), self.layer.origin))
             elif top in self.taken:
                 problems.append(
-                    Problem(
+                    Finding(
                         f"its top {top!r} exists already, and Caffe reuses a name only in place",
                         "Rename it or, if only one of the layers should run, check --stage.",
                         self.layer.origin,

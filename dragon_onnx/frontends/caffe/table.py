@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from dragon_onnx.core.errors import ModelError, Origin
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.formats.caffemodel import TRAIN
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
-from dragon_onnx.lowering.source import Log, ReadOptions, State
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Log, State
+from dragon_onnx.lowering.table import Function, HandlerTable
 
 DIALECT_HINT = f"That is how Dragon's dialect of Caffe has it: pass --format {DRAGON_CAFFE}."
 
@@ -75,10 +76,11 @@ class Layer:
                 raise ModelError(
                     f"the field {name!r} {reason}",
                     f"If it makes no difference, pass --ignore-field {name}.",
+                    code=Code.UNKNOWN_FIELD,
                 )
 
     def ignores(self, name: str) -> bool:
-        return any(name == path.rpartition(".")[2] for path in self.options.ignored_fields)
+        return any(name == path.rpartition(".")[2] for path in self.options.ignore_fields)
 
 
 def overwriting(top: str) -> tuple[str, str]:
@@ -105,7 +107,7 @@ class Handler:
     states: str = ""  # a letter for each value that it may keep between calls
 
 
-class Table(dict[str, Handler]):
+class Table(HandlerTable[Handler]):
     """One dialect's handlers by layer type. Calling it gives the decorator that adds one."""
 
     def __call__(
@@ -116,12 +118,12 @@ class Table(dict[str, Handler]):
         in_place: bool | Callable[[Any], bool] = True,
         states: str = "",
     ) -> Callable[[Function], Function]:
-        def register(function: Function) -> Function:
-            handler = Handler(function, source, _as_rule(is_view), _as_rule(in_place), states)
-            self.update(dict.fromkeys(types, handler))
-            return function
-
-        return register
+        return self.adding(
+            types,
+            lambda function: Handler(
+                function, source, _as_rule(is_view), _as_rule(in_place), states
+            ),
+        )
 
 
 def _as_rule(answer: bool | Callable[[Any], bool]) -> Callable[[Any], bool]:

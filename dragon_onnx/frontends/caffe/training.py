@@ -10,7 +10,8 @@ from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.formats.caffemodel import TEST
 from dragon_onnx.frontends.caffe.reader import LayerDef, NetDef
 from dragon_onnx.frontends.caffe.transforms import transform_of
-from dragon_onnx.lowering.source import Input, OpenShape, ReadOptions, Step
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Input, OpenShape, Step
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import axis_of
 
@@ -40,7 +41,7 @@ def active_layers(net: NetDef, options: ReadOptions) -> list[LayerDef]:
     def is_excluded(layer: LayerDef) -> bool:
         # A rule that was not read whole may not be met: the layer stays, and is refused if needed.
         return any(map(is_met, layer.message.exclude)) and not any(
-            stray.path[0] == "exclude" and not stray.is_among(options.ignored_fields)
+            stray.path[0] == "exclude" and not stray.is_among(options.ignore_fields)
             for stray in layer.strays
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.table import Handler, Op, dragon030, dragon2019
 from dragon_onnx.usercode.declaring import Plugin
-from dragon_onnx.usercode.plugins import lower_plugin
+from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 from dragon_onnx.usercode.protocols import PythonLayer
 
 
@@ -21,7 +21,9 @@ def plugin_handler(plugin: Plugin, arguments: dict[str, Any]) -> Handler:
 def _lower(
     op: Op, inputs: tuple[Tensor, ...], module: str, class_name: str, attributes: dict[str, str]
 ) -> list[Tensor]:
-    if plugin := op.options.find_plugin("dragon", [class_name], op.options.python_path is not None):
+    if plugin := find_plugin(
+        op.options, "dragon", [class_name], op.options.python_path is not None
+    ):
         return lower_plugin(plugin, op.origin, attributes, inputs)
     layer = PythonLayer(
         module, class_name, attributes, op.input_names, op.output_names, op.options, op.training

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from dragon_onnx.core.errors import ModelError, UsageError, refusal
+from dragon_onnx.core.errors import ModelError, refusal
 from dragon_onnx.formats import schemas, wire
 from dragon_onnx.formats.binding import Stray, bind
 from dragon_onnx.formats.regions import Data
@@ -91,13 +91,11 @@ def from_bytes(data: bytes, schema: Any) -> GraphFile:
     return GraphFile(graph, DRAGON_2019)
 
 
-def from_message(message: Any) -> GraphFile:
+def from_message(message: Any) -> GraphFile | None:
     """Copy a GraphDef of ours or of a real Dragon, whose class says how its fields are numbered."""
     fields = getattr(getattr(message, "DESCRIPTOR", None), "fields_by_name", {})
     if "op" not in fields:
-        raise UsageError(
-            f"expected a GraphDef, not {type(message).__name__}", "load_graph_def(path) reads one."
-        )
+        return None
     if fields["op"].number == 1:
         schema = schemas.GraphDef030
     elif "target" in fields:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dragon_onnx.core.errors import Origin, Problem
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.frontends.dragon.generations import TABLES
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
 from dragon_onnx.frontends.dragon.undecided import either_step
-from dragon_onnx.lowering.source import Input, ReadOptions, Source, Step
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Input, Source, Step
 
 _TRACED_AXES = "traced_axes"  # a graph argument, which Dragon itself passes over
 
@@ -42,7 +43,7 @@ def dragon_source(
     }
     outputs = list(dict.fromkeys(map(tensor_name, graph.output))) or _unread(operators)
 
-    def explain(readers: dict[str, Origin | None]) -> list[Problem]:
+    def explain(readers: dict[str, Origin | None]) -> list[Finding]:
         return _explain_missing(readers, steps, inputs, weights, weights_title)
 
     return Source(
@@ -84,7 +85,7 @@ def _explain_missing(
     inputs: Mapping[str, Input],
     weights: Mapping[str, Array],
     weights_title: str | None,
-) -> list[Problem]:
+) -> list[Finding]:
     hint = "Give an input's shape with --input NAME=1,3,224,224 (in Python: value_info)."
     if not readers.keys() <= inputs.keys():
         hint += (
@@ -92,23 +93,25 @@ def _explain_missing(
             if weights_title
             else " Weights come from a snapshot."
         )
-    names = list(readers)
-    shown = ", ".join(names[:50]) + (f" and {len(names) - 50} more" if names[50:] else "")
-    problems = [Problem(f"Could not find value info of inputs: {shown}", hint)]
+    shown = ", ".join(readers)
+    problems = [
+        Finding(f"Could not find value info of inputs: {shown}", hint, code=Code.MISSING_SHAPE)
+    ]
     read = {name for step in steps for name in step.reads}
     if weights and read.isdisjoint(weights):
         problems.append(
-            Problem(
+            Finding(
                 f"{weights_title} holds names such as {next(iter(weights))!r}, none of which the "
                 "graph reads",
                 "A checkpoint is keyed by attribute path and a graph by tensor id, so they do not "
                 "fit together. Save both with dragon_onnx.save_traced, or export with "
                 "export_module.",
+                code=Code.MISSING_WEIGHTS,
             )
         )
     writers = {name: step for step in steps[::-1] for name in step.writes if name not in step.reads}
     problems += [
-        Problem(
+        Finding(
             f"it reads {name!r} before {writers[name].origin} writes it",
             "Operators run in order, so the graph has a cycle or is out of order.",
             reader,

@@ -6,16 +6,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from dragon_onnx.core import native
-from dragon_onnx.core.errors import ModelError, Origin, Problem
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.operator import sizes_in
+from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray
 from dragon_onnx.frontends.dragon.common.arrays import suggest_region
 from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import Handler, Op
-from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, ReadOptions, Step, call_handler
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.elementwise import Cast
+from dragon_onnx.usercode.plugins import find_plugin
 
 UNUSED_SLOT = "NULL"
 ALWAYS_INERT = frozenset({"cache_key", "name", "anchor", "mirror_stage", "persistent_key"})
@@ -51,7 +54,7 @@ class OperatorStep:
         options: ReadOptions,
     ) -> None:
         self.given = {tensor_name(argument.name): argument for argument in definition.arg}
-        if plugin := options.find_plugin("dragon", [origin.type], handler is not None):
+        if plugin := find_plugin(options, "dragon", [origin.type], handler is not None):
             handler = plugin_handler(plugin, {k: _plain(v) for k, v in self.given.items()})
         self.origin, self.handler, self.strays = origin, handler, strays
         self.training, self.options, self.is_plugged = training, options, plugin is not None
@@ -90,13 +93,20 @@ class OperatorStep:
     def _string(self, name: str) -> str:
         return wire.text(self.given[name].s) if name in self.given else ""
 
-    def check(self) -> list[Problem]:
+    def check(self) -> list[Finding]:
         if self.handler is None:
             hint = UNSUPPORTED_HINT
             if self.origin.type.endswith(_TRAINING_SUFFIXES):
                 hint = "It is for training. Name the tensor that feeds the loss with --output."
-            return [Problem("this type of operator is not supported", hint, self.origin)]
-        ignored = self.options.ignored_fields
+            return [
+                Finding(
+                    "this type of operator is not supported",
+                    hint,
+                    self.origin,
+                    code=Code.UNSUPPORTED_LAYER,
+                )
+            ]
+        ignored = self.options.ignore_fields
         problems = [
             stray.problem(self.origin) for stray in self.strays if not stray.is_among(ignored)
         ]
@@ -107,7 +117,7 @@ class OperatorStep:
             if name not in known and name.removesuffix("_desc") not in known:
                 found = f"the argument {name!r} is unknown, and may change the result"
                 hint = f"If it makes no difference, pass --ignore-field {name}."
-                problems.append(Problem(found, hint, self.origin))
+                problems.append(Finding(found, hint, self.origin, code=Code.UNKNOWN_FIELD))
         return problems
 
     def lower(self, tensors: list[Tensor], log: Log) -> list[Tensor]:

@@ -12,12 +12,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
-from dragon_onnx.core.errors import ModelError, Origin
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import TYPES, DType, Tensor
+from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.sizes import same_size, show
-from dragon_onnx.lowering.source import Log, ReadOptions
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Log
+from dragon_onnx.lowering.table import Function, HandlerTable
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.linear import OTHER_SIZE_HINT
@@ -27,7 +30,6 @@ Ints = tuple[int, ...]
 Floats = tuple[float, ...]
 Numbers = tuple[float, ...]  # given in `floats` or in `ints`
 Bounds = tuple[float, ...]  # Floats, or free sizes that were cast to a float type
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Handler:
         }
 
 
-class Table(dict[str, Handler]):
+class Table(HandlerTable[Handler]):
     """One generation's handlers by operator type. Calling it gives the decorator that adds one."""
 
     def __call__(
@@ -80,12 +82,12 @@ class Table(dict[str, Handler]):
         reads_outputs: bool = False,
         overwrites_input: bool = False,
     ) -> Callable[[Function], Function]:
-        def register(function: Function) -> Function:
-            handler = Handler(function, frozenset(inert), is_view, reads_outputs, overwrites_input)
-            self.update(dict.fromkeys(types, handler))
-            return function
-
-        return register
+        return self.adding(
+            types,
+            lambda function: Handler(
+                function, frozenset(inert), is_view, reads_outputs, overwrites_input
+            ),
+        )
 
 
 dragon2019 = Table()

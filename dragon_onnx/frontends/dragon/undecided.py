@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError, Problem
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.frontends.dragon.common.arrays import SizeDependentError
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019
 from dragon_onnx.frontends.dragon.steps import OperatorStep
@@ -25,12 +26,15 @@ def either_step(old: OperatorStep, new: OperatorStep) -> Step:
     if (first.reads, first.writes) != (second.reads, second.writes) or (
         first.is_view and old.is_overwritten_later
     ):
-        problem = Problem(
-            f"{_FITS_BOTH}, where it touches different tensors", FORMAT_HINT, old.origin
+        problem = Finding(
+            f"{_FITS_BOTH}, where it touches different tensors",
+            FORMAT_HINT,
+            old.origin,
+            code=Code.AMBIGUOUS,
         )
         return replace(first, check=lambda: [problem])
 
-    def check() -> list[Problem]:
+    def check() -> list[Finding]:
         return old.check() and new.check()
 
     def lower(inputs: list[Tensor], log: Log) -> list[Tensor]:
@@ -50,7 +54,9 @@ def either_step(old: OperatorStep, new: OperatorStep) -> Step:
         results, notes = max(readings, key=lambda reading: len(reading[0]))
         for other, _ in readings:
             if len(other) == len(results) and not all(map(_same, results, other)):
-                raise ModelError(f"{_FITS_BOTH}, which compute it differently", FORMAT_HINT)
+                raise ModelError(
+                    f"{_FITS_BOTH}, which compute it differently", FORMAT_HINT, code=Code.AMBIGUOUS
+                )
         log.warnings += notes.warnings
         return results
 

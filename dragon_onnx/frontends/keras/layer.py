@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dragon_onnx.core.errors import ModelError, Origin, Problem
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
 from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
@@ -14,7 +15,8 @@ from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check, handler_for, plugin_for
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
 from dragon_onnx.frontends.keras.variables import Variables
-from dragon_onnx.lowering.source import Log, ReadOptions
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, cast
@@ -61,7 +63,12 @@ class Layer:
             found = (
                 f"{title} lacks weights for it" if title else "it needs weights; none were given"
             )
-            problem = Problem(found, "Name the weights' file after the model's.", self.origin)
+            problem = Finding(
+                found,
+                "Name the weights' file after the model's.",
+                self.origin,
+                Code.MISSING_WEIGHTS if title else Code.NO_WEIGHTS,
+            )
             if problem not in self.log.problems:
                 self.log.problems.append(problem)
             zeros = [Fill(tuple(map(int, shape)))() for shape in shapes]
@@ -131,7 +138,9 @@ class Layer:
         if plugin := plugin_for(self.config, self.model.options):
             return self._plugged(plugin, find((arguments, self.keywords), Tensor))
         if problems := check(self.config, self.keywords, self.origin, self.model.options):
-            raise ModelError(f"{type_of(self.config)}: {problems[0].message}", problems[0].hint)
+            raise ModelError(
+                f"{type_of(self.config)}: {problems[0].message}", problems[0].hint, problems[0].code
+            )
         handler = handler_for(self.config)
         assert handler is not None
         if operator_name(self.config) is None:

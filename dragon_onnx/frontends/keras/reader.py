@@ -24,12 +24,9 @@ class KerasFile:
     weights: Group | None
 
 
-def is_keras(data: Region) -> bool:
-    """Whether the file is in one of Keras's containers. It may still hold something else."""
-    text = data.start.removeprefix(b"\xef\xbb\xbf").lstrip()
-    return (
-        data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data) or text.startswith(b"{")
-    )
+def is_keras_container(data: Region) -> bool:
+    """It may still hold something else."""
+    return data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data)
 
 
 def read_file(path: Path) -> KerasFile:

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx.core.errors import ModelError, Origin, UsageError
+from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import TYPES, Tensor
+from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import whole_file
@@ -15,7 +16,7 @@ from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fil
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, decode, find
 from dragon_onnx.frontends.keras.layer import Model, lower_call
 from dragon_onnx.frontends.keras.op_layers import type_of
-from dragon_onnx.frontends.keras.reader import is_keras, read_file
+from dragon_onnx.frontends.keras.reader import is_keras_container, read_file
 from dragon_onnx.frontends.keras.release import guess_release
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
@@ -26,7 +27,8 @@ from dragon_onnx.frontends.keras.topology import (
     settle_training,
 )
 from dragon_onnx.frontends.keras.variables import variables_in
-from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, ReadOptions, Source, Step
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, only_weights
 
 KERAS = "keras"
 
@@ -34,12 +36,17 @@ KERAS = "keras"
 def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
     file = stored = read_file(path)
     if file.config is None:
-        raise ModelError(f"{path} holds weights, but no model", SWAPPED_HINT)
+        raise only_weights(path)
     if weights is not None:
         if not isinstance(weights, Path):
             raise UsageError("a Keras model's weights must be a file")
-        if not is_keras(whole_file(weights)) or (stored := read_file(weights)).weights is None:
-            raise ModelError(f"{weights} does not hold Keras weights", SWAPPED_HINT)
+        if (
+            not is_keras_container(whole_file(weights))
+            or (stored := read_file(weights)).weights is None
+        ):
+            raise ModelError(
+                f"{weights} does not hold Keras weights", SWAPPED_HINT, code=Code.WRONG_FILE
+            )
     release = file.release or guess_release(file.config)
     if release.guessed and stored.release and stored.release.number[0] == release.number[0]:
         release = stored.release
@@ -60,7 +67,10 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""
         separate_outputs(plan)
         steps = [_step(call, model) for call in plan.calls]
-        return Source(str(path), name, KERAS, steps, inputs, plan.outputs)
+        reading = {} if release.guessed else {"release": str(release)}
+        return Source(
+            str(path), name, KERAS, steps, inputs, plan.outputs, channels_last=True, reading=reading
+        )
 
 
 def _input(name: str, settings: dict[str, Any]) -> Input:

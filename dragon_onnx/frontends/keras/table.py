@@ -13,16 +13,17 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
-from dragon_onnx.core.errors import Origin, Problem
+from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.op_layers import operator_name, settings_of, type_of
 from dragon_onnx.frontends.keras.settings import fits
-from dragon_onnx.lowering.source import UNSUPPORTED_HINT, ReadOptions
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT
+from dragon_onnx.lowering.table import Function, HandlerTable
 from dragon_onnx.usercode.declaring import Plugin
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from dragon_onnx.usercode.plugins import find_plugin
 
 STOCK_PACKAGES = ("keras", "tf_keras", "tensorflow")
 
@@ -62,7 +63,7 @@ class Handler:
         return named
 
 
-class Table(dict[str, Handler]):
+class Table(HandlerTable[Handler]):
     """The handlers by name. Calling it gives the decorator that adds one."""
 
     def __call__(
@@ -72,12 +73,9 @@ class Table(dict[str, Handler]):
         keeps_mask: bool = False,
         renamed: Mapping[str, str] | None = None,
     ) -> Callable[[Function], Function]:
-        def register(function: Function) -> Function:
-            handler = Handler(function, frozenset(inert), keeps_mask, renamed or {})
-            self.update(dict.fromkeys(types, handler))
-            return function
-
-        return register
+        return self.adding(
+            types, lambda function: Handler(function, frozenset(inert), keeps_mask, renamed or {})
+        )
 
 
 keras_layer = Table()  # by class name
@@ -98,17 +96,19 @@ def plugin_for(config: Config, options: ReadOptions) -> Plugin | None:
     """Look under the layer's own name, then under its class's, with and without its package."""
     kind = type_of(config)
     names = [str(config["config"].get("name")), kind, kind.rpartition(">")[2]]
-    return options.find_plugin("keras", names, handler_for(config) is not None)
+    return find_plugin(options, "keras", names, handler_for(config) is not None)
 
 
 def check(
     config: Config, keywords: dict[str, Any], origin: Origin, options: ReadOptions
-) -> list[Problem]:
+) -> list[Finding]:
     if plugin_for(config, options):
         return []
     handler = handler_for(config)
     if handler is None:
-        return [Problem(_why_unsupported(config), UNSUPPORTED_HINT, origin)]
+        return [
+            Finding(_why_unsupported(config), UNSUPPORTED_HINT, origin, code=Code.UNSUPPORTED_LAYER)
+        ]
     named = handler.named(config, keywords)
     for name, parameter in handler.parameters.items():
         is_required = (
@@ -116,17 +116,18 @@ def check(
         )
         if is_required and name not in named:
             found = f"it lacks the stock layer's {name!r}, so it is a custom layer of that name"
-            return [Problem(found, UNSUPPORTED_HINT, origin)]
+            return [Finding(found, UNSUPPORTED_HINT, origin, code=Code.UNSUPPORTED_LAYER)]
         if parameter.kind is parameter.KEYWORD_ONLY and not (
             name not in named or fits(name, parameter.annotation, named[name])
         ):
-            return [Problem(f"its {name!r} cannot be {reprlib.repr(named[name])}", None, origin)]
-    known = {*handler.parameters, *handler.inert, *_COMMON, *options.ignored_fields}
+            return [Finding(f"its {name!r} cannot be {reprlib.repr(named[name])}", None, origin)]
+    known = {*handler.parameters, *handler.inert, *_COMMON, *options.ignore_fields}
     return [
-        Problem(
+        Finding(
             f"its {name!r} is not supported, and may change the result",
             f"If it makes no difference, pass --ignore-field {name}.",
             origin,
+            code=Code.UNKNOWN_FIELD,
         )
         for name, value in named.items()
         if not (name in known or "*" in known or name.endswith(_INERT_ENDINGS))

@@ -39,6 +39,6 @@ def require_example_agrees(
 
 def require_runs_agree(export: Export, call: Call, hint: str) -> None:
     """Run the module again on every input and size that the export is verified on."""
-    for trial in export.run_natively():
+    for trial in export.trials:
         results = call.run([trial.feeds[tensor] for tensor in trial.graph.inputs.values()])
         require_framework_agrees(trial.graph, trial.feeds, results, _THEIRS, hint)

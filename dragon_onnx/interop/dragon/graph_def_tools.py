@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
 import onnx
 from onnx import numpy_helper
 
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, refusal
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.store import CreateTensor, FetchTensor, Workspace, name_of
 from dragon_onnx.export.assemble import assemble
-from dragon_onnx.export.translate import DEFAULT_OPSET, check_opset, translate
+from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.formats import schemas, wire
-from dragon_onnx.formats.files import PathLike
+from dragon_onnx.frontends.dragon.frontend import Dragon, read_graph
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, TABLES
-from dragon_onnx.frontends.dragon.reader import GraphFile
-from dragon_onnx.frontends.loading import load, read_definition
+from dragon_onnx.frontends.frontend import ModelFile
+from dragon_onnx.frontends.loading import frontend_for, load
 from dragon_onnx.interop.dragon.workspace_graphs import CreateGraph, RunGraph
 from dragon_onnx.interop.workspaces import WorkspaceWeights
 from dragon_onnx.lowering.lower import lower
-from dragon_onnx.lowering.source import ReadOptions, Request
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Request
 from dragon_onnx.lowering.ssa import Program
-from dragon_onnx.pipeline.arguments import paths
+from dragon_onnx.pipeline.options import DEFAULT_OPSET
 
 
 def load_graph_def(path: PathLike, *, format: str | None = None) -> Any:
@@ -32,9 +35,15 @@ def load_graph_def(path: PathLike, *, format: str | None = None) -> Any:
 
     `format` is "dragon2019" or "dragon" (0.3.0), for a text that fits both.
     """
-    file = read_definition(Path(path), ReadOptions(format))
-    if not isinstance(file, GraphFile):
-        raise ModelError(f"{path} is a Caffe net, not a GraphDef", "dragon_onnx.convert reads it.")
+    model = ModelFile(arguments.path(path, "path"))
+    if not isinstance(frontend := frontend_for(model), Dragon):
+        kind = next(iter(frontend.formats.values()))
+        raise ModelError(
+            f"{path} is a {kind} net, not a GraphDef",
+            "dragon_onnx.convert reads it.",
+            Code.WRONG_FILE,
+        )
+    file = read_graph(model, ReadOptions(format))
     if problems := [stray.problem() for strays in file.strays.values() for stray in strays]:
         raise refusal(f"cannot read {path}", problems)
     return file.graph
@@ -122,8 +131,7 @@ def get_nodes_def(
     for argument in op_def.arg:
         op.arg.add().MergeFromString(argument.SerializeToString())
     weights = WorkspaceWeights(ws)
-    folders = None if python_path is None else paths(python_path)
-    source = load(graph_def, weights, ReadOptions(python_path=folders))
+    source = load(graph_def, weights, ReadOptions.among({"python_path": python_path}))
     read = [
         name
         for name in source.steps[0].reads

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import numpy.typing as npt
 import onnx
 
-from dragon_onnx.core.errors import plain
-from dragon_onnx.export import writer
-from dragon_onnx.export.check import check
-from dragon_onnx.export.translate import DEFAULT_OPSET
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.formats import files
-from dragon_onnx.formats.files import PathLike
 from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.interop.dragon.graph_def_tools import load_graph_def
 from dragon_onnx.interop.dragon.graph_export import GraphExport, ValueInfo
 from dragon_onnx.ops.schema import element_type
-from dragon_onnx.pipeline import arguments
-from dragon_onnx.pipeline.arguments import DynamicAxes
-from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.options import DEFAULT_OPSET
+from dragon_onnx.pipeline.request import DynamicAxes, dtype_of
+from dragon_onnx.pipeline.result import Conversion
 
 Constants = Mapping[str, npt.ArrayLike]
 InitFunc = Callable[[], object]
@@ -31,7 +30,7 @@ InitFunc = Callable[[], object]
 
 def make_value_info(shape: Sequence[Any], dtype: npt.DTypeLike = "float32") -> tuple[int, Any]:
     """Return an entry for `value_info`: ONNX's number for the type, and the shape."""
-    return element_type(np.dtype(arguments.dtype_of("value_info", dtype))), shape
+    return element_type(np.dtype(dtype_of("value_info", dtype))), shape
 
 
 class DragonFrontend:
@@ -114,27 +113,22 @@ class DragonFrontend:
         **options: Any,
     ) -> onnx.ModelProto:
         """Like `graph_def_to_onnx_graph`, whose options it takes, but return a whole model."""
-        job = GraphExport(
-            graph_def, init_func, constants, value_info, graph_name, enforce_no_running, **options
-        )
-        export = _prepared(job, cls.target_opset_version, verbose)
-        if job.verifies:
-            export.verify()
-        elif enable_onnx_checker:
-            check(export.assembly)
-        return export.assembly.whole()
+        given = graph_def, init_func, constants, value_info, graph_name, verbose, enforce_no_running
+        model = cls._export(given, None, enable_onnx_checker=enable_onnx_checker, **options).model
+        assert model is not None
+        return model
+
+    @classmethod
+    def _export(cls, given: tuple[Any, ...], output: PathLike | None, **options: Any) -> Conversion:
+        inspect.signature(DragonFrontend.graph_def_to_onnx_graph).bind(*given, **options)
+        own = {x.name: options.pop(x.name) for x in fields(GraphExport) if x.name in options}
+        if options.get("opset_version") is None:
+            options["opset_version"] = cls.target_opset_version
+        return GraphExport(*given, **own).export(output, options)
 
 
 graph_def_to_onnx_graph = DragonFrontend.graph_def_to_onnx_graph
 graph_def_to_onnx_model = DragonFrontend.graph_def_to_onnx_model
-
-
-def _prepared(job: GraphExport, default_opset: int, verbose: bool) -> Export:
-    export = job.prepare(default_opset)
-    if verbose:
-        text = onnx.printer.to_text(export.assembly.model.graph)
-        print("\n".join(map(plain, text.split("\n"))))
-    return export
 
 
 def export_from_graph_def(
@@ -149,20 +143,11 @@ def export_from_graph_def(
     **options: Any,
 ) -> None:
     """Export to a path or a binary file. It takes the options of `graph_def_to_onnx_model`."""
-    given = init_func, constants, value_info, graph_name
-    if not isinstance(f, str | os.PathLike):
-        model = graph_def_to_onnx_model(graph_def, *given, verbose, enforce_no_running, **options)
-        f.write(model.SerializeToString())
-        return
-    files.check_target(arguments.file_path(f, "f"), (), ONNX_FILE)
-    checks = options.pop("enable_onnx_checker", True)
-    job = GraphExport(graph_def, *given, enforce_no_running, **options)
-    export = _prepared(job, DragonFrontend.target_opset_version, verbose)
-    if checks and not job.verifies:
-        check(export.assembly)
-    if external := writer.needs_external_data(export.assembly):
-        writer.check_data_file(Path(f), ())
-    export.write(Path(f), verify=job.verifies, external=external)
+    given = graph_def, init_func, constants, value_info, graph_name, verbose, enforce_no_running
+    is_path = isinstance(f, str | os.PathLike)
+    result = DragonFrontend._export(given, cast(PathLike, f) if is_path else None, **options)
+    if result.model is not None:
+        cast(BinaryIO, f).write(result.model.SerializeToString())
 
 
 def export_from_graph_text(

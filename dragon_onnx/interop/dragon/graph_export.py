@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 import onnx
 
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.collector import without_full_collections
-from dragon_onnx.core.errors import Origin, UsageError
+from dragon_onnx.core.errors import UsageError, plain
 from dragon_onnx.core.graph import FLOAT, Array, DType
+from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.store import CreateTensor, Workspace, get_default_workspace
-from dragon_onnx.export.assemble import Weight
+from dragon_onnx.export.check import check
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.interop.dragon.after_a_run import (
     require_input_shapes_known,
@@ -22,12 +25,14 @@ from dragon_onnx.interop.dragon.after_a_run import (
 )
 from dragon_onnx.interop.dragon.callers import require_recording_holds
 from dragon_onnx.interop.workspaces import WorkspaceWeights, is_dragon030_workspace
+from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Input, OpenShape, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
-from dragon_onnx.pipeline import arguments
-from dragon_onnx.pipeline.arguments import DynamicAxes
-from dragon_onnx.pipeline.export import Export, prepare
-from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.options import ExportOptions
+from dragon_onnx.pipeline.request import DynamicAxes, dtype_of, free_axes, shape_of
+from dragon_onnx.pipeline.result import Conversion
+from dragon_onnx.pipeline.run import run
 
 ValueInfo = Mapping[str, tuple[int, Sequence[Any]]]
 
@@ -47,32 +52,41 @@ _WEIGHTED = (
 
 @dataclass
 class GraphExport:
-    """The arguments of `graph_def_to_onnx_graph`."""
+    """Those arguments of `graph_def_to_onnx_graph` that `convert` lacks, or reads otherwise."""
 
     graph_def: Any
     init_func: Callable[[], object] | None
     constants: Mapping[str, Any] | None
     value_info: ValueInfo | None
     graph_name: str | None
+    verbose: bool
     enforce_no_running: bool
     input_names: Sequence[str] | None = None
     output_names: Sequence[str] | None = None
     input_shapes: Any = None
     dynamic_axes: DynamicAxes | None = None
-    opset_version: int | None = None
     workspace: Any = None
-    python_path: Any = None
-    plugins: Sequence[Any] | None = None
-    ignore_fields: Sequence[str] | None = None
-    optimize: bool = True
+    enable_onnx_checker: bool = True
     verify: bool | None = None
 
-    @property
-    def verifies(self) -> bool:
-        return not self.enforce_no_running if self.verify is None else self.verify
+    def export(self, output: PathLike | None, options: Mapping[str, Any]) -> Conversion:
+        """`options` are the rest of the arguments, which are among those of `convert`."""
+        verifies = not self.enforce_no_running if self.verify is None else self.verify
+        exporting = ExportOptions.among({**options, "verify": verifies})
 
-    @without_full_collections()
-    def prepare(self, default_opset: int) -> Export:
+        def cross_check(export: Export) -> None:
+            if self.verbose:
+                text = onnx.printer.to_text(export.assembly.model.graph)
+                print("\n".join(map(plain, text.split("\n"))))
+            if self.enable_onnx_checker and not verifies:
+                check(export.assembly)
+            if is_dragon030_workspace(self.workspace) and self.verify is not False:
+                require_recording_holds(export, self.graph_def, self.workspace)
+
+        with without_full_collections():
+            return run(*self._read(ReadOptions.among(options)), exporting, output, cross_check)
+
+    def _read(self, options: ReadOptions) -> tuple[Source, Request]:
         infos = {
             name: _read_info(name, x)
             for name, x in arguments.mapping(self.value_info, "value_info").items()
@@ -83,10 +97,7 @@ class GraphExport:
         fed = Workspace()
         live = self.workspace or (get_default_workspace() if self.enforce_no_running else None)
         weights = ChainMap(constants, WorkspaceWeights(fed, live))  # type: ignore[arg-type]
-        options = ModelOptions(
-            python_path=self.python_path, plugins=self.plugins, ignore_fields=self.ignore_fields
-        )
-        source = load(self.graph_def, weights, options.read_options())
+        source = load(self.graph_def, weights, options)
         leaves = Program(source.steps).leaves
         if self.init_func is not None:
             with fed.as_default():
@@ -111,21 +122,15 @@ class GraphExport:
         source, old_outputs = self._with_outputs(source, infos, renamed)
         described = [name for name in inputs if name in infos]
         request = self._request(described, infos, weights, renamed, old_outputs)
-        opset = default_opset if self.opset_version is None else self.opset_version
-        export = prepare(source, request, opset, optimize=self.optimize, renamed_inputs=renamed)
         weighted = _weighted(source.steps)
-        for name in infos:
-            if name in leaves and name not in (*listed, *constants) and name not in weighted:
-                export.warn(
-                    f"{name!r} is in value_info but has a value, so it is exported as a constant. "
-                    "To make it an input, list it among the GraphDef's inputs"
-                )
-        if is_dragon030_workspace(live) and self.verify is not False:
-            require_recording_holds(export, self.graph_def, live)
-        for name, array in constants.items():
-            if name not in leaves:
-                export.assembly.weights.append(Weight(name, array.dtype, array.shape, array.view))
-        return export
+        source.warnings = [
+            f"{name!r} is in value_info but has a value, so it is exported as a constant. "
+            "To make it an input, list it among the GraphDef's inputs"
+            for name in infos
+            if name in leaves and name not in (*listed, *constants) and name not in weighted
+        ]
+        spare = {name: array for name, array in constants.items() if name not in leaves}
+        return source, replace(request, renamed_inputs=renamed, spare_constants=spare)
 
     def _inputs(
         self,
@@ -198,8 +203,7 @@ class GraphExport:
     ) -> Request:
         known_as = {**outputs, **{new: old for old, new in renamed.items()}}
         free = {
-            known_as.get(name, name): axes
-            for name, axes in arguments.free_axes(self.dynamic_axes).items()
+            known_as.get(name, name): axes for name, axes in free_axes(self.dynamic_axes).items()
         }
         given = self.input_shapes or {}
         if not isinstance(given, Mapping):
@@ -253,12 +257,12 @@ def _read_info(name: str, info: Any) -> tuple[DType, OpenShape | None]:
         raise UsageError(
             f"value_info[{name!r}] must be what make_value_info returns, not {info!r}"
         ) from None
-    return arguments.dtype_of(name, dtype), None if shape is None else _shape(name, shape)
+    return dtype_of(name, dtype), None if shape is None else _shape(name, shape)
 
 
 def _shape(name: str, shape: Any) -> OpenShape:
     # An output may be empty, and -1 is a usual way to say "free".
-    return arguments.shape_of(
+    return shape_of(
         name, [None if size in (0, -1) else size for size in _sequence(shape, None, name)]
     )
 

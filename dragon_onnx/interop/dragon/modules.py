@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, VerificationError
 from dragon_onnx.formats import archives, files, snapshots
-from dragon_onnx.formats.files import PathLike
 from dragon_onnx.frontends.dragon.source import mark_traced_axes
 from dragon_onnx.interop.dragon.checks import hint_for, require_example_agrees, require_runs_agree
 from dragon_onnx.interop.dragon.graph_def_tools import load_graph_def
 from dragon_onnx.interop.dragon.trace import Call, Trace
-from dragon_onnx.pipeline import arguments
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.options import split_options
+from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.pipeline.result import Conversion
-from dragon_onnx.pipeline.run import run_conversion
+from dragon_onnx.pipeline.run import run
 
 _ABOUT_THE_TRACE = ("dynamic_axes", "python_path", "plugins", "ignore_fields", "max_memory")
 _GRAPH_FILE = files.Kind(
@@ -60,9 +62,7 @@ def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, 
             list(trace.inputs),
             list(trace.outputs),
         )
-        if is_whole and not (
-            options.get("mean") is not None or options.get("scale") or options.get("swap_rb")
-        ):
+        if is_whole and not reading.preprocesses:
             examples = list(trace.inputs.values()), list(trace.outputs.values())
             require_example_agrees(export, *examples, hint_for(trace.graph_def))
             require_runs_agree(export, call, hint_for(trace.graph_def))
@@ -87,9 +87,9 @@ def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, 
     if not any(options.get(key) for key in ("inputs", "outputs", "constants")):
         # An input that the trace never reads stays, so that the check can tell if it matters.
         options["inputs"] = {name: x.shape for name, x in trace.inputs.items()}
-    return run_conversion(
-        trace.graph_def, trace.weights | trace.inputs, path, cross_check, **options
-    )
+    reading, exporting = split_options(options)
+    with opened(trace.graph_def, trace.weights | trace.inputs, reading) as (source, request):
+        return run(source, request, exporting, path, cross_check if exporting.verify else None)
 
 
 def save_traced(

@@ -16,7 +16,7 @@ from dragon_onnx.frontends.loading import load
 from dragon_onnx.interop.dragon.graph_def_tools import surgery_on_graph_def
 from dragon_onnx.interop.dragon.recording import Recording
 from dragon_onnx.interop.workspaces import WorkspaceWeights
-from dragon_onnx.lowering.source import ReadOptions
+from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.ssa import Program
 
 

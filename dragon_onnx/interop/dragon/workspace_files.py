@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core import arguments
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, quoted
 from dragon_onnx.core.store import (
     FetchTensor,
@@ -18,8 +20,6 @@ from dragon_onnx.core.store import (
     name_of,
 )
 from dragon_onnx.formats import files, snapshots
-from dragon_onnx.formats.files import PathLike
-from dragon_onnx.pipeline import arguments
 
 
 class _MissingFileError(ModelError, AssertionError):

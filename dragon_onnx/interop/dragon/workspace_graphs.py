@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 from dragon_onnx.core import native
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, quoted
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.store import (
@@ -17,12 +18,11 @@ from dragon_onnx.core.store import (
     get_default_workspace,
     name_of,
 )
-from dragon_onnx.formats.files import PathLike
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering.lower import lower
+from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.lowering.ssa import Program
-from dragon_onnx.pipeline.options import ModelOptions
 
 _graph_numbers = count(1)
 
@@ -36,7 +36,7 @@ def CreateGraph(graph_def: Any, *, python_path: PathLike | Sequence[PathLike] | 
 
     Whatever it reads must exist already. `python_path` allows its Python operators.
     """
-    source = load(graph_def, None, ModelOptions(python_path=python_path).read_options())
+    source = load(graph_def, None, ReadOptions.among({"python_path": python_path}))
     if missing := [name for name in _leaves(source, source.outputs) if not HasTensor(name)]:
         raise ModelError(
             f"{source.title} reads {quoted(missing)}, which the workspace lacks",

@@ -7,6 +7,7 @@ from typing import Any
 
 from dragon_onnx.core.closeness import TOLERANCE
 from dragon_onnx.core.errors import UsageError, plain
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 from dragon_onnx.tools.onnx_files.comparing import Comparison
 
@@ -22,7 +23,9 @@ def new_figure(target: Path) -> Any:
         from matplotlib.figure import Figure
     except ImportError:
         raise UsageError(
-            "a plot needs matplotlib", "Install the extra `plot`, or run: pip install matplotlib"
+            "a plot needs matplotlib",
+            "Install the extra `plot`, or run: pip install matplotlib",
+            code=Code.MISSING_PACKAGE,
         ) from None
     if target.suffix.lower() not in PLOT_FILE.suffixes:
         raise UsageError(f"the plot {target} must end in .png, .svg or .pdf")

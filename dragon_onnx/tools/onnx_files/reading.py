@@ -14,6 +14,7 @@ from onnx import external_data_helper
 
 from dragon_onnx.core.errors import ModelError, VerificationError
 from dragon_onnx.core.graph import TYPES, DType
+from dragon_onnx.core.problems import Code
 from dragon_onnx.export.writer import SMALLEST_EXTERNAL_WEIGHT
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
@@ -56,7 +57,9 @@ def blaming(title: str, hint: str) -> Iterator[None]:
     try:
         yield
     except VerificationError as error:
-        raise VerificationError(f"{title}: {error.args[0]}", hint) from error
+        raise VerificationError(
+            f"{title}: {error.args[0]}", hint, Code(error.problems[0].code)
+        ) from error
 
 
 def read_onnx(path: Path) -> OnnxFile:

@@ -17,11 +17,10 @@ from dragon_onnx.core import limits
 from dragon_onnx.core.closeness import nan_share
 from dragon_onnx.core.errors import UsageError, VerificationError, did_you_mean
 from dragon_onnx.core.graph import Array, Tensor
-from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly, Weight
-from dragon_onnx.export.check import check
 from dragon_onnx.formats import files
 from dragon_onnx.lowering.inputs import OPEN_SIZES
+from dragon_onnx.pipeline.delivery import Target, deliver
 from dragon_onnx.tools.onnx_files.reading import OnnxFile, blaming, declared_type, is_plain
 from dragon_onnx.verify.inputs import Feeds, arrays_in, search, search_large
 from dragon_onnx.verify.judge import judge
@@ -98,8 +97,6 @@ def write_checked(
     """Each run holds the original's tensors for one input: the new model's inputs and outputs."""
     external = any(map(external_data_helper.uses_external_data, model.graph.initializer))
     assembly = _assembly(model, original.folder)
-    if external:
-        writer.check_data_file(target, original.files)
     inputs, outputs = (
         [info.name for info in side] for side in (assembly.model.graph.input, model.graph.output)
     )
@@ -107,32 +104,32 @@ def write_checked(
     hint = (
         "Try another opset. If you have the source model, `convert` can cut it and set its opset."
     )
-    with blaming(title, hint):
-        check(assembly)
-    with writer.staged(assembly, target, external) as staged:
-        with blaming(title, hint), DEFAULT_RUNTIME.opened(Probed(staged)) as run:
+
+    def largest_error(staged: Path) -> float:
+        with DEFAULT_RUNTIME.opened(Probed(staged)) as run:
             results = [run({name: values[name] for name in inputs}) for values in runs]
-        errors = [
-            _checked_error(name, values[name], actual[name], hint)
-            for values, actual in zip(runs, results)
-            for name in outputs
-        ]
-    return Rewritten(target, opset_of(model), inputs, outputs, len(model.graph.node), max(errors))
+        pairs = zip(runs, results)
+        return max(
+            _checked_error(name, old[name], new[name]) for old, new in pairs for name in outputs
+        )
+
+    with blaming(title, hint):
+        error = deliver(assembly, Target.checked(target, external, original.files), largest_error)
+    return Rewritten(target, opset_of(model), inputs, outputs, len(model.graph.node), error or 0.0)
 
 
-def _checked_error(name: str, original: Any, result: Any, hint: str) -> float:
+def _checked_error(name: str, original: Any, result: Any) -> float:
     largest = 0.0
     for expected, actual in zip_longest(arrays_in(original), arrays_in(result)):
         if expected is None or actual is None:
-            raise VerificationError(f"verification failed: {name!r} has another length", hint)
+            raise VerificationError(f"verification failed: {name!r} has another length")
         if nan_share(expected) == 1:
             raise VerificationError(
-                f"nothing can be compared: {name!r} is NaN throughout", "Give inputs with --sample."
+                f"nothing can be compared: {name!r} is NaN throughout, so give inputs with --sample"
             )
         if not (difference := judge(expected, actual)).agrees:
             raise VerificationError(
-                f"verification failed: {name!r} differs from the original's {difference.how()}",
-                hint,
+                f"verification failed: {name!r} differs from the original's {difference.how()}"
             )
         largest = max(largest, difference.error)
     return largest

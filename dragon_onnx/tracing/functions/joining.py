@@ -10,9 +10,10 @@ import numpy as np
 from dragon_onnx.core.graph import BOOL, DType, Tensor
 from dragon_onnx.core.sizes import is_free, smaller
 from dragon_onnx.ops import joining, reshaping
+from dragon_onnx.ops.arrays import roll, take_along_axis
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import apply
-from dragon_onnx.ops.indexing import Gather, GatherElements
+from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.tracing.functions.table import RULES, rule
 from dragon_onnx.tracing.operands import along, at_least, tensor, varies, whole_numbers
 from dragon_onnx.tracing.refusals import refuse
@@ -135,22 +136,7 @@ def _repeat(result: DType, a: Any, repeats: Any, axis: int | None = None) -> Ten
 
 @rule(np.roll)
 def _roll(result: DType, a: Tensor, shift: Any, axis: Any = None) -> Tensor:
-    shifts, axes = whole_numbers(shift), (None,) if axis is None else whole_numbers(axis)
-    if is_free(*shifts):
-        refuse("numpy.roll's shift is a dynamic size")
-    for i in range(max(len(shifts), len(axes))):
-        a = _rolled(a, shifts[i % len(shifts)], axes[i % len(axes)])
-    return a
-
-
-def _rolled(a: Tensor, shift: int, axis: int | None) -> Tensor:
-    x, line = along(a, axis)
-    size = x.shape[line]
-    start = (size - shift % size) if shift >= 0 else -shift % size
-    rolled = joining.concat(
-        [joining.cut(x, line, start, None), joining.cut(x, line, 0, start)], line
-    )
-    return reshaping.reshape(rolled, a.shape)
+    return roll(tensor(a), whole_numbers(shift), None if axis is None else whole_numbers(axis))
 
 
 @rule(np.pad)
@@ -174,7 +160,4 @@ def _take(result: DType, a: Any, indices: Any, axis: int | None = None) -> Tenso
 
 @rule(np.take_along_axis)
 def _take_along_axis(result: DType, arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
-    (x, axis), positions = along(arr, axis), tensor(indices, np.int64)
-    return GatherElements(axis)(
-        x, joining.expand(positions, joining.with_size(x.shape, axis, positions.shape[axis]))
-    )
+    return take_along_axis(tensor(arr), tensor(indices, np.int64), axis)

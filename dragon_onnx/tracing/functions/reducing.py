@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import BOOL, DType, Tensor
-from dragon_onnx.ops import reshaping
+from dragon_onnx.ops import arrays, reshaping
 from dragon_onnx.ops.elementwise import apply, div, mul, sub
 from dragon_onnx.ops.indexing import GatherElements
 from dragon_onnx.ops.numerics import extreme, position_of_extreme, rising_order
@@ -99,17 +99,8 @@ def _std(
 def _norm(
     result: DType, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
 ) -> Tensor:
-    sizes = apply("Abs", tensor(x, result))
-    axes = axes_of(axis, sizes)
-    if ord in (None, "fro") or (ord == 2 and len(axes) == 1):
-        return apply("Sqrt", reduce("Sum", mul(sizes, sizes), axes, keepdims))
-    if len(axes) != 1 or not isinstance(ord, int | float) or ord <= 0:
-        refuse(f"numpy.linalg.norm is not supported with ord={ord!r} over {len(axes)} axes")
-    if ord not in (1, np.inf):
-        return apply("Pow", reduce("Sum", apply("Pow", sizes, ord), axes, keepdims), 1 / ord)
-    return (
-        reduce("Sum", sizes, axes, keepdims) if ord == 1 else extreme("Max", sizes, axes, keepdims)
-    )
+    x = tensor(x, result)
+    return arrays.norm(x, ord, axes_of(axis, x), keepdims)
 
 
 def _position_of(largest: bool) -> Callable[..., Tensor]:

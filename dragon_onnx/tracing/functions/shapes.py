@@ -8,7 +8,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import DType, Tensor
 from dragon_onnx.core.sizes import is_free
-from dragon_onnx.ops import joining, reshaping
+from dragon_onnx.ops import arrays, joining, reshaping
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.tracing.functions.table import RULES, rule
 from dragon_onnx.tracing.operands import at_least, axes_of, tensor, whole_numbers
@@ -82,9 +82,7 @@ def _broadcast_to(result: DType, array: Any, shape: Any) -> Tensor:
 
 @rule(np.flip)
 def _flip(result: DType, m: Tensor, axis: Any = None) -> Tensor:
-    return joining.Slice(
-        tuple((None, None, -1 if i in axes_of(axis, m) else 1) for i in range(m.rank))
-    )(m)
+    return arrays.flip(m, axes_of(axis, m))
 
 
 RULES[np.flipud] = lambda result, m: _flip(result, tensor(m), 0)

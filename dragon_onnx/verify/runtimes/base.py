@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from dragon_onnx.core.errors import Error, VerificationError
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
 from dragon_onnx.verify.probe import Probed
 
 Run = Callable[[Mapping[str, Array]], dict[str, Array]]  # inputs to all the outputs, by name
@@ -56,4 +57,5 @@ class Runtime(ABC):
             raise VerificationError(
                 f"{self.name} cannot {verb} the model: {' '.join(str(error).split())}",
                 "If it lacks a kernel, try another --opset; --no-verify writes it unchecked.",
+                code=Code.RUNTIME_FAILED,
             ) from error

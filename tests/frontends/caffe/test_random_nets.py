@@ -9,7 +9,8 @@ import pytest
 from dragon_onnx import convert
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering.lower import lower
-from dragon_onnx.lowering.source import ReadOptions, Request
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Request
 from tests.conformance import recorded
 from tests.frontends.caffe.random_nets import Net
 from tests.support.operators import run_native, run_onnx

@@ -3,10 +3,10 @@
 Variants that take the same input are outputs of one model, since each model costs a compilation.
 """
 
-import numpy as np
-
 import keras
+import numpy as np
 from keras import layers as L
+
 from tests.frontends.keras.oracle import IS_KERAS2, VOCABULARY
 
 FIRST = {"data_format": "channels_first"}

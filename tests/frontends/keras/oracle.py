@@ -5,9 +5,8 @@ import warnings
 from contextlib import contextmanager
 from unittest import mock
 
-import numpy as np
-
 import keras
+import numpy as np
 
 IS_KERAS2 = keras.__version__.startswith("2.")
 FORMATS = ("keras", "h5", "json")

@@ -6,8 +6,8 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
+from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.joining import Slice
 from dragon_onnx.ops.reshaping import flatten, reshape, transpose
 
 
@@ -56,7 +56,7 @@ def reverse(layer: Layer, x: Tensor) -> Tensor:
         "it names no axis, and the forks differ on what that means",
         "Write it out, such as: reverse_param { axis: 0 }",
     )
-    return Slice(tuple((None, None, -1 if axis in axes else 1) for axis in range(x.rank)))(x)
+    return flip(x, list(axes))
 
 
 @caffe_layer("ShuffleChannel", source="farmingyard/ShuffleNet")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import ceil_div, is_free
+from dragon_onnx.core.sizes import ceil_div
 from dragon_onnx.frontends.dragon.common import arrays
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
 from dragon_onnx.ops import blocks, joining, reshaping
+from dragon_onnx.ops.arrays import flip
+from dragon_onnx.ops.arrays import roll as rolled
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.joining import Slice, Split, Tile, concat, cut
+from dragon_onnx.ops.joining import Split, Tile
 
 
 def axis_range(x: Tensor, axis: int, end_axis: int | None) -> range:
@@ -79,20 +81,13 @@ def slice_(op: Op, x: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
 @dragon030("Reverse")
 def reverse(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
     flipped = {axis_of(axis, x.rank) for axis in axes}
-    return Slice(tuple((None, None, -1 if i in flipped else 1) for i in range(x.rank)))(x)
+    return flip(x, list(flipped))
 
 
 @dragon030("Roll")
 def roll(op: Op, x: Tensor, *, shifts: Ints, axes: Ints = ()) -> Tensor:
-    y, axes = (x, axes) if axes else (reshaping.flatten(x), (0,))
-    require(len(shifts) == len(axes), f"it has {len(shifts)} shifts for {len(axes)} axes")
-    for shift, axis in zip(shifts, (axis_of(axis, y.rank) for axis in axes)):
-        size = y.shape[axis]
-        # Either sign of the inner remainder gives the same, so ONNX's division suits it too.
-        first = (size - shift % size) % size
-        if first or is_free(first):
-            y = concat([cut(y, axis, first, None), cut(y, axis, 0, first)], axis)
-    return reshaping.reshape(y, x.shape)
+    require(len(shifts) == len(axes or [0]), f"it has {len(shifts)} shifts for {len(axes)} axes")
+    return rolled(x, shifts, axes or None)
 
 
 @dragon030("Pad")

@@ -10,7 +10,8 @@ from dragon_onnx.core.graph import BOOL, Tensor, constant
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import axes_of, real
-from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, Function, keras_layer, keras_op
+from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, keras_op
+from dragon_onnx.lowering.table import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range

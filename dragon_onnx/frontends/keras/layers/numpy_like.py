@@ -1,41 +1,36 @@
-"""Operators that mean what NumPy's do, and so use the tracer's rules."""
+"""Operators that mean what NumPy's do."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.graph import INT64, Tensor
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import axes_of, promoted, real
+from dragon_onnx.frontends.keras.layers.operands import axes_of, promoted, real, sizes_of, tensor_of
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.ops.checks import require
-from dragon_onnx.tracing.functions import RULES
-
-
-def _like(function: Any, x: Tensor, *arguments: Any) -> Tensor:
-    return RULES[function](x.dtype, x, *arguments)
+from dragon_onnx.ops import arrays
+from dragon_onnx.ops.elementwise import cast
 
 
 @keras_op("Roll", "tf.roll")
 def roll(layer: Layer, x: Tensor, shift: Any, axis: Any = None) -> Tensor:
-    return _like(np.roll, x, shift, axis)
+    return arrays.roll(x, sizes_of(shift), None if axis is None else sizes_of(axis))
 
 
 @keras_op("TakeAlongAxis")
-def take_along_axis(layer: Layer, x: Tensor, indices: Tensor, axis: int | None = None) -> Tensor:
-    return _like(np.take_along_axis, x, indices, axis)
+def take_along_axis(layer: Layer, x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    return arrays.take_along_axis(tensor_of(x), cast(tensor_of(indices), INT64), axis)
 
 
 @keras_op("Dot")
 def dot(layer: Layer, a: Any, b: Any) -> Tensor:
-    return _like(np.dot, *promoted(a, b))
+    return arrays.dot(*promoted(a, b))
 
 
 @keras_op("Tensordot", "tf.tensordot")
 def tensordot(layer: Layer, a: Any, b: Any, axes: Any = 2) -> Tensor:
-    return _like(np.tensordot, *promoted(a, b), axes)
+    left, right = promoted(a, b)
+    return arrays.tensordot(left, right, axes)
 
 
 @keras_op("Norm", "tf.norm", "tf.compat.v1.norm", renamed={"keep_dims": "keepdims"})
@@ -44,6 +39,4 @@ def norm(
 ) -> Tensor:
     """The Euclidean norm, or any other along one axis."""
     order = None if ord == "euclidean" else ord
-    is_plain = order in (None, "fro") or len(axes_of(axis, x)) == 1
-    require(is_plain, f"the order {ord!r} is supported only along one axis")
-    return _like(np.linalg.norm, real(x), order, axis, bool(keepdims))
+    return arrays.norm(real(x), order, axes_of(axis, x), bool(keepdims))

@@ -16,7 +16,7 @@ from dragon_onnx.frontends.keras.layers.operands import (
     type_named,
 )
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.ops import joining, reshaping
+from dragon_onnx.ops import arrays, joining, reshaping
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Sizes
@@ -192,8 +192,7 @@ def pad(
 
 @keras_op("Flip", "tf.reverse", "tf.raw_ops.ReverseV2")
 def flip(layer: Layer, x: Tensor, axis: Any = None) -> Tensor:
-    axes = {axis_of(one, x.rank) for one in axes_of(axis, x)}
-    return joining.Slice(tuple((None, None, -1 if i in axes else 1) for i in range(x.rank)))(x)
+    return arrays.flip(x, axes_of(axis, x))
 
 
 @keras_op("tf.image.flip_left_right")

@@ -1,88 +1,35 @@
-"""Check the arguments that the calls share, and bring them into the stages' own forms."""
+"""Turn the options that name tensors into a Request."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from collections.abc import Mapping, Sequence
 from operator import index
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from dragon_onnx.core.arguments import PathLike, by_name, names, path
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import TYPES, Array, DType
 from dragon_onnx.formats.archives import read_npy
-from dragon_onnx.formats.files import PathLike
-from dragon_onnx.lowering.source import OpenShape
+from dragon_onnx.lowering.source import OpenShape, Request
+from dragon_onnx.pipeline.options import ModelOptions
 
 DynamicAxes = Mapping[str, Sequence[int] | Mapping[int, str]]
 Values = npt.ArrayLike | PathLike  # an array, or an .npy file
 
 
-def mapping(value: Any, what: str) -> Mapping[Any, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise UsageError(f"{what} must be a dict or None, not {type(value).__name__}")
-    return value or {}
-
-
-def by_name(value: Any, what: str) -> Mapping[str, Any]:
-    names(mapping(value, what), f"the keys of {what}")
-    return mapping(value, what)
-
-
-def several(value: Any) -> tuple[Any, ...]:
-    """Let one thing stand for a list of one."""
-    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
-        return () if value is None else (value,)
-    return tuple(value)
-
-
-def names(value: Any, what: str) -> list[str]:
-    """Return each name once."""
-    listed = several(value)
-    for name in listed:
-        if not isinstance(name, str):
-            raise UsageError(f"{what} must be names, not {type(name).__name__}")
-    return list(dict.fromkeys(listed))
-
-
-def path(value: Any, what: str) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise UsageError(f"{what} must be a path, not {type(value).__name__}")
-    try:
-        if b"\0" in os.fsencode(value):
-            raise ValueError
-    except ValueError:
-        raise UsageError(
-            f"{what} cannot be {os.fspath(value)!r}: no file has such a name"
-        ) from None
-    return Path(value)
-
-
-def file_path(value: Any, what: str) -> Path:
-    """Path drops a final slash, which would turn a folder's name into a file's."""
-    checked = path(value, what)
-    if re.split(r"[/\\]", os.fspath(value))[-1] == "":
-        raise UsageError(
-            f"{what} must name a file, but {os.fspath(value)!r} names a folder",
-            "Add a file's name to it.",
-        )
-    return checked
-
-
-def paths(value: PathLike | Iterable[PathLike] | None) -> tuple[Path, ...]:
-    return tuple(path(item, "each of python_path") for item in several(value))
-
-
-def whole_number(value: Any, what: str, least: int | None = None) -> int:
-    if not isinstance(value, Integral) or (least is not None and int(value) < least):
-        bound = "" if least is None else f" of {least} or more"
-        raise UsageError(f"{what} must be a whole number{bound}, not {value!r}")
-    return int(value)
+def request_of(options: ModelOptions) -> Request:
+    return Request(
+        {name: None if x is None else shape_of(name, x) for name, x in options.inputs.items()},
+        {name: dtype_of(name, dtype) for name, dtype in options.dtypes.items()},
+        free_axes(options.dynamic_axes),
+        options.outputs,
+        {name: values_of(name, values) for name, values in options.constants.items()},
+        {name: np.asarray(values_of(name, values)) for name, values in options.samples.items()},
+    )
 
 
 def shape_of(name: str, shape: Any) -> OpenShape:

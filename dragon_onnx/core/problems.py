@@ -1,0 +1,106 @@
+"""What stands against a conversion, as data that programs can read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+
+class Code(str, Enum):
+    """The kinds of problem. The values are public, and never change."""
+
+    USAGE = "usage"
+    UNREADABLE_FILE = "unreadable-file"
+    WRONG_FILE = "wrong-file"
+    DAMAGED_FILE = "damaged-file"
+    SYNTAX = "syntax"
+    MISSING_PACKAGE = "missing-package"
+    UNSUPPORTED_LAYER = "unsupported-layer"
+    UNKNOWN_FIELD = "unknown-field"
+    AMBIGUOUS = "ambiguous"
+    MISSING_SHAPE = "missing-shape"
+    NO_WEIGHTS = "no-weights"
+    MISSING_WEIGHTS = "missing-weights"
+    SHAPE_MISMATCH = "shape-mismatch"
+    FIXED_SIZE = "fixed-size"
+    PARTIAL_PREPROCESSING = "partial-preprocessing"
+    CODE_NOT_ALLOWED = "code-not-allowed"
+    UNTRACEABLE = "untraceable"
+    CODE_FAILED = "code-failed"
+    KEEPS_STATE = "keeps-state"
+    OPSET_TOO_LOW = "opset-too-low"
+    ABOVE_LIMIT = "above-limit"
+    INVALID_MODEL = "invalid-model"
+    VERIFICATION_FAILED = "verification-failed"
+    RUNTIME_FAILED = "runtime-failed"
+    CANNOT_WRITE = "cannot-write"
+    INTERNAL = "internal"
+
+
+# For a problem that brings no next step of its own.
+_USUAL_STEPS = {
+    Code.USAGE: "See --help, or help() on the call.",
+    Code.UNREADABLE_FILE: "Check the path, and that you may read the file.",
+    Code.WRONG_FILE: "Give the file that defines the model first, and its weights second.",
+    Code.SYNTAX: "Correct that line.",
+    Code.SHAPE_MISMATCH: "Check --input, and that the model and the weights belong together.",
+    Code.CODE_FAILED: "Correct that code, or cut the model before the layer with --output.",
+    Code.ABOVE_LIMIT: "Check that the file is sound: real models stay far below this limit.",
+    Code.VERIFICATION_FAILED: "`dragon-onnx verify` shows the error layer by layer.",
+    Code.CANNOT_WRITE: "Check the folder, its permissions and the free space.",
+}
+_GENERAL_STEP = "Correct the model, or convert the part before the problem with --output."
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A layer or operator of the source model, in the user's own names."""
+
+    kind: str
+    name: str
+    type: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        line = f", line {self.line}" if self.line else ""
+        return f"{self.kind} {self.name!r} ({self.type}{line})"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A problem as the stages collect it. They may learn its origin only later."""
+
+    message: str
+    hint: str | None = None
+    origin: Origin | None = None
+    code: Code = Code.INVALID_MODEL
+    line: int | None = None  # where that is more exact than the origin's
+    says_origin: bool = False  # the message names it itself
+
+    def published(self) -> Problem:
+        origin = self.origin
+        return Problem(
+            self.code.value,
+            self.message,
+            self.hint or _USUAL_STEPS.get(self.code, _GENERAL_STEP),
+            origin.name if origin else None,
+            origin.type if origin else None,
+            self.line or (origin.line if origin else None),
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What was found, where, and what to do about it. Go by `code`: the texts may change."""
+
+    code: str
+    message: str
+    next_step: str
+    layer: str | None
+    type: str | None  # the layer's
+    line: int | None  # in a text file
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return dict(vars(self))

@@ -1,0 +1,86 @@
+"""Caffe's nets and solvers, in BVLC's dialect and in Dragon's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
+from dragon_onnx.formats import caffemodel, files
+from dragon_onnx.frontends.caffe import blobs, reader
+from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
+from dragon_onnx.frontends.caffe.solver import Solver, is_solver
+from dragon_onnx.frontends.caffe.source import TABLES, caffe_source
+from dragon_onnx.frontends.frontend import (
+    Frontend,
+    ModelFile,
+    SupportedLayer,
+    Weights,
+    note_of,
+    title_of,
+)
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Source, only_weights
+
+
+class Caffe(Frontend):
+    formats: ClassVar = {CAFFE: "Caffe", DRAGON_CAFFE: "Dragon's dialect of Caffe"}
+
+    def recognises(self, file: ModelFile) -> bool:
+        if file.is_text:
+            return file.has_entry("layer", "layers") or is_solver(file.entries)
+        # A solver's state and an ONNX model start with a number, and have a field 2 as well.
+        is_old = caffemodel.V1_LAYER in file.numbers and file.data.start[0] != 8
+        return caffemodel.LAYER in file.numbers or is_old
+
+    def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:
+        if not file.is_text:
+            net = _binary_net(file, options)
+            return _source(net, str(file.path), file.path if weights is None else weights, options)
+        if not is_solver(file.entries):
+            return _source(
+                _text_net(file.entries, file.path, options), str(file.path), weights, options
+            )
+        solver = Solver(file.path, file.entries)
+        named = solver.net()
+        path, entries = (
+            (named, ModelFile(named).entries) if isinstance(named, Path) else (file.path, named)
+        )
+        solver.apply_state(net := _text_net(entries, path, options), options)
+        source = _source(net, str(file.path), weights, options)
+        source.files = [path] if isinstance(named, Path) else []
+        return source
+
+    def read_object(self, model: Any, weights: Weights, options: ReadOptions) -> Source | None:
+        if not isinstance(model, NetDef):
+            return None
+        return _source(model, f"the net {model.message.name!r}", weights, options)
+
+    def layers(self, format: str) -> Iterable[SupportedLayer]:
+        for kind, handler in TABLES[format].items():
+            yield SupportedLayer(format, kind, handler.source, note_of(handler.function))
+
+
+def _text_net(entries: list[Any], path: Path, options: ReadOptions) -> NetDef:
+    net = reader.from_text(entries, str(path), reader.dialect_of(options), options.ignore_fields)
+    if not net.layers:
+        raise ModelError(f"{path} holds no layers, so it is not a net", None, Code.WRONG_FILE)
+    return net
+
+
+def _binary_net(file: ModelFile, options: ReadOptions) -> NetDef:
+    with files.reading(file.path, "a caffemodel"):
+        net = reader.from_binary(file.data, reader.dialect_of(options))
+    if not any(layer.message.top for layer in net.layers):
+        raise only_weights(file.path)
+    return net
+
+
+def _source(net: NetDef, title: str, weights: Weights, options: ReadOptions) -> Source:
+    if isinstance(weights, Path):
+        stored = blobs.read_stored(weights)
+    else:
+        stored = blobs.stored_from_arrays({} if weights is None else weights, net.layers)
+    return caffe_source(net, title, stored, title_of(weights), options)

@@ -1,0 +1,68 @@
+"""GraphDefs of both of Dragon's generations, as text, as bytes or in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from dragon_onnx.core.graph import constant
+from dragon_onnx.formats import caffemodel, files, snapshots
+from dragon_onnx.frontends.dragon import reader
+from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, TABLES
+from dragon_onnx.frontends.dragon.reader import GraphFile
+from dragon_onnx.frontends.dragon.source import dragon_source
+from dragon_onnx.frontends.frontend import (
+    Frontend,
+    ModelFile,
+    SupportedLayer,
+    Weights,
+    note_of,
+    title_of,
+)
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Source
+
+
+class Dragon(Frontend):
+    formats: ClassVar = {DRAGON_2019: "Dragon 2019", DRAGON_030: "Dragon 0.3.0"}
+
+    def recognises(self, file: ModelFile) -> bool:
+        if file.is_text:
+            return file.has_entry("op")
+        could_be = file.numbers and caffemodel.LAYER not in file.numbers
+        return bool(could_be) and reader.binary_schema(file.data) is not None
+
+    def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:
+        return _source(read_graph(file, options), str(file.path), weights, options)
+
+    def read_object(self, model: Any, weights: Weights, options: ReadOptions) -> Source | None:
+        if (graph := reader.from_message(model)) is None:
+            return None
+        title = f"the graph {model.name!r}" if model.name else "the graph"
+        return _source(graph, title, weights, options)
+
+    def layers(self, format: str) -> Iterable[SupportedLayer]:
+        for kind, handler in TABLES[format].items():
+            yield SupportedLayer(format, kind, "", note_of(handler.function))
+
+
+def read_graph(file: ModelFile, options: ReadOptions) -> GraphFile:
+    if file.is_text:
+        generation = options.format if options.format in Dragon.formats else None
+        return reader.from_text(file.entries, str(file.path), generation, options.ignore_fields)
+    with files.reading(file.path, "a GraphDef"):
+        return reader.from_bytes(bytes(file.data), reader.binary_schema(file.data))
+
+
+def _source(graph: GraphFile, title: str, weights: Weights, options: ReadOptions) -> Source:
+    arrays = snapshots.read_snapshot(weights) if isinstance(weights, Path) else weights
+    source = dragon_source(
+        graph, title, {} if arrays is None else arrays, title_of(weights), options
+    )
+    for name in source.inputs:  # an input that was saved with the weights shows its shape and type
+        if (example := source.weights.get(name)) is not None:
+            shape, dtype = constant(example).spec
+            source.inputs[name] = replace(source.inputs[name], shape=shape, dtype=dtype)
+    return source

@@ -1,0 +1,31 @@
+"""Keras's `.keras` archives, HDF5 files and JSON architectures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
+from dragon_onnx.frontends.keras.reader import is_keras_container
+from dragon_onnx.frontends.keras.source import KERAS, keras_source
+from dragon_onnx.frontends.keras.table import keras_layer, keras_op
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import Source
+
+
+class Keras(Frontend):
+    formats: ClassVar = {KERAS: "Keras"}
+
+    def recognises(self, file: ModelFile) -> bool:
+        if file.is_json:
+            return b'"class_name"' in bytes(file.data)
+        return is_keras_container(file.data)
+
+    def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:
+        return keras_source(file.path, weights, options)
+
+    def layers(self, format: str) -> Iterable[SupportedLayer]:
+        for kind, handler in {**keras_op, **keras_layer}.items():
+            package = "tensorflow" if kind.startswith("tf.") else "keras.ops"
+            source = "keras.layers" if kind in keras_layer else package
+            yield SupportedLayer(format, kind, source, note_of(handler.function))

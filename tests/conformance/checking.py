@@ -1,0 +1,49 @@
+"""Convert a recorded case with the command, and compare a file with the record."""
+
+import numpy as np
+import onnx
+
+from dragon_onnx.cli import main
+from tests.conformance import recorded
+from tests.support.runtimes import in_onnxruntime
+
+
+def name_of(case):
+    return f"{case.parent.name}/{case.name}"
+
+
+def convert(case, scratch, *extra):
+    flags = [word.replace("{case}", str(case)) for word in recorded.read_spec(case).get("args", [])]
+    files = map(str, recorded.model_files(case, scratch))
+    return main(["convert", *files, "-o", str(scratch / "out.onnx"), *flags, *extra])
+
+
+def assert_matches_record(case, path, run=in_onnxruntime):
+    spec = recorded.read_spec(case)
+    onnx.checker.check_model(path, full_check=True)
+    graph = onnx.load(path, load_external_data=False).graph
+    names = [output.name for output in graph.output]
+    for inputs, expected in recorded.read_runs(case):
+        assert (
+            set(names) >= set(expected)
+            if spec.get("other_outputs")
+            else set(names) == set(expected)
+        )
+        results = dict(zip(names, run(path, names, {i.name: inputs[i.name] for i in graph.input})))
+        for name, (shape, values) in expected.items():
+            if name in spec.get("detections", ()):
+                assert_same_detections(results[name], values)
+                continue
+            assert (results[name].shape, results[name].dtype) == (shape, values.dtype)
+            allowed = spec.get("tolerance", 1e-4) if values.dtype.kind == "f" else 0
+            scale = float(np.abs(values.astype(float)).max(initial=0)) or 1
+            actual = recorded.thinned(results[name]).astype(float)
+            np.testing.assert_allclose(actual, values.astype(float), rtol=0, atol=allowed * scale)
+
+
+def assert_same_detections(actual, expected):
+    """Some records come from OpenCV, which orders and pads the rows in its own way."""
+    assert actual.shape[:2] + actual.shape[3:] == (1, 1, 7)
+    found, wanted = (rows[rows[:, 2] > 0] for rows in (actual[0, 0], expected.reshape(-1, 7)))
+    assert len(found) == len(wanted)
+    assert all(np.abs(found - row).max(axis=1).min() <= 1e-3 for row in wanted)

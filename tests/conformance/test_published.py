@@ -1,0 +1,25 @@
+"""Other people's models, if DRAGON_ONNX_PUBLISHED lists folders of such cases.
+
+Each is converted once, and then run in every runtime that is installed.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.conformance.checking import assert_matches_record, convert, name_of
+from tests.support.runtimes import installed_runtimes
+
+FOLDERS = list(filter(None, os.environ.get("DRAGON_ONNX_PUBLISHED", "").split(os.pathsep)))
+CASES = sorted(path.parent for folder in FOLDERS for path in Path(folder).glob("*/case.json"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES, ids=name_of)
+def test_the_export_gives_the_recorded_outputs_in_every_runtime(case, tmp_path):
+    assert convert(case, tmp_path) == 0
+    for runtime in installed_runtimes():
+        assert_matches_record(case, tmp_path / "out.onnx", runtime)
+    for path in tmp_path.iterdir():  # together they are many gigabytes
+        path.unlink()
