@@ -28,11 +28,18 @@ def convert(
     constants: Mapping[str, Values] | None = None,
     samples: Mapping[str, Values] | None = None,
     format: str | None = None,
+    fork: str | None = None,
+    keras_version: str | None = None,
+    backend: str | None = None,
+    detections: str = "rows",
     ignore_fields: Sequence[str] | None = None,
     stages: Sequence[str] | None = None,
     level: int | None = None,
     stateless: bool = False,
     python_path: PathLike | Sequence[PathLike] | None = None,
+    python2: bool = False,
+    python3: bool = False,
+    custom_objects: PathLike | Sequence[PathLike] | None = None,
     plugins: Sequence[Any] | None = None,
     mean: Values | None = None,
     scale: float | None = None,
@@ -42,6 +49,7 @@ def convert(
     max_memory: int | None = None,
     opset_version: int | None = None,
     verify: bool = True,
+    runtimes: Sequence[str] | None = None,
     optimize: bool = True,
     external_data: bool = False,
     metadata: Mapping[str, object] | None = None,
@@ -63,11 +71,19 @@ def convert(
         samples: Values, or .npy files, to run on instead of random inputs.
         format: "caffe", "dragon-caffe", "dragon2019", "dragon" (0.3.0) or "keras", where the
             content cannot tell.
+        fork: The Caffe that the model was made for, as "owner/repo", where the files cannot tell.
+        keras_version: The Keras that it was made with, where the files cannot tell.
+        backend: The backend that Keras ran on, where the files cannot tell.
+        detections: A detector's result: "rows", "padded" to a fixed shape, or "raw" boxes and
+            scores with no selection.
         ignore_fields: Unknown fields or arguments that the caller knows to change nothing.
         stages: Caffe's stages, for include and exclude rules.
         level: Caffe's level, for the same.
         stateless: Vouches that every call starts afresh, so no state becomes an input or output.
         python_path: Allows Python layers to be imported, from these folders and then `sys.path`.
+        python2: Python layers that are valid in both Python 2 and 3 are Python 2.
+        python3: They are Python 3.
+        custom_objects: Python files that define a Keras model's custom layers and activations.
         plugins: Custom layers: files, modules, or what `dragon_onnx.plugins` returns.
         mean: Subtracted in the graph: a value per channel, or a .binaryproto or .npy image.
         scale: Multiplies the image after that.
@@ -77,6 +93,7 @@ def convert(
         max_memory: The most bytes that one tensor or unpacked file may need; 16 GiB by default.
         opset_version: 9 or later; 17 by default.
         verify: Whether to compare onnxruntime's results with the source model's.
+        runtimes: Further runtimes to verify in: "opencv" or "openvino".
         optimize: Whether to fold and merge operators.
         external_data: Puts the weights in `<output>.data`, as is done anyway above 2 GiB.
         metadata: Goes into the model's `metadata_props`.

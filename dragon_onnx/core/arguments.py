@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,21 @@ def file_path(value: Any, what: str) -> Path:
 
 def paths(value: PathLike | Iterable[PathLike] | None) -> tuple[Path, ...]:
     return tuple(path(item, "each of python_path") for item in several(value))
+
+
+def one_of(*choices: str) -> Callable[[Any, str], str]:
+    def check(value: Any, what: str) -> str:
+        if value not in choices:
+            raise UsageError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
+        return value
+
+    return check
+
+
+def text(value: Any, what: str) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"{what} must be a string, not {type(value).__name__}")
+    return value
 
 
 def whole_number(value: Any, what: str, least: int | None = None) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,32 @@ class ReadOptions(Options):
     format: str | None = single(
         "--format", "NAME", "the model's format, where its content cannot tell; `ops` lists them"
     )
+    fork: str | None = single(
+        "--fork",
+        "OWNER/REPO",
+        "the Caffe that the model was made for, where the files cannot tell; `ops` lists them",
+        check=arguments.text,
+    )
+    keras_version: str | None = single(
+        "--keras-version",
+        "X.Y.Z",
+        "the Keras that the model was made with, where the files cannot tell",
+        check=arguments.text,
+    )
+    backend: str | None = single(
+        "--backend",
+        "NAME",
+        "the backend that Keras ran on, such as theano or tensorflow, where the files cannot tell",
+        check=arguments.text,
+    )
+    detections: str = single(
+        "--detections",
+        "rows|padded|raw",
+        "a detector's result: a row for each (default), a fixed number of rows, or all boxes and "
+        "scores with no selection",
+        check=arguments.one_of("rows", "padded", "raw"),
+        default="rows",
+    )
     ignore_fields: frozenset[str] = listed(
         "--ignore-field",
         "NAME",
@@ -44,6 +70,14 @@ class ReadOptions(Options):
     # None forbids importing a model's code.
     python_path: Sequence[Path] | None = listed(
         "--python-path", "DIR", "allow Python layers, imported from this folder", _folders
+    )
+    python2: bool = switch("--python2", "Python layers that are valid in both are Python 2")
+    python3: bool = switch("--python3", "Python layers that are valid in both are Python 3")
+    custom_objects: Sequence[Any] = listed(
+        "--custom-objects",
+        "FILE.py",
+        "run the custom Keras layers and activations in this file",
+        lambda value, _: (value,) if isinstance(value, Mapping) else arguments.several(value),
     )
     plugins: Sequence[Any] = listed(
         "--plugin",

@@ -91,7 +91,13 @@ class ModelOptions(ReadOptions):
 
     def files(self) -> list[Path]:
         """Return the files that the options name."""
-        given = [self.mean, *self.plugins, *self.constants.values(), *self.samples.values()]
+        given = [
+            self.mean,
+            *self.plugins,
+            *self.custom_objects,
+            *self.constants.values(),
+            *self.samples.values(),
+        ]
         return [Path(value) for value in given if isinstance(value, str | os.PathLike)]
 
 
@@ -108,6 +114,9 @@ class ExportOptions(Options):
     )
     verify: bool = switch(
         "--no-verify", "do not compare the result with the source model", default=True
+    )
+    runtimes: Sequence[str] = listed(
+        "--runtime", "NAME", "verify in this runtime as well as in onnxruntime: opencv or openvino"
     )
     optimize: bool = switch("--no-optimize", "keep a node for every layer", default=True)
     external_data: bool = switch(

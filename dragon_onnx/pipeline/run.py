@@ -24,7 +24,7 @@ from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions
 from dragon_onnx.pipeline.result import Conversion, conversion_of
 from dragon_onnx.verify.exported import Verification, verify_export
-from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
+from dragon_onnx.verify.runtimes import runtimes_named
 from dragon_onnx.verify.trial import Trial
 
 # It sees the model before anything is written, and raises if a live framework disagrees with it.
@@ -48,7 +48,7 @@ def run(
     if cross_check is not None:
         cross_check(export)
     saved = None if options.save_sample is None else export.sample()
-    verify = partial(_verify, export, export.trials) if options.verify else None
+    verify = partial(_verify, export, export.trials, options) if options.verify else None
     verification = deliver(export.assembly, target, verify)
     if options.save_sample is not None and saved is not None:
         sample.save_sample(options.save_sample, *saved)
@@ -59,8 +59,8 @@ def _checked_before_work(source: Source, options: ExportOptions, path: Path | No
     if options.external_data and path is None:
         raise UsageError("external data needs an output file")
     check_opset(options.opset_version)
-    if options.verify:
-        DEFAULT_RUNTIME.check_opset(options.opset_version)
+    for runtime in runtimes_named(options.runtimes) if options.verify else ():
+        runtime.check_opset(options.opset_version)
     target = Target.checked(path, options.external_data, source.files)
     if options.save_sample is not None:
         sample.check_folder(options.save_sample, path)
@@ -87,8 +87,12 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
     return export
 
 
-def _verify(export: Export, trials: list[Trial], path: Path) -> Verification:
-    return verify_export(path, export.assembly, export.optimized, trials)
+def _verify(
+    export: Export, trials: list[Trial], options: ExportOptions, path: Path
+) -> Verification:
+    return verify_export(
+        path, export.assembly, export.optimized, trials, runtimes_named(options.runtimes)
+    )
 
 
 def _metadata(source: Source, given: Mapping[str, object]) -> dict[str, str]:

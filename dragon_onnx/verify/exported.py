@@ -15,7 +15,7 @@ from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.verify.alone import FAULT_HINT, verify_alone
 from dragon_onnx.verify.judge import Difference, judge, least_scale_of, replay
 from dragon_onnx.verify.probe import Probed
-from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Run, Runtime
+from dragon_onnx.verify.runtimes import Run, Runtime
 from dragon_onnx.verify.trial import Trial, random_outputs
 
 logger = logging.getLogger(__name__)
@@ -31,26 +31,43 @@ class Verification:
     input_shapes: list[dict[str, tuple[int, ...]]]  # one entry for each size that was run
     not_compared: list[str] = field(default_factory=list)  # outputs that are random
     operators: int = 0  # how many were also checked by themselves
+    runtimes: list[str] = field(default_factory=list)  # in each of which all that was done
 
 
 def verify_export(
-    path: Path, assembly: Assembly, exported: Graph, trials: Sequence[Trial]
+    path: Path,
+    assembly: Assembly,
+    exported: Graph,
+    trials: Sequence[Trial],
+    runtimes: Sequence[Runtime],
 ) -> Verification:
     """Raise VerificationError unless the file, made of `exported`, agrees with every trial."""
-    logger.info("verifying in %s", DEFAULT_RUNTIME.name)
     outputs: dict[str, float] = {}
     inner: dict[str, float] = {}
     skipped = random_outputs(trials[0].graph)
-    for trial, errors in zip(trials, _File(path, assembly, DEFAULT_RUNTIME).errors(trials)):
+    results = (
+        x
+        for runtime in runtimes
+        for x in zip(trials, _File(path, assembly, runtime).errors(trials))
+    )
+    for trial, errors in results:
         for name, tensor in trial.graph.outputs.items():
             if name not in skipped:
                 outputs[name] = max(outputs.get(name, 0), errors.get(tensor, 0))
         for tensor in errors.keys() - set(trial.graph.outputs.values()):
             inner[tensor.name] = max(inner.get(tensor.name, 0), errors[tensor])
-    operators = verify_alone(exported, assembly.model.opset_import[0].version, [DEFAULT_RUNTIME])
+    operators = verify_alone(exported, assembly.model.opset_import[0].version, runtimes)
     shapes = {t.graph: {x.name: value.shape for x, value in t.feeds.items()} for t in trials}
     largest = max([0.0, *outputs.values(), *inner.values()])
-    return Verification(largest, outputs, len(inner), list(shapes.values()), skipped, operators)
+    return Verification(
+        largest,
+        outputs,
+        len(inner),
+        list(shapes.values()),
+        skipped,
+        operators,
+        [x.name for x in runtimes],
+    )
 
 
 @dataclass(frozen=True)
@@ -60,6 +77,7 @@ class _File:
     runtime: Runtime
 
     def errors(self, trials: Sequence[Trial]) -> list[dict[Tensor, float]]:
+        logger.info("verifying in %s", self.runtime.name)
         probed = [tensor.name for trial in trials for tensor in trial.expected]
         results = self._run(trials, self.assembly.computed if trials[0].says_little() else probed)
         return list(map(self._judge, trials, results))
