@@ -135,6 +135,10 @@ class Builder:
     def clip(self, x: Value, low: float | None, high: float | None) -> Value:
         return self.Clip(x, min=low, max=high)
 
+    def compress(self, x: Value, mask: Value, axis: int) -> Value:
+        """As ONNX's Compress, which TensorRT and tract lack."""
+        return self.Gather(x, self.Squeeze(self.NonZero(mask), axes=[0]), axis=axis)
+
     @contextmanager
     def body(self, *inputs: Spec) -> Iterator[Body]:
         """Collect nodes for a Loop, Scan or If. The caller sets the body's `outputs`."""

@@ -49,7 +49,7 @@ class Compress(Operator):
         return np.compress(mask.astype(BOOL), x, self.axis)
 
     def translate(self, g: Builder, x: Value, mask: Value) -> Value:
-        return g.Compress(x, g.cast(mask, BOOL), axis=self.axis)
+        return g.compress(x, g.cast(mask, BOOL), self.axis)
 
 
 @dataclass(frozen=True)

@@ -98,13 +98,13 @@ class SelectProposals(Operator):
         image = g.Expand(emit_counting(g, images, (-1, 1, 1)), [images, count, 1])
         rois = g.Reshape(g.Concat(image, boxes, axis=2), [-1, 5])
         chosen = g.Reshape(kept, [-1])
-        return [g.Compress(x, chosen, axis=0) for x in (rois, g.Reshape(scores, [-1]))]
+        return [g.compress(x, chosen, 0) for x in (rois, g.Reshape(scores, [-1]))]
 
 
 def _emit_ranked(
     g: Builder, boxes: Value, scores: Value, images: int, total: int, count: int
 ) -> tuple[Value, Value]:
-    best, places = emit_best_first(g, scores, 1, count)
+    best, places = emit_best_first(g, scores, 1, total, count)
     places = places + emit_counting(g, images, (-1, 1), INT64) * total
     return g.Gather(g.Reshape(boxes, [-1, 4]), places, axis=0), best
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, DType
-from dragon_onnx.core.sizes import Shape, smaller
+from dragon_onnx.core.sizes import Shape, is_free, smaller
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 
@@ -19,9 +19,23 @@ def at_most(count: int, limit: int | None) -> int:
     return count if limit is None else smaller(count, limit)
 
 
-def emit_best_first(g: Builder, scores: Value, axis: int, count: int) -> list[Value]:
-    """Return the highest scores and their positions."""
-    return g.emit("TopK", 2, scores, k=[count], axis=axis)
+def emit_best_first(g: Builder, scores: Value, axis: int, total: int, count: int) -> list[Value]:
+    """Return the `count` highest of `total` scores along the last axis, and their positions.
+
+    OpenVINO's TopK takes any of several equal values, and a sure detector gives many scores of 1.
+    So a second TopK goes by how many distinct scores are better, and then by position.
+    """
+    best, places = g.emit("TopK", 2, scores, k=[count], axis=axis)
+    previous = g.slice(g.Concat(g.slice(best, axis, 0, 1), best, axis=axis), axis, 0, -1)
+    grades = g.CumSum(g.cast(g.Less(best, previous), FLOAT), axis)
+    # Those left out come last, unless they equal the last one taken.
+    others = g.cast(g.Less(scores, g.slice(best, axis, -1)), FLOAT) + g.slice(grades, axis, -1)
+    grades = g.ScatterElements(others, places, grades, axis=axis)
+    if is_free(total):
+        fractions = emit_counting(g, total) / g.constant(-2 * total, FLOAT)
+    else:
+        fractions = g.constant(np.arange(total) / (-2 * total), FLOAT)
+    return [best, g.emit("TopK", 2, fractions - grades, k=[count], axis=axis)[1]]
 
 
 def emit_counting(g: Builder, count: int, shape: Shape = (-1,), dtype: DType = FLOAT) -> Value:
@@ -35,4 +49,4 @@ def emit_rows_or(g: Builder, rows: Value, chosen: Value, stand_ins: Value, count
     flags = g.cast(chosen, FLOAT)
     nothing = g.Expand(1 - g.ReduceMax(flags), [count])
     wanted = g.Greater(g.Concat(flags, nothing, axis=0), 0)
-    return g.Compress(g.Concat(rows, stand_ins, axis=0), wanted, axis=0)
+    return g.compress(g.Concat(rows, stand_ins, axis=0), wanted, 0)

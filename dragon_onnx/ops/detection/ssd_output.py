@@ -6,33 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
-from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import guess
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.detection.ranking import (
-    at_most,
-    best_first,
-    emit_best_first,
-    emit_counting,
-    emit_rows_or,
-)
-from dragon_onnx.ops.detection.samplers import Boxes, Scores
+from dragon_onnx.ops.detection.ranking import at_most, best_first, emit_best_first, emit_counting
+from dragon_onnx.ops.detection.results import ROW_LENGTH, Selection
 from dragon_onnx.ops.detection.suppression import Suppression
 from dragon_onnx.ops.value import Value
 
 LOWEST = float(np.finfo(FLOAT).min)
-ROW_LENGTH = 7
 
 
 @dataclass(frozen=True)
-class SelectDetections(Operator):
-    """From boxes (N, priors, 1 or classes, 4) and scores (N, priors, classes), (1, 1, rows, 7).
-
-    A row is image, label, score and box; they go by image, label and falling score. If the whole
-    batch has none, each image gets a row of its index and six -1.
-    """
+class SelectDetections(Selection):
+    """Suppression is within an image and class. Rows go by image, label and falling score."""
 
     background: int
     overlap: float
@@ -40,7 +27,8 @@ class SelectDetections(Operator):
     threshold: float = LOWEST  # a score must be above it
     per_class: int | None = None  # how many of the best go into suppression
     per_image: int | None = None  # how many of the best are left in the end
-    discrete = True
+    clips: bool = False  # the rows' corners are cut to 0..1, after suppression
+    one_blank: bool = False  # nothing found gives one row of seven -1, whatever the batch
 
     @property
     def suppression(self) -> Suppression:
@@ -49,22 +37,24 @@ class SelectDetections(Operator):
     def labels(self, classes: int) -> list[int]:
         return [label for label in range(classes) if label != self.background]
 
-    def infer(self, boxes: Tensor, scores: Tensor) -> Spec:
-        images, priors, classes = map(int, scores.shape)
-        require(bool(self.labels(classes)), "it has no class but the background")
-        candidates = len(self.labels(classes)) * at_most(priors, self.per_class)
-        return Spec((1, 1, guess(images * at_most(candidates, self.per_image)), ROW_LENGTH), FLOAT)
+    def most_per_image(self, priors: int, classes: int) -> int:
+        if self.per_image is not None:
+            return self.per_image
+        return len(self.labels(classes)) * at_most(priors, self.per_class)
 
-    def samplers(self, boxes: Tensor, scores: Tensor) -> dict[int, Sampler]:
-        return {0: Boxes(1, 1), 1: Scores(self.threshold)}
+    def infer(self, boxes: Tensor, scores: Tensor) -> Spec:
+        require(bool(self.labels(scores.shape[2])), "it has no class but the background")
+        return super().infer(boxes, scores)
+
+    def blanks(self, images: int) -> Array:
+        return np.full((1, ROW_LENGTH), -1) if self.one_blank else super().blanks(images)
 
     def run(self, boxes: Array, scores: Array) -> Array:
         boxes = np.broadcast_to(boxes, (*scores.shape, 4))
         rows = np.vstack([self._detect(i, boxes[i], scores[i]) for i in range(len(scores))])
-        if not len(rows):
-            rows = np.full((len(scores), ROW_LENGTH), -1)
-            rows[:, 0] = np.arange(len(scores))
-        return rows[None, None]
+        if self.clips:
+            rows[:, 3:] = rows[:, 3:].clip(0, 1)
+        return (rows if len(rows) else self.blanks(len(scores)))[None, None]
 
     def _detect(self, image: int, boxes: Array, scores: Array) -> Array:
         found = []
@@ -80,10 +70,13 @@ class SelectDetections(Operator):
     def translate(self, g: Builder, boxes: Value, scores: Value) -> Value:
         # Every class of every image keeps `count` places, and a mask says which still matter.
         images, priors, classes = scores.shape
+        blanks = 1 if self.one_blank else images
+        if 0 in (self.per_class, self.per_image):
+            return g.Unsqueeze(self.emit_blanks(g, blanks), axes=[0, 1])
         labels = np.array(self.labels(classes), INT64)
         count = at_most(priors, self.per_class)
         by_class = g.Gather(g.Transpose(scores, perm=[0, 2, 1]), labels, axis=1)
-        best, places = emit_best_first(g, by_class, 2, count)
+        best, places = emit_best_first(g, by_class, 2, priors, count)
         image = emit_counting(g, images, (-1, 1, 1), INT64)
         places = places + image * priors
         if boxes.shape[2] > 1:
@@ -96,14 +89,12 @@ class SelectDetections(Operator):
             kept = self._emit_best_of_image(g, best, kept, len(labels) * count)
         names = (g.cast(image, FLOAT), g.constant(labels[:, None], FLOAT))
         columns = [*(g.Expand(x, [images, len(labels), count]) for x in names), best]
-        rows = g.Concat(*(g.Reshape(x, [-1, 1]) for x in columns), ranked, axis=1)
-        blanks = g.full([images, ROW_LENGTH - 1], -1, FLOAT)
-        stand_ins = g.Concat(g.Reshape(names[0], [-1, 1]), blanks, axis=1)
-        chosen = emit_rows_or(g, rows, g.Reshape(kept, [-1]), stand_ins, images)
-        return g.Reshape(chosen, [1, 1, -1, ROW_LENGTH])
+        corners = g.clip(ranked, 0, 1) if self.clips else ranked
+        rows = g.Concat(*(g.Reshape(x, [-1, 1]) for x in columns), corners, axis=1)
+        return self.emit_result(g, rows, kept, blanks)
 
     def _emit_best_of_image(self, g: Builder, scores: Value, kept: Value, count: int) -> Value:
         scores = g.Where(g.Reshape(kept, [-1, count]), g.Reshape(scores, [-1, count]), LOWEST)
-        best, places = emit_best_first(g, scores, 1, at_most(count, self.per_image))
+        best, places = emit_best_first(g, scores, 1, count, at_most(count, self.per_image))
         blank = g.full(g.Shape(scores), LOWEST, FLOAT)
         return g.Greater(g.ScatterElements(blank, places, best, axis=1), LOWEST)

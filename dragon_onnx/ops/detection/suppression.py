@@ -12,6 +12,7 @@ from dragon_onnx.ops.detection.ranking import at_most, emit_counting
 from dragon_onnx.ops.value import Value
 
 DECAY_ENDS_AT = 0.5
+_BLOCK = 256  # boxes that the kernel looks at together
 # Overlaps beyond every threshold, with which the stepwise form marks boxes.
 _BARRED, _KEPT = 1e30, 2e30
 
@@ -27,27 +28,53 @@ class Suppression:
     inclusive: bool = False
 
     def keep(self, boxes: Array) -> Array:
-        """Given boxes, best first, return the positions of those that stay."""
+        """Given boxes, best first, return the positions of those that stay.
+
+        It goes block by block, so that the boxes after the last one kept cost nothing.
+        """
         threshold = np.float32(self.threshold)
-        waiting, worst = np.arange(len(boxes)), np.zeros(len(boxes), FLOAT)
         kept: list[int] = []
-        while waiting.size and len(kept) != self.limit:
-            kept.append(waiting[0])
-            if threshold > DECAY_ENDS_AT:
-                threshold *= np.float32(self.decay)
-            worst = np.fmax(worst[1:], self._overlaps(boxes[waiting[0]], boxes[waiting[1:]]))
-            waiting, worst = waiting[1:][worst <= threshold], worst[worst <= threshold]
+        for start in range(0, len(boxes), _BLOCK):
+            block = boxes[start : start + _BLOCK]
+            worst = self._worst_overlaps(block, boxes[kept])
+            waiting = np.flatnonzero(worst <= threshold)
+            block, worst = block[waiting], worst[waiting]
+            among = self._overlaps(block[:, None], block)
+            for number, position in enumerate(waiting):
+                if len(kept) == self.limit:
+                    return np.array(kept, np.intp)
+                if worst[number] <= threshold:
+                    kept.append(start + position)
+                    np.fmax(worst, among[number], out=worst)
+                    if threshold > DECAY_ENDS_AT:
+                        threshold *= np.float32(self.decay)
         return np.array(kept, np.intp)
 
-    def _overlaps(self, box: Array, others: Array) -> Array:
-        def area(spans: Array) -> Array:
-            sides = spans + np.float32(self.inclusive)
-            return sides[..., 0] * sides[..., 1]
+    def _worst_overlaps(self, boxes: Array, kept: Array) -> Array:
+        """Most pairs are apart, which is much cheaper to see than an overlap is to compute."""
+        x1, y1, x2, y2 = boxes.T[:, :, None]
+        left, top, right, bottom = np.ascontiguousarray(kept.T)
+        near = (x1 <= right) & (left <= x2) & (y1 <= bottom) & (top <= y2)
+        own, other = np.divmod(np.flatnonzero(near), max(len(kept), 1))
+        worst = np.zeros(len(boxes), FLOAT)
+        if own.size:
+            overlaps = self._overlaps(boxes.take(own, axis=0), kept.take(other, axis=0))
+            firsts = np.flatnonzero(np.diff(own, prepend=-1))
+            worst[own[firsts]] = np.fmax(np.fmax.reduceat(overlaps, firsts), 0)
+        return worst
 
-        shared = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-        meet = (shared >= 0 if self.inclusive else shared > 0).all(axis=1)
-        union = area(box[2:] - box[:2]) + area(others[:, 2:] - others[:, :2]) - area(shared)
-        return np.divide(area(shared), union, out=np.zeros_like(union), where=meet)
+    def _overlaps(self, boxes: Array, others: Array) -> Array:
+        def area(across: Array, down: Array) -> Array:
+            return (across + 1) * (down + 1) if self.inclusive else across * down
+
+        x1, y1, x2, y2 = np.moveaxis(boxes, -1, 0)
+        left, top, right, bottom = np.moveaxis(others, -1, 0)
+        across = np.minimum(x2, right) - np.maximum(x1, left)
+        down = np.minimum(y2, bottom) - np.maximum(y1, top)
+        least, shared = np.minimum(across, down), area(across, down)
+        union = area(x2 - x1, y2 - y1) + area(right - left, bottom - top) - shared
+        meet = least >= 0 if self.inclusive else least > 0
+        return np.divide(shared, union, out=np.zeros_like(union), where=meet)
 
     def emit(self, g: Builder, boxes: Value, eligible: Value, groups: int, count: int) -> Value:
         """Given (groups, count, 4) boxes, best first, mark which of the eligible ones stay.

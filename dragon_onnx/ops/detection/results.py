@@ -1,0 +1,117 @@
+"""The forms of a detector's result, which `--detections` chooses among."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from dragon_onnx.core.graph import FLOAT, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import Shape, guess, is_free, larger
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.detection.ranking import emit_best_first, emit_counting, emit_rows_or
+from dragon_onnx.ops.detection.samplers import Boxes, Scores
+from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.ops.value import Value
+
+ROW_LENGTH = 7
+
+
+@dataclass(frozen=True)
+class Selection(Operator):
+    """From boxes (N, priors, 1 or classes, 4) and scores (N, priors, classes): (1, 1, rows, 7).
+
+    A row is image, label, score and box. If the whole batch has no detection, each image gets a
+    blank row: its index and six -1.
+    """
+
+    discrete = True
+    goes_by_score: ClassVar[bool] = False  # within an image, whatever the label
+
+    def most_per_image(self, priors: int, classes: int) -> int:
+        raise NotImplementedError
+
+    def infer(self, boxes: Tensor, scores: Tensor) -> Spec:
+        images, priors, classes = map(int, scores.shape)
+        return Spec((1, 1, guess(images * self.most_per_image(priors, classes)), ROW_LENGTH), FLOAT)
+
+    def samplers(self, boxes: Tensor, scores: Tensor) -> dict[int, Sampler]:
+        return {0: Boxes(1, 1), 1: Scores(self.arguments()["threshold"])}
+
+    def blanks(self, images: int) -> Array:
+        return np.column_stack([np.arange(images), np.full((images, ROW_LENGTH - 1), -1)])
+
+    def emit_blanks(self, g: Builder, images: int) -> Value:
+        if not is_free(images):
+            return g.constant(self.blanks(images), FLOAT)
+        rest = g.full([images, ROW_LENGTH - 1], -1, FLOAT)
+        return g.Concat(emit_counting(g, images, (-1, 1)), rest, axis=1)
+
+    def emit_result(self, g: Builder, rows: Value, kept: Value, blanks: int) -> Value:
+        chosen = emit_rows_or(g, rows, g.Reshape(kept, [-1]), self.emit_blanks(g, blanks), blanks)
+        return g.Reshape(chosen, [1, 1, -1, ROW_LENGTH])
+
+
+def detect(select: Selection, boxes: Tensor, scores: Tensor, form: str) -> list[Tensor]:
+    """Return a detection layer's results: one for each of `result_names`."""
+    images, priors, classes = scores.shape
+    if form == "raw":
+        return [reshape(boxes, (images, priors, 4)) if boxes.shape[2] == 1 else boxes, scores]
+    rows = select(boxes, scores)
+    if form == "rows":
+        return [rows]
+    count = images * larger(select.most_per_image(priors, classes), 1)
+    return [PadRows(count, sorts=not select.goes_by_score)(rows)]
+
+
+def result_names(top: str, form: str) -> list[str]:
+    return [f"{top}_boxes", f"{top}_scores"] if form == "raw" else [top]
+
+
+@dataclass(frozen=True)
+class PadRows(Operator):
+    """A Selection's rows as OpenCV 4 gave them: by image and falling score, then rows of zeros."""
+
+    count: int
+    sorts: bool = True  # otherwise they are in that order already
+    discrete = True
+
+    def infer(self, rows: Tensor) -> Spec:
+        return Spec((1, 1, self.count, ROW_LENGTH), FLOAT)
+
+    def samplers(self, rows: Tensor) -> dict[int, Sampler]:
+        return {0: _draw_rows}
+
+    def run(self, rows: Array) -> Array:
+        found = rows[0, 0, : self.count]
+        if self.sorts:
+            found = found[np.lexsort((-found[:, 2], found[:, 0], found[:, 1] < 0))]
+        found = np.where(found[:, 1:2] < 0, 0, found)
+        return np.pad(found, [(0, self.count - len(found)), (0, 0)])[None, None]
+
+    def translate(self, g: Builder, rows: Value) -> Value:
+        blanks = g.full([self.count, ROW_LENGTH], -1, FLOAT)
+        rows = g.slice(
+            g.Concat(g.Reshape(rows, [-1, ROW_LENGTH]), blanks, axis=0), 0, 0, self.count
+        )
+        rows = g.Reshape(rows, [self.count, ROW_LENGTH])  # so that runtimes know the shape again
+        if self.sorts:
+            rows = self._emit_sorted(g, rows, g.Gather(rows, 2, axis=1))
+            last = g.constant(np.finfo(FLOAT).min)
+            is_blank = g.Less(g.Gather(rows, 1, axis=1), 0)
+            keys = g.Where(is_blank, last, g.Neg(g.Gather(rows, 0, axis=1)))
+            rows = self._emit_sorted(g, rows, keys)
+        rows = g.Where(g.Less(g.slice(rows, 1, 1, 2), 0), g.constant(0, FLOAT), rows)
+        return g.Unsqueeze(rows, axes=[0, 1])
+
+    def _emit_sorted(self, g: Builder, rows: Value, keys: Value) -> Value:
+        _, order = emit_best_first(g, keys, 0, self.count, self.count)
+        return g.Gather(rows, order, axis=0)
+
+
+def _draw_rows(rng: np.random.Generator, shape: Shape) -> Array:
+    rows = rng.random(shape)
+    rows[..., :2] = rng.integers([0, -1], 3, (*shape[:-1], 2))
+    return rows
