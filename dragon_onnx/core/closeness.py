@@ -45,5 +45,10 @@ def error_of(expected: Array, actual: Array, least_scale: float = 0) -> float:
     return inf if np.isnan(error) else error
 
 
+def differ(a: Array, b: Array) -> bool:
+    """For two results of which neither is the reference: a NaN in either counts."""
+    return max(error_of(a, b), error_of(b, a)) > tolerance_for(a.dtype)
+
+
 def nan_share(x: Array) -> float:
     return float(np.isnan(x).mean()) if x.dtype.kind == "f" and x.size else 0.0

@@ -34,6 +34,7 @@ class Code(str, Enum):
     INVALID_MODEL = "invalid-model"
     VERIFICATION_FAILED = "verification-failed"
     RUNTIME_FAILED = "runtime-failed"
+    LOW_AGREEMENT = "low-agreement"
     CANNOT_WRITE = "cannot-write"
     INTERNAL = "internal"
 

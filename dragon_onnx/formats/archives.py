@@ -11,12 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from dragon_onnx.core import limits
+from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import Data, array_in, whole_file
 
 ZIP_SIGNATURE = b"PK"
+KERAS_CONFIG = "config.json"
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _LONGEST_NPY_HEADER = 1 << 14
 _BYTES_PER_CHECK = 1 << 20
@@ -27,9 +30,21 @@ def read_members(path: Path) -> dict[str, Data]:
     data = whole_file(path)
     with files.reading(path, "a zip archive"), zipfile.ZipFile(path) as archive:
         members = archive.infolist()
+        _require_one_model(path, [member.filename for member in members])
         packed = sum(m.file_size for m in members if m.compress_type != zipfile.ZIP_STORED)
         limits.check_bytes(packed, f"unpacking {path}")
         return {member.filename: _content(archive, member, data) for member in members}
+
+
+def _require_one_model(path: Path, names: list[str]) -> None:
+    """NumPy and Keras write zip archives, but people also pack a model's files into one."""
+    is_numpys = all(name.endswith(".npy") for name in names)
+    if KERAS_CONFIG not in names and not is_numpys:
+        raise ModelError(
+            f"{path} is a zip archive that holds {quoted(names)}, not a model's file",
+            "Unpack it first.",
+            Code.WRONG_FILE,
+        )
 
 
 def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo, data: Data) -> Data:

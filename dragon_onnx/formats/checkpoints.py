@@ -9,9 +9,8 @@ from pathlib import Path
 from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, quoted
 from dragon_onnx.core.problems import Code
 
-_SNAPSHOT = re.compile(
-    r"(?P<prefix>.*?)_?iter_(?P<iteration>\d+)\.(caffemodel(\.h5)?|(weights\.)?h5|bin|pkl|npz)"
-)
+_SUFFIXES = r"caffemodel(\.h5)?|(weights\.)?h5|bin|pkl|npz"
+_SNAPSHOT = re.compile(rf"(?P<prefix>.*?)_?iter_(?P<iteration>\d+)\.({_SUFFIXES})")
 
 
 def prefix_and_iteration(path: Path) -> tuple[str, int] | None:
@@ -33,6 +32,13 @@ def snapshots_in(folder: Path) -> dict[str, dict[int, Path]]:
     return found
 
 
+def _only_weights_in(folder: Path) -> Path | None:
+    """Return its one file or, among several, the one that is named like weights."""
+    paths = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
+    named = [path for path in paths if re.search(rf"\.({_SUFFIXES})$", path.name.lower())]
+    return next((found[0] for found in (paths, named) if len(found) == 1), None)
+
+
 def choose_snapshot(weights: Path, iteration: int | None) -> Path:
     """Return the file itself, or one from that folder or prefix: by default, the latest."""
     if weights.is_file():
@@ -45,11 +51,13 @@ def choose_snapshot(weights: Path, iteration: int | None) -> Path:
     snapshots = snapshots_in(weights.parent).get(prefix)
     if snapshots is None and weights.is_dir():
         runs = snapshots_in(weights)
+        if not runs and iteration is None and (only := _only_weights_in(weights)):
+            return only
         if len(runs) != 1:
             found = (
                 f"snapshots with several prefixes, {quoted(runs)}"
                 if runs
-                else "no snapshots named *_iter_N.*"
+                else "neither snapshots named *_iter_N.* nor just one file of weights"
             )
             raise ModelError(
                 f"the folder {weights} holds {found}",

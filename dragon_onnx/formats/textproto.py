@@ -19,10 +19,13 @@ from dragon_onnx.formats import wire
 
 _TOKEN = re.compile(
     rb"""(?:[ \t\r\f\v]+|\#[^\n]*)?
-    (?:(?P<word>[\w.+-]+)|(?P<mark>[{}<>\[\]:,;])|(?P<newline>\n)
+    (?:(?P<open>(?:input_)?dim)[ \t]*:[ \t]*  # a size that a script was meant to fill in
+        (?:\$?\{[ \w]*\}|\{\{[ \w]*\}\}|\$\w+|<\w+>|%(?:\(\w+\))?[ds]|[%@]\w+[%@]|\?+)
+    |(?P<word>[\w.+-]+)|(?P<mark>[{}<>\[\]:,;])|(?P<newline>\n)
     |(?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*')|(?=\#)|\Z|(?P<other>.))""",
     re.VERBOSE,
 )
+PLACEHOLDER = "a placeholder"
 _ESCAPE = re.compile(
     rb"\\(?:(?P<octal>[0-7]{1,3})|x(?P<hex>[0-9a-fA-F]{0,2})|u(?P<code>[0-9a-fA-F]{4})|(?P<mark>.))"
 )
@@ -62,6 +65,8 @@ class _Parser:
                 self.line += 1
             elif kind == "string":
                 yield self.unescape(match[kind][1:-1])
+            elif kind == "open":
+                yield from (match[kind].decode("ascii"), ":", PLACEHOLDER)
             elif kind == "other":
                 raise self.stray(wire.text(data[match.start(kind) :][:4])[0])
             elif kind:

@@ -22,8 +22,6 @@ WAYS_OUT = (
     "Fix the input that it depends on with --constant, cut the model before it with --output, "
     "or supply it with --plugin."
 )
-_OF_PYTHON_2 = ("xrange", "unicode", "long", "basestring", "cPickle", "iteritems", "has_key")
-_PYTHON_2_HINT = "If it was written for Python 2, port it; `/` between ints then becomes `//`."
 _NOT_THE_USERS = tuple(
     f"{Path(file).parent}{os.sep}" for file in (Path(__file__).parent, np.__file__)
 )
@@ -78,10 +76,8 @@ def running_user_code() -> Iterator[None]:
         if isinstance(error, NameError) and stack[-1].filename.startswith(_NOT_THE_USERS[0]):
             raise internal(error) from error
         where = place(stack)
-        is_old = isinstance(error, SyntaxError) or getattr(error, "name", None) in _OF_PYTHON_2
         raise ModelError(
             f"its code raised {type(error).__name__}: {error}{where}",
-            _PYTHON_2_HINT if is_old else None,
             code=Code.CODE_FAILED,
         ) from error
     finally:

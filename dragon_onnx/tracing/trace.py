@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core import native
-from dragon_onnx.core.closeness import error_of, tolerance_for
+from dragon_onnx.core.closeness import differ
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
@@ -77,15 +77,11 @@ def _require_constant(code: Code, inputs: Sequence[Tensor], results: list[Tensor
     except ModelError:
         return  # these values do not suit the code, as indices may not
     for y, wanted in zip(results, real):
-        if y.constant and _differ(native.value_of(y), wanted.astype(y.dtype)):
+        if y.constant and differ(native.value_of(y), wanted.astype(y.dtype)):
             raise Untraceable(
                 "it cannot be traced: a result that seemed constant was different in a real run",
                 WAYS_OUT,
             )
-
-
-def _differ(a: Array, b: Array) -> bool:
-    return max(error_of(a, b), error_of(b, a)) > tolerance_for(a.dtype)
 
 
 def _attempt(code: Code, inputs: Sequence[Tensor], wraps: bool) -> list[Tensor]:

@@ -7,6 +7,7 @@ NumPy. So a real Dragon in the same process, and other threads, see nothing of t
 from __future__ import annotations
 
 import builtins
+import logging
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -18,18 +19,27 @@ from typing import Any
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.proxy import NumPy
+from dragon_onnx.usercode.python2 import Python
+
+logger = logging.getLogger(__name__)
 
 
 class Importer:
     def __init__(
-        self, folders: Sequence[Path], stand_ins: Mapping[str, ModuleType], numpy: NumPy
+        self,
+        folders: Sequence[Path],
+        stand_ins: Mapping[str, ModuleType],
+        numpy: NumPy,
+        python: Python | None = None,
     ) -> None:
         self._folders = list(map(str, folders))
         self._modules = dict(stand_ins)
         self._stand_ins = frozenset(stand_ins)
         self._numpy = numpy
         self._path_before = list(sys.path)
-        self._builtins = {**vars(builtins), "__import__": self._import}
+        self._python = python or Python(3)
+        own = {"__import__": self._import, "print": _print_to_log}
+        self._builtins = {**vars(builtins), **self._python.builtins(), **own}
 
     def __enter__(self) -> Importer:
         return self
@@ -117,20 +127,44 @@ class Importer:
             )
         if spec.origin:
             vars(module).update(__file__=spec.origin, __builtins__=self._builtins)
-            exec(
-                compile(Path(spec.origin).read_bytes(), spec.origin, "exec", dont_inherit=True),
-                vars(module),
-            )
+            exec(self._python.compile(Path(spec.origin).read_bytes(), spec.origin), vars(module))
 
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        name = resolve_name("." * level + name, globals["__package__"]) if level else name
+        package = (globals or {}).get("__package__")
         top = name.partition(".")[0]
-        if not self._is_own(top):
-            return self._numpy.stand_in_for(builtins.__import__(name, fromlist=fromlist or ()))
+        if level:
+            name = resolve_name("." * level + name, package)
+            top = name.partition(".")[0]
+        elif self._python.version == 2 and self._is_beside(top, package):
+            name, top = f"{package}.{name}", f"{package}.{top}"
+        elif not self._is_own(top):
+            module = builtins.__import__(name, fromlist=fromlist or ())
+            return _with_old_load(module) if name == "yaml" else self._numpy.stand_in_for(module)
         module = self._load(name)
         for item in fromlist or ():
             if item != "*" and not hasattr(module, item) and hasattr(module, "__path__"):
                 self._load(f"{name}.{item}")
         return module if fromlist else self._modules[top]
+
+    def _is_beside(self, name: str, package: str | None) -> bool:
+        """Python 2 looks in the importing module's own package first."""
+        folders = getattr(self._modules.get(package or ""), "__path__", None)
+        spec = PathFinder.find_spec(name, folders) if folders else None
+        return spec is not None and spec.loader is not None
+
+
+def _print_to_log(*values: Any, file: Any = None, **keywords: Any) -> None:
+    """The code runs several times, and standard output may be a program's JSON."""
+    if file in (None, sys.stdout, sys.stderr):
+        logger.debug("the layer prints: %s", " ".join(map(str, values)))
+    else:
+        print(*values, file=file, **keywords)
+
+
+def _with_old_load(yaml: Any) -> ModuleType:
+    """Before PyYAML 6, `load` needed no loader. This one builds tuples, but runs no code."""
+    twin = ModuleType(yaml.__name__)
+    vars(twin).update(vars(yaml), load=lambda text, Loader=yaml.FullLoader: yaml.load(text, Loader))
+    return twin

@@ -7,26 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.refusals import running_user_code
+from dragon_onnx.usercode.real_runs import histories
 
 # Makes the layer afresh and calls it on each list of inputs. It returns the last call's results,
 # and the attributes as they were before that call.
 Calls = Callable[[list[list[Array]]], tuple[list[Array], dict[str, Any]]]
 
-# The last input lies between the earlier ones, so that a running maximum or minimum shows too.
-_RANGES = ((2.0, 9.0), (0.001, 0.05), (0.1, 0.9))
 _MOST_DEPTH = 6
 
 
 def require_no_memory(call: Calls, inputs: Sequence[Tensor]) -> None:
     """An attribute that is kept only for `backward`, or for a log, does no harm."""
-    for draw in (_random_inputs, _upstream_inputs):
+    for history in histories(inputs):
         try:
-            history = draw(inputs)
             with running_user_code():
                 (fresh, before), (later, after) = call(history[-1:]), call(history)
         except ModelError:
@@ -41,21 +38,6 @@ def require_no_memory(call: Calls, inputs: Sequence[Tensor]) -> None:
                 code=Code.KEEPS_STATE,
             )
         return
-
-
-def _random_inputs(inputs: Sequence[Tensor]) -> list[list[Array]]:
-    rng = np.random.default_rng(0)
-
-    def draw(x: Tensor, low: float, high: float) -> Array:
-        if x.constant:
-            return native.value_of(x)
-        return np.asarray(rng.uniform(low, high, tuple(map(int, x.shape))), x.dtype)
-
-    return [[draw(x, *bounds) for x in inputs] for bounds in _RANGES]
-
-
-def _upstream_inputs(inputs: Sequence[Tensor]) -> list[list[Array]]:
-    return [native.sample_of(inputs, seed) for seed in range(len(_RANGES))]
 
 
 def attributes_of(layer: Any) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from dragon_onnx.tracing.refusals import WAYS_OUT
 from dragon_onnx.tracing.trace import trace
 from dragon_onnx.usercode.importer import Importer
 from dragon_onnx.usercode.memory import attributes_of, require_no_memory
+from dragon_onnx.usercode.python2 import Python
 from dragon_onnx.usercode.stand_ins import (
     Blob,
     Blobs,
@@ -29,6 +30,7 @@ from dragon_onnx.usercode.stand_ins import (
     framework_modules,
     was_written,
 )
+from dragon_onnx.usercode.versions import ambiguity, python_of
 
 # Runs the layer once, on these inputs or else on those that it was set up with.
 Forward = Callable[[list[Array] | None], list[Any]]
@@ -46,6 +48,7 @@ class PythonLayer:
     # Given their shapes, return the weights that a Caffe layer declares.
     weights: Callable[..., list[Tensor]] | None = None
     _stored: list[Tensor] = field(default_factory=list, init=False)
+    _python: Python = field(default_factory=lambda: Python(3), init=False)
 
     def lower(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         if self.options.python_path is None:
@@ -56,7 +59,12 @@ class PythonLayer:
                 "Python: python_path=).",
                 code=Code.CODE_NOT_ALLOWED,
             )
+        self._python = python_of(
+            lambda python, x: self._last_of([x], python)[0], inputs, self.options
+        )
         results = trace(self, inputs)
+        if self._python.divides_unknowns and not self._python.is_certain:
+            raise ambiguity("divides integers that depend on the input with `/`")
         if not self.options.stateless:
             require_no_memory(self._last_of, inputs)
         return results
@@ -74,19 +82,23 @@ class PythonLayer:
                 )
         return results
 
-    def _last_of(self, history: list[list[Array]]) -> tuple[list[Array], dict[str, Any]]:
+    def _last_of(
+        self, history: list[list[Array]], python: Python | None = None
+    ) -> tuple[list[Array], dict[str, Any]]:
         first = [np.array(x, order="C") for x in history[0]]
-        with self._started(NumPy(wraps=False), first, False) as (layer, forward):
+        with self._started(NumPy(wraps=False), first, False, python) as (layer, forward):
             for inputs in history:
                 attributes, results = attributes_of(layer), forward(inputs)
         return list(map(np.asarray, results)), attributes
 
     @contextmanager
     def _started(
-        self, numpy: NumPy, inputs: list[Any], is_tracing: bool
+        self, numpy: NumPy, inputs: list[Any], is_tracing: bool, python: Python | None = None
     ) -> Iterator[tuple[Any, Forward]]:
         """Make the layer and set it up. What it feeds to an input's name replaces that input."""
-        importer = Importer(self.options.python_path or (), framework_modules(), numpy)
+        importer = Importer(
+            self.options.python_path or (), framework_modules(), numpy, python or self._python
+        )
         workspace = LayerWorkspace()
         workspace.is_tracing = is_tracing
         with importer, workspace.as_default():

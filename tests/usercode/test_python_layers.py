@@ -254,8 +254,3 @@ def test_a_helper_on_a_folder_that_the_code_adds_is_traced_and_forgotten(tmp_pat
 def test_parts_of_the_framework_may_be_imported_if_they_are_not_used(tmp_path):
     body = "import caffe.io, dragon.ops; from caffe.proto import caffe_pb2; caffe.set_mode_cpu()"
     assert_same(run_onnx(run_op(tmp_path, body + "; y = -x").model, X)[0], -X)
-
-
-def test_python_2_is_named_as_the_cause(tmp_path):
-    with pytest.raises(ModelError, match="Python 2"):
-        run_op(tmp_path, "y = [x[i] for i in xrange(2)]")

@@ -1,0 +1,30 @@
+"""Arrays on which a layer's own code is run for real, to see what a trace cannot show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from dragon_onnx.core import native
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array, Tensor
+
+# The last input lies between the earlier ones, so that a running maximum or minimum shows too.
+_RANGES = ((2.0, 9.0), (0.001, 0.05), (0.1, 0.9))
+
+
+def histories(inputs: Sequence[Tensor]) -> Iterator[list[list[Array]]]:
+    """Yield the inputs of a few calls: random ones; then, for code that those do not suit, as
+    with indices, what the layers before it give."""
+    rng = np.random.default_rng(0)
+
+    def draw(x: Tensor, low: float, high: float) -> Array:
+        if x.constant:
+            return native.value_of(x)
+        return np.asarray(rng.uniform(low, high, tuple(map(int, x.shape))), x.dtype)
+
+    yield [[draw(x, *bounds) for x in inputs] for bounds in _RANGES]
+    with suppress(ModelError):
+        yield [native.sample_of(inputs, seed) for seed in range(len(_RANGES))]

@@ -1,0 +1,79 @@
+"""Settle whether a layer is Python 2 or 3, by running it both ways where that could matter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from dragon_onnx.core.closeness import differ
+from dragon_onnx.core.errors import ModelError, UsageError
+from dragon_onnx.core.graph import Array, Tensor
+from dragon_onnx.core.problems import Code
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.tracing.refusals import running_user_code
+from dragon_onnx.usercode.python2 import Python
+from dragon_onnx.usercode.real_runs import histories
+
+Run = Callable[[Python, list[Array]], list[Array]]  # of a new layer, on real arrays
+
+
+def python_of(run: Run, inputs: Sequence[Tensor], options: ReadOptions) -> Python:
+    """If the layer runs in neither, return the version whose error is the one to report."""
+    if options.python2 and options.python3:
+        raise UsageError("--python2 and --python3 contradict each other")
+    new, old = Python(3, is_certain=options.python3), Python(2, is_certain=options.python2)
+    failure = None
+    for *_, arrays in histories(inputs):
+        in_new = None if old.is_certain else _attempt(run, new, arrays)
+        if isinstance(in_new, list) and not new.doubts:
+            return new
+        in_old = None if new.is_certain else _attempt(run, old, arrays)
+        if isinstance(in_old, list):
+            if isinstance(in_new, list):
+                if _differ(in_new, in_old):
+                    raise ambiguity(" and ".join(sorted(new.doubts)))
+                return new
+            _require_any_order(run, old, arrays, in_old)
+            return old
+        if isinstance(in_new, list):
+            new.is_certain = True
+            return new
+        failure = in_new
+    is_old = old.is_certain or (not new.is_certain and _is_python2s(failure))
+    return old if is_old else new
+
+
+def ambiguity(doubt: str) -> ModelError:
+    return ModelError(
+        f"its code is valid in Python 2 and in 3, and {doubt}, which gives other results in each",
+        "Say which it was written for: --python2 or --python3. Code of Caffe's time is mostly 2.",
+        Code.AMBIGUOUS,
+    )
+
+
+def _attempt(run: Run, python: Python, arrays: list[Array]) -> list[Array] | ModelError:
+    try:
+        with running_user_code():
+            return run(python, arrays)
+    except ModelError as error:
+        return error
+
+
+def _differ(first: list[Array], second: list[Array]) -> bool:
+    return any(map(differ, first, second))
+
+
+def _require_any_order(run: Run, old: Python, arrays: list[Array], results: list[Array]) -> None:
+    if old.doubts:
+        other = _attempt(run, Python(2, reverses_dicts=True), arrays)
+        if not isinstance(other, list) or _differ(results, other):
+            raise ModelError(
+                "its result depends on the order of a dict, which Python 2 left to chance",
+                "Put that loop into the order that the model was trained with.",
+                Code.AMBIGUOUS,
+            )
+
+
+def _is_python2s(failure: ModelError | list[Array] | None) -> bool:
+    cause = getattr(failure, "__cause__", None)
+    old_names = ("xrange", "unicode", "long", "basestring", "cPickle", "iteritems", "has_key")
+    return isinstance(cause, SyntaxError) or getattr(cause, "name", None) in old_names

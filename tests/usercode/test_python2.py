@@ -1,0 +1,106 @@
+"""Layers written for Python 2. The expected values follow from its rules, by hand."""
+
+import json
+import textwrap
+
+import pytest
+
+from dragon_onnx import ModelError, convert
+from tests.support.models import layer, write_net
+from tests.support.operators import f32, run_onnx
+
+SOURCE = """\
+{head}
+import caffe
+import numpy as np
+
+class Layer(caffe.Layer):
+    def reshape(self, bottom, top):
+        top[0].reshape(*bottom[0].shape)
+
+    def forward(self, bottom, top):
+        x, n = bottom[0].data, bottom[0].shape[1]
+{body}
+        top[0].data[...] = x * y
+"""
+OWN = layer("y", "Python", "data", settings='python_param { module: "mine" layer: "Layer" }')
+
+
+def written(folder, body, head=""):
+    (folder / "mine.py").write_text(SOURCE.format(head=head, body=textwrap.indent(body, " " * 8)))
+    return write_net(folder, (1, 5), OWN)[0]
+
+
+def factor(folder, body, head="", **options):
+    model = convert(written(folder, body, head), python_path=folder, **options).model
+    return run_onnx(model, f32([[1] * 5]))[0][0, 0]
+
+
+SETTLED = {
+    "print": ("print 'n is', n\ny = n / 2", 2),
+    "xrange": ("y = sum(xrange(3)) * (n / 2)", 6),
+    "dict methods": ("d = {1: 7}\ny = d.has_key(1) * d.values()[0] / 2", 3),
+    "lists": ("y = (range(2) + map(abs, [-5]))[2] / 2", 2),
+    "in place": ("print n\ny = 7\ny /= 2", 3),
+    "arrays": ("print n\ny = (np.array([7]) / 2 + np.divide(5, 2))[0]", 5),
+    "floats": ("print n\ny = n / 2.", 2.5),
+    "round": ("print n\ny = round(2.5)", 3),
+    "a float index fails in 3": ("y = [1, 2, 3][n / 2]", 3),
+    "an f-string": ("f'{n}'\ny = n / 2", 2.5),
+    "no difference": ("y = int(n / 2) + 6 / 2", 5),
+    "order does not matter": ("y = 0\nfor k, v in {'a': 1, 'b': 2}.iteritems(): y += v", 3),
+    "old modules": ("import cPickle\ny = cPickle.loads(cPickle.dumps(n)) / 2", 2),
+}
+
+
+@pytest.mark.parametrize("name", SETTLED)
+def test_the_source_shows_its_version(name, tmp_path):
+    body, expected = SETTLED[name]
+    assert factor(tmp_path, body) == expected
+
+
+def test_division_from_the_future(tmp_path):
+    for body in ("y = n / 2", "print n\ny = n / 2"):
+        assert factor(tmp_path, body, "from __future__ import division") == 2.5
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "new", "options"),
+    [
+        ("y = n / 2", 2, 2.5, {}),
+        ("y = round(n * 0.5)", 3, 2, {}),
+        ("y = (n + 1) / 2", 3, 3, {"dynamic_axes": {"data": [1]}}),
+    ],
+)
+def test_source_that_is_valid_in_both_needs_a_flag(body, old, new, options, tmp_path):
+    with pytest.raises(ModelError, match="--python2 or --python3"):
+        factor(tmp_path, body, **options)
+    assert factor(tmp_path, body, python2=True, **options) == old
+    assert factor(tmp_path, body, python3=True, **options) == new
+
+
+def test_a_result_that_depends_on_a_dicts_order_is_refused(tmp_path):
+    with pytest.raises(ModelError, match="order of a dict"):
+        factor(tmp_path, "print n\ny = {'a': 1, 'b': 2}.values()[0]")
+
+
+def test_tabs_and_a_packages_own_modules(tmp_path):
+    (package := tmp_path / "tools").mkdir()
+    (package / "__init__.py").write_text("import sizes\nfrom sizes import half")
+    (package / "sizes.py").write_text(
+        "def half(n):\n\tif n:\n\t        return n / 2\n        return 0"
+    )
+    assert factor(tmp_path, "y = tools.half(n)", "import tools") == 2
+
+
+def test_an_error_of_python2_code_names_its_line(tmp_path):
+    with pytest.raises(ModelError, match=r"KeyError.*line 12"):
+        factor(tmp_path, "print n\ny = {}['gain']")
+
+
+def test_printing_leaves_the_json_whole(tmp_path, command):
+    net = written(tmp_path, "print 'hello'\ny = 1")
+    outcome = command(
+        "convert", net, "-o", tmp_path / "m.onnx", "--python-path", tmp_path, "--json"
+    )
+    assert json.loads(outcome.out)["nodes"] == 1
