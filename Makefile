@@ -19,10 +19,8 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# What ships is one descriptor set, which loads on every version of protobuf.
 schemas: $(VENV)/.dev
-	$(BIN)/python -m grpc_tools.protoc -Idragon_onnx=proto \
-		--descriptor_set_out=dragon_onnx/formats/schemas/messages.binpb $(sort $(wildcard proto/*.proto))
+	$(BIN)/python scripts/compile_schemas.py
 
 docs: $(VENV)/.product
 	$(BIN)/python scripts/list_layers.py > docs/layers.md

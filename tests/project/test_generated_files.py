@@ -17,14 +17,9 @@ def test_the_table_of_layers():
 
 def test_the_shipped_schemas(tmp_path):
     pytest.importorskip("grpc_tools", reason="protoc comes with the `dev` extra")
-    fresh, shipped = (
-        tmp_path / "fresh",
-        ROOT / "dragon_onnx" / "formats" / "schemas" / "messages.binpb",
+    subprocess.run([sys.executable, ROOT / "scripts" / "compile_schemas.py", tmp_path], check=True)
+    new, old = (
+        {x.name: FileDescriptorSet.FromString(x.read_bytes()) for x in folder.rglob("*.binpb")}
+        for folder in (tmp_path, ROOT / "dragon_onnx" / "formats" / "schemas")
     )
-    sources = sorted(f"proto/{path.name}" for path in ROOT.glob("proto/*.proto"))
-    flags = ["-Idragon_onnx=proto", f"--descriptor_set_out={fresh}"]
-    subprocess.run(
-        [sys.executable, "-m", "grpc_tools.protoc", *flags, *sources], cwd=ROOT, check=True
-    )
-    new, old = (FileDescriptorSet.FromString(path.read_bytes()) for path in (fresh, shipped))
     assert new == old, "run `make schemas`"

@@ -2,20 +2,67 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib.resources import files
+from itertools import count
 from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
 
-_described = descriptor_pb2.FileDescriptorSet.FromString(
-    files(__name__).joinpath("messages.binpb").read_bytes()
-)
-_classes: dict[str, Any] = message_factory.GetMessages(list(_described.file))
+FIRST_SPARE_NUMBER = 9000
+_CAFFE = "dragon_onnx.caffe"
+
+
+def _described(*path: str) -> list[Any]:
+    resource = files(__name__)
+    for part in path:
+        resource = resource / part
+    return list(descriptor_pb2.FileDescriptorSet.FromString(resource.read_bytes()).file)
+
+
+_classes: dict[str, Any] = message_factory.GetMessages(_described("messages.binpb"))
 
 
 def message_class(name: str) -> Any:
     """Return a class by its name below the package `dragon_onnx`, such as "caffe.BlobProto"."""
     return _classes[f"dragon_onnx.{name}"]
+
+
+@cache
+def caffe_layer_class(*overlays: str) -> Any:
+    """Return Caffe's LayerParameter, with these files of proto/forks/ laid over it in turn."""
+    if not overlays:
+        return message_class("caffe.LayerParameter")
+    [schema] = (file for file in _described("messages.binpb") if file.package == _CAFFE)
+    messages = {message.name: message for message in schema.message_type}
+    for name in overlays:
+        [overlay] = _described("forks", f"{name}.binpb")
+        schema.enum_type.extend(overlay.enum_type)
+        for added in overlay.message_type:
+            for field in added.field:
+                if field.type_name.startswith(f".{overlay.package}."):
+                    field.type_name = field.type_name.replace(overlay.package, _CAFFE, 1)
+            if added.name not in messages:
+                messages[added.name] = schema.message_type.add(name=added.name)
+            _lay_over(messages[added.name], added)
+    return message_factory.GetMessages([schema])[f"{_CAFFE}.LayerParameter"]
+
+
+def _lay_over(message: Any, added: Any) -> None:
+    """A field or an enum replaces its namesake. A field that loses its number gets a spare one."""
+    for mine, theirs in ((message.field, added.field), (message.enum_type, added.enum_type)):
+        names = {x.name for x in theirs}
+        for position in reversed(range(len(mine))):
+            if mine[position].name in names:
+                del mine[position]
+    taken = {field.number for field in added.field}
+    used = taken | {field.number for field in message.field}
+    spare = (number for number in count(FIRST_SPARE_NUMBER) if number not in used)
+    for field in message.field:
+        if field.number in taken:
+            field.number = next(spare)
+    message.field.extend(added.field)
+    message.enum_type.extend(added.enum_type)
 
 
 GraphDef = message_class("dragon.GraphDef")

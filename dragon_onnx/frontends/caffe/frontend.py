@@ -10,9 +10,11 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import caffemodel, files
 from dragon_onnx.frontends.caffe import blobs, reader
+from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
-from dragon_onnx.frontends.caffe.source import TABLES, caffe_source
+from dragon_onnx.frontends.caffe.source import caffe_source
+from dragon_onnx.frontends.caffe.table import dragon_layer
 from dragon_onnx.frontends.frontend import (
     Frontend,
     ModelFile,
@@ -59,7 +61,8 @@ class Caffe(Frontend):
         return _source(model, f"the net {model.message.name!r}", weights, options)
 
     def layers(self, format: str) -> Iterable[SupportedLayer]:
-        for kind, handler in TABLES[format].items():
+        tables = [fork.layers for fork in known_forks()] if format == CAFFE else [dragon_layer]
+        for kind, handler in (item for table in tables for item in table.items()):
             yield SupportedLayer(format, kind, handler.source, note_of(handler.function))
 
 

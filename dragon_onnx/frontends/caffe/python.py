@@ -5,7 +5,7 @@ from __future__ import annotations
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.caffe.layers.regions import faster_rcnn_proposal, is_faster_rcnn_proposal
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Handler, Layer, Table, caffe_layer, dragon_layer
+from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import call_handler
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
@@ -25,10 +25,10 @@ def python(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     return code.lower(bottoms)
 
 
-def plugin_handler(definition: LayerDef, table: Table, options: ReadOptions) -> Handler | None:
+def plugin_handler(definition: LayerDef, is_known: bool, options: ReadOptions) -> Handler | None:
     """A plugin is registered for a layer's type, or for a Python layer's class."""
     name, p = definition.message.type, definition.message.python_param
-    is_built_in = name in table or name == "Input"
+    is_built_in = is_known or name == "Input"
     if name == "Python":
         name, is_built_in = p.layer, is_faster_rcnn_proposal(p) or options.python_path is not None
     if (plugin := find_plugin(options, "caffe", [name], is_built_in)) is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -37,6 +37,7 @@ class LayerDef:
     strays: list[Stray] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     blobs: list[bytes] = field(default_factory=list)  # BlobProtos that the prototxt itself holds
+    numbered: bytes = b""  # in a caffemodel: its fields beyond those that all forks agree on
 
     @property
     def origin(self) -> Origin:
@@ -46,12 +47,50 @@ class LayerDef:
         """Return the `*_param` messages as they were written, known or not."""
         return to_plain([entry for entry in self.entries if entry.name.endswith("_param")])
 
+    def in_schema(self, layer_class: Any) -> LayerDef:
+        """Return the layer as a fork's LayerParameter has it."""
+        if isinstance(self.message, layer_class):
+            return self
+        known = layer_class.DESCRIPTOR.fields_by_name
+        entries = [x for x in self.entries if x.name in known and not _is_common(known[x.name])]
+        again = {entry.name for entry in entries}
+        layer = replace(self, message=layer_class())
+        for old, value in self.message.ListFields():
+            if _is_common(old) or not (self.numbered or old.name in again):
+                _copy_field(old.name, value, layer.message)
+        layer.strays = [x for x in self.strays if x.path[0] not in again]
+        layer.strays += bind(entries, layer.message)
+        if self.numbered:
+            layer.strays = [x for x in self.strays if x.path[0] in ("include", "exclude")]
+            _read_numbered(layer)
+        return layer
+
+
+def _is_common(known: Any) -> bool:
+    return bool(known.number <= _LAST_COMMON_FIELD)
+
+
+def _copy_field(name: str, value: Any, message: Any) -> None:
+    """Copy between schemas, whose classes differ even where their fields agree."""
+    if name not in message.DESCRIPTOR.fields_by_name:
+        return
+    if isinstance(value, str | int):
+        setattr(message, name, value)
+    elif hasattr(value, "SerializeToString"):
+        getattr(message, name).MergeFromString(value.SerializeToString())
+    elif message.DESCRIPTOR.fields_by_name[name].message_type:
+        for item in value:
+            getattr(message, name).add().MergeFromString(item.SerializeToString())
+    else:
+        getattr(message, name).extend(value)
+
 
 @dataclass
 class NetDef:
     message: Any  # a NetParameter without its layers
     layers: list[LayerDef]
     level: int = 0  # a solver's; Caffe's other callers replace the one in the file
+    strays: list[Stray] = field(default_factory=list)  # among the net's own fields
 
 
 def dialect_of(options: ReadOptions) -> str:
@@ -151,24 +190,27 @@ def _without_blobs(data: Data, generation: int) -> bytes:
 def _binary_layer(data: Data, dialect: str) -> LayerDef:
     """Forks reuse field numbers, so a message is trusted only on a layer that it is named for."""
     layer = LayerDef(LAYER_CLASSES[dialect]())
-    descriptor, own = layer.message.DESCRIPTOR, []
     for inner in wire.fields(memoryview(_without_blobs(data, caffemodel.LAYER))):
         if inner.number <= _LAST_COMMON_FIELD:
             layer.message.MergeFromString(bytes(inner.whole))
         else:
-            own.append(inner)
+            layer.numbered += bytes(inner.whole)
     for text in (layer.message.name, layer.message.type, *layer.message.bottom, *layer.message.top):
         if not isinstance(text, str):
             raise DecodeError("a name is not UTF-8")
-    for inner in own:
-        known = descriptor.fields_by_number.get(inner.number)
+    _read_numbered(layer)
+    return layer
+
+
+def _read_numbered(layer: LayerDef) -> None:
+    for inner in wire.fields(memoryview(layer.numbered)):
+        known = layer.message.DESCRIPTOR.fields_by_number.get(inner.number)
         if known is None or not _belongs(known.name, layer.message.type):
             layer.strays.append(_number_stray((), inner.number))
         else:
             layer.message.MergeFromString(bytes(inner.whole))
             if known.message_type:
                 layer.strays += _unknown_numbers(inner.payload, known.message_type, (known.name,))
-    return layer
 
 
 def _belongs(field_name: str, layer_type: str) -> bool:

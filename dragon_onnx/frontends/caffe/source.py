@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding
-from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (these two fill the tables)
-from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401
+from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (it fills its table)
 from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
+from dragon_onnx.frontends.caffe.choice import Choice, choose, forks_with, telling_strays
+from dragon_onnx.frontends.caffe.forks import fork_named
 from dragon_onnx.frontends.caffe.reader import (
     CAFFE,
     DRAGON_CAFFE,
@@ -23,18 +24,12 @@ from dragon_onnx.frontends.caffe.table import (
     DIALECT_HINT,
     Handler,
     Layer,
-    caffe_layer,
     dragon_layer,
     overwriting,
 )
+from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Source, Step, call_handler
-
-TABLES = {CAFFE: caffe_layer, DRAGON_CAFFE: dragon_layer}
-# Messages that only steer training, or where results are saved.
-_INERT = frozenset(
-    {"param", "mirror_stage", "save_output_param", "transform_param", "loss_param", "engine"}
-)
 
 
 @dataclass
@@ -48,18 +43,31 @@ def caffe_source(
 ) -> CaffeSource:
     dialect = dialect_of(options)
     active = training.active_layers(net, options)
-    plugged = {layer: python.plugin_handler(layer, TABLES[dialect], options) for layer in active}
+    is_known = forks_with if dialect == CAFFE else dragon_layer.get
+    plugged = {x: python.plugin_handler(x, bool(is_known(x.message.type)), options) for x in active}
     feeders = dict.fromkeys(x for x in active if training.is_data_layer(x) and not plugged[x])
     inputs = training.declared_inputs(net.message, list(feeders))
     layers = [layer for layer in active if layer not in feeders]
     if not layers:
         raise ModelError(f"{title} has no layers that compute anything")
     blobs = Blobs(stored, weights_title, layers, loose=dialect == DRAGON_CAFFE)
+    if dialect == CAFFE:
+        named = fork_named(options.fork) if options.fork else None
+        choices = choose(layers, blobs, named, net.strays)
+    else:
+        choices = [_in_dialect(layer, blobs) for layer in layers]
+    choices = [  # a plugin reads its own fields
+        Choice(layer, handler=plugged[layer]) if plugged[layer] else choice
+        for layer, choice in zip(layers, choices)
+    ]
+    reread = {layer: choice.layer for layer, choice in zip(layers, choices)}
+    layers, active = list(reread.values()), [reread.get(layer, layer) for layer in active]
+    blobs, wiring = Blobs(stored, weights_title, layers, blobs.loose), Wiring(layers)
     steps, made = [], set(inputs)
-    for layer in layers:
-        taken = made.intersection(layer.message.top)
-        steps.append(_LayerStep(layer, dialect, blobs, options, plugged[layer], taken).step())
-        made.update(layer.message.top)
+    for choice in choices:
+        taken = made.intersection(choice.layer.message.top)
+        steps.append(_LayerStep(choice, dialect, blobs, wiring, options, taken).step())
+        made.update(choice.layer.message.top)
     outputs, heads, warning = training.default_outputs(layers, list(inputs))
     return CaffeSource(
         title,
@@ -74,20 +82,24 @@ def caffe_source(
     )
 
 
+def _in_dialect(layer: LayerDef, blobs: Blobs) -> Choice:
+    strays = telling_strays(layer, bool(blobs.stored_for(layer)))
+    return Choice(layer, handler=dragon_layer.get(layer.message.type), strays=strays)
+
+
 class _LayerStep:
     def __init__(
         self,
-        layer: LayerDef,
+        choice: Choice,
         dialect: str,
         blobs: Blobs,
+        net: Wiring,
         options: ReadOptions,
-        plugin: Handler | None,
         taken: set[str],
     ) -> None:
         self.taken = taken  # those of its tops that exist already
-        self.layer, self.dialect, self.blobs, self.options = layer, dialect, blobs, options
-        self.handler = plugin or TABLES[dialect].get(layer.message.type)
-        self.strays = [] if plugin else layer.strays  # a plugin reads its own fields
+        self.choice, self.layer, self.handler = choice, choice.layer, choice.handler
+        self.dialect, self.blobs, self.net, self.options = dialect, blobs, net, options
 
     def step(self) -> Step:
         message = self.layer.message
@@ -129,15 +141,9 @@ class _LayerStep:
                 )
             ]
         problems = self._overwriting(self.handler) if self.dialect == CAFFE else []
-        for stray in self.strays:
-            is_filler = any(
-                name.endswith("filler") for name in stray.path
-            ) and self.blobs.stored_for(self.layer)
-            if not (
-                is_filler
-                or stray.is_among(self.options.ignore_fields)
-                or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
-            ):
+        problems += [self.choice.doubt] if self.choice.doubt else []
+        for stray in self.choice.strays:
+            if not stray.is_among(self.options.ignore_fields):
                 problem = stray.problem(origin)
                 if self.dialect == CAFFE and not stray.complaint and _dialect_has(stray.path):
                     problem = replace(problem, hint=f"{DIALECT_HINT} {problem.hint}")
@@ -163,7 +169,7 @@ class _LayerStep:
 
     def lower(self, bottoms: list[Tensor], log: Log) -> list[Tensor]:
         assert self.handler is not None
-        layer = Layer(self.layer, self.blobs, self.options, log)
+        layer = Layer(self.layer, self.blobs, self.options, log, self.net)
         tops = call_handler(self.handler.function, layer, bottoms)
         if not layer.asked:
             layer.weights()  # stored blobs that nothing asked for mean another kind of layer

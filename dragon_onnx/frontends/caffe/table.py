@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.formats.caffemodel import TRAIN
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
+from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Log, State
 from dragon_onnx.lowering.table import Function, HandlerTable
@@ -28,6 +33,7 @@ class Layer:
     blobs: Blobs
     options: ReadOptions
     log: Log
+    net: Wiring
     asked: bool = field(default=False, init=False)
 
     @property
@@ -96,6 +102,42 @@ def filler(message: Any, name: str, default: float | None = None) -> Any:
     return getattr(message, name) if message.HasField(name) else default
 
 
+class Fit(IntEnum):
+    """How well a fork's reading fits a layer, apart from whether it knows all of its fields."""
+
+    NO = 0  # the fork cannot have run this layer, even if the user names it
+    # Only if the fork is named, the rest of the net shows it, or no other knows the layer's fields.
+    IF_KNOWN = 1
+    YES = 2  # if that holds for two forks, the user is asked
+    PROOF = 3  # the whole net is this fork's
+
+
+@dataclass
+class Clues:
+    """What a fork's evidence is drawn from, before any shape is known."""
+
+    definition: LayerDef  # in BVLC's schema, like the layers of `net`
+    _in_own_schema: Callable[[], LayerDef]
+    _blobs: Blobs
+    net: Wiring
+
+    @cached_property
+    def own(self) -> LayerDef:
+        return self._in_own_schema()
+
+    @property
+    def param(self) -> Any:
+        """The LayerParameter, in the fork's schema."""
+        return self.own.message
+
+    @property
+    def stored_shapes(self) -> list[Shape]:
+        return [blob.values.shape for blob in self._blobs.stored_for(self.definition).values()]
+
+    def stored_values(self) -> list[Array]:
+        return [np.asarray(x.values) for x in self._blobs.stored_for(self.definition).values()]
+
+
 @dataclass(frozen=True)
 class Handler:
     function: Callable[..., Any]
@@ -105,6 +147,8 @@ class Handler:
     # Whether BVLC Caffe computes it properly when a top is also a bottom.
     in_place: Callable[[Any], bool] = lambda _: True
     states: str = ""  # a letter for each value that it may keep between calls
+    evidence: Callable[[Clues], Fit] = lambda _: Fit.YES
+    meaning: str = ""  # what sets it apart from other forks' readings, for when the user is asked
 
 
 class Table(HandlerTable[Handler]):
@@ -117,16 +161,24 @@ class Table(HandlerTable[Handler]):
         is_view: bool | Callable[[Any], bool] = False,
         in_place: bool | Callable[[Any], bool] = True,
         states: str = "",
+        evidence: Fit | Callable[[Clues], Fit] = Fit.YES,
+        meaning: str = "",
     ) -> Callable[[Function], Function]:
         return self.adding(
             types,
             lambda function: Handler(
-                function, source, _as_rule(is_view), _as_rule(in_place), states
+                function,
+                source,
+                _as_rule(is_view),
+                _as_rule(in_place),
+                states,
+                _as_rule(evidence),
+                meaning,
             ),
         )
 
 
-def _as_rule(answer: bool | Callable[[Any], bool]) -> Callable[[Any], bool]:
+def _as_rule(answer: Any) -> Callable[[Any], Any]:
     return answer if callable(answer) else lambda _: answer
 
 

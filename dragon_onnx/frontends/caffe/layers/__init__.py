@@ -15,5 +15,4 @@ from dragon_onnx.frontends.caffe.layers import (  # noqa: F401
     reshaping,
     resizing,
     selection,
-    ssd,
 )

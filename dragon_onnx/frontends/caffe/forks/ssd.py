@@ -7,7 +7,8 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free, quotient, same_size, show
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
+from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.table import Layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
 from dragon_onnx.ops.detection.priors import prior_boxes
@@ -16,12 +17,12 @@ from dragon_onnx.ops.elementwise import maximum, minimum, mul
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape
 
-SSD = "weiliu89/caffe"
+SSD = Fork("weiliu89/caffe", "SSD", schema="ssd")
 _SAME_RATIO = 1e-6
 _DECODERS = {1: move_corners, 2: move_centres, 3: move_corners_by_size}  # by code_type
 
 
-@caffe_layer("PriorBox", source=SSD)
+@SSD.layer("PriorBox")
 def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
     """As in the fork, `min_size` and `max_size` are cut to whole numbers."""
     p = layer.param.prior_box_param
@@ -75,7 +76,7 @@ def _sides(p: Any) -> list[tuple[float, float]]:
     return sides
 
 
-@caffe_layer("DetectionOutput", source=SSD)
+@SSD.layer("DetectionOutput")
 def detection_output(
     layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor, *more: Tensor
 ) -> Tensor:

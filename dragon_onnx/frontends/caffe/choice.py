@@ -1,0 +1,137 @@
+"""Choose the fork by which each layer of a net is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from dragon_onnx.core.problems import Code, Finding
+from dragon_onnx.formats.binding import Stray
+from dragon_onnx.frontends.caffe.blobs import Blobs
+from dragon_onnx.frontends.caffe.fork import BVLC, Fork
+from dragon_onnx.frontends.caffe.forks import known_forks
+from dragon_onnx.frontends.caffe.reader import LayerDef
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Handler
+from dragon_onnx.frontends.caffe.wiring import Wiring
+
+# Messages that only steer training, or where results are saved.
+_INERT = frozenset(
+    {"param", "mirror_stage", "save_output_param", "transform_param", "loss_param", "engine"}
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How one layer is read."""
+
+    layer: LayerDef  # in the fork's schema
+    fork: Fork = BVLC
+    handler: Handler | None = None
+    strays: Sequence[Stray] = ()  # those that may change the result
+    doubt: Finding | None = None  # if another reading is as good
+
+
+class _Reading:
+    """One fork's reading of one layer."""
+
+    def __init__(self, fork: Fork, layer: LayerDef, blobs: Blobs, net: Wiring) -> None:
+        self.fork, self.handler = fork, fork.layers[layer.message.type]
+        self.clues = Clues(layer, lambda: layer.in_schema(fork.layer_class), blobs, net)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.handler.evidence(self.clues)
+
+    @cached_property
+    def strays(self) -> list[Stray]:
+        return telling_strays(self.clues.own, bool(self.clues.stored_shapes))
+
+    def chosen(self, doubt: Finding | None = None) -> Choice:
+        return Choice(self.clues.own, self.fork, self.handler, self.strays, doubt)
+
+
+def telling_strays(layer: LayerDef, has_blobs: bool) -> list[Stray]:
+    """Return the fields that were not read, and may change what the layer computes."""
+    return [
+        stray
+        for stray in layer.strays
+        if not (
+            (has_blobs and any(name.endswith("filler") for name in stray.path))
+            or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
+            or stray.is_among(inert_fields())
+        )
+    ]
+
+
+@cache
+def inert_fields() -> frozenset[str]:
+    return frozenset().union(*(fork.inert_fields for fork in known_forks()))
+
+
+@cache
+def forks_with(kind: str) -> tuple[Fork, ...]:
+    """Return the forks that have a reading of their own for this type of layer."""
+    return tuple(fork for fork in known_forks() if kind in fork.layers)
+
+
+def choose(
+    layers: Sequence[LayerDef], blobs: Blobs, named: Fork | None, net_strays: Iterable[Stray]
+) -> list[Choice]:
+    """Read each layer by the named fork; failing that, by the one that the files show."""
+    net = Wiring(layers)
+    readings = [[_Reading(f, x, blobs, net) for f in forks_with(x.message.type)] for x in layers]
+    strays = [*net_strays, *(stray for layer in layers for stray in layer.strays)]
+    shown = {f for f in known_forks() if any(x.is_among(f.inert_fields) for x in strays)}
+    shown.update(fork for found in readings if (fork := _shown_by(found)))
+    return [
+        _choose(found, named, shown) if found else Choice(layer)
+        for layer, found in zip(layers, readings)
+    ]
+
+
+def _best(readings: Sequence[_Reading]) -> list[_Reading]:
+    """Return those that the layer itself speaks for most: it has only their fields, and fits."""
+    for fit in (Fit.PROOF, Fit.YES, Fit.IF_KNOWN):
+        if found := [x for x in readings if x.fit is fit and not x.strays]:
+            return found
+    return []
+
+
+def _shown_by(readings: Sequence[_Reading]) -> Fork | None:
+    """A fork shows in its proof, or where no other fork reads all of a layer's fields."""
+    best = _best(readings)
+    return best[0].fork if len(best) == 1 and best[0].fit is not Fit.YES else None
+
+
+def _inherited(readings: Sequence[_Reading], fork: Fork) -> _Reading | None:
+    found = (x for base in fork.lineage() for x in readings if x.fork is base)
+    return next((x for x in found if x.fit is not Fit.NO), None)
+
+
+def _choose(readings: Sequence[_Reading], named: Fork | None, shown: set[Fork]) -> Choice:
+    # Where the named fork has just BVLC's layer, a field from elsewhere may still be mixed in.
+    if named and (own := _inherited(readings, named)) and not (own.fork is BVLC and own.strays):
+        return own.chosen()
+    best = _best(readings)
+    if not (best and best[0].fit is Fit.PROOF):
+        inherited = {_inherited(readings, fork) for fork in shown}
+        best = [x for x in readings if x in inherited and not x.strays] or best
+        # A fork's own reading is more telling than one that some other fork just inherits.
+        best = [x for x in best if x.fork in shown] or best
+    if not best:  # the nearest reading will say what is wrong
+        return min(readings, key=lambda x: (x.fit is Fit.NO, len(x.strays), -x.fit)).chosen()
+    return best[0].chosen(_ambiguity(best) if best[1:] else None)
+
+
+def _ambiguity(readings: Sequence[_Reading]) -> Finding:
+    flags = [
+        f"--fork {x.fork.name}" + (f" ({x.handler.meaning})" if x.handler.meaning else "")
+        for x in readings
+    ]
+    return Finding(
+        "Caffe's forks give it different numbers, and the files do not say which one is meant",
+        f"Name the Caffe that the model was made for: {', or '.join(flags)}.",
+        readings[0].clues.definition.origin,
+        Code.AMBIGUOUS,
+    )

@@ -1,0 +1,41 @@
+"""A fork of Caffe as a value: its name, its schema, its layers, and the evidence for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from dragon_onnx.formats import schemas
+from dragon_onnx.frontends.caffe.table import Table, caffe_layer
+
+
+@dataclass(frozen=True, eq=False)
+class Fork:
+    name: str  # OWNER/REPO, as --fork takes it
+    about: str  # a few words for `dragon-onnx ops`
+    schema: str | None = None  # its file in proto/forks/, without the ending
+    base: Fork | None = None  # whose schema and layers it has as well, besides BVLC's
+    # Fields of a layer or of the net that only this fork has, and that change no result.
+    inert_fields: frozenset[str] = frozenset()
+    layers: Table = field(default_factory=Table)  # those that it adds, or reads differently
+
+    @property
+    def layer(self) -> Callable[..., Callable[[Any], Any]]:
+        """The decorator that adds a handler. It takes the arguments of `Table.__call__`."""
+        return partial(self.layers, source=self.name)
+
+    def lineage(self) -> Iterator[Fork]:
+        """Yield itself, and what it was forked from, down to BVLC Caffe."""
+        yield self
+        if self is not BVLC:
+            yield from (self.base or BVLC).lineage()
+
+    @property
+    def layer_class(self) -> Any:
+        overlays = [fork.schema for fork in self.lineage() if fork.schema]
+        return schemas.caffe_layer_class(*reversed(overlays))
+
+
+BVLC = Fork("BVLC/caffe", "Caffe itself: 1.0, and its master branch", layers=caffe_layer)

@@ -1,0 +1,28 @@
+"""The forks of Caffe. Every `Fork` in a module of this package is known."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+
+from dragon_onnx.core.errors import UsageError, did_you_mean
+from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401  (it fills BVLC's table)
+from dragon_onnx.frontends.caffe.fork import BVLC, Fork
+
+
+@cache
+def known_forks() -> tuple[Fork, ...]:
+    """Return BVLC Caffe, then its forks by name."""
+    modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
+    found = {x for module in modules for x in vars(module).values() if isinstance(x, Fork)}
+    return BVLC, *sorted(found - {BVLC}, key=lambda fork: fork.name.lower())
+
+
+def fork_named(name: str) -> Fork:
+    forks = {fork.name.lower(): fork for fork in known_forks()}
+    if name.lower() in forks:
+        return forks[name.lower()]
+    near = [fork.name for key, fork in forks.items() if name.lower() in key.split("/")]
+    hint = did_you_mean(near[0] if near else name, near or [x.name for x in forks.values()])
+    raise UsageError(f"the fork {name!r} is not known", f"{hint} `dragon-onnx ops` lists them.")
