@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats import files, snapshots
+from dragon_onnx.formats import files, saved_model, snapshots
 from dragon_onnx.formats.onnx_file import is_onnx
 from dragon_onnx.frontends.caffe.frontend import Caffe
 from dragon_onnx.frontends.dragon.frontend import Dragon
@@ -29,8 +30,10 @@ def check_format(format: str | None) -> None:
 
 
 def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
-    """`model` is a file, or an object that a frontend knows, such as a GraphDef message."""
+    """`model` is a file, a SavedModel's folder, or an object such as a GraphDef message."""
     check_format(options.format)
+    if isinstance(model, Path):
+        model = _file_for(model)
     if isinstance(weights, Path):
         _require_no_text(ModelFile(weights))
     source = (
@@ -47,6 +50,8 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
     source.model_file = model if isinstance(model, Path) else None
     source.weights_file = weights if isinstance(weights, Path) else None
     source.files = [*filter(None, (source.model_file, source.weights_file)), *source.files]
+    if isinstance(model, Path) and saved_model.is_saved_model(model):
+        source.files += saved_model.files_of(model.parent)
     return source
 
 
@@ -57,6 +62,18 @@ def frontend_for(file: ModelFile) -> Frontend:
         if found is None:
             raise _no_model(file)
     return found
+
+
+def _file_for(model: Path) -> Path:
+    if not os.path.isdir(model):  # unlike Path.is_dir, it never raises
+        return model
+    if found := saved_model.saved_model_in(model):
+        return found
+    raise ModelError(
+        f"{model} is not a file, nor a folder that holds a saved_model.pb",
+        "Name the model's own file.",
+        Code.UNREADABLE_FILE,
+    )
 
 
 def _from_file(path: Path, weights: Weights, options: ReadOptions) -> Source:

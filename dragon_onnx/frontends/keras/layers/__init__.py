@@ -2,11 +2,15 @@
 
 from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     activations,
+    applications,
     arithmetic,
     attention,
     convolution,
     core,
+    cudnn,
     indexing,
+    locally_connected,
+    lookups,
     making,
     merging,
     normalization,

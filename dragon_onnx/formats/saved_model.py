@@ -1,0 +1,114 @@
+"""TensorFlow's SavedModel folders: the objects that Keras recorded, and their variables."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
+from dragon_onnx.formats import files
+from dragon_onnx.formats.regions import whole_file
+from dragon_onnx.formats.tensor_bundle import Bundle, Message
+
+_GRAPH, _METADATA = "saved_model.pb", "keras_metadata.pb"
+_NAMES = (_GRAPH, _METADATA, "saved_model.pbtxt")
+_INDEX = "variables/variables.index"
+_OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+
+@dataclass(eq=False)
+class SavedObject:
+    """A model, a layer, a list or a variable. Objects may refer to each other in circles."""
+
+    children: dict[str, SavedObject] = field(default_factory=dict)  # by attribute, oldest first
+    key: str | None = None  # a variable's, in the checkpoint
+    record: dict[str, Any] = field(default_factory=dict)  # what Keras says of a model or a layer
+
+
+def is_saved_model(path: Path) -> bool:
+    """Whether it is one of the files by which TensorFlow knows such a folder."""
+    return path.name in _NAMES
+
+
+def saved_model_in(folder: Path) -> Path | None:
+    """Return the file that stands for the folder, if that is a SavedModel."""
+    return next((folder / name for name in _NAMES if os.path.isfile(folder / name)), None)
+
+
+def files_of(folder: Path) -> list[Path]:
+    found = [*(folder / name for name in _NAMES), *sorted(folder.glob("variables/variables.*"))]
+    return [path for path in found if path.is_file()]
+
+
+def needs_tf2onnx(folder: Path, found: str) -> ModelError:
+    return ModelError(
+        f"{folder} is a TensorFlow SavedModel {found}",
+        "tf2onnx converts TensorFlow's own graphs: "
+        f'python -m tf2onnx.convert --saved-model "{folder}" --output model.onnx',
+        Code.WRONG_FILE,
+    )
+
+
+def read_saved_model(folder: Path) -> tuple[SavedObject, Bundle]:
+    """Return the root object, and the checkpoint that holds the variables' values."""
+    by_path = _records_by_path(folder / _METADATA)
+    by_number = {} if by_path else _records_by_number(folder / _GRAPH)
+    if not (by_path or by_number):
+        raise needs_tf2onnx(folder, "that does not describe Keras layers")
+    if not (folder / _INDEX).exists():
+        raise ModelError(
+            f"{folder / _INDEX} is missing, and the weights with it",
+            "Copy the model's whole folder.",
+            Code.MISSING_WEIGHTS,
+        )
+    bundle = Bundle(folder / _INDEX)
+    with files.reading(folder, "a SavedModel"):
+        objects = _objects(Message(bundle.string(_OBJECTS)).messages(1))
+        for number, record in by_number.items():
+            objects[number].record = record
+        for path, record in by_path.items():
+            if found := _follow(objects[0], path):
+                found.record = record
+        return objects[0], bundle
+
+
+def _records_by_path(path: Path) -> dict[str, Any]:
+    if not path.exists() or not path.stat().st_size:
+        return {}
+    data = whole_file(path)
+    with files.reading(path, "Keras's metadata"):
+        return {node.text(3): dict(json.loads(node.text(5))) for node in Message(data).messages(1)}
+
+
+def _records_by_number(path: Path) -> dict[int, Any]:
+    """Up to TensorFlow 2.4 they are in the graph's file, numbered as the checkpoint's objects."""
+    if not path.exists():
+        return {}
+    data = whole_file(path)
+    with files.reading(path, "a SavedModel"):
+        return {
+            number: dict(json.loads(own.text(3)))
+            for number, node in enumerate(Message(data).messages(2, 7, 1))
+            for own in node.messages(4)
+            if own.text(1).startswith("_tf_keras") and own.text(3)
+        }
+
+
+def _objects(nodes: list[Message]) -> list[SavedObject]:
+    objects = [SavedObject() for _ in nodes]
+    for saved, node in zip(objects, nodes):
+        saved.children = {child.text(2): objects[child.integer(1)] for child in node.messages(1)}
+        keys = (value.text(3) for value in node.messages(2) if value.text(1) == "VARIABLE_VALUE")
+        saved.key = next(keys, None)
+    return objects
+
+
+def _follow(root: SavedObject, path: str) -> SavedObject | None:
+    found: SavedObject | None = root
+    for name in path.split(".")[1:]:
+        found = found.children.get(name) if found else None
+    return found

@@ -1,0 +1,172 @@
+"""TensorFlow's checkpoints: an index in LevelDB's table format, and shards of raw values."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from dragon_onnx.core import limits
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
+from dragon_onnx.formats import bfloat16, files, wire
+from dragon_onnx.formats.regions import Data, Region, whole_file
+
+_FOOTER_SIZE, _MAGIC = 48, bytes.fromhex("57fb808b247547db")
+_CHECKSUM_SIZE = 4
+_BFLOAT16 = 14
+_TYPES = {1: "<f4", 2: "<f8", 3: "<i4", 4: "u1", 5: "<i2", 6: "i1", 9: "<i8", 10: "?", 19: "<f2"}
+_TYPES |= {_BFLOAT16: "<u2", 17: "<u2", 22: "<u4", 23: "<u8"}
+_KIND = "a TensorFlow checkpoint"
+
+
+class Message:
+    """A protobuf message's fields, by number. One that is absent is empty, or 0."""
+
+    def __init__(self, data: Data) -> None:
+        self._fields: dict[int, list[wire.Field]] = {}
+        for field in wire.fields(data):
+            self._fields.setdefault(field.number, []).append(field)
+
+    def integer(self, number: int) -> int:
+        return self._fields[number][-1].integer if number in self._fields else 0
+
+    def text(self, number: int) -> str:
+        return wire.text(self._fields[number][-1].payload) if number in self._fields else ""
+
+    def messages(self, *numbers: int) -> list[Message]:
+        """Follow a path of field numbers, through every repetition."""
+        found = [Message(field.payload) for field in self._fields.get(numbers[0], ())]
+        return [y for x in found for y in x.messages(*numbers[1:])] if numbers[1:] else found
+
+
+@dataclass(frozen=True)
+class _Entry:
+    type: int
+    shape: tuple[int, ...]
+    data: Data
+
+
+class Bundle:
+    """Only the tensors that are asked for are read."""
+
+    def __init__(self, index: Path) -> None:
+        self.index, self.files = index, [index]
+        self._shards: dict[int, Region] = {}
+        self._arrays: dict[str, Array] = {}
+        self._total = 0
+        data = whole_file(index)
+        with files.reading(index, _KIND):
+            self._records = dict(_table(data))
+            header = Message(self._records[b""])
+            self._shard_count = header.integer(1)
+            if header.integer(2):
+                raise ValueError("its values are big-endian")
+
+    def array(self, key: str) -> Array:
+        """Asking again gives the same object."""
+        if key not in self._arrays:
+            with files.reading(self.index, _KIND):
+                self._arrays[key] = self._read(key, self._entry(key))
+        return self._arrays[key]
+
+    def string(self, key: str) -> Data:
+        """Return a tensor of one string, which follows its length and a checksum of that."""
+        with files.reading(self.index, _KIND):
+            data = self._entry(key).data
+            length, start = wire.read_varint(data, 0)
+            return _part(data, start + _CHECKSUM_SIZE, length)
+
+    def _read(self, key: str, entry: _Entry) -> Array:
+        if entry.type not in _TYPES:
+            raise ModelError(f"{self.index}: the variable {key!r} does not hold real numbers")
+        dtype = np.dtype(_TYPES[entry.type])
+        limits.check_shape(entry.shape, dtype.itemsize)
+        if prod(entry.shape) * dtype.itemsize != len(entry.data):
+            raise ValueError(f"{key!r} has the wrong length for its shape")
+        self._total += len(entry.data) * (2 if entry.type == _BFLOAT16 else 1)
+        limits.check_bytes(self._total, f"reading {self.index}")
+        data = entry.data
+        values = np.empty(len(data), np.uint8)
+        if isinstance(data, Region):
+            data.read_into(values.data, 0)
+        else:
+            values.data[:] = data
+        array = values.view(dtype).reshape(entry.shape)
+        return bfloat16.widened(array) if entry.type == _BFLOAT16 else array
+
+    def _entry(self, key: str) -> _Entry:
+        if key.encode() not in self._records:
+            raise ValueError(f"it lacks {key!r}")
+        record = Message(self._records[key.encode()])
+        if record.messages(7):
+            raise ModelError(
+                f"{self.index}: the variable {key!r} is stored in slices, which is not supported",
+                "Load the model outside any distribution strategy, and save it again.",
+            )
+        shape = tuple(size.integer(1) for size in record.messages(2, 2))
+        shard = self._shard(record.integer(3))
+        return _Entry(record.integer(1), shape, _part(shard, record.integer(4), record.integer(5)))
+
+    def _shard(self, number: int) -> Region:
+        if number not in self._shards:
+            path = self.index.with_suffix(f".data-{number:05}-of-{self._shard_count:05}")
+            if not path.exists():
+                raise ModelError(
+                    f"{path} is missing, and holds the weights",
+                    "Copy the model's whole folder.",
+                    Code.MISSING_WEIGHTS,
+                )
+            self._shards[number] = whole_file(path)
+            self.files.append(path)
+        return self._shards[number]
+
+
+def _part(data: Data, start: int, length: int) -> Data:
+    if start + length > len(data):
+        raise ValueError("a value lies beyond the end of its file")
+    return data[start : start + length]
+
+
+def _table(data: Region) -> Iterator[tuple[bytes, Data]]:
+    """The footer points to a block, whose values point to the blocks of records."""
+    footer = data[-_FOOTER_SIZE:]
+    if not bytes(footer).endswith(_MAGIC):
+        raise ValueError("it does not end as an index does")
+    _, _, position = _handle(footer, 0)
+    end = total = 0
+    for _, pointer in _block(data, *_handle(footer, position)[:2]):
+        start, length, _ = _handle(pointer, 0)
+        if start < end:
+            raise ValueError("its blocks overlap")
+        end = start + length
+        for key, value in _block(data, start, length):
+            total += len(key)  # shared prefixes let a small file spell out huge keys
+            limits.check_bytes(total, "a checkpoint's index")
+            yield key, value
+
+
+def _handle(data: Data, position: int) -> tuple[int, int, int]:
+    start, position = wire.read_varint(data, position)
+    length, position = wire.read_varint(data, position)
+    return start, length, position
+
+
+def _block(data: Region, start: int, length: int) -> Iterator[tuple[bytes, Data]]:
+    """Each key gives only what follows the part that it shares with the one before."""
+    block = memoryview(bytes(_part(data, start, length + 1)))
+    if block[-1]:
+        raise ValueError("a block is compressed")
+    [restarts] = struct.unpack("<I", block[-5:-1])
+    records, position, key = block[: max(length - 4 * restarts - 4, 0)], 0, b""
+    while position < len(records):
+        shared, position = wire.read_varint(records, position)
+        own, size, position = _handle(records, position)
+        key = key[:shared] + bytes(_part(records, position, own))
+        yield key, _part(records, position + own, size)
+        position += own + size

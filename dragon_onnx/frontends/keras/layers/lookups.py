@@ -1,0 +1,222 @@
+"""Layers that turn numbers into indices, and indices into vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import FLOAT, INT64, Array, DType, Tensor, constant
+from dragon_onnx.core.problems import Code
+from dragon_onnx.core.samples import Indices, suggest
+from dragon_onnx.core.sizes import is_free
+from dragon_onnx.frontends.keras.encoding import decode
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.operands import INT32, tensor_of
+from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.frontends.keras.vocabularies import IDF_WEIGHTS, VOCABULARY
+from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.elementwise import Cast, Where, add, apply, cast, mul, sub
+from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.numerics import remainder
+from dragon_onnx.ops.reduction import reduce
+from dragon_onnx.ops.reshaping import unsqueeze
+from dragon_onnx.ops.searching import Bucket
+
+_MODES = {mode: mode for mode in ("int", "one_hot", "multi_hot", "count")} | {"binary": "multi_hot"}
+_WEIGHTED = ("tf_idf", "tf-idf")
+_TENSORFLOW = ("tensorflow", None)  # the default backend; a .keras file does not record any
+_NOWHERE = -1  # an index that no encoding counts
+
+
+def _encoded(
+    layer: Layer, indices: Tensor, mode: str, depth: int, dtype: DType, weights: Any = None
+) -> Tensor:
+    require(mode in _MODES, f"its output_mode {mode!r} is not supported")
+    if mode == "int":
+        return cast(indices, dtype)
+    require(depth > 0 and indices.rank > 0, "it has nothing to encode")
+    last = indices.shape[-1]
+    has_room = last == 1 and not is_free(last)
+    has_room &= mode == "one_hot" and (indices.rank > 1 or layer.model.major_version == 2)
+    spread = indices if has_room else unsqueeze(indices, [-1])
+    hits = cast(apply("Equal", spread, cast(Range(0, depth)(), INT64)), FLOAT)
+    if weights is not None:
+        hits = mul(hits, unsqueeze(cast(tensor_of(weights), FLOAT), [-1]))
+    if mode != "one_hot":
+        hits = reduce("Sum" if mode == "count" else "Max", hits, [min(indices.rank - 1, 1)])
+    return cast(hits, dtype)
+
+
+def _own_type(layer: Layer, usual: DType) -> DType:
+    name = layer.config["config"].get("dtype")
+    return np.dtype(name) if name in ("int32", "int64") else usual
+
+
+def _as_given(x: Tensor) -> Tensor:
+    """Undo the cast to float32 that other layers get: rounding could change the index."""
+    node = x.producer
+    return node.inputs[0] if node and node.origin is None and isinstance(node.op, Cast) else x
+
+
+def _numbers(value: Any, dtype: DType, what: str) -> Array:
+    try:
+        return np.array(decode(value), dtype).reshape(-1)
+    except (ValueError, TypeError, OverflowError, KeyError):
+        raise ModelError(f"its {what} is not a list of numbers") from None
+
+
+@keras_layer("CategoryEncoding", renamed={"max_tokens": "num_tokens"})
+def category_encoding(
+    layer: Layer,
+    x: Tensor,
+    count_weights: Any = None,
+    *,
+    num_tokens: int,
+    output_mode: str = "multi_hot",
+) -> Tensor:
+    """An index outside the tokens counts as none."""
+    suggest(x, Indices(num_tokens))
+    dtype = _own_type(layer, FLOAT)
+    return _encoded(layer, cast(x, INT64), output_mode, num_tokens, dtype, count_weights)
+
+
+@keras_layer("Discretization", inert=("epsilon",))
+def discretization(
+    layer: Layer,
+    x: Tensor,
+    *,
+    bin_boundaries: Any,
+    num_bins: int | None = None,
+    output_mode: str = "int",
+) -> Tensor:
+    summary = layer.variables.take(1)
+    if bin_boundaries is None:
+        require(
+            bool(summary) and bool(num_bins),
+            "its boundaries were learnt by adapt(), and no weights hold them",
+            "Name the weights' file after the model's.",
+            Code.MISSING_WEIGHTS,
+        )
+        bin_boundaries = _quantiles(summary[0], num_bins or 0)
+    table = _numbers(bin_boundaries, FLOAT, "bin_boundaries")
+    require(bool(np.all(table[1:] >= table[:-1])), "its bin_boundaries do not ascend")
+    dtype = _own_type(layer, FLOAT)
+    if dtype != FLOAT and layer.model.major_version == 2:
+        x = _as_given(x)
+    elif dtype != FLOAT and x.dtype == FLOAT and layer.model.release.backend in _TENSORFLOW:
+        layer.warn(
+            f"as in Keras 3's fit() and predict() on TensorFlow, a Discretization of type {dtype} "
+            "first cuts its input to whole numbers; an eager call, or another backend, does not"
+        )
+        x = cast(x, dtype)
+    if output_mode == "int" and layer.since(3, 12):
+        dtype = INT32
+    x = x if x.dtype == np.float64 else cast(x, FLOAT)
+    indices = Bucket()(x, constant(table, x.dtype))
+    return _encoded(layer, indices, output_mode, len(table) + 1, dtype)
+
+
+def _quantiles(summary: Array, count: int) -> Array:
+    """Keras 2 stores sorted values and their weights, and finds the boundaries when it loads."""
+    require(summary.ndim == 2 and len(summary) == 2 and count > 0, "its summary is damaged")
+    (values, weights), share = summary, np.float32(1 / count)
+    if len(values) * share < 1:
+        return values[:-1]
+    totals = weights.cumsum()
+    return np.interp(share + np.arange(0.0, 1.0, share), totals / totals[-1], values)[:-1]
+
+
+@keras_layer(
+    "IntegerLookup",
+    inert=("vocabulary_dtype", "vocabulary_size", "has_input_vocabulary", "salt"),
+)
+def integer_lookup(
+    layer: Layer,
+    x: Tensor,
+    *,
+    num_oov_indices: int,
+    vocabulary: Any = None,
+    mask_token: int | None = None,
+    oov_token: int | None = -1,
+    invert: bool = False,
+    output_mode: str = "int",
+    max_tokens: int | None = None,
+    pad_to_max_tokens: bool = False,
+    idf_weights: Any = None,
+    oov_method: str = "floormod",
+) -> Tensor:
+    """A vocabulary from `adapt` or from a text file is read only from a .keras file."""
+    require(num_oov_indices < 2 or oov_method == "floormod", "it hashes unknown values as text")
+    listed, learnt_weights = _vocabulary(layer, vocabulary)
+    reserved = [mask_token] if mask_token is not None and output_mode == "int" else []
+    start = len(reserved) + num_oov_indices
+    require(start >= len(reserved), "its num_oov_indices is negative")
+    head = listed[:start].tolist()
+    has_special = len(head) == start and head == reserved + [oov_token] * num_oov_indices
+    tokens, x = listed[start * has_special :], cast(_as_given(x), INT64)
+    require(0 < len(tokens) == len(np.unique(tokens)), "its vocabulary is empty, or repeats itself")
+    places = np.arange(len(tokens)) + start
+
+    if invert:
+        y = _looked_up(x, places, tokens, constant(oov_token or 0, INT64))
+        return y if mask_token is None else _replaced(y, x, 0, mask_token)
+    y = _looked_up(x, tokens, places, _unknown(layer, x, len(reserved), num_oov_indices))
+    if mask_token is not None:
+        y = _replaced(y, x, mask_token, 0 if reserved else _NOWHERE)
+    depth = max_tokens if pad_to_max_tokens and max_tokens else start + len(tokens)
+    if output_mode not in _WEIGHTED:
+        is_whole = output_mode == "int" or layer.model.major_version > 2
+        return _encoded(
+            layer, y, output_mode, depth, _own_type(layer, INT64 if is_whole else FLOAT)
+        )
+    counts = _encoded(layer, y, "count", depth, FLOAT)
+    scales = _numbers(learnt_weights if idf_weights is None else idf_weights, FLOAT, "idf_weights")
+    require(scales.size in (listed.size, depth), "its idf_weights do not match its vocabulary")
+    if scales.size < depth:
+        scales = np.r_[np.full(0 if has_special else start, scales.mean()), scales]
+    return mul(counts, np.pad(scales, (0, max(depth - scales.size, 0))))
+
+
+def _vocabulary(layer: Layer, given: Any) -> tuple[Array, Any]:
+    """Return the tokens, and any idf_weights that were learnt with them."""
+    if given is not None and not isinstance(given, str):
+        layer.variables.discard()  # at most a copy of the idf_weights
+        return _numbers(given, INT64, "vocabulary"), ()
+    tokens, weights = (layer.variables.of_part(part).take(1) for part in (VOCABULARY, IDF_WEIGHTS))
+    require(
+        bool(tokens) and tokens[0].dtype == INT64,
+        "its vocabulary is not in these files",
+        "Load the model in Keras, and save it as .keras.",
+        Code.MISSING_WEIGHTS,
+    )
+    weights = weights or layer.variables.take(1)
+    layer.variables.discard()  # and the counts that `adapt` kept
+    return tokens[0].reshape(-1), weights
+
+
+def _unknown(layer: Layer, x: Tensor, first: int, count: int) -> Tensor:
+    """Return the index for each value, should it not be in the vocabulary."""
+    if count == 0:
+        layer.warn(
+            "an IntegerLookup with num_oov_indices=0 fails in Keras on a value outside its "
+            f"vocabulary; the export cannot fail there, and gives it the index {_NOWHERE}"
+        )
+    if count < 2:
+        return constant(first if count else _NOWHERE, INT64)
+    return add(remainder(x, constant(count, INT64)), first)
+
+
+def _looked_up(x: Tensor, keys: Array, values: Array, otherwise: Tensor) -> Tensor:
+    order = np.argsort(keys)
+    table = constant(keys[order], INT64)
+    nearest = sub(Bucket()(x, table), 1)
+    nearest = Where()(apply("Less", nearest, 0), constant(0, INT64), nearest)
+    is_known = apply("Equal", Gather(0)(table, nearest), x)
+    return Where()(is_known, Gather(0)(constant(values[order], INT64), nearest), otherwise)
+
+
+def _replaced(y: Tensor, x: Tensor, key: int, value: int) -> Tensor:
+    return Where()(apply("Equal", x, key), constant(value, INT64), y)

@@ -1,0 +1,129 @@
+"""Read a SavedModel that Keras wrote as the `.keras` file of the same model would be read."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.core import limits
+from dragon_onnx.formats import files
+from dragon_onnx.formats.hdf5 import Group
+from dragon_onnx.formats.saved_model import SavedObject, needs_tf2onnx, read_saved_model
+from dragon_onnx.formats.tensor_bundle import Bundle
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of
+
+_LAYER = re.compile(r"layer-\d+")
+# Attributes that only list again what the others hold, or hold what is no weight.
+_VIEWS = frozenset(
+    {"variables", "trainable_variables", "non_trainable_variables", "regularization_losses"}
+    | {"keras_api", "layers", "metrics", "optimizer", "signatures", "states", "_states"}
+)
+_MOST_USES = 64  # of each stored object on average; a shared layer has several
+
+
+def read_keras_saved_model(folder: Path) -> tuple[Config, dict[str, Any], Group]:
+    """Return the model's configuration, the record of its release, and its weights."""
+    root, bundle = read_saved_model(folder)
+    with files.reading(folder, "a Keras SavedModel"):
+        record = root.record
+        if not record:
+            raise needs_tf2onnx(folder, "that holds Keras layers, but is not itself a Keras model")
+        if record["class_name"] not in MODEL_CLASSES or "config" not in record:
+            raise needs_tf2onnx(
+                folder,
+                f"of a subclassed model ({record['class_name']!r}), whose layers are joined only "
+                "in its code",
+            )
+        config = {"class_name": record["class_name"], "config": record["config"]}
+        if "build_input_shape" in record:
+            config["build_config"] = {"input_shape": record["build_input_shape"]}
+        return config, record, _Arrangement(root, bundle).of_layer(config, root, ())
+
+
+class _Arrangement:
+    """Makes the groups of a weights file from saved objects. `within` holds those around one."""
+
+    def __init__(self, root: SavedObject, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.allowance = _MOST_USES * _size(root)
+
+    def of_layer(
+        self, config: Config | None, saved: SavedObject, within: tuple[SavedObject, ...]
+    ) -> Group:
+        self.allowance -= 1 + len(saved.children)
+        if len(within) > limits.MOST_NESTING or self.allowance < 0:
+            raise ValueError("its objects nest too deeply, or are shared too often")
+        within = (*within, saved)
+        config = saved.record if config is None else config
+        if config.get("class_name") in MODEL_CLASSES and "config" in config:
+            return Group(groups={"layers": self._listed(_paired(config, saved), within)})
+        group, inner = Group(), set()
+        for name, child in _attributes(saved, within):
+            parts = [x for _, x in _attributes(child, within) if _is_layer(x)]
+            if _is_layer(child):
+                group.groups[name], parts = self.of_layer(None, child, within), [child]
+            elif parts:
+                group.groups[name] = self._listed([(x.record, x) for x in parts], within)
+            inner.update(x for part in parts for x in _variables(part))
+        own = (x.key for x in _variables(saved) if x.key and x not in inner)
+        arrays = {str(number): self.bundle.array(key) for number, key in enumerate(own)}
+        group.groups["vars"] = Group(arrays=arrays)
+        return group
+
+    def _listed(
+        self, layers: Iterable[tuple[Config, SavedObject]], within: tuple[SavedObject, ...]
+    ) -> Group:
+        """The second layer of the class GRUCell is "gru_cell_1"."""
+        group, counts = Group(), Counter[str]()
+        for config, saved in layers:
+            kind = config.get("class_name", "layer")
+            stem = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", kind).lower()
+            name = f"{stem}_{counts[stem]}" if counts[stem] else stem
+            group.groups[name] = self.of_layer(config, saved, within)
+            counts[stem] += 1
+        return group
+
+
+def _paired(model: Config, saved: SavedObject) -> list[tuple[Config, SavedObject]]:
+    """Both list the layers in one order, but either may leave the inputs out."""
+    layers = [x for x in layers_of(model) if x["class_name"] != "InputLayer"]
+    stored = [
+        x
+        for name, x in saved.children.items()
+        if _LAYER.fullmatch(name) and x.record.get("class_name") != "InputLayer"
+    ]
+    named = {x.record.get("name"): x for x in stored}
+    if len(stored) == len(layers):
+        for layer, x in zip(layers, stored):  # one that has no get_config() lacks even its name
+            layer["config"].setdefault("name", layer.get("name") or x.record.get("name"))
+    return [(x, named.get(x.get("name") or x["config"]["name"], SavedObject())) for x in layers]
+
+
+def _is_layer(saved: SavedObject) -> bool:
+    return "class_name" in saved.record
+
+
+def _attributes(
+    saved: SavedObject, within: tuple[SavedObject, ...]
+) -> list[tuple[str, SavedObject]]:
+    """An object that has several names appears once, under its last: that is the attribute's."""
+    names = {x: name for name, x in saved.children.items() if name not in _VIEWS}
+    return [(name, x) for x, name in names.items() if x not in within]
+
+
+def _variables(layer: SavedObject) -> list[SavedObject]:
+    """Return them in Keras's order, those of inner layers too. Not every layer has the list."""
+    listed = layer.children.get("variables", SavedObject()).children.values()
+    return list(dict.fromkeys(x for x in (*listed, *layer.children.values()) if x.key))
+
+
+def _size(root: SavedObject) -> int:
+    objects, seen = [root], {root}
+    for saved in objects:
+        fresh = set(saved.children.values()) - seen
+        seen |= fresh
+        objects += fresh
+    return sum(1 + len(saved.children) for saved in objects)

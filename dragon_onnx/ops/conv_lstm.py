@@ -1,0 +1,88 @@
+"""An LSTM whose states are images, and whose products are convolutions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import same_shape, show
+from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import same_type
+from dragon_onnx.ops.convolution import Conv
+from dragon_onnx.ops.sequences import LSTM, Activation, Arithmetic
+from dragon_onnx.ops.value import Value
+
+
+@dataclass(frozen=True)
+class ConvLSTM(Operator):
+    """The results are every step's output, in the input's order, and the two final states.
+
+    x is (steps, batch, 4 * filters, *sizes), already convolved with its own weights. Next come the
+    recurrent weights and the bias, (4 * filters, 1...), in the order of the cell's gates; the
+    states, (batch, filters, *sizes); and perhaps a (steps, batch, 1...) mask. Where that is false,
+    a step keeps the states. The cell's activations must work on each value by itself.
+    """
+
+    cell: LSTM
+    conv: Conv  # it keeps the sizes
+
+    def infer(
+        self, x: Tensor, weights: Tensor, bias: Tensor, h: Tensor, c: Tensor, *mask: Tensor
+    ) -> list[Spec]:
+        shape = (x.shape[1], weights.shape[1], *x.shape[3:])
+        for state in (h, c):
+            complaint = f"its initial states are {show(state.shape)}, not {show(shape)}"
+            same_shape(state.shape, shape, complaint)
+        for one in mask:
+            same_shape(one.shape[:2], x.shape[:2], "its mask does not have a value for each step")
+        dtype = same_type(x, weights, bias, h, c)
+        return [Spec((x.shape[0], *shape), dtype), Spec(shape, dtype), Spec(shape, dtype)]
+
+    def _advance(
+        self, m: Arithmetic, weights: Any, bias: Any, states: list[Any], x: Any, *mask: Any
+    ) -> list[Any]:
+        following = self.cell.step(m, x, weights, bias, *states)
+        return [m.where(*mask, *pair) for pair in zip(following, states)] if mask else following
+
+    def run(
+        self, x: Array, weights: Array, bias: Array, h: Array, c: Array, *mask: Array
+    ) -> list[Array]:
+        m = Arithmetic(self.conv.run, lambda z, n: np.split(z, n, 1), _activated, np.where)
+        y, states = np.empty((len(x), *h.shape), x.dtype), [h, c]
+        for t in range(len(x))[:: -1 if self.cell.reverse else 1]:
+            states = self._advance(m, weights, bias, states, *(z[t] for z in (x, *mask)))
+            y[t] = states[0]
+        return [y, *states]
+
+    def translate(
+        self, g: Builder, x: Value, weights: Value, bias: Value, h: Value, c: Value, *mask: Value
+    ) -> list[Value]:
+        filters, scanned, reverse = weights.shape[1], [x, *mask], self.cell.reverse
+        m = Arithmetic(
+            lambda z, w: self.conv.translate(g, z, w),
+            lambda z, n: g.emit("Split", n, z, axis=1, split=[filters] * n),
+            lambda activation, z: activation.translate(g, z),
+            g.Where,
+        )
+        specs = [Spec(h.shape, h.dtype)] * 2 + [Spec(z.shape[1:], z.dtype) for z in scanned]
+        with g.body(*specs) as body:
+            new = self._advance(m, weights, bias, body.inputs[:2], *body.inputs[2:])
+            body.outputs = [*new, new[0]]
+        *states, y = g.emit(
+            "Scan",
+            3,
+            *(h, c, *scanned),
+            body=body,
+            num_scan_inputs=len(scanned),
+            scan_input_directions=[1] * len(scanned) if reverse else None,
+            scan_output_directions=[1] if reverse else None,
+        )
+        return [y, *states]
+
+
+def _activated(activation: Activation, x: Array) -> Array:
+    return activation.run(x.reshape(len(x), -1)).reshape(x.shape)
