@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,9 @@ def is_saved_model(path: Path) -> bool:
 
 def saved_model_in(folder: Path) -> Path | None:
     """Return the file that stands for the folder, if that is a SavedModel."""
-    return next((folder / name for name in _NAMES if os.path.isfile(folder / name)), None)
+    with suppress(OSError):  # whoever reads the path next says what is wrong with it
+        return next((folder / name for name in _NAMES if (folder / name).is_file()), None)
+    return None
 
 
 def files_of(folder: Path) -> list[Path]:

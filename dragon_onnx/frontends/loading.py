@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
     """`model` is a file, a SavedModel's folder, or an object such as a GraphDef message."""
     check_format(options.format)
     if isinstance(model, Path):
-        model = _file_for(model)
+        model = saved_model.saved_model_in(model) or model
     if isinstance(weights, Path):
         _require_no_text(ModelFile(weights))
     source = (
@@ -62,18 +61,6 @@ def frontend_for(file: ModelFile) -> Frontend:
         if found is None:
             raise _no_model(file)
     return found
-
-
-def _file_for(model: Path) -> Path:
-    if not os.path.isdir(model):  # unlike Path.is_dir, it never raises
-        return model
-    if found := saved_model.saved_model_in(model):
-        return found
-    raise ModelError(
-        f"{model} is not a file, nor a folder that holds a saved_model.pb",
-        "Name the model's own file.",
-        Code.UNREADABLE_FILE,
-    )
 
 
 def _from_file(path: Path, weights: Weights, options: ReadOptions) -> Source:
