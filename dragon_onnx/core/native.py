@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import samples, sizes
+from dragon_onnx.core import limits, samples, sizes
 from dragon_onnx.core.errors import ModelError, problems_of, refusal
 from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor, ancestors
+from dragon_onnx.core.peak import peak_of
 
 LARGEST_KEPT_CONSTANT = 1 << 16  # bytes; a larger one is computed again, to keep memory flat
+_RUN = "running the model"
 
 # Given a node, a way to run it on other inputs, and its inputs, return its results.
 Kernel = Callable[[Sequence[Array]], list[Array]]
@@ -49,7 +51,9 @@ def values_of(tensors: list[Tensor]) -> list[Array]:
 
 def sample_of(tensors: Sequence[Tensor], seed: int = 0) -> list[Array]:
     """Return the tensors' values for one seeded input."""
-    reads = (tensor for node in ancestors(tensors) for tensor in node.reads)
+    nodes = ancestors(tensors)
+    limits.check_bytes(peak_of(nodes, tensors), _RUN)
+    reads = (tensor for node in nodes for tensor in node.reads)
     inputs = {t for t in (*tensors, *reads) if t.producer is None and not t.constant}
     values = run(tensors, {tensor: samples.draw(tensor, seed) for tensor in inputs})
     return [values[tensor] for tensor in tensors]
@@ -61,6 +65,7 @@ def _run(
     feeds: Mapping[Tensor, Array],
     supervisor: Supervisor | None,
 ) -> dict[Tensor, Array]:
+    limits.check_bytes(peak_of(nodes, wanted), _RUN)
     readers = Counter(wanted)
     readers.update(tensor for node in nodes for tensor in node.reads)
     values: dict[Tensor, Array] = {}

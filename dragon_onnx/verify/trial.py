@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from dragon_onnx.core import native
+from dragon_onnx.core import limits, native
 from dragon_onnx.core.closeness import nan_share
 from dragon_onnx.core.errors import ModelError, VerificationError
 from dragon_onnx.core.graph import Array, Graph, Node, Tensor
+from dragon_onnx.core.peak import peak_of
 from dragon_onnx.verify.inputs import search, search_large
 
 
@@ -77,7 +78,9 @@ def make_trials(graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]
     gives no numbers there.
     """
     first, *others = graphs
-    runs = {graph: partial(native.run, wanted(graph)) for graph in graphs}
+    compared = {graph: wanted(graph) for graph in graphs}
+    _check_memory(compared)
+    runs = {graph: partial(native.run, tensors) for graph, tensors in compared.items()}
     usual = search(first.inputs.values(), runs[first])
     trials = [Trial(first, usual.feeds, usual.results)]
     _require_numbers(trials[0])
@@ -91,6 +94,17 @@ def make_trials(graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]
             attempt = search(graph.inputs.values(), runs[graph])
             trials.append(Trial(graph, attempt.feeds, attempt.results))
     return trials
+
+
+def _check_memory(compared: Mapping[Graph, list[Tensor]]) -> None:
+    """Every trial keeps its inputs, its own results and the runtime's, while one more run is on."""
+    kept = [
+        sum(x.nbytes for x in (*graph.inputs.values(), *tensors, *tensors))
+        for graph, tensors in compared.items()
+    ]
+    running = max(peak_of(graph.nodes, tensors) for graph, tensors in compared.items())
+    for_large_values = kept[0] if len(kept) == 1 else 0
+    limits.check_bytes(sum(kept) + for_large_values + running, "verifying the model")
 
 
 def _require_numbers(trial: Trial) -> None:

@@ -65,6 +65,21 @@ def test_an_archive_that_unpacks_to_far_more_than_it_should(claim, tmp_path):
     assert ("CRC" if claim == 1000 else "above the limit") in said
 
 
+@posix_only
+def test_many_tensors_that_each_fit_are_refused_together(tmp_path):
+    tops = [f"r{n}" for n in range(40)]
+    layers = [layer(top, "ReLU", "data") for top in tops]
+    [net, *_] = write_net(tmp_path, (100, 1000, 1000), *layers)
+    assert "verifying the model would need" in convert_in_little_memory(net)
+
+
+def test_tensors_that_are_freed_in_turn_do_not_add_up(tmp_path):
+    tops = [f"t{n}" for n in range(40)]
+    layers = [layer(top, "TanH", bottom) for bottom, top in zip(["data", *tops], tops)]
+    [net, *_] = write_net(tmp_path, (100, 100), *layers)
+    assert convert(net, max_memory=12 * 40_000).verification.max_error < 1e-5
+
+
 def test_the_memory_limit_can_be_raised(tmp_path, command):
     words = (
         "convert",
