@@ -3,68 +3,49 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, problems_of, refusal
-from dragon_onnx.core.graph import FLOAT, Graph, Node, Tensor, ancestors, constant
+from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, problems_of, quoted
+from dragon_onnx.core.graph import FLOAT, Graph, Tensor, ancestors, constant
 from dragon_onnx.core.names import Names
 from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.core.progress import tracked
 from dragon_onnx.core.sizes import FixedSizeError
+from dragon_onnx.lowering.cuts import with_cut
 from dragon_onnx.lowering.inputs import OPEN_SIZES, InputMaker
+from dragon_onnx.lowering.lowered import Lowered, StepRecord
+from dragon_onnx.lowering.open_sizes import at_fitting_size
 from dragon_onnx.lowering.source import STATE_OUTPUT, Input, Log, Request, Source
 from dragon_onnx.lowering.ssa import Program, Renamed, Version
+
+__all__ = ["Lowered", "StepRecord", "lower"]
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass
-class StepRecord:
-    origin: Origin
-    writes: Sequence[str]
-    results: list[Tensor] | None = None  # None if it failed, or a step before it did
-    nodes: list[Node] = field(default_factory=list)
-    weights: list[Tensor] = field(default_factory=list)
-    refusals: list[Finding] = field(default_factory=list)  # why it failed by itself
+def lower(
+    source: Source,
+    request: Request,
+    resize: Callable[[int], int] = int,
+    open_size: int | None = None,
+) -> Lowered:
+    """Lower what the request needs. `resize` changes the size of each dynamic input axis.
 
-    @property
-    def is_folded(self) -> bool:
-        return bool(self.results) and all(tensor.constant for tensor in self.results or ())
-
-
-@dataclass
-class Lowered:
-    """A source at one input size. If there are problems, the graph lacks what they stopped."""
-
-    title: str
-    graph: Graph
-    log: Log
-    steps: list[StepRecord] = field(default_factory=list)
-    tensors: dict[str, Tensor] = field(default_factory=dict)  # the last value of each name
-    fixes_size: bool = False  # a problem is that a free size met a fixed one
-    states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs that feed them
-
-    def checked(self) -> Lowered:
-        if self.log.problems:
-            raise refusal(f"cannot convert {self.title}", self.log.problems)
-        return self
-
-
-def lower(source: Source, request: Request, resize: Callable[[int], int] = int) -> Lowered:
-    """Lower what the request needs. `resize` changes the size of each free input axis."""
+    An axis without a size takes `open_size` or, by default, one that suits the model.
+    """
     request = _with_inner_shapes(source, request)
-    attempts = []
-    for open_size in OPEN_SIZES:
-        maker = InputMaker(request, open_size, resize)
-        attempts.append(_Lowering(source, request, maker).run())
-        if not attempts[-1].log.problems:
-            return attempts[-1]
-        if not maker.used_open_size:
-            break
-    return attempts[0]
+
+    def lower_at(size: int) -> Lowered:
+        maker = InputMaker(request, size, resize)
+        lowered = _Lowering(source, request, maker).run()
+        lowered.open_size = size if maker.used_open_size else None
+        return lowered
+
+    first = lower_at(open_size or OPEN_SIZES[0])
+    return at_fitting_size(first, lower_at) if first.open_size and not open_size else first
 
 
 def _with_inner_shapes(source: Source, request: Request) -> Request:
@@ -122,6 +103,8 @@ class _Lowering:
         reads = {version: step.step.origin for step in steps[::-1] for version in step.reads}
         self._make_leaves(given, {**dict.fromkeys(outputs.values()), **reads})
         results = list(map(self._lower, tracked(steps, "layers")))
+        if problems := self.log.problems:
+            self.log.problems = with_cut(problems, program, steps, outputs.values(), self.values)
         tensors = {version.name: tensor for version, tensor in self.values.items()}
         named = dict(self._named(outputs))
         states = self._add_states(named)
@@ -155,8 +138,16 @@ class _Lowering:
         known = set(self.known)
         for name in names:
             if name not in known:
-                hint = did_you_mean(name, dict.fromkeys(self.known))
+                hint = self._layer_hint(name) or did_you_mean(name, dict.fromkeys(self.known))
                 raise UsageError(f"{self.source.title} has no tensor named {name!r}", hint)
+
+    def _layer_hint(self, name: str) -> str | None:
+        steps = [step for step in self.source.steps if step.origin.name == name]
+        if not (results := list(dict.fromkeys(x for step in steps for x in step.writes))):
+            return None
+        kind = "a layer" if steps[0].origin.kind == "layer" else "an operator"
+        noun = ("top" if "caffe" in self.source.format else "result") + "s" * (len(results) > 1)
+        return f"{name!r} is {kind}, with the {noun} {quoted(results)}. Name a tensor instead."
 
     def _require_inputs(
         self, names: list[str], free: Iterable[str], outputs: Iterable[str]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from dragon_onnx.core.errors import ModelError, refusal
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.source import Request, Source
+from dragon_onnx.lowering.work import is_heavy
 
 LARGEST_BATCH_LIKE = 4
 
@@ -41,7 +43,7 @@ def lower_at_smaller_size(source: Source, request: Request, first: Lowered) -> L
     for resize in SMALLER:
         if (sizes := list(map(resize, own))) not in tried:
             tried.append(sizes)
-            smaller = lower(source, request, resize)
+            smaller = lower(source, request, resize, first.open_size)
             results = (y for node in smaller.graph.nodes for y in node.outputs)
             is_refused = smaller.log.problems or smaller.log.needs_own_export
             if not is_refused and all(y.size or y.constant for y in results):
@@ -50,20 +52,23 @@ def lower_at_smaller_size(source: Source, request: Request, first: Lowered) -> L
 
 
 def lower_at_larger_size(source: Source, request: Request, first: Lowered) -> Lowered | None:
-    """Return the first candidate that the model accepts; None if it has no free axis."""
-    if not any(is_free(*tensor.shape) for tensor in first.graph.inputs.values()):
+    """Return the first candidate that the model accepts; None if there is no need to run one."""
+    own = [int(n) for x in first.graph.inputs.values() for n in x.shape if is_free(n)]
+    if not own:
         return None
+    at = partial(lower, source, request, open_size=first.open_size)
     # Rounding can hide a small change from the layer that fixes the size, so look far first.
-    far = lower(
-        source, request, lambda size: size * 2 if size <= LARGEST_BATCH_LIKE else size * 2 + 64
-    )
+    far = at(lambda size: size * 2 if size <= LARGEST_BATCH_LIKE else size * 2 + 64)
     if not far.fixes_size:
         for resize in LARGER:
-            second = lower(source, request, resize)
-            if not second.log.problems:
-                return second
-        if not far.log.problems:
-            return far
+            if not (second := at(resize)).log.problems:
+                break
+        else:
+            second = far
+        if not second.log.problems:
+            # A costly model's batch is shown to be dynamic more cheaply by the smaller one.
+            is_spared = max(own) <= LARGEST_BATCH_LIKE and is_heavy(first.graph)
+            return None if is_spared and lower_at_smaller_size(source, request, first) else second
     raise _fixed(far)
 
 

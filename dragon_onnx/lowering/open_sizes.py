@@ -1,0 +1,69 @@
+"""Choose the size at which to try the dynamic axes that the model gives no size for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from dragon_onnx.core.problems import Code
+from dragon_onnx.core.sizes import is_free
+from dragon_onnx.lowering.inputs import OPEN_SIZES
+from dragon_onnx.lowering.lowered import Lowered
+from dragon_onnx.lowering.work import is_heavy
+
+_SMALL = (16, 8)
+# Long signals, with some multiples of 3, 5 and 7 among them for windows of those sizes.
+_LONG = (240, 512, 1024, 1680, *(1 << power for power in range(11, 23)))
+_MOST_INPUT_VALUES = 1 << 26
+_OF_SHAPES = (Code.INVALID_MODEL, Code.SHAPE_MISMATCH, Code.FIXED_SIZE)
+_OF_CODE = (Code.CODE_FAILED, Code.UNTRACEABLE)
+
+
+def at_fitting_size(first: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
+    """Return the model at a size that it accepts or, if there is none, where it got furthest."""
+    if not _may_fit_elsewhere(first, _OF_SHAPES + _OF_CODE):
+        return _lightened(first, lower_at)
+    best = first
+    for size in (*OPEN_SIZES[1:], *_LONG):
+        attempt = lower_at(size)
+        if _is_oversized(attempt):
+            break
+        if not _may_fit_elsewhere(attempt, _OF_SHAPES + _OF_CODE):
+            return attempt
+        best = max(best, attempt, key=_progress)
+        # The user's code is run on real values, which takes long at the long sizes.
+        if size >= OPEN_SIZES[-1] and not _may_fit_elsewhere(attempt, _OF_SHAPES):
+            break
+    return best
+
+
+def _may_fit_elsewhere(lowered: Lowered, codes: tuple[Code, ...]) -> bool:
+    return any(x.code in codes for x in lowered.log.problems) or _narrowest(lowered) == 0
+
+
+def _narrowest(lowered: Lowered) -> int | None:
+    shapes = (y.shape for step in lowered.steps for node in step.nodes for y in node.outputs)
+    return min((int(n) for shape in shapes for n in shape if is_free(n)), default=None)
+
+
+def _progress(lowered: Lowered) -> int:
+    return sum(step.results is not None for step in lowered.steps)
+
+
+def _is_oversized(lowered: Lowered) -> bool:
+    values = sum(int(x.size) for x in lowered.graph.inputs.values())
+    return values > _MOST_INPUT_VALUES or any(
+        x.code is Code.ABOVE_LIMIT for x in lowered.log.problems
+    )
+
+
+def _lightened(lowered: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
+    """Verification runs the model several times, so where that is much work, go smaller."""
+    for size in _SMALL:
+        if lowered.log.problems or not is_heavy(lowered.graph):
+            break
+        attempt = lower_at(size)
+        # A size of 1 broadcasts, and so could hide a mismatch.
+        if attempt.log.problems or attempt.log.needs_own_export or _narrowest(attempt) in (0, 1):
+            break
+        lowered = attempt
+    return lowered

@@ -1,0 +1,84 @@
+"""The size at which a dynamic axis is tried, and what is said of a name that is no tensor's."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from dragon_onnx import ModelError, UsageError, convert, inspect_model
+from dragon_onnx.frontends.loading import load
+from dragon_onnx.lowering.lower import lower
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.other_sizes import lower_at_larger_size, lower_at_smaller_size
+from dragon_onnx.lowering.source import Request
+from tests.support.operators import run_onnx
+
+
+def sequential(folder, shape, *layers):
+    first = ("InputLayer", {"batch_input_shape": [None, *shape], "dtype": "float32"})
+    listed = [
+        {"class_name": kind, "config": {"name": f"l{i}", "trainable": True, **settings}}
+        for i, (kind, settings) in enumerate([first, *layers])
+    ]
+    model = {"class_name": "Sequential", "config": {"layers": listed}, "keras_version": "2.15.0"}
+    (folder / "model.json").write_text(json.dumps({**model, "backend": "tensorflow"}))
+    return folder / "model.json"
+
+
+def tried_shapes(path):
+    source = load(path, None, ReadOptions())
+    first = lower(source, Request()).checked()
+    others = (f(source, Request(), first) for f in (lower_at_larger_size, lower_at_smaller_size))
+    return [x and x.graph.inputs["l0"].shape for x in (first, *others)]
+
+
+def upsampling(factor):
+    return "UpSampling2D", {"size": [factor, factor], "data_format": "channels_last"}
+
+
+def test_a_net_that_crops_10000_steps_converts(tmp_path):
+    model = sequential(tmp_path, (None, 1), ("Cropping1D", {"cropping": [4000, 6000]}))
+    convert(model, None, tmp_path / "out.onnx")
+    x = np.arange(10003, dtype=np.float32).reshape(1, -1, 1)
+    assert run_onnx(tmp_path / "out.onnx", l0=x)[0].ravel().tolist() == [4000, 4001, 4002]
+
+
+def test_a_length_that_must_be_a_multiple_of_seven_is_found(tmp_path):
+    model = sequential(tmp_path, (None, 1), ("Reshape", {"target_shape": [-1, 7]}))
+    convert(model, None, tmp_path / "out.onnx")
+    assert run_onnx(tmp_path / "out.onnx", l0=np.ones((1, 14, 1), "f"))[0].shape == (1, 2, 7)
+
+
+def test_a_refusal_does_not_blame_a_length_that_we_chose(tmp_path):
+    layers = ("Cropping1D", {"cropping": [500, 500]}), ("Mystery", {})
+    problems = inspect_model(sequential(tmp_path, (None, 1), *layers)).as_dict()
+    assert "leaves nothing" not in str(problems)
+    assert "Mystery" in str(problems)
+
+
+def test_a_net_that_accepts_no_length_is_refused(tmp_path):
+    model = sequential(tmp_path, (None, 1), ("Cropping1D", {"cropping": [1 << 40, 0]}))
+    with pytest.raises(ModelError, match="leaves nothing of an input of 2x32x1"):
+        convert(model, None, tmp_path / "out.onnx")
+
+
+@pytest.mark.parametrize(("factor", "size"), [(2, 32), (64, 16), (256, 8)])
+def test_a_costly_net_is_tried_on_small_images(factor, size, tmp_path):
+    first, larger, _ = tried_shapes(sequential(tmp_path, (None, None, 32), upsampling(factor)))
+    assert (first, larger) == ((2, size, size, 32), (3, size + 5, size + 5, 32))
+
+
+@pytest.mark.parametrize(("factor", "batches"), [(2, [2, 3, 1]), (64, [2, None, 1])])
+def test_a_costly_net_is_spared_the_larger_batch(factor, batches, tmp_path):
+    shapes = tried_shapes(sequential(tmp_path, (32, 32, 32), upsampling(factor)))
+    assert [shape and shape[0] for shape in shapes] == batches
+
+
+def test_a_layers_name_as_an_output_is_answered_with_its_tops(tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        'input: "data" input_shape { dim: 1 dim: 4 }\n'
+        'layer { name: "cut" type: "Slice" bottom: "data" top: "conf" top: "rest" }'
+    )
+    with pytest.raises(UsageError, match=re.escape("a layer, with the tops 'conf', 'rest'")):
+        convert(tmp_path / "net.prototxt", None, tmp_path / "out.onnx", outputs=["cut"])
