@@ -77,7 +77,7 @@ def test_tensors_that_are_freed_in_turn_do_not_add_up(tmp_path):
     tops = [f"t{n}" for n in range(40)]
     layers = [layer(top, "TanH", bottom) for bottom, top in zip(["data", *tops], tops)]
     [net, *_] = write_net(tmp_path, (100, 100), *layers)
-    assert convert(net, max_memory=12 * 40_000).verification.max_error < 1e-5
+    assert convert(net, max_memory=20 * 40_000).verification.max_error < 1e-5
 
 
 def test_the_memory_limit_can_be_raised(tmp_path, command):

@@ -19,6 +19,7 @@ _SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss", "SoftmaxWithLossOH
 # Forks put words on both sides, as in SoftmaxWithLossOHEM, or SEG_ACCURACY in the V1 format.
 _TRAINING_TYPES = re.compile(
     r"Loss(?![a-z])|_LOSS|Accuracy|ACCURACY|^DetectionEvaluate$|^HDF5Output$"
+    r"|^(FLO|Float|Img|PFM)Writer$"
 )
 _LAYERS_WITHOUT_BOTTOMS = ("Parameter", "DummyData", "ContinuationIndicator")
 
