@@ -14,7 +14,7 @@ from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats import files
+from dragon_onnx.formats import bfloat16, files
 from dragon_onnx.formats.archives import ZIP_SIGNATURE
 from dragon_onnx.formats.regions import Data
 
@@ -77,6 +77,10 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
                 total += item.nbytes
                 limits.check_bytes(total, f"reading {path}")
                 group.arrays[name] = np.asarray(item[()])
+            elif item.dtype == "V2":  # how Keras writes bfloat16
+                total += 2 * item.nbytes
+                limits.check_bytes(total, f"reading {path}")
+                group.arrays[name] = bfloat16.widened(item[...])
         return group
 
     with files.reading(path, "an HDF5 file"):

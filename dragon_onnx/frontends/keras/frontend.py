@@ -1,12 +1,13 @@
-"""Keras's `.keras` archives, HDF5 files and JSON architectures."""
+"""Keras's `.keras` archives, HDF5 files and architectures in JSON or YAML."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import ClassVar
 
+from dragon_onnx.formats.saved_model import is_saved_model
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
-from dragon_onnx.frontends.keras.reader import is_keras_container
+from dragon_onnx.frontends.keras.reader import is_architecture, is_keras_container
 from dragon_onnx.frontends.keras.source import KERAS, keras_source
 from dragon_onnx.frontends.keras.table import keras_layer, keras_op
 from dragon_onnx.lowering.options import ReadOptions
@@ -17,8 +18,10 @@ class Keras(Frontend):
     formats: ClassVar = {KERAS: "Keras"}
 
     def recognises(self, file: ModelFile) -> bool:
-        if file.is_json:
-            return b'"class_name"' in bytes(file.data)
+        if is_saved_model(file.path):
+            return True
+        if file.is_json or (file.is_text and not file.is_container):
+            return is_architecture(bytes(file.data))
         return is_keras_container(file.data)
 
     def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:

@@ -31,12 +31,14 @@ def has_weights(layer: Config) -> bool:
 def count_holders(layer: Config) -> int:
     """Count the parts of a plain layer that hold variables, each under a name of its own."""
     kind, settings = layer["class_name"], layer["config"]
-    if kind == "MultiHeadAttention":
+    if kind in ("MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention"):
         return 4 + bool(settings.get("use_gate"))
     if kind == "Bidirectional":
         return 2 * count_holders(settings["layer"])
-    if kind == "SpectralNormalization":
+    if kind in ("SpectralNormalization", "LayerScale"):
         return 1
+    if kind == "Discretization":
+        return settings.get("bin_boundaries") is None
     if kind == "RNN":
         return len(settings["cell"]["config"].get("cells", [None]))
     if kind == "Normalization":

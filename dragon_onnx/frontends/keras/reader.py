@@ -1,8 +1,9 @@
-"""Read a model's configuration and variables from a `.keras`, `.h5` or `.json` file."""
+"""Read a model's configuration and variables from any of the files that Keras writes."""
 
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,17 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats import archives, files, hdf5
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import Region, whole_file
+from dragon_onnx.formats.saved_model import is_saved_model
+from dragon_onnx.formats.yaml_data import read_yaml
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.release import Release, release_of
+from dragon_onnx.frontends.keras.saved_model import read_keras_saved_model
+from dragon_onnx.frontends.keras.vocabularies import with_vocabularies
 
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
 _OPTIMIZER = ("optimizer", "optimizer_weights")
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*"?\{')
+_YAML = re.compile(rb"^(\xef\xbb\xbf)?(!!python/unicode ')?class_name'?: ", re.MULTILINE)
 
 
 @dataclass
@@ -29,7 +36,28 @@ def is_keras_container(data: Region) -> bool:
     return data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data)
 
 
+def is_architecture(text: bytes) -> bool:
+    """Whether a text is what `to_json` or `to_yaml` gives."""
+    return b'"class_name' in text if _JSON.match(text) else bool(_YAML.search(text))
+
+
+def _architecture(text: bytes, path: Path) -> Config:
+    if _JSON.match(text):
+        config = json.loads(text)
+        # Many scripts passed `to_json`'s text to `json.dump`, which made a string of it.
+        return dict(json.loads(config) if isinstance(config, str) else config)
+    return dict(json.loads(json.dumps(read_yaml(text, path), default=_text)))
+
+
+def _text(code: bytes) -> str:
+    """The first releases dumped a Lambda's code as bytes, and later ones as this text."""
+    return code.decode("latin-1")
+
+
 def read_file(path: Path) -> KerasFile:
+    if is_saved_model(path):
+        saved, record, weights = read_keras_saved_model(path.parent)
+        return KerasFile(saved, release_of(record), weights)
     data = whole_file(path)
     with files.reading(path, "a Keras file"):
         if hdf5.is_hdf5(data):
@@ -38,7 +66,7 @@ def read_file(path: Path) -> KerasFile:
             config = None if stored is None else json.loads(stored)
             return KerasFile(config, release_of(root.attributes), root)
         if not data.start.startswith(archives.ZIP_SIGNATURE):
-            config = json.loads(bytes(data))
+            config = _architecture(bytes(data), path)
             return KerasFile(config, release_of(config), None)
         members = archives.read_members(path)
         if _CONFIG not in members:
@@ -47,4 +75,5 @@ def read_file(path: Path) -> KerasFile:
             raise ModelError(f"{path} has no {_WEIGHTS}", "Save the model again, without sharding.")
         config = json.loads(bytes(members[_CONFIG]))
         release = release_of(json.loads(bytes(members.get("metadata.json", b"{}"))))
-        return KerasFile(config, release, hdf5.read_hdf5(path, members[_WEIGHTS], _OPTIMIZER))
+        root = hdf5.read_hdf5(path, members[_WEIGHTS], _OPTIMIZER)
+        return KerasFile(config, release, with_vocabularies(root, members))

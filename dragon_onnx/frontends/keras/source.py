@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,20 +15,24 @@ from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
-from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, decode, find
-from dragon_onnx.frontends.keras.layer import Model, lower_call
+from dragon_onnx.frontends.keras.alternatives import Reading, lower_in_all
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, decode, find
+from dragon_onnx.frontends.keras.evidence import generation_of, possible_releases, reading_of
+from dragon_onnx.frontends.keras.layer import Model
+from dragon_onnx.frontends.keras.layers import retired as _retired  # noqa: F401
 from dragon_onnx.frontends.keras.op_layers import type_of
-from dragon_onnx.frontends.keras.reader import is_keras_container, read_file
-from dragon_onnx.frontends.keras.release import guess_release
+from dragon_onnx.frontends.keras.reader import KerasFile, is_keras_container, read_file
+from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
-    Call,
     Name,
     plan_of,
     separate_outputs,
-    settle_training,
+    with_training,
 )
-from dragon_onnx.frontends.keras.variables import variables_in
+from dragon_onnx.frontends.keras.upgrade.models import upgrade_model
+from dragon_onnx.frontends.keras.upgrade.weights import upgrade_weights
+from dragon_onnx.frontends.keras.variables import Listed, Variables, lists_in, tree_in
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, only_weights
 
@@ -47,12 +53,6 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
             raise ModelError(
                 f"{weights} does not hold Keras weights", SWAPPED_HINT, code=Code.WRONG_FILE
             )
-    release = file.release or guess_release(file.config)
-    if release.guessed and stored.release and stored.release.number[0] == release.number[0]:
-        release = stored.release
-    if release.number < (2, 0):
-        raise ModelError(f"{path} is from {release}", "Load it in Keras 2, and save it again.")
-    model = Model(release, str(weights or path) if stored.weights else None, options)
     with files.reading(path, "a Keras model"):
         if file.config["class_name"] not in MODEL_CLASSES:
             raise ModelError(
@@ -60,17 +60,40 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
                 "joined only in its code",
                 "Rebuild it as a functional model: keras.Model(inputs, outputs).",
             )
-        plan = plan_of(file.config, variables_in(stored.weights or Group(), file.config))
-        settle_training(plan.calls, lingers=release.number >= (3, 16))
+        config, variables, releases = _understood(file.config, file.release, stored, options)
+        title = str(weights or path) if stored.weights else None
+        first = Model(releases[0], title, options)
+        models = [first, *(replace(first, release=x, masks={}) for x in releases[1:])]
+        plan = plan_of(config, variables)
         inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}
-        settings = file.config["config"]
+        settings = config["config"]
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""
         separate_outputs(plan)
-        steps = [_step(call, model) for call in plan.calls]
-        reading = {} if release.guessed else {"release": str(release)}
+        calls = (with_training(plan.calls, lingers=x.since(3, 16)) for x in releases)
+        steps = [_step(list(zip(models, versions))) for versions in zip(*calls)]
+        reading = reading_of(releases)
         return Source(
             str(path), name, KERAS, steps, inputs, plan.outputs, channels_last=True, reading=reading
         )
+
+
+def _understood(
+    config: Config, recorded: Release | None, stored: KerasFile, options: ReadOptions
+) -> tuple[Config, Variables, list[Release]]:
+    """Return the model and its weights as the handlers read them, and who can have made them."""
+    text, root = json.dumps(config), stored.weights or Group()
+    lists = lists_in(root)
+    names = [name for named in (lists or {}).values() for name, _ in named]
+    of_weights = stored.release if stored.weights else None
+    releases = possible_releases(text, recorded, of_weights, names, options)
+    newest, is_keras1 = releases[0], generation_of(text, recorded) < 2
+    config = upgrade_model(config, is_keras1=is_keras1, has_legacy_layers=newest.is_standalone)
+    if lists is None:
+        return config, tree_in(root, config), releases
+    # As Keras 2 does, take weights that record no version for Keras 1's.
+    if not newest.since(3, 0) and not (of_weights and of_weights.since(2, 0)):
+        lists = upgrade_weights(config, lists, frozen_last=newest.since(1, 0, 7))
+    return config, Listed([], lists), releases
 
 
 def _input(name: str, settings: dict[str, Any]) -> Input:
@@ -89,12 +112,13 @@ def _input(name: str, settings: dict[str, Any]) -> Input:
     )
 
 
-def _step(call: Call, model: Model) -> Step:
+def _step(readings: list[Reading]) -> Step:
+    model, call = readings[0]
     origin = Origin("layer", call.name, type_of(call.layer))
     reads = list(map(str, find((call.arguments, call.keywords), Name)))
 
     def lower(inputs: list[Tensor], log: Log) -> list[Tensor]:
-        return lower_call(call, dict(zip(reads, inputs)), origin, model, log)
+        return lower_in_all(readings, dict(zip(reads, inputs)), origin, log)
 
     return Step(
         origin,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dragon_onnx.core import limits
@@ -53,6 +53,11 @@ class Plan:
     outputs: list[str] = field(default_factory=list)
 
 
+def check_nesting(depth: int) -> None:
+    if depth > limits.MOST_NESTING:
+        raise ModelError(f"models are nested deeper than the limit of {limits.MOST_NESTING}")
+
+
 def plan_of(
     model: Config,
     variables: Variables,
@@ -61,8 +66,7 @@ def plan_of(
     depth: int = 0,
 ) -> Plan:
     """`given` names the tensors that a nested model is called on; `prefix` goes before its own."""
-    if depth > limits.MOST_NESTING:
-        raise ModelError(f"models are nested deeper than the limit of {limits.MOST_NESTING}")
+    check_nesting(depth)
     layers = layers_of(model)
     by_name = {name_of(x): (x, own) for x, own in zip(layers, variables.of_layers(layers))}
     read_layout = _sequential if model["class_name"] == "Sequential" else _functional
@@ -132,14 +136,16 @@ def separate_outputs(plan: Plan) -> None:
             plan.calls.append(Call(copy, IDENTITY, Listed([]), [Name(name)], {}, [copy]))
 
 
-def settle_training(calls: list[Call], *, lingers: bool) -> None:
+def with_training(calls: list[Call], *, lingers: bool) -> list[Call]:
     """Give each call its `training`. In Keras 3.16 it lingers, for all calls that run later."""
-    last = None
+    settled, last = [], None
     for call in calls:
         training = call.keywords.get("training")
         if training is None:
             training = last if lingers else call.outer_training
-        call.keywords, last = {**call.keywords, "training": training}, training
+        settled.append(replace(call, keywords={**call.keywords, "training": training}))
+        last = training
+    return settled
 
 
 def _in_running_order(nodes: Nodes, outputs: list[Ref]) -> list[Key]:
@@ -179,17 +185,17 @@ def _sequential(model: Config) -> Layout:
     for layer in layers[has_input:]:
         nodes[name_of(layer), 0] = [last], {}
         last = Ref(name_of(layer), 0, 0)
-    return nodes, {start: _declared_input(model)}, [last]
+    return nodes, {start: declared_input(model)}, [last]
 
 
-def _declared_input(layer: Config) -> dict[str, Any]:
+def declared_input(layer: Config) -> dict[str, Any]:
     """Without an InputLayer, the first layer has the shape, or else the model that was built."""
     settings = layer["config"]
     if layer["class_name"] not in MODEL_CLASSES:
         return dict(settings)
     built = settings.get("build_input_shape") if isinstance(settings, dict) else None
     built = built or (layer.get("build_config") or {}).get("input_shape")
-    declared = _declared_input(layers_of(layer)[0])
+    declared = declared_input(layers_of(layer)[0])
     return {**declared, "batch_input_shape": declared.get("batch_input_shape") or built}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, name_of
 Named = list[tuple[str, Array]]
 Homes = dict[object, list[Group]]  # where the layers of a class and name are stored
 
-_OTHER_MODEL_HINT = "Check that these weights were saved from this model."
+OTHER_MODEL_HINT = "Check that these weights were saved from this model."
 
 
 class Variables(Protocol):
@@ -95,6 +95,7 @@ def _groups_of(model: Group, layers: list[Config], homes: Homes) -> Iterator[Gro
         stem, _, number = name.rpartition("_") if re.search(r"_\d+$", name) else (name, "", "0")
         stored.setdefault(stem.replace("_", ""), {})[int(number)] = group
     stems = [layer["class_name"].lower().replace("_", "") for layer in layers]
+    stems = [stem.replace("groupquery", "groupedquery") for stem in stems]  # its class's own name
     queues, skipping = {}, set()
     for stem, count in Counter(stems).items():
         groups = stored.get(stem, {})
@@ -165,7 +166,7 @@ class Listed:
 
     def of_layers(self, layers: list[Config]) -> list[Variables]:
         if self.by_layer is not None:
-            lists = _match_lists(self.by_layer, layers)
+            lists = match_lists(self.by_layer, layers)
         else:
             lists = _share_by_name(self.named, layers) or _share_by_order(self.named, layers)
         return list(map(Listed, lists))
@@ -195,7 +196,7 @@ class Listed:
         return Listed(self.named, self.by_layer)
 
 
-def _match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
+def match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
     """Keras pairs the layers that have weights in order, whatever they are called."""
     names = list(map(name_of, layers))
     weighted = [name_of(layer) for layer in layers if inventory.has_weights(layer)]
@@ -205,7 +206,7 @@ def _match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
         raise ModelError(
             f"the weights are for {len(stored)} layers, but the model has {len(weighted)} "
             "layers with weights",
-            _OTHER_MODEL_HINT,
+            OTHER_MODEL_HINT,
         )
     return [stored.get(name, []) for name in names]
 
@@ -234,7 +235,7 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
     if len(holders) != len(folders):
         raise ModelError(
             "the weights of a nested model match its layers neither by name nor by order",
-            _OTHER_MODEL_HINT,
+            OTHER_MODEL_HINT,
         )
     lists: list[Named] = [[] for _ in layers]
     for (_, position), variables in zip(holders, folders.values()):
@@ -272,9 +273,25 @@ def _listed(group: Group) -> Named:
     return named
 
 
-def variables_in(root: Group, model: Config) -> Variables:
+def lists_in(root: Group) -> dict[str, Named] | None:
+    """Return the weights of each layer that has any, if the file has the layout of `.h5`."""
     listed = root.groups.get("model_weights", root)
-    if not (names := _strings(listed.attributes, "layer_names")):
-        return Tree(root, _homes(model, root))
-    lists = {name: _listed(listed.group_at(name) or Group()) for name in names}
-    return Listed([], {name: named for name, named in lists.items() if named})
+    if names := _strings(listed.attributes, "layer_names"):
+        lists = {name: _listed(listed.group_at(name) or Group()) for name in names}
+    elif "nb_layers" in listed.attributes:  # the oldest files number their layers and weights
+        lists = {
+            name: [(key, group.arrays[key]) for key in _by_number(group.arrays)]
+            for name in _by_number(listed.groups)
+            for group in [listed.groups[name]]
+        }
+    else:
+        return None
+    return {name: named for name, named in lists.items() if named}
+
+
+def _by_number(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def tree_in(root: Group, model: Config) -> Variables:
+    return Tree(root, _homes(model, root))

@@ -17,6 +17,7 @@ from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.einsum import contract
 from dragon_onnx.ops.elementwise import Identity, Where, add, apply, cast, mul, sub
+from dragon_onnx.ops.joining import repeat
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
 
@@ -66,6 +67,7 @@ def multi_head_attention(
     output_shape: int | Sequence[int] | None = None,
     attention_axes: Sequence[int] | None = None,
     sliding_window: int | None = None,
+    key_heads: int | None = None,  # not Keras's: GroupQueryAttention has fewer heads for these
 ) -> list[Tensor]:
     """Steps that may attend to nothing get the numbers of Keras 3's JAX backend, or of Keras 2."""
     if dropout:
@@ -84,11 +86,14 @@ def multi_head_attention(
         ]
     )
 
-    keyed, valued = (num_heads, key_dim), (num_heads, value_dim or key_dim)
-    queries = _project(layer, "query_dense", query, 1, keyed, use_bias)
-    keys = _project(layer, "key_dense", key or value, 1, keyed, use_bias)
-    gate = _project(layer, "gate_dense", query, 1, valued, use_bias) if use_gate else None
-    values = _project(layer, "value_dense", value, 1, valued, use_bias)
+    groups, value_dim = key_heads or num_heads, value_dim or key_dim
+    queries = _project(layer, "query_dense", query, 1, (num_heads, key_dim), use_bias)
+    keys = _project(layer, "key_dense", key or value, 1, (groups, key_dim), use_bias)
+    gated = (num_heads, value_dim)
+    gate = _project(layer, "gate_dense", query, 1, gated, use_bias) if use_gate else None
+    values = _project(layer, "value_dense", value, 1, (groups, value_dim), use_bias)
+    if groups != num_heads:
+        keys, values = (repeat(x, x.rank - 2, num_heads // groups) for x in (keys, values))
 
     rank = queries.rank
     axes = [axis_of(axis, query.rank) for axis in attention_axes or range(1, query.rank - 1)]

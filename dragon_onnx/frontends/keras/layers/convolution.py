@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.sizes import Shape, ceil_div, is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.core import LORA
 from dragon_onnx.frontends.keras.layers.layout import (
     Counts,
+    flipped,
     from_channels_first,
+    oriented,
     per_axis,
-    require_tensorflow_windows,
+    require_padding,
     to_channels_first,
     window_pads,
 )
@@ -72,7 +75,7 @@ def convolution(
     x = to_channels_first(cast(x, FLOAT), data_format)
     [kernel] = layer.weights((*per_axis(kernel_size, x.rank - 2), x.shape[1] // groups, filters))
     bias = _bias(layer, use_bias, filters)
-    y = _convolve(layer, x, kernel, bias, strides, padding, dilation_rate, groups)
+    y = _convolve(layer, x, oriented(layer, kernel), bias, strides, padding, dilation_rate, groups)
     return activate(layer, from_channels_first(y, data_format), activation)
 
 
@@ -115,6 +118,12 @@ def separable(
 ) -> Tensor:
     x = to_channels_first(cast(x, FLOAT), data_format)
     kernel = _depthwise_kernel(layer, x, kernel_size, depth_multiplier)
+    is_even = any(size % 2 == 0 for size in kernel.shape[:-2])
+    require(
+        not (is_even and padding == "same" and layer.model.release.on_theano),
+        "on Theano, an even kernel with `same` padding gives another shape than Keras declares",
+        "Load the model on TensorFlow, and save it again.",
+    )
     y = _convolve(layer, x, kernel, [], strides, padding, dilation_rate, x.shape[1])
     [pointwise] = layer.weights((*[1] * (x.rank - 2), y.shape[1], filters))
     y = _convolve(layer, y, pointwise, _bias(layer, use_bias, filters))
@@ -135,17 +144,27 @@ def transposed(
     dilation_rate: Counts = 1,
     activation: Any = None,
     use_bias: bool = True,
+    output_size: Counts | None = None,  # from Keras 1's `output_shape`
 ) -> Tensor:
-    require_tensorflow_windows(layer)
-    require(padding in ("valid", "same"), f"the padding {padding!r} is not supported")
-    x = to_channels_first(cast(x, FLOAT), data_format)
+    require_padding(layer, padding)
+    x, on_theano = to_channels_first(cast(x, FLOAT), data_format), layer.model.release.on_theano
     axes = x.rank - 2
     window, steps, gaps = (per_axis(n, axes) for n in (kernel_size, strides, dilation_rate))
-    extras = [None] * axes if output_padding is None else per_axis(output_padding, axes)
-    excess = [_excess(padding, *axis) for axis in zip(spans_of(window, gaps), steps, extras)]
-    before = tuple(max(total // 2, 0) for total in excess)
+    spans = spans_of(window, gaps)
+    if output_size is None:
+        extras = [None] * axes if output_padding is None else per_axis(output_padding, axes)
+        excess = [_excess(padding, *axis) for axis in zip(spans, steps, extras)]
+    else:
+        is_cut = on_theano and padding == "same"
+        excess = _excess_over(per_axis(output_size, axes), x.shape[2:], spans, steps, is_cut)
+    if on_theano:
+        before = tuple({"same": n // 2, "full": n - 1}.get(padding, 0) for n in spans)
+    else:
+        before = tuple(max(total // 2, 0) for total in excess)
     after = tuple(total - first for total, first in zip(excess, before))
     [kernel] = layer.weights((*window, filters, x.shape[1]))
+    # Keras makes up for another backend's weights only in two dimensions.
+    kernel = oriented(layer, kernel) if axes == 2 else flipped(kernel) if on_theano else kernel
     bias = _bias(layer, use_bias, filters)
     y = ConvTranspose(window, steps, before, after, gaps)(x, _channels_to_front(kernel), *bias)
     return activate(layer, from_channels_first(y, data_format), activation)
@@ -153,6 +172,23 @@ def transposed(
 
 def _excess(padding: str, span: int, stride: int, output_padding: int | None) -> int:
     """Return by how much the full result is longer than Keras's."""
+    if padding == "full":
+        return 2 * (span - 1) - (output_padding or 0)
     if output_padding is None:
         return span - stride if padding == "same" else min(span - stride, 0)
     return (span // 2 * 2 if padding == "same" else 0) - output_padding
+
+
+def _excess_over(
+    wanted: Shape, sizes: Shape, spans: Shape, steps: Shape, is_cut: bool
+) -> list[int]:
+    """`is_cut`: Keras 1 cuts an even kernel's result on Theano, as if it were a convolution's."""
+    require(
+        not is_free(*sizes),
+        "its output_shape holds for only one size of input",
+        "Fix the height and width with --input.",
+    )
+    return [
+        (n - 1) * step + span - (min(out, ceil_div(n, step)) if is_cut and span % 2 == 0 else out)
+        for out, n, span, step in zip(wanted, sizes, spans, steps)
+    ]

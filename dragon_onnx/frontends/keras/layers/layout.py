@@ -1,4 +1,4 @@
-"""Between a layer's `data_format` and the channels-first operators."""
+"""Between a layer's `data_format`, padding and kernel, and the channels-first operators."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.release import THEANO
 from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.joining import Slice
 from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.windows import same_padding, spans_of
 
@@ -37,17 +39,31 @@ def per_axis(counts: Counts, axes: int) -> tuple[int, ...]:
 def window_pads(
     layer: Layer, padding: str, sizes: Shape, kernel: Shape, strides: Shape, dilations: Shape
 ) -> tuple[Shape, Shape]:
-    require_tensorflow_windows(layer)
-    require(padding in ("valid", "same", "causal"), f"the padding {padding!r} is not supported")
+    """Return a convolution's pads before and after."""
+    release = layer.model.release
+    require_padding(layer, padding, "causal")
     spans, none = spans_of(kernel, dilations), (0,) * len(kernel)
-    if padding == "same":
+    widest = tuple(span - 1 for span in spans)
+    if padding != "same":
+        return none if padding == "valid" else widest, widest if padding == "full" else none
+    if not release.on_theano:
         return same_padding(sizes, spans, strides, odd_unit_last=True)
-    return (tuple(span - 1 for span in spans) if padding == "causal" else none), none
+    # Theano pads by half a window, whatever the stride. Keras itself padded volumes at first.
+    small, large = tuple(n // 2 for n in widest), tuple(span // 2 for span in spans)
+    return (small, large) if len(kernel) == 3 and not release.since(1, 1, 1) else (large, small)
 
 
-def require_tensorflow_windows(layer: Layer) -> None:
-    require(
-        layer.model.release.backend != "theano",
-        "it was saved on the Theano backend, which flips kernels and pads in its own way",
-        "Load the model in Keras 2.2 on TensorFlow, and save it again.",
-    )
+def require_padding(layer: Layer, padding: str, *others: str) -> None:
+    known = ("valid", "same", *others, *(["full"] if layer.model.release.on_theano else []))
+    require(padding in known, f"the padding {padding!r} is not supported")
+
+
+def flipped(kernel: Tensor) -> Tensor:
+    """Reverse the window of a kernel, which is all but its last two axes."""
+    steps = [-1 if size > 1 else 1 for size in kernel.shape[:-2]]
+    return Slice(tuple((None, None, step) for step in steps))(kernel) if -1 in steps else kernel
+
+
+def oriented(layer: Layer, kernel: Tensor) -> Tensor:
+    """Theano's convolution flips its kernel, and Keras makes up for that on another backend."""
+    return flipped(kernel) if layer.model.release.weights_backend == THEANO else kernel

@@ -15,7 +15,8 @@ from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.einsum import contract
 from dragon_onnx.ops.elementwise import Where, apply, cast, div
 from dragon_onnx.ops.joining import concat
-from dragon_onnx.ops.reshaping import unsqueeze
+from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.ops.reshaping import move_axis, unsqueeze
 
 Tensors = Tensor | Sequence[Tensor]  # Keras 2 saves a list of one as that one
 Masks = list[Tensor | None]
@@ -101,15 +102,30 @@ def dot(
     layer: Layer, inputs: Sequence[Tensor], *, axes: int | Sequence[int], normalize: bool = False
 ) -> Tensor:
     require(len(inputs) == 2, f"it has {len(inputs)} inputs, but takes 2")
-    operands, labels = promoted(*inputs), []
-    for side, axis in enumerate([axes, axes] if isinstance(axes, int) else axes):
+    operands, labels, release = promoted(*inputs), [], layer.model.release
+    chosen = [axes, axes] if isinstance(axes, int) else axes
+    require(len(chosen) == 2, f"it has {len(chosen)} axes, but takes one for each input")
+    chosen = [axis_of(axis, x.rank) for axis, x in zip(chosen, operands)]
+    require(min(chosen) > 0, "it cannot sum over the batch")
+    for side, axis in enumerate(chosen):
         x = operands[side]
         names = ["batch", *(f"{side}.{i}" for i in range(1, x.rank))]
         names[axis] = "summed"
         labels.append(names)
         if normalize:
             least = 1e-12 if layer.model.major_version == 2 else KERAS_EPSILON**2
+            least = KERAS_EPSILON if release.on_theano and release.since(2, 0, 7) else least
             operands[side] = to_unit_length(layer, x, axis, least)
+    is_early = release.is_standalone and not release.since(2, 2, 5)
+    if is_early and not release.on_theano and max(x.rank for x in operands) > 3:
+        return _matrix_products(operands[0], operands[1], *chosen)
     wanted = [name for name in labels[0] + labels[1][1:] if name != "summed"]
     y = contract(operands[0], labels[0], operands[1], labels[1], wanted)
     return y if y.rank > 1 else unsqueeze(y, [1])
+
+
+def _matrix_products(a: Tensor, b: Tensor, of_a: int, of_b: int) -> Tensor:
+    """Up to Keras 2.2.4, TensorFlow multiplies the matrices in the last two axes, pair by pair."""
+    require(a.rank == b.rank, "inputs of different ranks, one above 3, are not supported")
+    a = a if of_a == a.rank - 1 else move_axis(a, -1, -2)
+    return MatMul()(a, move_axis(b, -1, -2) if of_b == b.rank - 1 else b)

@@ -70,9 +70,12 @@ def batch_normalization(
     scale: bool = True,
     renorm: bool = False,
     trainable: bool = True,
+    mode: int | None = None,  # Keras 1's
 ) -> Tensor:
-    """Called with `training=True`, it uses the batch's own statistics, as Keras does."""
+    """With `training=True`, or Keras 1's mode 2, it uses the batch's own statistics."""
     axes, mask, x = _axes(axis, x), layer.mask_of(x), cast(x, FLOAT)
+    if mode is not None:
+        return _keras1_batch_normalization(layer, x, axes[0], epsilon, mode)
     shape = tuple(size if i in axes else 1 for i, size in enumerate(x.shape))
     shape = shape if axes[1:] else _sizes(x, axes)
     gamma, beta = _gamma_and_beta(layer, shape, scale, center)
@@ -87,6 +90,32 @@ def batch_normalization(
         return add(mul(sub(x, mean), div(gamma, apply("Sqrt", add(variance, epsilon)))), beta)
     y = BatchNorm(epsilon)(move_axis(x, axes[0], 1), gamma, beta, mean, variance)
     return move_axis(y, 1, axes[0])
+
+
+def _keras1_batch_normalization(
+    layer: Layer, x: Tensor, axis: int, epsilon: float, mode: int
+) -> Tensor:
+    """Mode 0 has stored statistics, mode 1 each sample's, and mode 2 the batch's."""
+    require(mode in (0, 1, 2), f"its mode {mode} is not one of Keras 1's")
+    release = layer.model.release
+    gamma, beta, mean, stored = layer.weights(*[_sizes(x, [axis])] * 4)
+    # The first releases add epsilon to the deviation, which is what they store.
+    is_early = not release.since(1, 0, 7 if release.on_theano else 6)
+    adds_inside = not (release.on_theano and (*release.number, release.patch) == (1, 0, 7))
+    adds_outside = is_early or not adds_inside
+    if mode == 0:
+        if adds_outside:
+            deviation = add(stored if is_early else apply("Sqrt", stored), epsilon)
+            stored, epsilon = mul(deviation, deviation), 0.0
+        y = BatchNorm(epsilon)(move_axis(x, axis, 1), gamma, beta, mean, stored)
+        return move_axis(y, 1, axis)
+    if mode == 1:
+        axis, adds_inside, adds_outside = x.rank - 1, release.since(1, 0, 5), True
+    axes = [axis] if mode == 1 else [other for other in range(x.rank) if other != axis]
+    mean, variance = moments(x, axes, keep=True)
+    deviation = apply("Sqrt", add(variance, epsilon) if adds_inside else variance)
+    y = div(sub(x, mean), add(deviation, epsilon) if adds_outside else deviation)
+    return scale_and_shift(y, gamma, beta, axis)
 
 
 @keras_layer("LayerNormalization", keeps_mask=True)

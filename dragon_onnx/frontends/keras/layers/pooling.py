@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.layout import (
     Counts,
@@ -14,7 +15,9 @@ from dragon_onnx.frontends.keras.layers.layout import (
     window_pads,
 )
 from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, cast, div
+from dragon_onnx.ops.joining import Pad
 from dragon_onnx.ops.pooling import AveragePool, MaxPool
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import unsqueeze
@@ -26,6 +29,12 @@ def _in_all_dimensions(*stems: str) -> list[str]:
 
 def _is_max(layer: Layer) -> bool:
     return "Max" in layer.config["class_name"]
+
+
+def _theano_pads(window: Shape) -> tuple[Shape, Shape]:
+    """Keras pads both sides by nearly a window, and drops the results that are too many."""
+    after = tuple(int(size > 2 and size % 2 == 1) for size in window)
+    return tuple(size - 1 - last for size, last in zip(window, after)), after
 
 
 @keras_layer(*_in_all_dimensions("MaxPooling", "AveragePooling"))
@@ -40,7 +49,15 @@ def pooling(
 ) -> Tensor:
     x = to_channels_first(x, data_format)
     window, steps, gaps = (per_axis(n, x.rank - 2) for n in (pool_size, strides or pool_size, 1))
-    pads = window_pads(layer, padding, x.shape[2:], window, steps, gaps)
+    release = layer.model.release
+    require(padding in ("valid", "same"), f"the padding {padding!r} is not supported")
+    if padding == "same" and release.on_theano:
+        pads = _theano_pads(window)
+        counts_pads = release.since(2, 0, 4) and not release.since(2, 1, 5) and x.rank < 5
+        if counts_pads and not _is_max(layer):
+            x, pads = Pad((0, 0, *pads[0]), (0, 0, *pads[1]))(x), ((0,) * len(window),) * 2
+    else:
+        pads = window_pads(layer, padding, x.shape[2:], window, steps, gaps)
     y = (MaxPool if _is_max(layer) else AveragePool)(window, steps, *pads)(cast(x, FLOAT))
     return from_channels_first(cast(y, x.dtype) if _is_max(layer) else y, data_format)
 

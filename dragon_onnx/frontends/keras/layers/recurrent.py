@@ -9,9 +9,11 @@ from typing import Any
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.cudnn import with_plain_weights
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
+from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, State
 from dragon_onnx.ops.checks import require
@@ -103,6 +105,7 @@ def recurrent(
     cell = kind(squash, go_backwards, "mask" if steps else None, **extra)
 
     width = len(gates) * units
+    layer = with_plain_weights(layer, len(gates), units) if use_bias else layer
     kernels = layer.weights((x.shape[-1], width), (units, width), part=stored_in)
     bias_shape = (2, width) if reset_after else (width,)
     biases = layer.weights(bias_shape, part=stored_in) if use_bias else []
@@ -119,7 +122,7 @@ def recurrent(
         state.last = Identity()(value)
     last = final[0]
     if steps and (
-        shown := _shown(layer, steps, go_backwards, bool(states), zero_output_for_mask, unroll)
+        shown := shown_steps(layer, steps, go_backwards, bool(states), zero_output_for_mask, unroll)
     ):
         y = Where()(unsqueeze(shown, [2]), y, constant(0, FLOAT))
         last = Gather(0)(y, constant(0 if go_backwards else -1))
@@ -131,11 +134,14 @@ def recurrent(
     return [last, *final] if return_state else [last]
 
 
-def _shown(
+def shown_steps(
     layer: Layer, steps: Tensor, reverse: bool, has_states: bool, zero_output: bool, unroll: bool
 ) -> Tensor | None:
     """Return where the output is the state, if that is not everywhere. Elsewhere it is zero."""
-    on_tensorflow = layer.model.major_version == 2 or layer.model.release.backend == "tensorflow"
+    release = layer.model.release
+    if release.masked_steps_show_state and not unroll:
+        return None
+    on_tensorflow = layer.model.major_version == 2 or release.backend == TENSORFLOW
     if zero_output and (on_tensorflow or not unroll):
         return steps
     if not has_states or not (on_tensorflow or unroll):
@@ -163,6 +169,10 @@ def rnn(
     )
     cells, mask = cell["config"]["cells"], layer.mask_of(x)
     backwards = bool(layer.config["config"].get("go_backwards"))
+    release, sequences = layer.model.release, []
+    # Keras 2.2.3 put the first cell's state first, and that is what masked steps then show.
+    shows_first = bool(mask and cells[1:]) and release.masked_steps_show_state
+    shows_first &= release.since(2, 2, 3) and not layer.config["config"].get("unroll")
     for position, one in enumerate(cells):
         kind = one["class_name"]
         number = sum(earlier["class_name"] == kind for earlier in cells[:position])
@@ -171,12 +181,23 @@ def rnn(
             "stored_in": f"cell/cells/{name}" + (f"_{number}" if number else "")
         }
         keywords: dict[str, Any] = {"mask": mask}
-        if position < len(cells) - 1:
+        if position < len(cells) - 1 or shows_first:
             settings["return_sequences"], keywords = True, keywords | {"then_reversed": backwards}
         [x] = _with_cell(
             replace(layer, role=f"{layer.role}_cell{position}"), one, x, settings, **keywords
         )
-    return [x]
+        sequences.append(x)
+    return [_first_where_masked(layer, sequences[0], x, mask) if mask and shows_first else x]
+
+
+def _first_where_masked(layer: Layer, first: Tensor, last: Tensor, mask: Tensor) -> Tensor:
+    """Both cells' sequences are in the input's order."""
+    require(first.shape[-1] == last.shape[-1], "with a mask, its cells need the same units")
+    y, settings = Where()(unsqueeze(cast(mask, BOOL), [2]), last, first), layer.config["config"]
+    if not settings.get("return_sequences"):
+        return Gather(1)(y, constant(0 if settings.get("go_backwards") else -1))
+    is_reversed = bool(settings.get("go_backwards")) != bool(layer.keywords.get("then_reversed"))
+    return layer.masked(reversed_along(y, 1) if is_reversed else y, mask)
 
 
 def _with_cell(

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.layout import (
@@ -99,14 +101,15 @@ def upsampling(
     sizes = tuple(old * factor for old, factor in zip(x.shape[2:], per_axis(size, x.rank - 2)))
     if interpolation == "nearest":
         y = Resize(sizes, False)(x)
-    elif release.number < (2, 4) and not release.in_tensorflow:  # TensorFlow 1's grid
+    elif release.on_theano:
+        raise ModelError(
+            "Theano's bilinear upsampling is not supported",
+            UNSUPPORTED_HINT,
+            Code.UNSUPPORTED_LAYER,
+        )
+    elif release.samples_pixel_corners:
         y = Resize(sizes, True)(cast(x, FLOAT))
     else:
-        if release.number < (2, 3):
-            layer.warn(
-                "bilinear UpSampling2D follows TensorFlow 2. TensorFlow 1 records the same Keras "
-                "version, but may sample half a pixel away"
-            )
         y = _resample(layer, x, sizes, interpolation)
     return from_channels_first(y, data_format)
 

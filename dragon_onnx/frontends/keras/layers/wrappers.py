@@ -40,6 +40,7 @@ def bidirectional(
     backward_layer: Config | None = None,
     merge_mode: str | None = "concat",
 ) -> list[Tensor]:
+    require(merge_mode in _MERGES, f"the merge_mode {merge_mode!r} is not supported")
     x, *states = find([inputs, initial_state], Tensor)
     settings, half = forward_layer["config"], len(states) // 2
     is_sequence = bool(settings.get("return_sequences"))
@@ -48,7 +49,8 @@ def bidirectional(
     )
 
     def run(config: Config, part: str, states: list[Tensor], **keywords: Any) -> list[Tensor]:
-        config = _with(config, zero_output_for_mask=is_sequence)
+        zeroes = is_sequence and layer.model.release.zeroes_masked_steps
+        config = _with(config, zero_output_for_mask=zeroes)
         inner = layer.inner(config, part, mask=layer.keywords.get("mask"), **keywords)
         return replace(inner, role=f"{layer.role}_{part.removesuffix('_layer')}")(x, states)
 
@@ -67,8 +69,10 @@ def time_distributed(
     tensors = find(inputs, Tensor)
     require(min(x.rank for x in tensors) > 1, "its input needs a time axis")
     leading, mask = tensors[0].shape[:2], layer.mask_of(tensors[0])
+    release = layer.model.release
+    shares_masks = release.since(2, 2) or not release.is_standalone
     frames = [
-        layer.masked(flatten(x, 0, 2), own and flatten(own, 0, 2))
+        layer.masked(flatten(x, 0, 2), flatten(own, 0, 2) if own and shares_masks else None)
         for x, own in zip(tensors, map(layer.mask_of, tensors))
     ]
     results = layer.inner(inner, "layer")(frames[0] if isinstance(inputs, Tensor) else frames)
@@ -77,7 +81,7 @@ def time_distributed(
         return reshape(y, (*leading, *y.shape[1:]))
 
     def mask_for(y: Tensor) -> Tensor | None:
-        if layer.model.major_version > 2:
+        if layer.model.major_version > 2 or not shares_masks:
             return kept_mask(layer, mask)
         if own := layer.mask_of(y):
             return restored(own)
