@@ -27,6 +27,7 @@ def convert(
     dtypes: Mapping[str, npt.DTypeLike] | None = None,
     constants: Mapping[str, Values] | None = None,
     samples: Mapping[str, Values] | None = None,
+    sample_order: str | None = None,
     format: str | None = None,
     fork: str | None = None,
     keras_version: str | None = None,
@@ -45,6 +46,7 @@ def convert(
     scale: float | None = None,
     swap_rb: bool = False,
     channels_first: bool = False,
+    channels_last: bool = False,
     iteration: int | None = None,
     max_memory: int | None = None,
     opset_version: int | None = None,
@@ -66,9 +68,11 @@ def convert(
             cuts the model there, and its shape may be None.
         outputs: Names of any tensors; by default, the model's own outputs.
         dynamic_axes: `{name: [axes]}` or `{name: {axis: label}}`: the axes that may change.
-        dtypes: Input types by name; float32 unless the model or this says otherwise.
+        dtypes: Input types by name; one that the model does not compute in is cast in the graph.
         constants: Values, or .npy files, that replace tensors.
-        samples: Values, or .npy files, to run on instead of random inputs.
+        samples: Values, .npy files, pictures or folders of those, to run on instead of random ones.
+        sample_order: "RGB" or "BGR": how pictures are fed. By default the model itself sees RGB
+            if it is from Keras, and otherwise BGR.
         format: "caffe", "dragon-caffe", "dragon2019", "dragon" (0.3.0) or "keras", where the
             content cannot tell.
         fork: The Caffe that the model was made for, as "owner/repo", where the files cannot tell.
@@ -89,6 +93,7 @@ def convert(
         scale: Multiplies the image after that.
         swap_rb: Exchanges the first and third channels before both.
         channels_first: Makes a Keras model's image inputs and outputs NCHW.
+        channels_last: Makes the image inputs NHWC.
         iteration: The snapshot to take from a folder or prefix; by default, the latest.
         max_memory: The most bytes that one tensor or unpacked file may need; 16 GiB by default.
         opset_version: 9 or later; 17 by default.

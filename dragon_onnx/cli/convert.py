@@ -14,7 +14,7 @@ from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.limits import show_bytes
 
 if TYPE_CHECKING:
-    from dragon_onnx import Conversion, Verification
+    from dragon_onnx import Comparison, Conversion, Verification
 
 EXAMPLES = """\
   dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx
@@ -42,8 +42,9 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
     figures = f"{show_bytes(result.size)}, opset {result.opset_version}"
     yield f"wrote {result.output}{data}: {figures}, {counted(result.nodes, 'node')}"
     named = {Path(word) for word in _words(list(vars(arguments).values()))}
+    folders = {Path(path) for _, path in arguments.samples or ()}
     for path in result.files:
-        if path not in named and path != result.weights:
+        if path not in named and path != result.weights and folders.isdisjoint(path.parents):
             yield f"  read     {path}"
     if result.weights is not None and result.weights not in named:
         yield f"  weights  {result.weights}"
@@ -53,6 +54,7 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
     for role, tensors in (("input", result.inputs), ("output", result.outputs)):
         for name, tensor in tensors.items():
             yield f"  {role:<8} {name:<{width}}  {tensor.dtype} {shape_text(tensor.shape)}"
+    yield from (f"  {line}" for line in input_lines(result))
     if result.states:
         pairs = ", ".join(f"{output} as {name}" for name, output in result.states.items())
         yield f"  state    feed zeros at first, and then the last call's {pairs}"
@@ -62,6 +64,14 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
     if result.folded:
         yield f"  folded   {quoted(result.folded)}"
     yield f"  verified {_verdict(result.verification)}"
+
+
+def input_lines(result: Conversion | Comparison) -> Iterator[str]:
+    """Say what comes before the model, and what it was fed."""
+    if result.built_in:
+        steps = (key if x == "true" else f"{key} {x}" for key, x in result.built_in.items())
+        yield f"built in {'; '.join(steps)}"
+    yield from (f"samples  {name}: {info}" for name, info in result.samples.items())
 
 
 def _words(value: object) -> list[str]:

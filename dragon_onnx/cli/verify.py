@@ -6,6 +6,7 @@ import argparse
 
 import dragon_onnx
 from dragon_onnx.cli import flags
+from dragon_onnx.cli.convert import input_lines
 from dragon_onnx.cli.reporting import Report, counted
 from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.problems import Origin
@@ -13,6 +14,7 @@ from dragon_onnx.core.problems import Origin
 EXAMPLES = """\
   dragon-onnx verify deploy.prototxt weights.caffemodel --onnx model.onnx
   dragon-onnx verify deploy.prototxt weights.caffemodel --onnx theirs.onnx --plot errors.png
+  dragon-onnx verify model.keras --onnx small.onnx --sample image=pictures/ --tolerance 0.05
 """
 
 
@@ -20,27 +22,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     parser.add_argument("--onnx", metavar="FILE", required=True, help="the file to check")
     parser.add_argument("--plot", metavar="FILE.png", help="draw the error along the net")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="X",
+        help="the largest error to accept, as a share of a tensor's largest value "
+        "(default: only rounding)",
+    )
+    flags.add_flags(parser, "the runtimes", flags.only("runtimes"))
     flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
     result = dragon_onnx.verify_onnx(
-        arguments.model, arguments.weights, onnx=arguments.onnx, plot=arguments.plot, **options
+        arguments.model,
+        arguments.weights,
+        onnx=arguments.onnx,
+        plot=arguments.plot,
+        tolerance=arguments.tolerance,
+        **options,
     )
+    several = len(result.runtimes) > 1
     rows = [["layer", "type", "tensor", "error", ""]]
     for layer in result.layers:
         shown = "shape or NaN" if layer.error is None else f"{layer.error:.1e}"
-        rows.append(
-            [layer.layer, layer.type, layer.tensor, shown, "" if layer.agrees else "DIFFERS"]
-        )
+        mark = f"DIFFERS in {layer.runtime}" if several else "DIFFERS"
+        rows.append([layer.layer, layer.type, layer.tensor, shown, "" if layer.agrees else mark])
     compared = counted(len(result.layers), "compared tensor")
-    verdict = [f"{arguments.onnx} agrees in {compared}"] if result.passed else []
+    compared += f", within {result.tolerance:g}" if result.tolerance is not None else ""
+    compared += f", in {' and '.join(result.runtimes)}" * several
+    verdict = list(input_lines(result))
+    verdict += [f"{arguments.onnx} agrees in {compared}"] * result.passed
     report.table(rows, right=(3,))
     report.result(result.as_dict(), verdict)
     if first := next((layer for layer in result.layers if not layer.agrees), None):
         error = VerificationError(
-            f"verification failed: the first layer to differ is {first.layer!r}",
-            "Give the flags that the file was exported with, or convert the model again.",
+            f"verification failed: the first layer to differ is {first.layer!r}"
+            + f", in {first.runtime}" * several,
+            f"The file is {result.precision}, so errors are expected: bound them with --tolerance."
+            if result.precision
+            else "Give the flags that the file was exported with, or convert the model again.",
         )
         raise located(error, origin=Origin("layer", first.layer, first.type))

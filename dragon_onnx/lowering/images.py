@@ -1,4 +1,4 @@
-"""Steps that are added around a model on request: preprocessing, and a channels-first layout."""
+"""A model's image inputs, and the preprocessing that is added before them on request."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dragon_onnx.core.samples import PIXEL_SCALE, PIXELS
 from dragon_onnx.core.sizes import is_free, show
 from dragon_onnx.formats import archives, caffemodel, files
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
+from dragon_onnx.lowering.source import Input, Log, OpenShape, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast, mul, sub
@@ -24,6 +24,7 @@ from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.reshaping import move_axis
 
 IMAGE_RANK = 4
+IMAGE_CHANNELS = (1, 3)
 _NEUTRAL = {"--mean": 0, "--scale": 1}
 
 
@@ -44,6 +45,34 @@ def read_mean(mean: Any) -> Array:
     return values.reshape(-1) if values.shape[1:] == (1, 1) else values
 
 
+def input_shapes(source: Source, request: Request) -> dict[str, OpenShape | None]:
+    """Return the shapes that the model declares, or that are given in their place."""
+    shapes = {name: declared.shape for name, declared in source.inputs.items()}
+    shapes |= {name: sample.shape for name, sample in request.samples.items()}
+    return shapes | {name: shape for name, shape in request.shapes.items() if shape is not None}
+
+
+def image_inputs(source: Source, request: Request, who_needs: str) -> dict[str, OpenShape]:
+    """Return the shapes of the model's own inputs that are images."""
+    leaves = Program(source.steps).leaves
+    found = {
+        name: shape
+        for name, shape in input_shapes(source, request).items()
+        if shape and len(shape) == IMAGE_RANK and name in leaves and name not in request.constants
+    }
+    if len(found) > 1:
+        channels, height = (3, 1) if source.channels_last else (1, 2)
+        found = {name: x for name, x in found.items() if x[channels] in IMAGE_CHANNELS}
+        # Caffe pads a short list of numbers, such as an image's size, to four axes.
+        found = {name: x for name, x in found.items() if x[height:][:2] != (1, 1)} or found
+    if not found:
+        raise UsageError(
+            f"{who_needs} an image among the model's own inputs",
+            "That is one with four axes. If the model does not declare its shape, give --input.",
+        )
+    return found
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """As OpenCV's blobFromImage: exchange channels, subtract the mean, and then scale."""
@@ -54,27 +83,8 @@ class Preprocessing:
     channels_last: bool
 
     def added_to(self, source: Source, request: Request) -> Source:
-        leaves = Program(source.steps).leaves
-        shapes = {name: declared.shape for name, declared in source.inputs.items()}
-        shapes |= {name: sample.shape for name, sample in request.samples.items()}
-        shapes |= {name: shape for name, shape in request.shapes.items() if shape is not None}
-        images = {
-            name: shape[-1 if self.channels_last else 1]
-            for name, shape in shapes.items()
-            if shape
-            and len(shape) == IMAGE_RANK
-            and name in leaves
-            and name not in request.constants
-        }
-        names = [
-            name for name, channels in images.items() if len(images) == 1 or channels in (1, 3)
-        ]
-        if not names:
-            raise UsageError(
-                "--mean, --scale and --swap-rb need an image among the model's own inputs",
-                "That is one with four axes. If the model does not declare its shape, give "
-                "--input.",
-            )
+        shapes = image_inputs(source, request, "--mean, --scale and --swap-rb need")
+        names = list(shapes)
         steps = [
             Step(Origin("preprocessing of", name, "image"), [name], [name], self._lower)
             for name in names
@@ -84,7 +94,17 @@ class Preprocessing:
             inputs[name] = self._before(inputs[name])
         for name in (name for name in names if name not in inputs):
             inputs[name] = self._before(Input(shapes[name]))
-        return replace(source, steps=steps + source.steps, inputs=inputs)
+        built_in = source.built_in | self._record()
+        return replace(source, steps=steps + source.steps, inputs=inputs, built_in=built_in)
+
+    def _record(self) -> dict[str, str]:
+        """The steps in their order, each with the value of its flag."""
+        record = {"swap_rb": "true"} if self.swap_rb else {}
+        if self.mean is not None and self.mean.ndim == 1:
+            record["mean"] = ",".join(np.format_float_positional(x, trim="-") for x in self.mean)
+        elif self.mean is not None:
+            record["mean"] = f"an image of {show(self.mean.shape)}"
+        return record | ({} if self.scale is None else {"scale": str(float(self.scale))})
 
     def _before(self, declared: Input) -> Input:
         """Describe an input as it is once these steps come first."""
@@ -136,29 +156,3 @@ def _centre(mean: Array, x: Tensor) -> Array:
     )
     top, left = (mean.shape[1] - height) // 2, (mean.shape[2] - width) // 2
     return mean[:, top : top + height, left : left + width]
-
-
-def with_channels_first(source: Source, request: Request) -> Source:
-    """Make the inputs and outputs that have four axes NCHW, in a model where they are NHWC."""
-
-    def turn(name: str, start: int, end: int) -> Step:
-        def lower(inputs: list[Tensor], log: Log) -> Sequence[Tensor]:
-            return [move_axis(x, start, end) if x.rank == IMAGE_RANK else x for x in inputs]
-
-        return Step(Origin("layout of", name, "image"), [name], [name], lower)
-
-    if inner := [
-        name
-        for name in request.shapes
-        if name not in source.inputs and name in Program(source.steps).written
-    ]:
-        raise UsageError(f"--channels-first cannot be combined with the inner input {inner[0]!r}")
-    inputs = {
-        name: replace(x, shape=(x.shape[0], x.shape[3], *x.shape[1:3]))
-        if x.shape and len(x.shape) == IMAGE_RANK
-        else x
-        for name, x in source.inputs.items()
-    }
-    first = [turn(name, 1, -1) for name in inputs]
-    last = [turn(name, -1, 1) for name in request.outputs or source.outputs]
-    return replace(source, inputs=inputs, steps=first + source.steps + last, channels_last=False)

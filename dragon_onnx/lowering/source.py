@@ -13,6 +13,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.lowering.sample_sets import SampleSet
 
 OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
 
@@ -111,6 +112,7 @@ class Source:
     channels_last: bool = False  # its images are NHWC
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
     warnings: list[str] = field(default_factory=list)
+    built_in: dict[str, str] = field(default_factory=dict)  # steps that were added on request
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,7 @@ class Request:
     every_step: bool = False  # also those that no output needs
     renamed_inputs: Mapping[str, str] = field(default_factory=dict)
     spare_constants: Mapping[str, Array] = field(default_factory=dict)  # stored, though unread
+    sample_sets: Mapping[str, SampleSet] = field(default_factory=dict)  # `samples` has the first
 
 
 def only_weights(path: Path) -> ModelError:

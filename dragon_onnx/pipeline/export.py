@@ -11,8 +11,12 @@ from dragon_onnx.core.graph import Array, Graph
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.lowering.lower import Lowered
 from dragon_onnx.lowering.other_sizes import lower_at_smaller_size
+from dragon_onnx.lowering.sample_sets import count_of, spread
 from dragon_onnx.lowering.source import Request, Source
+from dragon_onnx.pipeline.samples import on_samples, trial_on
 from dragon_onnx.verify.trial import Trial, make_trials, watched
+
+MOST_SAMPLES_VERIFIED = 8  # their results are all held at once; `verify` takes every sample
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +42,12 @@ class Export:
         logger.info("running the source model")
         smaller = lower_at_smaller_size(self.source, self.request, self.lowered)
         graphs = [x.graph for x in (self.lowered, self.larger, smaller) if x]
-        return make_trials(graphs, partial(watched, exported=self.assembly.computed))
+        wanted = partial(watched, exported=self.assembly.computed)
+        trials = make_trials(graphs, wanted)
+        places = spread(range(count_of(self.request.sample_sets)), MOST_SAMPLES_VERIFIED)
+        for lowered, feeds in on_samples(self.source, self.request, self.lowered, places[1:]):
+            trials.append(trial_on(lowered.graph, feeds, wanted(lowered.graph), trials[0]))
+        return trials
 
     def sample(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the inputs and outputs of the first native run."""

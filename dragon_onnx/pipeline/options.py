@@ -15,6 +15,7 @@ from dragon_onnx.core import arguments, flag_values
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.flag_values import pair
 from dragon_onnx.core.options import Options, by_name, listed, single, switch
+from dragon_onnx.formats.pictures import samples_in
 from dragon_onnx.lowering.options import ReadOptions
 
 DEFAULT_OPSET = 17
@@ -24,6 +25,10 @@ def _scale(scale: Any, what: str) -> Any:
     if not (isinstance(scale, Real) and isfinite(scale) and scale):
         raise UsageError(f"the scale must be a finite number other than 0, not {scale!r}")
     return scale
+
+
+def _channel_order(order: Any, what: str) -> str:
+    return arguments.one_of("RGB", "BGR")(arguments.text(order, what).upper(), what)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +51,7 @@ class ModelOptions(ReadOptions):
         pair(flag_values.free_axes),
     )
     dtypes: Mapping[str, Any] = by_name(
-        "--dtype", "NAME=int64", "an input's type (default: float32)", pair(str)
+        "--dtype", "NAME=uint8", "an input's type, cast in the graph where needed", pair(str)
     )
     constants: Mapping[str, Any] = by_name(
         "--constant",
@@ -55,7 +60,16 @@ class ModelOptions(ReadOptions):
         pair(flag_values.numbers_or_file),
     )
     samples: Mapping[str, Any] = by_name(
-        "--sample", "NAME=FILE.npy", "run on this input instead of a random one", pair(str)
+        "--sample",
+        "NAME=PATH",
+        "run on a picture, an .npy file or a folder of them, not on random values",
+        pair(str),
+    )
+    sample_order: str | None = single(
+        "--sample-order",
+        "RGB|BGR",
+        "the channel order to feed pictures in (default: so that the model sees its framework's)",
+        check=_channel_order,
     )
     mean: Any = single(
         "--mean",
@@ -70,6 +84,7 @@ class ModelOptions(ReadOptions):
     channels_first: bool = switch(
         "--channels-first", "make a Keras model's image inputs and outputs NCHW"
     )
+    channels_last: bool = switch("--channels-last", "make the image inputs NHWC")
     iteration: int | None = single(
         "--iter",
         "N",
@@ -87,10 +102,12 @@ class ModelOptions(ReadOptions):
 
     @property
     def preprocesses(self) -> bool:
-        return self.mean is not None or self.scale is not None or self.swap_rb
+        """Whether the export may need other inputs than the framework, --channels-first apart."""
+        changes_values = self.mean is not None or self.scale is not None or self.swap_rb
+        return changes_values or self.channels_last or bool(self.dtypes)
 
     def files(self) -> list[Path]:
-        """Return the files that the options name."""
+        """Return the files that the options name, and the samples in a folder."""
         given = [
             self.mean,
             *self.plugins,
@@ -98,7 +115,8 @@ class ModelOptions(ReadOptions):
             *self.constants.values(),
             *self.samples.values(),
         ]
-        return [Path(value) for value in given if isinstance(value, str | os.PathLike)]
+        paths = [Path(value) for value in given if isinstance(value, str | os.PathLike)]
+        return [x for path in paths for x in (samples_in(path) if path.is_dir() else [path])]
 
 
 @dataclass(frozen=True, eq=False)

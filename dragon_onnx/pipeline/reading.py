@@ -13,12 +13,15 @@ from typing import Any
 from dragon_onnx.core import arguments, limits
 from dragon_onnx.core.collector import without_full_collections
 from dragon_onnx.core.errors import UsageError, owning_faults
+from dragon_onnx.core.graph import Array
 from dragon_onnx.formats.checkpoints import choose_snapshot
 from dragon_onnx.frontends.loading import load
-from dragon_onnx.lowering import images
+from dragon_onnx.lowering import images, layouts
+from dragon_onnx.lowering.casts import with_casts
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import request_of, values_of
+from dragon_onnx.pipeline.samples import with_samples
 from dragon_onnx.usercode.plugins import load_plugins
 
 logger = logging.getLogger(__name__)
@@ -36,7 +39,7 @@ def opened(model: Any, weights: Any, options: ModelOptions) -> Iterator[tuple[So
         )
         source = load(model, _weights(weights, options.iteration), options)
         source = replace(source, files=source.files + options.files())
-        yield _with_image_steps(source, request, options), request
+        yield ready_to_feed(*with_image_steps(source, request, options), options)
 
 
 def _weights(weights: Any, iteration: int | None) -> Path | Mapping[str, Any] | None:
@@ -52,18 +55,36 @@ def _weights(weights: Any, iteration: int | None) -> Path | Mapping[str, Any] | 
     return weights
 
 
-def _with_image_steps(source: Source, request: Request, options: ModelOptions) -> Source:
+def with_image_steps(
+    source: Source, request: Request, options: ModelOptions
+) -> tuple[Source, Request]:
+    """Add the preprocessing, and the change of layout."""
+    if options.channels_first and options.channels_last:
+        raise UsageError("give --channels-first or --channels-last, not both")
     if options.channels_first:
         if not source.channels_last:
             raise UsageError("--channels-first is for Keras models; the others keep their layout")
-        source = images.with_channels_first(source, request)
-    if not options.preprocesses:
-        return source
-    mean = options.mean
-    if mean is not None:
-        is_file = isinstance(mean, str | os.PathLike)
-        mean = images.read_mean(
-            arguments.path(mean, "the mean") if is_file else values_of("mean", mean)
-        )
-    steps = images.Preprocessing(mean, options.scale, options.swap_rb, source.channels_last)
-    return steps.added_to(source, request)
+        source = layouts.with_channels_first(source, request)
+    turns = options.channels_last and not source.channels_last
+    if turns:
+        request = layouts.in_own_layout(source, request)
+    if options.mean is not None or options.scale is not None or options.swap_rb:
+        mean = None if options.mean is None else _mean(options.mean)
+        steps = images.Preprocessing(mean, options.scale, options.swap_rb, source.channels_last)
+        source = steps.added_to(source, request)
+    return layouts.with_channels_last(source, request) if turns else (source, request)
+
+
+def ready_to_feed(
+    source: Source, request: Request, options: ModelOptions
+) -> tuple[Source, Request]:
+    """Fit the samples to the inputs, whose shapes and types are now settled, and add the casts."""
+    request = with_samples(source, request, options)
+    return with_casts(source, request), request
+
+
+def _mean(mean: Any) -> Array:
+    is_file = isinstance(mean, str | os.PathLike)
+    return images.read_mean(
+        arguments.path(mean, "the mean") if is_file else values_of("mean", mean)
+    )

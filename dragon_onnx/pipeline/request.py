@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from operator import index
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from dragon_onnx.core.arguments import PathLike, by_name, names, path
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import TYPES, Array, DType
 from dragon_onnx.formats.archives import read_npy
+from dragon_onnx.formats.pictures import ARRAY_SUFFIX
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.lowering.source import OpenShape, Request
 from dragon_onnx.pipeline.options import ModelOptions
 
@@ -22,14 +25,33 @@ Values = npt.ArrayLike | PathLike  # an array, or an .npy file
 
 
 def request_of(options: ModelOptions) -> Request:
+    """Pictures and folders are left out: they can be read only once the inputs are known."""
+    later = pictures_and_folders(options)
+    arrays = {name: values for name, values in options.samples.items() if name not in later}
     return Request(
         {name: None if x is None else shape_of(name, x) for name, x in options.inputs.items()},
         {name: dtype_of(name, dtype) for name, dtype in options.dtypes.items()},
         free_axes(options.dynamic_axes),
         options.outputs,
         {name: values_of(name, values) for name, values in options.constants.items()},
-        {name: np.asarray(values_of(name, values)) for name, values in options.samples.items()},
+        {name: np.asarray(values_of(name, values)) for name, values in arrays.items()},
     )
+
+
+def pictures_and_folders(options: ModelOptions) -> dict[str, Path]:
+    paths = {
+        name: path(given, f"the values of {name!r}")
+        for name, given in options.samples.items()
+        if isinstance(given, str | os.PathLike)
+    }
+    for name in (name for name in paths if not os.fspath(options.samples[name])):
+        raise UsageError(f"the sample for {name!r} needs a path")
+    return {name: x for name, x in paths.items() if x.is_dir() or not is_array_file(x)}
+
+
+def is_array_file(file: Path) -> bool:
+    is_named_so = file.suffix.lower() == ARRAY_SUFFIX
+    return is_named_so or whole_file(file).start.startswith(np.lib.format.MAGIC_PREFIX)
 
 
 def shape_of(name: str, shape: Any) -> OpenShape:

@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx
 
+from dragon_onnx.lowering.sample_sets import SampleInfo
 from dragon_onnx.pipeline.delivery import Target
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.verify.exported import Verification
@@ -42,6 +43,8 @@ class Conversion:
     files: list[Path] = field(default_factory=list)  # all that were read
     states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs to feed them
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
+    built_in: dict[str, str] = field(default_factory=dict)  # preprocessing, layout and casts
+    samples: dict[str, SampleInfo] = field(default_factory=dict)  # by input
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the model."""
@@ -49,7 +52,8 @@ class Conversion:
         data |= {key: str(value) for key, value in data.items() if isinstance(value, Path)}
         data["files"] = list(map(str, self.files))
         data |= {
-            key: {name: asdict(x) for name, x in data[key].items()} for key in ("inputs", "outputs")
+            key: {name: asdict(x) for name, x in data[key].items()}
+            for key in ("inputs", "outputs", "samples")
         }
         return data | {"verification": self.verification and asdict(self.verification)}
 
@@ -78,6 +82,8 @@ def conversion_of(export: Export, target: Target, verification: Verification | N
         files=list(dict.fromkeys(source.files)),
         states=export.lowered.states,
         reading=source.reading,
+        built_in=source.built_in,
+        samples={name: x.info for name, x in export.request.sample_sets.items()},
     )
 
 

@@ -23,6 +23,7 @@ from dragon_onnx.pipeline.delivery import Target, deliver
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions
 from dragon_onnx.pipeline.result import Conversion, conversion_of
+from dragon_onnx.pipeline.samples import sample_warnings
 from dragon_onnx.verify.exported import Verification, verify_export
 from dragon_onnx.verify.runtimes import runtimes_named
 from dragon_onnx.verify.trial import Trial
@@ -82,7 +83,11 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
         _metadata(source, options.metadata),
     )
     export = Export(source, request, lowered, larger, graph, assembly)
-    for warning in (*lowered.log.warnings, *source.warnings):
+    for warning in (
+        *lowered.log.warnings,
+        *source.warnings,
+        *sample_warnings(request, lowered.graph),
+    ):
         export.warn(warning)
     return export
 
@@ -97,7 +102,7 @@ def _verify(
 
 def _metadata(source: Source, given: Mapping[str, object]) -> dict[str, str]:
     files = {"model": source.model_file, "weights": source.weights_file}
-    own = {"version": __version__, "format": source.format, **source.reading}
+    own = {"version": __version__, "format": source.format, **source.reading, **source.built_in}
     own |= {role: path.name for role, path in files.items() if path}
     pairs = ({f"dragon_onnx.{key}": value for key, value in own.items()} | dict(given)).items()
     return {_text(key): _text(value) for key, value in pairs}

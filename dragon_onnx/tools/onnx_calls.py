@@ -4,49 +4,67 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from math import inf
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
-from dragon_onnx.core.errors import quoted
+from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
 from dragon_onnx.core.graph import Array
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.interop.live import opened
-from dragon_onnx.lowering.lower import lower
-from dragon_onnx.lowering.other_sizes import lower_at_smaller_size
+from dragon_onnx.lowering.images import IMAGE_CHANNELS
 from dragon_onnx.pipeline.options import ModelOptions
-from dragon_onnx.pipeline.request import Values, request_of
-from dragon_onnx.tools.onnx_files import comparing, plotting
+from dragon_onnx.pipeline.reading import ready_to_feed, with_image_steps
+from dragon_onnx.pipeline.request import Values, pictures_and_folders, request_of
+from dragon_onnx.pipeline.samples import Slot, sample_set
+from dragon_onnx.tools.onnx_files import comparing, feeding, plotting
 from dragon_onnx.tools.onnx_files.comparing import Comparison
 from dragon_onnx.tools.onnx_files.extracting import extract
-from dragon_onnx.tools.onnx_files.reading import OnnxFile, read_onnx
+from dragon_onnx.tools.onnx_files.reading import OnnxFile, declared_type, read_onnx
 from dragon_onnx.tools.onnx_files.rewriting import Rewritten
 from dragon_onnx.tools.onnx_files.upgrading import upgrade
+from dragon_onnx.verify.runtimes import runtimes_named
 
 logger = logging.getLogger(__name__)
 
 
 def verify_onnx(
-    model: Any, weights: Any = None, *, onnx: PathLike, plot: PathLike | None = None, **options: Any
+    model: Any,
+    weights: Any = None,
+    *,
+    onnx: PathLike,
+    plot: PathLike | None = None,
+    tolerance: float | None = None,
+    runtimes: Sequence[str] | None = None,
+    **options: Any,
 ) -> Comparison:
     """Compare an ONNX file, whoever wrote it, with the source model's native run.
 
     Tensors are matched by name. A difference is reported in the result's `passed`; if nothing can
-    be compared, VerificationError is raised. `plot` is an image to draw the errors into. The
-    options are those of `convert` that describe the model.
+    be compared, VerificationError is raised. `plot` is an image to draw the errors into.
+    `tolerance` is the largest error to accept, as a share of a tensor's largest value; by default,
+    only rounding is. The file runs in onnxruntime, and in the further `runtimes`. The options are
+    those of `convert` that describe the model.
     """
     figure = None if plot is None else plotting.new_figure(arguments.file_path(plot, "plot"))
-    with opened(model, weights, ModelOptions(**options)) as (source, request):
+    chosen = runtimes_named(arguments.names(runtimes, "runtimes"))
+    tolerance = None if tolerance is None else _tolerance(tolerance)
+    given = ModelOptions(**options)
+    with opened(model, weights, feeding.without_input_steps(given)) as (source, _):
         file = read_onnx(arguments.path(onnx, "onnx"))
         if plot is not None:
-            files.check_target(Path(plot), source.files + file.files, plotting.PLOT_FILE)
+            read = source.files + given.files() + file.files
+            files.check_target(Path(plot), read, plotting.PLOT_FILE)
+        given = feeding.as_built(file, source, given)
+        source, request = with_image_steps(source, request_of(given), given)
         request, inputs, outputs = comparing.request_for(file, source, request)
+        pairing = comparing.Pairing(file, *ready_to_feed(source, request, given), inputs, outputs)
         logger.info("running both models")
-        first = lower(source, request).checked()
-        sizes = [first, lower_at_smaller_size(source, request, first)]
-        comparison = comparing.compare(file, list(filter(None, sizes)), inputs, outputs)
+        comparison = pairing.compare(chosen, tolerance)
     if comparison.unmatched_outputs:
         logger.warning("cannot match the outputs %s by name", quoted(comparison.unmatched_outputs))
     if plot is not None:
@@ -54,6 +72,12 @@ def verify_onnx(
             figure, comparison, f"{file.path.name} against {Path(source.title).name}", Path(plot)
         )
     return comparison
+
+
+def _tolerance(value: Any) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) < inf):
+        raise UsageError(f"the tolerance must be a finite number of 0 or more, not {value!r}")
+    return float(value)
 
 
 def extract_onnx(
@@ -93,7 +117,17 @@ def _opened(
         read_onnx(arguments.path(model, "model")),
         ModelOptions.among({"samples": samples}),
     )
-    given = request_of(options).samples
+    given = dict(request_of(options).samples)
+    for name, path in pictures_and_folders(options).items():
+        given[name] = sample_set(path, _slot(file, name)).feed([0])
     file.files += options.files()
     files.check_target(arguments.file_path(output, "output"), file.files, ONNX_FILE)
     return file, given
+
+
+def _slot(file: OnnxFile, name: str) -> Slot:
+    infos = {info.name: info for info in file.inputs}
+    if name not in infos:
+        raise UsageError(f"{name!r} is not an input of {file.path}", did_you_mean(name, infos))
+    shape, dtype = declared_type(infos[name])
+    return Slot(name, shape, dtype, channels_last=bool(shape and shape[-1] in IMAGE_CHANNELS))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -12,11 +13,15 @@ import numpy as np
 
 from dragon_onnx.core.closeness import error_of, nan_share
 from dragon_onnx.core.errors import UsageError, VerificationError, quoted
-from dragon_onnx.core.graph import Array, Tensor
-from dragon_onnx.lowering.lower import Lowered
+from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.lowering.lower import Lowered, lower
+from dragon_onnx.lowering.other_sizes import lower_at_smaller_size
+from dragon_onnx.lowering.sample_sets import SampleInfo, count_of
 from dragon_onnx.lowering.source import STATE_OUTPUT, Request, Source
+from dragon_onnx.pipeline.samples import on_samples, sample_warnings, trial_on
 from dragon_onnx.tools.onnx_files.reading import OnnxFile, blaming, declared_type
 from dragon_onnx.verify.judge import least_scale_of, replay
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
 from dragon_onnx.verify.trial import Trial, make_trials
 
 # What other converters append to a blob's or a layer's name.
@@ -34,6 +39,7 @@ class LayerError:
     tensor: str  # its name in the ONNX file
     error: float | None  # a share of the native tensor's largest value, with all errors before it
     agrees: bool  # given the file's own values for the compared tensors before it
+    runtime: str = DEFAULT_RUNTIME.name  # in which it was worst
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,11 @@ class Comparison:
     first_difference: str | None  # the layer
     layers: list[LayerError]
     unmatched_outputs: list[str]  # of the file
+    runtimes: list[str] = field(default_factory=list)
+    tolerance: float | None = None  # if the caller set one
+    built_in: dict[str, str] = field(default_factory=dict)  # what the source was given too
+    samples: dict[str, SampleInfo] = field(default_factory=dict)  # by input
+    precision: str | None = None  # "float16" or "int8", if the file says so
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -84,7 +95,11 @@ def request_for(
             )
         shape, dtype = declared_type(info)
         own = source.inputs[name].shape if name in source.inputs else None
-        if shape is not None and name not in request.samples and shapes.get(name) is None:
+        if (
+            shape is not None
+            and _takes_shape(shape, request.samples.get(name))
+            and shapes.get(name) is None
+        ):
             fallback = own if own is not None and len(own) == len(shape) else (None,) * len(shape)
             shapes[name] = tuple(size or other for size, other in zip(shape, fallback))
         dtypes.setdefault(name, dtype)
@@ -98,46 +113,89 @@ def request_for(
             f"Tensors are matched by name. The model's outputs are {quoted(source.outputs)}.",
         )
     wanted = list(dict.fromkeys([*request.outputs, *outputs.values()]))
-    if absent := [name for name in source.outputs if name not in wanted]:
+    absent = [name for name in source.outputs if name not in wanted]
+    if absent and not request.outputs:
         logger.warning("the file has no output for %s, so only a part is compared", quoted(absent))
     return replace(request, shapes=shapes, dtypes=dtypes, outputs=wanted), inputs, outputs
 
 
-def compare(
-    file: OnnxFile, sizes: Sequence[Lowered], inputs: dict[str, str], outputs: dict[str, str]
-) -> Comparison:
-    """`sizes` holds the source at one input size or more. A layer's worst result counts."""
-    lowered, graph = sizes[0], sizes[0].graph
-    if lacking := [name for name in lowered.states if name not in inputs.values()]:
-        raise VerificationError(
-            f"{file.path} has no input for {quoted(lacking)}, which the model keeps between calls",
-            "If every call starts afresh, pass --stateless.",
+def _takes_shape(shape: tuple[int | None, ...], sample: Array | None) -> bool:
+    """A sample decides the shape, unless it is a stack of several for the file's batch."""
+    if sample is None:
+        return True
+    return sample.ndim == len(shape) > 0 and len(sample) > (shape[0] or len(sample))
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """A file, the part of a source that it holds, and the source's names for the file's ends."""
+
+    file: OnnxFile
+    source: Source
+    request: Request
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+    def compare(self, runtimes: Sequence[Runtime], tolerance: float | None) -> Comparison:
+        """A layer's worst result counts, among all the inputs and runtimes."""
+        file, outputs = self.file, self.outputs
+        first = lower(self.source, self.request).checked()
+        self._require_same_inputs(first)
+        for warning in sample_warnings(self.request, first.graph):
+            logger.warning("%s", warning)
+        hint = "If it needs other inputs, give them with --input or --sample."
+        worst: dict[str, LayerError] = {}
+        with ExitStack() as stack:
+            probes = list(_matches(file, first, outputs))
+            runs = {x.name: stack.enter_context(file.opened(probes, x)) for x in runtimes}
+            for lowered, trial in self._trials(first):
+                feeds = {k: trial.feeds[trial.graph.inputs[own]] for k, own in self.inputs.items()}
+                for runtime, run in runs.items():
+                    with blaming(str(file.path), hint):
+                        theirs = run(feeds)
+                    names = _paired(file, trial, _matches(file, lowered, outputs), theirs, outputs)
+                    for row in _layer_errors(lowered, trial, names, theirs, outputs, tolerance):
+                        rows = worst.get(row.tensor), replace(row, runtime=runtime)
+                        worst[row.tensor] = max(filter(None, rows), key=_badness)
+        if not worst:
+            raise VerificationError("nothing can be compared: every matched tensor is empty or NaN")
+        differing = next((layer.layer for layer in worst.values() if not layer.agrees), None)
+        return Comparison(
+            differing is None,
+            differing,
+            list(worst.values()),
+            [output.name for output in file.model.graph.output if output.name not in outputs],
+            list(runs),
+            tolerance,
+            self.source.built_in,
+            {name: x.info for name, x in self.request.sample_sets.items()},
+            file.recorded("precision"),
         )
-    if extra := [name for name, own in inputs.items() if own not in graph.inputs]:
-        raise VerificationError(
-            f"{file.path} has the inputs {quoted(extra)}, which the model lacks"
-        )
-    by_graph = {x.graph: x for x in sizes}
-    matches = {x.graph: _matches(file, x, outputs) for x in sizes}
-    trials = make_trials(
-        list(matches), lambda x: [*x.outputs.values(), *chain.from_iterable(matches[x].values())]
-    )
-    hint = "If it needs other inputs, give them with --input or --sample."
-    rows: dict[str, list[LayerError]] = {}
-    with file.opened(list(matches[graph])) as run:
-        for trial in trials:
-            feeds = {name: trial.feeds[trial.graph.inputs[own]] for name, own in inputs.items()}
-            with blaming(str(file.path), hint):
-                theirs = run(feeds)
-            names = _paired(file, trial, matches[trial.graph], theirs, outputs)
-            for row in _layer_errors(by_graph[trial.graph], trial, names, theirs, outputs):
-                rows.setdefault(row.tensor, []).append(row)
-    if not rows:
-        raise VerificationError("nothing can be compared: every matched tensor is empty or NaN")
-    layers = [max(found, key=_badness) for found in rows.values()]
-    first = next((layer.layer for layer in layers if not layer.agrees), None)
-    unmatched = [output.name for output in file.model.graph.output if output.name not in outputs]
-    return Comparison(first is None, first, layers, unmatched)
+
+    def _require_same_inputs(self, lowered: Lowered) -> None:
+        path, inputs = self.file.path, self.inputs
+        if lacking := [name for name in lowered.states if name not in inputs.values()]:
+            raise VerificationError(
+                f"{path} has no input for {quoted(lacking)}, which the model keeps between calls",
+                "If every call starts afresh, pass --stateless.",
+            )
+        if extra := [name for name, own in inputs.items() if own not in lowered.graph.inputs]:
+            raise VerificationError(f"{path} has the inputs {quoted(extra)}, which the model lacks")
+
+    def _trials(self, first: Lowered) -> Iterator[tuple[Lowered, Trial]]:
+        """Run the source at each size, and then on one further sample at a time."""
+
+        def wanted(lowered: Lowered) -> list[Tensor]:
+            matched = _matches(self.file, lowered, self.outputs).values()
+            return [*lowered.graph.outputs.values(), *chain.from_iterable(matched)]
+
+        smaller = lower_at_smaller_size(self.source, self.request, first)
+        sizes = {x.graph: x for x in (first, smaller) if x}
+        trials = make_trials(list(sizes), lambda graph: wanted(sizes[graph]))
+        yield from ((sizes[trial.graph], trial) for trial in trials)
+        places = range(1, count_of(self.request.sample_sets))
+        for lowered, feeds in on_samples(self.source, self.request, first, places):
+            yield lowered, trial_on(lowered.graph, feeds, wanted(lowered), trials[0])
 
 
 def _badness(row: LayerError) -> tuple[bool, float]:
@@ -193,17 +251,31 @@ def _layer_errors(
     names: Mapping[Tensor, str],
     theirs: Mapping[str, Array],
     outputs: dict[str, str],
+    tolerance: float | None,
 ) -> Iterator[LayerError]:
     expected = trial.expected
     actual = {x: _like(expected[x], theirs[name], name in outputs) for x, name in names.items()}
     differences = replay(list(actual), trial.feeds, actual)
+    selected = _after_a_selection(trial.graph) & differences.keys()
     origins = {x: step.origin for step in lowered.steps[::-1] for x in step.results or ()}
     for tensor in sorted(actual, key=lambda x: x.producer.order if x.producer else -1):
         origin = origins.get(tensor) or (tensor.producer and tensor.producer.origin)
         error = error_of(expected[tensor], actual[tensor], least_scale_of(tensor))
         layer, kind = (origin.name, origin.type) if origin else (tensor.name, "Input")
         agrees = tensor not in differences or differences[tensor].agrees
+        if tolerance is not None:
+            # After a selection, a near-tie that fell the other way would exceed any tolerance.
+            alone = differences[tensor].error if tensor in selected else error
+            agrees = min(error, alone) <= tolerance
         yield LayerError(layer, kind, names[tensor], error if np.isfinite(error) else None, agrees)
+
+
+def _after_a_selection(graph: Graph) -> set[Tensor]:
+    found: set[Tensor] = set()
+    for node in graph.nodes:
+        if node.op.discrete or not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found
 
 
 def _candidates(lowered: Lowered) -> dict[str, list[Tensor]]:

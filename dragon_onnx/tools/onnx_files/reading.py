@@ -19,7 +19,7 @@ from dragon_onnx.export.writer import SMALLEST_EXTERNAL_WEIGHT
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.verify.probe import Probed
-from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Run
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Run, Runtime
 
 
 @dataclass
@@ -38,16 +38,25 @@ class OnnxFile:
         weights = {tensor.name for tensor in self.model.graph.initializer}
         return [info for info in self.model.graph.input if info.name not in weights]
 
+    def recorded(self, key: str) -> str | None:
+        """Return what an export of ours says of itself in its metadata."""
+        found = (x.value for x in self.model.metadata_props if x.key == f"dragon_onnx.{key}")
+        return next(map(str, found), None)
+
     @contextmanager
-    def opened(self, probes: Sequence[str] = ()) -> Iterator[Run]:
+    def opened(
+        self, probes: Sequence[str] = (), runtime: Runtime = DEFAULT_RUNTIME
+    ) -> Iterator[Run]:
         """Load it, with those tensors as further outputs."""
         outputs = {output.name for output in self.model.graph.output}
         extra = [
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(probes) if name not in outputs
         ]
         with ExitStack() as stack:
-            with blaming(str(self.path), "Only a file that runs in onnxruntime can be checked."):
-                run = stack.enter_context(DEFAULT_RUNTIME.opened(Probed(self.path, extra)))
+            with blaming(
+                str(self.path), f"Only a file that runs in {runtime.name} can be checked."
+            ):
+                run = stack.enter_context(runtime.opened(Probed(self.path, extra)))
             yield run
 
 

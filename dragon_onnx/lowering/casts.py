@@ -1,0 +1,54 @@
+"""Let an input have another type than the model computes in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dragon_onnx.core.graph import DType, Tensor
+from dragon_onnx.core.problems import Origin
+from dragon_onnx.core.samples import PIXELS
+from dragon_onnx.lowering.lower import lower
+from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
+from dragon_onnx.lowering.ssa import Program
+from dragon_onnx.ops.elementwise import cast
+
+
+def with_casts(source: Source, request: Request) -> Source:
+    """Cast the inputs that are asked for in another type than the model's floats.
+
+    The type may also be the model's own: a graph need not declare one, and indices are best left
+    as integers. So a cast is certain only for narrow integers, in place of declared floats.
+    Otherwise there is one if the model needs it.
+    """
+    own = {name: Input() for name in Program(source.steps).leaves} | source.inputs
+    changed = {
+        name: own[name]
+        for name, dtype in request.dtypes.items()
+        if name in own and name not in request.constants
+        if own[name].dtype.kind == "f" and dtype != own[name].dtype
+    }
+    for name, declared in list(changed.items()):
+        dtype = request.dtypes[name]
+        if declared.shape is not None and dtype.kind != "f" and dtype.itemsize <= 2:
+            source = _with_cast(source, name, changed.pop(name), dtype)
+    problems = len(lower(source, request).log.problems) if changed else 0
+    if not problems:
+        return source
+    plain = source
+    for name, declared in changed.items():
+        source = _with_cast(source, name, declared, request.dtypes[name])
+    return source if len(lower(source, request).log.problems) < problems else plain
+
+
+def _with_cast(source: Source, name: str, declared: Input, dtype: DType) -> Source:
+    def convert(inputs: list[Tensor], log: Log) -> Sequence[Tensor]:
+        return [cast(inputs[0], declared.dtype)]
+
+    step = Step(Origin("type of", name, "input"), [name], [name], convert)
+    inputs = dict(source.inputs)
+    if name in inputs and dtype.kind != "f" and declared.known_range != PIXELS:
+        inputs[name] = replace(declared, known_range=None)
+    casts = ", ".join(filter(None, [source.built_in.get("cast"), f"{name} from {dtype}"]))
+    built_in = source.built_in | {"cast": casts}
+    return replace(source, steps=[step, *source.steps], inputs=inputs, built_in=built_in)

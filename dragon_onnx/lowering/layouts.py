@@ -1,0 +1,111 @@
+"""Give a model's images the other layout: NCHW for NHWC, or the reverse."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dragon_onnx.core.errors import UsageError
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Origin
+from dragon_onnx.lowering.images import IMAGE_CHANNELS, IMAGE_RANK, image_inputs
+from dragon_onnx.lowering.source import Input, Log, OpenShape, Request, Source, Step
+from dragon_onnx.lowering.ssa import Program
+from dragon_onnx.ops.reshaping import move_axis
+
+_AXES_IN_NHWC = (0, 3, 1, 2)  # of N, C, H and W
+
+
+def as_nhwc(shape: OpenShape) -> OpenShape:
+    return shape[0], *shape[2:], shape[1]
+
+
+def as_nchw(shape: OpenShape) -> OpenShape:
+    return shape[0], shape[3], *shape[1:3]
+
+
+def _turn(name: str, start: int, end: int) -> Step:
+    def lower(inputs: list[Tensor], log: Log) -> Sequence[Tensor]:
+        return [move_axis(x, start, end) if x.rank == IMAGE_RANK else x for x in inputs]
+
+    return Step(Origin("layout of", name, "image"), [name], [name], lower)
+
+
+def with_channels_first(source: Source, request: Request) -> Source:
+    """Make the inputs and outputs that have four axes NCHW, in a model where they are NHWC."""
+    written = Program(source.steps).written
+    if inner := [name for name in request.shapes if name not in source.inputs and name in written]:
+        raise UsageError(f"--channels-first cannot be combined with the inner input {inner[0]!r}")
+    inputs = {
+        name: replace(x, shape=as_nchw(x.shape)) if x.shape and len(x.shape) == IMAGE_RANK else x
+        for name, x in source.inputs.items()
+    }
+    first = [_turn(name, 1, -1) for name in inputs]
+    last = [_turn(name, -1, 1) for name in request.outputs or source.outputs]
+    return replace(
+        source,
+        inputs=inputs,
+        steps=first + source.steps + last,
+        channels_last=False,
+        built_in=source.built_in | {"channels_first": "true"},
+    )
+
+
+def in_own_layout(source: Source, request: Request) -> Request:
+    """Restate for an NCHW model what was asked of its NHWC export.
+
+    A shape or an array that can only be NCHW is taken as that.
+    """
+
+    def is_nhwc(name: str, shape: OpenShape | None) -> bool:
+        if shape is None or len(shape) != IMAGE_RANK:
+            return False
+        own = source.inputs.get(name, Input()).shape
+        channels = own[1:2] if own and len(own) == IMAGE_RANK else IMAGE_CHANNELS
+        return shape[3] in channels
+
+    shapes = {
+        name: as_nchw(shape) if shape and is_nhwc(name, shape) else shape
+        for name, shape in request.shapes.items()
+    }
+    samples = {
+        name: np.moveaxis(x, -1, 1) if is_nhwc(name, x.shape) else x
+        for name, x in request.samples.items()
+    }
+    return replace(request, shapes=shapes, samples=samples)
+
+
+def with_channels_last(source: Source, request: Request) -> tuple[Source, Request]:
+    """Make the image inputs NHWC, in a model and a request where they are NCHW."""
+    images = image_inputs(source, request, "--channels-last needs")
+    inputs = dict(source.inputs)
+    for name in inputs.keys() & images:
+        shape, traced = inputs[name].shape, inputs[name].traced_axes
+        if shape and len(shape) == IMAGE_RANK:
+            traced = tuple(_AXES_IN_NHWC[axis] for axis in traced if 0 <= axis < IMAGE_RANK)
+            inputs[name] = replace(inputs[name], shape=as_nhwc(shape), traced_axes=traced)
+    source = replace(
+        source,
+        inputs=inputs,
+        steps=[*(_turn(name, -1, 1) for name in images), *source.steps],
+        channels_last=True,
+        built_in=source.built_in | {"channels_last": "true"},
+    )
+    return source, replace(
+        request,
+        shapes={k: as_nhwc(x) if x and k in images else x for k, x in request.shapes.items()},
+        samples={
+            k: np.moveaxis(x, 1, -1) if k in images and x.ndim == IMAGE_RANK else x
+            for k, x in request.samples.items()
+        },
+        free_axes={k: _in_nhwc(x) if k in images else x for k, x in request.free_axes.items()},
+    )
+
+
+def _in_nhwc(axes: Mapping[int, str | None]) -> Mapping[int, str | None]:
+    """The channels cannot change, so axis 3 without axis 1 is the width in NCHW."""
+    if 3 in axes and axes.keys() <= {0, 2, 3}:
+        return {_AXES_IN_NHWC[axis]: label for axis, label in axes.items()}
+    return axes
