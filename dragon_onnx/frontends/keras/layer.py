@@ -10,9 +10,10 @@ from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
+from dragon_onnx.frontends.keras.namesakes import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
 from dragon_onnx.frontends.keras.release import Release
-from dragon_onnx.frontends.keras.table import check, handler_for, plugin_for
+from dragon_onnx.frontends.keras.table import CUSTOM_HINT, check, handler_for, plugin_for
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
 from dragon_onnx.frontends.keras.variables import Variables
 from dragon_onnx.lowering.options import ReadOptions
@@ -36,7 +37,7 @@ class Model:
 
     @property
     def major_version(self) -> int:
-        return self.release.number[0]
+        return max(self.release.number[0], 2)  # Keras 1 is upgraded to 2
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,8 @@ class Layer:
         return x
 
     def since(self, major: int, minor: int) -> bool:
-        """Whether the file is from this release or a later one. Ask only where it matters."""
-        release = self.model.release
-        if release.guessed and release.number[0] == major:
-            self.warn(
-                "the files do not say which Keras wrote them, and releases differ in what this "
-                f"model computes; the export follows {release}. A .keras file records the release"
-            )
-        return release.number >= (major, minor)
+        """Whether the file is from this release or a later one."""
+        return self.model.release.number >= (major, minor)
 
     @property
     def is_training(self) -> bool:
@@ -144,6 +139,12 @@ class Layer:
         handler = handler_for(self.config)
         assert handler is not None
         if operator_name(self.config) is None:
+            if evidence := why_not_stock(self.config, self.model.release, arguments):
+                raise ModelError(
+                    f"{evidence}, so it is a custom layer of that name",
+                    CUSTOM_HINT,
+                    Code.UNSUPPORTED_LAYER,
+                )
             self._check_policy()
             arguments = self._prepared(arguments)
         named = handler.named(self.config, self.keywords)

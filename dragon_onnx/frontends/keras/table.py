@@ -26,6 +26,10 @@ from dragon_onnx.usercode.declaring import Plugin
 from dragon_onnx.usercode.plugins import find_plugin
 
 STOCK_PACKAGES = ("keras", "tf_keras", "tensorflow")
+CUSTOM_HINT = (
+    "Name the file that defines it with --custom-objects, or supply it with --plugin "
+    "(see docs/keras-code.md)."
+)
 
 # `Layer` attends to the dtype, the mask and the training flag, for all handlers alike.
 _COMMON = frozenset(

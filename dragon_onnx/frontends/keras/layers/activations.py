@@ -7,10 +7,12 @@ from typing import Any
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, Tensor, constant
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import axes_of, real
-from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, keras_op
+from dragon_onnx.frontends.keras.release import Release
+from dragon_onnx.frontends.keras.table import CUSTOM_HINT, STOCK_PACKAGES, keras_layer, keras_op
 from dragon_onnx.lowering.table import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
@@ -28,7 +30,7 @@ ACTIVATIONS: dict[str, tuple[Callable[[Layer, Tensor], Tensor], tuple[int, int]]
 
 
 def _activation(
-    names: str, *operators: str, since: tuple[int, int] = (2, 0)
+    names: str, *operators: str, since: tuple[int, int] = (1, 0)
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         ACTIVATIONS.update(dict.fromkeys(names.split(), (function, since)))
@@ -41,20 +43,33 @@ def activate(layer: Layer, x: Tensor, activation: Any) -> Tensor:
     """Apply a layer's `activation` setting: a name, a function's record, or another layer."""
     if isinstance(activation, dict) and activation.get("class_name") != "function":
         return layer.inner(activation, "activation")(x)[0]
-    name, is_stock = activation, True
+    name = activation
+    is_stock = _release_has(layer.model.release, str(name))
     if isinstance(activation, dict):
         name = activation["config"]
         package = (activation.get("module") or "").split(".")[0]
         is_stock = package in STOCK_PACKAGES or name == "log_softmax_v2"  # tf.nn's has no module
     if name in (None, "linear") and is_stock:
         return x
-    if not is_stock or name not in ACTIVATIONS or layer.model.release.number < ACTIVATIONS[name][1]:
+    if not is_stock or str(name) not in ACTIVATIONS:
         raise ModelError(
             f"its activation {name!r} is not one of {layer.model.release}'s own, and code in a "
             "file is never run",
-            "Build the activation from stock layers or operators, and save the model again.",
+            CUSTOM_HINT,
+            Code.UNSUPPORTED_LAYER,
         )
     return ACTIVATIONS[name][0](layer, real(x))
+
+
+def _release_has(release: Release, name: str) -> bool:
+    """Whether a name alone means the stock function, and so cannot be a user's."""
+    if name in ("None", "linear", "log_softmax_v2"):
+        return True
+    if name == "swish" and release.in_tensorflow:
+        return release.number >= (2, 3)
+    if name == "relu6" and release.number in ((2, 0), (2, 1)):  # Keras's own MobileNet had it
+        return True
+    return name in ACTIVATIONS and release.number >= ACTIVATIONS[name][1]
 
 
 def _where(condition: Tensor, x: Tensor, otherwise: float) -> Tensor:
@@ -87,12 +102,12 @@ def relu(
     return sub(y, mul(ops.Relu()(apply("Sub", threshold, x)), negative_slope))
 
 
-@_activation("relu6", "Relu6", "tf.nn.relu6", "tf.raw_ops.Relu6")
+@_activation("relu6", "Relu6", "tf.nn.relu6", "tf.raw_ops.Relu6", since=(2, 6))
 def relu6(layer: Layer, x: Tensor) -> Tensor:
     return ops.Clip(0, 6)(x)
 
 
-@_activation("leaky_relu", "LeakyRelu", "tf.nn.leaky_relu", "tf.raw_ops.LeakyRelu")
+@_activation("leaky_relu", "LeakyRelu", "tf.nn.leaky_relu", "tf.raw_ops.LeakyRelu", since=(2, 6))
 def leaky_relu(layer: Layer, x: Tensor, slope: float = 0.2) -> Tensor:
     return ops.Relu(float(slope))(real(x))
 
@@ -121,12 +136,12 @@ def threshold(layer: Layer, x: Tensor, threshold: float, default_value: float) -
 
 
 @keras_layer("ELU", keeps_mask=True, renamed={"alpha": "slope"})
-@_activation("elu", "Elu", "tf.nn.elu", "tf.raw_ops.Elu")
+@_activation("elu", "Elu", "tf.nn.elu", "tf.raw_ops.Elu", since=(1, 1))
 def elu(layer: Layer, x: Tensor, slope: float = 1.0) -> Tensor:
     return ops.Elu(float(slope))(real(x))
 
 
-@_activation("selu", "Selu", "tf.nn.selu", "tf.raw_ops.Selu")
+@_activation("selu", "Selu", "tf.nn.selu", "tf.raw_ops.Selu", since=(2, 0))
 def selu(layer: Layer, x: Tensor) -> Tensor:
     return ops.Elu(1.6732632423543772, 1.0507009873554805)(x)
 
@@ -142,12 +157,13 @@ def gelu(layer: Layer, x: Tensor, approximate: bool = False) -> Tensor:
     return ops.Gelu(approximate)(x)
 
 
-@_activation("silu swish", "Silu", "tf.nn.silu", "tf.nn.swish")
+@_activation("swish", since=(2, 4))
+@_activation("silu", "Silu", "tf.nn.silu", "tf.nn.swish", since=(2, 6))
 def silu(layer: Layer, x: Tensor, beta: float = 1.0) -> Tensor:
     return ops.swish(x, beta)
 
 
-@_activation("mish", "Mish")
+@_activation("mish", "Mish", since=(2, 12))
 def mish(layer: Layer, x: Tensor) -> Tensor:
     return ops.mish(x)
 
@@ -182,7 +198,7 @@ def tanh_shrink(layer: Layer, x: Tensor) -> Tensor:
     return sub(x, apply("Tanh", x))
 
 
-@_activation("log_sigmoid", "LogSigmoid", "tf.math.log_sigmoid")
+@_activation("log_sigmoid", "LogSigmoid", "tf.math.log_sigmoid", since=(3, 0))
 def log_sigmoid(layer: Layer, x: Tensor) -> Tensor:
     return apply("Neg", apply("Softplus", apply("Neg", x)))
 
@@ -243,6 +259,7 @@ def softmax(layer: Layer, x: Tensor, axis: Any = -1) -> Tensor:
     "tf.nn.log_softmax",
     "tf.compat.v1.nn.log_softmax",
     "tf.raw_ops.LogSoftmax",
+    since=(2, 6),
 )
 def log_softmax(layer: Layer, x: Tensor, axis: Any = -1) -> Tensor:
     axes = _softmax_axes(layer, x, axis)
@@ -284,4 +301,5 @@ for _name, _kernel, _tf_names in (
     ("softsign", "Softsign", ["nn.softsign", "math.softsign"]),
 ):
     _operators = (_kernel, f"tf.raw_ops.{_kernel}", *(f"tf.{name}" for name in _tf_names))
-    _activation(_name, *_operators)(_function(_kernel))
+    _since = (2, 2) if _kernel == "Exp" else (1, 0)
+    _activation(_name, *_operators, since=_since)(_function(_kernel))
