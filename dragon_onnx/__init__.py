@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     )
     from dragon_onnx.interop.dragon.modules import export_module, save_traced
     from dragon_onnx.pipeline.result import Conversion, TensorInfo
+    from dragon_onnx.tools.folders.results import FolderConversion, ModelResult
+    from dragon_onnx.tools.folders.run import convert_all
     from dragon_onnx.tools.inspection import Inspection, LayerInfo, inspect_model
     from dragon_onnx.tools.net import Net
     from dragon_onnx.tools.onnx_calls import extract_onnx, upgrade_onnx, verify_onnx
@@ -68,6 +70,8 @@ _HOMES = {
     ],
     "tools.inspection": ["Inspection", "LayerInfo", "inspect_model"],
     "interop.dragon.modules": ["export_module", "save_traced"],
+    "tools.folders.results": ["FolderConversion", "ModelResult"],
+    "tools.folders.run": ["convert_all"],
     "tools.net": ["Net"],
     "tools.onnx_calls": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
     "pipeline.result": ["Conversion", "TensorInfo"],
@@ -95,11 +99,13 @@ __all__ = [
     "Conversion",
     "DragonFrontend",
     "Error",
+    "FolderConversion",
     "Inspection",
     "InternalError",
     "LayerError",
     "LayerInfo",
     "ModelError",
+    "ModelResult",
     "Net",
     "OutputError",
     "Problem",
@@ -111,6 +117,7 @@ __all__ = [
     "Verification",
     "VerificationError",
     "convert",
+    "convert_all",
     "export_from_graph_def",
     "export_from_graph_text",
     "export_module",

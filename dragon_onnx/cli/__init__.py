@@ -11,33 +11,36 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from dragon_onnx import __version__
-from dragon_onnx.cli import convert, extract, inspect, ops, upgrade, verify, watch
+from dragon_onnx.cli import convert, convert_all, extract, inspect, ops, upgrade, verify, watch
 from dragon_onnx.cli.reporting import Report, showing_the_log
 from dragon_onnx.cli.signals import interruptible
+from dragon_onnx.cli.statuses import (
+    FAILED,
+    INTERNAL,
+    INTERRUPTED,
+    REFUSED,
+    UNVERIFIED,
+    USAGE,
+    status_of,
+)
 from dragon_onnx.core.errors import (
     Error,
     InternalError,
     ModelError,
     OutputError,
-    UsageError,
-    VerificationError,
     owning_faults,
     plain,
 )
 from dragon_onnx.core.problems import Code
 
-SUBCOMMANDS = (convert, inspect, verify, watch, extract, upgrade, ops)
-FAILED, USAGE, REFUSED, UNVERIFIED, INTERNAL, INTERRUPTED = 1, 2, 3, 4, 5, 130
-_STATUS = (
-    (UsageError, USAGE),
-    (ModelError, REFUSED),
-    (VerificationError, UNVERIFIED),
-    (InternalError, INTERNAL),
-)
+__all__ = ["FAILED", "INTERNAL", "INTERRUPTED", "REFUSED", "UNVERIFIED", "USAGE", "main"]
+
+SUBCOMMANDS = (convert, convert_all, inspect, verify, watch, extract, upgrade, ops)
 
 EPILOG = """\
 examples:
   dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx
+  dragon-onnx convert-all models -o exports
   dragon-onnx convert --help
 
 exit status: 0 done, 1 cannot write, 2 wrong usage, 3 model refused, 4 verification failed,
@@ -66,7 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     for module in SUBCOMMANDS:
         name, summary = module.__name__.rpartition(".")[2], (module.__doc__ or "").strip()
         command = commands.add_parser(
-            name,
+            name.replace("_", "-"),
             help=summary,
             description=summary,
             epilog=f"examples:\n{module.EXAMPLES}",
@@ -106,7 +109,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if status:
         message = str(failure or "interrupted")
         problems = [problem.as_dict() for problem in failure.problems] if failure else []
-        report.data |= {"error": message, "exit_status": status, "problems": problems}
+        report.data |= {"error": message, "exit_status": status}
+        report.data.setdefault("problems", problems)
         print(f"error: {message}", file=sys.stderr)
     try:
         report.print_json()
@@ -114,10 +118,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return status or FAILED
     return status
-
-
-def status_of(error: Error) -> int:
-    return next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED)
 
 
 def _run(arguments: argparse.Namespace, report: Report) -> tuple[int, Error | None]:

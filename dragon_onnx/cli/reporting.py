@@ -14,7 +14,7 @@ from typing import Any
 
 from dragon_onnx.cli import display
 from dragon_onnx.core import progress
-from dragon_onnx.core.errors import OutputError, plain
+from dragon_onnx.core.errors import Error, OutputError, plain
 
 
 class Report(logging.Handler):
@@ -45,6 +45,11 @@ class Report(logging.Handler):
     def _say(self, text: str) -> None:
         self.bar.stop()
         print("\n".join(map(plain, text.split("\n"))), file=sys.stderr)
+
+    def errors(self, named: Iterable[tuple[str, Error]]) -> None:
+        """Print errors that did not stop the command."""
+        for name, error in named:
+            self._say(f"error: {plain(name)}: {error}")
 
     def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
         """Print a header and its rows for a person."""

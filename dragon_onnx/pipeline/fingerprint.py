@@ -25,7 +25,7 @@ def fingerprint(files: Sequence[Path], options: Mapping[str, Any]) -> str:
     """Only the files' contents count: copying changes their times, and can restore them."""
     digest = hashlib.sha256(__version__.encode())
     digest.update(ascii(sorted((key, _plain(value)) for key, value in options.items())).encode())
-    for path in files:
+    for path in (x for given in files for x in _files_in(given)):
         try:
             with path.open("rb") as file:
                 while part := file.read(_BYTES_PER_READ):
@@ -34,6 +34,10 @@ def fingerprint(files: Sequence[Path], options: Mapping[str, Any]) -> str:
         except OSError as error:
             raise ModelError(f"cannot read {path}: {error.strerror}") from error
     return digest.hexdigest()
+
+
+def _files_in(path: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
 
 
 def is_current(export: Path, expected: str) -> bool:

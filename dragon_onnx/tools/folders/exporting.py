@@ -1,0 +1,136 @@
+"""Convert one model of a folder, and keep the record by which a later run can leave it alone."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.conversion import convert
+from dragon_onnx.core.errors import Error, ModelError, OutputError, owning_faults
+from dragon_onnx.core.problems import Code
+from dragon_onnx.export.writer import data_file_of
+from dragon_onnx.formats import files
+from dragon_onnx.formats.onnx_file import metadata_of
+from dragon_onnx.formats.regions import whole_file
+from dragon_onnx.pipeline.fingerprint import KEY, fingerprint
+from dragon_onnx.tools.folders.walking import RECORDS
+from dragon_onnx.tools.reports.entries import Details, details_of
+
+MARK = "dragon_onnx.folder"  # in the metadata of an export that a later run may replace
+_MOVE_IT = "Move or delete that file, or choose another output folder."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: dict[str, Any] | None = None
+    details: Details = field(default_factory=dict)
+    error: Error | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    weights: Path | None
+    out_dir: Path
+    name: Path  # of the export, below `out_dir`
+    options: Mapping[str, Any]
+    shared: str  # the fingerprint of the files that all models depend on
+
+    @property
+    def target(self) -> Path:
+        return self.out_dir / self.name
+
+    @property
+    def _record_file(self) -> Path:
+        digest = hashlib.sha256(os.fsencode(self.name.as_posix())).hexdigest()
+        return self.out_dir / RECORDS / f"{digest[:24]}.json"
+
+    def _stamp(self) -> str:
+        own = [self.model, *filter(None, [self.weights])]
+        return fingerprint(own, {**self.options, "": [self.shared, *(x.name for x in own)]})
+
+    def _written(self) -> str:
+        return fingerprint([x for x in (self.target, data_file_of(self.target)) if x.exists()], {})
+
+    def _record(self) -> dict[str, Any]:
+        """A record that is missing or damaged only costs a conversion."""
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            stored = json.loads(self._record_file.read_bytes())
+            if stored["checksum"] == fingerprint([], {"": stored["record"]}):
+                return stored["record"]
+        return {}
+
+    def _keep(self, record: dict[str, Any]) -> None:
+        record = json.loads(json.dumps(record))
+        stored = {"record": record, "checksum": fingerprint([], {"": record})}
+        with files.replacing(self._record_file) as scratch:
+            scratch.write_text(json.dumps(stored), "utf-8")
+
+    def finished(self) -> Outcome | None:
+        """Return an earlier run's result, if neither its sources nor its export have changed."""
+        record = self._record()
+        with suppress(Error, OSError):
+            if record and (record["stamp"], record["written"]) == (self._stamp(), self._written()):
+                return Outcome(record["result"] | self._places(record["result"]), record["details"])
+        return None
+
+    def _places(self, result: dict[str, Any]) -> dict[str, Any]:
+        """Either folder may have been moved, or be spelt otherwise."""
+        own = {"output": str(self.target)}
+        own |= {"weights": str(self.weights)} if self.weights else {}
+        data = str(data_file_of(self.target)) if result["external_data"] else None
+        return own | {"external_data": data}
+
+    def run(self) -> Outcome:
+        try:
+            with owning_faults(), files.writing(self.target):
+                return self._convert()
+        except MemoryError:
+            message = "there is not enough memory for this model"
+            return Outcome(error=ModelError(message, "Try --jobs 1.", Code.ABOVE_LIMIT))
+        except Error as error:
+            return Outcome(error=error)
+
+    def _convert(self) -> Outcome:
+        self._require_own_target()
+        stamp = ""
+        with suppress(ModelError):  # the conversion says it better
+            stamp = self._stamp()
+        metadata = {**(self.options.get("metadata") or {}), KEY: stamp, MARK: self.name.as_posix()}
+        options = {**self.options, "metadata": metadata}
+        result = convert(self.model, self.weights, self.target, **options).as_dict()
+        record = {"stamp": stamp, "written": self._written(), "result": result, "details": {}}
+        self._keep(record)  # before the report's figures, which may take as long again
+        outcome = Outcome(json.loads(json.dumps(result)))
+        details = details_of(self.model, self.weights, self.options, self.target)
+        self._keep(record | {"details": details})
+        return replace(outcome, details=details)
+
+    def _require_own_target(self) -> None:
+        target, data = self.target, self.target.with_name(f"{self.target.name}.data")
+        if target.is_symlink():
+            raise OutputError(f"{target} is a link, so it is not replaced", _MOVE_IT)
+        record = self._record()
+        if not target.exists() or not target.stat().st_size:
+            if data.exists() and not record:
+                raise OutputError(f"{data} is not from convert-all, so it is kept", _MOVE_IT)
+            return
+        try:
+            metadata = metadata_of(target)
+        except ModelError:
+            with suppress(ModelError):
+                if MARK.encode() in whole_file(target).start:
+                    return  # an export of ours that was cut short
+            metadata = {}
+        if MARK not in metadata:
+            raise OutputError(f"{target} is not from convert-all, so it is kept", _MOVE_IT)
+        if record.get("stamp") == metadata.get(KEY) and record["written"] != self._written():
+            if record["result"]["external_data"] and not data.exists():
+                return
+            raise OutputError(f"{target} was changed after its export, so it is kept", _MOVE_IT)

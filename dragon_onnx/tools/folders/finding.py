@@ -1,0 +1,86 @@
+"""From a folder to the models in it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.core import progress
+from dragon_onnx.core.errors import Error
+from dragon_onnx.formats.checkpoints import choose_snapshot, prefix_and_iteration
+from dragon_onnx.tools.folders import walking
+from dragon_onnx.tools.folders.outlines import CAFFE, DRAGON, Found, Net
+from dragon_onnx.tools.folders.pairing import Model, models_among
+from dragon_onnx.tools.folders.processes import Pool
+from dragon_onnx.tools.folders.surveying import survey, unreadable
+
+FILES_PER_PROCESS = 100
+
+logger = logging.getLogger(__name__)
+
+
+def find_models(
+    root: Path, options: Mapping[str, Any], iteration: int | None, pool: Pool
+) -> tuple[list[Model], dict[Path, str]]:
+    """Return the models, and what was passed over though it might have been one."""
+    logger.info("looking for models")
+    unseen: dict[Path, str] = {}
+    paths = _one_of_each_run(list(walking.candidates(root, unseen)), iteration)
+    found = _surveyed(paths, partial(survey, options=options, pickles=False), pool)
+    models = models_among(found, left_out := dict[Path, str]())
+    pickles = [x.path for x in found if type(x) is Found]
+    if pickles and any(map(_may_want_a_pickle, models)):
+        found += _surveyed(pickles, partial(survey, options=options, pickles=True), pool)
+        models = models_among(found, left_out := dict[Path, str]())
+    return [_at(iteration, model) for model in models], dict(sorted((unseen | left_out).items()))
+
+
+def _may_want_a_pickle(model: Model) -> bool:
+    net = model.file
+    lacks_weights = isinstance(net, Net) and bool(net.required) and model.weights is None
+    return isinstance(net, Net) and (
+        net.family == DRAGON or (net.family == CAFFE and lacks_weights)
+    )
+
+
+def _one_of_each_run(paths: list[Path], iteration: int | None) -> list[Path]:
+    others: list[Path] = []
+    runs: dict[tuple[Path, str, str], dict[int, Path]] = {}
+    for path in paths:
+        if key := prefix_and_iteration(path):
+            runs.setdefault((path.parent, key[0], path.suffix), {})[key[1]] = path
+        else:
+            others.append(path)
+    return others + [run[iteration if iteration in run else max(run)] for run in runs.values()]
+
+
+def _at(iteration: int | None, model: Model) -> Model:
+    """Refuse a model whose run of snapshots lacks the iteration."""
+    path = (model.weights or model.file).path
+    if iteration is not None and (key := prefix_and_iteration(path)) and key[1] != iteration:
+        try:
+            choose_snapshot(path.with_name(f"{key[0]}_iter"), iteration)
+        except Error as error:
+            return Model(model.file, model.weights, error)
+    return model
+
+
+def _surveyed(paths: Sequence[Path], call: Any, pool: Pool) -> list[Found]:
+    """Files share a process, which is costly on Windows, until one of them ends it."""
+    found: list[Found] = []
+    batches = [paths[i : i + FILES_PER_PROCESS] for i in range(0, len(paths), FILES_PER_PROCESS)]
+    done = 0
+    while batches:
+        halves = []
+        for position, outlines in pool.run([partial(call, batch) for batch in batches]):
+            batch = batches[position]
+            if outlines is None and len(batch) > 1:
+                halves += [batch[::2], batch[1::2]]
+                continue
+            found += filter(None, map(unreadable, batch)) if outlines is None else outlines
+            progress.report(done := done + len(batch), len(paths), "files")
+        batches = halves
+    return sorted(found, key=lambda x: x.path)

@@ -1,0 +1,11 @@
+"""What every worker would do at its start. The server that they are forked from does it once."""
+
+import gc
+
+import onnx.defs
+import onnxruntime  # noqa: F401
+
+from dragon_onnx.tools.folders import exporting, supervisor, surveying  # noqa: F401
+
+onnx.defs.get_all_schemas()
+gc.freeze()  # a collection would copy every page that the workers share

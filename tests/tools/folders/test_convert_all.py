@@ -1,0 +1,203 @@
+"""The whole command, with real processes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import filelock
+import numpy as np
+import onnx
+import pytest
+
+import dragon_onnx
+from tests.support.folders import model, net, put, python_net, weight_in, weights
+from tests.support.models import CASES, ROOT, layer
+
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "models"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def statuses(*arguments, **options):
+    return {x.name: x.status for x in dragon_onnx.convert_all(*arguments, **options).models}
+
+
+def files_in(folder):
+    paths = (x.relative_to(folder).as_posix() for x in folder.rglob("*") if x.is_file())
+    return sorted(x for x in paths if not x.startswith(".dragon-onnx/"))
+
+
+def test_a_mixed_folder(root, out, command):
+    model(root / "a" / "b" / "net", 2)
+    shutil.copy(CASES / "keras" / "keras3_unet_any_size" / "model.keras", root)
+    put(root / "bad" / "broken.prototxt", 'layer { name: "x"')
+    words = "convert-all", root, "-o", out, "--channels-first", "--opset", 13, "--metadata", "k=v"
+    outcome = command(*words, "--json")
+    data = json.loads(outcome.out)
+    first, broken, keras = data["models"]
+    assert (outcome.status, data["exit_status"], broken["exit_status"]) == (3, 3, 3)
+    assert [x["code"] for x in broken["problems"]] == ["syntax"]
+    assert data["problems"] == broken["problems"]
+    assert "is not closed" in outcome.err
+    assert (first["status"], first["result"]["opset_version"]) == ("converted", 13)
+    assert next(iter(keras["result"]["inputs"].values()))["shape"][2:] == ["x_dim2", "x_dim3"]
+    assert files_in(out) == ["a/b/net.onnx", "model.onnx", "report.html"]
+    assert not (out / "bad").exists()
+    assert weight_in(first["output"]) == 2
+    assert ("k", "v") in [(x.key, x.value) for x in onnx.load(first["output"]).metadata_props]
+    report = (out / "report.html").read_bytes()
+    table = command(*words).out
+    assert "a/b/net.onnx (unchanged)" in table
+    assert "3 models: 2 unchanged, 1 refused" in table
+    assert (out / "report.html").read_bytes() == report
+
+
+def test_a_second_run_redoes_only_what_changed(root):
+    out = root / "exports"
+    for name in ("same", "trained", "deleted", "cut", "forgotten"):
+        model(root / name)
+    assert set(statuses(root, out).values()) == {"converted"}
+    before = (out / "same.onnx").stat().st_mtime_ns
+    weights(root / "trained.caffemodel", 5)
+    (root / "same.prototxt").touch()
+    (out / "deleted.onnx").unlink()
+    put(out / "cut.onnx", (out / "cut.onnx").read_bytes()[:-9])
+    for record in (out / ".dragon-onnx").glob("*.json"):
+        if "forgotten.onnx" in (text := record.read_text()):
+            record.write_text(text.replace('"inputs"', '"inlets"'))
+    assert [x for x, status in statuses(root, out).items() if status != "converted"] == ["same"]
+    assert (out / "same.onnx").stat().st_mtime_ns == before
+    assert (weight_in(out / "trained.onnx"), weight_in(out / "cut.onnx")) == (5, 1)
+    assert set(statuses(root, out, opset_version=12).values()) == {"converted"}
+
+
+def test_no_file_of_the_user_is_replaced(root, out, command):
+    for name in ("edited", "own", "notes", "data"):
+        model(root / name)
+    dragon_onnx.convert(root / "own.prototxt", root / "own.caffemodel", put(out / "own.onnx", ""))
+    put(out / "notes.onnx", "precious")
+    put(out / "data.onnx.data", "precious")
+    assert command("convert-all", root, "-o", out).status == 1
+    edited = onnx.load(out / "edited.onnx")
+    edited.doc_string = "mine"
+    onnx.save(edited, out / "edited.onnx")
+    kept = {name: (out / name).read_bytes() for name in files_in(out) if name != "report.html"}
+    result = dragon_onnx.convert_all(root, out, external_data=True)
+    assert [x.problems[0].code for x in result.models] == ["cannot-write"] * 4
+    assert {name: (out / name).read_bytes() for name in kept} == kept
+    put(out / "report.html", "precious")
+    assert command("convert-all", root, "-o", out).status == 1
+    assert (out / "report.html").read_text() == "precious"
+
+
+def test_a_crash_costs_one_model(root, out, command, internal_errors):
+    python_net(root, "a", "os._exit(0)")
+    python_net(root, "b", "os.kill(os.getpid(), signal.SIGSEGV)")
+    python_net(root, "c", "print('noise')")
+    net(root / "d.prototxt", then=layer("odd", "Unheard", "fc"))
+    outcome = command("convert-all", root, "-o", out, "--python-path", root, "--json")
+    assert [x["exit_status"] for x in json.loads(outcome.out)["models"]] == [5, 5, 0, 3]
+    assert outcome.status == 5
+    assert files_in(out) == ["c.onnx", "report.html"]
+    internal_errors.clear()
+
+
+def test_a_plain_script_in_a_folder_of_code_that_must_not_run(root, out, tmp_path):
+    model(root / "net")
+    trap = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    python_net(root, "odd", trap)
+    for module in ("multiprocessing", "pickle", "numpy", "sitecustomize"):
+        put(root / f"{module}.py", trap)
+    script = f"import dragon_onnx\nprint('once')\nr = dragon_onnx.convert_all('.', {str(out)!r})\n"
+    script += "print(r.models[0].status, r.refused[0].problems[0].code)"
+    words = [sys.executable, put(tmp_path / "script.py", script)]
+    done = subprocess.run(words, cwd=root, env=ENVIRONMENT, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["once", "converted", "code-not-allowed"], "")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends signals")
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
+def test_an_interruption_ends_the_workers_and_loses_nothing(root, out, tmp_path, name, status):
+    model(root / "a")
+    waiting = tmp_path / "waiting"
+    slow = python_net(root, "b", f"pathlib.Path({str(waiting)!r}).touch(); time.sleep(600)")
+    words = [sys.executable, "-m", "dragon_onnx", "convert-all", root, "-o", out, "-j", "1"]
+    with subprocess.Popen(
+        [*words, "--python-path", root],
+        env=ENVIRONMENT,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        text=True,
+    ) as process:
+        while not waiting.exists() and process.poll() is None:
+            time.sleep(0.05)
+        os.killpg(process.pid, getattr(signal, name))
+        said = process.communicate(timeout=120)[1]  # the workers hold this pipe too
+    assert (process.returncode, said) == (status, "error: interrupted\n" * (status > 0))
+    slow.unlink()
+    assert statuses(root, out, python_path=[str(root)]) == {"a": "unchanged"}
+
+
+def test_graphs_whose_weights_have_the_same_names(root, out):
+    for name, size in (("a", 2), ("b", 3)):
+        graph = f"""input: "x" output: "y"
+            op {{ type: "FullyConnected" input: "x" input: "w" output: "y"
+                  arg {{ name: "num_output" i: {size} }} }}"""
+        put(root / f"{name}.metatxt", graph)
+        np.savez(root / f"{size}.npz", w=np.ones((size, 4), "f"), x=np.ones((1, 4), "f"))
+    result = dragon_onnx.convert_all(root, out)
+    assert [(x.name, x.problems) for x in result.models] == [("a-2", []), ("b-3", [])]
+
+
+def test_samples_are_saved_for_each_model(root, out, tmp_path):
+    model(root / "sub" / "a")
+    assert statuses(root, out, save_sample=tmp_path / "samples") == {"sub/a": "converted"}
+    assert (tmp_path / "samples" / "sub" / "a" / "test_data_set_0" / "input_0.pb").exists()
+
+
+def test_one_run_at_a_time(root, out):
+    model(root / "a")
+    with (
+        filelock.FileLock(put(out / ".dragon-onnx" / "lock", "")),
+        pytest.raises(dragon_onnx.OutputError, match="another convert-all"),
+    ):
+        dragon_onnx.convert_all(root, out)
+
+
+@pytest.mark.parametrize(
+    ("folder", "more", "status", "said"),
+    [
+        ("absent", [], 3, "does not exist"),
+        ("models/a.prototxt", [], 3, "is not a folder"),
+        ("empty", [], 3, "holds no model"),
+        ("models", ["--jobs", 0], 2, "1 or more"),
+        ("models", ["--input", "data=1,3"], 2, "unrecognized"),
+        ("models", ["--opset", 2], 2, "opset"),
+        ("models", ["--mean", "absent.npy"], 3, "absent.npy"),
+    ],
+)
+def test_what_is_wrong_for_all_is_said_once(root, out, command, folder, more, status, said):
+    model(root / "a")
+    (root.parent / "empty").mkdir()
+    outcome = command("convert-all", root.parent / folder, "-o", out, *more)
+    assert (outcome.status, out.exists()) == (status, False)
+    assert said in outcome.err
+
+
+@pytest.mark.parametrize("options", [{"outputs": ["fc"]}, {"plugins": [json]}])
+def test_options_that_a_folder_cannot_take(root, out, options):
+    with pytest.raises(dragon_onnx.UsageError):
+        dragon_onnx.convert_all(root, out, **options)
