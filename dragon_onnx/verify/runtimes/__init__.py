@@ -7,16 +7,20 @@ from collections.abc import Iterable
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.verify.runtimes.base import Run, Runtime
 from dragon_onnx.verify.runtimes.onnx_runtime import OnnxRuntime
+from dragon_onnx.verify.runtimes.open_vino import OpenVino
+from dragon_onnx.verify.runtimes.opencv import OpenCv
 
 __all__ = ["DEFAULT_RUNTIME", "RUNTIMES", "Run", "Runtime", "runtimes_named"]
 
-RUNTIMES: dict[str, Runtime] = {runtime.name: runtime for runtime in [OnnxRuntime()]}
+RUNTIMES: dict[str, Runtime] = {runtime.name: runtime for runtime in [OnnxRuntime(), OpenCv(), OpenVino()]}
 DEFAULT_RUNTIME = RUNTIMES["onnxruntime"]
 
 
 def runtimes_named(names: Iterable[str]) -> list[Runtime]:
-    """Return the default runtime, and then the others among the names."""
+    """Return the default runtime, and then the others among the names. All must be there."""
     chosen = list(dict.fromkeys([DEFAULT_RUNTIME.name, *map(str.lower, names)]))
     for name in (name for name in chosen if name not in RUNTIMES):
         raise UsageError(f"a runtime must be one of {', '.join(RUNTIMES)}, not {name!r}")
+    for name in chosen:
+        RUNTIMES[name].check_installed()
     return [RUNTIMES[name] for name in chosen]

@@ -5,9 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
-from dragon_onnx.core.errors import Error, VerificationError
+import onnx
+
+from dragon_onnx.core.errors import Error, UsageError, VerificationError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.verify.probe import Probed
@@ -16,7 +19,9 @@ Run = Callable[[Mapping[str, Array]], dict[str, Array]]  # inputs to all the out
 
 
 class Runtime(ABC):
-    name: ClassVar[str]
+    name: ClassVar[str]  # also that of its extra
+    module: ClassVar[str]
+    package: ClassVar[str]  # that pip installs the module from
 
     @abstractmethod
     def load(self, model: Probed) -> Any:
@@ -28,6 +33,14 @@ class Runtime(ABC):
 
     def release(self, loaded: Any) -> None:  # noqa: B027  (most runtimes hold no file)
         """Let go of the model's files, even while a traceback still refers to the object."""
+
+    def check_installed(self) -> None:
+        if find_spec(self.module) is None:
+            raise UsageError(
+                f"verifying in {self.name} needs the package {self.package}",
+                f"Install the extra `{self.name}`, or run: pip install {self.package}",
+                code=Code.MISSING_PACKAGE,
+            )
 
     def check_opset(self, opset: int) -> None:  # noqa: B027
         """Refuse, before any work, an opset that is known not to load."""
@@ -59,3 +72,14 @@ class Runtime(ABC):
                 "If it lacks a kernel, try another --opset; --no-verify writes it unchecked.",
                 code=Code.RUNTIME_FAILED,
             ) from error
+
+
+def self_contained(model: Probed) -> tuple[bytes, list[str]]:
+    """Return the model with its probes and all its weights, and the names of its outputs.
+
+    It suits a runtime that finds external data only beside a file, or takes only some paths.
+    """
+    whole = onnx.load_model_from_string(model.path.read_bytes())
+    onnx.load_external_data_for_model(whole, str(model.folder))
+    whole.graph.output.extend(model.probes)
+    return whole.SerializeToString(), [output.name for output in whole.graph.output]

@@ -21,7 +21,7 @@ _OPSET_OF_ALL_RELEASES = 21  # that we support
 
 
 class OnnxRuntime(Runtime):
-    name = "onnxruntime"
+    name = module = package = "onnxruntime"
 
     def load(self, model: Probed) -> Any:
         return session_of(model.outline(), model.folder)
