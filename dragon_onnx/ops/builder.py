@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from dragon_onnx.core import native, sizes
-from dragon_onnx.core.graph import FLOAT, INT64, DType, Spec, Tensor
+from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Array, DType, Spec, Tensor
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.ops.schema import OpsetError, Schema, schema_of
 from dragon_onnx.ops.value import Body, OnnxNode, Value
@@ -36,6 +37,7 @@ class Builder:
         self.producers: dict[Value, OnnxNode] = {}
         self.scope = ""  # the source layer's name, which new nodes and values are named after
         self._target = self.nodes
+        self._uses: Counter[Value] = Counter()
         self._shared: dict[tuple[Any, ...], Value] = {}
         self._carriers: dict[int, tuple[Value, int]] = {}
         self._computed: dict[tuple[str, int], tuple[object, Value]] = {}
@@ -117,6 +119,20 @@ class Builder:
             return self.constant(x.load(), dtype)
         return self.Cast(x, to=np.dtype(dtype))
 
+    def derived(
+        self, x: Value, change: Callable[[Array], Array], emit: Callable[[], Value]
+    ) -> Value:
+        """Return `change` of a constant as a constant, and `emit()` for any other value."""
+        if (load := x.load) is None:
+            return emit()
+        shape = change(np.broadcast_to(x.dtype.type(0), x.shape)).shape
+        return Value(self, x.dtype, x.name, shape, lambda: np.ascontiguousarray(change(load())))
+
+    def count_use(self, x: Value) -> int:
+        """Return how often this was called for the value before."""
+        self._uses[x] += 1
+        return self._uses[x] - 1
+
     def full(self, shape: Sequence[int] | Value, value: float, dtype: npt.DTypeLike) -> Value:
         return self.ConstantOfShape(shape, value=np.array([value]).astype(dtype))
 
@@ -147,6 +163,22 @@ class Builder:
             yield body
             # A subgraph's outputs must be its own, and distinct.
             body.outputs = [self.Identity(value) for value in body.outputs]
+
+    @contextmanager
+    def loop_body(self, *states: Spec) -> Iterator[Body]:
+        """As `body`, for `loop`. Its inputs are the step's number, a condition, and the states."""
+        with self.body(Spec((), INT64), Spec((), BOOL), *states) as body:
+            yield body
+            body.outputs.insert(0, body.inputs[1])
+
+    def loop(self, steps: int, body: Body, *states: Value) -> list[Value]:
+        """Return the last states, and then the body's other outputs of all the steps, stacked.
+
+        Unlike a Scan in OpenVINO, it may read values that were computed outside. OpenCV needs one
+        stacked output at least, and adds axes of size 1 to it.
+        """
+        count = self.constant(steps, INT64)
+        return self.emit("Loop", len(body.outputs) - 1, count, np.True_, *states, body=body)
 
     @contextmanager
     def _writing_to(self, nodes: list[OnnxNode]) -> Iterator[None]:

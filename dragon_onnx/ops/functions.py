@@ -13,6 +13,7 @@ from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 
 DOUBLE = np.dtype("float64")
+_HALF_FLOAT = 1 << 12  # half of the bits of a float32's significand
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,24 @@ def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
     half_turn = g.Where(g.Less(y, zero), g.constant(-np.pi, x.dtype), np.pi)
     # 1 / x has x's sign even for -0, which turned the quotient too.
     return g.Where(g.Or(g.Less(x, zero), g.Less(1 / x, zero)), angle + half_turn, angle)
+
+
+def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:
+    """OpenVINO rounds quotient times divisor, so that 1 % 0.1 is 0 there and not nearly 0.1.
+
+    A constant divisor is split into halves of 12 bits, whose products with a quotient are exact.
+    """
+    rest = g.Mod(a, b, fmod=1)
+    if b.load is None or b.dtype != FLOAT or not np.isfinite(divisor := np.abs(b.load())).all():
+        return rest
+    high = (np.asarray(divisor).view(np.int32) & -_HALF_FLOAT).view(FLOAT)
+    if np.array_equal(high, divisor):
+        return rest
+    size = g.Abs(a)
+    quotient = g.Floor((size - g.Abs(rest)) / divisor + 0.5)
+    exact = size - quotient * high - quotient * (divisor - high)
+    exact = exact + g.cast(g.Less(exact, 0), FLOAT) * divisor
+    return g.Where(g.Less(quotient, _HALF_FLOAT), g.Sign(a) * exact, rest)
 
 
 def _emit_cos(g: Builder, x: Value) -> Value:
@@ -224,7 +243,7 @@ BINARY = {
     "Pow": Function(_power, _emit_power),
     "Max": Function(np.maximum, _extreme("Max", "Greater")),
     "Min": Function(np.minimum, _extreme("Min", "Less")),
-    "Fmod": Function(np.fmod, lambda g, a, b: g.Mod(a, b, fmod=1), real=True, steps=True),
+    "Fmod": Function(np.fmod, _emit_fmod, real=True, steps=True),
     "Atan2": _real(np.arctan2, _emit_atan2),
     "Equal": Function(np.equal, equal, boolean=True),
     "NotEqual": Function(np.not_equal, lambda g, a, b: g.Not(equal(g, a, b)), boolean=True),

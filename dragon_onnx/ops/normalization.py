@@ -124,7 +124,11 @@ class LRN(Operator):
 
     def translate(self, g: Builder, x: Value) -> Value:
         if self.alpha > 0 and self.beta > 0:
-            return g.LRN(x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)
+            if float(self.bias).is_integer():
+                return g.LRN(x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)
+            if self.bias > 0:  # OpenVINO drops the fraction of a bias
+                y = g.LRN(x, size=self.size, alpha=self.alpha / self.bias, beta=self.beta)
+                return y * self.bias**-self.beta
         # onnxruntime's LRN insists on positive arguments.
         reach = [self.size // 2, 0, 0] * 2
         squares = g.Unsqueeze(x * x, axes=[1])

@@ -8,18 +8,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import product
 from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
-from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.core.sizes import Shape, is_free, smaller
-from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.checks import at, require
 from dragon_onnx.ops.value import Value
 from dragon_onnx.ops.windows import Windowed
 
+_MOST_TAPS_COMPARED = 49
 AnyPool = TypeVar("AnyPool", bound="Pool")
 
 
@@ -50,6 +52,12 @@ class Pool(Windowed):
         return replace(self, after=tuple(after))
 
     def emit(self, g: Builder, op_type: str, x: Value, **attributes: Any) -> Value:
+        if len(self.kernel) == 1:  # TensorRT lists pooling over two or three axes only
+            if pads := attributes.get("pads"):
+                attributes["pads"] = (pads[0], 0, pads[1], 0)
+            plane = replace(self, kernel=(*self.kernel, 1), strides=(*self.strides, 1))
+            y = plane.emit(g, op_type, g.Unsqueeze(x, axes=[3]), **attributes)
+            return g.Squeeze(y, axes=[3])
         _keep_padding_apart(g, x)
         window = {"kernel_shape": self.kernel, "strides": self.strides}
         return g.emit(op_type, 1, x, **window, **attributes)[0]
@@ -159,6 +167,29 @@ class MaxPoolWithPositions(Pool):
         return [best, positions]
 
     def translate(self, g: Builder, x: Value) -> list[Value]:
+        is_small = prod(self.kernel) <= _MOST_TAPS_COMPARED and g.opset >= 11
+        best, positions = self._emit_by_taps(g, x) if is_small else self._emit_by_indices(g, x)
+        return [best, g.Where(g.Greater(best, lowest(x.dtype)), g.cast(positions, x.dtype), -1)]
+
+    def _emit_by_taps(self, g: Builder, x: Value) -> tuple[Value, Value]:
+        """TensorRT lacks MaxPool's indices, and MNN's are wrong."""
+        width, padded = x.shape[3], self.emit_padding(g, x, lowest(x.dtype))
+        best = self.emit(g, "MaxPool", padded)
+        *earlier, last = product(*map(range, self.kernel))
+        offsets = g.constant(last[0] * width + last[1], FLOAT)
+        for place in earlier[::-1]:
+            ends = [i + 1 - k or END for i, k in zip(place, self.kernel)]
+            tap = g.Slice(padded, list(place), ends, [2, 3], list(self.strides))
+            offset = g.constant(place[0] * width + place[1], FLOAT)
+            offsets = g.Where(g.Less(tap, best), offsets, offset)
+        rows, columns = (
+            g.cast(g.Range(*(g.constant(i, INT64) for i in (0 - b, n * s - b, s))), FLOAT)
+            for b, n, s in zip(self.before, self.positions(x.shape), self.strides)
+        )
+        corners = g.Unsqueeze(rows * g.constant(width, FLOAT), axes=[1]) + columns
+        return best, offsets + corners
+
+    def _emit_by_indices(self, g: Builder, x: Value) -> tuple[Value, Value]:
         pool, (height, width) = self.trimmed(x.shape), x.shape[2:]
         window = {"kernel_shape": self.kernel, "strides": self.strides}
         # ONNX counts through the whole tensor.
@@ -173,7 +204,7 @@ class MaxPoolWithPositions(Pool):
             rows, columns = map(sum, zip(x.shape[2:], pool.before, pool.after))
             row = _remainder(g, flat / columns, rows) - pool.before[0]
             positions = row * width + (_remainder(g, flat, columns) - pool.before[1])
-        return [best, g.Where(g.Greater(best, lowest(x.dtype)), g.cast(positions, x.dtype), -1)]
+        return best, positions
 
 
 def _remainder(g: Builder, x: Value, size: int) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 from dragon_onnx.core import native
 from dragon_onnx.core.graph import BOOL, FLOAT, Array, Sampler, Spec, Tensor, ancestors
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Free, Shape, same_shape, show
+from dragon_onnx.core.sizes import Free, Shape, is_free, same_shape, show
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require, same_type
@@ -77,10 +77,32 @@ def _mostly_ones(rng: np.random.Generator, shape: Shape) -> Array:
     return rng.random(shape) < 0.75
 
 
+def _emit_unshared(g: Builder, x: Value, weights: Value) -> tuple[Value, Value]:
+    """Scale x by a power of two that no other cell uses for it, and the weights by the inverse.
+
+    OpenVINO gives a cell's input another layout in place, which garbles it for other readers.
+    """
+    factor = np.float32(-(2 ** (g.count_use(x) % 16)))
+    return x * factor, g.derived(weights, lambda w: w / factor, lambda: weights / factor)
+
+
+def _emit_matrix(g: Builder, x: Value) -> Value:
+    return g.derived(x, lambda w: w[0].T, lambda: g.Transpose(g.Squeeze(x, axes=[0])))
+
+
+def _emit_columns(g: Builder, x: Value, start: int, end: int) -> Value:
+    return g.derived(x, lambda w: w[:, start:end], lambda: g.slice(x, 1, start, end))
+
+
 def _onnx_arithmetic(g: Builder, units: int) -> Arithmetic:
+    def split(x: Value, count: int) -> Sequence[Value]:
+        if x.load is not None:
+            return [_emit_columns(g, x, n * units, (n + 1) * units) for n in range(count)]
+        return g.emit("Split", count, x, axis=1, split=[units] * count)
+
     return Arithmetic(
         g.MatMul,
-        lambda x, n: g.emit("Split", n, x, axis=1, split=[units] * n),
+        split,
         lambda activation, x: activation.translate(g, x),
         g.Where,
     )
@@ -105,7 +127,11 @@ class Recurrent(Operator):
     state_count: ClassVar[int] = 1
 
     def step(self, m: Arithmetic, x: Any, weights: Any, bias: Any, *states: Any) -> list[Any]:
-        """Return the next states. x is already multiplied by its weights, and has its bias."""
+        """Return the next states. x is already multiplied by its weights, and has its bias.
+
+        Keep x the second operand: OpenVINO computes in the first one's place, and a state that
+        ends up there is overwritten by the next step's x.
+        """
         raise NotImplementedError
 
     def activations(self) -> list[Activation]:
@@ -176,10 +202,12 @@ class Recurrent(Operator):
         names = [activation.onnx_name for activation in self.activations()]
         if self.control or not all(names) or x.dtype != FLOAT:
             return self._emit_scan(g, x, weights, recurrent, bias, *rest)
+        if not rest and is_free(x.shape[1]):  # OpenCV would keep its first call's zeros
+            rest = (g.full((x.shape[1], recurrent.shape[-1]), 0, FLOAT),) * self.state_count
         y, *states = g.emit(
             self.onnx_type,
             1 + self.state_count,
-            *(x, weights, recurrent, bias),
+            *(*_emit_unshared(g, x, weights), recurrent, bias),
             *([None, *(g.Unsqueeze(state, axes=[0]) for state in rest)] if rest else []),
             hidden_size=recurrent.shape[-1],
             direction="reverse" if self.reverse else None,
@@ -194,8 +222,9 @@ class Recurrent(Operator):
         states, control = self._parts(rest)
         batch, (_, rows, units) = x.shape[1], recurrent.shape
         states = states or [g.full((batch, units), 0, x.dtype)] * self.state_count
-        weights, recurrent = (g.Transpose(g.Squeeze(w, axes=[0])) for w in (weights, recurrent))
-        input_bias, state_bias = g.emit("Split", 2, bias, axis=1, split=[rows, rows])
+        # In OpenVINO, a Scan's body can read constants, but nothing that was computed outside.
+        weights, recurrent = (_emit_matrix(g, w) for w in (weights, recurrent))
+        input_bias, state_bias = (_emit_columns(g, bias, n, n + rows) for n in (0, rows))
         scanned = [g.MatMul(x, weights) + input_bias]
         specs = [*[Spec((batch, units), x.dtype)] * len(states), Spec((batch, rows), x.dtype)]
         if control is not None:
@@ -224,7 +253,7 @@ class SimpleRNN(Recurrent):
     onnx_type, gates = "RNN", "h"
 
     def step(self, m: Arithmetic, x: Any, weights: Any, bias: Any, *states: Any) -> list[Any]:
-        return [m.activate(self.activation, x + m.matmul(states[0], weights) + bias)]
+        return [m.activate(self.activation, m.matmul(states[0], weights) + bias + x)]
 
 
 @dataclass(frozen=True)
@@ -239,7 +268,7 @@ class LSTM(Recurrent):
 
     def step(self, m: Arithmetic, x: Any, weights: Any, bias: Any, *states: Any) -> list[Any]:
         h, cell = states
-        *gates, candidate = m.split(x + m.matmul(h, weights) + bias, 4)
+        *gates, candidate = m.split(m.matmul(h, weights) + bias + x, 4)
         admit, show_cell, keep = (m.activate(self.gate, gate) for gate in gates)
         cell = keep * cell + admit * m.activate(self.activation, candidate)
         return [show_cell * m.activate(self.activation, cell), cell]
@@ -265,12 +294,12 @@ class GRU(Recurrent):
     def step(self, m: Arithmetic, x: Any, weights: Any, bias: Any, *states: Any) -> list[Any]:
         [h] = states
         xs, ws, bs = (m.split(whole, 3) for whole in (x, weights, bias))
-        keep, reset = (m.activate(self.gate, xs[i] + m.matmul(h, ws[i]) + bs[i]) for i in (0, 1))
+        keep, reset = (m.activate(self.gate, m.matmul(h, ws[i]) + bs[i] + xs[i]) for i in (0, 1))
         if self.reset_after:
             memory = reset * (m.matmul(h, ws[2]) + bs[2])
         else:
             memory = m.matmul(reset * h, ws[2]) + bs[2]
-        return [keep * h + (1 - keep) * m.activate(self.activation, xs[2] + memory)]
+        return [keep * h + (1 - keep) * m.activate(self.activation, memory + xs[2])]
 
 
 def recur(

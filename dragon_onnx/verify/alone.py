@@ -140,11 +140,12 @@ def _run_blaming(
     try:
         return _run([job], opset, runtime)[0]
     except VerificationError as error:
-        raise VerificationError(
+        blamed = VerificationError(
             f"verification failed: {job[0].node.origin} does not run by itself: {error.args[0]}",
             FAULT_HINT,
             code=Code.RUNTIME_FAILED,
-        ) from error
+        )
+        raise located(blamed, origin=job[0].node.origin) from error
 
 
 def _require_agreement(

@@ -7,15 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dragon_onnx.core import limits
 from dragon_onnx.core.closeness import tolerance_for
 from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import show
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.verify.alone import FAULT_HINT, verify_alone
 from dragon_onnx.verify.judge import Difference, judge, least_scale_of, replay
 from dragon_onnx.verify.probe import Probed
-from dragon_onnx.verify.runtimes import Run, Runtime
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Run, Runtime
 from dragon_onnx.verify.trial import Trial, random_outputs
 
 logger = logging.getLogger(__name__)
@@ -48,7 +50,7 @@ def verify_export(
     results = (
         x
         for runtime in runtimes
-        for x in zip(trials, _File(path, assembly, runtime).errors(trials))
+        for x in zip(trials, _errors(_File(path, assembly, runtime), exported, trials))
     )
     for trial, errors in results:
         for name, tensor in trial.graph.outputs.items():
@@ -87,6 +89,10 @@ class _File:
         outputs = {output.name for output in self.assembly.model.graph.output}
         infos = (computed[name] for name in probed if name in computed)
         probes = {info.name: info for info in infos if info.name not in outputs}
+        inner = (y for trial in trials for node in trial.graph.nodes for y in node.outputs)
+        limits.check_bytes(
+            sum(y.nbytes for y in inner if y.name in probes), "comparing inner tensors"
+        )
         with self.runtime.opened(Probed(self.path, list(probes.values()))) as run:
             return [self._actual(run, trial) for trial in trials]
 
@@ -133,6 +139,19 @@ class _File:
                     hint,
                 )
                 raise located(error, origin=origin)
+
+
+def _errors(file: _File, exported: Graph, trials: Sequence[Trial]) -> list[dict[Tensor, float]]:
+    try:
+        return file.errors(trials)
+    except VerificationError as error:
+        # onnxruntime's own errors name the layer; the others' often do not.
+        if (
+            error.problems[0].code == Code.RUNTIME_FAILED.value
+            and file.runtime is not DEFAULT_RUNTIME
+        ):
+            verify_alone(exported, file.assembly.model.opset_import[0].version, [file.runtime])
+        raise
 
 
 def _differences(trial: Trial, actual: Mapping[Tensor, Array]) -> dict[Tensor, Difference]:

@@ -6,7 +6,8 @@ import pytest
 
 from tests.conformance import recorded
 from tests.conformance.checking import assert_matches_record, convert, name_of
-from tests.support.runtimes import installed_runtimes
+from tests.support.runtimes import in_onnxruntime, installed_runtimes
+from tests.support.tensorrt import beyond_tensorrt
 
 HERE = Path(__file__).parent
 CASES = sorted(path.parent for path in HERE.glob("*/*/case.json"))
@@ -21,9 +22,12 @@ EXTRA_FLAGS = {"unoptimized": ["--no-optimize"], "opset21": ["--opset", "21"]}
 @pytest.mark.parametrize("case", ON_WINDOWS, ids=name_of)
 def test_the_default_export_gives_the_recorded_outputs(case, tmp_path):
     assert convert(case, tmp_path) == 0
-    runtimes = installed_runtimes()
-    for runtime in runtimes if case.parent.name == "caffe-found" else runtimes[:1]:
+    # Dragon has types, such as int64 and float64, that the other runtimes narrow.
+    is_portable = case.parent.name.startswith(("caffe", "keras"))
+    for runtime in installed_runtimes() if is_portable else [in_onnxruntime]:
         assert_matches_record(case, tmp_path / "out.onnx", runtime)
+    if is_portable:
+        assert not beyond_tensorrt(tmp_path / "out.onnx")
 
 
 @pytest.mark.slow

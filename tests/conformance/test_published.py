@@ -10,6 +10,7 @@ import pytest
 
 from tests.conformance.checking import assert_matches_record, convert, name_of
 from tests.support.runtimes import installed_runtimes
+from tests.support.tensorrt import beyond_tensorrt
 
 FOLDERS = list(filter(None, os.environ.get("DRAGON_ONNX_PUBLISHED", "").split(os.pathsep)))
 CASES = sorted(path.parent for folder in FOLDERS for path in Path(folder).glob("*/case.json"))
@@ -21,5 +22,6 @@ def test_the_export_gives_the_recorded_outputs_in_every_runtime(case, tmp_path):
     assert convert(case, tmp_path) == 0
     for runtime in installed_runtimes():
         assert_matches_record(case, tmp_path / "out.onnx", runtime)
+    assert not beyond_tensorrt(tmp_path / "out.onnx")
     for path in tmp_path.iterdir():  # together they are many gigabytes
         path.unlink()

@@ -39,7 +39,7 @@ def detections(rng):
     locations = pick(rng, 1, classes)
     op = SelectDetections(
         background=pick(rng, -1, 0, classes - 1),
-        overlap=pick(rng, 0, 0.23, 0.47, 0.73, 0.97),
+        overlap=pick(rng, 0, 0.23, 0.47, 0.73, 0.97, 1),
         decay=pick(rng, 1, 1, 0.9),
         threshold=pick(rng, LOWEST, 0, 0.5, 1, 2),
         per_class=pick(rng, None, 1, 7, 100),

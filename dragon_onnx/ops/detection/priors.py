@@ -24,17 +24,20 @@ def prior_boxes(
     offset: float,
     clip: bool,
     variances: Sequence[float],
+    shifts: Sequence[tuple[float, float]] = ((0, 0),),
 ) -> Tensor:
     """Return SSD's (1, 2, 4 x priors): boxes as shares of the image, then four variances each.
 
     `cells`, `image` and `steps` are (height, width), and `sides` holds a (width, height) for each
-    of a cell's boxes. Without `steps`, the cells divide the image evenly.
+    of a cell's boxes. Without `steps`, the cells divide the image evenly. `shifts` moves each
+    box from its cell's centre, by (x, y) pixels.
     """
     extent = _corner_sizes(image)
     step = div(extent, _corner_sizes(cells)) if steps is None else steps[::-1] * 2
-    centres = mul(add(_cell_positions(cells, [1, 0, 1, 0], [0, 1, 0, 1]), offset), step)
+    centres = mul(add(cell_positions(cells, [1, 0, 1, 0], [0, 1, 0, 1]), offset), step)
     halves = np.array(sides) / 2
-    boxes = div(add(reshape(centres, (*cells, 1, 4)), np.hstack([-halves, halves])), extent)
+    corners = np.hstack([-halves, halves]) + np.tile(shifts, 2)
+    boxes = div(add(reshape(centres, (*cells, 1, 4)), corners), extent)
     if clip:
         boxes = minimum(maximum(boxes, 0), 1)
     spreads = expand(constant(variances, FLOAT), boxes.shape)
@@ -55,14 +58,14 @@ def anchor_sides(
 
 def anchors(cells: Shape, stride: float, first_centre: float, sides: Array) -> Tensor:
     """Return rows of centre x, centre y, width and height, by anchor, map row and map column."""
-    shifts = _cell_positions(cells, [stride, 0, 0, 0], [0, stride, 0, 0])
+    shifts = cell_positions(cells, [stride, 0, 0, 0], [0, stride, 0, 0])
     in_first_cell = np.hstack([np.full(sides.shape, first_centre), sides])
     grid = add(shifts, in_first_cell.reshape(-1, 1, 1, 4))
     return reshape(grid, (len(sides) * cells[0] * cells[1], 4))
 
 
-def _cell_positions(cells: Shape, per_column: list[float], per_row: list[float]) -> Tensor:
-    """Return (height, width, 4): a cell's column times one vector plus its row times another."""
+def cell_positions(cells: Shape, per_column: list[float], per_row: list[float]) -> Tensor:
+    """Return (height, width, n): a cell's column times one vector plus its row times another."""
     height, width = cells
     columns = reshape(cast(Range(0, width)(), FLOAT), (width, 1))
     rows = reshape(cast(Range(0, height)(), FLOAT), (height, 1, 1))

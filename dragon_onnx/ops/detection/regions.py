@@ -1,6 +1,6 @@
 """What the operators that pool a feature map over rois share.
 
-Their ONNX form is a Scan that gathers the cells of one roi at a time. OpenCV lacks MaxRoiPool, and
+Their ONNX form is a Loop that gathers the cells of one roi at a time. OpenCV lacks MaxRoiPool, and
 onnxruntime drops it and RoiAlign at opset 22. Masks over the whole map would take gigabytes.
 """
 
@@ -93,12 +93,16 @@ class RegionOperator(Operator):
         # Whatever has no weight reads row 0, so that an infinity elsewhere cannot reach it.
         zeros = g.full([1, channels], 0, cells.dtype)
         table = g.Concat(zeros, g.Reshape(cells, [-1, channels]), axis=0)
-        if is_free(count):  # there may be none, and a Scan needs a step
+        if is_free(count):  # there may be none, and a Loop needs a step
             rois = g.Concat(rois, np.zeros((1, 5), FLOAT), axis=0)
         images = g.cast(g.slice(rois, 1, 0, 1), INT64)
         starts, lengths = self.emit_spans(g, g.slice(rois, 1, 1, 3), g.slice(rois, 1, 3, 5))
-        with g.body(Spec((1,), INT64), Spec((2,), FLOAT), Spec((2,), FLOAT)) as step:
-            image, start, length = step.inputs
+        lengths = lengths / self.bins[::-1]
+        with g.loop_body() as step:
+            number = g.Reshape(step.inputs[0], [1])
+            image, start, length = (
+                g.Reshape(g.Gather(x, number, axis=0), [-1]) for x in (images, starts, lengths)
+            )
             down, across = (
                 self.emit_taps(g, g.Gather(start, [i]), g.Gather(length, [i]), number, size)
                 for i, number, size in zip((1, 0), self.bins, (height, width))
@@ -111,7 +115,7 @@ class RegionOperator(Operator):
             weights = self._emit_pairs(g, "Mul", present, across.weights)
             places = (places + 1) * g.cast(g.Greater(weights, 0), INT64)
             step.outputs = [self.emit_combined(g, g.Gather(table, places, axis=0), weights)]
-        pooled = g.Scan(images, starts, lengths / self.bins[::-1], body=step, num_scan_inputs=3)
+        [pooled] = g.loop(count + is_free(count), step)
         pooled = g.Transpose(g.Reshape(pooled, [-1, *self.bins, channels]), perm=[0, 3, 1, 2])
         return g.cast(g.slice(pooled, 0, 0, -1) if is_free(count) else pooled, x.dtype)
 

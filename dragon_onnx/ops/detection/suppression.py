@@ -12,6 +12,7 @@ from dragon_onnx.ops.detection.ranking import at_most, emit_counting
 from dragon_onnx.ops.value import Value
 
 DECAY_ENDS_AT = 0.5
+_LEAST_OVERLAP = 1e-30
 _BLOCK = 256  # boxes that the kernel looks at together
 # Overlaps beyond every threshold, with which the stepwise form marks boxes.
 _BARRED, _KEPT = 1e30, 2e30
@@ -44,7 +45,7 @@ class Suppression:
                 if len(kept) == self.limit:
                     return np.array(kept, np.intp)
                 if worst[number] <= threshold:
-                    kept.append(start + position)
+                    kept.append(start + int(position))
                     np.fmax(worst, among[number], out=worst)
                     if threshold > DECAY_ENDS_AT:
                         threshold *= np.float32(self.decay)
@@ -81,6 +82,11 @@ class Suppression:
 
         Boxes without area may be marked beyond the limit.
         """
+        if self.threshold >= 1 and self.decay == 1:  # no overlap is above it
+            taken = g.CumSum(g.cast(eligible, FLOAT), 1)
+            return g.And(
+                eligible, g.Less(taken - 0.5, g.constant(at_most(count, self.limit), FLOAT))
+            )
         # Ranks stand in for scores: they have no ties, and OpenCV takes no negative threshold.
         ranks = g.constant(count, FLOAT) - emit_counting(g, count)
         decays = self.decay < 1 and self.threshold > DECAY_ENDS_AT
@@ -95,7 +101,9 @@ class Suppression:
         has_area = g.And(g.Less(x1, x2), g.Less(y1, y2))
         priorities = g.Unsqueeze(g.cast(g.And(eligible, has_area), FLOAT) * ranks, axes=[1])
         limit = [at_most(count, self.limit)]
-        selected = g.NonMaxSuppression(boxes, priorities, limit, [min(self.threshold, 1)], [0.5])
+        # OpenVINO also drops a box at the threshold, which for 0 would be every box.
+        overlap = max(self.threshold, _LEAST_OVERLAP)
+        selected = g.NonMaxSuppression(boxes, priorities, limit, [overlap], [0.5])
         blank = g.full([groups, 1, count], 0, FLOAT)
         marks = g.ScatterND(blank, selected, g.GatherND(priorities, selected))
         stays = g.Greater(g.Squeeze(marks, axes=[1]), 0)
@@ -108,8 +116,8 @@ class Suppression:
         x1, y1, x2, y2 = corners = _corners(g, boxes)
         areas = self._emit_area(x2 - x1, y2 - y1)
         states = Spec((groups, count), FLOAT), Spec((1,), FLOAT)
-        with g.body(*states, Spec((1,), FLOAT)) as step:
-            worst, threshold, _ = step.inputs
+        with g.loop_body(*states) as step:
+            _, _, worst, threshold = step.inputs
             waiting = g.cast(g.Not(g.Greater(worst, threshold)), FLOAT) * ranks
             best = g.ArgMax(waiting, axis=1)
             left, top, right, bottom, area, rank = (
@@ -127,11 +135,14 @@ class Suppression:
                 g.Greater(threshold, DECAY_ENDS_AT), threshold * self.decay, threshold
             )
             # onnxruntime needs the rank, which it loses among free sizes before opset 14.
-            step.outputs = [g.Reshape(g.Max(g.Max(worst, overlaps), marks), [0, -1]), decayed]
+            step.outputs = [
+                g.Reshape(g.Max(g.Max(worst, overlaps), marks), [0, -1]),
+                decayed,
+                decayed,
+            ]
         barred = g.cast(g.Not(eligible), FLOAT) * _BARRED
         first = g.constant([self.threshold], FLOAT)
-        steps = emit_counting(g, at_most(count, self.limit), (-1, 1))
-        worst, _ = g.emit("Scan", 2, barred, first, steps, body=step, num_scan_inputs=1)
+        worst, *_ = g.loop(at_most(count, self.limit), step, barred, first)
         return g.Greater(worst, _BARRED)
 
     def _emit_area(self, across: Value, down: Value) -> Value:

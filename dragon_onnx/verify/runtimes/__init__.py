@@ -12,7 +12,9 @@ from dragon_onnx.verify.runtimes.opencv import OpenCv
 
 __all__ = ["DEFAULT_RUNTIME", "RUNTIMES", "Run", "Runtime", "runtimes_named"]
 
-RUNTIMES: dict[str, Runtime] = {runtime.name: runtime for runtime in [OnnxRuntime(), OpenCv(), OpenVino()]}
+RUNTIMES: dict[str, Runtime] = {
+    runtime.name: runtime for runtime in [OnnxRuntime(), OpenCv(), OpenVino()]
+}
 DEFAULT_RUNTIME = RUNTIMES["onnxruntime"]
 
 

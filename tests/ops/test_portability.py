@@ -1,0 +1,114 @@
+"""Forms that exist because one runtime gets the plain form wrong, run in every runtime."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from dragon_onnx.core.graph import constant
+from dragon_onnx.ops import sequences
+from dragon_onnx.ops.detection.results import detect
+from dragon_onnx.ops.detection.ssd_output import SelectDetections
+from dragon_onnx.ops.detection.yolo_output import SelectAcrossClasses
+from dragon_onnx.ops.elementwise import Apply, apply
+from dragon_onnx.ops.normalization import LRN
+from dragon_onnx.ops.pooling import MaxPool, MaxPoolWithPositions
+from dragon_onnx.ops.reshaping import transpose
+from tests.ops import test_detection_random as families
+from tests.support.operators import assert_same, export, f32, graph_of, run_native
+from tests.support.runtimes import installed_runtimes
+from tests.support.tensorrt import beyond_tensorrt
+
+CELLS = [sequences.SimpleRNN(), sequences.LSTM(), sequences.GRU(reset_after=True), sequences.GRU()]
+
+
+@pytest.fixture
+def assert_portable(tmp_path):
+    """The kernels, which other tests hold to known values, are the reference."""
+
+    def check(build, inputs, free=()):
+        onnx.save(export(graph_of(build, *inputs, free=free)), path := tmp_path / "model.onnx")
+        assert not beyond_tensorrt(path)
+        graph = graph_of(build, *inputs)
+        expected, feeds = run_native(graph, *inputs), dict(zip(graph.inputs, inputs))
+        for run in installed_runtimes():
+            for actual, want in zip(run(path, list(graph.outputs), feeds), expected, strict=True):
+                assert_same(actual, want)
+
+    return check
+
+
+def normal(*shape, seed=0):
+    return f32(np.random.default_rng(seed).normal(size=shape))
+
+
+def recur(cell, x, seed, control=None):
+    rows = 4 * len(cell.gates)
+    weights = [constant(normal(rows, 4, seed=seed + n) / 2) for n in range(2)]
+    return sequences.recur(cell, x, *weights, gates=cell.gates, control=control)
+
+
+@pytest.mark.parametrize("free", [(), (0,), (1,)])
+@pytest.mark.parametrize("cell", CELLS, ids=lambda cell: cell.onnx_type)
+def test_recurrent_cells_may_share_their_input(cell, free, assert_portable):
+    def build(x):
+        forward, backward = recur(cell, x, 1)[0], recur(replace(cell, reverse=True), x, 3)[0]
+        return [
+            backward,
+            recur(cell, forward, 5)[0],
+            *(transpose(y, (1, 0, 2)) for y in (x, forward)),
+        ]
+
+    assert_portable(build, [normal(5, 2, 4)], free)
+
+
+@pytest.mark.parametrize("free", [(), (0, 1)])
+@pytest.mark.parametrize("control", [None, "mask", "carry"])
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("cell", CELLS, ids=lambda cell: cell.onnx_type)
+def test_recurrent_cells_step_by_step(cell, reverse, control, free, assert_portable):
+    softsign = sequences.Activation(Apply("Softsign"))
+    cell = replace(cell, activation=softsign, reverse=reverse, control=control)
+    inputs = [normal(5, 2, 4), f32(normal(5, 2) > -0.5)][: 2 if control else 1]
+    assert_portable(lambda x, *steps: recur(cell, x, 1, *steps), inputs, free)
+
+
+@pytest.mark.parametrize("form", ["rows", "padded"])
+@pytest.mark.parametrize("free", [(), (0, 1)])
+@pytest.mark.parametrize("threshold", [0.1, 2])
+@pytest.mark.parametrize("yolo", [False, True])
+def test_equal_scores_keep_their_order(yolo, threshold, free, form, assert_portable):
+    rng = np.random.default_rng(0)
+    inputs = [families.boxes(rng, 2, 300, 1, extent=3), families.scores(rng, 2, 300, 3)]
+    select = SelectDetections(0, 0.47, threshold=threshold, per_class=70, per_image=30)
+    select = SelectAcrossClasses(0.47, threshold) if yolo else select
+    assert_portable(lambda *x: detect(select, *x, form), inputs, free)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "family",
+    ["detections", "proposals", "max_pooling", "position_sensitive_pooling", "alignment"],
+)
+def test_detection_operators(family, seed, assert_portable):
+    build, draw, free = getattr(families, family)(np.random.default_rng(seed))
+    assert_portable(build, list(draw()), free if seed % 2 else ())
+
+
+def test_lrn_with_a_fractional_bias(assert_portable):
+    assert_portable(LRN(3, 0.4, 0.6, 2.5), [normal(2, 7, 3, 5)])
+
+
+def test_the_remainder_of_a_near_multiple(assert_portable):
+    assert_portable(lambda x: apply("Fmod", x, 0.1), [f32(np.arange(-255, 256))])
+
+
+@pytest.mark.parametrize("free", [(), (2, 3)])
+def test_pooling_with_positions(free, assert_portable):
+    pool = MaxPoolWithPositions((3, 2), (2, 2), (1, 0), (2, 1))
+    assert_portable(pool.apply, [np.round(normal(2, 3, 7, 6))], free)
+
+
+def test_pooling_along_one_axis(assert_portable):
+    assert_portable(MaxPool((3,), (2,), (1,), (2,)), [normal(2, 3, 8)])

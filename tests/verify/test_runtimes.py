@@ -1,0 +1,112 @@
+"""Verifying in OpenCV and OpenVINO as well."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from dragon_onnx import UsageError, VerificationError, convert
+from dragon_onnx.core.problems import Code
+from dragon_onnx.verify.runtimes import RUNTIMES, base
+from tests.support.models import ROOT
+
+NET = """
+input: "data" input_shape { dim: 2 dim: 3 dim: 4 dim: 5 }
+layer { name: "first" type: "AbsVal" bottom: "data" top: "size" }
+layer { name: "second" type: "TanH" bottom: "size" top: "bent" }
+layer { name: "third" type: "Softmax" bottom: "bent" top: "shares" }
+"""
+
+
+def needing(name):
+    return pytest.mark.skipif(not find_spec(RUNTIMES[name].module), reason=f"{name} is absent")
+
+
+each_runtime = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=needing(name)) for name in ("opencv", "openvino")]
+)
+
+
+@pytest.fixture
+def net(tmp_path):
+    (path := tmp_path / "net.prototxt").write_text(NET)
+    return path
+
+
+def replace_tanh(monkeypatch, name, other):
+    """Make one runtime, and no other, see another operator in TanH's place."""
+    module = sys.modules[type(RUNTIMES[name]).__module__]
+
+    def changed(model):
+        content, outputs = base.self_contained(model)
+        return content.replace(b'"\x04Tanh', b'"\x04' + other), outputs
+
+    monkeypatch.setattr(module, "self_contained", changed)
+
+
+@each_runtime
+@pytest.mark.parametrize("external", [False, True])
+def test_the_result_lists_the_runtime(name, external, tmp_path):
+    folder = ROOT / "tests/conformance/keras/keras3_text_lstm"
+    if not find_spec("h5py"):
+        pytest.skip("h5py is absent")
+    target = tmp_path / "模型.onnx"
+    [model] = folder.glob("*.keras")
+    result = convert(model, output=target, runtimes=[name], external_data=external)
+    assert result.verification.runtimes == ["onnxruntime", name]
+
+
+@each_runtime
+def test_the_first_layer_that_differs_is_named(name, net, monkeypatch):
+    replace_tanh(monkeypatch, name, b"Sqrt")
+    with pytest.raises(VerificationError, match=f"first to differ is layer 'second'.* In {name},"):
+        convert(net, output=net.with_suffix(".onnx"), runtimes=[name])
+    assert list(net.parent.iterdir()) == [net]
+
+
+@each_runtime
+def test_a_layer_that_does_not_load_is_named(name, net, monkeypatch, capfd):
+    replace_tanh(monkeypatch, name, b"Nope")
+    with pytest.raises(VerificationError, match=f"layer 'second'.*{name} cannot") as caught:
+        convert(net, runtimes=[name])
+    assert caught.value.problems[0].code == Code.RUNTIME_FAILED.value
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "package"), [("opencv", "opencv-python-headless"), ("openvino", "openvino")]
+)
+def test_a_missing_extra_is_named_before_the_layers_are_looked_at(name, package, net, monkeypatch):
+    monkeypatch.setitem(sys.modules, RUNTIMES[name].module, None)
+    net.write_text(NET.replace("TanH", "Unheard"))
+    with pytest.raises(UsageError, match=f"pip install {package}") as caught:
+        convert(net, runtimes=[name])
+    assert caught.value.problems[0].code == Code.MISSING_PACKAGE.value
+
+
+# The reporting package is replaced by one that only records, and no socket can be made.
+WATCHED = """
+import sys
+from unittest.mock import MagicMock
+
+def no_sockets(event, arguments):
+    assert not event.startswith("socket."), event
+
+reporter = MagicMock()
+sys.modules["openvino_telemetry"] = sys.modules["openvino_telemetry.backend"] = reporter
+import dragon_onnx
+sys.addaudithook(no_sockets)
+dragon_onnx.convert(sys.argv[1], runtimes=["openvino"])
+print(bool(reporter.mock_calls))
+from openvino import convert_model
+print(bool(reporter.Telemetry().send_event.mock_calls))
+"""
+
+
+@needing("openvino")
+def test_openvino_reports_nothing_until_the_caller_asks_for_its_converter(net):
+    done = subprocess.run(
+        [sys.executable, "-c", WATCHED, str(net)], capture_output=True, text=True, cwd=ROOT
+    )
+    assert done.stdout.split() == ["False", "True"], done.stderr
