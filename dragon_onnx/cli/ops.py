@@ -1,4 +1,4 @@
-"""List the layers and operators that can be converted."""
+"""List the layers and operators that can be converted, and the forks of Caffe."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import asdict, astuple
 
 import dragon_onnx
 from dragon_onnx.cli.reporting import Report
+from dragon_onnx.tools.support import supported_forks
 
 EXAMPLES = """\
   dragon-onnx ops
@@ -22,4 +23,6 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     layers = dragon_onnx.supported_layers(arguments.format)
     rows = [("format", "type", "source", "note"), *map(astuple, layers)]
     report.table(rows)
-    report.result({"layers": list(map(asdict, layers))}, [])
+    if forks := supported_forks(arguments.format):
+        report.table([("--fork", "for"), *((fork["name"], fork["about"]) for fork in forks)])
+    report.result({"layers": list(map(asdict, layers)), "forks": forks}, [])

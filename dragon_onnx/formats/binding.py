@@ -72,11 +72,13 @@ def bind(entries: list[Entry], message: Any, path: tuple[str, ...] = ()) -> list
 
 @cache
 def _fields(descriptor: Any) -> dict[str, tuple[Any, bool]]:
-    # protobuf 7 replaced `label` with `is_repeated`.
-    return {
-        f.name: (f, f.is_repeated if hasattr(f, "is_repeated") else f.label == f.LABEL_REPEATED)
-        for f in descriptor.fields
-    }
+    return {field.name: (field, is_repeated(field)) for field in descriptor.fields}
+
+
+def is_repeated(field: Any) -> bool:
+    if hasattr(field, "is_repeated"):  # protobuf 7 replaced `label` with it
+        return bool(field.is_repeated)
+    return bool(field.label == field.LABEL_REPEATED)
 
 
 def _scalar(field: Any, value: str | bytes | list[Entry]) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 from math import ceil, prod
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,7 @@ class Blobs:
         self._filled: dict[tuple[LayerDef, int], Blob] = {}  # shared blobs that are not stored
         self._first: dict[str, LayerDef] = {}
         self._sharers: dict[str, list[tuple[LayerDef, int]]] = {}
+        self._sources: dict[tuple[LayerDef, int], tuple[LayerDef, int]] = {}  # by a blob's owner
         for layer in layers:
             self._first.setdefault(layer.message.name, layer)
             for position, spec in enumerate(layer.message.param):
@@ -166,21 +168,26 @@ class Blobs:
         shared = self._sharers.get(specs[position].name) if position < len(specs) else None
         return shared or [(layer, position)]
 
-    def _find(self, layer: LayerDef, position: int) -> Blob | None:
+    def _source(self, layer: LayerDef, position: int) -> tuple[LayerDef, int]:
+        """Return the holder whose copy of this blob counts."""
         holders = self._holders(layer, position)
-        copies = [(x, i) for x, i in holders if i in self._in_weights(x)]
-        if not self.loose:  # Caffe reads each copy into the one array, so the last one stays
-            copies.sort(key=lambda copy: (self._order[copy[0].message.name], copy[1]), reverse=True)
-        holder, index = [*copies, *holders][0]
+        if holders[0] not in self._sources:
+            copies = [(x, i) for x, i in holders if i in self._in_weights(x)]
+            if not self.loose:  # Caffe reads each copy into the one array, so the last one stays
+                copies.sort(key=lambda x: (self._order[x[0].message.name], x[1]), reverse=True)
+            self._sources[holders[0]] = (copies or holders)[0]
+        return self._sources[holders[0]]
+
+    def _find(self, layer: LayerDef, position: int) -> Blob | None:
+        holder, index = self._source(layer, position)
         blob = self.stored_for(holder).get(index)
         return blob if holder is layer else blob or self._filled.get((holder, index))
 
-    def _is_permissive(self, layer: LayerDef, position: int, blob: Blob) -> bool:
+    def _is_permissive(self, layer: LayerDef, position: int) -> bool:
         """Whether this layer, or the one whose copy it got, shares the blob in another shape."""
         return any(
             index < len(x.message.param) and x.message.param[index].share_mode == _PERMISSIVE
-            for x, index in self._holders(layer, position)
-            if x is layer or self._in_weights(x).get(index) is blob
+            for x, index in ((layer, position), self._source(layer, position))
         )
 
     def _tensor(
@@ -189,7 +196,7 @@ class Blobs:
         stored = blob.shape_for(len(shape))
         complaint = f"its blob {position} is {show(stored)} in {self._place_of(layer)}, "
         complaint += f"but the layer needs {show(shape)}"
-        if self.loose or self._is_permissive(layer, position, blob) or prod(shape) == 1:
+        if self.loose or self._is_permissive(layer, position) or prod(shape) == 1:
             same_size(prod(stored), prod(shape), complaint, OTHER_SIZE_HINT)
         else:
             same_shape(
@@ -233,8 +240,13 @@ def _inline_blob(data: bytes) -> Blob:
 def _fillers_suffice(fillers: Sequence[Any]) -> bool:
     """The first blob's filler must be written out, and none may be random."""
     written = [f for f in fillers if f is not None and not isinstance(f, int | float)]
-    fixed = all(f.type in ("constant", "bilinear") for f in written)
+    fixed = all(f.type in ("constant", "bilinear") or _is_diagonal(f) for f in written)
     return bool(written) and written[0] is fillers[0] and fixed
+
+
+def _is_diagonal(filler: Any) -> bool:
+    """FlowNet's filler. Only its schema has the field."""
+    return bool(filler.type == "diagonal") and hasattr(filler, "diag_val")
 
 
 def _doubt_about(filler: Any, shape: Shape) -> Finding | None:
@@ -252,6 +264,13 @@ def _fill(filler: Any, shape: Shape) -> Array:
         return np.broadcast_to(np.float32(filler or 0), shape)
     if filler.type == "constant":
         return np.broadcast_to(np.float32(filler.value), shape)
+    if _is_diagonal(filler):
+        if len(shape) != 4 or shape[0] > shape[1]:
+            raise ModelError(f"the diagonal filler cannot fill filters of {show(shape)}")
+        values = np.zeros(shape, FLOAT)
+        for n, gain in zip(range(shape[0]), chain(filler.diag_val, repeat(1))):
+            values[n, n] = gain / prod(shape[2:])
+        return values
     if len(shape) != 4 or shape[2] != shape[3]:
         raise ModelError(f"the bilinear filler needs square filters, not {show(shape)}")
     size = shape[3]

@@ -6,19 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from dragon_onnx.core.problems import Code, Finding
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.binding import Stray
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import LayerDef
+from dragon_onnx.frontends.caffe.strays import telling_strays
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Handler
 from dragon_onnx.frontends.caffe.wiring import Wiring
-
-# Messages that only steer training, or where results are saved.
-_INERT = frozenset(
-    {"param", "mirror_stage", "save_output_param", "transform_param", "loss_param", "engine"}
-)
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,8 @@ class Choice:
     fork: Fork = BVLC
     handler: Handler | None = None
     strays: Sequence[Stray] = ()  # those that may change the result
-    doubt: Finding | None = None  # if another reading is as good
+    rivals: Sequence[Choice] = ()  # readings that are as good, unless the shapes rule them out
+    is_plugin: bool = False
 
 
 class _Reading:
@@ -47,26 +45,8 @@ class _Reading:
     def strays(self) -> list[Stray]:
         return telling_strays(self.clues.own, bool(self.clues.stored_shapes))
 
-    def chosen(self, doubt: Finding | None = None) -> Choice:
-        return Choice(self.clues.own, self.fork, self.handler, self.strays, doubt)
-
-
-def telling_strays(layer: LayerDef, has_blobs: bool) -> list[Stray]:
-    """Return the fields that were not read, and may change what the layer computes."""
-    return [
-        stray
-        for stray in layer.strays
-        if not (
-            (has_blobs and any(name.endswith("filler") for name in stray.path))
-            or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
-            or stray.is_among(inert_fields())
-        )
-    ]
-
-
-@cache
-def inert_fields() -> frozenset[str]:
-    return frozenset().union(*(fork.inert_fields for fork in known_forks()))
+    def chosen(self, rivals: Sequence[Choice] = ()) -> Choice:
+        return Choice(self.clues.own, self.fork, self.handler, self.strays, rivals)
 
 
 @cache
@@ -77,17 +57,18 @@ def forks_with(kind: str) -> tuple[Fork, ...]:
 
 def choose(
     layers: Sequence[LayerDef], blobs: Blobs, named: Fork | None, net_strays: Iterable[Stray]
-) -> list[Choice]:
-    """Read each layer by the named fork; failing that, by the one that the files show."""
+) -> tuple[list[Choice], list[Fork]]:
+    """Read each layer by the named fork, or else by those that the files show. Return those too."""
     net = Wiring(layers)
     readings = [[_Reading(f, x, blobs, net) for f in forks_with(x.message.type)] for x in layers]
     strays = [*net_strays, *(stray for layer in layers for stray in layer.strays)]
     shown = {f for f in known_forks() if any(x.is_among(f.inert_fields) for x in strays)}
     shown.update(fork for found in readings if (fork := _shown_by(found)))
-    return [
+    choices = [
         _choose(found, named, shown) if found else Choice(layer)
         for layer, found in zip(layers, readings)
     ]
+    return choices, sorted(shown, key=known_forks().index)
 
 
 def _best(readings: Sequence[_Reading]) -> list[_Reading]:
@@ -121,17 +102,17 @@ def _choose(readings: Sequence[_Reading], named: Fork | None, shown: set[Fork]) 
         best = [x for x in best if x.fork in shown] or best
     if not best:  # the nearest reading will say what is wrong
         return min(readings, key=lambda x: (x.fit is Fit.NO, len(x.strays), -x.fit)).chosen()
-    return best[0].chosen(_ambiguity(best) if best[1:] else None)
+    return best[0].chosen([x.chosen() for x in best[1:]])
 
 
-def _ambiguity(readings: Sequence[_Reading]) -> Finding:
+def ambiguity(choices: Sequence[Choice]) -> ModelError:
     flags = [
         f"--fork {x.fork.name}" + (f" ({x.handler.meaning})" if x.handler.meaning else "")
-        for x in readings
+        for x in choices
+        if x.handler
     ]
-    return Finding(
+    return ModelError(
         "Caffe's forks give it different numbers, and the files do not say which one is meant",
         f"Name the Caffe that the model was made for: {', or '.join(flags)}.",
-        readings[0].clues.definition.origin,
         Code.AMBIGUOUS,
     )

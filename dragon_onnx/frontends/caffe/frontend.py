@@ -11,9 +11,11 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import caffemodel, files
 from dragon_onnx.frontends.caffe import blobs, reader
 from dragon_onnx.frontends.caffe.forks import known_forks
+from dragon_onnx.frontends.caffe.input_shapes import without_placeholders
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import caffe_source
+from dragon_onnx.frontends.caffe.strays import inert_fields
 from dragon_onnx.frontends.caffe.table import dragon_layer
 from dragon_onnx.frontends.frontend import (
     Frontend,
@@ -67,7 +69,10 @@ class Caffe(Frontend):
 
 
 def _text_net(entries: list[Any], path: Path, options: ReadOptions) -> NetDef:
-    net = reader.from_text(entries, str(path), reader.dialect_of(options), options.ignore_fields)
+    ignored = options.ignore_fields | inert_fields()
+    net = reader.from_text(
+        without_placeholders(entries), str(path), reader.dialect_of(options), ignored
+    )
     if not net.layers:
         raise ModelError(f"{path} holds no layers, so it is not a net", None, Code.WRONG_FILE)
     return net

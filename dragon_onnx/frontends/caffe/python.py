@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dragon_onnx.core.graph import FLOAT, Tensor
-from dragon_onnx.frontends.caffe.layers.regions import faster_rcnn_proposal, is_faster_rcnn_proposal
+from dragon_onnx.frontends.caffe.forks.faster_rcnn import is_proposal_layer, proposal_layer
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
 from dragon_onnx.lowering.options import ReadOptions
@@ -15,10 +15,10 @@ from dragon_onnx.usercode.protocols import PythonLayer
 @caffe_layer("Python")
 @dragon_layer("Python", source="Dragon")
 def python(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
-    """Traced, under --python-path. py-faster-rcnn's proposal layer needs no code."""
+    """Traced, under --python-path."""
     p = layer.param.python_param
-    if is_faster_rcnn_proposal(p):
-        return call_handler(faster_rcnn_proposal, layer, bottoms)
+    if is_proposal_layer(p):  # also in Dragon's dialect, and whichever fork is named
+        return call_handler(proposal_layer, layer, bottoms)
     attributes = {"param_str": p.param_str, "param_str_": p.param_str}
     names = list(layer.param.bottom), list(layer.param.top)
     code = PythonLayer(p.module, p.layer, attributes, *names, layer.options, weights=layer.weights)
@@ -30,7 +30,7 @@ def plugin_handler(definition: LayerDef, is_known: bool, options: ReadOptions) -
     name, p = definition.message.type, definition.message.python_param
     is_built_in = is_known or name == "Input"
     if name == "Python":
-        name, is_built_in = p.layer, is_faster_rcnn_proposal(p) or options.python_path is not None
+        name, is_built_in = p.layer, is_proposal_layer(p) or options.python_path is not None
     if (plugin := find_plugin(options, "caffe", [name], is_built_in)) is None:
         return None
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from dragon_onnx.core.errors import ModelError, refusal
+from dragon_onnx.core.errors import refusal
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.formats import caffemodel, schemas, wire
-from dragon_onnx.formats.binding import Stray, bind
+from dragon_onnx.formats.binding import Stray, bind, is_repeated
 from dragon_onnx.formats.caffemodel import TEST, TRAIN
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry, to_plain
@@ -26,8 +25,16 @@ LAYER_CLASSES = {
     DRAGON_CAFFE: schemas.message_class("dragon_caffe.LayerParameter"),
 }
 _LAST_COMMON_FIELD = 11  # name, type, bottom, top and the like, on which all forks agree
-# Numbers that common forks use with the opposite sense: ceil_mode, and sample_weights_test.
-_CONTESTED = ("round_mode", "scale_train")
+# BVLC's round_mode has this number, and so has ceil_mode, with the opposite sense, in many forks.
+ROUND_MODE = ("pooling_param", "13")
+# NVCaffe writes these plain numbers on every layer, where other forks have messages.
+_NVCAFFE_FIELDS = {
+    145: "forward_type",
+    146: "backward_type",
+    147: "forward_math",
+    148: "backward_math",
+    150: "cudnn_math_override",
+}
 
 
 @dataclass(eq=False)
@@ -62,7 +69,10 @@ class LayerDef:
         layer.strays += bind(entries, layer.message)
         if self.numbered:
             layer.strays = [x for x in self.strays if x.path[0] in ("include", "exclude")]
-            _read_numbered(layer)
+            try:
+                _read_numbered(layer)
+            except (DecodeError, wire.WireError):  # the number is another fork's message
+                layer.strays += self.strays
         return layer
 
 
@@ -72,8 +82,6 @@ def _is_common(known: Any) -> bool:
 
 def _copy_field(name: str, value: Any, message: Any) -> None:
     """Copy between schemas, whose classes differ even where their fields agree."""
-    if name not in message.DESCRIPTOR.fields_by_name:
-        return
     if isinstance(value, str | int):
         setattr(message, name, value)
     elif hasattr(value, "SerializeToString"):
@@ -99,32 +107,44 @@ def dialect_of(options: ReadOptions) -> str:
 
 def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset[str]) -> NetDef:
     net, rest = NetDef(NetParameter(), []), []
-    kinds = set()
+    old = set()
     for entry in entries:
         if entry.name in ("layer", "layers") and isinstance(entry.value, list):
-            kinds.add(entry.name)
-            message = LAYER_CLASSES[dialect]() if entry.name == "layer" else _V1_LAYER()
-            strays = bind(entry.value, message)
-            holder = message.layer if entry.name == "layers" and not message.blobs else message
+            fields = _with_plain_type(entry.value) if entry.name == "layers" else entry.value
+            is_old = entry.name == "layers" and not _has_quoted_type(fields)
+            message = _V1_LAYER() if is_old else LAYER_CLASSES[dialect]()
+            strays = bind(fields, message)
+            holder = message.layer if is_old and not message.blobs else message
             blobs = [blob.SerializeToString() for blob in holder.blobs]
             message.ClearField("blobs")
-            net.layers.append(LayerDef(message, entry.line, strays, entry.value, blobs))
+            net.layers.append(LayerDef(message, entry.line, strays, fields, blobs))
+            old.add(is_old)
         else:
             rest.append(entry)
-    if len(kinds) > 1:
-        raise ModelError(
-            f"{title} mixes `layer` and `layers`", "Caffe refuses that too: use one of them."
-        )
-    strays = [
-        stray for stray in bind(rest, net.message) if not stray.is_among(ignored | {"engine"})
-    ]
+    net.strays = bind(rest, net.message)
+    strays = [x for x in net.strays if not x.is_among(ignored | {"engine"})]
     # A fork's own net-level message, such as `mem_param`, cannot change what a layer computes.
     if problems := [s.problem() for s in strays if s.complaint or not s.path[0].endswith("_param")]:
         raise refusal(f"cannot read {title}", problems)
-    if "layers" in kinds:
+    if True in old:
         return _upgraded(net, dialect)
     was_saved = len(net.layers) > 1 and all(x.message.HasField("phase") for x in net.layers)
     return _without_phases(net) if was_saved else net
+
+
+def _has_quoted_type(fields: list[Entry]) -> bool:
+    return any(x.name == "type" and isinstance(x.value, bytes) for x in fields)
+
+
+def _with_plain_type(fields: list[Entry]) -> list[Entry]:
+    """Take the quotes off an old type, as in `type: "INNER_PRODUCT"`."""
+    old_types = _V1_LAYER.LayerType.keys()
+    return [
+        replace(x, value=text)
+        if x.name == "type" and (text := to_plain(x.value)) in old_types
+        else x
+        for x in fields
+    ]
 
 
 def from_binary(data: Data, dialect: str) -> NetDef:
@@ -205,7 +225,9 @@ def _binary_layer(data: Data, dialect: str) -> LayerDef:
 def _read_numbered(layer: LayerDef) -> None:
     for inner in wire.fields(memoryview(layer.numbered)):
         known = layer.message.DESCRIPTOR.fields_by_number.get(inner.number)
-        if known is None or not _belongs(known.name, layer.message.type):
+        if inner.kind == wire.VARINT and inner.number in _NVCAFFE_FIELDS:
+            layer.strays.append(Stray((_NVCAFFE_FIELDS[inner.number],)))
+        elif not (known and _fits(inner, known) and _belongs(known.name, layer.message.type)):
             layer.strays.append(_number_stray((), inner.number))
         else:
             layer.message.MergeFromString(bytes(inner.whole))
@@ -217,7 +239,16 @@ def _belongs(field_name: str, layer_type: str) -> bool:
     stem = field_name.removesuffix("_param").replace("_", "")
     # These two numbers are `interp_param` and `upsample_param` in common forks.
     ambiguous = stem in ("input", "embed") or layer_type in ("BN", "Upsample", "Interp")
-    return stem == layer_type.lower() and not re.match("bn|upsample", stem) if ambiguous else True
+    return stem == layer_type.lower() or not ambiguous
+
+
+def _fits(found: wire.Field, known: Any) -> bool:
+    """Whether a field is encoded as its type would be. A list of numbers may also be packed."""
+    if known.type in (known.TYPE_MESSAGE, known.TYPE_STRING, known.TYPE_BYTES):
+        return found.kind == wire.BYTES
+    if found.kind == wire.BYTES:
+        return is_repeated(known)
+    return (found.kind == wire.VARINT) != (known.type in (known.TYPE_FLOAT, known.TYPE_DOUBLE))
 
 
 def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) -> list[Stray]:
@@ -226,7 +257,8 @@ def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) ->
         known = descriptor.fields_by_number.get(inner.number)
         if (
             known is None
-            or known.name in _CONTESTED
+            or known.name == "round_mode"
+            or not _fits(inner, known)
             or (
                 known.enum_type
                 and inner.kind == wire.VARINT
@@ -246,12 +278,17 @@ def _number_stray(path: tuple[str, ...], number: int) -> Stray:
 
 def _upgraded(net: NetDef, dialect: str) -> NetDef:
     for layer in net.layers:
+        if not isinstance(layer.message, _V1_LAYER):  # a file may mix the two formats
+            continue
         old, layer.message = layer.message, LAYER_CLASSES[dialect]()
         upgrade.upgrade_layer(old, layer.message)
         if not layer.message.type:  # a fork's own enum value
             written = to_plain(layer.entries).get("type", "unknown") if layer.entries else "unknown"
             layer.message.type = str(written)
+            if written == "CROP":  # HED's, and the first FCNs'
+                layer.message.type = "Crop"
+                layer.strays = [x for x in layer.strays if x.path != ("type",)]
     kept = {
         id(message) for message in upgrade.without_padding_layers([x.message for x in net.layers])
     }
-    return NetDef(net.message, [layer for layer in net.layers if id(layer.message) in kept])
+    return replace(net, layers=[layer for layer in net.layers if id(layer.message) in kept])

@@ -34,12 +34,8 @@ class Layer:
     options: ReadOptions
     log: Log
     net: Wiring
+    param: Any  # the LayerParameter, in the current format and in the handler's fork's schema
     asked: bool = field(default=False, init=False)
-
-    @property
-    def param(self) -> Any:
-        """The LayerParameter, upgraded to the current format."""
-        return self.definition.message
 
     @property
     def origin(self) -> Origin:
@@ -147,6 +143,7 @@ class Handler:
     # Whether BVLC Caffe computes it properly when a top is also a bottom.
     in_place: Callable[[Any], bool] = lambda _: True
     states: str = ""  # a letter for each value that it may keep between calls
+    detects: bool = False  # its top takes the form that --detections chooses
     evidence: Callable[[Clues], Fit] = lambda _: Fit.YES
     meaning: str = ""  # what sets it apart from other forks' readings, for when the user is asked
 
@@ -161,6 +158,7 @@ class Table(HandlerTable[Handler]):
         is_view: bool | Callable[[Any], bool] = False,
         in_place: bool | Callable[[Any], bool] = True,
         states: str = "",
+        detects: bool = False,
         evidence: Fit | Callable[[Clues], Fit] = Fit.YES,
         meaning: str = "",
     ) -> Callable[[Function], Function]:
@@ -172,6 +170,7 @@ class Table(HandlerTable[Handler]):
                 _as_rule(is_view),
                 _as_rule(in_place),
                 states,
+                detects,
                 _as_rule(evidence),
                 meaning,
             ),

@@ -45,7 +45,6 @@ def softmax(layer: Layer, x: Tensor) -> Tensor:
 @dragon_layer("Dropout", source="Dragon")
 def dropout(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.dropout_param
-    layer.refuse_fields(p, ["sample_weights_test"], "is not part of Dragon's dialect")
     return activations.dropout(as_op(layer), x, prob=p.dropout_ratio, scale=p.scale_train)
 
 

@@ -1,49 +1,87 @@
-"""The layers that SSD adds for its boxes."""
+"""SSD, the single-shot detector. Many later forks start from it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from math import prod, sqrt
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free, quotient, same_size, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.table import Layer
+from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
+from dragon_onnx.frontends.caffe.table import Fit, Layer, filler
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
 from dragon_onnx.ops.detection.priors import prior_boxes
+from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
-from dragon_onnx.ops.elementwise import maximum, minimum, mul
+from dragon_onnx.ops.elementwise import (
+    maximum,
+    minimum,
+    mul,
+)
 from dragon_onnx.ops.joining import cut
-from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.ops.normalization import l2_normalize, scale_and_shift
+from dragon_onnx.ops.reshaping import reshape, transpose
 
 SSD = Fork("weiliu89/caffe", "SSD", schema="ssd")
 _SAME_RATIO = 1e-6
 _DECODERS = {1: move_corners, 2: move_centres, 3: move_corners_by_size}  # by code_type
 
 
+# When no axis moves, the fork shares the bottom's memory.
+@SSD.layer(
+    "Permute",
+    is_view=lambda param: all(i == axis for i, axis in enumerate(param.permute_param.order)),
+)
+def permute(layer: Layer, x: Tensor) -> Tensor:
+    order = list(layer.param.permute_param.order)
+    return transpose(x, order + [axis for axis in range(x.rank) if axis not in order])
+
+
+@SSD.layer("Normalize")
+def normalize(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.norm_param
+    channels = channels_of(x)
+    shape = () if p.channel_shared else (channels,)
+    [scale] = layer.weights(shape, fillers=[filler(p, "scale_filler", 1)])
+    axes = range(1, x.rank) if p.across_spatial else [1]
+    return scale_and_shift(l2_normalize(x, axes, p.eps), scale, None)
+
+
 @SSD.layer("PriorBox")
 def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
     """As in the fork, `min_size` and `max_size` are cut to whole numbers."""
     p = layer.param.prior_box_param
-    size = _pair(p, "img_size", "img_h", "img_w")
+    return priors_over(features, image, p, box_sides(p), p.offset)
+
+
+def priors_over(
+    features: Tensor, image: Tensor, p: Any, sides: Sequence[tuple[float, float]], offset: Any
+) -> Tensor:
+    size = pair_of(p, "img_size", "img_h", "img_w")
     for bottom in [features] if size else [features, image]:
         require(bottom.rank == 4, f"its bottom is {show(bottom.shape)}, but needs four axes")
-    variances = list(p.variance) or [0.1]
-    require(len(variances) in (1, 4), f"it has {len(variances)} variances, not one or four")
-    require(min(variances) > 0, "its variances must be positive")
     return prior_boxes(
         features.shape[2:],
         size or image.shape[2:],
-        _sides(p),
-        steps=_pair(p, "step", "step_h", "step_w"),
-        offset=p.offset,
+        sides,
+        steps=pair_of(p, "step", "step_h", "step_w"),
+        offset=offset,
         clip=p.clip,
-        variances=variances,
+        variances=variances_of(p),
     )
 
 
-def _pair(p: Any, both: str, height: str, width: str) -> tuple[Any, Any] | None:
+def variances_of(p: Any) -> list[float]:
+    variances = list(p.variance) or [0.1]
+    require(len(variances) in (1, 4), f"it has {len(variances)} variances, not one or four")
+    require(min(variances) > 0, "its variances must be positive")
+    return variances
+
+
+def pair_of(p: Any, both: str, height: str, width: str) -> tuple[Any, Any] | None:
     names = (both, both)
     if p.HasField(height) or p.HasField(width):
         require(not p.HasField(both), f"it has {both} as well as {height} or {width}")
@@ -55,8 +93,8 @@ def _pair(p: Any, both: str, height: str, width: str) -> tuple[Any, Any] | None:
     return getattr(p, names[0]), getattr(p, names[1])
 
 
-def _sides(p: Any) -> list[tuple[float, float]]:
-    """Return the width and height of each box of a cell."""
+def box_sides(p: Any, size: Callable[[float], float] = int) -> list[tuple[float, float]]:
+    """Return the width and height of each box of a cell. `size` may cut off fractions."""
     require(len(p.min_size) > 0 and min(p.min_size) > 0, "it needs a positive min_size")
     require(
         len(p.max_size) in (0, len(p.min_size))
@@ -69,40 +107,47 @@ def _sides(p: Any) -> list[tuple[float, float]]:
         if all(abs(ratio - known) >= _SAME_RATIO for known in (1, *ratios)):
             ratios += [ratio, 1 / ratio] if p.flip else [ratio]
     sides: list[tuple[float, float]] = []
-    for position, least in enumerate(map(int, p.min_size)):
-        squares = [least, sqrt(least * int(p.max_size[position]))] if p.max_size else [least]
+    for position, least in enumerate(map(size, p.min_size)):
+        squares = [least, sqrt(least * size(p.max_size[position]))] if p.max_size else [least]
         sides += [(side, side) for side in squares]
         sides += [(least * sqrt(ratio), least / sqrt(ratio)) for ratio in ratios]
     return sides
 
 
-@SSD.layer("DetectionOutput")
+@SSD.layer(
+    "DetectionOutput",
+    detects=True,
+    evidence=lambda clues: Fit.YES if len(clues.definition.message.bottom) <= 4 else Fit.NO,
+    meaning="a fourth bottom is only an image to draw on",
+)
 def detection_output(
-    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor, *more: Tensor
-) -> Tensor:
+    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor, image: Tensor | None = None
+) -> list[Tensor]:
     """The number of rows varies. Nothing is saved or drawn."""
     p = layer.param.detection_output_param
-    require(
-        not more or (len(more) == 1 and (p.visualize or more[0].rank == 4)),
-        f"it has {3 + len(more)} bottoms, but a fourth bottom can only be the image to draw on",
-        "RefineDet's layer of this name is another one; export its bottoms with --output.",
-    )
+    found = candidates(p, offsets, scores, *boxes_and_variances(priors))
+    return detect(selection(p), *found, layer.options.detections)
+
+
+def candidates(
+    p: Any, offsets: Tensor, scores: Tensor, priors: Tensor, variances: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the boxes and scores of every prior, as a Selection takes them."""
     require(p.num_classes > 0, "it needs num_classes")
-    boxes, variances = _boxes_and_variances(priors)
-    images, count = offsets.shape[0], boxes.shape[0]
-    offsets = _by_prior(
-        offsets, "offsets", images, count, 1 if p.share_location else p.num_classes, 4
-    )
-    scores = _by_prior(scores, "scores", images, count, p.num_classes)
-    if not p.variance_encoded_in_target:
-        offsets = mul(offsets, variances)
-    boxes = _DECODERS[p.code_type](boxes, offsets)
+    images, count = offsets.shape[0], variances.shape[0]
+    places = 1 if p.share_location else p.num_classes
+    boxes = decoded(p, priors, variances, by_prior(offsets, "offsets", images, count, places, 4))
     if p.clip:  # OpenCV's field, which acts before suppression
         boxes = minimum(maximum(boxes, 0), 1)
-    return _selection(p)(boxes, scores)
+    return boxes, by_prior(scores, "scores", images, count, p.num_classes)
 
 
-def _boxes_and_variances(priors: Tensor) -> list[Tensor]:
+def decoded(p: Any, priors: Tensor, variances: Tensor, offsets: Tensor) -> Tensor:
+    scaled = offsets if p.variance_encoded_in_target else mul(offsets, variances)
+    return _DECODERS[p.code_type](priors, scaled)
+
+
+def boxes_and_variances(priors: Tensor) -> list[Tensor]:
     """Return (priors, 1, 4) each. All images use the first item's priors."""
     require(
         priors.rank >= 3 and priors.shape[1] == 2 and int(priors.shape[2]) % 4 == 0,
@@ -115,28 +160,23 @@ def _boxes_and_variances(priors: Tensor) -> list[Tensor]:
     return [reshape(cut(first, 1, row, row + 1), shape) for row in range(2)]
 
 
-def _by_prior(x: Tensor, role: str, *shape: int) -> Tensor:
+def by_prior(x: Tensor, role: str, *shape: int) -> Tensor:
     complaint = f"its {role} are {show(x.shape)}, but {shape[1]} priors need {show(shape)}"
     same_size(x.shape[0], shape[0], complaint)
     same_size(prod(x.shape[1:]), prod(shape[1:]), complaint)
     return reshape(x, (x.shape[0], *shape[1:]))
 
 
-def _selection(p: Any) -> SelectDetections:
+def selection(p: Any) -> SelectDetections:
     nms = p.nms_param
     require(nms.nms_threshold >= 0, "its nms_threshold is negative")
     require(0 < nms.eta <= 1, "its eta must be above 0 and at most 1")
     per_class = nms.top_k if nms.HasField("top_k") else -1
-    require(
-        0 not in (per_class, p.keep_top_k),
-        "its top_k or keep_top_k is 0, so it can never detect anything",
-        "Leave the field out to set no limit.",
-    )
     return SelectDetections(
         p.background_label_id,
         nms.nms_threshold,
         nms.eta,
         p.confidence_threshold if p.HasField("confidence_threshold") else LOWEST,
-        per_class if per_class > 0 else None,
-        p.keep_top_k if p.keep_top_k > 0 else None,
+        per_class if per_class >= 0 else None,
+        p.keep_top_k if p.keep_top_k >= 0 else None,
     )

@@ -1,4 +1,4 @@
-"""The layers of BVLC Caffe and its forks, a module per family."""
+"""The layers of BVLC Caffe, a module per family."""
 
 from dragon_onnx.frontends.caffe.layers import (  # noqa: F401
     activations,
@@ -11,8 +11,6 @@ from dragon_onnx.frontends.caffe.layers import (  # noqa: F401
     products,
     recurrent,
     reductions,
-    regions,
     reshaping,
-    resizing,
     selection,
 )

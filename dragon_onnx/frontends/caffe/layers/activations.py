@@ -30,16 +30,6 @@ def relu(layer: Layer, x: Tensor) -> Tensor:
     return activation.Relu(layer.param.relu_param.negative_slope)(x)
 
 
-@caffe_layer("ReLU6", source="eric612/MobileNet-YOLO")
-def relu6(layer: Layer, x: Tensor) -> Tensor:
-    layer.refuse_fields(
-        layer.param.relu_param, ["negative_slope"], "belongs in relu6_param, not relu_param"
-    )
-    if slope := layer.param.relu6_param.negative_slope:
-        return activation.Clip(high=6)(activation.Relu(slope)(x))
-    return activation.Clip(0, 6)(x)
-
-
 @caffe_layer("PReLU")
 def prelu(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.prelu_param
@@ -59,11 +49,6 @@ def elu(layer: Layer, x: Tensor) -> Tensor:
 @caffe_layer("Swish")
 def swish(layer: Layer, x: Tensor) -> Tensor:
     return activation.swish(x, layer.param.swish_param.beta)
-
-
-@caffe_layer("Mish", source="foss-for-synopsys-dwc-arc-processors/synopsys-caffe")
-def mish(layer: Layer, x: Tensor) -> Tensor:
-    return activation.mish(x)
 
 
 @caffe_layer("Clip")
@@ -115,16 +100,10 @@ def softmax(layer: Layer, x: Tensor) -> Tensor:
 
 @caffe_layer("Dropout")
 def dropout(layer: Layer, x: Tensor) -> Tensor:
-    """Also Fast R-CNN's `scale_train`. Bayesian SegNet's `sample_weights_test` is refused."""
     p = layer.param.dropout_param
-    if p.sample_weights_test and not layer.ignores("sample_weights_test"):
-        raise ModelError(
-            "sample_weights_test keeps it random, so no export can give Caffe's numbers",
-            "To export it without dropping values, pass --ignore-field sample_weights_test.",
-        )
     if layer.trains and p.dropout_ratio and not layer.ignores("phase"):
         raise ModelError(
             "its `phase: TRAIN` keeps it random, so no export can give Caffe's numbers",
             "To export it without dropping values, pass --ignore-field phase.",
         )
-    return Identity()(x) if p.scale_train else mul(x, 1 - p.dropout_ratio)
+    return Identity()(x)

@@ -7,7 +7,7 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.binding import enum_name
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, require_alike
+from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, maximum, mul, sub
@@ -54,15 +54,6 @@ def bias(layer: Layer, x: Tensor, term: Tensor | None = None) -> Tensor:
     axis, shape = _operand_place(p, x, term)
     term = term or layer.weights(shape, fillers=[filler(p, "filler")])[0]
     return add(x, align(term, x, axis))
-
-
-@caffe_layer("Axpy", source="hujie-frank/SENet")
-def axpy(layer: Layer, a: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """`a * x + y`, as in SENet; OpenCV 4 swaps x and y."""
-    require_alike(x, y)
-    needed = (x.shape[0], channels_of(x), *[1] * (a.rank - 2))[: x.rank]
-    same_shape(a.shape, needed, f"its first input is {show(a.shape)}, but must be {show(needed)}")
-    return add(scale_and_shift(x, a, None, 0), y)
 
 
 def _operand_place(p: Any, x: Tensor, operand: Tensor | None) -> tuple[int, Shape]:

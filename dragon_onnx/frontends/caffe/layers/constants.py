@@ -10,7 +10,6 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
-from dragon_onnx.ops.joining import concat
 
 
 @caffe_layer("Parameter")
@@ -39,13 +38,6 @@ def dummy_data(layer: Layer) -> list[Tensor]:
                 f"To feed those values yourself, pass: {' '.join(flags)}",
             )
     return [Fill(shape, filler.value if filler else 0)() for shape, filler in zip(shapes, fillers)]
-
-
-@caffe_layer("ContinuationIndicator", source="xmfbit/warpctc-caffe")
-def continuation_indicator(layer: Layer) -> Tensor:
-    p = layer.param.continuation_indicator_param
-    require(p.time_step > 0 and p.batch_size > 0, "its time_step and batch_size must be above 0")
-    return concat([Fill((1, p.batch_size), 0)(), Fill((p.time_step - 1, p.batch_size), 1)()], 0)
 
 
 def _for_each_top(name: str, values: Sequence[Any], tops: int) -> list[Any]:

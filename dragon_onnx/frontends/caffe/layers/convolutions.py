@@ -9,14 +9,13 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, larger
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, require_alike
+from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
 
 
-@caffe_layer("DepthwiseConvolution", source="yonghenglh6/DepthwiseConvolution", in_place=False)
 @caffe_layer("Convolution", "Deconvolution")
 def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     p = layer.param.convolution_param
@@ -28,14 +27,14 @@ def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
         groups > 0 and int(channels) % groups == 0 and outputs % groups == 0,
         f"its {channels} inputs and {outputs} outputs do not both form {groups} groups",
     )
-    window = _window(p, x.rank - axis - 1)
+    window = window_of(p, x.rank - axis - 1)
     op: Conv | ConvTranspose
     if layer.param.type == "Deconvolution":
         op, matrix = ConvTranspose(*window, groups), (channels, outputs // groups)
     else:
         op, matrix = Conv(*window, groups), (outputs, channels // groups)
-    blobs = _blobs(layer, (*matrix, *op.kernel), outputs)
-    tops = [_slide(layer, op, bottom, axis, *blobs) for bottom in (x, *others)]
+    blobs = filters_and_bias(layer, (*matrix, *op.kernel), outputs)
+    tops = [slide(layer, op, bottom, axis, *blobs) for bottom in (x, *others)]
     if in_place := [top for top in layer.param.top if top in layer.param.bottom]:
         # Caffe works on a copy of each item, except for a 1x1 kernel; the blob must keep its shape.
         is_safe = prod(op.kernel) > 1 and tops[0].shape == x.shape
@@ -43,44 +42,36 @@ def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     return tops
 
 
-@caffe_layer("ConvolutionDepthwise", source="openvinotoolkit/training_toolbox_caffe")
-def convolution_depthwise(layer: Layer, x: Tensor) -> Tensor:
-    """One filter for each channel, whatever `group` and `num_output` say."""
-    channels = image_shape(x)[1]
-    op = Conv(*_window(layer.param.convolution_param, 2), int(channels))
-    return _slide(layer, op, x, 1, *_blobs(layer, (channels, 1, *op.kernel), channels))
-
-
 @caffe_layer("Im2col", in_place=False)
 def im2col(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.convolution_param
     axis = axis_of(p.axis, x.rank)
-    op = Conv(*_window(p, x.rank - axis - 1))
+    op = Conv(*window_of(p, x.rank - axis - 1))
     # As items of their own, all channels share one small set of filters.
     planes = unsqueeze(x, [axis + 1])
-    y = _slide(layer, op, planes, axis + 1, patch_filters(1, op.kernel, x))
+    y = slide(layer, op, planes, axis + 1, patch_filters(1, op.kernel, x))
     return reshape(y, (*x.shape[:axis], x.shape[axis] * prod(op.kernel), *y.shape[axis + 2 :]))
 
 
-def _blobs(layer: Layer, filters: Shape, outputs: int) -> list[Tensor]:
+def filters_and_bias(layer: Layer, filters: Shape, outputs: int) -> list[Tensor]:
     p = layer.param.convolution_param
     shapes = [filters, (outputs,)] if p.bias_term else [filters]
     return layer.weights(*shapes, fillers=[filler(p, "weight_filler"), filler(p, "bias_filler")])
 
 
-def _window(p: Any, axes: int) -> tuple[Shape, Shape, Shape, Shape, Shape]:
+def window_of(p: Any, axes: int) -> tuple[Shape, Shape, Shape, Shape, Shape]:
     """Return the kernel, the strides, the pads before and after, and the dilations."""
-    pads = _per_axis(p, "pad", "pad", axes, 0)
+    pads = per_axis(p, "pad", "pad", axes, 0)
     return (
-        _per_axis(p, "kernel_size", "kernel", axes, 0),
-        _per_axis(p, "stride", "stride", axes, 1),
+        per_axis(p, "kernel_size", "kernel", axes, 0),
+        per_axis(p, "stride", "stride", axes, 1),
         pads,
         pads,
         _spread("dilation", p.dilation or [1], axes),
     )
 
 
-def _per_axis(p: Any, name: str, stem: str, axes: int, default: int) -> Shape:
+def per_axis(p: Any, name: str, stem: str, axes: int, default: int) -> Shape:
     height, width = f"{stem}_h", f"{stem}_w"
     if not (p.HasField(height) or p.HasField(width)):
         return _spread(name, getattr(p, name) or [default], axes)
@@ -94,13 +85,13 @@ def _spread(name: str, values: Sequence[int], axes: int) -> Shape:
     return tuple(values) * (axes // len(values))
 
 
-def _slide(
+def slide(
     layer: Layer, op: Conv | ConvTranspose, x: Tensor, axis: int, filters: Tensor, *bias: Tensor
 ) -> Tensor:
     """Apply the operator, with all the axes before the channels' as its batch."""
     if not op.kernel:  # without spatial axes, each item is one pixel
         pointwise = type(op)((1,), (1,), (0,), (0,), groups=op.groups)
-        y = _slide(layer, pointwise, unsqueeze(x, [-1]), axis, unsqueeze(filters, [-1]), *bias)
+        y = slide(layer, pointwise, unsqueeze(x, [-1]), axis, unsqueeze(filters, [-1]), *bias)
         return reshape(y, y.shape[:-1])
     items = reshape(x, (prod(x.shape[:axis]), *x.shape[axis:]))
     op = _with_overhang(op, items.shape) if isinstance(op, Conv) else op

@@ -40,20 +40,14 @@ def slice_(layer: Layer, x: Tensor) -> list[Tensor]:
     return split_at(x, axis, p.slice_point, layer.tops)
 
 
-@caffe_layer("Crop", in_place=False)
+@caffe_layer("Crop", in_place=False, meaning="it cuts at offset 0")
 def crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
-    """Offsets are 0 unless written; the forks of HED and the first FCNs derive theirs."""
     p = layer.param.crop_param
     axis = axis_of(p.axis, x.rank)
     require(
         len(p.offset) in (0, 1, x.rank - axis),
         f"it has {len(p.offset)} offsets for {x.rank - axis} axes",
     )
-    if not layer.param.HasField("crop_param") and x.shape[axis:] != like.shape[axis : x.rank]:
-        layer.log.warnings.append(
-            "Crop layers without a crop_param cut at offset 0, as in BVLC Caffe; for a model from "
-            "HED's or the first FCNs' fork, which derive their offsets, write the offsets out"
-        )
     return crop_like(x, like.shape[: x.rank], axis, p.offset)
 
 

@@ -25,9 +25,9 @@ def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
     """MAX and AVE, with the mask, `round_mode` and the forks' `ceil_mode`; not STOCHASTIC."""
     p = layer.param.pooling_param
     image_shape(x)
-    method, has_mask = _method(p), layer.tops > 1
+    method, has_mask = method_of(p), layer.tops > 1
     require(method == "MAX" or not has_mask, "only MAX pooling has a second top")
-    strides, pads = _pair(p, "stride", "stride"), _pair(p, "pad", "pad")
+    strides, pads = pair_of(p, "stride", "stride"), pair_of(p, "pad", "pad")
     if p.global_pooling:
         require(
             not any(map(p.HasField, ("kernel_size", "kernel_h", "kernel_w")))
@@ -38,19 +38,19 @@ def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
         if not has_mask:
             return [reduce(_REDUCTIONS[method], x, (2, 3), keep=True)]
         return [cast(unsqueeze(y, [3]), FLOAT) for y in TopK(2, 1).apply(flatten(x, 2))]
-    kernel = _pair(p, "kernel_size", "kernel")
+    kernel = pair_of(p, "kernel_size", "kernel")
     require(min(kernel) > 0, "it needs a kernel_size above 0, or global_pooling")
     require(min(strides) > 0, "its stride must be above 0")
-    window = _window(kernel, strides, pads, _rounds_up(p))
+    window = window_of(kernel, strides, pads, rounds_up(p))
     if method == "MAX":
         return (MaxPoolWithPositions if has_mask else MaxPool)(*window).apply(x)
     pool = AveragePool(*window, counted=pads)
     if not any(pads):
-        x = _without_empty_window(x, pool)
+        x = without_empty_window(x, pool)
     return [pool(x)]
 
 
-def _without_empty_window(x: Tensor, pool: AveragePool) -> Tensor:
+def without_empty_window(x: Tensor, pool: AveragePool) -> Tensor:
     """With a stride above the kernel, the last window may start at the edge: Caffe divides by 0."""
     geometry = zip(x.shape[2:], pool.positions(x.shape), pool.kernel, pool.strides)
     reaches = [n - (count - 1) * stride for n, count, kernel, stride in geometry if stride > kernel]
@@ -67,7 +67,7 @@ def _without_empty_window(x: Tensor, pool: AveragePool) -> Tensor:
 def spatial_pyramid(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.spp_param
     image_shape(x)
-    method = _method(p)
+    method = method_of(p)
     require(p.pyramid_height > 0, "its pyramid_height must be above 0")
     levels = [reduce(_REDUCTIONS[method], x, (2, 3), keep=True)]
     levels += (_pool_into_bins(x, method, 2**level) for level in range(1, p.pyramid_height))
@@ -94,7 +94,7 @@ def _pool_into_bins(x: Tensor, method: str, bins: int) -> Tensor:
     return reduce(_REDUCTIONS[method], tiles, (3, 5))
 
 
-def _method(p: Any) -> str:
+def method_of(p: Any) -> str:
     method = enum_name(p, "pool")
     require(
         method in _REDUCTIONS,
@@ -104,7 +104,7 @@ def _method(p: Any) -> str:
     return method
 
 
-def _pair(p: Any, name: str, stem: str) -> Shape:
+def pair_of(p: Any, name: str, stem: str) -> Shape:
     height, width = f"{stem}_h", f"{stem}_w"
     if not (p.HasField(height) or p.HasField(width)):
         return (getattr(p, name),) * 2
@@ -115,7 +115,7 @@ def _pair(p: Any, name: str, stem: str) -> Shape:
     return getattr(p, height), getattr(p, width)
 
 
-def _rounds_up(p: Any) -> bool:
+def rounds_up(p: Any) -> bool:
     by_mode = enum_name(p, "round_mode") == "CEIL"
     require(
         by_mode == p.ceil_mode or not (p.HasField("round_mode") and p.HasField("ceil_mode")),
@@ -125,7 +125,7 @@ def _rounds_up(p: Any) -> bool:
     return bool(by_mode and p.ceil_mode)
 
 
-def _window(
+def window_of(
     kernel: Shape, strides: Shape, pads: Shape, rounds_up: bool
 ) -> tuple[Shape, Shape, Shape, Shape]:
     """Return the kernel, the strides, and the pads before and after that give Caffe's windows."""

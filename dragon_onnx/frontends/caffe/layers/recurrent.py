@@ -76,19 +76,39 @@ def _unroll(
         x = concat([x, expand(features, (*x.shape[:2], features.shape[1]))], 2)
         weights = concat([weights, blobs.pop(0)], 1)
 
+    hidden, *last = run_cell(layer, cell, gates, x, (weights, blobs[0], bias), cont, states)
+    return [hidden, *(unsqueeze(state, [0]) for state in last[:exposed])], blobs[1:]
+
+
+def run_cell(
+    layer: Layer,
+    cell: Recurrent,
+    gates: str,
+    x: Tensor,
+    blobs: tuple[Tensor, Tensor, Tensor],
+    cont: Tensor | None,
+    exposed: Sequence[Tensor] = (),
+) -> list[Tensor]:
+    """Return every step's output, and the last states. Without `cont`, each call starts afresh.
+
+    The blobs are the input's weights, the state's weights, and the bias.
+    """
+    weights, recurrent, bias = blobs
+    if cont is None:
+        return recur(cell, x, weights, recurrent, [bias], gates=gates)
     kept = []
     if not (exposed or layer.options.stateless or _starts_afresh(cont)):
-        shape = (1, x.shape[1], p.num_output)
+        shape = (1, x.shape[1], recurrent.shape[1])
         kept = [layer.state(letter, shape) for letter in "hc"[: cell.state_count]]
-        states = [state.first for state in kept]
-    states, control = _continuation([squeeze(state, [0]) for state in states], cont)
+    first = [squeeze(state, [0]) for state in exposed or [state.first for state in kept]]
+    states, control = _continuation(first, cont)
     cell = replace(cell, control=None if control is None else "carry")
     hidden, *last = recur(
-        cell, x, weights, blobs[0], [bias], gates=gates, states=states, control=control
+        cell, x, weights, recurrent, [bias], gates=gates, states=states, control=control
     )
     for memory, value in zip(kept, last):
         memory.last = unsqueeze(value, [0])
-    return [hidden, *(unsqueeze(state, [0]) for state in last[:exposed])], blobs[1:]
+    return [hidden, *last]
 
 
 def _starts_afresh(cont: Tensor) -> bool:

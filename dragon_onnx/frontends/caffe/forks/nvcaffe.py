@@ -1,0 +1,84 @@
+"""NVIDIA's Caffe, as DIGITS uses it. Its BatchNorm changed from release to release."""
+
+from __future__ import annotations
+
+from math import prod
+
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
+from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, stored_statistics
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.ops.creation import Fill
+from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
+from dragon_onnx.ops.reshaping import flatten
+
+_PRECISIONS = ("forward_type", "backward_type", "forward_math", "backward_math")
+_TUNING = ("cudnn_math_override", "conv_algos_override")
+NVCAFFE = Fork(
+    "NVIDIA/caffe",
+    "NVCaffe and DIGITS",
+    schema="nvcaffe",
+    inert_fields=frozenset(
+        [
+            *(prefix + name for name in _PRECISIONS + _TUNING for prefix in ("", "default_")),
+            "cudnn_convolution_algo_seeker",
+            "eltwise_mem_sharing",
+            "global_grad_scale",
+            "global_grad_scale_adaptive",
+            "reduce_buckets",
+        ]
+    ),
+)
+_LEAST_EPSILON = 1e-5
+_EPSILON_OF_014 = 1e-4
+
+
+def _by_blobs(clues: Clues) -> Fit:
+    shapes = clues.stored_shapes
+    if len(shapes) == 5:
+        return Fit.PROOF
+    p = clues.definition.message.batch_norm_param
+    is_measured = p.HasField("use_global_stats") and not p.use_global_stats
+    if len(shapes) == 3 and prod(shapes[2]) == 1 and not is_measured:
+        mean, variance, factor = clues.stored_values()
+        if not factor.any() and (mean.any() or variance.any()):
+            return Fit.YES
+    return Fit.IF_KNOWN
+
+
+@NVCAFFE.layer("BatchNorm", evidence=_by_blobs, meaning="a factor of 0 leaves the statistics alone")
+def batch_norm(layer: Layer, x: Tensor) -> Tensor:
+    """With three blobs or five, in the order of any release."""
+    p, stored = layer.param.batch_norm_param, layer.stored_shapes
+    vector = (channels_of(x),)
+    epsilon = max(p.eps, _LEAST_EPSILON)
+    has_fillers = p.HasField("scale_filler") or p.HasField("bias_filler")
+    if not (p.scale_bias or (len(stored) == 5 if stored else has_fillers)):
+        *sums, factor = _flat_blobs(layer, vector, vector, (1,))
+        # Release 0.16 stores plain statistics beside a 0 or a 1. Only running sums have another.
+        mean, variance = stored_statistics(sums, factor) if native.value_of(factor)[0] else sums
+        scale, shift = Fill(mean.shape, 1)(), Fill(mean.shape, 0)()
+    elif len(stored) == 5 and prod(stored[4]) == 1:  # 0.15
+        scale, shift, mean, variance, _ = _flat_blobs(layer, *[vector] * 4, (1,))
+    else:
+        mean, variance, _, scale, shift = _flat_blobs(layer, vector, vector, (1,), vector, vector)
+        # With cuDNN, 0.14 has the pairs the other way round, and four axes in every blob.
+        if (
+            {len(shape) for shape in stored} == {4}
+            and not p.HasField("scale_bias")
+            and (native.value_of(shift) >= 0).all()
+        ):
+            scale, shift, mean, variance, epsilon = mean, variance, scale, shift, _EPSILON_OF_014
+    if layer.trains:
+        return scale_and_shift(by_the_batch(layer, x, epsilon, "phase: TEST"), scale, shift)
+    return BatchNorm(epsilon)(x, scale, shift, mean, variance)
+
+
+def _flat_blobs(layer: Layer, *vectors: Shape) -> list[Tensor]:
+    """cuDNN's blobs are 1xCx1x1."""
+    ranks = [*map(len, layer.stored_shapes), *[1] * len(vectors)]
+    shapes = [(1, *x, 1, 1) if rank == 4 else x for x, rank in zip(vectors, ranks)]
+    return list(map(flatten, layer.weights(*shapes)))

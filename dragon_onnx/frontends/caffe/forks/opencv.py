@@ -1,0 +1,132 @@
+"""OpenCV 4's reader of Caffe models, for those who must keep its numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code
+from dragon_onnx.formats.binding import enum_name
+from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.forks.senet import axpy
+from dragon_onnx.frontends.caffe.forks.ssd import SSD, box_sides, priors_over
+from dragon_onnx.frontends.caffe.layers import normalizations
+from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
+from dragon_onnx.frontends.caffe.table import Fit, Layer
+from dragon_onnx.ops.normalization import standardize
+
+OPENCV = Fork("opencv/opencv", "the numbers that OpenCV 4's readNetFromCaffe gave", base=SSD)
+
+# By type: the message, and those of its fields that OpenCV does not read.
+_UNREAD = {
+    "Concat": ("concat_param", ["concat_dim"]),
+    "InnerProduct": ("inner_product_param", ["transpose"]),
+    "Interp": ("interp_param", ["shrink_factor", "pad_beg", "pad_end"]),
+    "LRN": ("lrn_param", ["k"]),
+    "Log": ("log_param", ["base", "scale", "shift"]),
+    "PriorBox": ("prior_box_param", ["img_size", "img_h", "img_w"]),
+    "ReLU6": ("relu6_param", ["negative_slope"]),
+    "Slice": ("slice_param", ["slice_dim"]),
+    "Swish": ("swish_param", ["beta"]),
+}
+_OTHER_DEFAULTS = {"LRN": ("alpha", 1e-4), "PriorBox": ("clip", True)}
+
+
+@OPENCV.layer("PriorBox", evidence=Fit.IF_KNOWN)
+def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+    """Sizes keep their fractions."""
+    p = layer.param.prior_box_param
+    return priors_over(features, image, p, box_sides(p, float), p.offset)
+
+
+@OPENCV.layer("Axpy", evidence=Fit.IF_KNOWN)
+def swapped_axpy(layer: Layer, a: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """`a * y + x`."""
+    return axpy(layer, a, y, x)
+
+
+@OPENCV.layer("MVN", evidence=Fit.IF_KNOWN)
+def mvn(layer: Layer, x: Tensor) -> Tensor:
+    """`eps` is inside the root."""
+    p = layer.param.mvn_param
+    if not p.normalize_variance:
+        return normalizations.mvn(layer, x)
+    return standardize(x, range(1 if p.across_channels else 2, len(image_shape(x))), p.eps)
+
+
+def as_opencv_reads(param: Any) -> Any:
+    """Return a LayerParameter that means here what this one meant to OpenCV."""
+    if fault := _not_followed(param):
+        raise ModelError(
+            f"OpenCV 4 {fault}, which is not reproduced",
+            f"Leave out --fork {OPENCV.name} for Caffe's numbers, or cut it off with --output.",
+            Code.UNSUPPORTED_LAYER,
+        )
+    edited = type(param).FromString(param.SerializeToString())
+    for p, name in _unread(edited):
+        p.ClearField(name)
+    for p, name, value in _defaulted(edited):
+        setattr(p, name, value)
+    return edited
+
+
+def differences(param: Any) -> list[str]:
+    """Say where OpenCV 4 gave this layer other numbers than Caffe does."""
+    found = [f"ignores {name}" for _, name in _unread(param)]
+    found += [f"takes a missing {name} as {str(x).lower()}" for _, name, x in _defaulted(param)]
+    if param.type == "PriorBox":
+        p = param.prior_box_param
+        if any(size % 1 for size in (*p.min_size, *p.max_size)):
+            found.append("keeps the fractions of min_size and max_size")
+    if param.type == "Axpy":
+        found.append("swaps the last two bottoms")
+    if (
+        param.type == "MVN"
+        and param.mvn_param.normalize_variance
+        and param.mvn_param.HasField("eps")
+    ):
+        found.append("adds eps inside the root")
+    return found
+
+
+def _unread(param: Any) -> list[tuple[Any, str]]:
+    """Return the fields that OpenCV passes over, though they change the result."""
+    if param.type in ("Convolution", "Deconvolution"):
+        p = param.convolution_param
+        pads = list(filter(p.HasField, ("pad_h", "pad_w")))  # it reads them only as a pair
+        return [(p, pads[0])] if len(pads) == 1 and getattr(p, pads[0]) else []
+    if param.type not in _UNREAD:
+        return []
+    message, names = _UNREAD[param.type]
+    p = getattr(param, message, None)
+    if p is None or (param.type == "LRN" and enum_name(p, "norm_region") == "WITHIN_CHANNEL"):
+        return []
+    return [
+        (p, x.name) for x, value in p.ListFields() if x.name in names and value != x.default_value
+    ]
+
+
+def _defaulted(param: Any) -> list[tuple[Any, str, Any]]:
+    if param.type not in _OTHER_DEFAULTS:
+        return []
+    p, (name, value) = getattr(param, _UNREAD[param.type][0]), _OTHER_DEFAULTS[param.type]
+    return [] if p.HasField(name) else [(p, name, value)]
+
+
+def _not_followed(param: Any) -> str | None:
+    if param.type == "Proposal":
+        return "has another rule for proposals"
+    if param.type == "Deconvolution" and np.any(np.array(param.convolution_param.dilation) > 1):
+        return "leaves dilation out of a Deconvolution's size"
+    if param.type == "Pooling":
+        p = param.pooling_param
+        axes = (p.pad_h, p.kernel_h, p.stride_h), (p.pad_w, p.kernel_w, p.stride_w)
+        if (p.pad_h or p.pad_w) and any(
+            not pad and (stride or p.stride) > (kernel or p.kernel_size)
+            for pad, kernel, stride in axes
+        ):
+            return "keeps a last window outside the input where only one axis is padded"
+    return None

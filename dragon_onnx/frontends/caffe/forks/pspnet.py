@@ -1,0 +1,60 @@
+"""PSPNet and ICNet. DeepLab has the same Interp."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.sizes import Shape, show
+from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
+from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, refuse_dialects_bn
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.joining import Slice
+from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
+from dragon_onnx.ops.reshaping import flatten, identical
+from dragon_onnx.ops.resize import Resize
+
+PSPNET = Fork("hszhao/PSPNet", "PSPNet, ICNet and DeepLab", schema="pspnet")
+
+
+def _by_blobs(clues: Clues) -> Fit:
+    if not clues.stored_shapes:
+        return Fit.IF_KNOWN
+    return Fit.YES if clues.stored_shapes[2:] else Fit.NO
+
+
+@PSPNET.layer("BN", evidence=_by_blobs)
+def bn(layer: Layer, x: Tensor) -> Tensor:
+    """With four blobs."""
+    p = layer.param.bn_param
+    refuse_dialects_bn(layer)
+    scale, shift, mean, variance = map(flatten, layer.weights(*[(1, channels_of(x), 1, 1)] * 4))
+    if layer.trains and not p.frozen:
+        return scale_and_shift(by_the_batch(layer, x, p.eps, "frozen: true"), scale, shift)
+    return BatchNorm(p.eps)(x, scale, shift, mean, variance)
+
+
+@PSPNET.layer("Interp")
+def interp(layer: Layer, x: Tensor) -> Tensor:
+    """`zoom_factor: z` gives `(n - 1) * z + 1`, as in DeepLab and OpenCV."""
+    p = layer.param.interp_param
+    require(max(p.pad_beg, p.pad_end) <= 0, "its pad_beg and pad_end must be 0 or negative")
+    require(
+        min(image_shape(x)[2:]) + p.pad_beg + p.pad_end > 0,
+        f"its pads leave nothing of an input of {show(x.shape)}",
+    )
+    if p.pad_beg or p.pad_end:
+        x = Slice(((None, None, 1),) * 2 + ((-p.pad_beg, p.pad_end or None, 1),) * 2)(x)
+    sizes = _interp_sizes(p, x.shape[2:])
+    return x if identical(sizes, x.shape[2:]) else Resize(sizes, True, "align_corners")(x)
+
+
+def _interp_sizes(p: Any, sizes: Shape) -> Shape:
+    factors = p.HasField("shrink_factor") + p.HasField("zoom_factor")
+    if factors != 1 and p.HasField("height") and p.HasField("width"):
+        return p.height, p.width
+    require(factors > 0, "it needs a shrink_factor, a zoom_factor, or both height and width")
+    require(min(p.shrink_factor, p.zoom_factor) > 0, "its factors must be above 0")
+    return tuple((size - 1) // p.shrink_factor * p.zoom_factor + 1 for size in sizes)

@@ -1,0 +1,187 @@
+"""One layer as a step: what stands against it, and how it is lowered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from dragon_onnx.core.errors import ModelError, problems_of
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code, Finding
+from dragon_onnx.core.sizes import FixedSizeError, Shape
+from dragon_onnx.frontends.caffe import training
+from dragon_onnx.frontends.caffe.blobs import Blobs
+from dragon_onnx.frontends.caffe.choice import Choice, ambiguity
+from dragon_onnx.frontends.caffe.fork import BVLC, Fork
+from dragon_onnx.frontends.caffe.forks import opencv
+from dragon_onnx.frontends.caffe.other_priors import hint_about_priors
+from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef
+from dragon_onnx.frontends.caffe.strays import stray_problems
+from dragon_onnx.frontends.caffe.table import (
+    DIALECT_HINT,
+    Handler,
+    Layer,
+    dragon_layer,
+    overwriting,
+)
+from dragon_onnx.frontends.caffe.wiring import Wiring
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
+from dragon_onnx.ops.detection.results import result_names
+from dragon_onnx.ops.elementwise import Identity
+
+
+@dataclass
+class Setting:
+    """What the steps of one net share."""
+
+    dialect: str
+    blobs: Blobs
+    net: Wiring
+    options: ReadOptions
+    named: Fork | None
+    reading: dict[str, str] = field(default_factory=dict)  # the source's
+    prior_shapes: dict[LayerDef, list[Shape]] = field(default_factory=dict)  # of PriorBox's bottoms
+    _forks: dict[Fork, None] = field(default_factory=dict)
+
+    def note(self, fork: Fork) -> None:
+        """Count a fork among those that the net is read by. Its bases go without saying."""
+        if self.dialect == CAFFE and fork not in self._forks:
+            self._forks[fork] = None
+            bases = {base for x in self._forks for base in x.lineage() if base is not x}
+            names = [x.name for x in self._forks if x is self.named or x not in bases]
+            self.reading["fork"] = ", ".join(names)
+
+
+class LayerStep:
+    def __init__(self, choice: Choice, setting: Setting, taken: set[str]) -> None:
+        self.choice, self.layer, self.handler = choice, choice.layer, choice.handler
+        self.setting, self.options = setting, setting.options
+        self.taken = taken  # those of its tops that exist already
+
+    @property
+    def detects(self) -> bool:
+        return self.handler is not None and self.handler.detects
+
+    def results(self, top: str) -> list[str]:
+        """Return the names of what it makes for this top."""
+        return result_names(top, self.options.detections) if self.detects else [top]
+
+    def step(self) -> Step:
+        message = self.layer.message
+        is_view = self.handler is not None and self.handler.is_view(message)
+        return Step(
+            self.layer.origin,
+            list(message.bottom),
+            [name for top in message.top for name in self.results(top)],
+            self.lower,
+            self.check,
+            is_view,
+            is_placeholder=message.type == "DummyData",
+            states=[f"{message.name}_{x}" for x in self.handler.states] if self.handler else (),
+        )
+
+    def check(self) -> list[Finding]:
+        if self.handler is None:
+            return [self._unsupported()]
+        strays = [
+            stray
+            for stray in self.choice.strays
+            if not stray.is_among(self.options.ignore_fields)
+            and not (stray.path == ROUND_MODE and self.setting.named is BVLC)
+        ]
+        if self.setting.dialect != CAFFE:
+            return [stray.problem(self.layer.origin) for stray in strays]
+        return [
+            *self._overwriting(self.handler),
+            *stray_problems(self.layer, strays, self.choice.fork),
+        ]
+
+    def _unsupported(self) -> Finding:
+        origin = self.layer.origin
+        if not origin.type:
+            hint = 'In a `layer` it is a quoted name, such as: type: "ReLU"'
+            return Finding("it has no type", hint, origin)
+        if training.is_training_only(self.layer):
+            complaint, hint = "it is for training only", "Export its first bottom with --output."
+        else:
+            complaint = "this type of layer is not supported"
+            is_dragons = self.setting.dialect == CAFFE and origin.type in dragon_layer
+            hint = DIALECT_HINT if is_dragons else UNSUPPORTED_HINT
+        return Finding(complaint, hint, origin, code=Code.UNSUPPORTED_LAYER)
+
+    def _overwriting(self, handler: Handler) -> list[Finding]:
+        message = self.layer.message
+        problems = []
+        for position, top in enumerate(message.top):
+            if top in message.bottom[position : position + 1]:
+                if not handler.in_place(message):
+                    problems.append(Finding(*overwriting(top), self.layer.origin))
+            elif top in self.taken:
+                problems.append(
+                    Finding(
+                        f"its top {top!r} exists already, and Caffe reuses a name only in place",
+                        "Rename it or, if only one of the layers should run, check --stage.",
+                        self.layer.origin,
+                    )
+                )
+        return problems
+
+    def lower(self, bottoms: list[Tensor], log: Log) -> list[Tensor]:
+        setting, kind = self.setting, self.layer.message.type
+        if kind == "PriorBox":
+            setting.prior_shapes[self.layer] = [tuple(map(int, x.shape)) for x in bottoms]
+        choice = self._by_shapes(bottoms) if self.choice.rivals else self.choice
+        setting.note(choice.fork)
+        try:
+            return self._lower(choice, bottoms, log)
+        except ModelError as error:
+            [problem, *_] = problems_of(error)
+            if kind == "DetectionOutput" and problem.code in (Code.SHAPE_MISMATCH, Code.FIXED_SIZE):
+                layer = self._layer(choice, Log())
+                if hint := hint_about_priors(layer, bottoms, setting.prior_shapes):
+                    raise ModelError(problem.message, hint, problem.code) from None
+            raise
+
+    def _by_shapes(self, bottoms: list[Tensor]) -> Choice:
+        """Of the readings that the files allow, return the one that these bottoms leave."""
+        fitting, are_copies = [], True
+        for choice in (self.choice, *self.choice.rivals):
+            try:
+                tops = self._lower(choice, bottoms, Log())
+            except FixedSizeError:  # it may fit at another size
+                tops = bottoms
+            except ModelError:
+                continue
+            fitting.append(choice)
+            are_copies &= all(_is_copy(top, bottoms) for top in tops)
+        if fitting[1:] and not are_copies:
+            raise ambiguity(fitting)
+        return fitting[0] if fitting else self.choice
+
+    def _layer(self, choice: Choice, log: Log) -> Layer:
+        setting = self.setting
+        return Layer(
+            self.layer, setting.blobs, self.options, log, setting.net, choice.layer.message
+        )
+
+    def _lower(self, choice: Choice, bottoms: list[Tensor], log: Log) -> list[Tensor]:
+        assert choice.handler is not None
+        layer = self._layer(choice, log)
+        if self.setting.dialect == CAFFE and not choice.is_plugin:
+            if self.setting.named is opencv.OPENCV:
+                layer = replace(layer, param=opencv.as_opencv_reads(layer.param))
+            elif choice.fork.base is None and (found := opencv.differences(layer.param)):
+                log.warnings.append(
+                    f"OpenCV 4 gives {layer.param.type} layers other numbers than Caffe: it "
+                    f"{', and '.join(found)}. To keep OpenCV's, pass --fork {opencv.OPENCV.name}"
+                )
+        tops = call_handler(choice.handler.function, layer, bottoms)
+        if not layer.asked:
+            layer.weights()  # stored blobs that nothing asked for mean another kind of layer
+        return tops
+
+
+def _is_copy(top: Tensor, bottoms: Sequence[Tensor]) -> bool:
+    node = top.producer
+    return node is not None and isinstance(node.op, Identity) and node.inputs[0] is bottoms[0]

@@ -1,0 +1,88 @@
+"""Fields that a layer's schema does not have: which of them matter, and what to do about those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from dragon_onnx.core.problems import Finding
+from dragon_onnx.formats.binding import Stray
+from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.forks import known_forks
+from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LAYER_CLASSES, ROUND_MODE, LayerDef
+from dragon_onnx.frontends.caffe.table import DIALECT_HINT
+
+# These only steer training, or where results are saved.
+_INERT = frozenset(
+    {"param", "blobs_lr", "weight_decay", "mirror_stage", "engine"}
+    | {"save_output_param", "transform_param", "loss_param"}
+)
+
+
+@cache
+def inert_fields() -> frozenset[str]:
+    """Return the fields that show a fork, but change no result."""
+    return frozenset().union(*(fork.inert_fields for fork in known_forks()))
+
+
+def telling_strays(layer: LayerDef, has_blobs: bool) -> list[Stray]:
+    """Return the fields that were not read, and may change what the layer computes."""
+    return [
+        stray
+        for stray in layer.strays
+        if not (
+            (has_blobs and any(name.endswith("filler") for name in stray.path))
+            or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
+            or stray.is_among(inert_fields())
+        )
+    ]
+
+
+def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator[Finding]:
+    """Say what to do about each field. One that has a meaning somewhere is never to be ignored."""
+    kind = layer.message.type
+    for stray in strays:
+        problem = stray.problem(layer.origin)
+        knowing = [x for x in known_forks() if _reads(x, layer, stray)]
+        readers = [x.name for x in knowing if kind in x.layers and x is not fork]
+        if readers:
+            hint = (
+                f"It has a meaning in {' and '.join(readers)}, but the rest of the layer, or "
+                f"--fork, is that of {fork.name}. Check --fork, and that the files belong together."
+            )
+        elif knowing and len(stray.path) == 1 and not layer.numbered:
+            continue  # the message of another type of layer, which Caffe passes over
+        elif knowing and not layer.numbered:
+            hint = (
+                f"It has a meaning in {knowing[0].name}, but not for this type of layer. "
+                "Remove it, or supply the layer with --plugin."
+            )
+        elif stray.path == ROUND_MODE:
+            hint = "If it is BVLC's round_mode, pass --fork BVLC/caffe."
+        elif layer.numbered and knowing:
+            hint = "A prototxt names its fields, where a caffemodel only numbers them."
+        elif stray.complaint and stray.line:
+            hint = "Correct it or, if your fork reads it so, supply the layer with --plugin."
+        elif _dialect_has(stray.path):
+            hint = f"{DIALECT_HINT} {problem.hint}"
+        else:
+            hint = problem.hint or ""
+        yield replace(problem, hint=hint)
+
+
+def _reads(fork: Fork, layer: LayerDef, stray: Stray) -> bool:
+    if fork.schema is None or isinstance(layer.message, fork.layer_class):
+        return False
+    depth = len(stray.path)
+    others = layer.in_schema(fork.layer_class).strays
+    return not any(x.path == stray.path[: min(depth, len(x.path))] for x in others)
+
+
+def _dialect_has(path: tuple[str, ...]) -> bool:
+    descriptor = LAYER_CLASSES[DRAGON_CAFFE].DESCRIPTOR
+    for name in path:
+        if descriptor is None or name not in descriptor.fields_by_name:
+            return False
+        descriptor = descriptor.fields_by_name[name].message_type
+    return True
