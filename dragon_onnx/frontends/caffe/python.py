@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from dragon_onnx.core.errors import ModelError, problems_of
 from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.problems import Finding
 from dragon_onnx.frontends.caffe.forks.faster_rcnn import is_proposal_layer, proposal_layer
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
@@ -23,6 +25,16 @@ def python(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     names = list(layer.param.bottom), list(layer.param.top)
     code = PythonLayer(p.module, p.layer, attributes, *names, layer.options, weights=layer.weights)
     return code.lower(bottoms)
+
+
+def code_problems(layer: Layer) -> list[Finding]:
+    """Return what stands against running a Python layer's code, whatever its bottoms."""
+    if layer.options.python_path is None and not is_proposal_layer(layer.param.python_param):
+        try:
+            python(layer)  # it refuses before it looks at any bottom
+        except ModelError as error:
+            return problems_of(error, layer.origin)
+    return []
 
 
 def plugin_handler(definition: LayerDef, is_known: bool, options: ReadOptions) -> Handler | None:

@@ -45,6 +45,7 @@ class LayerDef:
     entries: list[Entry] = field(default_factory=list)
     blobs: list[bytes] = field(default_factory=list)  # BlobProtos that the prototxt itself holds
     numbered: bytes = b""  # in a caffemodel: its fields beyond those that all forks agree on
+    plain: LayerDef | None = None  # the layer as it was first read, if this is a fork's view of it
 
     @property
     def origin(self) -> Origin:
@@ -58,10 +59,12 @@ class LayerDef:
         """Return the layer as a fork's LayerParameter has it."""
         if isinstance(self.message, layer_class):
             return self
+        if self.plain is not None:
+            return self.plain.in_schema(layer_class)
         known = layer_class.DESCRIPTOR.fields_by_name
         entries = [x for x in self.entries if x.name in known and not _is_common(known[x.name])]
         again = {entry.name for entry in entries}
-        layer = replace(self, message=layer_class())
+        layer = replace(self, message=layer_class(), plain=self)
         for old, value in self.message.ListFields():
             if _is_common(old) or not (self.numbered or old.name in again):
                 _copy_field(old.name, value, layer.message)

@@ -9,7 +9,7 @@ from dragon_onnx.core.errors import ModelError, problems_of
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.sizes import FixedSizeError, Shape
-from dragon_onnx.frontends.caffe import training
+from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.choice import Choice, ambiguity
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
@@ -90,9 +90,12 @@ class LayerStep:
             if not stray.is_among(self.options.ignore_fields)
             and not (stray.path == ROUND_MODE and self.setting.named is BVLC)
         ]
+        is_code = self.handler.function is python.python
+        problems = python.code_problems(self._layer(self.choice, Log())) if is_code else []
         if self.setting.dialect != CAFFE:
-            return [stray.problem(self.layer.origin) for stray in strays]
+            return problems + [stray.problem(self.layer.origin) for stray in strays]
         return [
+            *problems,
             *self._overwriting(self.handler),
             *stray_problems(self.layer, strays, self.choice.fork),
         ]

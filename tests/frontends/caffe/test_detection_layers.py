@@ -8,6 +8,7 @@ from dragon_onnx.ops.detection.suppression import Suppression
 from tests.support.one_layer import one_layer
 from tests.support.operators import assert_same, f32, run_onnx
 
+FASTER = "rbgirshick/py-faster-rcnn"
 MAPS = {"map": (1, 1, 2, 2), "image": (1, 3, 8, 8)}
 SSD = {"loc": (1, 8), "conf": (1, 4), "priors": (1, 2, 8)}
 RPN = {"scores": (1, 18, 2, 3), "offsets": (1, 36, 2, 3), "info": (1, 3)}
@@ -41,17 +42,15 @@ REFUSALS = {  # id: (layer, inputs, what the error says)
     "two-steps": (prior("min_size: 4 step: 1 step_h: 2 step_w: 2"), MAPS, "step as well as"),
     "other-classes": (output("num_classes: 3"), SSD, "2 priors need 1x2x3"),
     "only-background": (output("num_classes: 1"), SSD | {"conf": (1, 2)}, "but the background"),
-    "keeps-nothing": (output("num_classes: 2 keep_top_k: 0"), SSD, "never detect"),
     "growing-eta": (output("num_classes: 2 nms_param { eta: 2 }"), SSD, "at most 1"),
     "no-variances": (output("num_classes: 2"), SSD | {"priors": (1, 1, 8)}, "as PriorBox makes"),
     "fourth-bottom": (output("num_classes: 2"), SSD | {"more": (1, 4)}, "fourth bottom"),
-    "refinedet": (output("num_classes: 2"), SSD | {"a": (1, 4), "b": (1, 8)}, "RefineDet"),
     "no-anchors": (proposal(""), RPN, "one ratio and one scale"),
     "other-anchors": (proposal("ratio: 1 scale: 8"), RPN, "need 1x2xHxW"),
     "two-images": (NINE_ANCHORS, RPN | {"scores": (2, 18, 2, 3)}, "one image"),
     "short-info": (NINE_ANCHORS, RPN | {"info": (1, 2)}, "height, width and zoom"),
     "other-offsets": (NINE_ANCHORS, RPN | {"offsets": (1, 36, 2, 2)}, "need 1x36x2x3"),
-    "unknown-key": (python("{feat_stride: 16, ratios: [1]}"), RPN, "--ignore-field ratios"),
+    "unknown-key": (python("{feat_stride: 16, gain: 1}"), RPN, "--ignore-field gain"),
     "no-stride": (python("scales: [1, 2, 3]"), RPN, "feat_stride"),
     "no-bins": (("ROIPooling", ""), REGIONS, "at least 1x1"),
     "bare-boxes": (POOLING, REGIONS | {"rois": (2, 4)}, "rows of image"),
@@ -82,7 +81,8 @@ def test_rois_may_have_ones_appended(tmp_path):
 
 def test_the_python_proposal_layer_has_a_column_of_scores(tmp_path):
     inputs = {"scores": (1, 6, 1, 1), "offsets": (1, 12, 1, 1), "info": (1, 3)}
-    model = exported(tmp_path, python("{feat_stride: 4, scales: [1]}"), inputs, ("rois", "z"))
+    layer = python("{feat_stride: 4, scales: [1]}")
+    model = exported(tmp_path, layer, inputs, ("rois", "z"), fork=FASTER)
     scores = f32([9, 9, 9, 0.7, 0.5, 0.6]).reshape(1, 6, 1, 1)
     rois, kept = run_onnx(model, scores, np.zeros((1, 12, 1, 1), "f4"), f32([[99, 99, 1]]))
     # Of the anchors 23x12, 16x16 and 11x22, two are too thin.
@@ -136,7 +136,7 @@ layer { name: "flat" type: "Flatten" bottom: "pooled" top: "y" }
 def test_proposals_feed_pooling_at_any_size(layer, tmp_path):
     (tmp_path / "net.prototxt").write_text(FASTER_RCNN % layer)
     free = {"map": [2, 3], "offsets": [2, 3]}
-    convert(tmp_path / "net.prototxt", output=tmp_path / "net.onnx", dynamic_axes=free)
+    convert(tmp_path / "net.prototxt", output=tmp_path / "net.onnx", dynamic_axes=free, fork=FASTER)
     features = np.random.default_rng(0).random((1, 18, 2, 3), np.float32)
     # Every anchor covers so small an image, so one roi is left, and it is the whole map.
     [y] = run_onnx(

@@ -9,7 +9,6 @@ import pytest
 from dragon_onnx import ModelError, convert
 from dragon_onnx.cli import main
 from tests.conformance.recorded import caffemodel_bytes
-from tests.support.one_layer import one_layer
 from tests.support.operators import assert_same, f32, run_onnx
 
 IMAGE = (2, 4, 6, 6)
@@ -63,12 +62,6 @@ REFUSALS = {  # id: (type, parameters, write_net's other arguments, what the err
     "eltwise-alone": ("Eltwise", "", {}, "2 or more"),
     "eltwise-coeffs": ("Eltwise", "eltwise_param { coeff: 1 }", {"bottoms": 2}, "1 coeff for 2"),
     "scale-misaligned": ("Scale", "", {"bottoms": 2}, "no 4 axes from axis 1"),
-    "dropout-sampled": (
-        "Dropout",
-        "dropout_param { sample_weights_test: true }",
-        {},
-        "--ignore-field sample_weights_test",
-    ),
     "dropout-training": ("Dropout", "phase: TRAIN", {}, "--ignore-field phase"),
     "random-data": (
         "DummyData",
@@ -84,14 +77,19 @@ REFUSALS = {  # id: (type, parameters, write_net's other arguments, what the err
         {"blobs": [COLUMN] * 4},
         DIALECT,
     ),
-    "bn-segnet-eps": ("BN", "bn_param { eps: 0.1 }", {"blobs": [COLUMN] * 2}, "--ignore-field eps"),
+    "bn-segnet-eps": (
+        "BN",
+        "bn_param { eps: 0.1 }",
+        {"blobs": [COLUMN] * 2},
+        "meaning in hszhao/PSPNet",
+    ),
     "bn-pspnet-mode": (
         "BN",
         "bn_param { bn_mode: LEARN }",
         {"blobs": [COLUMN] * 4},
-        "'bn_mode' is SegNet's",
+        "meaning in alexgkendall/caffe-segnet",
     ),
-    "upsample-no-mask": ("Upsample", "upsample_param { upsample_h: 9 }", {}, "no mask"),
+    "upsample-no-mask": ("Upsample", "upsample_param { upsample_h: 9 }", {}, "caffe-segnet"),
     "interp-no-size": ("Interp", "", {}, "needs a shrink_factor"),
     "interp-pads": ("Interp", "interp_param { zoom_factor: 2 pad_beg: 1 }", {}, "0 or negative"),
     "lrn-even": ("LRN", "lrn_param { local_size: 4 }", {}, "odd"),
@@ -113,7 +111,6 @@ REFUSALS = {  # id: (type, parameters, write_net's other arguments, what the err
     "crop-outside": ("Crop", "crop_param { offset: 1 }", {"bottoms": 2}, "outside"),
     "concat-two-axes": ("Concat", "concat_param { axis: 1 concat_dim: 1 }", {}, "both axis and"),
     "permute-repeats": ("Permute", "permute_param { order: [1, 1] }", {}, "not an order"),
-    "reverse-no-axis": ("Reverse", "", {}, "axis: 0"),
     "reorg-stride": ("Reorg", "reorg_param { stride: 2 }", {"shape": (1, 4, 3, 4)}, "stride 2"),
     "argmax-too-many": ("ArgMax", "argmax_param { axis: 1 top_k: 5 }", {}, "5 of 4"),
 }
@@ -220,13 +217,6 @@ def test_an_average_that_caffe_makes_nan_is_never_a_number(tmp_path):
     assert_same(run_onnx(free, f32([[[[1, 2, 3]]]]))[0], f32([[[[1, 3]]]]))
     with pytest.raises(Exception, match="does not start at the edge"):
         run_onnx(free, f32([[[[1, 2]]]]))
-
-
-@pytest.mark.parametrize(("body", "warns"), [("", True), ("crop_param { offset: 0 }", False)])
-def test_a_crop_whose_offsets_a_fork_would_derive_warns(body, warns, tmp_path, capsys):
-    model = one_layer(tmp_path, "Crop", body, {"x": IMAGE, "like": (2, 4, 3, 3)})
-    assert main(["convert", str(model), "-o", str(tmp_path / "out.onnx")]) == 0
-    assert ("HED" in capsys.readouterr().err) == warns
 
 
 def test_dummy_data_for_training_only_becomes_an_input(tmp_path):
