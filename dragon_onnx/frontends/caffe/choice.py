@@ -55,6 +55,15 @@ def forks_with(kind: str) -> tuple[Fork, ...]:
     return tuple(fork for fork in known_forks() if kind in fork.layers)
 
 
+def spell_old_types(layers: Sequence[LayerDef]) -> None:
+    """Give a type that a fork adds to the old format, such as CROP, its current name."""
+    current = {kind.upper(): kind for fork in known_forks() for kind in fork.layers}
+    for layer in layers:
+        others = [stray for stray in layer.strays if stray.path != ("type",)]
+        if others != layer.strays and (kind := current.get(layer.message.type.replace("_", ""))):
+            layer.message.type, layer.strays = kind, others
+
+
 def choose(
     layers: Sequence[LayerDef], blobs: Blobs, named: Fork | None, net_strays: Iterable[Stray]
 ) -> tuple[list[Choice], list[Fork]]:

@@ -10,6 +10,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import caffemodel, files
 from dragon_onnx.frontends.caffe import blobs, reader
+from dragon_onnx.frontends.caffe.choice import spell_old_types
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.input_shapes import without_placeholders
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
@@ -73,6 +74,7 @@ def _text_net(entries: list[Any], path: Path, options: ReadOptions) -> NetDef:
     net = reader.from_text(
         without_placeholders(entries), str(path), reader.dialect_of(options), ignored
     )
+    spell_old_types(net.layers)
     if not net.layers:
         raise ModelError(f"{path} holds no layers, so it is not a net", None, Code.WRONG_FILE)
     return net

@@ -288,9 +288,6 @@ def _upgraded(net: NetDef, dialect: str) -> NetDef:
         if not layer.message.type:  # a fork's own enum value
             written = to_plain(layer.entries).get("type", "unknown") if layer.entries else "unknown"
             layer.message.type = str(written)
-            if written == "CROP":  # HED's, and the first FCNs'
-                layer.message.type = "Crop"
-                layer.strays = [x for x in layer.strays if x.path != ("type",)]
     kept = {
         id(message) for message in upgrade.without_padding_layers([x.message for x in net.layers])
     }

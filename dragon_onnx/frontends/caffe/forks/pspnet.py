@@ -22,7 +22,8 @@ PSPNET = Fork("hszhao/PSPNet", "PSPNet, ICNet and DeepLab", schema="pspnet")
 def _by_blobs(clues: Clues) -> Fit:
     if not clues.stored_shapes:
         return Fit.IF_KNOWN
-    return Fit.YES if clues.stored_shapes[2:] else Fit.NO
+    shapes = clues.stored_shapes  # 1xC is how other forks store theirs
+    return Fit.YES if shapes[2:] and len(shapes[0]) != 2 else Fit.NO
 
 
 @PSPNET.layer("BN", evidence=_by_blobs)
@@ -39,7 +40,10 @@ def bn(layer: Layer, x: Tensor) -> Tensor:
 @PSPNET.layer("Interp")
 def interp(layer: Layer, x: Tensor) -> Tensor:
     """`zoom_factor: z` gives `(n - 1) * z + 1`, as in DeepLab and OpenCV."""
-    p = layer.param.interp_param
+    return interpolated(x, layer.param.interp_param)
+
+
+def interpolated(x: Tensor, p: Any, sizes: Shape | None = None) -> Tensor:
     require(max(p.pad_beg, p.pad_end) <= 0, "its pad_beg and pad_end must be 0 or negative")
     require(
         min(image_shape(x)[2:]) + p.pad_beg + p.pad_end > 0,
@@ -47,7 +51,7 @@ def interp(layer: Layer, x: Tensor) -> Tensor:
     )
     if p.pad_beg or p.pad_end:
         x = Slice(((None, None, 1),) * 2 + ((-p.pad_beg, p.pad_end or None, 1),) * 2)(x)
-    sizes = _interp_sizes(p, x.shape[2:])
+    sizes = sizes or _interp_sizes(p, x.shape[2:])
     return x if identical(sizes, x.shape[2:]) else Resize(sizes, True, "align_corners")(x)
 
 

@@ -58,7 +58,12 @@ def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
 
 
 def priors_over(
-    features: Tensor, image: Tensor, p: Any, sides: Sequence[tuple[float, float]], offset: Any
+    features: Tensor,
+    image: Tensor,
+    p: Any,
+    sides: Sequence[tuple[float, float]],
+    offset: Any,
+    shifts: Sequence[tuple[float, float]] = ((0, 0),),
 ) -> Tensor:
     size = pair_of(p, "img_size", "img_h", "img_w")
     for bottom in [features] if size else [features, image]:
@@ -69,6 +74,7 @@ def priors_over(
         sides,
         steps=pair_of(p, "step", "step_h", "step_w"),
         offset=offset,
+        shifts=shifts,
         clip=p.clip,
         variances=variances_of(p),
     )
