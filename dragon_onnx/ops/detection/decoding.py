@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.ops.elementwise import add, apply, maximum, minimum, mul, sub
 from dragon_onnx.ops.joining import concat, cut
-from dragon_onnx.ops.reshaping import unsqueeze
+from dragon_onnx.ops.reshaping import reshape, unsqueeze
+
+
+def by_prior(operation: Callable[[Tensor, Tensor], Tensor], x: Tensor, shared: Tensor) -> Tensor:
+    """Combine each image's values with those of the priors, which all images may share.
+
+    It is done on long rows: OpenCV takes fifty times as long to broadcast over short ones.
+    """
+    if x.shape[1:] != shared.shape:
+        return operation(x, shared)
+    rows = reshape(x, (x.shape[0], shared.size))
+    return reshape(operation(rows, reshape(shared, (1, shared.size))), x.shape)
 
 
 def move_corners(priors: Tensor, offsets: Tensor) -> Tensor:
-    return add(priors, offsets)
+    return by_prior(add, offsets, priors)
 
 
 def move_corners_by_size(priors: Tensor, offsets: Tensor) -> Tensor:
     """The offsets count in the prior's widths and heights."""
     low, high = _pairs(priors)
-    return add(priors, mul(offsets, concat([sub(high, low)] * 2, -1)))
+    return by_prior(add, by_prior(mul, offsets, concat([sub(high, low)] * 2, -1)), priors)
 
 
 def move_centres(priors: Tensor, offsets: Tensor) -> Tensor:
@@ -35,8 +48,8 @@ def move_anchors(anchors: Tensor, offsets: Tensor, info: Tensor) -> Tensor:
 
 def _shift_and_grow(centres: Tensor, sides: Tensor, offsets: Tensor) -> Tensor:
     shifts, growths = _pairs(offsets)
-    centres = add(mul(shifts, sides), centres)
-    halves = mul(apply("Exp", growths), mul(sides, 0.5))
+    centres = by_prior(add, by_prior(mul, shifts, sides), centres)
+    halves = by_prior(mul, apply("Exp", growths), mul(sides, 0.5))
     return concat([sub(centres, halves), add(centres, halves)], -1)
 
 

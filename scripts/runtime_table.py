@@ -1,0 +1,85 @@
+"""Rewrite the table in docs/runtimes.md of which published models run in which runtime.
+
+    python -m scripts.runtime_table FOLDER...
+
+A folder is a recorded case, or holds some. Besides the extras `opencv` and `openvino`, it needs
+tract and MNN from PyPI, and Node with onnxruntime-web on NODE_PATH.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from pathlib import Path
+
+from scripts import other_runtimes
+from tests.conformance.checking import assert_matches_record, convert
+from tests.support import runtimes
+from tests.support.models import ROOT
+from tests.support.tensorrt import beyond_tensorrt
+
+PAGE = ROOT / "docs" / "runtimes.md"
+TABLE = re.compile(r"^\| Model \|.*\n(\|.*\n)*", re.M)
+RUNTIMES = {  # by title: the package on PyPI, and how to run a file
+    "onnxruntime": ("onnxruntime", runtimes.in_onnxruntime),
+    "OpenCV": ("opencv-python-headless", runtimes.in_opencv),
+    "OpenVINO": ("openvino", runtimes.in_openvino),
+    "onnxruntime-web": (None, other_runtimes.in_web),
+    "MNN": ("MNN", other_runtimes.in_mnn),
+    "tract": ("tract", other_runtimes.in_tract),
+}
+DIFFERS = 10  # an exit status
+TIME_LIMIT = 600  # seconds
+
+
+def run_here(title, case, path):
+    """It has a process to itself, since some runtimes crash on what they lack."""
+    try:
+        assert_matches_record(Path(case), Path(path), RUNTIMES[title][1])
+    except AssertionError as error:
+        print(error, file=sys.stderr)
+        sys.exit(DIFFERS)
+
+
+def verdict(title, case, path):
+    code = "import sys, scripts.runtime_table as table; table.run_here(*sys.argv[1:])"
+    command = [sys.executable, "-c", code, title, str(case), str(path)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=TIME_LIMIT)
+    if done.returncode:
+        print(f"{case.name} in {title}: {done.stderr[-600:]}", file=sys.stderr)
+    return {0: "yes", DIFFERS: "differs"}.get(done.returncode, "fails")
+
+
+def row(case):
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        if convert(case, Path(folder), "--no-verify"):
+            sys.exit(f"{case} does not convert")
+        path = Path(folder, "out.onnx")
+        listed = "no" if beyond_tensorrt(path) else "yes"
+        return [f"`{case.name}`", *(verdict(title, case, path) for title in RUNTIMES), listed]
+
+
+def heading(title, package):
+    number = version(package) if package else other_runtimes.web_version()
+    return f"{title} {'.'.join(number.split('.')[:2])}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folders", nargs="+", type=Path)
+    folders = parser.parse_args().folders
+    cases = [path.parent.resolve() for x in folders for path in sorted(x.glob("**/case.json"))]
+    if not cases:
+        parser.error("the folders hold no case.json")
+    titles = [heading(title, package) for title, (package, _) in RUNTIMES.items()]
+    head = ["Model", *titles, "In TensorRT's table"]
+    rows = [head, ["---"] * len(head), *map(row, cases)]
+    table = "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
+    PAGE.write_text(TABLE.sub(lambda _: table, PAGE.read_text("utf-8")), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
