@@ -50,6 +50,8 @@ def convert(
     iteration: int | None = None,
     max_memory: int | None = None,
     opset_version: int | None = None,
+    precision: str = "float32",
+    min_agreement: float | None = None,
     verify: bool = True,
     runtimes: Sequence[str] | None = None,
     optimize: bool = True,
@@ -97,6 +99,10 @@ def convert(
         iteration: The snapshot to take from a folder or prefix; by default, the latest.
         max_memory: The most bytes that one tensor or unpacked file may need; 16 GiB by default.
         opset_version: 9 or later; 17 by default.
+        precision: "float16" or "int8" makes a smaller model from the verified float32 one. int8
+            needs `samples`.
+        min_agreement: The agreement with the float32 model, from 0 to 1, that it must reach; by
+            default 0.99 for float16, and 0.95 for int8.
         verify: Whether to compare onnxruntime's results with the source model's.
         runtimes: Further runtimes to verify in: "opencv" or "openvino".
         optimize: Whether to fold and merge operators.
@@ -107,7 +113,8 @@ def convert(
     Raises:
         UsageError: An argument is wrong.
         ModelError: The model is missing or damaged, or cannot be converted exactly.
-        VerificationError: The export does not give the source model's numbers.
+        VerificationError: The export does not give the source model's numbers, or stays below
+            `min_agreement`.
         OutputError: The output cannot be written.
     """
     keywords = {key: x for key, x in locals().items() if key not in ("model", "weights", "output")}

@@ -15,12 +15,14 @@ from dragon_onnx.core.limits import show_bytes
 
 if TYPE_CHECKING:
     from dragon_onnx import Comparison, Conversion, Verification
+    from dragon_onnx.precision.result import Reduction
 
 EXAMPLES = """\
   dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx
   dragon-onnx convert deploy.prototxt snapshots/ -o model.onnx --dynamic data=0:batch,2,3
   dragon-onnx convert graph.metatxt weights.bin -o model.onnx --input x=1,3,224,224
   dragon-onnx convert model.keras -o model.onnx --channels-first
+  dragon-onnx convert model.h5 -o small.onnx --precision int8 --sample image=pictures/
 """
 
 
@@ -64,6 +66,28 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
     if result.folded:
         yield f"  folded   {quoted(result.folded)}"
     yield f"  verified {_verdict(result.verification)}"
+    if result.precision is not None:
+        yield from _precision_lines(result.precision, result.size)
+
+
+def _precision_lines(reduction: Reduction, size: int) -> Iterator[str]:
+    made = f"{size / reduction.float32_size:.2f} of the size of the verified float32 model"
+    tested = counted(reduction.test_samples, "sample")
+    if reduction.calibration_samples:
+        made += f", calibrated on {counted(reduction.calibration_samples, 'sample')}"
+        tested = counted(reduction.test_samples, "other sample")
+    elif not reduction.test_samples:
+        tested = "random inputs; --sample gives the task's own figures"
+    yield f"  {reduction.type:<8} {made}"
+    least = f"at least {reduction.min_agreement:g} is needed"
+    yield f"  agrees   {reduction.agreement:.3f} with float32 ({least}), on {tested}"
+    several = len({figure.runtime for figure in reduction.figures}) > 1
+    for figure in reduction.figures:
+        yield f"           {figure}" + f", in {figure.runtime}" * several
+    kept = reduction.kept_in_float32
+    for reason in dict.fromkeys(kept.values()):
+        layers = ", ".join(repr(layer) for layer in kept if kept[layer] == reason)
+        yield f"  kept     in float32, to avoid {reason}: {layers}"
 
 
 def input_lines(result: Conversion | Comparison) -> Iterator[str]:

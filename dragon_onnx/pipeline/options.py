@@ -19,12 +19,19 @@ from dragon_onnx.formats.pictures import samples_in
 from dragon_onnx.lowering.options import ReadOptions
 
 DEFAULT_OPSET = 17
+MIN_AGREEMENTS = {"float16": 0.99, "int8": 0.95}
 
 
 def _scale(scale: Any, what: str) -> Any:
     if not (isinstance(scale, Real) and isfinite(scale) and scale):
         raise UsageError(f"the scale must be a finite number other than 0, not {scale!r}")
     return scale
+
+
+def _share(share: Any, what: str) -> float:
+    if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+        raise UsageError(f"{what} must be a number from 0 to 1, not {share!r}")
+    return float(share)
 
 
 def _channel_order(order: Any, what: str) -> str:
@@ -130,6 +137,21 @@ class ExportOptions(Options):
         int,
         default=DEFAULT_OPSET,
     )
+    precision: str = single(
+        "--precision",
+        "float16|int8",
+        "make a smaller model from the verified float32 one; int8 needs --sample",
+        check=arguments.one_of("float32", *MIN_AGREEMENTS),
+        default="float32",
+    )
+    min_agreement: float | None = single(
+        "--min-agreement",
+        "X",
+        "the agreement with float32, from 0 to 1, that it must reach (default: "
+        f"{', '.join(f'{least} for {name}' for name, least in MIN_AGREEMENTS.items())})",
+        flag_values.fraction,
+        _share,
+    )
     verify: bool = switch(
         "--no-verify", "do not compare the result with the source model", default=True
     )
@@ -153,6 +175,15 @@ class ExportOptions(Options):
         "write an input and its expected outputs to DIR/test_data_set_0",
         check=arguments.path,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_agreement is not None and not self.reduces:
+            raise UsageError("--min-agreement needs --precision float16 or int8")
+
+    @property
+    def reduces(self) -> bool:
+        return self.precision != "float32"
 
 
 def split_options(keywords: Mapping[str, Any]) -> tuple[ModelOptions, ExportOptions]:

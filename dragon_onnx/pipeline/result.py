@@ -12,6 +12,7 @@ import onnx
 from dragon_onnx.lowering.sample_sets import SampleInfo
 from dragon_onnx.pipeline.delivery import Target
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.precision.result import Reduction
 from dragon_onnx.verify.exported import Verification
 
 
@@ -45,6 +46,7 @@ class Conversion:
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
     built_in: dict[str, str] = field(default_factory=dict)  # preprocessing, layout and casts
     samples: dict[str, SampleInfo] = field(default_factory=dict)  # by input
+    precision: Reduction | None = None  # `verification` is then that of the float32 model
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the model."""
@@ -55,10 +57,14 @@ class Conversion:
             key: {name: asdict(x) for name, x in data[key].items()}
             for key in ("inputs", "outputs", "samples")
         }
-        return data | {"verification": self.verification and asdict(self.verification)}
+        return data | {
+            key: data[key] and asdict(data[key]) for key in ("verification", "precision")
+        }
 
 
-def conversion_of(export: Export, target: Target, verification: Verification | None) -> Conversion:
+def conversion_of(
+    export: Export, target: Target, verification: Verification | None, reduction: Reduction | None
+) -> Conversion:
     source, assembly, graph = export.source, export.assembly, export.assembly.model.graph
     whole = assembly.whole() if target.path is None else None
     if whole is None:
@@ -84,6 +90,7 @@ def conversion_of(export: Export, target: Target, verification: Verification | N
         reading=source.reading,
         built_in=source.built_in,
         samples={name: x.info for name, x in export.request.sample_sets.items()},
+        precision=reduction,
     )
 
 

@@ -19,11 +19,12 @@ from dragon_onnx.formats import wire
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.other_sizes import lower_at_larger_size
 from dragon_onnx.lowering.source import Request, Source
+from dragon_onnx.pipeline import reducing
 from dragon_onnx.pipeline.delivery import Target, deliver
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions
 from dragon_onnx.pipeline.result import Conversion, conversion_of
-from dragon_onnx.pipeline.samples import sample_warnings
+from dragon_onnx.pipeline.samples import sample_warnings, with_rows_as_samples
 from dragon_onnx.verify.exported import Verification, verify_export
 from dragon_onnx.verify.runtimes import runtimes_named
 from dragon_onnx.verify.trial import Trial
@@ -43,6 +44,9 @@ def run(
 ) -> Conversion:
     path = None if output is None else arguments.file_path(output, "output")
     target = _checked_before_work(source, options, path)
+    if options.reduces:
+        request = with_rows_as_samples(source, request)
+        reducing.check_request(request, options)
     export = prepare(source, request, options)
     if writer.needs_external_data(export.assembly):
         target = Target.checked(path, True, source.files)
@@ -50,10 +54,15 @@ def run(
         cross_check(export)
     saved = None if options.save_sample is None else export.sample()
     verify = partial(_verify, export, export.trials, options) if options.verify else None
-    verification = deliver(export.assembly, target, verify)
+    reduction = None
+    if options.reduces:
+        export.assembly, verification, reduction = reducing.reduce(export, options, verify)
+        deliver(export.assembly, target, None)
+    else:
+        verification = deliver(export.assembly, target, verify)
     if options.save_sample is not None and saved is not None:
         sample.save_sample(options.save_sample, *saved)
-    return conversion_of(export, target, verification)
+    return conversion_of(export, target, verification, reduction)
 
 
 def _checked_before_work(source: Source, options: ExportOptions, path: Path | None) -> Target:

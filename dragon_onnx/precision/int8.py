@@ -1,0 +1,117 @@
+"""Quantise some of a model's nodes to static QDQ, through onnxruntime's quantiser."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import onnx
+from onnx import NodeProto, helper, numpy_helper
+
+from dragon_onnx.core.graph import FLOAT
+from dragon_onnx.export.assemble import Assembly, Weight
+from dragon_onnx.precision.network import Network, Scheme
+
+LOWEST_OPSET = 13  # with a scale for each channel
+LARGEST = float(np.finfo(FLOAT).max) / 4  # so that the width of a range is finite
+_OPERATORS = """Conv ConvTranspose Gemm MatMul Gather Relu Clip Add Mul MaxPool AveragePool
+    GlobalAveragePool Concat Pad Reshape Flatten Squeeze Unsqueeze Transpose"""
+SCHEME = Scheme(set(_OPERATORS.split()), rounds_operands=False)
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+def in_int8(network: Network, nodes: Sequence[NodeProto], ranges: Ranges) -> Assembly:
+    """The quantiser sees only those nodes, so it cannot round what the others read."""
+    graph = _quantised(_part(network, nodes), ranges).graph
+    _rename(graph, network, nodes)
+    weights = [
+        Weight(
+            x.name,
+            helper.tensor_dtype_to_np_dtype(x.data_type),
+            tuple(x.dims),
+            partial(numpy_helper.to_array, x),
+        )
+        for x in graph.initializer
+    ]
+    return network.rebuilt(nodes, graph.node, weights)
+
+
+def _part(network: Network, nodes: Sequence[NodeProto]) -> onnx.ModelProto:
+    def infos(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+        return [helper.make_tensor_value_info(name, network.types[name], None) for name in names]
+
+    made = dict.fromkeys(name for node in nodes for name in node.output)
+    read = dict.fromkeys(name for node in nodes for name in node.input if name and name not in made)
+    outside, weights, whole = network.read_outside(nodes), network.weights, network.assembly.model
+    graph = helper.make_graph(
+        nodes,
+        "part",
+        infos([name for name in read if name not in weights]),
+        infos([name for name in made if name in outside]),
+        [numpy_helper.from_array(weights[name].load(), name) for name in read if name in weights],
+        value_info=infos([name for name in made if name not in outside]),
+    )
+    return helper.make_model(graph, opset_imports=whole.opset_import, ir_version=whole.ir_version)
+
+
+def _quantised(model: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProto:
+    from onnxruntime import quantization
+    from onnxruntime.quantization.calibrate import TensorsData
+
+    bounds = {name: tuple(np.array([x], FLOAT) for x in pair) for name, pair in ranges.items()}
+    with _root_logger_untouched():
+        quantiser = quantization.QDQQuantizer(
+            model,
+            per_channel=True,
+            # With all 8 bits of the weights, sums saturate on x86 processors that lack VNNI.
+            reduce_range=True,
+            weight_qType=quantization.QuantType.QInt8,
+            activation_qType=quantization.QuantType.QInt8,
+            tensors_range=TensorsData(quantization.CalibrationMethod.MinMax, bounds),
+            nodes_to_quantize=[],
+            nodes_to_exclude=[],
+            op_types_to_quantize=list(SCHEME.operators),
+            extra_options={"ForceQuantizeNoInputCheck": True},
+        )
+        quantised: onnx.ModelProto = quantiser.quantize_model()
+    return quantised
+
+
+@contextmanager
+def _root_logger_untouched() -> Iterator[None]:
+    """The quantiser logs there, which would give a program without a handler one for good."""
+    handler = logging.NullHandler()
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+
+
+def _rename(graph: onnx.GraphProto, network: Network, old: Sequence[NodeProto]) -> None:
+    """Give a layer's name back to its finished result, and short ones to all that is new.
+
+    Before it is quantised, a result lacks the ReLU that the range stands for. And in a small
+    model, the quantiser's own names would be a good part of the file.
+    """
+    own = {name for node in old for name in node.output}
+    sources = {x.output[0]: x.input[0] for x in graph.node if x.op_type == "QuantizeLinear"}
+    names, new = network.fresh_names(), dict[str, str]()
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear" and (name := sources.get(node.input[0])) in own:
+            new[name], new[node.output[0]] = names.fresh("q"), name
+
+    def renamed(name: str) -> str:
+        if name and name not in new and name not in network.types:
+            new[name] = names.fresh("q")
+        return new.get(name, name)
+
+    for node in graph.node:
+        node.name = node.name if node.name in network.layers else names.fresh("n")
+        node.input[:], node.output[:] = (list(map(renamed, x)) for x in (node.input, node.output))
+    for tensor in graph.initializer:
+        tensor.name = renamed(tensor.name)
