@@ -39,7 +39,9 @@ if TYPE_CHECKING:
         make_value_info,
     )
     from dragon_onnx.interop.dragon.modules import export_module, save_traced
+    from dragon_onnx.lowering.sample_sets import SampleInfo
     from dragon_onnx.pipeline.result import Conversion, TensorInfo
+    from dragon_onnx.precision.result import Figure, Reduction
     from dragon_onnx.tools.folders.results import FolderConversion, ModelResult
     from dragon_onnx.tools.folders.run import convert_all
     from dragon_onnx.tools.inspection import Inspection, LayerInfo, inspect_model
@@ -74,6 +76,8 @@ _HOMES = {
     "tools.folders.run": ["convert_all"],
     "tools.net": ["Net"],
     "tools.onnx_calls": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
+    "lowering.sample_sets": ["SampleInfo"],
+    "precision.result": ["Figure", "Reduction"],
     "pipeline.result": ["Conversion", "TensorInfo"],
     "tools.support": ["supported_layers"],
     "frontends.frontend": ["SupportedLayer"],
@@ -99,6 +103,7 @@ __all__ = [
     "Conversion",
     "DragonFrontend",
     "Error",
+    "Figure",
     "FolderConversion",
     "Inspection",
     "InternalError",
@@ -109,7 +114,9 @@ __all__ = [
     "Net",
     "OutputError",
     "Problem",
+    "Reduction",
     "Rewritten",
+    "SampleInfo",
     "SnapshotHook",
     "SupportedLayer",
     "TensorInfo",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dragon_onnx
-from dragon_onnx.cli import flags
+from dragon_onnx.cli import flags, html_report
 from dragon_onnx.cli.reporting import Report, counted, shape_text
 from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.limits import show_bytes
@@ -29,13 +29,19 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     flags.add_target(parser)
+    html_report.add_flag(parser)
     flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
     flags.add_flags(parser, "the export", flags.EXPORT_FLAGS)
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
-    result = dragon_onnx.convert(arguments.model, arguments.weights, arguments.target, **options)
+    result = html_report.around(
+        arguments,
+        lambda: dragon_onnx.convert(
+            arguments.model, arguments.weights, arguments.target, **options
+        ),
+    )
     report.result(result.as_dict(), _summary(result, arguments))
 
 
@@ -68,6 +74,8 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
     yield f"  verified {_verdict(result.verification)}"
     if result.precision is not None:
         yield from _precision_lines(result.precision, result.size)
+    if arguments.report:
+        yield f"  report   {arguments.report}"
 
 
 def _precision_lines(reduction: Reduction, size: int) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 import dragon_onnx
-from dragon_onnx.cli import flags
+from dragon_onnx.cli import flags, html_report
 from dragon_onnx.cli.convert import input_lines
 from dragon_onnx.cli.reporting import Report, counted
 from dragon_onnx.core.errors import VerificationError, located
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     parser.add_argument("--onnx", metavar="FILE", required=True, help="the file to check")
     parser.add_argument("--plot", metavar="FILE.png", help="draw the error along the net")
+    html_report.add_flag(parser)
     parser.add_argument(
         "--tolerance",
         type=float,
@@ -35,13 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
-    result = dragon_onnx.verify_onnx(
-        arguments.model,
-        arguments.weights,
-        onnx=arguments.onnx,
-        plot=arguments.plot,
-        tolerance=arguments.tolerance,
-        **options,
+    result = html_report.around(
+        arguments,
+        lambda: dragon_onnx.verify_onnx(
+            arguments.model,
+            arguments.weights,
+            onnx=arguments.onnx,
+            plot=arguments.plot,
+            tolerance=arguments.tolerance,
+            **options,
+        ),
     )
     several = len(result.runtimes) > 1
     rows = [["layer", "type", "tensor", "error", ""]]

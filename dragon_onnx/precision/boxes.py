@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,28 +23,17 @@ Reader = Callable[[Results, Results], Array]
 
 
 @dataclass
-class MatchedBoxes(Measure):
+class Boxes(Measure):
     """The share of confident boxes, of either model, that the other has too.
 
     Its partner need not be confident, so a score that just crosses the line is no difference.
     """
 
     output: str
-    read: Reader
-    own: list[Array] = field(default_factory=list)  # for each box: score, and whether it matched
-    new: list[Array] = field(default_factory=list)  # the same for the reduced model
 
-    def add(self, expected: Results, actual: Results) -> None:
-        old, new = self.read(expected, expected), self.read(actual, expected)
-        for image in np.union1d(old[:, _IMAGE], new[:, _IMAGE])[: expected.rows]:
-            a, b = (_best(rows[rows[:, _IMAGE] == image]) for rows in (old, new))
-            pairs = (
-                (a[:, None, _LABEL] == b[:, _LABEL])
-                & (np.abs(a[:, None, _SCORE] - b[:, _SCORE]) <= LARGEST_SCORE_CHANGE)
-                & (_overlaps(a[:, _BOX], b[:, _BOX]) >= LEAST_OVERLAP)
-            )
-            self.own.append(np.column_stack([a[:, _SCORE], pairs.any(1)]))
-            self.new.append(np.column_stack([b[:, _SCORE], pairs.any(0)]))
+    def __post_init__(self) -> None:
+        self.own: list[Array] = []  # for each box: its score, and whether it matched
+        self.new: list[Array] = []  # the same for the reduced model
 
     @property
     def best_score(self) -> float:
@@ -58,6 +47,45 @@ class MatchedBoxes(Measure):
         compared = len(own) + int((new == 0).sum())
         share = float(own.sum()) / compared
         return [Figure(self.output, BOXES, share, share, compared)]
+
+
+@dataclass
+class MatchedBoxes(Boxes):
+    read: Reader
+
+    def add(self, expected: Results, actual: Results) -> None:
+        old, new = self.read(expected, expected), self.read(actual, expected)
+        for image in np.union1d(old[:, _IMAGE], new[:, _IMAGE])[: expected.rows]:
+            a, b = (_best(rows[rows[:, _IMAGE] == image]) for rows in (old, new))
+            pairs = (
+                (a[:, None, _LABEL] == b[:, _LABEL])
+                & (np.abs(a[:, None, _SCORE] - b[:, _SCORE]) <= LARGEST_SCORE_CHANGE)
+                & (_overlaps(a[:, _BOX], b[:, _BOX]) >= LEAST_OVERLAP)
+            )
+            self.own.append(np.column_stack([a[:, _SCORE], pairs.any(1)]))
+            self.new.append(np.column_stack([b[:, _SCORE], pairs.any(0)]))
+
+
+@dataclass
+class MatchedPriors(Boxes):
+    """For a detector that leaves decoding to its user: a box's partner has the same prior."""
+
+    scores: str  # (N, priors, classes); the output holds the offsets, (N, priors, 4)
+
+    def add(self, expected: Results, actual: Results) -> None:
+        offsets = expected[self.output]
+        moved = np.abs(offsets - actual[self.output]).max(-1, keepdims=True)
+        old, new = (_foreground(x[self.scores], expected[self.scores]) for x in (expected, actual))
+        matches = (np.abs(old - new) <= LARGEST_SCORE_CHANGE) & (moved <= offsets.std() / 2)
+        for found, scores in ((self.own, old), (self.new, new)):
+            best = np.argsort(-scores, axis=None, kind="stable")[: MOST_PER_IMAGE * len(scores)]
+            found.append(np.column_stack([scores.flat[best], matches.flat[best]]))
+
+
+def _foreground(scores: Array, expected: Array) -> Array:
+    """Clear the background, which is a class that most priors are sure of."""
+    is_object = (expected > CONFIDENT).mean((0, 1)) <= 0.5
+    return scores * is_object if is_object.any() else scores
 
 
 def _best(rows: Array) -> Array:
@@ -86,10 +114,7 @@ def from_candidates(boxes: str, scores: str) -> Reader:
     """For boxes (N, priors, 4) or (N, priors, classes, 4), and scores (N, priors, classes)."""
 
     def read(results: Results, expected: Results) -> Array:
-        chances = results[scores]
-        # A class that most priors are sure of is the background.
-        is_object = (expected[scores] > CONFIDENT).mean((0, 1)) <= 0.5
-        chances = chances * is_object if is_object.any() else chances
+        chances = _foreground(results[scores], expected[scores])
         corners = results[boxes].reshape(*chances.shape[:2], -1, 4)
         return np.vstack([_selected(i, corners[i], chances[i]) for i in range(len(chances))])
 

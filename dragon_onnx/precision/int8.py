@@ -70,7 +70,8 @@ def _quantised(model: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProto:
             # With all 8 bits of the weights, sums saturate on x86 processors that lack VNNI.
             reduce_range=True,
             weight_qType=quantization.QuantType.QInt8,
-            activation_qType=quantization.QuantType.QInt8,
+            # With signed ones, onnxruntime on x86 runs a branching net partly in floats.
+            activation_qType=quantization.QuantType.QUInt8,
             tensors_range=TensorsData(quantization.CalibrationMethod.MinMax, bounds),
             nodes_to_quantize=[],
             nodes_to_exclude=[],
@@ -104,6 +105,10 @@ def _rename(graph: onnx.GraphProto, network: Network, old: Sequence[NodeProto]) 
     for node in graph.node:
         if node.op_type == "DequantizeLinear" and (name := sources.get(node.input[0])) in own:
             new[name], new[node.output[0]] = names.fresh("q"), name
+        elif (
+            node.output[0] in network.weights
+        ):  # a bias, which other nodes may still read as it was
+            new[node.output[0]] = names.fresh("q")
 
     def renamed(name: str) -> str:
         if name and name not in new and name not in network.types:

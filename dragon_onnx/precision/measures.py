@@ -14,7 +14,7 @@ from dragon_onnx.precision.result import PSNR, TOP_1, Figure
 
 HIGHEST_PSNR = 150.0  # stands for no error, since JSON has no infinity
 NOISE_WEIGHT = 4  # an agreement of 0.95 is 38 dB, and one of 0.99 is 52 dB
-FEWEST_VALUES_FOR_A_PEAK = 16
+FEWEST_VALUES_FOR_A_PEAK = 256
 
 
 @dataclass(frozen=True)
@@ -71,28 +71,36 @@ def same_side(x: Array, y: Array) -> Array:
     return np.asarray(np.where(x > 0.5, y > 0.5, y <= 0.5))
 
 
+def same_sides(x: Array, y: Array) -> Array:
+    """For a vector of such, all of which must stay."""
+    return np.asarray(same_side(x, y).all(1))
+
+
 def same_whole_number(x: Array, y: Array) -> Array:
     return np.asarray(np.abs(x.astype(float) - y) < 0.5)
 
 
 @dataclass
 class Noise(Measure):
-    """PSNR. The peak is the float32 values' range, with 0, in each batch."""
+    """PSNR. The peak is the float32 values' range, with 0: in each batch, if it has enough."""
 
     output: str
     batches: list[tuple[float, float, int]] = field(default_factory=list)  # errors, peak, count
+    low: float = 0
+    high: float = 0
 
     def add(self, expected: Results, actual: Results) -> None:
         x, y = expected[self.output].astype(float), actual[self.output]
         if (counts := np.abs(x) < np.finfo(np.float32).max / 2).any():
-            x, y = x[counts], y[counts] if x.shape == y.shape else np.nan
+            x, y = x[counts], y[counts] if x.shape == y.shape else np.array(np.nan)
             peak = float(max(x.max(), 0) - min(x.min(), 0))
+            self.low, self.high = min(self.low, float(x.min())), max(self.high, float(x.max()))
             self.batches.append((float(np.square(x - y).sum()), peak, x.size))
 
     def figures(self) -> list[Figure]:
         if not self.batches:
             return []
-        widest = max(peak for _, peak, _ in self.batches) or 1.0
+        widest = (self.high - self.low) or 1.0
         count = sum(size for _, _, size in self.batches)
         total = sum(
             errors / (peak if peak and size >= FEWEST_VALUES_FOR_A_PEAK else widest) ** 2

@@ -21,7 +21,7 @@ from dragon_onnx.export.check import check
 from dragon_onnx.lowering.sample_sets import Batch, spread
 from dragon_onnx.precision import float16, int8
 from dragon_onnx.precision.bench import Bench, figures_of
-from dragon_onnx.precision.boxes import CONFIDENT, MatchedBoxes
+from dragon_onnx.precision.boxes import CONFIDENT, Boxes
 from dragon_onnx.precision.measures import Measure, Noise, Results
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import Figure, Reduction
@@ -165,14 +165,12 @@ class Search:
     def _figures(self, candidate: Assembly, runtime: Runtime = DEFAULT_RUNTIME) -> list[Figure]:
         """Random inputs have no class and no boxes, so those are not what is compared."""
         task, batches = self.task, self.evidence.batches(self.test)
-        how = (
-            (self._noises, task.signals)
-            if self.evidence.is_random
-            else (task.measures, task.probes)
-        )
-        measures = self.bench.compare(candidate, batches, *how, runtime)
+        if self.evidence.is_random:
+            measures = self.bench.compare(candidate, batches, self._noises, task.signals, runtime)
+        else:
+            measures = self.bench.compare(candidate, batches, task.measures, task.probes, runtime)
         for x in measures:
-            if isinstance(x, MatchedBoxes) and x.best_score < CONFIDENT:
+            if isinstance(x, Boxes) and x.best_score < CONFIDENT:
                 self.warnings.append(
                     f"in the test samples, the float32 model finds no box with a score of "
                     f"{CONFIDENT} for {x.output!r}; give pictures of what it detects"

@@ -13,7 +13,7 @@ from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.ops.detection.proposals import SelectProposals
 from dragon_onnx.ops.detection.results import PadRows, Selection
 from dragon_onnx.precision import boxes, measures
-from dragon_onnx.precision.boxes import MatchedBoxes
+from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
 from dragon_onnx.precision.measures import Labels, Measure, Noise, Results
 from dragon_onnx.precision.result import LABELS, PIXEL_LABELS, TOP_1
 from dragon_onnx.verify.trial import random_outputs
@@ -93,7 +93,7 @@ class Task:
             return Labels(name, kind, partial(measures.same_best, axis=axis))
         if node and node.op.saturates and x.min() >= 0:
             if is_vector and x.shape[1] > 1:
-                return Labels(name, LABELS, lambda a, b: measures.same_side(a, b).all(1))
+                return Labels(name, LABELS, measures.same_sides)
             if is_vector or (is_map and 1 in (x.shape[1], x.shape[-1])):
                 return Labels(name, kind, measures.same_side)
         elif is_map and (axis := self._channel_axis(x)) is not None:
@@ -129,17 +129,20 @@ def _class_axis(x: Array) -> int | None:
 
 
 def _candidates(left: dict[str, Array]) -> Iterator[Measure]:
-    """Take out each pair of decoded boxes and their scores."""
+    """Take out each pair of boxes, or of offsets from priors, and their scores."""
 
-    def are_boxes(x: Array) -> bool:
-        return x.ndim in (3, 4) and x.shape[-1] == 4 and (x[..., 2:] >= x[..., :2]).mean() > 0.99
+    def are_corners(x: Array) -> bool:
+        return bool((x[..., 2:] >= x[..., :2]).mean() > 0.99)
 
-    def are_scores(x: Array, corners: Array) -> bool:
-        fits = x.ndim == 3 and x.shape[: corners.ndim - 1] == corners.shape[:-1]
-        return fits and x is not corners and 0 <= x.min() <= x.max() <= 1
+    def are_scores(x: Array, of: Array) -> bool:
+        fits = x.ndim == 3 and x.shape[: of.ndim - 1] == of.shape[:-1]
+        return fits and x is not of and 0 <= x.min() <= x.max() <= 1
 
-    for name in [name for name, x in left.items() if x.size and are_boxes(x)]:
-        partners = [k for k, x in left.items() if name in left and are_scores(x, left[name])]
-        if partners:
-            del left[name], left[partners[0]]
-            yield MatchedBoxes(name, boxes.from_candidates(name, partners[0]))
+    fours = {name: x for name, x in left.items() if x.size and x.ndim > 2 and x.shape[-1] == 4}
+    for name in sorted(fours, key=lambda name: not are_corners(fours[name])):
+        x = fours[name]
+        scores = next((k for k, y in left.items() if name in left and are_scores(y, x)), None)
+        if scores is not None and (are_corners(x) or x.ndim == 3):
+            del left[name], left[scores]
+            decoded = MatchedBoxes(name, boxes.from_candidates(name, scores))
+            yield decoded if are_corners(x) else MatchedPriors(name, scores)

@@ -1,0 +1,250 @@
+"""--precision, from the source files to the smaller model."""
+
+import json
+import logging
+import runpy
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose
+from onnx import TensorProto, numpy_helper
+from PIL import Image
+
+from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
+from tests.conformance import recorded
+from tests.support.models import CASES, DEPLOY, EXAMPLES, WEIGHTS, conv, layer, uniform, write_net
+
+BOTH = pytest.mark.parametrize("precision", ["float16", "int8"])
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    """Rings, frames and crosses in turn, as the example was trained on."""
+    folder, rng = tmp_path_factory.mktemp("shapes"), np.random.default_rng(0)
+    picture = runpy.run_path(str(EXAMPLES / "shapes" / "make_data.py"))["picture"]
+    for number in range(30):
+        Image.fromarray(picture(number % 3, rng)).save(folder / f"{number:02}.png")
+    return folder
+
+
+def chain(folder, *matrices, last=""):
+    """1x1 convolutions c0, c1 and so on, over 8x8 pixels."""
+    names = ["data", *(f"c{i}" for i in range(len(matrices)))]
+    layers = [
+        conv(b, a, len(x), 1, "bias_term: false") for a, b, x in zip(names, names[1:], matrices)
+    ]
+    weights = {name: [np.float32(x)[..., None, None]] for name, x in zip(names[1:], matrices)}
+    return write_net(folder, (1, len(matrices[0][0]), 8, 8), *layers, last, weights=weights)
+
+
+def noise(*shape, count=8):
+    return {"data": uniform(count, *shape)}
+
+
+def run(model, x):
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"data": x})[0]
+
+
+def weight_type(model, layer_name):
+    products = (x for x in model.graph.node if x.op_type in ("Conv", "Gemm"))
+    [node] = (x for x in products if x.name.startswith(layer_name))
+    makers = {x.output[0]: x.input[0] for x in model.graph.node}
+    name = makers.get(node.input[1], node.input[1])
+    return next(numpy_helper.to_array(x).dtype for x in model.graph.initializer if x.name == name)
+
+
+@pytest.mark.parametrize(("precision", "most", "tested"), [("float16", 0.6, 30), ("int8", 0.5, 15)])
+def test_a_classifier(shapes, tmp_path, command, precision, most, tested):
+    target = tmp_path / "m.onnx"
+    words = "convert", DEPLOY, WEIGHTS, "-o", target, "--scale", "1/255", "--metadata", "own=kept"
+    words += "--sample", f"data={shapes}", "--precision", precision
+    assert f"prob: top-1 100.0% of {tested}" in command(*words).out
+    first, outcome = target.read_bytes(), command(*words, "--json")
+    assert (outcome.err, target.read_bytes()) == ("", first)
+    result, model = json.loads(outcome.out), onnx.load(target)
+    onnx.checker.check_model(model, full_check=True)
+    reduction, metadata = result["precision"], {x.key: x.value for x in model.metadata_props}
+    assert json.loads(metadata["dragon_onnx.agreement"]) == reduction
+    assert (metadata["dragon_onnx.precision"], metadata["own"]) == (precision, "kept")
+    assert (reduction["calibration_samples"], reduction["test_samples"]) == (30 - tested, tested)
+    assert result["size"] == len(first) < most * reduction["float32_size"]
+    assert {x["dtype"] for side in ("inputs", "outputs") for x in result[side].values()} == {
+        "float32"
+    }
+    assert weight_type(model, "conv2") == weight_type(model, "fc3") == precision
+    pictures = (np.float32(Image.open(path))[None, None] for path in sorted(shapes.iterdir()))
+    assert [run(model, x).argmax() for x in pictures] == [0, 1, 2] * 10
+
+
+@BOTH
+def test_verify_takes_a_reduced_file_with_a_tolerance(shapes, tmp_path, command, precision):
+    options = {"samples": {"data": shapes}, "dtypes": {"data": "uint8"}, "channels_last": True}
+    path = convert(
+        DEPLOY, WEIGHTS, tmp_path / "m.onnx", precision=precision, scale=1 / 255, **options
+    ).output
+    outcome = command("verify", DEPLOY, WEIGHTS, "--onnx", path)
+    assert (outcome.status, "--tolerance" in outcome.err) == (4, True)
+    result = verify_onnx(DEPLOY, WEIGHTS, onnx=path, samples=options["samples"], tolerance=0.2)
+    assert result.passed
+    assert {"relu1", "relu2", "score", "prob"} <= {x.layer for x in result.layers}
+
+
+def test_int8_has_a_scale_for_each_channel(tmp_path):
+    files = chain(tmp_path, np.diag([1, 10, 100]))
+    model = convert(*files, precision="int8", samples=noise(3, 8, 8)).model
+    scales = [numpy_helper.to_array(x) for x in model.graph.initializer if x.dims == [3]]
+    [scale] = (x for x in scales if x.dtype == np.float32)
+    assert_allclose(scale / scale[0], [1, 10, 100], rtol=1e-5)
+
+
+def test_the_test_samples_are_kept_out_of_calibration(tmp_path):
+    """They are ten times as large as the others, and so are clipped."""
+    samples = noise(3, 8, 8)
+    samples["data"][1::2] *= 10
+    with pytest.raises(VerificationError, match=r"below 0\.95"):
+        convert(*chain(tmp_path, np.eye(3)), precision="int8", samples=samples)
+
+
+def test_layers_that_overflow_stay_in_float32(tmp_path, command):
+    """onnxruntime itself would hide the overflow."""
+    eye = np.eye(3)
+    files = chain(tmp_path, eye * 1000, eye * 1000, eye / 1000, eye / 1000)
+    np.save(tmp_path / "x.npy", uniform(1, 3, 8, 8))
+    words = "--precision", "float16", "--sample", f"data={tmp_path / 'x.npy'}"
+    outcome = command("convert", *files, "-o", tmp_path / "m.onnx", *words)
+    assert "in float32, to avoid overflow: 'c1', 'c2'" in outcome.out
+    model = onnx.load(tmp_path / "m.onnx")
+    assert [weight_type(model, f"c{i}").itemsize for i in range(4)] == [2, 4, 4, 2]
+
+
+def test_layers_that_underflow_are_found(tmp_path):
+    eye = np.eye(3)
+    files = chain(tmp_path, eye, eye / 1e4, eye / 1e4, eye * 1e4, eye * 1e4, eye)
+    reduction = convert(*files, precision="float16", samples=noise(3, 8, 8)).precision
+    assert reduction.kept_in_float32.keys() == {"c2", "c3"}
+
+
+@pytest.fixture
+def lopsided(tmp_path):
+    """Between c1 and c2, one channel is so large that the others have no steps left."""
+    eye, scales = np.eye(3), np.array([1000, 1, 1])
+    return chain(tmp_path, eye, eye * scales, eye / scales, eye)
+
+
+def test_the_layers_that_hurt_most_stay_in_float32(lopsided):
+    result = convert(*lopsided, precision="int8", samples=noise(3, 8, 8))
+    assert result.precision.kept_in_float32.keys() == {"c1", "c2"}
+    assert [weight_type(result.model, f"c{i}").itemsize for i in range(4)] == [1, 4, 4, 1]
+    x = uniform(1, 3, 8, 8, seed=5)
+    assert_allclose(run(result.model, x), x, atol=0.02)
+    lenient = convert(*lopsided, precision="int8", samples=noise(3, 8, 8), min_agreement=0)
+    assert (lenient.precision.kept_in_float32, lenient.precision.agreement < 0.5) == ({}, True)
+
+
+def test_too_little_agreement_fails_and_replaces_nothing(lopsided, tmp_path, command):
+    np.save(tmp_path / "x.npy", uniform(8, 3, 8, 8))
+    (tmp_path / "m.onnx").write_bytes(b"old")
+    before = sorted(tmp_path.iterdir())
+    words = "--precision", "int8", "--sample", f"data={tmp_path / 'x.npy'}", "--json"
+    words += "--min-agreement", "0.9999", "--save-sample", tmp_path / "saved"
+    outcome = command("convert", *lopsided, "-o", tmp_path / "m.onnx", *words)
+    [problem] = json.loads(outcome.out)["problems"]
+    assert (outcome.status, problem["code"]) == (4, "low-agreement")
+    assert "--min-agreement 0.9" in problem["next_step"]
+    assert ((tmp_path / "m.onnx").read_bytes(), sorted(tmp_path.iterdir())) == (b"old", before)
+
+
+def test_what_other_nodes_read_is_not_rounded(tmp_path):
+    files = chain(tmp_path, np.eye(3) / 1000, last=layer("sum", "Eltwise", "data c0"))
+    model = convert(*files, precision="int8", samples=noise(3, 8, 8)).model
+    x = uniform(1, 3, 8, 8, seed=5)
+    assert_allclose(run(model, x), x * 1.001, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("channels", "last", "measure", "compared"),
+    [
+        (3, "", "PSNR", 8 * 3 * 64),
+        (5, "", "pixel labels", 8 * 64),
+        (3, layer("y", "Softmax", "c0"), "pixel labels", 8 * 64),
+        (1, layer("y", "Sigmoid", "c0"), "pixel labels", 8 * 64),
+        (3, layer("y", "Sigmoid", "c0"), "PSNR", 8 * 3 * 64),
+        (3, layer("y", "ArgMax", "c0", None, "argmax_param { axis: 1 }"), "pixel labels", 8 * 64),
+        (3, layer("y", "Flatten", "c0"), "top-1", 8),
+        (2, layer("y", "Flatten", "c0"), "PSNR", 8 * 128),
+    ],
+)
+def test_the_measure_suits_the_task(tmp_path, channels, last, measure, compared):
+    files = chain(tmp_path, uniform(channels, 3), last=last)
+    [figure] = convert(*files, precision="float16", samples=noise(3, 8, 8)).precision.figures
+    assert (figure.measure, figure.compared) == (measure, compared)
+
+
+@BOTH
+@pytest.mark.parametrize("detections", ["rows", "padded", "raw"])
+def test_decoding_and_suppression_stay_in_float32(tmp_path, precision, detections):
+    files = recorded.model_files(CASES / "caffe-forks" / "ssd-whole", tmp_path)
+    options = {"detections": detections, "samples": noise(3, 19, 27), "min_agreement": 0.8}
+    result = convert(*files, precision=precision, **options)
+    assert [x.measure for x in result.precision.figures] == ["matched boxes"]
+    assert weight_type(result.model, "f2_loc") == precision
+    graph = onnx.shape_inference.infer_shapes(result.model).graph
+    rounded = {
+        x.name for x in graph.value_info if x.type.tensor_type.elem_type == TensorProto.FLOAT16
+    }
+    rounded |= {x.output[0] for x in graph.node if x.op_type == "DequantizeLinear"}
+    tail = [x for x in graph.node if x.name.startswith(("detection_out", "softmax"))]
+    assert {"Exp", "Softmax"} <= {x.op_type for x in tail}
+    assert rounded.isdisjoint(name for x in tail for name in (*x.input, *x.output))
+
+
+def test_float16_without_samples_says_that_its_inputs_were_random(tmp_path, command):
+    outcome = command(
+        "convert", DEPLOY, WEIGHTS, "-o", tmp_path / "m.onnx", "--precision", "float16"
+    )
+    assert "on random inputs" in outcome.out
+    assert "score: PSNR" in outcome.out
+
+
+@BOTH
+def test_dynamic_axes_and_external_data(tmp_path, precision):
+    files = chain(tmp_path, uniform(3, 400))
+    options = {
+        "dynamic_axes": {"data": [0, 2, 3]},
+        "samples": noise(400, 8, 8),
+        "min_agreement": 0.9,
+    }
+    result = convert(
+        *files, tmp_path / "m.onnx", precision=precision, external_data=True, **options
+    )
+    assert result.external_data.stat().st_size == 1200 * np.dtype(precision).itemsize
+    assert run(onnx.load(result.output), uniform(2, 400, 3, 5)).shape == (2, 3, 3, 5)
+
+
+def test_the_root_logger_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    convert(*chain(tmp_path, np.eye(3)), precision="int8", samples=noise(3, 8, 8))
+    assert logging.root.handlers == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"precision": "int8"}, "at least two samples"),
+        ({"precision": "int8", "samples": noise(1, 16, 16, count=1)}, "at least two samples"),
+        ({"precision": "int8", "samples": noise(1, 16, 16), "opset_version": 11}, "opset 13"),
+        ({"precision": "int4"}, "must be one of"),
+        ({"min_agreement": 0.9}, "needs --precision"),
+        ({"precision": "float16", "min_agreement": 95}, "from 0 to 1"),
+    ],
+)
+def test_wrong_usage(options, message):
+    with pytest.raises(UsageError, match=message):
+        convert(DEPLOY, WEIGHTS, **options)
+
+
+def test_a_model_without_weights_is_refused(tmp_path):
+    with pytest.raises(ModelError, match="no float32 weights"):
+        convert(*write_net(tmp_path, (1, 3), layer("y", "ReLU", "data")), precision="float16")
