@@ -75,6 +75,17 @@ def test_a_costly_net_is_spared_the_larger_batch(factor, batches, tmp_path):
     assert [shape and shape[0] for shape in shapes] == batches
 
 
+def test_a_python_layer_is_reported_after_an_unknown_one_too(tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        'input: "data" input_shape { dim: 1 dim: 4 }\n'
+        'layer { name: "t" type: "Mystery" bottom: "data" top: "t" }\n'
+        'layer { name: "py" type: "Python" bottom: "t" top: "py" '
+        'python_param { module: "mine" layer: "Mine" } }'
+    )
+    layers = inspect_model(tmp_path / "net.prototxt").layers
+    assert [x.name for x in layers if x.status == "unsupported"] == ["t", "py"]
+
+
 def test_a_layers_name_as_an_output_is_answered_with_its_tops(tmp_path):
     (tmp_path / "net.prototxt").write_text(
         'input: "data" input_shape { dim: 1 dim: 4 }\n'

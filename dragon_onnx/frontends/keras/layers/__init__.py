@@ -5,9 +5,11 @@ from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     applications,
     arithmetic,
     attention,
+    conv_recurrent,
     convolution,
     core,
     cudnn,
+    grouped_attention,
     indexing,
     locally_connected,
     lookups,
@@ -21,5 +23,6 @@ from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     reductions,
     reshaping,
     resizing,
+    retired,
     wrappers,
 )

@@ -14,6 +14,7 @@ from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import decode
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.operands import INT32, tensor_of
+from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.frontends.keras.vocabularies import IDF_WEIGHTS, VOCABULARY
 from dragon_onnx.ops.checks import require
@@ -27,7 +28,7 @@ from dragon_onnx.ops.searching import Bucket
 
 _MODES = {mode: mode for mode in ("int", "one_hot", "multi_hot", "count")} | {"binary": "multi_hot"}
 _WEIGHTED = ("tf_idf", "tf-idf")
-_TENSORFLOW = ("tensorflow", None)  # the default backend; a .keras file does not record any
+_TENSORFLOW = (TENSORFLOW, None)  # the default backend; a .keras file does not record any
 _NOWHERE = -1  # an index that no encoding counts
 
 
@@ -112,7 +113,7 @@ def discretization(
             "first cuts its input to whole numbers; an eager call, or another backend, does not"
         )
         x = cast(x, dtype)
-    if output_mode == "int" and layer.since(3, 12):
+    if output_mode == "int" and dtype == FLOAT:
         dtype = INT32
     x = x if x.dtype == np.float64 else cast(x, FLOAT)
     indices = Bucket()(x, constant(table, x.dtype))
