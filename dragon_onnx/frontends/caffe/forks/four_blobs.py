@@ -1,0 +1,42 @@
+"""What the forks share whose BN has four blobs: a scale, a shift, a mean and a spread.
+
+Their prototxts look alike, but the spread is a variance in some, and in others the inverse of a
+standard deviation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.elementwise import mul, sub
+from dragon_onnx.ops.normalization import scale_and_shift
+from dragon_onnx.ops.reshaping import flatten
+
+INVERSE_DEVIATION = "its last blob is the inverse of the standard deviation"
+
+
+def four_blobs(rank: int, fit: Fit) -> Callable[[Clues], Fit]:
+    """Return the evidence for a fork whose four blobs have this many axes."""
+    return lambda clues: fit if list(map(len, clues.stored_shapes)) == [rank] * 4 else Fit.NO
+
+
+def stored_statistics(layer: Layer, x: Tensor) -> list[Tensor]:
+    """Return the four blobs as vectors."""
+    require(
+        layer.param.bn_param.frozen or not layer.trains,
+        "with `phase: TRAIN` it uses the statistics of each batch",
+        "Remove its `phase`, or write `frozen: true`.",
+    )
+    shape = (1, channels_of(x), 1, 1)[: min(map(len, layer.stored_shapes), default=4)]
+    return [flatten(blob) for blob in layer.weights(*[shape] * 4)]
+
+
+def by_inverse_deviation(layer: Layer, x: Tensor) -> Tensor:
+    """Its last blob is the inverse of the standard deviation."""
+    scale, shift, mean, inverse = stored_statistics(layer, x)
+    factor = mul(scale, inverse)
+    return scale_and_shift(x, factor, sub(shift, mul(mean, factor)))

@@ -1,0 +1,162 @@
+"""MS-CNN's layers: proposals from several maps, rois with context, and their refinement."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core import samples
+from dragon_onnx.core.graph import FLOAT, INT64, Tensor
+from dragon_onnx.core.problems import Code
+from dragon_onnx.core.sizes import same_shape, show
+from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
+from dragon_onnx.frontends.caffe.table import Fit, Layer
+from dragon_onnx.ops.arrays import flip
+from dragon_onnx.ops.bilinear import ReadBilinear, filled_unless
+from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.detection.priors import cell_positions
+from dragon_onnx.ops.detection.region_pooling import RoiMaxPool
+from dragon_onnx.ops.detection.regions import roi_rows
+from dragon_onnx.ops.detection.samplers import Boxes, Rois
+from dragon_onnx.ops.detection.scored_boxes import SelectScoredBoxes
+from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, minimum, mul, sub
+from dragon_onnx.ops.filtering import float_sizes
+from dragon_onnx.ops.joining import concat, cut
+from dragon_onnx.ops.reduction import reduce
+from dragon_onnx.ops.reshaping import flatten, reshape, transpose, unsqueeze
+
+MSCNN = Fork("zhaoweicai/mscnn", "MS-CNN", schema="mscnn")
+
+
+@MSCNN.layer("BoxOutput", evidence=Fit.PROOF, in_place=False)
+def box_output(layer: Layer, first: Tensor, *others: Tensor) -> list[Tensor]:
+    """The number of rois varies. `nms_type` IOU only."""
+    p, maps = layer.param.box_output_param, (first, *others)
+    require(
+        len(p.field_h) == len(p.field_w) == len(p.downsample_rate) == len(maps),
+        f"it needs a field_h, a field_w and a downsample_rate for each of its {len(maps)} bottoms",
+    )
+    require(min(p.field_whr, p.field_xyr) > 0, "its field_whr and field_xyr must be above 0")
+    require(p.iou_thr >= 0, "its iou_thr is negative")
+    require(
+        p.nms_type not in ("IOMU", "IOFU"),  # to the fork, every other word means IOU
+        f"its nms_type, {p.nms_type}, is not supported",
+        "Export its bottoms with --output.",
+    )
+    for x in maps:
+        complaint = f"its bottoms are {show(first.shape)} and {show(x.shape)}"
+        same_shape(image_shape(x)[:2], first.shape[:2], f"{complaint}, but N and C must be alike")
+    require(first.shape[1] >= 6, "its bottoms need two or more scores and four offsets as channels")
+    found = [_predictions(layer, x, position) for position, x in enumerate(maps)]
+    # Among equal scores the fork takes the later box first.
+    boxes, scores = (flip(concat(parts, 1), [1]) for parts in zip(*found))
+    limits = p.max_nms_num or None, p.max_post_nms_num or None
+    tops = SelectScoredBoxes(p.fg_thr, p.min_size, p.iou_thr, *limits).apply(boxes, scores)
+    return [unsqueeze(rows, [2, 3]) for rows in tops]
+
+
+def _predictions(layer: Layer, x: Tensor, position: int) -> tuple[Tensor, Tensor]:
+    """Return each cell's box, as left, top, width and height, and its score."""
+    p, (images, channels, height, width) = layer.param.box_output_param, x.shape
+    field = np.array([p.field_w[position], p.field_h[position]], FLOAT)
+    stride, classes = p.downsample_rate[position], channels - 4
+    cells = transpose(flatten(x, 2), (0, 2, 1))
+    scores = sub(reduce("Max", cut(cells, 2, 1, classes), [2], keep=True), cut(cells, 2, 0, 1))
+    shifts, growths = _offsets(layer, cut(cells, 2, classes, None))
+    shifts = minimum(maximum(shifts, -1 / p.field_xyr), 1 / p.field_xyr)
+    places = flatten(cell_positions((height, width), [1, 0], [0, 1]), 0, 2)
+    centres = add(mul(shifts, field), mul(add(places, 0.5), stride))
+    # The fork limits the logarithm. A side at its limit often equals min_size, so there it must
+    # not depend on the last digit of a runtime's Exp.
+    least, most = np.exp(np.log(np.array([1 / p.field_whr, p.field_whr], FLOAT)).astype(float))
+    sides = mul(minimum(maximum(apply("Exp", growths), least), most), field)
+    starts = maximum(sub(centres, mul(sides, 0.5)), 0)
+    sides = minimum(sides, sub(float_sizes(width * stride, height * stride), starts))
+    return concat([starts, sides], 2), reshape(scores, (images, cells.shape[1]))
+
+
+def _offsets(layer: Layer, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the two shifts and the two logarithms of growth on x's last axis."""
+    p = layer.param.bbox_reg_param
+    if p.bbox_mean and p.bbox_std:
+        require(len(p.bbox_mean) == len(p.bbox_std) == 4, "it needs four bbox_mean and bbox_std")
+        x = add(mul(x, list(p.bbox_std)), list(p.bbox_mean))
+    return cut(x, x.rank - 1, 0, 2), cut(x, x.rank - 1, 2, 4)
+
+
+@MSCNN.layer("DecodeBBox", evidence=Fit.PROOF, in_place=False)
+def decode_boxes(layer: Layer, offsets: Tensor, rois: Tensor) -> Tensor:
+    require(not layer.trains, "with `phase: TRAIN` it drops boxes", "Remove its `phase`.")
+    image, low, high = _parts(rois)
+    complaint = f"its offsets are {show(offsets.shape)}, but it needs 8 for each of its rois"
+    require(offsets.rank >= 2, complaint)
+    offsets = flatten(offsets, 1)
+    same_shape(offsets.shape, (image.shape[0], 8), complaint)
+    shifts, growths = _offsets(layer, cut(offsets, 1, 4, 8))  # the first four are the background's
+    old_sides = add(sub(high, low), 1)
+    centres = add(mul(shifts, old_sides), mul(add(high, low), 0.5))
+    spans = sub(mul(old_sides, apply("Exp", growths)), 1)
+    low = sub(centres, mul(spans, 0.5))
+    return reshape(concat([image, low, add(low, spans)], 1), (image.shape[0], 5, 1, 1))
+
+
+def _parts(rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the rois' images, first corners and last corners."""
+    rows = roi_rows(rois)
+    return cut(rows, 1, 0, 1), cut(rows, 1, 1, 3), cut(rows, 1, 3, 5)
+
+
+def _with_context(p: Any, x: Tensor, rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the parts of the rois, each grown on all sides by `pad_ratio` of its size."""
+    images, _, height, width = map(int, image_shape(x))
+    require(min(p.pooled_h, p.pooled_w) > 0, "its pooled_h and pooled_w must be above 0")
+    require(p.spatial_scale > 0, "its spatial_scale must be positive")
+    image, low, high = _parts(rois)
+    samples.suggest(rois, Rois(images, Boxes(height / p.spatial_scale, width / p.spatial_scale)))
+    if not p.pad_ratio:
+        return image, low, high
+    margins = mul(add(sub(high, low), 1), p.pad_ratio)
+    return image, sub(low, margins), add(high, margins)
+
+
+@MSCNN.layer("ROIPooling", evidence=Fit.IF_KNOWN)
+def roi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+    """With `pad_ratio`."""
+    p = layer.param.roi_pooling_param
+    rows = concat(_with_context(p, x, rois), 1) if p.pad_ratio else roi_rows(rois)
+    return RoiMaxPool((p.pooled_h, p.pooled_w), p.spatial_scale)(x, rows)
+
+
+@MSCNN.layer("ROIAlign", evidence=Fit.IF_KNOWN)
+def roi_align(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+    """One sample at each corner of each bin, so the top has a row and a column more."""
+    p = layer.param.roi_pooling_param
+    require(
+        p.HasField("pad_ratio")
+        or (layer.options.fork or "").lower() == MSCNN.name
+        or any(other.message.type in ("BoxOutput", "DecodeBBox") for other in layer.net.layers),
+        "several forks have a ROIAlign with a roi_pooling_param, and give it different numbers",
+        f"If the model was made for MS-CNN, pass --fork {MSCNN.name}. If not, export its bottoms "
+        "with --output, or supply the layer with --plugin.",
+        Code.AMBIGUOUS,
+    )
+    image, *corners = _with_context(p, x, rois)
+    low, high = (sub(mul(corner, p.spatial_scale), 0.5) for corner in corners)
+    positions, checks = [], []
+    for column, bins, size, shape in (
+        (1, p.pooled_h, x.shape[2], (-1, 1)),
+        (0, p.pooled_w, x.shape[3], (1, -1)),
+    ):
+        start, end = (unsqueeze(cut(corner, 1, column, column + 1), [2]) for corner in (low, high))
+        length = sub(end, start)
+        position = add(start, mul(np.arange(bins + 1).reshape(shape), div(length, bins)))
+        positions.append(position)
+        checks += [
+            apply("Greater", length, 0),
+            apply("GreaterOrEqual", position, -0.5),
+            apply("LessOrEqual", position, sub(float_sizes(size), 0.5)),
+        ]
+    values = ReadBilinear()(x, unsqueeze(cast(image, INT64), [2]), *positions)
+    return filled_unless(checks, values, 0)

@@ -1,0 +1,36 @@
+"""The Caffe of the Residual Attention Network."""
+
+from __future__ import annotations
+
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.forks.four_blobs import (
+    INVERSE_DEVIATION,
+    by_inverse_deviation,
+    four_blobs,
+)
+from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET, interpolated
+from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.ops.checks import require
+
+ATTENTION = Fork("fwang91/caffe", "Residual Attention Network", base=PSPNET)
+ATTENTION.layer("BN", evidence=four_blobs(4, Fit.IF_KNOWN), meaning=INVERSE_DEVIATION)(
+    by_inverse_deviation
+)
+
+
+def _has_two_bottoms(clues: Clues) -> Fit:
+    return Fit.PROOF if clues.definition.message.bottom[1:] else Fit.NO
+
+
+@ATTENTION.layer("Interp", evidence=_has_two_bottoms, in_place=False)
+def interp(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+    """To the size of a second bottom."""
+    p = layer.param.interp_param
+    require(
+        not any(map(p.HasField, ("zoom_factor", "shrink_factor", "height", "width"))),
+        "both its second bottom and its interp_param give a size",
+        "Keep one of them.",
+    )
+    return interpolated(x, p, image_shape(like)[2:])
