@@ -21,6 +21,8 @@ from dragon_onnx.ops.detection.samplers import Boxes, Rois
 from dragon_onnx.ops.reshaping import flatten
 from dragon_onnx.ops.value import Value
 
+_COARSE_STEPS = 1024  # in a cell; float32 counts them exactly in rois of up to 16,384 cells
+
 
 class Taps(NamedTuple):
     """Along one axis, the positions that each bin of a roi reads; both are (bins, taps) floats."""
@@ -97,7 +99,7 @@ class RegionOperator(Operator):
             rois = g.Concat(rois, np.zeros((1, 5), FLOAT), axis=0)
         images = g.cast(g.slice(rois, 1, 0, 1), INT64)
         starts, lengths = self.emit_spans(g, g.slice(rois, 1, 1, 3), g.slice(rois, 1, 3, 5))
-        lengths = lengths / self.bins[::-1]
+        lengths = _emit_quotient(g, lengths, self.bins[::-1])
         with g.loop_body() as step:
             number = g.Reshape(step.inputs[0], [1])
             image, start, length = (
@@ -124,6 +126,15 @@ class RegionOperator(Operator):
         rows, columns = self.bins
         operands = g.Reshape(down, [rows, 1, -1, 1]), g.Reshape(across, [1, columns, 1, -1])
         return g.Reshape(g.emit(operation, 1, *operands)[0], [rows * columns, -1])
+
+
+def _emit_quotient(g: Builder, lengths: Value, bins: tuple[int, int]) -> Value:
+    """Divide to the last bit, which decides whether a bin gets another cell.
+
+    OpenVINO multiplies by the reciprocal. So only the exact rest of a coarse quotient is divided.
+    """
+    coarse = g.Floor(lengths / bins * _COARSE_STEPS) / _COARSE_STEPS
+    return coarse + (lengths - coarse * bins) / bins
 
 
 def emit_offsets(g: Builder, count: Value) -> Value:
