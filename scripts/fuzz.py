@@ -8,6 +8,7 @@ Anything but one of our errors is a finding, which libFuzzer saves in the curren
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,18 +18,38 @@ with atheris.instrument_imports(include=["dragon_onnx"]):
     from dragon_onnx import inspect_model
     from dragon_onnx.core import limits
     from dragon_onnx.core.errors import ModelError, UsageError
-    from dragon_onnx.formats import snapshots
+    from dragon_onnx.formats import snapshots, tensor_bundle
     from dragon_onnx.frontends.caffe.blobs import read_stored
     from dragon_onnx.frontends.loading import load  # noqa: F401  (so that it is instrumented)
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 LARGEST_SEED = 1 << 14
+SAVED_MODEL = TESTS / "conformance" / "keras-more" / "savedmodel-sequential" / "saved"
+
+
+def as_part_of_a_saved_model(name: str) -> tuple[Callable[[Path], object], list[str]]:
+    def read(path: Path) -> object:
+        if not (folder := path.with_name("saved")).exists():
+            shutil.copytree(SAVED_MODEL, folder, copy_function=shutil.copyfile)
+            tensor_bundle.require_intact = lambda *_: None  # no mutation would pass a checksum
+        if name == "saved_model.pb":  # it is read only if there is no metadata
+            (folder / "keras_metadata.pb").unlink(missing_ok=True)
+        shutil.copyfile(path, folder / name)
+        return inspect_model(folder)
+
+    return read, [name]
+
+
 READERS = {  # the call, and its seeds
     "prototxt": (inspect_model, ["*.prototxt"]),
     "graph": (inspect_model, ["*.metatxt", "*.pbtxt", "graph.pb", "*.meta"]),
     "caffemodel": (read_stored, ["*.caffemodel"]),
     "caffemodel-alone": (inspect_model, ["*.caffemodel"]),
     "snapshot": (snapshots.read_snapshot, ["*.bin", "*.pkl", "weights.npz", "snapshot.*"]),
+    "saved-metadata": as_part_of_a_saved_model("keras_metadata.pb"),
+    "saved-graph": as_part_of_a_saved_model("saved_model.pb"),
+    "saved-index": as_part_of_a_saved_model("variables/variables.index"),
+    "saved-objects": as_part_of_a_saved_model("variables/variables.data-00000-of-00001"),
 }
 
 

@@ -15,6 +15,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import bfloat16, files, wire
+from dragon_onnx.formats.crc32c import crc32c
 from dragon_onnx.formats.regions import Data, Region, whole_file
 
 _FOOTER_SIZE, _MAGIC = 48, bytes.fromhex("57fb808b247547db")
@@ -36,8 +37,11 @@ class Message:
     def integer(self, number: int) -> int:
         return self._fields[number][-1].integer if number in self._fields else 0
 
+    def raw(self, number: int) -> bytes:
+        return bytes(self._fields[number][-1].payload) if number in self._fields else b""
+
     def text(self, number: int) -> str:
-        return wire.text(self._fields[number][-1].payload) if number in self._fields else ""
+        return wire.text(self.raw(number))
 
     def messages(self, *numbers: int) -> list[Message]:
         """Follow a path of field numbers, through every repetition."""
@@ -50,13 +54,14 @@ class _Entry:
     type: int
     shape: tuple[int, ...]
     data: Data
+    checksum: bytes
 
 
 class Bundle:
     """Only the tensors that are asked for are read."""
 
     def __init__(self, index: Path) -> None:
-        self.index, self.files = index, [index]
+        self.index = index
         self._shards: dict[int, Region] = {}
         self._arrays: dict[str, Array] = {}
         self._total = 0
@@ -71,15 +76,18 @@ class Bundle:
     def array(self, key: str) -> Array:
         """Asking again gives the same object."""
         if key not in self._arrays:
-            with files.reading(self.index, _KIND):
+            with files.reading(self.index.parent, _KIND):
                 self._arrays[key] = self._read(key, self._entry(key))
         return self._arrays[key]
 
     def string(self, key: str) -> Data:
         """Return a tensor of one string, which follows its length and a checksum of that."""
-        with files.reading(self.index, _KIND):
-            data = self._entry(key).data
+        with files.reading(self.index.parent, _KIND):
+            entry = self._entry(key)
+            limits.check_bytes(len(entry.data), f"reading {self.index}")
+            data = memoryview(bytes(entry.data))
             length, start = wire.read_varint(data, 0)
+            require_intact(struct.pack("<I", length) + data[start:], entry.checksum, repr(key))
             return _part(data, start + _CHECKSUM_SIZE, length)
 
     def _read(self, key: str, entry: _Entry) -> Array:
@@ -97,6 +105,7 @@ class Bundle:
             data.read_into(values.data, 0)
         else:
             values.data[:] = data
+        require_intact(values.data, entry.checksum, repr(key))
         array = values.view(dtype).reshape(entry.shape)
         return bfloat16.widened(array) if entry.type == _BFLOAT16 else array
 
@@ -111,7 +120,8 @@ class Bundle:
             )
         shape = tuple(size.integer(1) for size in record.messages(2, 2))
         shard = self._shard(record.integer(3))
-        return _Entry(record.integer(1), shape, _part(shard, record.integer(4), record.integer(5)))
+        data = _part(shard, record.integer(4), record.integer(5))
+        return _Entry(record.integer(1), shape, data, record.raw(6))
 
     def _shard(self, number: int) -> Region:
         if number not in self._shards:
@@ -123,8 +133,18 @@ class Bundle:
                     Code.MISSING_WEIGHTS,
                 )
             self._shards[number] = whole_file(path)
-            self.files.append(path)
         return self._shards[number]
+
+
+def checksum_of(data: bytes | memoryview) -> bytes:
+    """LevelDB rotates a CRC and adds a constant, so that checksums of checksums stay strong."""
+    crc = crc32c(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % (1 << 32))
+
+
+def require_intact(data: bytes | memoryview, checksum: bytes, what: str) -> None:
+    if checksum_of(data) != checksum:
+        raise ValueError(f"the checksum of {what} is wrong")
 
 
 def _part(data: Data, start: int, length: int) -> Data:
@@ -159,7 +179,9 @@ def _handle(data: Data, position: int) -> tuple[int, int, int]:
 
 def _block(data: Region, start: int, length: int) -> Iterator[tuple[bytes, Data]]:
     """Each key gives only what follows the part that it shares with the one before."""
+    limits.check_bytes(length, "a checkpoint's index")
     block = memoryview(bytes(_part(data, start, length + 1)))
+    require_intact(block, bytes(_part(data, start + len(block), _CHECKSUM_SIZE)), "a block")
     if block[-1]:
         raise ValueError("a block is compressed")
     [restarts] = struct.unpack("<I", block[-5:-1])

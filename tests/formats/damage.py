@@ -25,6 +25,8 @@ SAMPLES = [
     "dragon-models/keras-mlp",
     "keras/keras2_two_heads_nested",
     "keras/keras3_text_lstm",
+    "keras-more/savedmodel-functional",
+    "keras-more/lookups",
 ]
 MEMORY = 1 << 24  # so that a size which is absurd, but allowed, stays quick
 
@@ -32,6 +34,9 @@ MEMORY = 1 << 24  # so that a size which is absurd, but allowed, stays quick
 def copies_of(sample, folder):
     """Return a case's files, copied into the folder, and its options."""
     originals = recorded.model_files(CASES / sample, folder)
+    if originals[0].is_dir():  # a SavedModel: its metadata names it, and it finds the others
+        copy = shutil.copytree(originals[0], folder / "saved", copy_function=shutil.copyfile)
+        return [copy / "keras_metadata.pb", *sorted(copy.glob("variables/*"))], {}
     paths = [
         path if path.parent == folder else folder / shutil.copy(path, folder) for path in originals
     ]
@@ -42,6 +47,7 @@ def copies_of(sample, folder):
 def convert_or_refuse(paths, options):
     """Return whether it converts. Anything but an error of ours, or a stray file, fails."""
     folder = paths[0].parent
+    paths = [path for path in paths if path.parent == folder]
     before = set(folder.iterdir())
     try:
         convert(

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from dragon_onnx import Error, InternalError, ModelError, UsageError, convert
-from dragon_onnx.formats import wire
-from dragon_onnx.formats.tensor_bundle import Bundle
+from dragon_onnx.formats import tensor_bundle, wire
+from dragon_onnx.formats.crc32c import crc32c
+from dragon_onnx.formats.tensor_bundle import Bundle, checksum_of
 from tests.conformance.checking import assert_matches_record
 from tests.support.models import CASES
 
@@ -35,7 +36,7 @@ def records_in(folder):
 
 
 def write_bundle(folder, entries, data):
-    """An index of one block, with no shared prefixes and no checksums."""
+    """An index of one block, with no shared prefixes."""
 
     def block(records):
         listed = (b"\0" + wire.varint(len(k)) + wire.varint(len(v)) + k + v for k, v in records)
@@ -44,8 +45,9 @@ def write_bundle(folder, entries, data):
     first = block([(b"", field(1, 1)), *entries.items()])
     second = block([(b"z", wire.varint(0) + wire.varint(len(first)))])
     footer = b"\0\0" + wire.varint(len(first) + 5) + wire.varint(len(second))
+    blocks = b"".join(x + b"\0" + checksum_of(x + b"\0") for x in (first, second))
     magic = (folder / INDEX).read_bytes()[-8:]
-    (folder / INDEX).write_bytes(first + bytes(5) + second + bytes(5) + footer.ljust(40) + magic)
+    (folder / INDEX).write_bytes(blocks + footer.ljust(40) + magic)
     (folder / DATA).write_bytes(data)
 
 
@@ -98,13 +100,34 @@ def test_variables_beyond_the_memory_limit_are_refused(folder):
 
 def test_bfloat16_variables_are_widened(folder):
     entry = field(1, 14) + field(2, field(2, field(1, 2))) + field(4, 1) + field(5, 4)
-    write_bundle(folder, {b"w": entry}, bytes.fromhex("00 c03f 00c0"))
+    data = bytes.fromhex("00 c03f 00c0")
+    write_bundle(folder, {b"w": entry + b"\x35" + checksum_of(data[1:])}, data)
     values = Bundle(folder / INDEX).array("w")
     assert (values.dtype, values.tolist()) == (np.float32, [1.5, -2])
 
 
-@pytest.mark.parametrize("name", [METADATA, INDEX, DATA])
-def test_damage_gives_a_conversion_or_a_clear_error(name, folder):
+def test_crc32c_gives_the_standards_check_value():
+    assert (crc32c(b""), crc32c(b"123456789")) == (0, 0xE3069283)
+
+
+def test_crc32c_of_several_blocks_with_their_own_appended_is_the_standards_residue():
+    data = np.random.default_rng(0).bytes((2 << 20) - 1)
+    assert crc32c(data + crc32c(data).to_bytes(4, "little")) == 0x48674BC7
+
+
+@pytest.mark.parametrize(("name", "place"), [(INDEX, 40), (DATA, 1), (DATA, -9)])
+def test_one_changed_bit_is_noticed(name, place, folder):
+    data = bytearray((folder / name).read_bytes())
+    data[place] ^= 1
+    (folder / name).write_bytes(data)
+    with pytest.raises(ModelError, match=r"is damaged.*the checksum of .* is wrong"):
+        convert(folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [INDEX, DATA])
+def test_damage_under_right_checksums_gives_a_conversion_or_an_error(name, folder, monkeypatch):
+    monkeypatch.setattr(tensor_bundle, "require_intact", lambda *_: None)
     original, rng, refusals = (folder / name).read_bytes(), random.Random(0), 0
     for attempt in range(120):
         place = rng.randrange(len(original))
