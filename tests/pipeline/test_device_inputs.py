@@ -1,6 +1,7 @@
 """uint8 and NHWC inputs, with preprocessing, and `verify` on such files."""
 
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import onnx
@@ -139,3 +140,13 @@ def test_the_tolerance_bounds_the_error_that_is_shown(net, tmp_path, command):
     outcome = command(*words, "--tolerance", "0.011")
     assert (outcome.status, json.loads(outcome.out)["tolerance"]) == (0, 0.011)
     assert {command(*words, f"--tolerance={x}").status for x in ("-1", "nan", "inf", "x")} == {2}
+
+
+@pytest.mark.parametrize(("runtime", "module"), [("opencv", "cv2"), ("openvino", "openvino")])
+def test_verify_runs_in_other_runtimes(net, tmp_path, command, runtime, module):
+    if find_spec(module) is None:
+        pytest.skip(f"needs the {runtime} extra")
+    path = convert(*net, tmp_path / "m.onnx", **CAMERA).output
+    outcome = command("verify", *net, "--onnx", path, "--runtime", runtime)
+    assert (outcome.status, outcome.err) == (0, "")
+    assert f"in onnxruntime and {runtime}" in outcome.out

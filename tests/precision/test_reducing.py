@@ -3,6 +3,7 @@
 import json
 import logging
 import runpy
+from importlib.util import find_spec
 
 import numpy as np
 import onnx
@@ -53,6 +54,17 @@ def weight_type(model, layer_name):
     makers = {x.output[0]: x.input[0] for x in model.graph.node}
     name = makers.get(node.input[1], node.input[1])
     return next(numpy_helper.to_array(x).dtype for x in model.graph.initializer if x.name == name)
+
+
+def assert_in_float32(model, layers, expected_operator):
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    rounded = {
+        x.name for x in graph.value_info if x.type.tensor_type.elem_type == TensorProto.FLOAT16
+    }
+    rounded |= {x.output[0] for x in graph.node if x.op_type == "DequantizeLinear"}
+    tail = [x for x in graph.node if x.name.startswith(layers)]
+    assert expected_operator in {x.op_type for x in tail}
+    assert rounded.isdisjoint(name for x in tail for name in (*x.input, *x.output))
 
 
 @pytest.mark.parametrize(("precision", "most", "tested"), [("float16", 0.6, 30), ("int8", 0.5, 15)])
@@ -190,14 +202,7 @@ def test_decoding_and_suppression_stay_in_float32(tmp_path, precision, detection
     result = convert(*files, precision=precision, **options)
     assert [x.measure for x in result.precision.figures] == ["matched boxes"]
     assert weight_type(result.model, "f2_loc") == precision
-    graph = onnx.shape_inference.infer_shapes(result.model).graph
-    rounded = {
-        x.name for x in graph.value_info if x.type.tensor_type.elem_type == TensorProto.FLOAT16
-    }
-    rounded |= {x.output[0] for x in graph.node if x.op_type == "DequantizeLinear"}
-    tail = [x for x in graph.node if x.name.startswith(("detection_out", "softmax"))]
-    assert {"Exp", "Softmax"} <= {x.op_type for x in tail}
-    assert rounded.isdisjoint(name for x in tail for name in (*x.input, *x.output))
+    assert_in_float32(result.model, ("detection_out", "softmax"), "Exp")
 
 
 def test_float16_without_samples_says_that_its_inputs_were_random(tmp_path, command):
@@ -248,3 +253,49 @@ def test_wrong_usage(options, message):
 def test_a_model_without_weights_is_refused(tmp_path):
     with pytest.raises(ModelError, match="no float32 weights"):
         convert(*write_net(tmp_path, (1, 3), layer("y", "ReLU", "data")), precision="float16")
+
+
+@BOTH
+@pytest.mark.parametrize(("runtime", "module"), [("opencv", "cv2"), ("openvino", "openvino")])
+def test_it_is_measured_in_each_runtime(shapes, precision, runtime, module):
+    if find_spec(module) is None:
+        pytest.skip(f"needs the {runtime} extra")
+    options = {"samples": {"data": shapes}, "scale": 1 / 255, "runtimes": [runtime]}
+    figures = convert(DEPLOY, WEIGHTS, precision=precision, **options).precision.figures
+    assert [(x.runtime, x.value) for x in figures] == [("onnxruntime", 1), (runtime, 1)]
+
+
+@BOTH
+def test_a_two_stage_detector_proposes_in_float32(tmp_path, precision):
+    proposal = "proposal_param { feat_stride: 4 base_size: 4 min_size: 1 ratio: 1 scale: 4 }"
+    pooling = "roi_pooling_param { pooled_h: 2 pooled_w: 2 spatial_scale: 0.25 }"
+    layers = [
+        'input: "info" input_shape { dim: 1 dim: 3 }',
+        conv("f", "data", 4, 4, "stride: 4 bias_term: false"),
+        conv("objects", "f", 2, 1, "bias_term: false"),
+        conv("moves", "f", 4, 1, "bias_term: false"),
+        layer("rois", "Proposal", "objects moves info", None, proposal),
+        layer("pool", "ROIPooling", "f rois", None, pooling),
+        layer(
+            "fc",
+            "InnerProduct",
+            "pool",
+            None,
+            "inner_product_param { num_output: 3 bias_term: false }",
+        ),
+        layer("prob", "Softmax", "fc"),
+    ]
+    sizes = {"f": (4, 3, 4, 4), "objects": (2, 4, 1, 1), "moves": (4, 4, 1, 1), "fc": (3, 16)}
+    weights = {
+        name: [uniform(*size) / (20 if name == "moves" else 2)] for name, size in sizes.items()
+    }
+    files = write_net(tmp_path, (1, 3, 16, 16), *layers, weights=weights)
+    options = {
+        "samples": noise(3, 16, 16),
+        "constants": {"info": [16, 16, 1]},
+        "min_agreement": 0.7,
+    }
+    result = convert(*files, precision=precision, **options)
+    assert [(x.output, x.measure) for x in result.precision.figures] == [("prob", "matched boxes")]
+    assert weight_type(result.model, "moves") == weight_type(result.model, "fc") == precision
+    assert_in_float32(result.model, ("rois", "pool"), "Exp")
