@@ -97,8 +97,8 @@ def convert(
         channels_first: Makes a Keras model's image inputs and outputs NCHW.
         channels_last: Makes the image inputs NHWC.
         iteration: The snapshot to take from a folder or prefix; by default, the latest.
-        max_memory: The most bytes that a run of the model, or an unpacked file, may need; 16 GiB
-            by default.
+        max_memory: The most bytes that a run of the model may need at its estimated peak, or a
+            file once it is unpacked; 16 GiB by default.
         opset_version: 9 or later; 17 by default.
         precision: "float16" or "int8" makes a smaller model from the verified float32 one. int8
             needs `samples`.

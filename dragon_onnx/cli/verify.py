@@ -50,7 +50,8 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     several = len(result.runtimes) > 1
     rows = [["layer", "type", "tensor", "error", ""]]
     for layer in result.layers:
-        shown = "shape or NaN" if layer.error is None else f"{layer.error:.1e}"
+        unmeasured = "other rows" if layer.agrees else "shape or NaN"
+        shown = unmeasured if layer.error is None else f"{layer.error:.1e}"
         mark = f"DIFFERS in {layer.runtime}" if several else "DIFFERS"
         rows.append([layer.layer, layer.type, layer.tensor, shown, "" if layer.agrees else mark])
     compared = counted(len(result.layers), "compared tensor")

@@ -102,7 +102,7 @@ class ModelOptions(ReadOptions):
     max_memory: int | None = single(
         "--max-memory",
         "SIZE",
-        "refuse a model that needs more memory than this (default: 16G)",
+        "refuse a model if a run is estimated to need more at its peak (default: 16G)",
         flag_values.byte_count,
         partial(arguments.whole_number, least=1),
     )

@@ -39,6 +39,8 @@ def opened(model: Any, weights: Any, options: ModelOptions) -> Iterator[tuple[So
         )
         source = load(model, _weights(weights, options.iteration), options)
         source = replace(source, files=source.files + options.files())
+        if options.detections != "rows":
+            source = replace(source, built_in=source.built_in | {"detections": options.detections})
         yield ready_to_feed(*with_image_steps(source, request, options), options)
 
 

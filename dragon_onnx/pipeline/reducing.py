@@ -53,7 +53,7 @@ def reduce(
         search = Search(options.precision, export.assembly, export.optimized, path, evidence)
         assembly, reduction = search.run(
             MIN_AGREEMENTS[options.precision] if least is None else least,
-            runtimes_named(options.runtimes),
+            runtimes_named(options.runtimes if options.verify else ()),
             size,
         )
     for warning in search.warnings:

@@ -205,7 +205,10 @@ def _slot(name: str, source: Source, request: Request, options: ModelOptions) ->
 def sample_warnings(request: Request, graph: Graph) -> Iterator[str]:
     for name, samples in request.sample_sets.items():
         if skipped := samples.info.skipped:
-            yield f"skipped among the samples, being damaged or of another shape: {quoted(skipped)}"
+            yield (
+                f"skipped among the samples, being unreadable or of another shape: "
+                f"{quoted(skipped)}; give one alone to see why"
+            )
         if samples.is_raw and name in graph.inputs and graph.inputs[name].known_range != PIXELS:
             yield (
                 f"the pictures reach {name!r} as raw pixels from 0 to 255, since the graph has no "

@@ -37,7 +37,18 @@ def in_int8(network: Network, nodes: Sequence[NodeProto], ranges: Ranges) -> Ass
         )
         for x in graph.initializer
     ]
-    return network.rebuilt(nodes, graph.node, weights)
+    return network.rebuilt(nodes, _with_float_dense_biases(graph.node, nodes), weights)
+
+
+def _with_float_dense_biases(new: Sequence[NodeProto], old: Sequence[NodeProto]) -> list[NodeProto]:
+    """OpenCV cannot load a Gemm whose bias is quantised, and onnxruntime does that by itself."""
+    biases = {node.name: node.input[2:] for node in old if node.op_type == "Gemm"}
+    replaced = set[str]()
+    for node in (node for node in new if node.name in biases):
+        replaced.update(node.input[2:])
+        node.input[2:] = biases[node.name]
+    replaced.difference_update(name for node in new for name in node.input)
+    return [node for node in new if node.output[0] not in replaced]
 
 
 def _part(network: Network, nodes: Sequence[NodeProto]) -> onnx.ModelProto:
@@ -105,9 +116,7 @@ def _rename(graph: onnx.GraphProto, network: Network, old: Sequence[NodeProto]) 
     for node in graph.node:
         if node.op_type == "DequantizeLinear" and (name := sources.get(node.input[0])) in own:
             new[name], new[node.output[0]] = names.fresh("q"), name
-        elif (
-            node.output[0] in network.weights
-        ):  # a bias, which other nodes may still read as it was
+        elif node.output[0] in network.weights:  # a bias, which others may still read as it was
             new[node.output[0]] = names.fresh("q")
 
     def renamed(name: str) -> str:

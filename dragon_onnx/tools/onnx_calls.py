@@ -54,8 +54,8 @@ def verify_onnx(
     chosen = runtimes_named(arguments.names(runtimes, "runtimes"))
     tolerance = None if tolerance is None else _tolerance(tolerance)
     given = ModelOptions(**options)
-    with opened(model, weights, feeding.without_input_steps(given)) as (source, _):
-        file = read_onnx(arguments.path(onnx, "onnx"))
+    file = read_onnx(arguments.path(onnx, "onnx"))
+    with opened(model, weights, feeding.for_reading(file, given)) as (source, _):
         if plot is not None:
             read = source.files + given.files() + file.files
             files.check_target(Path(plot), read, plotting.PLOT_FILE)

@@ -1,6 +1,7 @@
 """uint8 and NHWC inputs, with preprocessing, and `verify` on such files."""
 
 import json
+import re
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dragon_onnx import UsageError, convert, verify_onnx
+from tests.conformance import recorded
 from tests.support.models import CASES, conv, graph_def, layer, op, write_net
 
 FRAME = np.random.default_rng(0).integers(0, 256, (1, 4, 5, 3), np.uint8)
@@ -108,6 +110,18 @@ def test_verify_needs_no_flags_for_what_the_file_records(net, tmp_path):
         result = verify_onnx(*net, onnx=exported.output, **options)
         assert (result.passed, result.built_in) == (True, exported.built_in)
     assert not verify_onnx(*net, onnx=exported.output, mean=[9, 9, 9]).passed
+
+
+@pytest.mark.parametrize(("form", "outputs"), [("padded", 1), ("raw", 2)])
+def test_verify_knows_the_form_of_a_detector(tmp_path, form, outputs):
+    files = recorded.model_files(CASES / "caffe-forks" / "ssd-whole", tmp_path)
+    path = convert(*files, tmp_path / "m.onnx", detections=form, verify=False).output
+    result = verify_onnx(*files, onnx=path)
+    assert (result.passed, result.built_in) == (True, {"detections": form})
+    assert (
+        sum(re.fullmatch("detection_out[_a-z]*", x.tensor) is not None for x in result.layers)
+        == outputs
+    )
 
 
 def test_verify_feeds_a_file_without_metadata_by_its_input(net, tmp_path):

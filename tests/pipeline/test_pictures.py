@@ -59,6 +59,33 @@ def test_grey_and_alpha(tmp_path, mode, colour, channels, expected):
     assert x[0, :, 0, 0].tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("mode", "name"), [("P", "a.png"), ("CMYK", "a.jpg"), ("CMYK", "a.tif"), ("YCbCr", "a.tif")]
+)
+def test_other_ways_to_store_colours(tmp_path, mode, name):
+    stored = Image.new("RGB", (90, 70), ORANGE).convert(mode, palette=Image.Palette.ADAPTIVE)
+    stored.save(tmp_path / name)
+    assert_allclose(fed(net(tmp_path), tmp_path / name)[0, :, 1, 2], ORANGE[::-1], atol=3)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_damaged_exif_data_does_not_hide_a_picture(tmp_path, name):
+    Image.new("RGB", (9, 7), ORANGE).save(tmp_path / name, exif=b"Exif\0\0garbage")
+    assert_allclose(fed(net(tmp_path), tmp_path / name)[0, :, 1, 2], ORANGE[::-1], atol=3)
+
+
+@pytest.mark.parametrize("mode", ["F", "I"])
+def test_a_picture_without_a_known_white_is_refused(tmp_path, mode):
+    with pytest.raises(ModelError, match="which value is white"):
+        fed(net(tmp_path), plain(tmp_path / "a.tif", 1, mode))
+
+
+def test_a_huge_picture_is_refused_by_its_header(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 20000 20000 255\n")
+    with pytest.raises(ModelError, match="more pixels"):
+        fed(net(tmp_path), tmp_path / "a.pgm")
+
+
 def test_a_picture_is_turned_upright(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # shown after a quarter turn clockwise

@@ -61,8 +61,10 @@ def assert_in_float32(model, layers, expected_operator):
     rounded = {
         x.name for x in graph.value_info if x.type.tensor_type.elem_type == TensorProto.FLOAT16
     }
-    rounded |= {x.output[0] for x in graph.node if x.op_type == "DequantizeLinear"}
     tail = [x for x in graph.node if x.name.startswith(layers)]
+    quantised = {x.input[0] for x in graph.node if x.op_type == "QuantizeLinear"}
+    inner = {name for x in tail for name in x.input} & {name for x in tail for name in x.output}
+    assert quantised.isdisjoint(inner)
     assert expected_operator in {x.op_type for x in tail}
     assert rounded.isdisjoint(name for x in tail for name in (*x.input, *x.output))
 

@@ -1,4 +1,4 @@
-"""Learn from an ONNX file what was built in before the model, so that no flag need repeat it."""
+"""Learn from an ONNX file what was built in around the model, so that no flag need repeat it."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ _PREPROCESSING = ("mean", "scale", "swap_rb")
 _LAYOUTS = ("channels_first", "channels_last")
 
 
-def without_input_steps(options: ModelOptions) -> ModelOptions:
-    """Return the options that read the model as it is."""
-    none: dict[str, Any] = dict.fromkeys((*_PREPROCESSING, *_LAYOUTS, "dtypes", "samples"))
-    return replace(options, **none)
+def for_reading(file: OnnxFile, options: ModelOptions) -> ModelOptions:
+    """Return the options that read the model with its own inputs, and the file's form of result."""
+    changes: dict[str, Any] = dict.fromkeys((*_PREPROCESSING, *_LAYOUTS, "dtypes", "samples"))
+    if options.detections == "rows":
+        changes["detections"] = file.recorded("detections")
+    return replace(options, **changes)
 
 
 def as_built(file: OnnxFile, source: Source, options: ModelOptions) -> ModelOptions:
