@@ -16,7 +16,16 @@ from dragon_onnx.usercode.declaring import (
     Plugin,
     caffe_layer,
     dragon_operator,
+    keras_activation,
     keras_layer,
 )
 
-__all__ = ["GraphBuilder", "Layer", "Plugin", "caffe_layer", "dragon_operator", "keras_layer"]
+__all__ = [
+    "GraphBuilder",
+    "Layer",
+    "Plugin",
+    "caffe_layer",
+    "dragon_operator",
+    "keras_activation",
+    "keras_layer",
+]

@@ -14,6 +14,9 @@ from dragon_onnx.ops.builder import Builder
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+KERAS_ACTIVATION = "keras activation"  # in a framework's place: the names are not those of layers
+
+
 @dataclass(frozen=True)
 class Layer:
     """The layer or operator that a plugin is called for."""
@@ -83,3 +86,8 @@ def dragon_operator(type: str) -> Callable[[Callable[..., Any] | Plugin], Plugin
 def keras_layer(name: str) -> Callable[[Callable[..., Any] | Plugin], Plugin]:
     """Decorate the function for a Keras layer's class name, or its own name, as a Lambda needs."""
     return partial(Plugin, "keras", name)
+
+
+def keras_activation(name: str) -> Callable[[Callable[..., Any] | Plugin], Plugin]:
+    """Decorate the function for a Keras activation's name. `layer` is the one that applies it."""
+    return partial(Plugin, KERAS_ACTIVATION, name)

@@ -6,14 +6,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.graph import BOOL, FLOAT, Array, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
 from dragon_onnx.frontends.keras.namesakes import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
 from dragon_onnx.frontends.keras.release import Release
-from dragon_onnx.frontends.keras.table import CUSTOM_HINT, check, handler_for, plugin_for
+from dragon_onnx.frontends.keras.table import (
+    CUSTOM_HINT,
+    check_stock,
+    handler_for,
+    may_be_supplied,
+    plugin_for,
+    suppliers,
+)
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
 from dragon_onnx.frontends.keras.variables import Variables
 from dragon_onnx.lowering.options import ReadOptions
@@ -25,6 +32,32 @@ from dragon_onnx.usercode.declaring import Plugin
 from dragon_onnx.usercode.plugins import lower_plugin
 
 
+class UnknownMask(Tensor):
+    """A mask that a layer may have made. Only a layer that heeds it is refused."""
+
+    @classmethod
+    def of(cls, origin: Origin) -> UnknownMask:
+        return cls((), BOOL, str(origin))
+
+
+def known(mask: Tensor) -> Tensor:
+    require(
+        not isinstance(mask, UnknownMask),
+        f"it heeds masks, and the files do not show which mask, if any, {mask.name} gives it",
+        "Name the file that defines that layer with --custom-objects.",
+        Code.AMBIGUOUS,
+    )
+    return mask
+
+
+def _may_make_mask(settings: dict[str, Any]) -> bool:
+    """Go by a setting such as `mask_zero`, `mask_value` or a Lambda's `mask`."""
+    return any(
+        "mask" in key.lower() and value is not None and value is not False
+        for key, value in settings.items()
+    ) or any(_may_make_mask(value) for value in settings.values() if isinstance(value, dict))
+
+
 @dataclass
 class Model:
     """What all the layers of one model share."""
@@ -32,6 +65,7 @@ class Model:
     release: Release
     weights_title: str | None
     options: ReadOptions
+    has_channels_first: bool = False  # some layer's data format is that
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
 
@@ -90,7 +124,8 @@ class Layer:
         return self.weights(shape, part=part)[0] if wanted else None
 
     def mask_of(self, x: Tensor) -> Tensor | None:
-        return self.model.masks.get(x)
+        mask = self.model.masks.get(x)
+        return mask and known(mask)
 
     def masked(self, x: Tensor, mask: Tensor | None) -> Tensor:
         """Return x's values as a tensor that carries the mask."""
@@ -132,10 +167,13 @@ class Layer:
             return self._inline(find(arguments, Tensor))
         if plugin := plugin_for(self.config, self.model.options):
             return self._plugged(plugin, find((arguments, self.keywords), Tensor))
-        if problems := check(self.config, self.keywords, self.origin, self.model.options):
-            raise ModelError(
-                f"{type_of(self.config)}: {problems[0].message}", problems[0].hint, problems[0].code
-            )
+        for supply in suppliers if may_be_supplied(self.config, self.model.options) else ():
+            if (supplied := supply(self, *arguments)) is not None:
+                return supplied
+        if problems := check_stock(self.config, self.keywords, self.origin, self.model.options):
+            kind, problem = type_of(self.config), problems[0]
+            within = f"{kind}: " * (kind != self.origin.type)
+            raise ModelError(within + problem.message, problem.hint, problem.code)
         handler = handler_for(self.config)
         assert handler is not None
         if operator_name(self.config) is None:
@@ -145,8 +183,7 @@ class Layer:
                     CUSTOM_HINT,
                     Code.UNSUPPORTED_LAYER,
                 )
-            self._check_policy()
-            arguments = self._prepared(arguments)
+            arguments = self.prepared(arguments)
         named = handler.named(self.config, self.keywords)
         named = {name: value for name, value in named.items() if name in handler.parameters}
         given = arguments_of(self.config, list(arguments))
@@ -165,12 +202,14 @@ class Layer:
         require(
             not any(map(self.mask_of, inputs)),
             "its input carries a mask, and a plugin cannot say what becomes of it",
-            "Build the model without masking before this layer, and save it again.",
+            "Name the file that defines the layer with --custom-objects, in place of the plugin.",
         )
         weights = [self._stored(array) for array in self.variables.take_all()]
         keywords = {key: value for key, value in self.keywords.items() if not find(value, Tensor)}
         settings = {**keywords, **self.config["config"]}
         results = lower_plugin(plugin, self.origin, settings, inputs, weights)
+        if _may_make_mask(self.config["config"]):
+            return [self.masked(y, UnknownMask.of(self.origin)) for y in results]
         return [self._copy(y) if y in inputs else y for y in results]
 
     def _stored(self, array: Array) -> Tensor:
@@ -180,7 +219,7 @@ class Layer:
 
     def _copy(self, x: Tensor) -> Tensor:
         """A result needs a name of its own. To Keras 3 it is still the input, mask and all."""
-        mask = self.mask_of(x) if self.model.major_version > 2 else None
+        mask = self.model.masks.get(x) if self.model.major_version > 2 else None
         return self.masked(x, mask) if mask else Identity()(x)
 
     def _check_policy(self) -> None:
@@ -199,16 +238,19 @@ class Layer:
                 "from Keras's by rounding, and in type"
             )
 
-    def _prepared(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    def prepared(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """Cast floats to float32, as a layer does, and attach the masks that the call names."""
+        self._check_policy()
         given = self.keywords.get("mask")
         masks = iter(given if isinstance(given, list | tuple) else [given])
 
         def prepare(x: Tensor) -> Tensor:
-            mask = next(masks, None)
+            mask, carried = next(masks, None), self.model.masks.get(x)
+            if isinstance(carried, UnknownMask) and "mask" in self.keywords and self.since(3, 0):
+                x, carried = Identity()(x), None  # Keras 3 records the mask, or that there is none
             if x.dtype.kind == "f" and x.dtype != FLOAT:
-                return self.masked(cast(x, FLOAT), mask or self.mask_of(x))
-            return x if mask is self.mask_of(x) else self.masked(x, mask)
+                return self.masked(cast(x, FLOAT), mask or carried)
+            return x if mask is carried else self.masked(x, mask)
 
         return substitute(arguments, Tensor, prepare)
 

@@ -58,10 +58,7 @@ def why_not_stock(config: Config, release: Release, arguments: Sequence[Any]) ->
     """Return the evidence that a layer with a stock name is not the stock layer."""
     if "module" in config:
         return None
-    kind, is_standalone = (
-        config["class_name"],
-        release.number < (2, 4) and not release.in_tensorflow,
-    )
+    kind, is_standalone = config["class_name"], release.is_standalone
     if release.number < _SINCE.get(kind, (0, 0)) or (is_standalone and kind in _NEVER_STANDALONE):
         return f"{release} had no {kind}"
     keys = _ALWAYS_SAVED.get(kind)

@@ -86,6 +86,17 @@ keras_layer = Table()  # by class name
 keras_op = Table()  # by the names that `operator_name` gives
 
 
+# Each is given a layer and its arguments, and returns its results, or None if it lacks that class.
+suppliers: list[Callable[..., Any]] = []
+
+
+def may_be_supplied(config: Config, options: ReadOptions) -> bool:
+    """Whether the user's custom objects are asked for a layer. They may replace a stock name."""
+    is_stock = str(config.get("module")).split(".")[0] in STOCK_PACKAGES
+    is_operator = config["class_name"] != type_of(config)
+    return bool(options.custom_objects) and not (is_stock or is_operator)
+
+
 def handler_for(config: Config) -> Handler | None:
     """A custom class may have a stock layer's name, and is then not that layer."""
     module = config.get("module", "keras") or ""
@@ -103,16 +114,30 @@ def plugin_for(config: Config, options: ReadOptions) -> Plugin | None:
     return find_plugin(options, "keras", names, handler_for(config) is not None)
 
 
+def plugin_line(decorator: str, name: str, inputs: int) -> str:
+    """Return advice that holds a whole plugin, but for its body."""
+    parameters = ", ".join(f"x{i + 1}" for i in range(inputs)) if inputs > 1 else "x"
+    return (
+        "save this line in a file, with NumPy code in place of the dots, and pass the file with "
+        "--plugin: from dragon_onnx import plugins; "
+        f"mine = plugins.{decorator}({name!r})(lambda layer, {parameters}: ...)"
+    )
+
+
 def check(
     config: Config, keywords: dict[str, Any], origin: Origin, options: ReadOptions
 ) -> list[Finding]:
-    if plugin_for(config, options):
+    if plugin_for(config, options) or may_be_supplied(config, options):
         return []
+    return check_stock(config, keywords, origin, options)
+
+
+def check_stock(
+    config: Config, keywords: dict[str, Any], origin: Origin, options: ReadOptions
+) -> list[Finding]:
     handler = handler_for(config)
     if handler is None:
-        return [
-            Finding(_why_unsupported(config), UNSUPPORTED_HINT, origin, code=Code.UNSUPPORTED_LAYER)
-        ]
+        return [Finding(*_why_unsupported(config, options), origin, Code.UNSUPPORTED_LAYER)]
     named = handler.named(config, keywords)
     for name, parameter in handler.parameters.items():
         is_required = (
@@ -120,7 +145,7 @@ def check(
         )
         if is_required and name not in named:
             found = f"it lacks the stock layer's {name!r}, so it is a custom layer of that name"
-            return [Finding(found, UNSUPPORTED_HINT, origin, code=Code.UNSUPPORTED_LAYER)]
+            return [Finding(found, CUSTOM_HINT, origin, code=Code.UNSUPPORTED_LAYER)]
         if parameter.kind is parameter.KEYWORD_ONLY and not (
             name not in named or fits(name, parameter.annotation, named[name])
         ):
@@ -140,9 +165,10 @@ def check(
     ]
 
 
-def _why_unsupported(config: Config) -> str:
-    if config["class_name"] == "Lambda":
-        return "a Lambda layer is Python code, and code in a file is never run"
+def _why_unsupported(config: Config, options: ReadOptions) -> tuple[str, str]:
     if str(operator_name(config)).startswith("tf.") or ".ops" in (config.get("module") or ""):
-        return "this operator is not supported"
-    return "this is not a stock layer that is supported; its code is never run"
+        return "this operator is not supported", UNSUPPORTED_HINT
+    found = "this is not a stock layer that is supported, and the file does not hold its code"
+    if may_be_supplied(config, options):
+        found = "this is not a stock layer that is supported, nor a class of the custom objects"
+    return found, CUSTOM_HINT

@@ -30,10 +30,10 @@ def saved(function, folder, file_format="keras"):
 
 
 REFUSED = {  # id: (what is done to the input, words of the message)
-    "lambda": (lambda x: L.Lambda(lambda y: y, name="mine")(x), "'mine'.*Lambda.*never run"),
+    "lambda": (lambda x: L.Lambda(lambda y: relu(y), name="mine")(x), "'mine'.*global 'relu'"),
     "custom-with-stock-name": (lambda x: Attention(name="mine")(x), "'mine'.*Attention.*stock"),
     "custom-activation": (lambda x: L.Dense(2, relu, name="mine")(x), "'mine'.*activation 'relu'"),
-    "wrapped": (lambda x: L.TimeDistributed(L.Lambda(relu))(x), "TimeDistributed.*Lambda"),
+    "wrapped": (lambda x: L.TimeDistributed(L.Lambda(relu))(x), "TimeDistributed.*function 'relu'"),
     "operator": (lambda x: keras.ops.sort(x), "Sort"),
     "setting": (lambda x: L.Resizing(2, 3, pad_to_aspect_ratio=True)(x), "pad_to_aspect_ratio"),
     "training": (lambda x: L.Dropout(0.5)(x, training=True), "training=True"),

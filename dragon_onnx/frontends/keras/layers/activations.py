@@ -10,9 +10,10 @@ from dragon_onnx.core.graph import BOOL, Tensor, constant
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.code.custom_layers import custom_activation
 from dragon_onnx.frontends.keras.layers.operands import axes_of, real
 from dragon_onnx.frontends.keras.release import Release
-from dragon_onnx.frontends.keras.table import CUSTOM_HINT, STOCK_PACKAGES, keras_layer, keras_op
+from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, keras_op, plugin_line
 from dragon_onnx.lowering.table import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
@@ -22,6 +23,8 @@ from dragon_onnx.ops.joining import split_at
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import move_axis, unsqueeze
+from dragon_onnx.usercode.declaring import KERAS_ACTIVATION
+from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 
 MASKED_SCORE = -1e9
 
@@ -49,16 +52,31 @@ def activate(layer: Layer, x: Tensor, activation: Any) -> Tensor:
         name = activation["config"]
         package = (activation.get("module") or "").split(".")[0]
         is_stock = package in STOCK_PACKAGES or name == "log_softmax_v2"  # tf.nn's has no module
+    if name is not None and (y := _supplied(layer, x, activation, is_stock)) is not None:
+        return y
     if name in (None, "linear") and is_stock:
         return x
     if not is_stock or str(name) not in ACTIVATIONS:
         raise ModelError(
-            f"its activation {name!r} is not one of {layer.model.release}'s own, and code in a "
-            "file is never run",
-            CUSTOM_HINT,
+            f"its activation {name!r} is not one of {layer.model.release}'s own, and the file "
+            "holds only its name",
+            "Name the file that defines it with --custom-objects. Or "
+            + plugin_line("keras_activation", str(name), 1),
             Code.UNSUPPORTED_LAYER,
         )
     return ACTIVATIONS[name][0](layer, real(x))
+
+
+def _supplied(layer: Layer, x: Tensor, activation: Any, is_stock: bool) -> Tensor | None:
+    """Apply the user's plugin or function. Before Keras 3, a stock name alone may be theirs too."""
+    is_recorded = isinstance(activation, dict)
+    name = str(activation["config"] if is_recorded else activation)
+    names = [name, name.rpartition(">")[2]]
+    if plugin := find_plugin(layer.model.options, KERAS_ACTIVATION, names, is_stock):
+        [y, *_] = lower_plugin(plugin, layer.origin, layer.config["config"], [x])
+        return y
+    is_surely_stock = is_stock and (is_recorded or layer.since(3, 0))
+    return None if is_surely_stock else custom_activation(layer, x, name)
 
 
 def _release_has(release: Release, name: str) -> bool:
@@ -275,7 +293,8 @@ def _softmax_axes(layer: Layer, x: Tensor, axis: Any) -> list[int]:
 
 @keras_layer("Softmax", keeps_mask=True)
 def softmax_layer(layer: Layer, x: Tensor, *, axis: Any = -1) -> Tensor:
-    return masked_softmax(layer, real(x), axis, layer.mask_of(x))
+    heeds = layer.model.release.softmax_heeds_masks or layer.keywords.get("mask") is not None
+    return masked_softmax(layer, real(x), axis, layer.mask_of(x) if heeds else None)
 
 
 def masked_softmax(layer: Layer, x: Tensor, axis: Any, mask: Tensor | None) -> Tensor:

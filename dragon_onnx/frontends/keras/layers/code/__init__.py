@@ -1,0 +1,9 @@
+"""A model's own code: Lambda layers, which are read, and the user's custom objects, which run."""
+
+from dragon_onnx.frontends.keras.layers.code import (  # noqa: F401
+    backend_functions,
+    custom_layers,
+    lambdas,
+    ops_functions,
+    tf_functions,
+)

@@ -1,0 +1,119 @@
+"""Numbers, lists and arrays in a Lambda's code. A stranger chose them, so they are bounded."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core import limits
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import TYPES
+from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.encoding import find
+
+MOST_ITEMS = 1 << 16
+_MOST_BITS = 1024
+
+CONSTANTS = {
+    **{
+        f"{module}.{name}": getattr(math, name) for module in ("np", "math") for name in ("pi", "e")
+    },
+    **dict.fromkeys(("np.inf", "np.Inf", "math.inf"), math.inf),
+    **dict.fromkeys(("np.newaxis", "tf.newaxis"), None),
+}
+
+_MATH = "sqrt log log2 log10 exp pow floor ceil sin cos tan tanh fabs"
+_OF_ONE = """array asarray sqrt log log2 log10 exp abs square floor ceil round sin cos tanh prod sum
+    mean max min cumsum reshape expand_dims squeeze transpose"""
+_OF_TWO = "maximum minimum power add subtract multiply divide"
+# The number of values that a function makes.
+_MAKERS: dict[str, Callable[..., float]] = {
+    "zeros": lambda shape, *_: math.prod(np.ravel(shape).tolist()),
+    "ones": lambda shape, *_: math.prod(np.ravel(shape).tolist()),
+    "eye": lambda *sizes: max(n for n in sizes if not isinstance(n, str)) ** 2,
+    "linspace": lambda *given: (*given, 50)[2] * np.size(given[0]) * np.size(given[1]),
+    "arange": lambda *given: abs(((*given, 0)[1] - given[0]) / (*given, 1, 1)[2]),
+    **dict.fromkeys(_OF_TWO.split(), lambda a, b: np.broadcast(a, b).size),
+    **dict.fromkeys(_OF_ONE.split(), lambda *_: 0),
+}
+
+
+def require_few(count: float) -> None:
+    if count > MOST_ITEMS:
+        raise ModelError(
+            f"it makes a value above the limit of {MOST_ITEMS} items", code=Code.ABOVE_LIMIT
+        )
+
+
+def weigh(value: Any) -> int:
+    """Count the items in a value, and refuse too many."""
+    count, pending = 0, [(value, 0)]
+    while pending:
+        item, depth = pending.pop()
+        count += item.size if isinstance(item, np.ndarray) else 1
+        count += len(item) // 16 if isinstance(item, str | bytes) else 0
+        is_huge = isinstance(item, int) and item.bit_length() > _MOST_BITS
+        require_few(math.inf if is_huge or depth > limits.MOST_NESTING else count)
+        if isinstance(item, slice):
+            item = item.start, item.stop, item.step
+        if isinstance(item, list | tuple | dict):
+            require_few(count + len(pending) + len(item))
+            parts = (*item, *item.values()) if isinstance(item, dict) else item
+            pending += [(part, depth + 1) for part in parts]
+    return count
+
+
+def check_operands(symbol: str, a: Any, b: Any) -> None:
+    """Refuse, before it is computed, what would take too long or too much memory."""
+    if isinstance(a, str | bytes) and symbol in ("%", "*"):
+        raise TypeError("it formats a string")
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        if symbol == "[]":
+            require_few(np.size(a) * math.prod(map(weigh, b if isinstance(b, tuple) else [b])) / 64)
+        elif symbol == "@":
+            require_few(np.size(a) * np.size(b))
+        elif symbol not in ("is", "is not"):
+            require_few(np.broadcast(_numeric(a), _numeric(b)).size)
+    elif symbol == "*":
+        for items, times in ((a, b), (b, a)):
+            if isinstance(items, list | tuple | str | bytes) and hasattr(times, "__index__"):
+                require_few(max(len(items), 1) * int(times))
+    elif symbol == "**" and isinstance(a, int) and isinstance(b, int):
+        require_few(math.inf if (a.bit_length() - 1) * b > _MOST_BITS else 0)
+
+
+def _numeric(value: Any) -> Any:
+    if np.asarray(value).dtype.kind not in "biuf":
+        raise TypeError("an array must hold numbers")
+    return value
+
+
+def plain_function(path: str) -> Callable[..., Any] | None:
+    """Return a function of `math` or NumPy, for arguments that are not tensors."""
+    module, _, name = path.partition(".")
+    if module == "math":
+        return getattr(math, name) if name in _MATH.split() else None
+    if module != "np" or name not in _MAKERS:
+        return None
+
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        if not (
+            keywords.keys() <= {"axis", "dtype", "keepdims"}
+            and set(find((arguments, keywords), str)) <= TYPES.keys()
+        ):
+            raise TypeError("its arguments are not supported")
+        for argument in arguments:
+            if not (argument is None or isinstance(argument, str)):
+                _numeric(argument)
+        require_few(_MAKERS[name](*arguments))
+        return _numeric(getattr(np, name)(*arguments, **keywords))
+
+    return function
+
+
+def items_of(value: Iterable[Any]) -> list[Any]:
+    require_few(len(value))  # type: ignore[arg-type]
+    return list(value)

@@ -1,0 +1,182 @@
+"""What the user's file gets for `keras` and `tensorflow`, beyond the table of functions."""
+
+from __future__ import annotations
+
+import re
+from contextlib import nullcontext
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from dragon_onnx.core.sizes import is_free
+from dragon_onnx.frontends.keras.layers.code.functions import FUNCTIONS, unsupported
+from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES
+from dragon_onnx.frontends.keras.layers.code.symbols import (
+    Part,
+    Sizes,
+    Symbol,
+    active_layer,
+    call,
+    unwrap,
+)
+from dragon_onnx.frontends.keras.layers.code.user_layers import Weight
+from dragon_onnx.frontends.keras.layers.operands import sizes_of
+from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
+
+_INITIALIZER = re.compile(r"\.(initializers|initializations)\.\w+$|^tf1?\.\w+_initializer$")
+_RANDOM = re.compile(r"^(K|tf1?|keras)\.(random[._](normal|uniform)\w*|truncated_normal)$")
+# These matter only in training, or to the process.
+_INERT = re.compile(
+    r"\.(regularizers|constraints|optimizers)\.\w+$|\.InputSpec$|^tf1?\.(config|logging)\.|"
+    r"\.(get_logger|set_seed|set_random_seed|clear_session|disable_eager_execution)$"
+)
+_FUNCTIONAL = ("add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate", "dot")
+
+
+class Inert:
+    """Stands for a regulariser or the like: anything may be done with it, and nothing follows."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __call__(self, *_: Any, **__: Any) -> Inert:
+        return self
+
+    def __getattr__(self, name: str) -> Inert:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __mro_entries__(self, bases: Any) -> tuple[type, ...]:
+        return (Inert,)
+
+    def __iter__(self) -> Any:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
+class Initializer(Inert):
+    """`Zeros()` or `get("uniform")` is one, and so is `zeros`. Given a shape, it makes values."""
+
+    def __call__(self, shape: Any = None, *_: Any, **keywords: Any) -> Any:
+        is_shape = isinstance(shape, tuple) or (isinstance(shape, list) and self.is_made)
+        if not is_shape:
+            made = Initializer()
+            made.is_made = True
+            return made
+        return Weight(shape, keywords.get("dtype"))
+
+    is_made = False
+
+    def __len__(self) -> int:
+        return 1
+
+
+def _variable(path: str, value: Any = None, *arguments: Any, **keywords: Any) -> Weight:
+    """Its first value counts only if it is no layer's weight."""
+    value = keywords.pop("initial_value", keywords.pop("initializer", value))
+    release = active_layer().model.release
+    is_tracked = release.in_tensorflow or release.number >= (2, 3)
+    if release.number >= (3, 0):
+        is_tracked = path == "keras.Variable"
+    if isinstance(value, Initializer):
+        value = Weight(keywords.get("shape"))
+    dtype = keywords.get("dtype", arguments[0] if arguments and path == "K.variable" else None)
+    trainable = keywords.get("trainable", arguments[0] if arguments and path[0] == "t" else True)
+    if isinstance(value, Weight):
+        return Weight(value.sizes, dtype, value.initial, trainable, is_tracked)
+    initial = call("K.variable" if path == "K.variable" else "tf.constant", value, dtype).tensor
+    return Weight(initial.shape, initial.dtype.name, initial, trainable, is_tracked)
+
+
+def _filled(path: str, shape: Any, dtype: Any = None, name: str | None = None) -> Symbol:
+    """`K.zeros` and `K.ones` make a variable, if its shape is fixed."""
+    values = call(path, shape, dtype)
+    if is_free(*sizes_of(unwrap(shape))):
+        return values
+    return _variable("K.variable", values, values.dtype)
+
+
+def _activation(identifier: Any, *_: Any, **__: Any) -> Any:
+    if callable(identifier):
+        return identifier
+
+    def activation(x: Symbol) -> Symbol:
+        handler = keras_layer["Activation"].function
+        y = handler(active_layer(), x.tensor, activation=identifier)
+        return x if y is x.tensor else Symbol(y)
+
+    return activation
+
+
+def _merge(kind: str, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
+    return CLASSES[kind](*arguments, **keywords)(inputs)
+
+
+def _unchanged(function: Any = None, *_: Any, **__: Any) -> Any:
+    """A decorator that changes no number, with or without arguments."""
+    return function if callable(function) else _unchanged
+
+
+def _version(path: str) -> str:
+    release = active_layer().model.release
+    if path.startswith("keras") or (2, 5) <= release.number < (3, 0):
+        return str(release).removeprefix("Keras ")
+    raise unsupported(f"reads {path}, which the file does not record")
+
+
+class StandIns:
+    """`registered` collects what the code adds to Keras's own table of custom objects."""
+
+    def __init__(self) -> None:
+        self.registered: dict[str, Any] = {}
+
+    def modules(self) -> dict[str, ModuleType]:
+        return {name: Part(name, self.extras) for name in STOCK_PACKAGES}
+
+    def _register(self, package: str = "Custom", name: str | None = None) -> Any:
+        return lambda made: self.registered.setdefault(f"{package}>{name or made.__name__}", made)
+
+    def extras(self, path: str) -> Any:
+        owner, _, last = path.rpartition(".")
+        if last == "__all__":
+            own = [
+                key.removeprefix(f"{owner}.") for key in FUNCTIONS if key.startswith(f"{owner}.")
+            ]
+            is_layers = not own and not _INITIALIZER.search(f"{owner}.any")
+            return [*CLASSES, *_FUNCTIONAL, "InputSpec", "K"] if is_layers else own
+        if last == "__version__":
+            return _version(path)
+        if last.startswith("__"):
+            return NotImplemented
+        if path.startswith("keras.") and last in CLASSES:
+            return CLASSES[last]
+        if owner.startswith("keras.layers") and last in _FUNCTIONAL:
+            return partial(_merge, last.title())
+        if _INITIALIZER.search(path):
+            return Initializer()
+        if _RANDOM.search(path):
+            return lambda shape, *_, **keywords: Weight(shape, keywords.get("dtype"))
+        if _INERT.search(path):
+            return Inert()
+        if path in ("K.variable", "tf.Variable", "tf1.Variable", "keras.Variable"):
+            return partial(_variable, path)
+        if path in ("K.zeros", "K.ones"):
+            return partial(_filled, path)
+        if path in ("activations.get", "activations.deserialize"):
+            return _activation
+        return {
+            "K": Part("K", self.extras),
+            "get_custom_objects": lambda: self.registered,
+            "register_keras_serializable": self._register,
+            "function": _unchanged,
+            "name_scope": lambda *_, **__: nullcontext(),
+            "TensorShape": _Shape(path),
+        }.get(last, NotImplemented)
+
+
+class _Shape(Part):
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Sizes:
+        return Sizes(*arguments)

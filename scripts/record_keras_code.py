@@ -1,0 +1,129 @@
+"""Record the cases of Lambda layers and custom objects from the Keras 1 or 2 that runs this.
+
+    PYTHON scripts/record_keras_code.py FOLDER
+
+Keras 3 is compared live, in tests/frontends/keras/code.
+"""
+
+import math
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import backend as K
+from keras import layers as L
+
+TESTS = Path(__file__).parents[1] / "tests"
+CODE = TESTS / "frontends" / "keras" / "code"
+recorded = runpy.run_path(str(TESTS / "conformance" / "recorded.py"))
+expressions = runpy.run_path(str(CODE / "expressions.py"))
+ORACLE = f"Keras {keras.__version__} on {K.backend()}"
+ERA = f"{keras.__version__}-{K.backend()}"
+IS_STANDALONE = keras.__version__.startswith(("1.", "2.2."))
+
+
+def record(folder, inputs, outputs, about, custom=None):
+    model = keras.models.Model(list(inputs.values()), list(outputs.values()))
+    model.set_weights(
+        [
+            recorded["seeded_array"](str(i), w.shape, 0.5 if (w == 1).all() else -1, 1)
+            for i, w in enumerate(model.get_weights())
+        ]
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    model.save(str(folder / "model.h5"))
+    runs = []
+    for batch in (2, 3):
+        fed = {
+            name: recorded["seeded_array"](name, (batch, *K.int_shape(x)[1:]), -3, 3)
+            for name, x in inputs.items()
+        }
+        if "padded" in fed:
+            fed["padded"][0, -2:] = fed["padded"][1, 1] = 0
+        results = model.predict_on_batch(list(fed.values()))
+        runs.append((fed, dict(zip(outputs, results if len(outputs) > 1 else [results]))))
+    args = []
+    if custom:
+        shutil.copy(str(CODE / "custom" / custom), str(folder / "custom.py"))
+        args = ["--custom-objects", "{case}/custom.py"]
+    recorded["write_case"](folder, runs, about=about, model="model.h5", oracle=ORACLE, args=args)
+
+
+def record_lambdas(folder):
+    """An expression that this release cannot compute is left out."""
+    shapes = expressions["INPUTS"]
+    inputs = {name: L.Input(shape, name=name) for name, shape in shapes.items()}
+    names = {"K": K, "keras": keras, "np": np, "math": math}
+    families = ["PYTHON", "BACKEND"]
+    if K.backend() == "tensorflow":
+        names["tf"] = __import__("tensorflow")
+        families.append("TENSORFLOW")
+    outputs = {}
+    for family in families:
+        for number, text in enumerate(expressions[family]):
+            source = f"def f(given):\n x, y, v, image = given\n return {text}"
+            exec(compile(source, "<case>", "exec"), names)
+            name = f"{family.lower()}{number}"
+            shape = {"output_shape": (1,)} if K.backend() == "theano" else {}
+            try:
+                y = L.Lambda(names["f"], name=name, **shape)(list(inputs.values()))
+                trial = [np.ones((2, *sizes), "float32") for sizes in shapes.values()]
+                keras.models.Model(list(inputs.values()), y).predict_on_batch(trial)
+                outputs[name] = y
+            except Exception as error:
+                print(f"left out: {text} ({type(error).__name__})")
+    record(folder, inputs, outputs, "the functions that a Lambda may call")
+
+
+def record_masks(folder):
+    padded = L.Input((5, 3), name="padded")
+    masked = L.Masking()(padded)
+    weighted = L.Lambda(
+        lambda x, mask: (x + 1) * K.expand_dims(K.cast(mask, "float32")), (5, 3), name="weighted"
+    )
+    before = {"same": L.Lambda(lambda x: x), "dropped": L.Lambda(lambda x: x + 1)}
+    if not IS_STANDALONE:  # which does not save `mask`
+        before["kept"] = L.Lambda(lambda x: x + 1, mask=lambda x, mask: mask)
+        before["made"] = L.Lambda(lambda x: x + 1, mask=lambda x, mask: x[..., 0] > 0)
+    outputs = {name: L.SimpleRNN(2, name=name)(layer(masked)) for name, layer in before.items()}
+    outputs["weighted"] = weighted(masked)
+    record(folder, {"padded": padded}, outputs, "masks into, through and out of a Lambda")
+
+
+def record_custom(folder, file):
+    own = runpy.run_path(str(CODE / "custom" / file))
+    padded, x = L.Input((5, 6), name="padded"), L.Input((5, 6), name="x")
+    if file == "tf_keras.py":
+        inputs = {"x": x}
+        outputs = {"block": own["Block"](6, name="block")(own["Positions"]()(x))}
+    else:
+        inputs = {"padded": padded}
+        outputs = {"pooled": own["AttentionPooling"](name="pooled")(L.Masking()(padded))}
+    if file == "keras_2.py":
+        inputs["x"] = x
+        outputs["distance"] = own["L1Distance"](name="distance")([padded, x])
+        outputs["hard"] = L.Dense(3, activation=own["hard_swish"], name="hard")(x)
+        outputs["swish"] = L.Activation(own["swish"], name="swish")(x)
+        outputs["steps"] = own["Softmax"](name="steps")(x)
+        outputs["state"] = L.SimpleRNN(2, name="state")(own["MaskNegative"]()(x))
+        shifted = eval("lambda x: hard_swish(x) + SHIFT", own)
+        outputs["shifted"] = L.Lambda(shifted, name="shifted")(x)
+    record(folder, inputs, outputs, "the user's own layers and activations", file)
+
+
+def main(folder):
+    record_lambdas(folder / f"functions-{ERA}")
+    if keras.__version__.startswith("1."):
+        record_custom(folder / f"custom-{ERA}", "keras_1.py")
+    elif K.backend() == "tensorflow":
+        record_masks(folder / f"masks-{ERA}")
+        record_custom(folder / f"custom-{ERA}", "keras_2.py")
+    if not IS_STANDALONE:
+        record_custom(folder / f"inner-layers-{ERA}", "tf_keras.py")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

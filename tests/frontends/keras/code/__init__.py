@@ -1,0 +1,1 @@
+"""Lambda layers and custom objects."""

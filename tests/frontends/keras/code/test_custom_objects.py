@@ -1,0 +1,107 @@
+"""Files of custom objects as users have them. The numbers are checked in the recorded cases."""
+
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import dragon_onnx
+from dragon_onnx import ModelError, UsageError
+from tests.frontends.keras.code.models import X, lambda_layer, layer, result_of, write
+
+HEADER = "import keras\nimport tensorflow as tf\nfrom keras import backend as K\n"
+MINE = layer("Mine")
+
+
+def file_with(folder, text):
+    path = folder / "my-layers.py"
+    path.write_text(HEADER + text)
+    return [path]
+
+
+def calling(*lines):
+    body = "".join(f"        {line}\n" for line in lines)
+    return f"class Mine(keras.layers.Layer):\n    def call(self, x):\n{body}"
+
+
+def test_a_training_script_loads_and_leaves_the_process_alone(tmp_path):
+    (tmp_path / "helpers.py").write_text("FACTOR = 3\n")
+    script = """
+from keras.layers import *
+from keras.callbacks import Callback
+from keras.utils.generic_utils import get_custom_objects
+from helpers import FACTOR
+
+tf.random.set_seed(1)
+for gpu in tf.config.list_physical_devices("GPU"):
+    tf.config.experimental.set_memory_growth(gpu, True)
+
+class Progress(Callback):
+    pass
+
+class Triple(Activation):
+    def __init__(self, activation, penalty=keras.regularizers.l2(0.1), **kwargs):
+        super().__init__(activation, **kwargs)
+
+@tf.function
+def scaled(x):
+    return x * FACTOR
+
+get_custom_objects().update({"Triple": Triple(scaled)})
+
+if __name__ == "__main__":
+    keras.Input((3,))
+"""
+    before = sys.modules.get("keras")
+    path = write(tmp_path, layer("Activation", activation="Triple"), version="2.2.4")
+    assert_allclose(result_of(path, custom_objects=file_with(tmp_path, script)), X * 3)
+    assert (sys.modules.get("keras"), "helpers" in sys.modules) == (before, False)
+
+
+REFUSED = {
+    "unknown": (calling("return tf.signal.fft(x)"), r"tf\.signal\.fft.*my-layers\.py, line 6"),
+    "caught": (calling("try: return tf.signal.fft(x)", "except Exception: return x"), "signal"),
+    "branch": (calling("return x if K.sum(x) > 0 else -x"), "branches on.*line 6"),
+    "random": (calling("return x + K.random_normal((6,))"), "random values"),
+    "numpy": ("import numpy as np\n" + calling("return np.asarray(x)"), "tensor to NumPy"),
+    "mistake": (calling("return y"), "NameError.*line 6"),
+    "no-weights": (calling("return x * self.add_weight(shape=(6,))"), "needs weights"),
+    "absent": ("", "nor a class of the custom objects"),
+}
+
+
+@pytest.mark.parametrize(("text", "words"), REFUSED.values(), ids=list(REFUSED))
+def test_a_refusal_names_the_layer_and_the_line(text, words, tmp_path):
+    with pytest.raises(ModelError, match=f"'mine'.*{words}"):
+        dragon_onnx.convert(write(tmp_path, MINE), custom_objects=file_with(tmp_path, text))
+
+
+@pytest.mark.parametrize("text", ["model = keras.Input((3,))", "def broken(:", "import absent"])
+def test_a_file_that_does_not_load_is_named(text, tmp_path):
+    with pytest.raises(UsageError, match=r"my-layers\.py do not load"):
+        dragon_onnx.convert(write(tmp_path, MINE), custom_objects=file_with(tmp_path, text))
+
+
+def test_a_model_cannot_reach_what_the_file_only_imports(tmp_path):
+    objects = file_with(tmp_path, "import os\nfrom os import makedirs\n")
+    for name in ("makedirs", "os.makedirs"):
+        mine = lambda_layer(f"f = lambda x: {name}({str(tmp_path / 'made')!r})")
+        with pytest.raises(ModelError, match="global"):
+            dragon_onnx.convert(write(tmp_path, mine), custom_objects=objects)
+    assert not (tmp_path / "made").exists()
+
+
+def test_division_that_python_2_rounds_is_asked_about(tmp_path):
+    objects = file_with(tmp_path, calling("return x * (7 / 2)"))
+    assert_allclose(result_of(write(tmp_path, MINE), custom_objects=objects), X * 3.5)
+    path = write(tmp_path, MINE, version="2.1.5")
+    with pytest.raises(ModelError, match="--python2"):
+        dragon_onnx.convert(path, custom_objects=objects)
+    assert_allclose(result_of(path, custom_objects=objects, python2=True), X * 3)
+
+
+def test_a_dict_supplies_a_lambdas_globals(tmp_path):
+    path = write(tmp_path, lambda_layer("f = lambda x: twice(x) - MEAN"))
+    objects = {"twice": lambda x: x * 2, "MEAN": np.arange(6)}
+    assert_allclose(result_of(path, custom_objects=objects), X * 2 - np.arange(6), 1e-6, 1e-6)

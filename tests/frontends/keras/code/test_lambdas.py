@@ -1,0 +1,186 @@
+"""Lambda layers from every Python: what is read, what is refused, and the limits."""
+
+import base64
+import json
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import dragon_onnx
+from dragon_onnx import ModelError
+from dragon_onnx.formats.bytecode import read_function
+from tests.frontends.keras.code import snippets
+from tests.frontends.keras.code.models import X, lambda_layer, layer, result_of, write
+
+COMPILED = {
+    path.stem: json.loads(path.read_text())
+    for path in sorted((Path(__file__).parent / "compiled").glob("*.json"))
+}
+VERSIONS = ["2.7", *(f"3.{minor}" for minor in range(5, 15))]
+
+
+def expected(name, version):
+    if (name, version) == ("division", "2.7"):
+        return X[:, :, :3] * 3
+    return snippets.function_of(snippets.SOURCES[name], {"np": np})(X)
+
+
+def refusal_of(path, **options):
+    with pytest.raises(ModelError) as caught:
+        dragon_onnx.convert(path, **options)
+    [problem] = caught.value.problems
+    return problem
+
+
+def with_bytes(data):
+    return lambda_layer([base64.b64encode(data).decode(), None, None])
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", snippets.SOURCES)
+def test_each_pythons_code_gives_what_numpy_does(name, version, tmp_path):
+    path = write(tmp_path, lambda_layer(COMPILED[version][name]))
+    assert_allclose(result_of(path, verify=False), expected(name, version), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_code_that_keras_damaged_on_windows_is_mended(version, tmp_path):
+    code, *rest = COMPILED[version]["statements"]
+    damaged = base64.b64encode(base64.b64decode(code).replace(b"\\", b"/")).decode()
+    path = write(tmp_path, lambda_layer([damaged, *rest]))
+    assert_allclose(result_of(path), expected("statements", version), 1e-5, 1e-5)
+
+
+def test_a_number_that_windows_may_have_changed_is_refused(tmp_path):
+    names = {}
+    exec(compile("f = lambda x: x + 47", "C:/work/train.py", "exec"), names)
+    problem = refusal_of(write(tmp_path, lambda_layer(snippets.stored(names["f"]))))
+    assert (problem.code, "47" in problem.message) == ("ambiguous", True)
+
+
+def test_arguments_override_defaults(tmp_path):
+    mine = lambda_layer("f = lambda x, a=2, b=3: x * a + b", arguments={"b": 7})
+    assert_allclose(result_of(write(tmp_path, mine)), X * 2 + 7, 1e-6)
+
+
+def test_sizes_stay_dynamic(tmp_path):
+    source = "f = lambda x: K.reshape(x, (K.shape(x)[0], x.shape[1] * 2, 3))[:, : x.shape[1]]"
+    path = write(tmp_path, lambda_layer(source), shape=(None, None, 6))
+    for x in (X, X[:1, :3]):
+        assert_allclose(result_of(path, x), x.reshape(len(x), -1, 3)[:, : x.shape[1]])
+
+
+REFUSED = {  # the source: words of the message
+    "lambda x: K.sum(x / SCALE, axis=1)": "global 'SCALE'.*lambda x: K.sum\\(x / SCALE, axis=1\\)",
+    "lambda x: tf.signal.fft(x[:, 1:]) + 1": "tf.signal.fft.*tf.signal.fft\\(x\\[:, 1:\\]\\) \\+ 1",
+    "lambda x: x if K.sum(x) > 0 else -x": "branches on a value.*if K.sum\\(x\\) > 0",
+    "lambda x: x + K.random_normal(K.shape(x))": "K.random_normal",
+    "lambda x: tf.one_hot(x, 3, on_value=2)": "'on_value' is not supported",
+    "lambda x: K.sum(x, axis=K.shape(x)[0])": "must be a constant",
+    "lambda x: sum(x * i for i in (1, 2))": "generator",
+    "lambda x: ops.abs(x)": "global 'ops'",
+    "lambda x, n: x * n": "argument 'n'",
+    "lambda x: 3": "not a tensor",
+    "lambda x: open('made', 'w')": "uses open",
+    "lambda x: __import__('os').mkdir('made')": "uses __import__",
+    "lambda x: np.save('made', [1])": "np.save",
+    "lambda x: x.__class__": "attribute '__class__'",
+    "lambda x: x.tensor": "attribute 'tensor'",
+    "lambda x: K._extras": "attribute '_extras'",
+    "lambda x: np.array([1]).tofile('made')": "attribute 'tofile'",
+    "0\ndef f(x):\n import os\n os.mkdir('made')": "imports os",
+}
+
+
+@pytest.mark.parametrize(("source", "words"), REFUSED.items())
+def test_a_refusal_shows_the_layer_the_code_and_a_plugin(source, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = write(tmp_path, lambda_layer(f"f = {source}"))
+    with pytest.raises(ModelError, match=f"(?s)'mine'.*{words}.*keras_layer\\('mine'\\)"):
+        dragon_onnx.convert(path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_offered_plugin_works_once_it_is_filled_in(tmp_path):
+    path = write(tmp_path, lambda_layer("f = lambda x: x / SCALE"))
+    line = refusal_of(path).next_step.partition("--plugin: ")[2]
+    (tmp_path / "mine.py").write_text(line.replace("...", "x / 4"))
+    assert_allclose(result_of(path, plugins=[tmp_path / "mine.py"]), X / 4)
+
+
+def test_what_differs_between_tensorflow_1_and_2_is_asked(tmp_path):
+    mine = lambda_layer("f = lambda x: tf.image.resize(x, (1, 4))")
+    path = write(tmp_path, mine, version="2.2.4-tf", shape=(None, 1, 2, 1))
+    assert refusal_of(path).code == "ambiguous"
+    x = np.float32([0, 4]).reshape(1, 1, 2, 1)
+    assert_allclose(result_of(path, x, keras_version="tf1.15").ravel(), [0, 2, 4, 4])
+    assert_allclose(result_of(path, x, keras_version="tf2.1").ravel(), [0, 1, 3, 4])
+
+
+BEYOND_LIMITS = [
+    "def f(x):\n while x is not None: pass",
+    "def f(x):\n g = lambda h: h(h)\n return g(g)",
+    "def f(x, n=9):\n return x * n ** n ** n ** n",
+    "def f(x, n=10):\n return [0] * n ** 12",
+    "def f(x, n=10):\n return list(range(n ** 12))",
+    "def f(x):\n return np.zeros((100000, 100000))",
+    "def f(x):\n return np.ones((60000, 1)) * np.ones(60000)",
+    "def f(x):\n a = [x]\n for i in range(99): a = [a, a]\n return a",
+    "def f(x):\n a = []\n a.append(a)\n return a",
+    "def f(x):\n n = 3\n for i in range(99): n = n * n\n return x",
+    "def f(x):\n" + " x = x + x\n" * 3000 + " return x",
+    f"def f(x):\n return x, {'a' * 300_000!r}",
+]
+
+
+@pytest.mark.parametrize("source", BEYOND_LIMITS, ids=range(len(BEYOND_LIMITS)))
+def test_code_beyond_a_limit_is_refused(source, tmp_path):
+    assert refusal_of(write(tmp_path, lambda_layer(source))).code == "above-limit"
+
+
+def test_marshalled_data_beyond_a_limit_is_refused(tmp_path):
+    nested = b")\x01" * 1000 + b"N"
+    doubling = b"(\x28\0\0\0\xa9\0" + b"".join(
+        b"\xa9\x02" + (b"r" + n.to_bytes(4, "little")) * 2 for n in range(39)
+    )
+    for data in (nested, doubling):
+        assert refusal_of(write(tmp_path, with_bytes(data))).code == "above-limit"
+
+
+@pytest.mark.parametrize(
+    "function", [None, 3, [], ["!", None, None], ["", 1, 2], {"config": {}}, ["é\0", None, None]]
+)
+def test_a_function_that_keras_would_not_store_is_refused(function, tmp_path):
+    mine = layer("Lambda", function=function, function_type="lambda")
+    assert refusal_of(write(tmp_path, mine)).code == "damaged-file"
+
+
+def damaged(data, generator):
+    data, place = bytearray(data), generator.randrange(len(data))
+    if generator.random() < 0.1:
+        return bytes(data[:place])
+    for _ in range(generator.choice((1, 1, 2, 4))):
+        place = generator.randrange(len(data) * 2 // 3)
+        data[place] = generator.choice((generator.randrange(256), data[place] ^ 1, 0, 1, 2))
+    return bytes(data)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_damaged_code_is_read_or_refused(version, tmp_path):
+    generator, outcomes = random.Random(version), set()
+    for name in sorted(set(snippets.SOURCES) - {"long"}) * 12:
+        code, *rest = COMPILED[version][name]
+        data = damaged(base64.b64decode(code), generator)
+        outcome = "unreadable"
+        with suppress(ModelError):
+            read_function(data)
+            outcome = "refused"
+            path = write(tmp_path, lambda_layer([base64.b64encode(data).decode(), *rest]))
+            dragon_onnx.convert(path, verify=False)
+            outcome = "converted"
+        outcomes.add(outcome)
+    assert outcomes == {"unreadable", "refused", "converted"}
