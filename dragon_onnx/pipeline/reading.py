@@ -21,7 +21,7 @@ from dragon_onnx.lowering.casts import with_casts
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import request_of, values_of
-from dragon_onnx.pipeline.samples import with_samples
+from dragon_onnx.pipeline.samples import with_images_fitted, with_samples
 from dragon_onnx.usercode.plugins import load_plugins
 
 logger = logging.getLogger(__name__)
@@ -70,6 +70,7 @@ def with_image_steps(
     turns = options.channels_last and not source.channels_last
     if turns:
         request = layouts.in_own_layout(source, request)
+    request = with_images_fitted(source, request)
     if options.mean is not None or options.scale is not None or options.swap_rb:
         mean = None if options.mean is None else _mean(options.mean)
         steps = images.Preprocessing(mean, options.scale, options.swap_rb, source.channels_last)

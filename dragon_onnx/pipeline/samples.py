@@ -1,23 +1,16 @@
-"""Fit the pictures, arrays and folders that `--sample` names to the model's inputs."""
+"""Give a request the samples that `--sample` names, and run the model on them."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dragon_onnx.core import limits, native
-from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, quoted
-from dragon_onnx.core.graph import Array, DType, Graph, Tensor
-from dragon_onnx.core.problems import Code
-from dragon_onnx.core.progress import tracked
+from dragon_onnx.core import native
+from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
+from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.core.samples import PIXELS, draw
-from dragon_onnx.formats import pictures
-from dragon_onnx.formats.archives import read_npy
 from dragon_onnx.frontends.keras.source import KERAS
 from dragon_onnx.lowering.images import IMAGE_RANK, input_shapes
 from dragon_onnx.lowering.lower import Lowered, lower
@@ -25,127 +18,29 @@ from dragon_onnx.lowering.sample_sets import SampleInfo, SampleSet, batches_of, 
 from dragon_onnx.lowering.source import Input, OpenShape, Request, Source
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.options import ModelOptions
-from dragon_onnx.pipeline.request import is_array_file, pictures_and_folders
+from dragon_onnx.pipeline.request import pictures_and_folders
+from dragon_onnx.pipeline.sample_files import Slot, rows_of, sample_set
 from dragon_onnx.verify.trial import Trial
 
-OPEN_SIDE = 256  # of a picture, for an input that declares no size
 
-Loader = Callable[[], Array]
-
-logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Slot:
-    """An input that samples must fit."""
-
-    name: str
-    shape: OpenShape | None
-    dtype: DType
-    channels_last: bool
-    order: str = "RGB"
-    dynamic: frozenset[int] = frozenset()  # axes that have a size, but may change
-
-    def fixed(self, axis: int) -> int | None:
-        size = self.shape[axis] if self.shape else None
-        return size if isinstance(size, int) and axis not in self.dynamic else None
-
-    def picture_size(self) -> tuple[int, int, int]:
-        """Return the height, the width and the channels."""
-        if self.shape is None:
-            raise ModelError(
-                f"the input {self.name!r} has no shape to resize pictures to",
-                f"Give one, such as: --input {self.name}=1,3,224,224",
-                Code.MISSING_SHAPE,
-            )
-        sizes = self.shape[1:]
-        if len(sizes) == 2:
-            sizes = (*sizes, 1)
-        elif not self.channels_last:
-            sizes = (*sizes[1:], *sizes[:1])
-        usual = [OPEN_SIDE, OPEN_SIDE, 3]
-        known = [size if isinstance(size, int) else other for size, other in zip(sizes, usual)]
-        if len(sizes) != 3 or known[2] not in pictures.MODES or not np.can_cast("u1", self.dtype):
-            raise UsageError(
-                f"the input {self.name!r} is {self.dtype} {list(self.shape)}, so it takes no "
-                "picture of 1, 3 or 4 channels",
-                "Give its values as .npy files.",
-            )
-        if min(known) <= 0:
-            return replace(self, shape=None).picture_size()
-        limits.check_shape((self.fixed(0) or 1, *known), self.dtype.itemsize)
-        return known[0], known[1], known[2]
-
-    def picture(self, path: Path) -> Array:
-        height, width, channels = self.picture_size()
-        pixels = np.asarray(pictures.read_picture(path, height, width, channels))
-        if self.shape and len(self.shape) < IMAGE_RANK:
-            return pixels[None]
-        pixels = pixels.reshape(1, height, width, channels)
-        if self.order == "BGR" and channels > 1:
-            pixels = pixels[..., [2, 1, 0, 3][:channels]]
-        return pixels if self.channels_last else np.moveaxis(pixels, -1, 1)
-
-    def array(self, path: Path) -> Array:
-        """It may lack the batch axis, and an image may be in the other layout."""
-        stored = read_npy(path)
-        if self.shape is None:
-            return stored
-        values = stored[None] if stored.ndim == len(self.shape) - 1 else stored
-        forms = [values]
-        if values.ndim == IMAGE_RANK:
-            forms.append(np.moveaxis(values, *((1, -1) if self.channels_last else (-1, 1))))
-        for x in (x for x in forms if x.ndim == len(self.shape) and x.size):
-            if all(self.fixed(axis) in (None, x.shape[axis]) for axis in range(1, x.ndim)):
-                return x
-        raise ModelError(
-            f"{path} is {list(stored.shape)}, but the input {self.name!r} is {list(self.shape)}",
-            code=Code.SHAPE_MISMATCH,
-        )
-
-
-def sample_set(path: Path, slot: Slot) -> SampleSet:
-    """Read each file once, so that one which cannot be used is known before any work."""
-    logger.info("reading the samples")
-    is_folder, batch = path.is_dir(), slot.fixed(0)
-    loaders: list[Loader] = []
-    shapes, picture_count, failures = set(), 0, {}
-    for file in tracked(pictures.samples_in(path) if is_folder else [path], "samples"):
-        try:
-            is_array = is_array_file(file)
-            load = partial(slot.array if is_array else slot.picture, file)
-            shape = load().shape
-        except (ModelError, UsageError) as error:
-            if not is_folder:
-                raise
-            failures[file.relative_to(path).as_posix()] = error
-            continue
-        picture_count += not is_array
-        splits = batch is not None and shape[0] not in (1, batch)
-        loaders += rows_of(load, shape[0]) if splits else [load]
-        shapes.add((1, *shape[1:]) if splits else shape)
-    if not loaders:
-        raise next(iter(failures.values()), None) or UsageError(
-            f"the folder {path} holds no picture and no .npy file",
-            f"A sample's name ends in one of: {' '.join(sorted(pictures.SAMPLE_SUFFIXES))}",
-        )
-    info = SampleInfo(picture_count, len(loaders) - picture_count, skipped=list(failures))
-    if picture_count:
-        height, width, channels = slot.picture_size()
-        order = {1: "grey", 3: slot.order, 4: f"{slot.order}A"}[channels]
-        info = replace(info, height=height, width=width, channels=order)
-    return SampleSet(loaders, info, batch, len(shapes) == 1 and shapes.pop()[:1] == (1,))
-
-
-def rows_of(load: Loader, count: int) -> list[Loader]:
-    return [partial(lambda row: load()[row : row + 1], row) for row in range(count)]
+def with_images_fitted(source: Source, request: Request) -> Request:
+    """A lone image may be stored as one in a folder may: with no batch axis, in either layout."""
+    shapes, samples = input_shapes(source, replace(request, samples={})), dict(request.samples)
+    for name, values in request.samples.items():
+        if len(shape := shapes.get(name) or ()) == IMAGE_RANK:
+            fitted = Slot(name, shape, values.dtype, source.channels_last).fitted(values)
+            samples[name] = values if fitted is None else fitted
+    return replace(request, samples=samples)
 
 
 def with_samples(source: Source, request: Request, options: ModelOptions) -> Request:
     """Give the request a set of samples for each input, and each set's first as its `samples`."""
+    for name, values in request.samples.items():
+        _slot(name, source, request, options).require_values(values, "the sample")
     sets = {name: _lone_array(x, request.shapes.get(name)) for name, x in request.samples.items()}
     normalises = options.mean is not None or options.scale is not None
     for name, path in pictures_and_folders(options).items():
+        _require_input(name, source, request)
         found = sample_set(path, _slot(name, source, request, options))
         sets[name] = replace(found, is_raw=found.info.pictures > 0 and not normalises)
     counts = {name: len(x.loaders) for name, x in sets.items() if len(x.loaders) > 1}
@@ -189,10 +84,13 @@ def _in_rows(values: Array, batch: int) -> SampleSet:
     return SampleSet(loaders, SampleInfo(0, len(values)), batch, stacks=True)
 
 
-def _slot(name: str, source: Source, request: Request, options: ModelOptions) -> Slot:
+def _require_input(name: str, source: Source, request: Request) -> None:
     known = [*source.inputs, *request.shapes, *Program(source.steps).leaves]
     if name not in known:
         raise UsageError(f"{name!r} is not an input", did_you_mean(name, source.inputs or known))
+
+
+def _slot(name: str, source: Source, request: Request, options: ModelOptions) -> Slot:
     shape = input_shapes(source, request).get(name)
     dtype = request.dtypes.get(name, source.inputs.get(name, Input()).dtype)
     # The model itself is to see its framework's order, also behind a swap.

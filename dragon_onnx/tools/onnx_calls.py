@@ -20,7 +20,7 @@ from dragon_onnx.lowering.images import IMAGE_CHANNELS
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import ready_to_feed, with_image_steps
 from dragon_onnx.pipeline.request import Values, pictures_and_folders, request_of
-from dragon_onnx.pipeline.samples import Slot, sample_set
+from dragon_onnx.pipeline.sample_files import Slot, sample_set
 from dragon_onnx.tools.onnx_files import comparing, feeding, plotting
 from dragon_onnx.tools.onnx_files.comparing import Comparison
 from dragon_onnx.tools.onnx_files.extracting import extract

@@ -163,6 +163,22 @@ def test_arrays_of_several_sizes_suit_dynamic_axes(tmp_path, folder):
     assert {(1, 3, 3, 3), (1, 3, 20, 20)} <= {x["data"] for x in result.verification.input_shapes}
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_lone_frame_needs_no_batch_axis_and_no_turning(tmp_path, channels_last):
+    frame = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
+    np.save(tmp_path / "frame.npy", frame)
+    x = fed(net(tmp_path), tmp_path / "frame.npy", mean=[1], channels_last=channels_last)
+    assert_array_equal(x[0], frame if channels_last else frame.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize("value", [0.5, -1, 256, np.nan])
+def test_values_that_a_uint8_input_cannot_hold_are_refused(tmp_path, folder, value):
+    np.save(folder / "a.npy", np.full((1, 3, 2, 4), value))
+    for sample in (folder, folder / "a.npy"):
+        with pytest.raises(UsageError, match=f"holds {value}, but the input 'data' is uint8"):
+            fed(net(tmp_path), sample, dtypes={"data": "uint8"})
+
+
 def test_verify_runs_every_sample(tmp_path, folder):
     """The file differs from the model only for values above 200."""
     for number in range(20):
