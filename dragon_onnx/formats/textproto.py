@@ -19,8 +19,10 @@ from dragon_onnx.formats import wire
 
 _TOKEN = re.compile(
     rb"""(?:[ \t\r\f\v]+|\#[^\n]*)?
-    (?:(?P<open>(?:input_)?dim)[ \t]*:[ \t]*  # a size that a script was meant to fill in
-        (?:\$?\{[ \w]*\}|\{\{[ \w]*\}\}|\$\w+|<\w+>|%(?:\(\w+\))?[ds]|[%@]\w+[%@]|\?+)
+    # What a script was meant to fill in. Except after a size, plain brackets are a message.
+    (?:(?P<size>(?:input_)?dim|batch_size|crop_size|new_height|new_width)[ \t]*:[ \t]*
+        (?:\{[ \w]*\}|<\w+>)
+    |(?P<open>\$\{[^{}\n]*\}|\{\{[^{}\n]*\}\}|\$\(\w+\)|\$\w+\$?|[%@]\w+[%@]|%(?:\(\w+\))?[dis]|\?+)
     |(?P<word>[\w.+-]+)|(?P<mark>[{}<>\[\]:,;])|(?P<newline>\n)
     |(?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*')|(?=\#)|\Z|(?P<other>.))""",
     re.VERBOSE,
@@ -66,6 +68,8 @@ class _Parser:
             elif kind == "string":
                 yield self.unescape(match[kind][1:-1])
             elif kind == "open":
+                yield PLACEHOLDER
+            elif kind == "size":
                 yield from (match[kind].decode("ascii"), ":", PLACEHOLDER)
             elif kind == "other":
                 raise self.stray(wire.text(data[match.start(kind) :][:4])[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -55,22 +55,33 @@ def forks_with(kind: str) -> tuple[Fork, ...]:
     return tuple(fork for fork in known_forks() if kind in fork.layers)
 
 
+def known_spelling(kind: str) -> str | None:
+    """Return the known type that differs from this one at most in letter case and underscores."""
+    return kind if forks_with(kind) else _types_by_letters().get(kind.upper().replace("_", ""))
+
+
+@cache
+def _types_by_letters() -> dict[str, str]:
+    kinds = ["Input", *(kind for fork in known_forks() for kind in fork.layers)]
+    return {kind.upper(): kind for kind in reversed(kinds)}
+
+
 def spell_old_types(layers: Sequence[LayerDef]) -> None:
     """Give a type that a fork adds to the old format, such as CROP, its current name."""
-    current = {kind.upper(): kind for fork in known_forks() for kind in fork.layers}
     for layer in layers:
-        others = [stray for stray in layer.strays if stray.path != ("type",)]
-        if others != layer.strays and (kind := current.get(layer.message.type.replace("_", ""))):
-            layer.message.type, layer.strays = kind, others
+        if layer.has_bare_type:
+            layer.message.type = known_spelling(layer.message.type) or layer.message.type
 
 
 def choose(
-    layers: Sequence[LayerDef], blobs: Blobs, named: Fork | None, net_strays: Iterable[Stray]
+    layers: Sequence[LayerDef], blobs: Blobs, named: Fork | None, strays: Sequence[Stray]
 ) -> tuple[list[Choice], list[Fork]]:
-    """Read each layer by the named fork, or else by those that the files show. Return those too."""
+    """Read each layer by the named fork, or else by those that the files show. Return those too.
+
+    `strays` are those of the whole file, whose other parts may show a fork as well.
+    """
     net = Wiring(layers)
     readings = [[_Reading(f, x, blobs, net) for f in forks_with(x.message.type)] for x in layers]
-    strays = [*net_strays, *(stray for layer in layers for stray in layer.strays)]
     shown = {f for f in known_forks() if any(x.is_among(f.inert_fields) for x in strays)}
     shown.update(fork for found in readings if (fork := _shown_by(found)))
     choices = [

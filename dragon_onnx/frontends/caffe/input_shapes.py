@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from dragon_onnx.formats.textproto import PLACEHOLDER, Entry
@@ -13,6 +14,9 @@ from dragon_onnx.lowering.source import Input
 
 _AROUND_INPUT_SIZES = ("input_shape", "layer", "input_param", "shape")
 _COLOURS = 3
+# These have no pictures, or say themselves what they make.
+_WITHOUT_PICTURES = ("Input", "MemoryData", "HDF5Data", "Python")
+_KEEPING_THE_SHAPE = ("BatchNorm", "BN", "Bias", "Dropout", "MVN", "Power", "Scale", "Split")
 
 
 def without_placeholders(entries: list[Entry]) -> list[Entry]:
@@ -35,31 +39,54 @@ def with_image_shapes(
     shaped = dict(inputs)
     for layer in layers:
         name = "".join(layer.message.top[:1])
-        if not layer.message.bottom and name in inputs and inputs[name].shape is None:
-            sides = _sides(layer)
-            channels = sides and (
-                _first_filters_depth(name, layers, blobs) or _channels(layer.message)
-            )
-            if sides and channels:
+        is_open = not layer.message.bottom and name in inputs and inputs[name].shape is None
+        if is_open and (sides := _sides(layer)):
+            channels = _first_filters_depth(name, sides, layers, blobs) or _channels(layer.message)
+            if channels:
                 shaped[name] = replace(inputs[name], shape=(1, channels, *sides))
     return shaped
 
 
 def _sides(layer: LayerDef) -> tuple[int, int] | None:
-    if layer.message.type not in ("Data", "ImageData", "WindowData", "AnnotatedData"):
-        return None  # a fork's own may stack frames, or crop otherwise
-    images, crop = layer.message.image_data_param, layer.message.transform_param.crop_size
-    sides = (crop, crop) if crop else (images.new_height, images.new_width)
-    return sides if all(sides) else None
+    message = layer.message
+    # A fork may crop in other ways, and a template may leave the size open.
+    has_other_crop = any("crop_" in stray.path[-1] for stray in layer.strays)
+    if message.type in _WITHOUT_PICTURES or has_other_crop:
+        return None
+    if crop := message.transform_param.crop_size:
+        return crop, crop
+    # A fork's data layer has its own message, which only the prototxt shows.
+    written = [x for x in layer.plain_parameters().values() if isinstance(x, dict)]
+    resizes = [x["resize_param"] for x in written if isinstance(x.get("resize_param"), dict)]
+    candidates = [
+        *((x.get("height"), x.get("width")) for x in resizes if _has_one_size(x)),
+        *((x.get("new_height"), x.get("new_width")) for x in written),
+        (message.image_data_param.new_height, message.image_data_param.new_width),
+    ]
+    return next((x for x in candidates if all(isinstance(n, int) and n > 0 for n in x)), None)
 
 
-def _first_filters_depth(name: str, layers: Sequence[LayerDef], blobs: Blobs) -> int | None:
+def _has_one_size(resize: Mapping[str, Any]) -> bool:
+    """Whether SSD's `resize_param` gives every picture the same size."""
+    return resize.get("resize_mode", "WARP") in ("WARP", "FIT_LARGE_SIZE_AND_PAD")
+
+
+def _first_filters_depth(
+    name: str, sides: tuple[int, int], layers: Sequence[LayerDef], blobs: Blobs
+) -> int | None:
+    images = {name}
     for layer in layers:
         message = layer.message
-        if message.type == "Convolution" and name in message.bottom:
-            filters = blobs.stored_for(layer).get(0)
-            if filters is not None and filters.values.ndim == 4:
-                return filters.values.shape[1] * message.convolution_param.group
+        if images.isdisjoint(message.bottom[:1]):
+            continue
+        stored = blobs.stored_for(layer).get(0)
+        shape = () if stored is None else stored.values.shape
+        if message.type in _KEEPING_THE_SHAPE:
+            images.update(message.top)
+        elif message.type == "Convolution" and len(shape) == 4:
+            return int(shape[1] * message.convolution_param.group)
+        elif message.type == "InnerProduct" and shape and message.inner_product_param.axis == 1:
+            return prod(shape) // max(message.inner_product_param.num_output * prod(sides), 1)
     return None
 
 
@@ -67,6 +94,8 @@ def _channels(message: Any) -> int | None:
     transform = message.transform_param
     if message.type == "ImageData":
         return _COLOURS if message.image_data_param.is_color else 1
+    if message.type not in ("Data", "WindowData", "AnnotatedData"):
+        return None  # a fork's own may stack frames
     if (
         message.type == "WindowData"
         or transform.force_color

@@ -8,12 +8,12 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from dragon_onnx.core.errors import refusal
-from dragon_onnx.core.problems import Origin
+from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.formats import caffemodel, schemas, wire
 from dragon_onnx.formats.binding import Stray, bind, is_repeated
 from dragon_onnx.formats.caffemodel import TEST, TRAIN
 from dragon_onnx.formats.regions import Data
-from dragon_onnx.formats.textproto import Entry, to_plain
+from dragon_onnx.formats.textproto import PLACEHOLDER, Entry, to_plain
 from dragon_onnx.frontends.caffe import upgrade
 from dragon_onnx.lowering.options import ReadOptions
 
@@ -50,6 +50,11 @@ class LayerDef:
     @property
     def origin(self) -> Origin:
         return Origin("layer", self.message.name, self.message.type, self.line)
+
+    @property
+    def has_bare_type(self) -> bool:
+        """Whether the prototxt gives its type without quotes, as the old format does."""
+        return any(x.name == "type" and isinstance(x.value, str) for x in self.entries)
 
     def plain_parameters(self) -> dict[str, Any]:
         """Return the `*_param` messages as they were written, known or not."""
@@ -110,44 +115,56 @@ def dialect_of(options: ReadOptions) -> str:
 
 def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset[str]) -> NetDef:
     net, rest = NetDef(NetParameter(), []), []
-    old = set()
     for entry in entries:
         if entry.name in ("layer", "layers") and isinstance(entry.value, list):
-            fields = _with_plain_type(entry.value) if entry.name == "layers" else entry.value
-            is_old = entry.name == "layers" and not _has_quoted_type(fields)
-            message = _V1_LAYER() if is_old else LAYER_CLASSES[dialect]()
-            strays = bind(fields, message)
-            holder = message.layer if is_old and not message.blobs else message
-            blobs = [blob.SerializeToString() for blob in holder.blobs]
-            message.ClearField("blobs")
-            net.layers.append(LayerDef(message, entry.line, strays, fields, blobs))
-            old.add(is_old)
+            net.layers.append(_text_layer(entry.name, entry.value, entry.line, dialect))
         else:
             rest.append(entry)
     net.strays = bind(rest, net.message)
     strays = [x for x in net.strays if not x.is_among(ignored | {"engine"})]
     # A fork's own net-level message, such as `mem_param`, cannot change what a layer computes.
-    if problems := [s.problem() for s in strays if s.complaint or not s.path[0].endswith("_param")]:
-        raise refusal(f"cannot read {title}", problems)
-    if True in old:
+    strays = [x for x in strays if x.complaint or not x.path[0].endswith("_param")]
+    # Without its ends, there is no telling whether a layer is in the exported part.
+    strays += (x for layer in net.layers for x in layer.strays if x.path in (("bottom",), ("top",)))
+    if strays:
+        raise refusal(f"cannot read {title}", list(map(field_problem, strays)))
+    if any(isinstance(layer.message, _V1_LAYER) for layer in net.layers):
         return _upgraded(net, dialect)
     was_saved = len(net.layers) > 1 and all(x.message.HasField("phase") for x in net.layers)
     return _without_phases(net) if was_saved else net
 
 
-def _has_quoted_type(fields: list[Entry]) -> bool:
-    return any(x.name == "type" and isinstance(x.value, bytes) for x in fields)
+def field_problem(stray: Stray, origin: Origin | None = None) -> Finding:
+    """A known field with a wrong value is to be corrected: ignoring it would give another net."""
+    problem = stray.problem(origin)
+    if stray.complaint is None:
+        return problem
+    is_open = PLACEHOLDER in stray.complaint
+    return replace(problem, hint="Fill in the template's placeholders." if is_open else None)
 
 
-def _with_plain_type(fields: list[Entry]) -> list[Entry]:
-    """Take the quotes off an old type, as in `type: "INNER_PRODUCT"`."""
-    old_types = _V1_LAYER.LayerType.keys()
-    return [
-        replace(x, value=text)
-        if x.name == "type" and (text := to_plain(x.value)) in old_types
-        else x
-        for x in fields
-    ]
+def _text_layer(keyword: str, fields: list[Entry], line: int, dialect: str) -> LayerDef:
+    """People mix the two formats, so the type decides: the old one lacks newer types' fields."""
+    written = next((to_plain(x.value) for x in fields if x.name == "type"), None)
+    is_old = keyword == "layers" and (not isinstance(written, str) or written in upgrade.OLD_TYPES)
+    message = _V1_LAYER() if is_old else LAYER_CLASSES[dialect]()
+    strays = bind([_in_format(entry, is_old) for entry in fields], message)
+    holder = message.layer if is_old and not message.blobs else message
+    blobs = [blob.SerializeToString() for blob in holder.blobs]
+    message.ClearField("blobs")
+    return LayerDef(message, line, strays, fields, blobs)
+
+
+def _in_format(entry: Entry, is_old: bool) -> Entry:
+    """The old format has a bare word as a layer's type, and a string as a shared blob's name."""
+    if entry.name == "type" and isinstance(text := to_plain(entry.value), str):
+        if is_old:
+            return replace(entry, value=text)
+        if isinstance(entry.value, str) and text.isidentifier():
+            return replace(entry, value=upgrade.OLD_TYPES.get(text, text).encode())
+    if entry.name == "param" and isinstance(entry.value, bytes) and not is_old:
+        return replace(entry, value=[replace(entry, name="name")])
+    return entry
 
 
 def from_binary(data: Data, dialect: str) -> NetDef:
@@ -262,6 +279,7 @@ def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) ->
             known is None
             or known.name == "round_mode"
             or not _fits(inner, known)
+            or (known.type == known.TYPE_BOOL and inner.kind == wire.VARINT and inner.integer > 1)
             or (
                 known.enum_type
                 and inner.kind == wire.VARINT

@@ -51,7 +51,10 @@ def caffe_source(
     inputs = with_image_shapes(inputs, active, blobs)
     named = None if options.fork is None else fork_named(options.fork)
     if dialect == CAFFE:
-        choices, shown = choose(layers, blobs, named, net.strays)
+        strays = [*net.strays, *(stray for layer in net.layers for stray in layer.strays)]
+        choices, shown = choose(layers, blobs, named, strays)
+    elif named:
+        raise UsageError(f"--format {dialect} has no forks", "Leave out --fork or --format.")
     else:
         choices, shown = [_in_dialect(layer, blobs) for layer in layers], []
     choices = [  # a plugin reads its own fields

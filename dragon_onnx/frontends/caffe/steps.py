@@ -11,11 +11,11 @@ from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.sizes import FixedSizeError, Shape
 from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs
-from dragon_onnx.frontends.caffe.choice import Choice, ambiguity
+from dragon_onnx.frontends.caffe.choice import Choice, ambiguity, known_spelling
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
-from dragon_onnx.frontends.caffe.forks import opencv
+from dragon_onnx.frontends.caffe.forks import darknet, opencv
 from dragon_onnx.frontends.caffe.other_priors import hint_about_priors
-from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef
+from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef, field_problem
 from dragon_onnx.frontends.caffe.strays import stray_problems
 from dragon_onnx.frontends.caffe.table import (
     DIALECT_HINT,
@@ -43,6 +43,10 @@ class Setting:
     reading: dict[str, str] = field(default_factory=dict)  # the source's
     prior_shapes: dict[LayerDef, list[Shape]] = field(default_factory=dict)  # of PriorBox's bottoms
     _forks: dict[Fork, None] = field(default_factory=dict)
+
+    @property
+    def copies(self) -> bool:
+        return self.named is not None and self.named.copies
 
     def note(self, fork: Fork) -> None:
         """Count a fork among those that the net is read by. Its bases go without saying."""
@@ -76,7 +80,7 @@ class LayerStep:
             [name for top in message.top for name in self.results(top)],
             self.lower,
             self.check,
-            is_view,
+            is_view and not self.setting.copies,
             is_placeholder=message.type == "DummyData",
             states=[f"{message.name}_{x}" for x in self.handler.states] if self.handler else (),
         )
@@ -93,7 +97,7 @@ class LayerStep:
         is_code = self.handler.function is python.python
         problems = python.code_problems(self._layer(self.choice, Log())) if is_code else []
         if self.setting.dialect != CAFFE:
-            return problems + [stray.problem(self.layer.origin) for stray in strays]
+            return problems + [field_problem(stray, self.layer.origin) for stray in strays]
         return [
             *problems,
             *self._overwriting(self.handler),
@@ -111,6 +115,8 @@ class LayerStep:
             complaint = "this type of layer is not supported"
             is_dragons = self.setting.dialect == CAFFE and origin.type in dragon_layer
             hint = DIALECT_HINT if is_dragons else UNSUPPORTED_HINT
+            if self.setting.dialect == CAFFE and (meant := known_spelling(origin.type)):
+                hint = f"If it is the same as {meant!r}, write that. Otherwise: {hint}"
         return Finding(complaint, hint, origin, code=Code.UNSUPPORTED_LAYER)
 
     def _overwriting(self, handler: Handler) -> list[Finding]:
@@ -118,7 +124,7 @@ class LayerStep:
         problems = []
         for position, top in enumerate(message.top):
             if top in message.bottom[position : position + 1]:
-                if not handler.in_place(message):
+                if not (handler.in_place(message) or self.setting.copies):
                     problems.append(Finding(*overwriting(top), self.layer.origin))
             elif top in self.taken:
                 problems.append(
@@ -140,11 +146,18 @@ class LayerStep:
             return self._lower(choice, bottoms, log)
         except ModelError as error:
             [problem, *_] = problems_of(error)
-            if kind == "DetectionOutput" and problem.code in (Code.SHAPE_MISMATCH, Code.FIXED_SIZE):
-                layer = self._layer(choice, Log())
-                if hint := hint_about_priors(layer, bottoms, setting.prior_shapes):
-                    raise ModelError(problem.message, hint, problem.code) from None
+            is_misfit = problem.code in (Code.SHAPE_MISMATCH, Code.FIXED_SIZE)
+            if is_misfit and (hint := self._fork_that_fits(choice, bottoms)):
+                raise ModelError(problem.message, hint, problem.code) from None
             raise
+
+    def _fork_that_fits(self, choice: Choice, bottoms: list[Tensor]) -> str | None:
+        setting, kind = self.setting, self.layer.message.type
+        if kind == "DetectionOutput":
+            return hint_about_priors(self._layer(choice, Log()), bottoms, setting.prior_shapes)
+        if kind == "Concat" and setting.dialect == CAFFE and setting.named is None:
+            return darknet.hint_about_pooling(setting.net)
+        return None
 
     def _by_shapes(self, bottoms: list[Tensor]) -> Choice:
         """Of the readings that the files allow, return the one that these bottoms leave."""
@@ -163,22 +176,19 @@ class LayerStep:
         return fitting[0] if fitting else self.choice
 
     def _layer(self, choice: Choice, log: Log) -> Layer:
-        setting = self.setting
+        setting, param = self.setting, choice.layer.message
         return Layer(
-            self.layer, setting.blobs, self.options, log, setting.net, choice.layer.message
+            self.layer, setting.blobs, self.options, log, setting.net, param, setting.copies
         )
 
     def _lower(self, choice: Choice, bottoms: list[Tensor], log: Log) -> list[Tensor]:
         assert choice.handler is not None
         layer = self._layer(choice, log)
         if self.setting.dialect == CAFFE and not choice.is_plugin:
-            if self.setting.named is opencv.OPENCV:
-                layer = replace(layer, param=opencv.as_opencv_reads(layer.param))
-            elif choice.fork.base is None and (found := opencv.differences(layer.param)):
-                log.warnings.append(
-                    f"OpenCV 4 gives {layer.param.type} layers other numbers than Caffe: it "
-                    f"{', and '.join(found)}. To keep OpenCV's, pass --fork {opencv.OPENCV.name}"
-                )
+            if (named := self.setting.named) and named.reread:
+                layer = replace(layer, param=named.reread(layer.param))
+            elif choice.fork.base is None:
+                log.warnings += opencv.differences(layer.param)
         tops = call_handler(choice.handler.function, layer, bottoms)
         if not layer.asked:
             layer.weights()  # stored blobs that nothing asked for mean another kind of layer

@@ -10,12 +10,20 @@ from dragon_onnx.core.problems import Finding
 from dragon_onnx.formats.binding import Stray
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks import known_forks
-from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LAYER_CLASSES, ROUND_MODE, LayerDef
+from dragon_onnx.frontends.caffe.reader import (
+    DRAGON_CAFFE,
+    LAYER_CLASSES,
+    ROUND_MODE,
+    LayerDef,
+    field_problem,
+)
 from dragon_onnx.frontends.caffe.table import DIALECT_HINT
+from dragon_onnx.frontends.caffe.unread_fields import forks_defining
 
 # These only steer training, or where results are saved.
 _INERT = frozenset(
     {"param", "blobs_lr", "weight_decay", "mirror_stage", "engine"}
+    | {"strict_dim", "update_global_stats", "random_seed"}
     | {"save_output_param", "transform_param", "loss_param"}
 )
 
@@ -43,12 +51,13 @@ def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator
     """Say what to do about each field. One that has a meaning somewhere is never to be ignored."""
     kind = layer.message.type
     for stray in strays:
-        problem = stray.problem(layer.origin)
+        problem = field_problem(stray, layer.origin)
         knowing = [x for x in known_forks() if _reads(x, layer, stray)]
         readers = [x.name for x in knowing if kind in x.layers and x is not fork]
+        hint: str | None
         if readers:
             hint = (
-                f"It has a meaning in {' and '.join(readers)}, but the rest of the layer, or "
+                f"It has a meaning in {', '.join(readers)}, but the rest of the layer, or "
                 f"--fork, is that of {fork.name}. Check --fork, and that the files belong together."
             )
         elif knowing and len(stray.path) == 1 and not layer.numbered:
@@ -63,11 +72,20 @@ def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator
         elif layer.numbered and knowing:
             hint = "A prototxt names its fields, where a caffemodel only numbers them."
         elif stray.complaint and stray.line:
-            hint = "Correct it or, if your fork reads it so, supply the layer with --plugin."
+            hint = problem.hint or (
+                "Correct it or, if your fork reads it so, supply the layer with --plugin."
+            )
+        elif owners := forks_defining(stray.path):
+            hint = (
+                f"It has a meaning in {' and '.join(owners)}, which is not supported. Supply the "
+                "layer with --plugin, or convert the part before it with --output."
+            )
         elif _dialect_has(stray.path):
-            hint = f"{DIALECT_HINT} {problem.hint}"
+            hint = f"{DIALECT_HINT} For another fork's, supply the layer with --plugin."
+        elif stray.path[-1].isdecimal():  # a number in a caffemodel that no known fork uses
+            hint = stray.problem().hint
         else:
-            hint = problem.hint or ""
+            hint = problem.hint
         yield replace(problem, hint=hint)
 
 

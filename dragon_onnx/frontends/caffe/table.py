@@ -35,6 +35,7 @@ class Layer:
     log: Log
     net: Wiring
     param: Any  # the LayerParameter, in the current format and in the handler's fork's schema
+    copies: bool = False  # working in place overwrites nothing
     asked: bool = field(default=False, init=False)
 
     @property
@@ -89,7 +90,8 @@ def overwriting(top: str) -> tuple[str, str]:
     """Return the complaint and the hint for a layer that Caffe cannot compute in place."""
     return (
         f"it writes {top!r} in place, where Caffe can overwrite values before reading them",
-        "Give its top a name of its own, also in the layers that read it.",
+        "Give its top a name of its own, also in the layers that read it. "
+        "If you ran it in OpenCV, pass --fork opencv/opencv.",
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.formats import schemas
 from dragon_onnx.formats.binding import enum_name
 
 _V1_TYPES = {
@@ -74,6 +75,12 @@ def upgrade_layer(old: Any, new: Any) -> None:
 
 def _current_type(enum: str) -> str:
     return _V1_TYPES.get(enum, enum.title().replace("_", ""))
+
+
+OLD_TYPES: dict[str, str] = {  # with their current names
+    name: _current_type(name)
+    for name, _ in schemas.message_class("caffe.V1LayerParameter").LayerType.items()
+}
 
 
 def _upgrade_v0(old: Any, new: Any) -> None:

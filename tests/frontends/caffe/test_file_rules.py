@@ -59,7 +59,7 @@ UNSURE = 'layer { name: "neg" type: "Power" bottom: "y" top: "y" exclude { rank:
 REFUSALS = {  # id: (net, what the error says)
     "top-made-twice": (INPUT + ABS + ABS.replace("AbsVal", "TanH"), "'y' exists already"),
     "unknown-in-exclude": (INPUT + ABS + UNSURE, "exclude.rank"),
-    "v1-type-in-layer": (INPUT + 'layer { type: RELU bottom: "x" top: "y" }', 'type: "ReLU"'),
+    "number-as-type": (INPUT + 'layer { type: 18 bottom: "x" top: "y" }', 'type: "ReLU"'),
     "short-blob-in-text": (
         INPUT + OWNER % "blobs { shape { dim: 2 } data: 1 }",
         r"in the prototxt, a blob of shape \[2\] holds 1",

@@ -13,32 +13,13 @@ from dragon_onnx import ModelError, Net, UsageError, convert
 from dragon_onnx.cli import main
 from dragon_onnx.formats import caffemodel, wire
 from dragon_onnx.frontends.caffe.forks import known_forks
-from tests.support.models import caffemodel_bytes
+from tests.support.caffe_nets import export, layer, refused
 from tests.support.one_layer import one_layer
 from tests.support.operators import assert_same, f32, run_onnx
 
 BVLC, HED, NVCAFFE, OPENCV = "BVLC/caffe", "s9xie/hed", "NVIDIA/caffe", "opencv/opencv"
 SSD_INPUTS = {"loc": (1, 8), "conf": (1, 4), "priors": (1, 2, 8)}
 SSD_FEEDS = f32([[0] * 8]), f32([[0, 0.25, 0, 0.75]]), f32([[[0, 0, 1, 1, 2, 2, 3, 3], [1] * 8]])
-
-
-def layer(kind, bottoms, top, body=""):
-    ends = " ".join(f'bottom: "{name}"' for name in bottoms.split())
-    return f'layer {{ name: "{top}" type: "{kind}" {ends} top: "{top}" {body} }}\n'
-
-
-def export(folder, text, shape=(1, 1, 4, 4), blobs=None, **options):
-    (folder / "net.prototxt").write_text(f'input: "x" input_shape {{ dim: {list(shape)} }}\n{text}')
-    if blobs:
-        (folder / "net.caffemodel").write_bytes(caffemodel_bytes(blobs))
-    return convert(folder / "net.prototxt", folder / "net.caffemodel" if blobs else None, **options)
-
-
-def refused(*arguments, **options):
-    with pytest.raises(ModelError) as error:
-        export(*arguments, **options)
-    [problem] = error.value.problems
-    return problem
 
 
 def padding(pad=1, more=""):
@@ -102,6 +83,16 @@ def test_an_unknown_fork_is_a_usage_error_that_suggests_one(tmp_path):
         export(tmp_path, padding(), fork="hed")
 
 
+def test_a_forks_address_names_it_too(tmp_path):
+    result = export(tmp_path, padding() + CROP, fork=f"https://github.com/{HED}.git")
+    assert result.reading == {"fork": HED}
+
+
+def test_dragons_dialect_has_no_forks(tmp_path):
+    with pytest.raises(UsageError, match="no forks"):
+        export(tmp_path, layer("ReLU", "x", "y"), format="dragon-caffe", fork=HED)
+
+
 def test_ops_lists_every_fork(capsys):
     assert main(["ops", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)["forks"]
@@ -152,20 +143,23 @@ def test_five_blobs_are_read_in_their_releases_order(blobs, has_four_axes, epsil
     np.testing.assert_allclose(run_onnx(model, PAIR)[0].flat, normalized(epsilon), 1e-5)
 
 
-def binary_net(folder, kind, extra):
+def binary_net(folder, kind, extra, on_data=b""):
     def text(number, value):
         return wire.prefix(number, len(value)) + value.encode()
 
-    data = text(1, "x") + text(2, "Data") + text(4, "x")
+    data = text(1, "x") + text(2, "Data") + text(4, "x") + on_data
     subject = text(1, "y") + text(2, kind) + text(3, "x") + text(4, "y") + extra
     with (folder / "net.caffemodel").open("wb") as file:
         caffemodel.write_layers(file, [(data, []), (subject, [])])
     return folder / "net.caffemodel"
 
 
-def test_nvcaffes_caffemodel_converts_alone(tmp_path):
+@pytest.mark.parametrize("order", [1, -1], ids=["on-a-layer", "on-the-data-layer"])
+def test_nvcaffes_caffemodel_converts_alone(order, tmp_path):
     precisions = b"".join(wire.varint(number << 3) + b"\x01" for number in range(145, 149))
-    result = convert(binary_net(tmp_path, "ReLU", precisions), inputs={"x": (1, 2)})
+    result = convert(
+        binary_net(tmp_path, "ReLU", *(precisions, b"")[::order]), inputs={"x": (1, 2)}
+    )
     assert result.reading == {"fork": NVCAFFE}
     assert_same(run_onnx(result.model, f32([[-1, 2]]))[0], f32([[0, 2]]))
 
@@ -181,6 +175,8 @@ def test_a_number_that_two_forks_use_is_asked_about(tmp_path):
 ADVICE = {  # id: (a Dropout's fields, whether --ignore-field is advised)
     "unknown": ("dropout_param { gain: 2 }", True),
     "twice": ("dropout_param { dropout_ratio: 0.1 dropout_ratio: 0.2 }", False),
+    "not-read": ("dropout_param { sqrt_scale: true }", False),
+    "in-dragons-dialect": ("group_norm_param { group: 2 }", False),
     "two-forks": ("dropout_param { scale_train: false sample_weights_test: true }", False),
 }
 
@@ -301,10 +297,53 @@ def test_opencv_swaps_the_bottoms_of_axpy(fork, want, tmp_path):
     assert_same(run_onnx(model, f32([[10]]), SQUARE, 0 * SQUARE + 100)[0], want)
 
 
+IN_PLACE = {  # id: (a layer that writes x in place, what OpenCV 4.14 gave)
+    "Pooling": ("pooling_param { kernel_size: 2 }", [4]),
+    "Convolution": ("convolution_param { num_output: 1 kernel_size: 2 bias_term: false }", [10]),
+}
+
+
+@pytest.mark.parametrize("kind", IN_PLACE)
+def test_opencv_runs_any_layer_in_place(kind, tmp_path):
+    body, want = IN_PLACE[kind]
+    text = layer("AbsVal", "x", "y") + layer(kind, "y", "y", body).replace('e: "y"', 'e: "z"')
+    blobs = {"z": [np.ones_like(SQUARE)]} if kind == "Convolution" else None
+    assert f"--fork {OPENCV}" in refused(tmp_path, text, SQUARE.shape, blobs).next_step
+    model = export(tmp_path, text, SQUARE.shape, blobs, fork=OPENCV).model
+    assert_same(run_onnx(model, SQUARE)[0].ravel(), f32(want))
+
+
 def test_a_difference_of_opencvs_that_is_not_reproduced_is_refused(tmp_path):
     fields = "num_output: 1 kernel_size: 2 dilation: 2 weight_filler { value: 1 }"
     text = layer("Deconvolution", "x", "y", f"convolution_param {{ {fields} }}")
     assert "not reproduced" in refused(tmp_path, text, fork=OPENCV).message
+    assert "OpenCV 4" in export(tmp_path, text).warnings[0]
+
+
+def test_deeplabs_hole_is_a_dilation(tmp_path):
+    fields = "num_output: 1 kernel_size: 2 hole: 3 weight_filler { value: 1 }"
+    text = f'layers {{ type: CONVOLUTION bottom: "x" top: "y" convolution_param {{ {fields} }} }}'
+    result = export(tmp_path, text)
+    assert_same(run_onnx(result.model, PICTURE)[0], f32([[[[1 + 4 + 13 + 16]]]]))
+    assert result.reading == {"fork": "TheLegendAli/DeepLab-Context"}
+
+
+def test_deconvnet_unpools_to_the_size_that_is_written(tmp_path):
+    text = layer("Pooling", "x", "most", 'top: "at" pooling_param { kernel_size: 2 stride: 2 }')
+    text += 'layers { type: UNPOOLING bottom: "most" bottom: "at" top: "y" unpooling_param { %s } }'
+    x = f32([[[[1, 5, 2], [0, 3, 4], [7, 6, 8]]]])
+    model = export(tmp_path, text % "kernel_size: 2 stride: 2 unpool_size: 3", x.shape).model
+    assert_same(run_onnx(model, x)[0], f32([[[[0, 5, 0], [0, 0, 4], [7, 0, 8]]]]))
+    assert "TILE" in refused(tmp_path, text % "unpool: TILE unpool_size: 3", x.shape).message
+
+
+def test_maps_that_fit_only_darknets_pooling_name_its_fork(tmp_path):
+    text = layer("Pooling", "x", "p", "pooling_param { kernel_size: 2 stride: 1 }")
+    text, fork = text + layer("Concat", "p x", "y"), "ChenYingpeng/darknet2caffe"
+    assert f"--fork {fork}" in refused(tmp_path, text, SQUARE.shape).next_step
+    model = export(tmp_path, text, SQUARE.shape, fork=fork).model
+    assert_same(run_onnx(model, -SQUARE)[0], np.hstack([-SQUARE, -SQUARE]))
+    assert_same(run_onnx(model, SQUARE)[0], np.hstack([0 * SQUARE + 4, SQUARE]))
 
 
 def test_many_layers_share_one_blob(tmp_path):

@@ -81,7 +81,7 @@ REFUSALS = {  # id: (type, parameters, write_net's other arguments, what the err
         "BN",
         "bn_param { eps: 0.1 }",
         {"blobs": [COLUMN] * 2},
-        "meaning in hszhao/PSPNet",
+        "hszhao/PSPNet",
     ),
     "bn-pspnet-mode": (
         "BN",

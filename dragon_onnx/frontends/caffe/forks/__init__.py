@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
-from dragon_onnx.core.errors import UsageError, did_you_mean
+from dragon_onnx.core.errors import UsageError, quoted
 from dragon_onnx.frontends.caffe import layers as _layers  # noqa: F401  (it fills BVLC's table)
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 
@@ -21,8 +22,10 @@ def known_forks() -> tuple[Fork, ...]:
 
 def fork_named(name: str) -> Fork:
     forks = {fork.name.lower(): fork for fork in known_forks()}
-    if name.lower() in forks:
-        return forks[name.lower()]
-    near = [fork.name for key, fork in forks.items() if name.lower() in key.split("/")]
-    hint = did_you_mean(near[0] if near else name, near or [x.name for x in forks.values()])
+    wanted = name.lower().rpartition("github.com/")[2].strip("/ ").removesuffix(".git")
+    if wanted in forks:
+        return forks[wanted]
+    near = [fork.name for key, fork in forks.items() if wanted in key.split("/")]
+    near = near or [forks[key].name for key in get_close_matches(wanted, forks, 1, 0.8)]
+    hint = f"Did you mean {quoted(near)}?" if near else "Name the one that has its layers."
     raise UsageError(f"the fork {name!r} is not known", f"{hint} `dragon-onnx ops` lists them.")

@@ -18,7 +18,13 @@ from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.table import Fit, Layer
 from dragon_onnx.ops.normalization import standardize
 
-OPENCV = Fork("opencv/opencv", "the numbers that OpenCV 4's readNetFromCaffe gave", base=SSD)
+OPENCV = Fork(
+    "opencv/opencv",
+    "the numbers that OpenCV 4's readNetFromCaffe gave",
+    base=SSD,
+    reread=lambda param: _as_opencv_reads(param),
+    copies=True,
+)
 
 # By type: the message, and those of its fields that OpenCV does not read.
 _UNREAD = {
@@ -57,7 +63,7 @@ def mvn(layer: Layer, x: Tensor) -> Tensor:
     return standardize(x, range(1 if p.across_channels else 2, len(image_shape(x))), p.eps)
 
 
-def as_opencv_reads(param: Any) -> Any:
+def _as_opencv_reads(param: Any) -> Any:
     """Return a LayerParameter that means here what this one meant to OpenCV."""
     if fault := _not_followed(param):
         raise ModelError(
@@ -74,8 +80,18 @@ def as_opencv_reads(param: Any) -> Any:
 
 
 def differences(param: Any) -> list[str]:
-    """Say where OpenCV 4 gave this layer other numbers than Caffe does."""
-    found = [f"ignores {name}" for _, name in _unread(param)]
+    """Return a warning if OpenCV 4 gave this layer other numbers than Caffe does."""
+    start = f"OpenCV 4 gave {param.type} layers other numbers than Caffe, which is followed: it"
+    if fault := _not_followed(param):
+        return [f"{start} {fault}"]
+    if found := _followed(param):
+        return [f"{start} {', and '.join(found)}. To keep OpenCV's, pass --fork {OPENCV.name}"]
+    return []
+
+
+def _followed(param: Any) -> list[str]:
+    unread = [name for _, name in _unread(param)]
+    found = [f"ignores {', '.join(unread)}"] if unread else []
     found += [f"takes a missing {name} as {str(x).lower()}" for _, name, x in _defaulted(param)]
     if param.type == "PriorBox":
         p = param.prior_box_param

@@ -63,9 +63,12 @@ def _has_mask(clues: Clues) -> Fit:
 @SEGNET.layer("Upsample", evidence=_has_mask)
 def unpool(layer: Layer, x: Tensor, mask: Tensor) -> Tensor:
     """With two bottoms: values go where a pooling's mask says."""
-    items, channels, *sizes = image_shape(x)
+    return unpooled(x, mask, *_unpooled_sizes(layer.param.upsample_param, *image_shape(x)[2:]))
+
+
+def unpooled(x: Tensor, mask: Tensor, height: int, width: int) -> Tensor:
+    items, channels = image_shape(x)[:2]
     require_alike(x, mask)
-    height, width = _unpooled_sizes(layer.param.upsample_param, *sizes)
     require(min(height, width) > 0, f"it would make an image of {show((height, width))}")
     # ONNX's MaxUnpool counts through the whole tensor, and OpenCV lacks it.
     zeros = Fill((items, channels, height * width))()
