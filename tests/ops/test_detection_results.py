@@ -110,18 +110,49 @@ def test_a_box_is_suppressed_by_one_that_is_far_ahead_in_the_list():
     assert Suppression(0.5).keep(np.vstack([apart, apart])).tolist() == list(range(700))
 
 
-def test_with_a_limit_the_work_does_not_grow_with_the_number_of_boxes(monkeypatch):
+def scattered_boxes(count, variety):
+    """As many per area at every count. `variety` is the logarithm of the widest side."""
+    rng = np.random.default_rng(0)
+    centres = rng.random((count, 2)) * count**0.5 / 2
+    halves = np.exp(rng.uniform(-variety, variety, (count, 2)))
+    return f32(np.hstack([centres - halves, centres + halves]))
+
+
+def one_by_one(boxes, threshold, decay, extra):
+    """Suppression as SSD states it."""
+    kept, areas = [], (boxes[:, 2:] - boxes[:, :2] + extra).prod(axis=1)
+    for n, box in enumerate(boxes):
+        sides = np.minimum(box[2:], boxes[kept, 2:]) - np.maximum(box[:2], boxes[kept, :2])
+        shared = (sides + extra).prod(axis=1) * (sides >= 0).all(axis=1)
+        if not np.any(shared / (areas[n] + areas[kept] - shared) > threshold):
+            kept.append(n)
+            threshold *= decay if threshold > 0.5 else 1
+    return kept
+
+
+@pytest.mark.parametrize("variety", [0.3, 5])
+@pytest.mark.parametrize(
+    ("threshold", "decay", "inclusive"), [(0.45, 1, False), (0, 1, False), (0.9, 0.99, True)]
+)
+def test_many_boxes_are_suppressed_as_if_one_by_one(threshold, decay, inclusive, variety):
+    boxes = scattered_boxes(1500, variety)
+    kept = Suppression(threshold, None, decay, inclusive).keep(boxes)
+    assert kept.tolist() == one_by_one(boxes, threshold, decay, inclusive)
+
+
+@pytest.mark.parametrize(("limit", "growth"), [(200, 2), (None, 20)])
+@pytest.mark.parametrize("variety", [0.3, 10])
+def test_ten_times_the_boxes_are_far_from_a_hundred_times_the_work(
+    variety, limit, growth, monkeypatch
+):
     overlaps, pairs = Suppression._overlaps, []
 
     def counting(self, boxes, others):
-        pairs.append((result := overlaps(self, boxes, others)).size)
+        pairs[-1] += (result := overlaps(self, boxes, others)).size
         return result
 
     monkeypatch.setattr(Suppression, "_overlaps", counting)
-    totals = []
-    for count in (3_000, 30_000):
-        boxes = f32([[2 * n, 0, 2 * n + 1, 1] for n in range(count)])
-        assert len(Suppression(0.5, limit=200).keep(boxes)) == 200
-        totals.append(sum(pairs))
-        pairs.clear()
-    assert totals[0] == totals[1] > 0
+    for count in (2_000, 20_000):
+        pairs.append(0)
+        Suppression(0.45, limit).keep(scattered_boxes(count, variety))
+    assert 0 < pairs[1] < growth * pairs[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,9 +14,13 @@ from dragon_onnx.ops.value import Value
 
 DECAY_ENDS_AT = 0.5
 _LEAST_OVERLAP = 1e-30
-_BLOCK = 256  # boxes that the kernel looks at together
+_BLOCK = 256  # boxes that the kernel compares each with each
+_GROUP = 32  # boxes that are too few to split further
+_LIKE_SIZES = 4  # the logarithm of the longest side over the shortest
 # Overlaps beyond every threshold, with which the stepwise form marks boxes.
 _BARRED, _KEPT = 1e30, 2e30
+
+Lengths = TypeVar("Lengths", Array, Value)
 
 
 @dataclass(frozen=True)
@@ -31,49 +36,72 @@ class Suppression:
     def keep(self, boxes: Array) -> Array:
         """Given boxes, best first, return the positions of those that stay.
 
-        It goes block by block, so that the boxes after the last one kept cost nothing.
+        The better half is settled first, and the other is then compared with what it kept. So the
+        boxes after the last one kept cost nothing.
         """
         threshold = np.float32(self.threshold)
+        worst = np.zeros(len(boxes), FLOAT)  # overlap with a kept box
         kept: list[int] = []
-        for start in range(0, len(boxes), _BLOCK):
-            block = boxes[start : start + _BLOCK]
-            worst = self._worst_overlaps(block, boxes[kept])
-            waiting = np.flatnonzero(worst <= threshold)
-            block, worst = block[waiting], worst[waiting]
+
+        def settle(waiting: Array) -> None:
+            nonlocal threshold
+            if len(waiting) > _BLOCK:
+                first, rest = np.array_split(waiting, 2)
+                known = len(kept)
+                settle(first)
+                if len(kept) != self.limit:
+                    found = self._worst_overlaps(boxes[rest], boxes[kept[known:]])
+                    worst[rest] = np.fmax(worst[rest], found)
+                    settle(rest[worst[rest] <= threshold])
+                return
+            block, own = boxes[waiting], worst[waiting]
             among = self._overlaps(block[:, None], block)
             for number, position in enumerate(waiting):
-                if len(kept) == self.limit:
-                    return np.array(kept, np.intp)
-                if worst[number] <= threshold:
-                    kept.append(start + int(position))
-                    np.fmax(worst, among[number], out=worst)
+                if len(kept) != self.limit and own[number] <= threshold:
+                    kept.append(int(position))
+                    np.fmax(own, among[number], out=own)
                     if threshold > DECAY_ENDS_AT:
                         threshold *= np.float32(self.decay)
+
+        settle(np.arange(len(boxes)))
         return np.array(kept, np.intp)
 
     def _worst_overlaps(self, boxes: Array, kept: Array) -> Array:
-        """Most pairs are apart, which is much cheaper to see than an overlap is to compute."""
-        x1, y1, x2, y2 = boxes.T[:, :, None]
-        left, top, right, bottom = np.ascontiguousarray(kept.T)
-        near = (x1 <= right) & (left <= x2) & (y1 <= bottom) & (top <= y2)
-        own, other = np.divmod(np.flatnonzero(near), max(len(kept), 1))
-        worst = np.zeros(len(boxes), FLOAT)
-        if own.size:
-            overlaps = self._overlaps(boxes.take(own, axis=0), kept.take(other, axis=0))
-            firsts = np.flatnonzero(np.diff(own, prepend=-1))
-            worst[own[firsts]] = np.fmax(np.fmax.reduceat(overlaps, firsts), 0)
+        """Return each box's largest overlap with a kept one, or less if that cannot matter.
+
+        The boxes are split into groups of like ones, each of which only few kept ones come near.
+        """
+        kept = kept[self._may_matter(boxes, kept)]
+        if len(boxes) <= _GROUP or len(boxes) * len(kept) <= _GROUP * _BLOCK:
+            return np.fmax.reduce(self._overlaps(boxes[:, None], kept), axis=1, initial=0)
+        worst = np.empty(len(boxes), FLOAT)
+        for half in _unlike_halves(boxes):
+            worst[half] = self._worst_overlaps(boxes[half], kept)
         return worst
 
-    def _overlaps(self, boxes: Array, others: Array) -> Array:
-        def area(across: Array, down: Array) -> Array:
-            return (across + 1) * (down + 1) if self.inclusive else across * down
+    def _may_matter(self, boxes: Array, others: Array) -> Array:
+        """Mark the others that may overlap one of the boxes by more than the lowest threshold.
 
+        An overlap is at most the share of the longer side that two boxes have in common.
+        """
+        harmless = 0.99 * min(self.threshold, DECAY_ENDS_AT * self.decay)  # room for rounding
+        low, high = np.fmin.reduce(boxes[:, :2]), np.fmax.reduce(boxes[:, 2:])
+        common = np.minimum(others[:, 2:], high) - np.maximum(others[:, :2], low) + self.inclusive
+        sides, own = (x[:, 2:] - x[:, :2] + self.inclusive for x in (boxes, others))
+        common = np.minimum(common, np.fmax.reduce(sides))
+        is_apart = (common <= 0) | (common < harmless * np.maximum(own, np.fmin.reduce(sides)))
+        return ~(is_apart[:, 0] | is_apart[:, 1])
+
+    def _area(self, across: Lengths, down: Lengths) -> Lengths:
+        return (across + 1) * (down + 1) if self.inclusive else across * down
+
+    def _overlaps(self, boxes: Array, others: Array) -> Array:
         x1, y1, x2, y2 = np.moveaxis(boxes, -1, 0)
         left, top, right, bottom = np.moveaxis(others, -1, 0)
         across = np.minimum(x2, right) - np.maximum(x1, left)
         down = np.minimum(y2, bottom) - np.maximum(y1, top)
-        least, shared = np.minimum(across, down), area(across, down)
-        union = area(x2 - x1, y2 - y1) + area(right - left, bottom - top) - shared
+        least, shared = np.minimum(across, down), self._area(across, down)
+        union = self._area(x2 - x1, y2 - y1) + self._area(right - left, bottom - top) - shared
         meet = least >= 0 if self.inclusive else least > 0
         return np.divide(shared, union, out=np.zeros_like(union), where=meet)
 
@@ -114,7 +142,7 @@ class Suppression:
     ) -> Value:
         """For the rules that ONNX's operator lacks: keep one box of each group in each step."""
         x1, y1, x2, y2 = corners = _corners(g, boxes)
-        areas = self._emit_area(x2 - x1, y2 - y1)
+        areas = self._area(x2 - x1, y2 - y1)
         states = Spec((groups, count), FLOAT), Spec((1,), FLOAT)
         with g.loop_body(*states) as step:
             _, _, worst, threshold = step.inputs
@@ -127,7 +155,7 @@ class Suppression:
             down = g.Min(y2, bottom) - g.Max(y1, top)
             least = g.Min(across, down)
             meet = g.Not(g.Less(least, 0)) if self.inclusive else g.Greater(least, 0)
-            shared = self._emit_area(across, down)
+            shared = self._area(across, down)
             overlaps = g.Where(meet, shared / (area + areas - shared), g.constant(0, FLOAT))
             # With no box left the rank is 0, which marks nothing.
             marks = g.cast(g.Equal(ranks, rank), FLOAT) * _KEPT
@@ -145,8 +173,15 @@ class Suppression:
         worst, *_ = g.loop(at_most(count, self.limit), step, barred, first)
         return g.Greater(worst, _BARRED)
 
-    def _emit_area(self, across: Value, down: Value) -> Value:
-        return (across + 1) * (down + 1) if self.inclusive else across * down
+
+def _unlike_halves(boxes: Array) -> list[Array]:
+    """Return the positions of two halves: by size if that varies much, and otherwise by place."""
+    sizes = np.log(np.fmax(boxes[:, 2:] - boxes[:, :2], np.finfo(FLOAT).tiny))
+    traits = np.hstack([sizes, boxes[:, :2]])
+    spreads = np.fmax.reduce(traits) - np.fmin.reduce(traits)
+    by_size = spreads[:2].max() > _LIKE_SIZES
+    trait = spreads[:2].argmax() if by_size else 2 + spreads[2:].argmax()
+    return np.array_split(np.argsort(traits[:, trait]), 2)
 
 
 def _corners(g: Builder, boxes: Value) -> list[Value]:
