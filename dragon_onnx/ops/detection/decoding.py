@@ -10,7 +10,7 @@ from dragon_onnx.ops.joining import concat, cut
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
 
 
-def by_prior(operation: Callable[[Tensor, Tensor], Tensor], x: Tensor, shared: Tensor) -> Tensor:
+def _by_prior(operation: Callable[[Tensor, Tensor], Tensor], x: Tensor, shared: Tensor) -> Tensor:
     """Combine each image's values with those of the priors, which all images may share.
 
     It is done on long rows: OpenCV takes fifty times as long to broadcast over short ones.
@@ -21,14 +21,18 @@ def by_prior(operation: Callable[[Tensor, Tensor], Tensor], x: Tensor, shared: T
     return reshape(operation(rows, reshape(shared, (1, shared.size))), x.shape)
 
 
+def scale_offsets(offsets: Tensor, variances: Tensor) -> Tensor:
+    return _by_prior(mul, offsets, variances)
+
+
 def move_corners(priors: Tensor, offsets: Tensor) -> Tensor:
-    return by_prior(add, offsets, priors)
+    return _by_prior(add, offsets, priors)
 
 
 def move_corners_by_size(priors: Tensor, offsets: Tensor) -> Tensor:
     """The offsets count in the prior's widths and heights."""
     low, high = _pairs(priors)
-    return by_prior(add, by_prior(mul, offsets, concat([sub(high, low)] * 2, -1)), priors)
+    return _by_prior(add, _by_prior(mul, offsets, concat([sub(high, low)] * 2, -1)), priors)
 
 
 def move_centres(priors: Tensor, offsets: Tensor) -> Tensor:
@@ -48,8 +52,8 @@ def move_anchors(anchors: Tensor, offsets: Tensor, info: Tensor) -> Tensor:
 
 def _shift_and_grow(centres: Tensor, sides: Tensor, offsets: Tensor) -> Tensor:
     shifts, growths = _pairs(offsets)
-    centres = by_prior(add, by_prior(mul, shifts, sides), centres)
-    halves = by_prior(mul, apply("Exp", growths), mul(sides, 0.5))
+    centres = _by_prior(add, _by_prior(mul, shifts, sides), centres)
+    halves = _by_prior(mul, apply("Exp", growths), mul(sides, 0.5))
     return concat([sub(centres, halves), add(centres, halves)], -1)
 
 
