@@ -152,8 +152,9 @@ class Builder:
         return self.Clip(x, min=low, max=high)
 
     def compress(self, x: Value, mask: Value, axis: int) -> Value:
-        """As ONNX's Compress, which TensorRT and tract lack."""
-        return self.Gather(x, self.Squeeze(self.NonZero(mask), axes=[0]), axis=axis)
+        """As ONNX's Compress, which TensorRT and tract lack. TensorRT's NonZero takes floats."""
+        places = self.NonZero(self.cast(mask, FLOAT))
+        return self.Gather(x, self.Squeeze(places, axes=[0]), axis=axis)
 
     @contextmanager
     def body(self, *inputs: Spec) -> Iterator[Body]:

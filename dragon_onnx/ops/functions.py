@@ -14,6 +14,7 @@ from dragon_onnx.ops.value import Value
 
 DOUBLE = np.dtype("float64")
 _HALF_FLOAT = 1 << 12  # half of the bits of a float32's significand
+_LARGEST_SPLIT = 1e30  # of a divisor, which is multiplied by 2 ** 24
 
 
 @dataclass(frozen=True)
@@ -111,19 +112,27 @@ def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
 def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:
     """OpenVINO rounds quotient times divisor, so that 1 % 0.1 is 0 there and not nearly 0.1.
 
-    A constant divisor is split into halves of 12 bits, whose products with a quotient are exact.
+    For a constant divisor, the quotient's upper and lower 12 bits are taken off in turn.
     """
     rest = g.Mod(a, b, fmod=1)
-    if b.load is None or b.dtype != FLOAT or not np.isfinite(divisor := np.abs(b.load())).all():
+    if b.load is None or b.dtype != FLOAT:
         return rest
-    high = (np.asarray(divisor).view(np.int32) & -_HALF_FLOAT).view(FLOAT)
-    if np.array_equal(high, divisor):
+    divisor = np.asarray(np.abs(b.load()))
+    if not np.all(divisor < _LARGEST_SPLIT) or np.all(np.frexp(divisor)[0] == 0.5):
         return rest
     size = g.Abs(a)
-    quotient = g.Floor((size - g.Abs(rest)) / divisor + 0.5)
-    exact = size - quotient * high - quotient * (divisor - high)
-    exact = exact + g.cast(g.Less(exact, 0), FLOAT) * divisor
-    return g.Where(g.Less(quotient, _HALF_FLOAT), g.Sign(a) * exact, rest)
+    exact = _emit_rest(g, _emit_rest(g, size, divisor * np.float32(_HALF_FLOAT)), divisor)
+    return g.Where(g.Less(size, divisor * np.float32(_HALF_FLOAT**2)), g.Sign(a) * exact, rest)
+
+
+def _emit_rest(g: Builder, size: Value, divisor: Array) -> Value:
+    """The divisor is split into halves, whose products with a quotient of 12 bits are exact."""
+    high = (np.asarray(divisor).view(np.int32) & -_HALF_FLOAT).view(FLOAT)
+    quotient = g.Floor(size / divisor)
+    rest = size - quotient * high - quotient * (divisor - high)
+    # Rounding may have put the quotient one off, either way.
+    rest = g.Where(g.Less(rest, 0), rest + divisor, rest)
+    return g.Where(g.Less(rest, divisor), rest, rest - divisor)
 
 
 def _emit_cos(g: Builder, x: Value) -> Value:
@@ -168,16 +177,13 @@ def _emit_bitwise_not(g: Builder, x: Value) -> Value:
 
 
 def _emit_is_inf(g: Builder, x: Value) -> Value:
-    return g.Greater(g.Abs(x), np.finfo(x.dtype).max)
+    return g.Less(np.finfo(x.dtype).max, g.Abs(x))
 
 
-def _or_equal(strict: str) -> Callable[..., Value]:
-    def emit(g: Builder, a: Value, b: Value) -> Value:
-        if g.takes(f"{strict}OrEqual", a.dtype):
-            return g.emit(f"{strict}OrEqual", 1, a, b)[0]
-        return g.Or(g.emit(strict, 1, a, b)[0], equal(g, a, b))
-
-    return emit
+def _emit_less_or_equal(g: Builder, a: Value, b: Value) -> Value:
+    if g.takes("LessOrEqual", a.dtype):
+        return g.LessOrEqual(a, b)
+    return g.Or(g.Less(a, b), equal(g, a, b))
 
 
 def _extreme(name: str, comparison: str) -> Callable[..., Value]:
@@ -248,9 +254,12 @@ BINARY = {
     "Equal": Function(np.equal, equal, boolean=True),
     "NotEqual": Function(np.not_equal, lambda g, a, b: g.Not(equal(g, a, b)), boolean=True),
     "Less": Function(np.less, boolean=True),
-    "Greater": Function(np.greater, boolean=True),
-    "LessOrEqual": Function(np.less_equal, _or_equal("Less"), boolean=True),
-    "GreaterOrEqual": Function(np.greater_equal, _or_equal("Greater"), boolean=True),
+    "LessOrEqual": Function(np.less_equal, _emit_less_or_equal, boolean=True),
+    # To OpenVINO, NaN is greater than every number, but rightly not less.
+    "Greater": Function(np.greater, lambda g, a, b: g.Less(b, a), boolean=True),
+    "GreaterOrEqual": Function(
+        np.greater_equal, lambda g, a, b: _emit_less_or_equal(g, b, a), boolean=True
+    ),
     "And": _logical("And", np.logical_and),
     "Or": _logical("Or", np.logical_or),
     "Xor": _logical("Xor", np.logical_xor),

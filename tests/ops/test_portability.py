@@ -100,8 +100,25 @@ def test_lrn_with_a_fractional_bias(assert_portable):
     assert_portable(LRN(3, 0.4, 0.6, 2.5), [normal(2, 7, 3, 5)])
 
 
-def test_the_remainder_of_a_near_multiple(assert_portable):
-    assert_portable(lambda x: apply("Fmod", x, 0.1), [f32(np.arange(-255, 256))])
+@pytest.mark.parametrize("divisor", [0.1, -0.7, 3])
+@pytest.mark.parametrize("step", [1, 37, 5001])
+def test_the_remainder_of_a_near_multiple(step, divisor, assert_portable):
+    assert_portable(lambda x: apply("Fmod", x, divisor), [f32(np.arange(-255, 256) * step)])
+
+
+def test_comparisons_with_nan_are_false(assert_portable):
+    def build(x):
+        names = ("Less", "Greater", "LessOrEqual", "GreaterOrEqual")
+        return [apply("IsInf", x), *(apply(name, x, 0) for name in names)]
+
+    assert_portable(build, [f32([np.nan, -np.inf, -1, 0, 1, np.inf])])
+
+
+def test_more_boxes_than_tensorrt_ranks_at_once(assert_portable):
+    rng = np.random.default_rng(0)
+    inputs = [families.boxes(rng, 1, 4000, 1, extent=3), families.scores(rng, 1, 4000, 2)]
+    inputs[1][0, ::50] = -np.inf
+    assert_portable(SelectDetections(0, 1, threshold=-1), inputs)
 
 
 @pytest.mark.parametrize("free", [(), (2, 3)])

@@ -2,48 +2,81 @@
 
 import onnx
 
-_NAMES = """
-    Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization
-    Cast CastLike Ceil Celu Clip Concat Constant ConstantOfShape Conv ConvTranspose Cos Cosh
-    CumSum DeformConv DepthToSpace DequantizeLinear Div Dropout Einsum Elu Equal Erf Exp Expand
-    EyeLike Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool
-    GlobalLpPool GlobalMaxPool Greater GreaterOrEqual GridSample GroupNormalization GRU
-    HardSigmoid HardSwish Hardmax Identity If ImageScaler InstanceNormalization IsInf IsNaN
-    LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax Loop LRN LSTM LpNormalization
-    LpPool MatMul Max MaxPool Mean MeanVarianceNormalization Min Mish Mod Mul Neg
-    NonMaxSuppression NonZero Not OneHot Or Pad ParametricSoftplus Pow PRelu QuantizeLinear
-    RandomNormal RandomNormalLike RandomUniform RandomUniformLike Range Reciprocal ReduceL1
-    ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-    ReduceSumSquare Relu Reshape Resize ReverseSequence RNN RoiAlign Round ScaledTanh Scan
-    Scatter ScatterElements ScatterND Selu Shape Shrink Sigmoid Sign Sin Sinh Size Slice Softmax
-    Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK
-    Transpose Trilu Unsqueeze Upsample Where Xor
+_FOR_FLOATS = """
+    Acos Acosh Asin Asinh Atan Atanh AveragePool BatchNormalization Ceil Celu Clip Conv
+    ConvTranspose Cos Cosh CumSum DeformConv Dropout Einsum Elu Erf Exp Floor Gemm
+    GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample GroupNormalization GRU HardSigmoid
+    HardSwish Hardmax ImageScaler InstanceNormalization IsInf LayerNormalization LeakyRelu Log
+    LogSoftmax LRN LSTM LpNormalization LpPool MatMul MaxPool MeanVarianceNormalization Mish
+    NonMaxSuppression NonZero ParametricSoftplus Pow PRelu QuantizeLinear RandomNormal
+    RandomNormalLike RandomUniform RandomUniformLike Reciprocal Resize RNN RoiAlign Round
+    ScaledTanh Scan Selu Sigmoid Sin Sinh Softmax Softplus Softsign Sqrt Tan Tanh ThresholdedRelu
+    Upsample
 """
-OPERATORS = frozenset(_NAMES.split())
+_FOR_NUMBERS = """
+    Abs Add ArgMax ArgMin DepthToSpace Div Equal Gelu Greater GreaterOrEqual IsNaN Less
+    LessOrEqual Max Mean Min Mod Mul Neg Pad Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp
+    ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Scatter
+    ScatterElements ScatterND Shrink Sign SpaceToDepth Sub Sum TopK
+"""
+_FOR_BOOL_TOO = """
+    And Concat Constant ConstantOfShape Expand EyeLike Flatten Gather GatherElements GatherND
+    Identity If Loop Not OneHot Or Reshape ReverseSequence Shape Size Slice Split Squeeze Tile
+    Transpose Trilu Unsqueeze Where Xor
+"""
+_FLOATS = {"FLOAT", "FLOAT16", "DOUBLE"}
+_NUMBERS = _FLOATS | {"INT32", "INT64"}
+TYPES = {  # of an operator's first input
+    **dict.fromkeys(_FOR_FLOATS.split(), _FLOATS),
+    **dict.fromkeys(_FOR_NUMBERS.split(), _NUMBERS),
+    **dict.fromkeys(_FOR_BOOL_TOO.split(), _NUMBERS | {"BOOL"}),
+    **dict.fromkeys(["Cast", "CastLike"], _NUMBERS | {"BOOL", "UINT8"}),
+    "DequantizeLinear": {"INT8"},
+}
+MOST_RANKED = 3839
 
 
-def nodes_of(graph):
+def graphs_in(graph):
+    yield graph
     for node in graph.node:
-        yield node
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                yield from nodes_of(attribute.g)
+                yield from graphs_in(attribute.g)
 
 
 def beyond_tensorrt(path):
     """Return the operators of a file that the table lacks, or whose use it rules out."""
-    found = set()
-    for node in nodes_of(onnx.load(path, load_external_data=False).graph):
-        kind, attributes = node.op_type, {a.name: a for a in node.attribute}
-        if kind not in OPERATORS:
-            found.add(kind)
-        elif kind == "MaxPool" and len(node.output) > 1:
-            found.add("MaxPool with indices")
-        elif kind in ("MaxPool", "AveragePool"):
-            if len(attributes["kernel_shape"].ints) not in (2, 3) or "dilations" in attributes:
-                found.add(f"{kind} with this window")
-        elif kind == "ScatterND" and "reduction" in attributes:
-            found.add("ScatterND with a reduction")
-        elif kind == "Resize" and "mode" in attributes and attributes["mode"].s == b"cubic":
-            found.add("cubic Resize")
-    return found
+    model = onnx.load(path, load_external_data=False)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
+            tensor.ClearField("raw_data")  # or inference would copy the weights
+    graphs = list(graphs_in(onnx.shape_inference.infer_shapes(model).graph))
+    constants = {x.name: x for graph in graphs for x in graph.initializer}
+    types = {name: x.data_type for name, x in constants.items()}
+    for graph in graphs:
+        infos = (*graph.input, *graph.value_info, *graph.output)
+        types |= {x.name: x.type.tensor_type.elem_type for x in infos}
+    nodes = (node for graph in graphs for node in graph.node)
+    return set(filter(None, (_objection(node, types, constants) for node in nodes)))
+
+
+def _objection(node, types, constants):
+    kind, attributes = node.op_type, {a.name: a for a in node.attribute}
+    if kind not in TYPES:
+        return kind
+    first = onnx.TensorProto.DataType.Name(types[node.input[0]]) if node.input else "FLOAT"
+    if first not in TYPES[kind]:
+        return f"{kind} of {first}"
+    if kind == "MaxPool" and len(node.output) > 1:
+        return "MaxPool with indices"
+    if kind in ("MaxPool", "AveragePool") and (
+        len(attributes["kernel_shape"].ints) not in (2, 3) or "dilations" in attributes
+    ):
+        return f"{kind} with this window"
+    if kind == "ScatterND" and "reduction" in attributes:
+        return "ScatterND with a reduction"
+    if kind == "Resize" and "mode" in attributes and attributes["mode"].s == b"cubic":
+        return "cubic Resize"
+    if kind == "TopK" and (count := constants.get(node.input[-1])):
+        return "a long TopK" if onnx.numpy_helper.to_array(count) > MOST_RANKED else None
+    return None
