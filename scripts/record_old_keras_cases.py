@@ -69,7 +69,7 @@ def later_windows(ordering):
         deconvolution((2, 3), (13, 11), "valid", (2, 2)),
         None if ON_THEANO else deconvolution((4, 2), (12, 10), "same", (2, 2)),
         deconvolution((3, 3), (9, 7), "full", (2, 2)) if ON_THEANO else None,
-        None if ON_THEANO else L.SeparableConvolution2D(3, 2, 3, depth_multiplier=2, **o),
+        None if ON_THEANO else L.SeparableConvolution2D(4, 2, 3, depth_multiplier=2, **o),
         [L.ZeroPadding2D((1, 0, 2, 3)), L.Cropping2D(((0, 1), (2, 1)))],
         [L.ZeroPadding2D({"top_pad": 2, "right_pad": 1}), L.GlobalAveragePooling2D(**o)],
         [L.PReLU(shared_axes=[1, 2]), L.SReLU(shared_axes=[2]), L.SpatialDropout2D(0.5)],
@@ -117,6 +117,20 @@ def sequences():
 
 
 @listed(KERAS1)
+def later_sequences():
+    return fan(
+        (7, 3),
+        L.AtrousConvolution1D(2, 2, atrous_rate=3, border_mode="same", bias=False),
+        L.Convolution1D(2, 2, border_mode="full") if ON_THEANO else None,
+        [L.ZeroPadding1D((2, 0)), L.Cropping1D((1, 2)), L.GlobalAveragePooling1D()],
+        [L.SpatialDropout1D(0.5), L.LocallyConnected1D(2, 3, subsample_length=2)],
+        [L.Masking(), L.LSTM(3, consume_less="mem", inner_activation="sigmoid", unroll=True)],
+        [L.GlobalMaxPooling1D(), L.Highway(bias=False), L.MaxoutDense(2, bias=False)],
+        [L.TimeDistributedDense(2, bias=False), L.Flatten(), L.Dense(2, bias=False)],
+    )
+
+
+@listed(KERAS1)
 def activations():
     return fan(
         (5,),
@@ -140,7 +154,8 @@ def merges():
     rows = [L.Flatten()(x) for x in (a, b)]
     outputs = [L.merge([a, b], mode="dot", dot_axes=axes) for axes in (1, (2, 2), -1)]
     outputs += [L.merge(rows, mode="cos", dot_axes=1), L.merge([a, b], mode="cos", dot_axes=2)]
-    return Model([a, b], [*outputs, L.merge([a, b, a], mode="ave")])
+    outputs += [L.merge([a, b, a], mode=mode, concat_axis=1) for mode in ("ave", "concat")]
+    return Model([a, b], outputs)
 
 
 @listed(KERAS1)
@@ -240,6 +255,15 @@ def stacked_cells():
     )
 
 
+@listed(KERAS2)
+def masks2():
+    return tokens(
+        [L.Bidirectional(L.GRU(2, return_sequences=True), merge_mode="ave"), L.Softmax()],
+        [L.TimeDistributed(L.Dense(2)), L.GlobalAveragePooling1D()],
+        [L.Bidirectional(L.SimpleRNN(2, return_sequences=True, unroll=True))],
+    )
+
+
 def name_of(tensor):
     layer, call, _ = tensor._keras_history
     return layer.name + (f"_call{call + 1}" if call and len(nodes_of(layer)) > 1 else "")
@@ -249,13 +273,26 @@ def nodes_of(layer):
     return getattr(layer, "_inbound_nodes", None) or layer.inbound_nodes
 
 
+def randomize(layers, random):
+    """What is not trained may be a variance, so it is above zero."""
+    pairs = []
+    for layer in layers:
+        for variables, low in ((layer.trainable_weights, -1), (layer.non_trainable_weights, 0.3)):
+            for x in variables:
+                shape = x.get_value().shape if ON_THEANO else x.get_shape().as_list()
+                pairs.append((x, random.uniform(low, 1, shape).astype("f")))
+    if hasattr(K, "batch_set_value"):
+        K.batch_set_value(pairs)
+    else:
+        for pair in pairs:
+            K.set_value(*pair)
+
+
 def record(name, make, root):
+    if hasattr(K, "clear_session"):  # TensorFlow slows down as its graph grows
+        K.clear_session()
     random, model = np.random.RandomState(0), make()
-    weights = getattr(model, "flattened_layers", model.layers)
-    for variable in (x for each in weights for x in each.trainable_weights):
-        K.set_value(variable, random.uniform(-1, 1, K.get_value(variable).shape).astype("f"))
-    for variable in (x for each in weights for x in each.non_trainable_weights):
-        K.set_value(variable, random.uniform(0.3, 1, K.get_value(variable).shape).astype("f"))
+    randomize(getattr(model, "flattened_layers", model.layers), random)
     inputs = {}
     for x in model.inputs:
         values = random.uniform(-2, 2, (3, *x._keras_shape[1:])).astype("f")
@@ -280,4 +317,4 @@ if __name__ == "__main__":
         try:
             record(chosen, models[chosen], Path(sys.argv[1]))
         except Exception as error:  # each release lacks some of the layers
-            print(f"skipped {chosen} in {keras.__version__}: {error!r:.150}")
+            print(f"skipped {chosen} in {keras.__version__}: {error!r:.150}", flush=True)
