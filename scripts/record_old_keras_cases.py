@@ -1,4 +1,4 @@
-"""Record conformance cases from standalone Keras, 1.0 to 2.3, with its own interpreter (3.6):
+"""Record conformance cases from standalone Keras, 0.3.3 to 2.3, with its own interpreter (3.6):
 
     KERAS_BACKEND=theano OLD_PYTHON scripts/record_old_keras_cases.py FOLDER [MODEL...]
 
@@ -8,17 +8,19 @@ It writes FOLDER/MODEL-VERSION-BACKEND for each model below that this release ca
 import sys
 from pathlib import Path
 
+import h5py
 import keras
 import numpy as np
-from keras import backend as K  # noqa: N812
-from keras import layers as L  # noqa: N812
+from keras import backend as K
+from keras import layers as L
 from keras.models import Model, Sequential
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.conformance import recorded
 
-ON_THEANO = K.backend() == "theano"
-KERAS1, KERAS2 = {}, {}
+BACKEND = K._BACKEND if keras.__version__ < "2" else K.backend()
+ON_THEANO = BACKEND == "theano"
+KERAS0, KERAS1, KERAS2 = {}, {}, {}
 
 
 def listed(table):
@@ -38,6 +40,20 @@ def fan(shape, *paths, dtype="float32"):
 def tokens(*paths):
     table = L.Embedding(7, 3, mask_zero=True, input_length=6)
     return fan((6,), *([table, *path] for path in paths), dtype="int32")
+
+
+@listed(KERAS0)
+def pictures():
+    first = L.Convolution2D(3, 2, 3, border_mode="same", input_shape=(2, 7, 6), activation="relu")
+    layers = [L.BatchNormalization(0.1, axis=1), L.ZeroPadding2D(), L.MaxPooling2D(), L.Flatten()]
+    return Sequential([first, *layers, L.Dense(3), L.PReLU(), L.Highway(), L.Reshape((1, 3))])
+
+
+@listed(KERAS0)
+def text():
+    layers = [L.Embedding(7, 3, input_length=6), L.Convolution1D(3, 2), L.MaxPooling1D()]
+    layers += [L.GRU(2, return_sequences=True, go_backwards=True), L.TimeDistributedDense(2)]
+    return Sequential([*layers, L.LSTM(2), L.Dropout(0.5), L.Activation("softmax")])
 
 
 def windows(ordering):
@@ -223,6 +239,25 @@ def conv_lstm2():
 
 
 @listed(KERAS2)
+def foreign_weights():
+    """Its weights are marked as the other backend's, and loaded again."""
+    inner = Sequential([L.Conv2D(2, (2, 3), strides=2, padding="same", input_shape=(4, 5, 2))])
+    volume = [L.TimeDistributed(inner), L.ConvLSTM2D(2, 2, return_sequences=True), L.Conv3D(2, 1)]
+    return fan(
+        (3, 4, 5, 2),
+        volume,
+        [L.Conv3D(2, 2), L.Conv3DTranspose(2, 2)],
+        [
+            L.Reshape((6, 5, 4)),
+            L.SeparableConv2D(4, 3),
+            L.DepthwiseConv2D(2),
+            L.Conv2DTranspose(2, 3),
+        ],
+        [L.Reshape((12, 10)), L.Conv1D(2, 3), L.LocallyConnected1D(2, 3)],
+    )
+
+
+@listed(KERAS2)
 def products():
     a, b = L.Input((2, 3, 3), name="a"), L.Input((2, 3, 3), name="b")
     rows = [L.Flatten()(x) for x in (a, b)]
@@ -288,31 +323,54 @@ def randomize(layers, random):
             K.set_value(*pair)
 
 
+def draw(shape, is_text, random):
+    if is_text:
+        return np.int32([[0, 0, 3, 1, 0, 2], [4, 5, 6, 0, 0, 0], [1, 0, 2, 3, 4, 5]])
+    return random.uniform(-2, 2, (3, *shape[1:])).astype("f")
+
+
+def run(model, random):
+    inputs = {
+        name_of(x): draw(x._keras_shape, name_of(x) == "tokens", random) for x in model.inputs
+    }
+    results = model.predict_on_batch(list(inputs.values()))
+    return inputs, dict(
+        zip(map(name_of, model.outputs), results if model.outputs[1:] else [results])
+    )
+
+
+def run_keras0(model, random):
+    """Its layers have no names of their own; the first and the last are the first of a kind."""
+    first, last = model.layers[0], model.layers[-1]
+    x = draw(first.input_shape, isinstance(first, L.Embedding), random)
+    model.compile("sgd", "mse")
+    return {f"{first.name}_1_input": x}, {f"{last.name}_1": model.predict(x).astype("f")}
+
+
 def record(name, make, root):
     if hasattr(K, "clear_session"):  # TensorFlow slows down as its graph grows
         K.clear_session()
     random, model = np.random.RandomState(0), make()
     randomize(getattr(model, "flattened_layers", model.layers), random)
-    inputs = {}
-    for x in model.inputs:
-        values = random.uniform(-2, 2, (3, *x._keras_shape[1:])).astype("f")
-        if name_of(x) == "tokens":
-            values = np.int32([[0, 0, 3, 1, 0, 2], [4, 5, 6, 0, 0, 0], [1, 0, 2, 3, 4, 5]])
-        inputs[name_of(x)] = values
-    results = model.predict_on_batch(list(inputs.values()))
-    outputs = dict(zip(map(name_of, model.outputs), results if model.outputs[1:] else [results]))
-    folder = root / f"{name.replace('_', '-')}-{keras.__version__}-{K.backend()}"
+    folder = root / f"{name.replace('_', '-')}-{keras.__version__}-{BACKEND}"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.json").write_text(model.to_json())
     model.save_weights(str(folder / "weights.h5"), overwrite=True)
-    oracle = f"Keras {keras.__version__} on {K.backend()}"
+    if make is foreign_weights:
+        with h5py.File(str(folder / "weights.h5"), "r+") as file:
+            file.attrs["backend"] = b"tensorflow" if ON_THEANO else b"theano"
+        model.load_weights(str(folder / "weights.h5"))
+    inputs, outputs = (run_keras0 if name in KERAS0 else run)(model, random)
+    oracle = f"Keras {keras.__version__} on {BACKEND}"
     files = {"model": "model.json", "weights": "weights.h5"}
     about = f"`{name}` in scripts/record_old_keras_cases.py"
+    if name in KERAS0:  # whose weights' names tell nothing
+        files["args"] = ["--backend", BACKEND]
     recorded.write_case(folder, [(inputs, outputs)], about=about, oracle=oracle, **files)
 
 
 if __name__ == "__main__":
-    models = KERAS1 if keras.__version__ < "2" else KERAS2
+    models = (KERAS0, KERAS1, KERAS2)[int(keras.__version__[0])]
     for chosen in sys.argv[2:] or models:
         try:
             record(chosen, models[chosen], Path(sys.argv[1]))

@@ -132,7 +132,7 @@ def _stated(
     version: str, recorded: Release | None, generation: int, possible: list[Release], text: str
 ) -> list[Release]:
     """Apply --keras-version, which names a release of Keras or, as in tf1.14, of TensorFlow."""
-    match = re.fullmatch(r"(tf)?([123])\.(\d{1,3})(?:\.(\d{1,3}))?(-tf)?", version)
+    match = re.fullmatch(r"(tf)?([0-3])\.(\d{1,3})(?:\.(\d{1,3}))?(-tf)?", version)
     if match is None:
         raise UsageError(
             f"--keras-version takes a release such as 1.2.2, 3.10 or tf1.14, not {version!r}"

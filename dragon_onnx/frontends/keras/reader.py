@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import archives, files, hdf5
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import Region, whole_file
@@ -16,12 +17,17 @@ from dragon_onnx.formats.yaml_data import read_yaml
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.release import Release, release_of
 from dragon_onnx.frontends.keras.saved_model import read_keras_saved_model
+from dragon_onnx.frontends.keras.upgrade.keras0 import as_keras1, is_keras0
 from dragon_onnx.frontends.keras.vocabularies import with_vocabularies
 
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
 _OPTIMIZER = ("optimizer", "optimizer_weights")
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*"?\{')
-_YAML = re.compile(rb"^(\xef\xbb\xbf)?(!!python/unicode ')?class_name'?: ", re.MULTILINE)
+_YAML = re.compile(
+    rb"^(\xef\xbb\xbf)?(!!python/unicode ')?(class_name'?: |name'?: (Sequential|Graph)\s*$)",
+    re.MULTILINE,
+)
+_JSON_KEYS = re.compile(rb'"class_name|"name\\?":\s*\\?"(Sequential|Graph)\\?"')
 
 
 @dataclass
@@ -38,7 +44,7 @@ def is_keras_container(data: Region) -> bool:
 
 def is_architecture(text: bytes) -> bool:
     """Whether a text is what `to_json` or `to_yaml` gives."""
-    return b'"class_name' in text if _JSON.match(text) else bool(_YAML.search(text))
+    return bool((_JSON_KEYS if _JSON.match(text) else _YAML).search(text))
 
 
 def _architecture(text: bytes, path: Path) -> Config:
@@ -67,6 +73,13 @@ def read_file(path: Path) -> KerasFile:
             return KerasFile(config, release_of(root.attributes), root)
         if not data.start.startswith(archives.ZIP_SIGNATURE):
             config = _architecture(bytes(data), path)
+            config = as_keras1(config, path) if is_keras0(config) else config
+            if "class_name" not in config:
+                raise ModelError(
+                    f"{path} may hold a Keras architecture, but inside another program's format",
+                    "Load the model with that program, and save it with Keras's `model.save`.",
+                    Code.WRONG_FILE,
+                )
             return KerasFile(config, release_of(config), None)
         members = archives.read_members(path)
         if _CONFIG not in members:

@@ -18,10 +18,9 @@ class Release:
     weights_backend: str | None = None  # the one that saved the weights
     tensorflow: tuple[int, int] | None = None  # where several of its releases record this number
 
-    guessed = False
-
     def __str__(self) -> str:
-        return "Keras {}.{}.{}".format(*self.number, self.patch) + "-tf" * self.in_tensorflow
+        patch = f".{self.patch}" if self.number[0] else ""  # Keras 0's files do not tell theirs
+        return "Keras {}.{}".format(*self.number) + patch + "-tf" * self.in_tensorflow
 
     def since(self, major: int, minor: int, patch: int = 0) -> bool:
         return (*self.number, self.patch) >= (major, minor, patch)

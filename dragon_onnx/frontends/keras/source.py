@@ -30,6 +30,7 @@ from dragon_onnx.frontends.keras.topology import (
     separate_outputs,
     with_training,
 )
+from dragon_onnx.frontends.keras.upgrade.keras0 import REBUILD_HINT
 from dragon_onnx.frontends.keras.upgrade.models import upgrade_model
 from dragon_onnx.frontends.keras.upgrade.weights import upgrade_weights
 from dragon_onnx.frontends.keras.variables import Listed, Variables, lists_in, tree_in
@@ -54,6 +55,10 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
                 f"{weights} does not hold Keras weights", SWAPPED_HINT, code=Code.WRONG_FILE
             )
     with files.reading(path, "a Keras model"):
+        if file.config["class_name"] == "Graph" and "node_config" in file.config["config"]:
+            raise ModelError(
+                f"{path} is a Graph of Keras 1.0, which is not supported", REBUILD_HINT
+            )
         if file.config["class_name"] not in MODEL_CLASSES:
             raise ModelError(
                 f"{path} is a subclassed model ({file.config['class_name']!r}), whose layers are "

@@ -33,7 +33,7 @@ ACTIVATIONS: dict[str, tuple[Callable[[Layer, Tensor], Tensor], tuple[int, int]]
 
 
 def _activation(
-    names: str, *operators: str, since: tuple[int, int] = (1, 0)
+    names: str, *operators: str, since: tuple[int, int] = (0, 0)
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         ACTIVATIONS.update(dict.fromkeys(names.split(), (function, since)))
@@ -293,8 +293,10 @@ def _softmax_axes(layer: Layer, x: Tensor, axis: Any) -> list[int]:
 
 @keras_layer("Softmax", keeps_mask=True)
 def softmax_layer(layer: Layer, x: Tensor, *, axis: Any = -1) -> Tensor:
-    heeds = layer.model.release.softmax_heeds_masks or layer.keywords.get("mask") is not None
-    return masked_softmax(layer, real(x), axis, layer.mask_of(x) if heeds else None)
+    """Before TensorFlow 2.4, it ignores a mask."""
+    # Only a release that heeds masks can be called with one.
+    is_heeded = layer.model.release.softmax_heeds_masks or layer.keywords.get("mask")
+    return masked_softmax(layer, real(x), axis, layer.mask_of(x) if is_heeded else None)
 
 
 def masked_softmax(layer: Layer, x: Tensor, axis: Any, mask: Tensor | None) -> Tensor:
@@ -320,5 +322,5 @@ for _name, _kernel, _tf_names in (
     ("softsign", "Softsign", ["nn.softsign", "math.softsign"]),
 ):
     _operators = (_kernel, f"tf.raw_ops.{_kernel}", *(f"tf.{name}" for name in _tf_names))
-    _since = (2, 2) if _kernel == "Exp" else (1, 0)
+    _since = (2, 2) if _kernel == "Exp" else (0, 0)
     _activation(_name, *_operators, since=_since)(_function(_kernel))

@@ -11,7 +11,6 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.layout import spatial_axes
-from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Pad, Slice, Tile
@@ -59,8 +58,8 @@ def zero_padding(
 @keras_layer("Cropping1D", "Cropping2D", "Cropping3D")
 def cropping(layer: Layer, x: Tensor, *, cropping: Any, data_format: str | None = None) -> Tensor:
     margins = _margins(x, cropping, data_format)
-    if not any(map(any, margins)) and layer.model.release.backend != TENSORFLOW:
-        return x  # and with it, in Keras 3, its mask; only TensorFlow makes a new tensor
+    if not any(map(any, margins)) and layer.model.release.backend in (None, "jax"):
+        return x  # and with it, in Keras 3, its mask; other backends make a new tensor
     y = Slice(tuple((before, -after or None, 1) for before, after in margins))(x)
     require(min(y.shape) > 0, f"it leaves nothing of an input of {show(x.shape)}")
     return y

@@ -24,7 +24,7 @@ def _rows(x: Tensor) -> Tensor:
     return cast(x, FLOAT)
 
 
-@keras_layer("Highway")
+@keras_layer("Highway", inert=("transform_bias",))
 def highway(layer: Layer, x: Tensor, *, activation: Any = None, use_bias: bool = True) -> Tensor:
     """From Keras 1."""
     x = _rows(x)
@@ -81,7 +81,7 @@ def merge(layer: Layer, inputs: Sequence[Tensor], *, mode: str, axes: Any) -> Te
     """From Keras 1, in every mode."""
     require(mode == "cos", f"the mode {mode!r} is not one of Merge's")  # the rest are upgraded
     products = dot(layer, inputs, axes=axes)
-    lengths = apply("Sqrt", mul(*(dot(layer, [x, x], axes=axes) for x in inputs)))
+    lengths = apply("Sqrt", Relu()(mul(*(dot(layer, [x, x], axes=axes) for x in inputs))))
     if layer.model.release.since(1, 0, 4):
         lengths = maximum(lengths, KERAS_EPSILON)
     return unsqueeze(div(products, lengths), [1])
