@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import dragon_onnx
-from benchmarks import conversion, native_run, nets, scale
+from benchmarks import conversion, growth, keras_peer, latency, native_run, nets, scale
 
 
 def main() -> None:
@@ -18,22 +18,31 @@ def main() -> None:
     add("--model", action="append", default=[], nargs=2, type=Path, metavar=("MODEL", "WEIGHTS"))
     add("--peer", type=Path, metavar="PYTHON", help="a Python that has caffe2onnx")
     add("--caffe", type=Path, metavar="PYTHON", help="a Python that has Caffe: time the native run")
-    add("--scale", action="store_true", help="also 10,000 operators, and 3 GiB of weights")
+    add("--opencv4", type=Path, metavar="PYTHON", help="one that has OpenCV 4: time the exports")
+    add("--tf2onnx", type=Path, metavar="PYTHON", help="one that has tf2onnx: time Keras files")
+    add("--scale", action="store_true", help="time models ten times as large, and 3 GiB of weights")
     add("--repeats", type=int, default=3, help="runs of which the median is shown (default: 3)")
     arguments = parser.parse_args()
     # As pip does when it installs a package; an editable install may not have.
     compileall.compile_dir(Path(dragon_onnx.__file__).parent, quiet=1)
-    names = arguments.net or ([] if arguments.model else ["vgg16", "resnet152"])
+    others = arguments.caffe or arguments.opencv4 or arguments.tf2onnx or arguments.scale
+    converts = arguments.peer or not others
+    needs_models = (converts or arguments.caffe or arguments.opencv4) and not arguments.model
+    names = arguments.net or (["vgg16", "resnet152"] if needs_models else [])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         models = [nets.write_files(nets.NETS[name](), folder / name) for name in names]
         models += arguments.model
-        for model, weights in models:
+        for model, weights in models if converts else ():
             conversion.compare(model, weights, folder, arguments.repeats, arguments.peer)
         if arguments.caffe:
             native_run.compare(models, arguments.caffe)
+        if arguments.opencv4:
+            latency.compare(models, folder, arguments.repeats, arguments.opencv4)
+        if arguments.tf2onnx:
+            keras_peer.compare(folder, arguments.repeats, arguments.tf2onnx)
         if arguments.scale:
-            scale.many_operators(folder, arguments.repeats)
+            growth.compare(folder, arguments.repeats)
             scale.three_gibibytes(folder)
 
 

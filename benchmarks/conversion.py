@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ from statistics import median
 import numpy as np
 import onnxruntime
 
-from benchmarks.measure import CONVERT, Command, Cost, cost_of, median_of, print_table
+from benchmarks.measure import CONVERT, Command, costs_in_turns, print_table
 
 FLOOR, PEER = "floor: import onnx, copy the weights", "caffe2onnx"
 _COPY = "import onnx, shutil, sys; shutil.copyfile(*sys.argv[1:])"
@@ -28,14 +27,12 @@ def compare(model: Path, weights: Path, folder: Path, repeats: int, peer: Path |
     if peer:
         files = ["--prototxt", model, "--caffemodel", weights, "--onnx", target]
         commands[PEER] = [peer, "-m", "caffe2onnx.convert", *files]
-    runs: dict[str, list[Cost]] = {name: [] for name in commands}
     exports = {name: folder / f"{name}.onnx" for name in ("dragon-onnx", PEER) if name in commands}
-    for _ in range(repeats):  # in turns, so that a slow minute hurts all alike
-        for name, command in commands.items():
-            os.sync()
-            runs[name].append(cost_of(command))
-            target.replace(exports[name]) if name in exports else target.unlink()
-    costs = {name: median_of(each) for name, each in runs.items()}
+    costs = costs_in_turns(
+        commands,
+        repeats,
+        lambda name: target.replace(exports[name]) if name in exports else target.unlink(),
+    )
     latencies = dict(zip(exports, _latencies(list(exports.values()))))
     title = f"{model.stem}, {weights.stat().st_size / 2**20:,.0f} MiB"
     rows = [[title, "time", "peak memory", "× floor", "as fast as the peer", "latency"]]

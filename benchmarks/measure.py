@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -40,8 +41,17 @@ def cost_of(command: Command) -> Cost:
     return Cost(*map(float, output_of([sys.executable, "-c", _LAUNCHER, *command]).split()))
 
 
-def median_of(costs: Sequence[Cost]) -> Cost:
-    return Cost(*map(median, zip(*costs)))
+def costs_in_turns(
+    commands: Mapping[str, Command], repeats: int, after: Callable[[str], object] = str
+) -> dict[str, Cost]:
+    """Return each command's median. They take turns, so that a slow minute hurts all alike."""
+    runs: dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            os.sync()
+            runs[name].append(cost_of(command))
+            after(name)
+    return {name: Cost(*map(median, zip(*costs))) for name, costs in runs.items()}
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -6,15 +6,13 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError, describe, problems_of
-from dragon_onnx.core.graph import Node, Tensor
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Problem
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.lower import StepRecord, lower
-from dragon_onnx.ops.convolution import Conv, ConvTranspose
-from dragon_onnx.ops.linear import Dense, MatMul
-from dragon_onnx.ops.sequences import Recurrent
+from dragon_onnx.lowering.work import multiply_adds
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.result import TensorInfo
 
@@ -113,18 +111,5 @@ def _layer(step: StepRecord, needed: bool, reason: str | None) -> LayerInfo:
             step.origin.name, step.origin.type, status, needed, None, None, None, reason
         )
     shapes = [tuple(map(int, x.shape)) for x in step.results]
-    counts = sum(int(x.size) for x in step.weights), sum(map(_multiply_adds, step.nodes))
+    counts = sum(int(x.size) for x in step.weights), sum(map(multiply_adds, step.nodes))
     return LayerInfo(step.origin.name, step.origin.type, status, needed, shapes, *counts, reason)
-
-
-def _multiply_adds(node: Node) -> int:
-    if isinstance(node.op, Recurrent):
-        x, weights, recurrent, *_ = node.inputs
-        return int(x.shape[0] * x.shape[1] * (weights.size + recurrent.size))
-    if node.outputs[0].constant or not isinstance(node.op, Conv | ConvTranspose | Dense | MatMul):
-        return 0
-    (x, weights, *_), y = node.inputs, node.outputs[0]
-    if isinstance(node.op, Dense | MatMul):
-        return int(y.size * x.shape[-1])
-    per_filter = weights.size // max(weights.shape[0], 1)
-    return int((y if isinstance(node.op, Conv) else x).size * per_filter)
