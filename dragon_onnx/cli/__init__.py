@@ -23,6 +23,7 @@ from dragon_onnx.cli.statuses import (
     USAGE,
     status_of,
 )
+from dragon_onnx.core import allocator
 from dragon_onnx.core.errors import (
     Error,
     InternalError,
@@ -103,6 +104,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    allocator.take_charge()
     arguments = _parse(argv)
     report = Report(arguments)
     status, failure = _run(arguments, report)

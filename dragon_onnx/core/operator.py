@@ -70,7 +70,7 @@ class Operator:
         return vars(self)
 
     def free_sizes(self) -> list[Free]:
-        return [leaf for value in self.arguments().values() for leaf in sizes.leaves(value)]
+        return sizes.leaves(tuple(self.arguments().values()))
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         [result] = self.apply(*inputs)

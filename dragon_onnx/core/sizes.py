@@ -233,13 +233,12 @@ def _factors(size: int) -> Iterator[int]:
         yield size
 
 
-def leaves(value: Any) -> Iterator[Free]:
-    """Yield the sizes read from tensors that a size, or a nested tuple of sizes, is made of."""
+def leaves(value: Any) -> list[Free]:
+    """List the sizes read from tensors that a size, or a nested tuple of sizes, is made of."""
     if isinstance(value, Free) and value.rule not in RULES:
-        yield value
-    elif isinstance(value, Free | tuple):
-        for term in value.terms if isinstance(value, Free) else value:
-            yield from leaves(term)
+        return [value]
+    terms = value.terms if isinstance(value, Free) else value if isinstance(value, tuple) else ()
+    return [leaf for term in terms if isinstance(term, (Free, tuple)) for leaf in leaves(term)]
 
 
 def resolve(value: Any, actual: Mapping[int, int]) -> Any:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -45,13 +46,20 @@ def deliver(
     assembly: Assembly, target: Target, verify: Callable[[Path], Verdict] | None
 ) -> Verdict | None:
     """Replace the target, unless writing fails or `verify`, which is given the file, raises."""
-    if target.path is None:
-        if verify is None:
-            return None
-        with tempfile.TemporaryDirectory(prefix="dragon-onnx-") as folder:
-            return deliver(assembly, Target(Path(folder, "model.onnx"), target.external), verify)
-    if verify is not None:
+    if target.path is None and verify is None:
+        return None
+    with staged(assembly, target, checked=verify is not None) as path:
+        return None if verify is None else verify(path)
+
+
+@contextmanager
+def staged(assembly: Assembly, target: Target, *, checked: bool) -> Iterator[Path]:
+    """Yield the written file, which replaces the target if the block succeeds."""
+    if checked:
         check(assembly)
     logger.info("writing")
-    with writer.staged(assembly, target.path, target.external) as staged:
-        return None if verify is None else verify(staged)
+    with ExitStack() as stack:
+        if (path := target.path) is None:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dragon-onnx-"))
+            path = Path(folder, "model.onnx")
+        yield stack.enter_context(writer.staged(assembly, path, target.external))

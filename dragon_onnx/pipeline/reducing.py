@@ -16,7 +16,7 @@ from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.lowering.sample_sets import Batch, batches_of, count_of
 from dragon_onnx.lowering.source import Request
-from dragon_onnx.pipeline.delivery import Target, deliver
+from dragon_onnx.pipeline.delivery import Target
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import MIN_AGREEMENTS, ExportOptions
 from dragon_onnx.precision import int8
@@ -40,15 +40,15 @@ def check_request(request: Request, options: ExportOptions) -> None:
 
 
 def reduce(
-    export: Export, options: ExportOptions, verify: Callable[[Path], Verification] | None
+    export: Export, options: ExportOptions, deliver: Callable[[Target], Verification | None]
 ) -> tuple[Assembly, Verification | None, Reduction]:
-    """Write and verify the float32 model out of sight, and return the reduced one."""
+    """Have the float32 model delivered out of sight, and return the reduced one."""
     evidence = _evidence(export, options)
     least = options.min_agreement
     with tempfile.TemporaryDirectory(prefix="dragon-onnx-") as folder:
         path = Path(folder, "float32.onnx")
         target = Target(path, writer.needs_external_data(export.assembly))
-        verification = deliver(export.assembly, target, verify)
+        verification = deliver(target)
         size = sum(file.stat().st_size for file in (path, target.data_file) if file)
         search = Search(options.precision, export.assembly, export.optimized, path, evidence)
         assembly, reduction = search.run(

@@ -25,9 +25,9 @@ from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions
 from dragon_onnx.pipeline.result import Conversion, conversion_of
 from dragon_onnx.pipeline.samples import sample_warnings, with_rows_as_samples
-from dragon_onnx.verify.exported import Verification, verify_export
+from dragon_onnx.pipeline.verifying import deliver_verified
+from dragon_onnx.verify.exported import Verification
 from dragon_onnx.verify.runtimes import runtimes_named
-from dragon_onnx.verify.trial import Trial
 
 # It sees the model before anything is written, and raises if a live framework disagrees with it.
 CrossCheck = Callable[[Export], None]
@@ -53,13 +53,13 @@ def run(
     if cross_check is not None:
         cross_check(export)
     saved = None if options.save_sample is None else export.sample()
-    verify = partial(_verify, export, export.trials, options) if options.verify else None
     reduction = None
     if options.reduces:
-        export.assembly, verification, reduction = reducing.reduce(export, options, verify)
+        exact = partial(_deliver, export, options)
+        export.assembly, verification, reduction = reducing.reduce(export, options, exact)
         deliver(export.assembly, target, None)
     else:
-        verification = deliver(export.assembly, target, verify)
+        verification = _deliver(export, options, target)
     if options.save_sample is not None and saved is not None:
         sample.save_sample(options.save_sample, *saved)
     return conversion_of(export, target, verification, reduction)
@@ -101,12 +101,10 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
     return export
 
 
-def _verify(
-    export: Export, trials: list[Trial], options: ExportOptions, path: Path
-) -> Verification:
-    return verify_export(
-        path, export.assembly, export.optimized, trials, runtimes_named(options.runtimes)
-    )
+def _deliver(export: Export, options: ExportOptions, target: Target) -> Verification | None:
+    if options.verify:
+        return deliver_verified(export, target, runtimes_named(options.runtimes))
+    return deliver(export.assembly, target, None)
 
 
 def _metadata(source: Source, given: Mapping[str, object]) -> dict[str, str]:

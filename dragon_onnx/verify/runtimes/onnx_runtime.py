@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from dragon_onnx.core import allocator
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.verify.probe import Probed
@@ -24,7 +25,8 @@ class OnnxRuntime(Runtime):
     name = module = package = "onnxruntime"
 
     def load(self, model: Probed) -> Any:
-        return session_of(model.outline(), model.folder)
+        with allocator.leaving_no_holes():
+            return session_of(model.outline(), model.folder)
 
     def run(self, loaded: Any, feeds: Mapping[str, Array]) -> dict[str, Array]:
         names = [output.name for output in loaded.get_outputs()]

@@ -1,0 +1,109 @@
+"""A file that we wrote, in one runtime: run it on the trials, and judge what comes out."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from dragon_onnx.core import limits
+from dragon_onnx.core.closeness import tolerance_for
+from dragon_onnx.core.errors import VerificationError, located
+from dragon_onnx.core.graph import Array, Tensor
+from dragon_onnx.core.sizes import show
+from dragon_onnx.export.assemble import Assembly
+from dragon_onnx.verify.alone import FAULT_HINT
+from dragon_onnx.verify.judge import Difference, judge, least_scale_of, replay
+from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.runtimes import Run, Runtime
+from dragon_onnx.verify.trial import Trial
+
+logger = logging.getLogger(__name__)
+
+
+class WrittenFile:
+    def __init__(self, path: Path, assembly: Assembly, runtime: Runtime) -> None:
+        self.path, self.assembly, self.runtime = path, assembly, runtime
+        self.opset = assembly.model.opset_import[0].version
+        self._session = ExitStack()
+        self._loaded: tuple[set[str], Run] | None = None
+
+    def load(self, probed: Iterable[str]) -> Run:
+        """Load it with those tensors as further outputs, unless that was done ahead of time."""
+        computed = self.assembly.computed
+        outputs = {output.name for output in self.assembly.model.graph.output}
+        infos = (computed[name] for name in probed if name in computed)
+        probes = {info.name: info for info in infos if info.name not in outputs}
+        if self._loaded is None or self._loaded[0] != probes.keys():
+            self.close()
+            opened = self.runtime.opened(Probed(self.path, list(probes.values())))
+            self._loaded = set(probes), self._session.enter_context(opened)
+        return self._loaded[1]
+
+    def close(self) -> None:
+        self._loaded = None
+        self._session.close()
+
+    def errors(self, trials: Sequence[Trial]) -> list[dict[Tensor, float]]:
+        logger.info("verifying in %s", self.runtime.name)
+        probed = dict.fromkeys(tensor.name for trial in trials for tensor in trial.expected)
+        results = self._run(trials, self.assembly.computed if trials[0].says_little() else probed)
+        return list(map(self._judge, trials, results))
+
+    def _run(self, trials: Sequence[Trial], probed: Collection[str]) -> list[dict[Tensor, Array]]:
+        results = (y for trial in trials for node in trial.graph.nodes for y in node.outputs)
+        limits.check_bytes(
+            sum(y.nbytes for y in results if y.name in probed), "comparing inner tensors"
+        )
+        with closing(self):
+            run = self.load(probed)
+            return [self._actual(run, trial) for trial in trials]
+
+    def _actual(self, run: Run, trial: Trial) -> dict[Tensor, Array]:
+        graph, exported = trial.graph, self.assembly.model.graph
+        values = run(
+            {i.name: trial.feeds[x] for i, x in zip(exported.input, graph.inputs.values())}
+        )
+        actual = {
+            tensor: values[info.name]
+            for node in graph.nodes
+            for tensor in node.outputs
+            if (info := self.assembly.computed.get(tensor.name)) and info.name in values
+        }
+        return actual | {x: values[o.name] for o, x in zip(exported.output, graph.outputs.values())}
+
+    def _judge(self, trial: Trial, actual: dict[Tensor, Array]) -> dict[Tensor, float]:
+        if actual.keys() <= trial.expected.keys():
+            plain = {x: judge(trial.expected[x], y, least_scale_of(x)) for x, y in actual.items()}
+            if all(difference.agrees for difference in plain.values()):
+                return {x: difference.error for x, difference in plain.items()}
+        differences = _differences(trial, actual)
+        if any(found.error > tolerance_for(x.dtype) for x, found in differences.items()):
+            # Noise may explain it, but only if each operator is right when it is checked by itself.
+            [each] = self._run([trial], self.assembly.computed)
+            self._require_agreement(trial, _differences(trial, each), FAULT_HINT)
+            hint = (
+                f"Each operator agrees by itself, so {self.runtime.name}'s optimiser is at fault."
+            )
+            self._require_agreement(trial, differences, hint)
+        return {x: difference.error for x, difference in differences.items()}
+
+    def _require_agreement(
+        self, trial: Trial, differences: Mapping[Tensor, Difference], hint: str
+    ) -> None:
+        for tensor, difference in differences.items():
+            if not difference.agrees:
+                origin = tensor.producer.origin if tensor.producer else None
+                inputs = ", ".join(f"{x.name} {show(y.shape)}" for x, y in trial.feeds.items())
+                error = VerificationError(
+                    f"verification failed: the first to differ is {origin or 'an output'}. In "
+                    f"{self.runtime.name}, its result {tensor.name!r} differs {difference.how()}, "
+                    f"for the inputs {inputs}",
+                    hint,
+                )
+                raise located(error, origin=origin)
+
+
+def _differences(trial: Trial, actual: Mapping[Tensor, Array]) -> dict[Tensor, Difference]:
+    return replay(list(trial.graph.outputs.values()), trial.feeds, actual)
