@@ -47,8 +47,8 @@ def _seconds(python: object, script: str, shape: Sequence[int], *files: Path) ->
 def compare(models: list[tuple[Path, Path]], folder: Path, repeats: int, opencv4: Path) -> None:
     rows = [["one image", "OpenCV 4, Caffe", "OpenCV 5", "as fast", "onnxruntime", "as fast"]]
     for model, weights in models:
-        [image] = dragon_onnx.convert(model, weights, export := folder / "out.onnx").inputs
-        shape = [int(size or 1) for size in image.shape]
+        [image] = dragon_onnx.convert(model, weights, export := folder / "out.onnx").inputs.values()
+        shape = [size if isinstance(size, int) else 1 for size in image.shape]
         runs = [
             (
                 _seconds(opencv4, _OPENCV, shape, weights, model),
