@@ -96,7 +96,10 @@ def merge_affine_chain(rewriter: Rewriter, node: Node) -> Tensor | None:
     if (first := _as_affine(middle.producer)) is None or (second := _as_affine(node)) is None:
         return None
     both, y = first.then(second), node.outputs[0]
-    if not both.per_channel:
+    assert middle.producer is not None
+    has_norm = any(isinstance(x.op, BatchNorm) for x in (middle.producer, node))
+    # On plain rows, BatchNorm's four vectors may be most of the file.
+    if not both.per_channel or (y.rank == 2 and not has_norm):
         return None
     vectors = {
         "scale": both.scale,
@@ -105,7 +108,6 @@ def merge_affine_chain(rewriter: Rewriter, node: Node) -> Tensor | None:
         "variance": np.full_like(both.mean, UNIT_VARIANCE),
     }
     stored = [constant(values, y.dtype, f"{y.name}/{role}") for role, values in vectors.items()]
-    assert middle.producer is not None
     return rewriter.make(
         BatchNorm(UNIT_EPSILON), [both.x, *stored], y, origin=middle.producer.origin
     )
