@@ -10,6 +10,8 @@ from PIL import Image
 from dragon_onnx import ModelError, UsageError, convert, extract_onnx, verify_onnx
 from tests.support.models import CASES, layer, write_net
 
+pytestmark = pytest.mark.windows
+
 ORANGE = (250, 120, 10)
 
 

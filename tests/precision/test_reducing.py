@@ -69,6 +69,7 @@ def assert_in_float32(model, layers, expected_operator):
     assert rounded.isdisjoint(name for x in tail for name in (*x.input, *x.output))
 
 
+@pytest.mark.windows
 @pytest.mark.parametrize(("precision", "most", "tested"), [("float16", 0.6, 30), ("int8", 0.5, 15)])
 def test_a_classifier(shapes, tmp_path, command, precision, most, tested):
     target = tmp_path / "m.onnx"
@@ -216,6 +217,7 @@ def test_float16_without_samples_says_that_its_inputs_were_random(tmp_path, comm
 
 
 @BOTH
+@pytest.mark.windows
 def test_dynamic_axes_and_external_data(tmp_path, precision):
     files = chain(tmp_path, uniform(3, 400))
     options = {

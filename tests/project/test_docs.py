@@ -15,6 +15,7 @@ from dragon_onnx.cli import flags
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.functions import RULES
 from tests.conformance import recorded
+from tests.support import detector
 from tests.support.models import CASES, EXAMPLES, ROOT, WEIGHTS, conv, layer, uniform, write_net
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -72,7 +73,17 @@ def keras_file(folder):
     shutil.copy(CASES / "keras" / "keras3_unet_any_size" / "model.keras", folder)
 
 
-SETTINGS = {"from-opencv.md": published_models, "training.md": training_run, "keras.md": keras_file}
+def detector_and_pictures(folder):
+    detector.write_detector(folder)
+    detector.write_pictures(folder / "pictures")
+
+
+SETTINGS = {
+    "device.md": detector_and_pictures,
+    "from-opencv.md": published_models,
+    "training.md": training_run,
+    "keras.md": keras_file,
+}
 
 
 @pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
