@@ -31,7 +31,7 @@ class Blob:
     """Its values may be float16 or float64, and need not be aligned."""
 
     values: Array | StoredArray
-    old_shape: bool = False  # it has four axes, however many the layer wants
+    old_shape: bool = False  # it has four axes (five in C3D), however many the layer wants
 
     def shape_for(self, rank: int) -> Shape:
         shape = self.values.shape
@@ -79,6 +79,8 @@ def read_blob(data: Data) -> Blob:
     old: dict[int, int] = {}
     shape, raw_type = None, None
     for field in wire.fields(data):
+        if field.number == _DATA and field.kind == wire.VARINT:
+            return _video_blob(data)
         if field.number in parts:
             parts[field.number].append(field.payload)
         elif field.number <= 4:  # num, channels, height, width
@@ -90,11 +92,7 @@ def read_blob(data: Data) -> Blob:
     if old:
         shape = tuple(old.get(number, 0) for number in (1, 2, 3, 4))
     number = next((n for n in (_RAW_DATA, _DOUBLE_DATA) if any(parts[n])), _DATA)
-    content = (
-        parts[number][0]
-        if len(parts[number]) == 1
-        else memoryview(b"".join(map(bytes, parts[number])))
-    )
+    content = _joined(parts[number])
     dtype = "<f8" if number == _DOUBLE_DATA else "<f4"
     if number == _RAW_DATA:
         if raw_type is not None and raw_type not in _RAW_TYPES:
@@ -103,9 +101,25 @@ def read_blob(data: Data) -> Blob:
     values = array_in(content, dtype)
     if shape is None:  # Dragon writes such blobs, and reads them back flat
         return Blob(values.reshape(()) if values.size == 1 else values)
+    return _shaped(values, shape, is_old=bool(old))
+
+
+def _video_blob(data: Data) -> Blob:
+    """C3D 1.0 has a fifth size where the values were, and the values in the next field."""
+    sizes = {x.number: x.integer for x in wire.fields(data) if x.kind == wire.VARINT}
+    shape = tuple(sizes.get(number, 0) for number in range(1, _DATA + 1))
+    parts = [x.payload for x in wire.fields(data) if x.number == _DATA + 1]
+    return _shaped(array_in(_joined(parts), "<f4"), shape, is_old=True)
+
+
+def _joined(parts: Sequence[Data]) -> Data:
+    return parts[0] if len(parts) == 1 else memoryview(b"".join(map(bytes, parts)))
+
+
+def _shaped(values: Array | StoredArray, shape: Shape, is_old: bool) -> Blob:
     if len(shape) > limits.MOST_AXES or values.size != prod(shape):
         raise WireError(f"a blob of shape {list(shape[:8])} holds {values.size} values")
-    return Blob(values.reshape(shape), old_shape=bool(old))
+    return Blob(values.reshape(shape), old_shape=is_old)
 
 
 def _dims(shape: Data) -> Iterator[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from dragon_onnx.core.errors import ModelError
@@ -28,6 +28,7 @@ class Choice:
     strays: Sequence[Stray] = ()  # those that may change the result
     rivals: Sequence[Choice] = ()  # readings that are as good, unless the shapes rule them out
     is_plugin: bool = False
+    claimants: Sequence[Choice] = ()  # readings that take over if the bottoms prove them
 
 
 class _Reading:
@@ -85,10 +86,15 @@ def choose(
     shown = {f for f in known_forks() if any(x.is_among(f.inert_fields) for x in strays)}
     shown.update(fork for found in readings if (fork := _shown_by(found)))
     choices = [
-        _choose(found, named, shown) if found else Choice(layer)
+        _with_claimants(_choose(found, named, shown), found) if found else Choice(layer)
         for layer, found in zip(layers, readings)
     ]
     return choices, sorted(shown, key=known_forks().index)
+
+
+def _with_claimants(choice: Choice, readings: Sequence[_Reading]) -> Choice:
+    able = (x for x in readings if x.handler.claims and x.fit is not Fit.NO and not x.strays)
+    return replace(choice, claimants=[x.chosen() for x in able])
 
 
 def _best(readings: Sequence[_Reading]) -> list[_Reading]:

@@ -140,7 +140,7 @@ class LayerStep:
         setting, kind = self.setting, self.layer.message.type
         if kind == "PriorBox":
             setting.prior_shapes[self.layer] = [tuple(map(int, x.shape)) for x in bottoms]
-        choice = self._by_shapes(bottoms) if self.choice.rivals else self.choice
+        choice = self._by_shapes(bottoms)
         setting.note(choice.fork)
         try:
             return self._lower(choice, bottoms, log)
@@ -161,14 +161,21 @@ class LayerStep:
 
     def _by_shapes(self, bottoms: list[Tensor]) -> Choice:
         """Of the readings that the files allow, return the one that these bottoms leave."""
+        for choice in self.choice.claimants:
+            if choice.handler and choice.handler.claims and choice.handler.claims(bottoms):
+                return choice
+        if not self.choice.rivals:
+            return self.choice
         fitting, are_copies = [], True
         for choice in (self.choice, *self.choice.rivals):
             try:
                 tops = self._lower(choice, bottoms, Log())
             except FixedSizeError:  # it may fit at another size
                 tops = bottoms
-            except ModelError:
-                continue
+            except ModelError as error:
+                if problems_of(error)[0].code is not Code.AMBIGUOUS:
+                    continue
+                tops = bottoms  # it fits, and has a question of its own
             fitting.append(choice)
             are_copies &= all(_is_copy(top, bottoms) for top in tops)
         if fitting[1:] and not are_copies:

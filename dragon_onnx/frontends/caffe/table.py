@@ -132,6 +132,11 @@ class Clues:
     def stored_shapes(self) -> list[Shape]:
         return [blob.values.shape for blob in self._blobs.stored_for(self.definition).values()]
 
+    @property
+    def has_no_blobs(self) -> bool:
+        """Whether there are weights, and they hold nothing for this layer."""
+        return self._blobs.title is not None and not self.stored_shapes
+
     def stored_values(self) -> list[Array]:
         return [np.asarray(x.values) for x in self._blobs.stored_for(self.definition).values()]
 
@@ -147,6 +152,8 @@ class Handler:
     states: str = ""  # a letter for each value that it may keep between calls
     detects: bool = False  # its top takes the form that --detections chooses
     evidence: Callable[[Clues], Fit] = lambda _: Fit.YES
+    # Whether the bottoms prove this reading, since no other fork's layer would take them.
+    claims: Callable[[Sequence[Tensor]], bool] | None = None
     meaning: str = ""  # what sets it apart from other forks' readings, for when the user is asked
 
 
@@ -162,6 +169,7 @@ class Table(HandlerTable[Handler]):
         states: str = "",
         detects: bool = False,
         evidence: Fit | Callable[[Clues], Fit] = Fit.YES,
+        claims: Callable[[Sequence[Tensor]], bool] | None = None,
         meaning: str = "",
     ) -> Callable[[Function], Function]:
         return self.adding(
@@ -174,6 +182,7 @@ class Table(HandlerTable[Handler]):
                 states,
                 detects,
                 _as_rule(evidence),
+                claims,
                 meaning,
             ),
         )

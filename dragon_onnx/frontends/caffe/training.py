@@ -81,9 +81,10 @@ def is_data_layer(layer: LayerDef) -> bool:
 def declared_inputs(net: Any, data_layers: Sequence[LayerDef]) -> dict[str, Input]:
     names = list(net.input)
     shapes: list[OpenShape | None] = [tuple(shape.dim) for shape in net.input_shape]
-    if net.input_dim:
-        shapes += [tuple(net.input_dim[i : i + 4]) for i in range(0, len(net.input_dim), 4)]
-    if shapes and (len(shapes) != len(names) or len(net.input_dim) % 4):
+    dims = net.input_dim
+    axes = 5 if len(dims) == 5 * len(names) else 4  # the forks for video have five
+    shapes += [tuple(dims[i : i + axes]) for i in range(0, len(dims), axes)]
+    if shapes and (len(shapes) != len(names) or len(dims) % axes):
         raise ModelError(
             f"the inputs {quoted(names)} need one input_shape, or four input_dim, each"
         )

@@ -1,8 +1,9 @@
-"""MS-CNN's choice among the boxes that all cells of several maps predict."""
+"""How MS-CNN and Cascade R-CNN choose among the boxes that the cells of several maps predict."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,15 @@ class SelectScoredBoxes(Operator):
     overlap: float
     before: int | None  # how many of an image's best go into suppression
     after: int | None  # how many may come out
+    inclusive: bool = False  # the boxes are corners instead, and a side is x2 - x1 + 1
     discrete = True
+
+    @property
+    def suppression(self) -> Suppression:
+        return Suppression(self.overlap, self.after, inclusive=self.inclusive)
+
+    def _sides_and_ends(self, starts: Any, rest: Any) -> tuple[Any, Any]:
+        return (rest - starts + 1, rest) if self.inclusive else (rest, starts + rest)
 
     def infer(self, boxes: Tensor, scores: Tensor) -> list[Spec]:
         images, total = map(int, scores.shape)
@@ -49,13 +58,14 @@ class SelectScoredBoxes(Operator):
         return {0: Boxes(side, side), 1: Scores(self.min_score)}
 
     def run(self, boxes: Array, scores: Array) -> list[Array]:
-        large = (boxes[..., 2:] >= np.float32(self.min_size)).all(axis=2)
-        corners = np.concatenate([boxes[..., :2], boxes[..., :2] + boxes[..., 2:]], axis=2)
+        sides, ends = self._sides_and_ends(boxes[..., :2], boxes[..., 2:])
+        large = (sides >= np.float32(self.min_size)).all(axis=2)
+        corners = np.concatenate([boxes[..., :2], ends], axis=2)
         found = []
         for image, eligible in enumerate(large & (scores >= np.float32(self.min_score))):
             order = np.flatnonzero(eligible)
             order = order[best_first(scores[image, order], self.before)]
-            order = order[Suppression(self.overlap, self.after).keep(corners[image, order])]
+            order = order[self.suppression.keep(corners[image, order])]
             columns = np.full(len(order), image), corners[image, order], scores[image, order]
             found.append(np.column_stack(columns))
         rows = np.vstack(found)
@@ -64,16 +74,16 @@ class SelectScoredBoxes(Operator):
     def translate(self, g: Builder, boxes: Value, scores: Value) -> list[Value]:
         images, total = scores.shape
         count = at_most(total, self.before)
-        starts, sides = g.slice(boxes, 2, 0, 2), g.slice(boxes, 2, 2, 4)
+        starts = g.slice(boxes, 2, 0, 2)
+        sides, ends = self._sides_and_ends(starts, g.slice(boxes, 2, 2, 4))
         small = g.Less(g.ReduceMin(sides, axes=[2], keepdims=0), self.min_size)
         barred = g.Or(small, g.Less(scores, self.min_score))
         scores = g.Where(barred, g.constant(-np.inf, FLOAT), scores)
         scores, places = emit_best_first(g, scores, 1, total, count)
         places = places + emit_counting(g, images, (-1, 1), INT64) * total
-        corners = g.Reshape(g.Concat(starts, starts + sides, axis=2), [-1, 4])
+        corners = g.Reshape(g.Concat(starts, ends, axis=2), [-1, 4])
         corners = g.Gather(corners, places, axis=0)
-        suppression = Suppression(self.overlap, self.after)
-        kept = suppression.emit(g, corners, g.Greater(scores, -np.inf), images, count)
+        kept = self.suppression.emit(g, corners, g.Greater(scores, -np.inf), images, count)
         if self.after is not None and self.min_size <= 0:  # boxes without area evade the limit
             ranks = g.CumSum(g.cast(kept, FLOAT), np.int64(1))
             kept = g.And(kept, g.Less(ranks, self.after + 1))
@@ -84,3 +94,23 @@ class SelectScoredBoxes(Operator):
             emit_rows_or(g, part, chosen, g.constant(stand_in), 1)
             for part, stand_in in ((g.slice(rows, 1, 0, 5), _NO_ROI), (rows, _NO_SCORED_ROI))
         ]
+
+
+@dataclass(frozen=True)
+class ChosenOrNearest(Operator):
+    """From flags and nearnesses, both (R,): the positions of the flags that are set or, if none
+    is, that of the first greatest nearness.
+    """
+
+    discrete = True
+
+    def infer(self, chosen: Tensor, nearness: Tensor) -> Spec:
+        return Spec((guess(int(chosen.shape[0])),), INT64)
+
+    def run(self, chosen: Array, nearness: Array) -> Array:
+        return np.flatnonzero(chosen) if chosen.any() else np.argmax(nearness, keepdims=True)
+
+    def translate(self, g: Builder, chosen: Value, nearness: Value) -> Value:
+        nearest = g.cast(g.ArgMax(g.Reshape(nearness, [1, -1]), axis=1), FLOAT)
+        positions = emit_counting(g, chosen.shape[0], (-1, 1))
+        return g.cast(g.Reshape(emit_rows_or(g, positions, chosen, nearest, 1), [-1]), INT64)

@@ -1,4 +1,4 @@
-"""Layers of the forks for video, optical flow and MS-CNN, in forms that no recorded case has.
+"""Layers of the forks for video, optical flow and detection, in forms that no recorded case has.
 
 Expected values are worked out from the forks' formulas.
 """
@@ -19,15 +19,20 @@ NEAR = "kernel_size: 1 max_displacement: 1"
 PAIRS = "kernel_shape { dim: [2, 2, 2] } stride_shape { dim: [2, 2, 2] }"
 MESSAGES = {
     "BoxOutput": "box_output",
+    "BoxGroupOutput": "box_group_output",
+    "Convolution3D": "convolution3d",
     "Correlation": "correlation",
     "Correlation1D": "correlation",
     "DataAugmentation": "augmentation",
     "FlowWarp": "flow_warp",
+    "Mean": "mean",
     "NdConvolution": "convolution",
     "NdPooling": "pooling",
     "Pooling": "pooling",
+    "Pooling3D": "pooling3d",
     "Resample": "resample",
     "ROIAlign": "roi_pooling",
+    "ScaleRoute": "scale_route",
 }
 REFUSALS = {  # id: (type, fields, inputs, what the error says)
     "no-fields": ("BoxOutput", "", SCORES, "for each of its 1 bottoms"),
@@ -48,6 +53,13 @@ REFUSALS = {  # id: (type, fields, inputs, what the error says)
     "area": ("Resample", "height: 2 width: 2 type: AREA", IMAGE, "AREA"),
     "lopsided": ("Resample", "height: 1 width: 6 type: NEAREST", IMAGE, "reads beyond"),
     "large-crop": ("DataAugmentation", "crop_height: 5 crop_width: 6", IMAGE, "cannot crop"),
+    "no-groups": ("BoxGroupOutput", "", PAIR, "for each box_group_param"),
+    "backward-range": ("ScaleRoute", "low_scale: 9 high_scale: 4", {"x": (2, 5)}, "that order"),
+    "no-depth": ("Convolution3D", "num_output: 1 kernel_size: 1", CLIP, "kernel_depth above 0"),
+    "not-c3d": ("Pooling3D", "global_pooling: true", CLIP, "global_pooling, which C3D"),
+    "padded-maximum": ("Pooling3D", "kernel_size: 2 kernel_depth: 2 pad: 1", CLIP, "only AVE"),
+    "mean-file": ("Mean", 'operation: ADD file: "mean"', IMAGE, "in a file"),
+    "uneven-means": ("Mean", "operation: ADD value: [1, 2]", IMAGE, "2 values for 3 channels"),
     "random": ("DataAugmentation", "zoom { spread: 0.1 }", IMAGE, "zoom"),
 }
 
@@ -71,6 +83,46 @@ def test_lists_in_a_pooling_need_no_flag(tmp_path):
     path = exported(tmp_path, "Pooling", fields, {"x": (1, 1, 4, 8)})
     [y] = run_onnx(path, f32(np.arange(32)).reshape(1, 1, 4, 8))
     assert_same(y, f32([[[[5.5, 9.5], [21.5, 25.5]]]]))
+
+
+@pytest.mark.parametrize("fork", [None, "BVLC/caffe"])
+def test_five_axes_show_that_a_pooling_is_in_3d(fork, tmp_path):
+    fields, inputs = "kernel_size: 2 stride: 2", {"x": (1, 1, 3, 2, 2)}
+    path = exported(tmp_path, "Pooling", fields, inputs, fork=fork)
+    [y] = run_onnx(path, f32(np.arange(12)).reshape(inputs["x"]))
+    assert_same(y, f32([7, 11]).reshape(1, 1, 2, 1, 1))
+
+
+def c3d_layer(name, *blobs):
+    """As version 1.0 stores it: a blob has five sizes, and its values in field 6."""
+
+    def field(number, content):
+        return bytes([number * 8 + 2, len(content)]) + content
+
+    def blob(array):
+        sizes = b"".join(bytes([8 * n, size]) for n, size in enumerate(array.shape, 1))
+        return field(6, sizes + field(6, array.astype("<f4").tobytes()))
+
+    return field(2, field(4, name.encode()) + b"".join(map(blob, blobs)))
+
+
+def test_the_first_c3d_has_its_own_types_inputs_and_blobs(tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        """input: "x" input_dim: [1, 1, 3, 1, 1]
+        layers { name: "c" type: CONVOLUTION3D bottom: "x" top: "c" blobs_lr: 1
+                 convolution_param { num_output: 1 kernel_size: 1 kernel_depth: 2 stride: 1 } }
+        layers { name: "p" type: POOLING3D bottom: "c" top: "p"
+                 pooling_param { pool: AVE kernel_size: 1 kernel_depth: 2 temporal_stride: 2 } }
+        layers { name: "y" type: INNER_PRODUCT bottom: "p" top: "y"
+                 inner_product_param { num_output: 2 } }"""
+    )
+    (tmp_path / "weights").write_bytes(
+        c3d_layer("c", f32([1, 10]).reshape(1, 1, 2, 1, 1), f32([[[[[0.5]]]]]))
+        + c3d_layer("y", f32([[[[[1], [2]]]]]), f32([[[[[0, 100]]]]]))
+    )
+    model = convert(tmp_path / "net.prototxt", tmp_path / "weights").model
+    [y] = run_onnx(model, f32([1, 2, 3]).reshape(1, 1, 3, 1, 1))
+    assert_same(y, f32([[27, 154]]))  # the mean of 21.5 and 32.5, and twice that plus 100
 
 
 def test_naming_the_fork_settles_roi_align(tmp_path):

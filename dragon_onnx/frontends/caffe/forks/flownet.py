@@ -16,6 +16,7 @@ from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, require_alike
 from dragon_onnx.frontends.caffe.layers.convolutions import convolution
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.arrays import norm
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
@@ -109,6 +110,30 @@ def _flow_for(x: Tensor, flow: Tensor) -> Tensor:
 def channel_norm(layer: Layer, x: Tensor) -> Tensor:
     image_shape(x)
     return norm(x, 2, [1], keep=True)
+
+
+@FLOWNET.layer("NegReLU", evidence=Fit.PROOF)
+def negative_relu(layer: Layer, x: Tensor) -> Tensor:
+    """It keeps the negative values; `negative_slope` scales the others."""
+    slope = layer.param.relu_param.negative_slope
+    return apply("Neg", Relu(slope)(apply("Neg", x)))
+
+
+@FLOWNET.layer("Mean", evidence=Fit.PROOF)
+def mean(layer: Layer, first: Tensor, *others: Tensor) -> list[Tensor]:
+    """With `value`, not `file`."""
+    p = layer.param.mean_param
+    require(not p.HasField("file"), "its mean is in a file", "Write each channel's as a `value`.")
+    require(p.HasField("operation") and len(p.value) > 0, "it needs an operation and a value")
+    sign = -1 if enum_name(p, "operation") == "SUBTRACT" else 1
+    tops = []
+    for x in (first, *others):
+        channels = int(image_shape(x)[1])
+        complaint = f"it has {len(p.value)} values for {channels} channels"
+        same_size(x.shape[1], channels - channels % len(p.value), complaint)
+        shifts = np.resize(p.value, (channels, 1, 1)) * sign * p.mean_scale
+        tops.append(mul(add(mul(x, p.input_scale), shifts), p.output_scale))
+    return tops
 
 
 @FLOWNET.layer("Resample", evidence=Fit.PROOF, in_place=False)

@@ -13,7 +13,7 @@ from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import mul, sub
-from dragon_onnx.ops.normalization import scale_and_shift
+from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
 from dragon_onnx.ops.reshaping import flatten
 
 INVERSE_DEVIATION = "its last blob is the inverse of the standard deviation"
@@ -33,6 +33,11 @@ def stored_statistics(layer: Layer, x: Tensor) -> list[Tensor]:
     )
     shape = (1, channels_of(x), 1, 1)[: min(map(len, layer.stored_shapes), default=4)]
     return [flatten(blob) for blob in layer.weights(*[shape] * 4)]
+
+
+def by_variance(layer: Layer, x: Tensor) -> Tensor:
+    """As PSPNet's, but its blobs are 1xC."""
+    return BatchNorm(layer.param.bn_param.eps)(x, *stored_statistics(layer, x))
 
 
 def by_inverse_deviation(layer: Layer, x: Tensor) -> Tensor:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core import samples
-from dragon_onnx.core.graph import FLOAT, INT64, Tensor
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import same_shape, show
+from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.forks import fork_named
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.table import Fit, Layer
 from dragon_onnx.ops.arrays import flip
@@ -28,6 +29,7 @@ from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, transpose, unsqueeze
 
 MSCNN = Fork("zhaoweicai/mscnn", "MS-CNN", schema="mscnn")
+_OWN_TYPES = ("BoxOutput", "BoxGroupOutput", "DecodeBBox")
 
 
 @MSCNN.layer("BoxOutput", evidence=Fit.PROOF, in_place=False)
@@ -38,13 +40,7 @@ def box_output(layer: Layer, first: Tensor, *others: Tensor) -> list[Tensor]:
         len(p.field_h) == len(p.field_w) == len(p.downsample_rate) == len(maps),
         f"it needs a field_h, a field_w and a downsample_rate for each of its {len(maps)} bottoms",
     )
-    require(min(p.field_whr, p.field_xyr) > 0, "its field_whr and field_xyr must be above 0")
-    require(p.iou_thr >= 0, "its iou_thr is negative")
-    require(
-        p.nms_type not in ("IOMU", "IOFU"),  # to the fork, every other word means IOU
-        f"its nms_type, {p.nms_type}, is not supported",
-        "Export its bottoms with --output.",
-    )
+    require_limits(p)
     for x in maps:
         complaint = f"its bottoms are {show(first.shape)} and {show(x.shape)}"
         same_shape(image_shape(x)[:2], first.shape[:2], f"{complaint}, but N and C must be alike")
@@ -52,9 +48,23 @@ def box_output(layer: Layer, first: Tensor, *others: Tensor) -> list[Tensor]:
     found = [_predictions(layer, x, position) for position, x in enumerate(maps)]
     # Among equal scores the fork takes the later box first.
     boxes, scores = (flip(concat(parts, 1), [1]) for parts in zip(*found))
+    return proposals(p, boxes, scores, inclusive=False)
+
+
+def require_limits(p: Any) -> None:
+    require(min(p.field_whr, p.field_xyr) > 0, "its field_whr and field_xyr must be above 0")
+    require(p.iou_thr >= 0, "its iou_thr is negative")
+    require(
+        p.nms_type not in ("IOMU", "IOFU"),  # to the fork, every other word means IOU
+        f"its nms_type, {p.nms_type}, is not supported",
+        "Export its bottoms with --output.",
+    )
+
+
+def proposals(p: Any, boxes: Tensor, scores: Tensor, *, inclusive: bool) -> list[Tensor]:
     limits = p.max_nms_num or None, p.max_post_nms_num or None
-    tops = SelectScoredBoxes(p.fg_thr, p.min_size, p.iou_thr, *limits).apply(boxes, scores)
-    return [unsqueeze(rows, [2, 3]) for rows in tops]
+    select = SelectScoredBoxes(p.fg_thr, p.min_size, p.iou_thr, *limits, inclusive)
+    return [unsqueeze(rows, [2, 3]) for rows in select.apply(boxes, scores)]
 
 
 def _predictions(layer: Layer, x: Tensor, position: int) -> tuple[Tensor, Tensor]:
@@ -64,17 +74,26 @@ def _predictions(layer: Layer, x: Tensor, position: int) -> tuple[Tensor, Tensor
     stride, classes = p.downsample_rate[position], channels - 4
     cells = transpose(flatten(x, 2), (0, 2, 1))
     scores = sub(reduce("Max", cut(cells, 2, 1, classes), [2], keep=True), cut(cells, 2, 0, 1))
-    shifts, growths = _offsets(layer, cut(cells, 2, classes, None))
+    offsets = cut(cells, 2, classes, None)
+    starts, sides = cell_boxes(layer, p, offsets, field, stride, (height, width))
+    starts = maximum(starts, 0)
+    sides = minimum(sides, sub(float_sizes(width * stride, height * stride), starts))
+    return concat([starts, sides], 2), reshape(scores, (images, cells.shape[1]))
+
+
+def cell_boxes(
+    layer: Layer, p: Any, offsets: Tensor, field: Array, stride: int, cells: Shape
+) -> tuple[Tensor, Tensor]:
+    """From offsets (..., cells, 4), return the first corner and the sides of each cell's box."""
+    shifts, growths = _offsets(layer, offsets)
     shifts = minimum(maximum(shifts, -1 / p.field_xyr), 1 / p.field_xyr)
-    places = flatten(cell_positions((height, width), [1, 0], [0, 1]), 0, 2)
+    places = flatten(cell_positions(cells, [1, 0], [0, 1]), 0, 2)
     centres = add(mul(shifts, field), mul(add(places, 0.5), stride))
     # The fork limits the logarithm. A side at its limit often equals min_size, so there it must
     # not depend on the last digit of a runtime's Exp.
     least, most = np.exp(np.log(np.array([1 / p.field_whr, p.field_whr], FLOAT)).astype(float))
     sides = mul(minimum(maximum(apply("Exp", growths), least), most), field)
-    starts = maximum(sub(centres, mul(sides, 0.5)), 0)
-    sides = minimum(sides, sub(float_sizes(width * stride, height * stride), starts))
-    return concat([starts, sides], 2), reshape(scores, (images, cells.shape[1]))
+    return sub(centres, mul(sides, 0.5)), sides
 
 
 def _offsets(layer: Layer, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,7 +108,7 @@ def _offsets(layer: Layer, x: Tensor) -> tuple[Tensor, Tensor]:
 @MSCNN.layer("DecodeBBox", evidence=Fit.PROOF, in_place=False)
 def decode_boxes(layer: Layer, offsets: Tensor, rois: Tensor) -> Tensor:
     require(not layer.trains, "with `phase: TRAIN` it drops boxes", "Remove its `phase`.")
-    image, low, high = _parts(rois)
+    image, low, high = parts_of(rois)
     complaint = f"its offsets are {show(offsets.shape)}, but it needs 8 for each of its rois"
     require(offsets.rank >= 2, complaint)
     offsets = flatten(offsets, 1)
@@ -102,7 +121,7 @@ def decode_boxes(layer: Layer, offsets: Tensor, rois: Tensor) -> Tensor:
     return reshape(concat([image, low, add(low, spans)], 1), (image.shape[0], 5, 1, 1))
 
 
-def _parts(rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def parts_of(rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return the rois' images, first corners and last corners."""
     rows = roi_rows(rois)
     return cut(rows, 1, 0, 1), cut(rows, 1, 1, 3), cut(rows, 1, 3, 5)
@@ -113,7 +132,7 @@ def _with_context(p: Any, x: Tensor, rois: Tensor) -> tuple[Tensor, Tensor, Tens
     images, _, height, width = map(int, image_shape(x))
     require(min(p.pooled_h, p.pooled_w) > 0, "its pooled_h and pooled_w must be above 0")
     require(p.spatial_scale > 0, "its spatial_scale must be positive")
-    image, low, high = _parts(rois)
+    image, low, high = parts_of(rois)
     samples.suggest(rois, Rois(images, Boxes(height / p.spatial_scale, width / p.spatial_scale)))
     if not p.pad_ratio:
         return image, low, high
@@ -135,8 +154,8 @@ def roi_align(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
     p = layer.param.roi_pooling_param
     require(
         p.HasField("pad_ratio")
-        or (layer.options.fork or "").lower() == MSCNN.name
-        or any(other.message.type in ("BoxOutput", "DecodeBBox") for other in layer.net.layers),
+        or (layer.options.fork is not None and MSCNN in fork_named(layer.options.fork).lineage())
+        or any(other.message.type in _OWN_TYPES for other in layer.net.layers),
         "several forks have a ROIAlign with a roi_pooling_param, and give it different numbers",
         f"If the model was made for MS-CNN, pass --fork {MSCNN.name}. If not, export its bottoms "
         "with --output, or supply the layer with --plugin.",

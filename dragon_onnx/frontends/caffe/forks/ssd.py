@@ -10,7 +10,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free, quotient, same_size, show
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
-from dragon_onnx.frontends.caffe.table import Fit, Layer, filler
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, filler
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
 from dragon_onnx.ops.detection.priors import prior_boxes
@@ -40,7 +40,20 @@ def permute(layer: Layer, x: Tensor) -> Tensor:
     return transpose(x, order + [axis for axis in range(x.rank) if axis not in order])
 
 
-@SSD.layer("Normalize")
+def without_scale(clues: Clues) -> Fit:
+    """The evidence for the other forks' Normalize, which has no blobs."""
+    if clues.stored_shapes:
+        return Fit.NO
+    return Fit.YES if clues.has_no_blobs else Fit.IF_KNOWN
+
+
+def _with_scale(clues: Clues) -> Fit:
+    return (
+        Fit.IF_KNOWN if clues.has_no_blobs and not clues.param.HasField("norm_param") else Fit.YES
+    )
+
+
+@SSD.layer("Normalize", evidence=_with_scale)
 def normalize(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.norm_param
     channels = channels_of(x)

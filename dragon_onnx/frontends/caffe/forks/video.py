@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks.four_blobs import four_blobs, stored_statistics
-from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET
+from dragon_onnx.frontends.caffe.forks.tsn import TSN
 from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
 from dragon_onnx.frontends.caffe.layers.convolutions import filters_and_bias, per_axis
 from dragon_onnx.frontends.caffe.layers.pooling import (
@@ -22,12 +22,11 @@ from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.guards import with_least_sizes
-from dragon_onnx.ops.normalization import BatchNorm
 from dragon_onnx.ops.pooling import AveragePool, MaxPool, MaxPoolWithPositions, Pool
 from dragon_onnx.ops.reduction import reduce
 
 ECO = Fork(
-    "mzolfaghari/ECO-efficient-video-understanding", "ECO, for video", schema="eco", base=PSPNET
+    "mzolfaghari/ECO-efficient-video-understanding", "ECO, for video", schema="eco", base=TSN
 )
 VIDEO_CAFFE = Fork("chuckcho/video-caffe", "C3D, for video", schema="video_caffe")
 
@@ -40,7 +39,11 @@ def _pooling_fit(clues: Clues) -> Fit:
     return Fit.NO if p.pooling_param.global_pooling and len(p.top) > 1 else Fit.IF_KNOWN
 
 
-@ECO.layer("Pooling", evidence=_pooling_fit, in_place=False)
+def _has_frames(bottoms: Sequence[Tensor]) -> bool:
+    return any(x.rank == 5 for x in bottoms)
+
+
+@ECO.layer("Pooling", evidence=_pooling_fit, claims=_has_frames, in_place=False)
 def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
     """Over two or three axes, with a `kernel_size`, `stride` and `pad` for each."""
     p, axes = layer.param.pooling_param, _spatial_axes(x)
@@ -60,12 +63,6 @@ def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
     pool = AveragePool(*geometry, counted=pads)
     unpadded = tuple(1 if pad else stride for pad, stride in zip(pads, strides))
     return [pool(without_empty_window(x, replace(pool, strides=unpadded)))]
-
-
-@ECO.layer("BN", evidence=four_blobs(2, Fit.YES), meaning="its last blob is the variance")
-def bn(layer: Layer, x: Tensor) -> Tensor:
-    """As PSPNet's, but its blobs are 1xC."""
-    return BatchNorm(layer.param.bn_param.eps)(x, *stored_statistics(layer, x))
 
 
 @VIDEO_CAFFE.layer("NdConvolution", evidence=Fit.PROOF, in_place=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.reshaping import reshape
 
 
 def channels_of(x: Tensor) -> int:
@@ -16,6 +17,12 @@ def image_shape(x: Tensor) -> Shape:
     """Return items, channels, height and width."""
     require(x.rank == 4, f"its input is {show(x.shape)}, but it needs 4 axes")
     return x.shape
+
+
+def with_four_axes(x: Tensor) -> Tensor:
+    """Append axes of 1, as the layers do that were written when every blob had four."""
+    require(x.rank <= 4, f"its input is {show(x.shape)}, but may have at most 4 axes")
+    return reshape(x, (*x.shape, 1, 1, 1, 1)[:4])
 
 
 def require_alike(first: Tensor, *others: Tensor) -> None:
