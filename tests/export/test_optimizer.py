@@ -166,3 +166,21 @@ def test_equal_small_constants_are_stored_once():
 def test_nodes_keep_their_layers_names():
     nodes = convert(DEPLOY, WEIGHTS).model.graph.node
     assert [node.name for node in nodes[:5]] == ["conv1", "relu1", "pool1", "conv2", "relu2"]
+
+
+@pytest.mark.parametrize("dynamic", [None, {"data": [0, 2, 3]}])
+@pytest.mark.parametrize(("kernel", "pad", "height"), [(3, 1, 256), (3, 0, 257), (5, 2, 259)])
+def test_a_strided_convolution_reads_grey_pixels_in_blocks(kernel, pad, height, dynamic, tmp_path):
+    first = conv("c", "data", 2, kernel, f"stride: 2 pad: {pad}")
+    weights = {"c": [uniform(2, 1, kernel, kernel), uniform(2)]}
+    files = write_net(tmp_path, (1, 1, height, 256), first, weights=weights)
+    model, plain = (convert(*files, dynamic_axes=dynamic, optimize=x).model for x in (True, False))
+    assert node_types(model)[-2:] == ["SpaceToDepth", "Conv"]
+    for shape in [(1, 1, 6, 9), (2, 1, 7, 8)] if dynamic else [(1, 1, height, 256)]:
+        x = uniform(*shape)
+        assert_same(run_onnx(model, x)[0], run_onnx(plain, x)[0])
+
+
+def test_a_scale_and_a_shift_of_rows_stay_two_vectors():
+    graph = graph_of(lambda x: add(mul(x, uniform(5)), uniform(5, seed=1)), uniform(2, 5))
+    assert node_types(export(optimize(graph))) == ["Mul", "Add"]

@@ -1,0 +1,52 @@
+"""A pass for a first convolution on grey images, which OpenCV 5 computes as if on 8 channels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import FLOAT, Node, Tensor, constant
+from dragon_onnx.core.sizes import is_free
+from dragon_onnx.export.optimize.rewriter import Rewriter
+from dragon_onnx.ops.blocks import SpaceToDepth
+from dragon_onnx.ops.convolution import Conv
+from dragon_onnx.ops.joining import Pad
+
+_FEWEST_PIXELS = 256 * 256  # on fewer, the time saved is not worth a less plain graph
+
+
+def convolve_blocks(rewriter: Rewriter, node: Node) -> Tensor | None:
+    """With stride 2, blocks of 2x2 pixels become four channels, and the kernel half as wide.
+
+    That halves the convolution's time in OpenCV 5. On colour images it would slow onnxruntime.
+    """
+    if not isinstance(op := node.op, Conv) or not _suits(op, *node.inputs[:2]):
+        return None
+    (x, weights, *bias), y = node.inputs, node.outputs[0]
+    images, _, *sides = x.shape
+    odd = [side % 2 for side in sides]
+    sides = [side + extra for side, extra in zip(sides, odd)]
+    if is_free(*odd) or any(odd):
+        x = rewriter.make(Pad((0, 0, 0, 0), (0, 0, *odd)), [x], y, (images, 1, *sides))
+    x = rewriter.make(SpaceToDepth(2), [x], y, (images, 4, *(side // 2 for side in sides)))
+    # A row and a column of zeros make the kernel, and the padding before it, whole blocks.
+    zeros = [(pad % 2, 1 - pad % 2) for pad in op.before]
+    filters = SpaceToDepth(2).run(np.pad(native.value_of(weights), [(0, 0), (0, 0), *zeros]))
+    before = tuple((pad + 1) // 2 for pad in op.before)
+    after = tuple(pad // 2 for pad in op.before)
+    coarse = Conv(filters.shape[2:], (1, 1), before, after)
+    return rewriter.make(coarse, [x, constant(filters, FLOAT, f"{y.name}/filters"), *bias], y)
+
+
+def _suits(op: Conv, x: Tensor, weights: Tensor) -> bool:
+    return (
+        (op.strides, op.gaps) == ((2, 2), (1, 1))
+        and not op.free_sizes()
+        and op.before == op.after
+        and all(size % 2 and size > 1 for size in op.kernel)
+        and weights.constant
+        and x.dtype == FLOAT
+        and not is_free(x.shape[1])
+        and x.shape[1] == 1
+        and int(x.shape[2]) * int(x.shape[3]) >= _FEWEST_PIXELS
+    )
