@@ -6,6 +6,7 @@ It writes FOLDER/MODEL-VERSION-BACKEND for each model below that this release ca
 """
 
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import h5py
@@ -21,6 +22,9 @@ from tests.conformance import recorded
 BACKEND = K._BACKEND if keras.__version__ < "2" else K.backend()
 ON_THEANO = BACKEND == "theano"
 KERAS0, KERAS1, KERAS2 = {}, {}, {}
+
+if keras.__version__ < "1.1" and not ON_THEANO:  # TensorFlow 0.12 has moved this module
+    K.tf.python.control_flow_ops = import_module("tensorflow.python.ops.control_flow_ops")
 
 
 def listed(table):
@@ -58,7 +62,6 @@ def text():
 
 def windows(ordering):
     o, paths = {"dim_ordering": ordering}, []
-    K.set_image_dim_ordering(ordering)
     for mode in ("same", "valid"):
         paths += [
             L.Convolution2D(3, 3, 3, border_mode=mode, subsample=(2, 2), activation="tanh", **o),
@@ -66,13 +69,14 @@ def windows(ordering):
             L.MaxPooling2D((2, 3), (2, 2), border_mode=mode, **o),
             L.AveragePooling2D((3, 4), (2, 1), border_mode=mode, **o),
         ]
-    paths.append([L.ZeroPadding2D((1, 2)), L.UpSampling2D((2, 1)), L.Flatten(), L.Dense(2)])
+    paths.append(
+        [L.ZeroPadding2D((1, 2), **o), L.UpSampling2D((2, 1), **o), L.Flatten(), L.Dense(2)]
+    )
     return fan((3, 8, 7) if ordering == "th" else (8, 7, 3), *paths)
 
 
 def later_windows(ordering):
     o, first = {"dim_ordering": ordering}, ordering == "th"
-    K.set_image_dim_ordering(ordering)
 
     def deconvolution(window, size, mode, stride):
         shape = (None, 2, *size) if first else (None, *size, 2)
@@ -86,20 +90,19 @@ def later_windows(ordering):
         None if ON_THEANO else deconvolution((4, 2), (12, 10), "same", (2, 2)),
         deconvolution((3, 3), (9, 7), "full", (2, 2)) if ON_THEANO else None,
         None if ON_THEANO else L.SeparableConvolution2D(4, 2, 3, depth_multiplier=2, **o),
-        [L.ZeroPadding2D((1, 0, 2, 3)), L.Cropping2D(((0, 1), (2, 1)))],
-        [L.ZeroPadding2D({"top_pad": 2, "right_pad": 1}), L.GlobalAveragePooling2D(**o)],
-        [L.PReLU(shared_axes=[1, 2]), L.SReLU(shared_axes=[2]), L.SpatialDropout2D(0.5)],
+        [L.ZeroPadding2D((1, 0, 2, 3), **o), L.Cropping2D(((0, 1), (2, 1)), **o)],
+        [L.ZeroPadding2D({"top_pad": 2, "right_pad": 1}, **o), L.GlobalAveragePooling2D(**o)],
+        [L.PReLU(shared_axes=[1, 2]), L.SReLU(shared_axes=[2]), L.SpatialDropout2D(0.5, **o)],
     )
 
 
 def volumes(ordering):
     o = {"dim_ordering": ordering}
-    K.set_image_dim_ordering(ordering)
     return fan(
         (2, 4, 5, 4) if ordering == "th" else (4, 5, 4, 2),
         L.Convolution3D(2, 2, 3, 2, border_mode="same", **o),
-        [L.ZeroPadding3D((1, 0, 1)), L.Convolution3D(3, 2, 1, 3, subsample=(2, 1, 1), **o)],
-        [L.UpSampling3D((1, 2, 1)), L.MaxPooling3D((2, 2, 2), **o)],
+        [L.ZeroPadding3D((1, 0, 1), **o), L.Convolution3D(3, 2, 1, 3, subsample=(2, 1, 1), **o)],
+        [L.UpSampling3D((1, 2, 1), **o), L.MaxPooling3D((2, 2, 2), **o)],
     )
 
 
@@ -125,7 +128,7 @@ def sequences():
         (7, 3),
         L.Convolution1D(3, 4, border_mode="same", subsample_length=2),
         [L.ZeroPadding1D(2), L.Convolution1D(2, 3), L.UpSampling1D(2), L.MaxPooling1D(3, 2)],
-        L.AveragePooling1D(2, border_mode="same"),
+        L.AveragePooling1D(2, border_mode="same" if keras.__version__ > "1.2" else "valid"),
         [L.SimpleRNN(2, return_sequences=True, go_backwards=True), L.GRU(3, dropout_W=0.5)],
         [L.LSTM(2, return_sequences=True), L.TimeDistributedDense(2, activation="softmax")],
         [L.TimeDistributed(L.Dense(2)), L.Permute((2, 1)), L.Reshape((14,)), L.RepeatVector(2)],
@@ -197,13 +200,19 @@ def branch(name, *layers):
 
 
 @listed(KERAS1)
-@listed(KERAS2)
 def branches():
     shared = L.Dense(2)
     pair = [branch("a", L.Dense(3), shared), branch("b", L.BatchNormalization(), shared)]
     left = Sequential([L.Merge(pair, mode="mul"), L.Dense(3)])
     right = fan((4,), [L.Dense(2), L.Dense(2)])
     return Sequential([L.Merge([left, right], mode="concat"), L.Highway(), L.MaxoutDense(2)])
+
+
+@listed(KERAS2)
+def branches2():
+    """Keras 2 has Merge until 2.1, and loses the weights of one within another."""
+    pair = [branch("a", L.Dense(2), L.BatchNormalization()), branch("b", L.Dense(3))]
+    return Sequential([L.Merge(pair, mode="concat"), L.Highway(), L.MaxoutDense(2)])
 
 
 @listed(KERAS2)
