@@ -46,10 +46,16 @@ _ALWAYS_SAVED = {
         "GaussianDropout",
         "stddev": "GaussianNoise",
         "scale": "Rescaling",
+        "l1": "ActivityRegularization",
         "data_format": "GlobalAveragePooling2D GlobalMaxPooling2D GlobalAveragePooling3D "
         "GlobalMaxPooling3D",
     }.items()
     for kind in kinds.split()
+}
+# The first release that saves a class's data_format.
+_SAVES_FORMAT = {
+    "Flatten": (2, 2, 0),
+    **dict.fromkeys(("GlobalAveragePooling1D", "GlobalMaxPooling1D"), (2, 2, 4)),
 }
 _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 
@@ -62,7 +68,8 @@ def why_not_stock(config: Config, release: Release, arguments: Sequence[Any]) ->
     if release.number < _SINCE.get(kind, (0, 0)) or (is_standalone and kind in _NEVER_STANDALONE):
         return f"{release} had no {kind}"
     keys = _ALWAYS_SAVED.get(kind)
-    keys = ["data_format"] if kind == "Flatten" and release.number >= (2, 2) else keys
+    if kind in _SAVES_FORMAT and release.since(*_SAVES_FORMAT[kind]):
+        keys = ["data_format"]
     if keys and not any(key in config["config"] for key in keys):
         return f"it lacks the stock layer's {keys[0]!r}"
     if kind in _MERGES and arguments and isinstance(arguments[0], Tensor):

@@ -41,7 +41,7 @@ from dragon_onnx.ops.sequences import LSTM, Activation
 _GATES = "ifco"  # the order of the blocks in Keras's weights
 
 
-@keras_layer("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", inert=("unit_forget_bias",))
+@keras_layer("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", inert=("unit_forget_bias", "implementation"))
 def conv_lstm(
     layer: Layer,
     inputs: Tensor | Sequence[Tensor],

@@ -129,6 +129,8 @@ def _arrays(layer: Config, arrays: list[Array]) -> list[Array]:
     if kind in ("PReLU", "SReLU", "ParametricSoftplus") and "shared_axes" not in settings:
         # Keras 1 does not record the setting, so the weights have to tell.
         settings["shared_axes"] = [axis + 1 for axis, n in enumerate(arrays[0].shape) if n == 1]
+    if kind == "Highway":  # before Keras 1.2, each kernel is followed by its bias
+        return sorted(arrays, key=lambda array: -array.ndim)
     is_per_gate = kind in _GATES and len(arrays) == 3 * len(_GATES[kind])
     if kind in ("Conv1D", "Conv2D", "Conv3D", "Conv2DTranspose"):
         return [_kernel(layer, arrays[0]), *arrays[1:]]
