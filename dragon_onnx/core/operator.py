@@ -32,6 +32,7 @@ class Operator:
     discrete: ClassVar[bool] = False
     # The result can hide a large error in the input, as a saturated softmax does.
     saturates: ClassVar[bool] = False
+    has_gates: ClassVar[bool] = False  # sigmoids inside it scale the result
     random: ClassVar[bool] = False
     is_opaque: ClassVar[bool] = False  # it is the user's code, of which nothing is known
     reads_in_parts: ClassVar[int | None] = None  # the input that may be a StoredArray

@@ -9,7 +9,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import same_shape, show
+from dragon_onnx.core.sizes import is_free, same_shape, same_size, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import same_type
 from dragon_onnx.ops.convolution import Conv
@@ -23,12 +23,14 @@ class ConvLSTM(Operator):
 
     x is (steps, batch, 4 * filters, *sizes), already convolved with its own weights. Next come the
     recurrent weights and the bias, (4 * filters, 1...), in the order of the cell's gates; the
-    states, (batch, filters, *sizes); and perhaps a (steps, batch, 1...) mask. Where that is false,
-    a step keeps the states. The cell's activations must work on each value by itself.
+    states, (batch, filters, *sizes); and perhaps a mask, which broadcasts to (steps, *states).
+    Where that is false, a step keeps the states.
+    The cell's activations must work on each value by itself.
     """
 
     cell: LSTM
     conv: Conv  # it keeps the sizes
+    has_gates = True
 
     def infer(
         self, x: Tensor, weights: Tensor, bias: Tensor, h: Tensor, c: Tensor, *mask: Tensor
@@ -39,6 +41,9 @@ class ConvLSTM(Operator):
             same_shape(state.shape, shape, complaint)
         for one in mask:
             same_shape(one.shape[:2], x.shape[:2], "its mask does not have a value for each step")
+            for n, size in zip(one.shape[2:], shape[1:]):
+                if is_free(n) or n != 1:
+                    same_size(n, size, "its mask does not have a value for each place of its state")
         dtype = same_type(x, weights, bias, h, c)
         return [Spec((x.shape[0], *shape), dtype), Spec(shape, dtype), Spec(shape, dtype)]
 

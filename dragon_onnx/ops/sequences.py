@@ -125,6 +125,7 @@ class Recurrent(Operator):
     onnx_type: ClassVar[str]
     gates: ClassVar[str]  # a letter for each block of the weights, in ONNX's order
     state_count: ClassVar[int] = 1
+    has_gates = True
 
     def step(self, m: Arithmetic, x: Any, weights: Any, bias: Any, *states: Any) -> list[Any]:
         """Return the next states. x is already multiplied by its weights, and has its bias.

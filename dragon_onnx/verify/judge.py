@@ -56,7 +56,8 @@ def least_scale_of(tensor: Tensor) -> float:
     node = tensor.producer
     while node is not None and node.op.moves_values and node.inputs:
         node = node.inputs[0].producer
-    return 2 * SATURATED_ERROR / TOLERANCE if node is not None and node.op.saturates else 0
+    is_squashed = node is not None and (node.op.saturates or node.op.has_gates)
+    return 2 * SATURATED_ERROR / TOLERANCE if is_squashed else 0
 
 
 def replay(

@@ -21,7 +21,7 @@ def operator_name(config: Config) -> str | None:
     if kind == _GRAPH_NODE:
         return f"tf.raw_ops.{settings['node_def']['op']}"
     if module := config.get("module"):
-        return None if "layers" in module.split(".") else kind
+        return None if {"layers", "applications"} & set(module.split(".")) else kind
     return None if "trainable" in settings else kind  # .h5 records no modules
 
 

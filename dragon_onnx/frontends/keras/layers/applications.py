@@ -27,7 +27,7 @@ def stochastic_depth(layer: Layer, x: Tensor, *, drop_path_rate: float) -> Tenso
     return x
 
 
-@keras_layer("CustomScaleLayer")
+@keras_layer("CustomScaleLayer", "Custom>CustomScaleLayer")  # as Keras 2 registers it
 def scaled_residual(layer: Layer, inputs: Sequence[Tensor], *, scale: float) -> Tensor:
     """InceptionResNetV2's, from keras.applications."""
     is_pair = not isinstance(inputs, Tensor) and len(inputs) == 2

@@ -35,7 +35,7 @@ from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Elementwise, Identity, Where, cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import concat, split_at
-from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, transpose, unsqueeze
+from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, transpose
 from dragon_onnx.ops.sequences import LSTM, Activation
 
 _GATES = "ifco"  # the order of the blocks in Keras's weights
@@ -74,8 +74,7 @@ def conv_lstm(
     require(x.rank == axes + 3, f"its input is {show(x.shape)}, but it needs {axes + 3} axes")
     require(len(states) in (0, 2), "it takes 2 states")
     mask = layer.mask_of(x)
-    require(not mask or mask.rank == 2, "its mask must have one value for each step, and no more")
-    steps = mask and transpose(cast(mask, BOOL), (1, 0))
+    steps = mask and _per_step(mask, x.rank, data_format)
     if states and layer.model.major_version > 2 and not layer.keywords.get("mask"):
         steps = None  # as in the other recurrent layers of Keras 3
 
@@ -96,22 +95,21 @@ def conv_lstm(
     first = [to_channels_first(cast(state, FLOAT), data_format) for state in states]
     gate, squash = (_elementwise(layer, name) for name in (recurrent_activation, activation))
     op = ConvLSTM(LSTM(squash, go_backwards, gate=gate), _conv(layer, shape, window, "same"))
-    spare = range(2, axes + 3)
     y, *final = op.apply(
         reshape(frames, (*x.shape[:2], *frames.shape[1:])),
         recurrent,
         reshape(bias, (width, *[1] * axes)),
         *(first or [Fill(shape)()] * 2),
-        *([unsqueeze(steps, spare)] if steps else []),
+        *([steps] if steps else []),
     )
 
     last = final[0]
     zeroes = zero_output_for_mask and layer.model.major_version > 2  # Keras 2 ignores it here
     shown = steps and shown_steps(
-        _masking(layer), steps, go_backwards, bool(states), zeroes, unroll
+        _masking(layer), flatten(steps, 1), go_backwards, bool(states), zeroes, unroll
     )
-    if shown:
-        y = Where()(unsqueeze(shown, spare), y, constant(0, FLOAT))
+    if steps and shown:
+        y = Where()(reshape(shown, steps.shape), y, constant(0, FLOAT))
         last = Gather(0)(y, constant(0 if go_backwards else -1))
     last, *final = (Identity()(from_channels_first(z, data_format)) for z in (last, *final))
     for state, value in zip(kept, final):
@@ -121,6 +119,13 @@ def conv_lstm(
         y = y if channel_axis(data_format) == 1 else move_axis(y, 2, -1)
         last = layer.masked(y, kept_mask(layer, mask))
     return [last, *final] if return_state else [last]
+
+
+def _per_step(mask: Tensor, rank: int, data_format: str | None) -> Tensor:
+    """Lay a mask out as the operator's results. That of a Masking layer has a value per pixel."""
+    require(2 <= mask.rank <= rank, f"its mask is {show(mask.shape)}, which fits no frames")
+    steps = move_axis(reshape(cast(mask, BOOL), (*mask.shape, *[1] * (rank - mask.rank))), 1, 0)
+    return steps if channel_axis(data_format) == 1 else move_axis(steps, -1, 2)
 
 
 def _masking(layer: Layer) -> Layer:

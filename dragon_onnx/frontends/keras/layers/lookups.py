@@ -149,7 +149,7 @@ def integer_lookup(
     idf_weights: Any = None,
     oov_method: str = "floormod",
 ) -> Tensor:
-    """A vocabulary from `adapt` or from a text file is read only from a .keras file."""
+    """A vocabulary from `adapt` is read only from a .keras file."""
     require(num_oov_indices < 2 or oov_method == "floormod", "it hashes unknown values as text")
     listed, learnt_weights = _vocabulary(layer, vocabulary)
     reserved = [mask_token] if mask_token is not None and output_mode == "int" else []
@@ -190,7 +190,9 @@ def _vocabulary(layer: Layer, given: Any) -> tuple[Array, Any]:
     require(
         bool(tokens) and tokens[0].dtype == INT64,
         "its vocabulary is not in these files",
-        "Load the model in Keras, and save it as .keras.",
+        "Give the layer its vocabulary as a list, and save the model again."
+        if isinstance(given, str) or layer.config["config"].get("has_input_vocabulary")
+        else "Load the model in Keras, and save it as .keras.",
         Code.MISSING_WEIGHTS,
     )
     weights = weights or layer.variables.take(1)
