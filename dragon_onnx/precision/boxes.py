@@ -104,7 +104,7 @@ def from_rows(name: str) -> Reader:
     """For rows of image, label, score and box. Blank rows have no score above 0."""
 
     def read(results: Results, _: Results) -> Array:
-        rows = results.tensors[name].reshape(-1, 7)
+        rows = results.tensors[name][..., :7].reshape(-1, 7)
         return np.asarray(rows[rows[:, _SCORE] > 0])
 
     return read

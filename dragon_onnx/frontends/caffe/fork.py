@@ -19,9 +19,9 @@ class Fork:
     base: Fork | None = None  # whose schema and layers it has as well, besides BVLC's
     # Fields of a layer or of the net that only this fork has, and that change no result.
     inert_fields: frozenset[str] = frozenset()
-    # If it is named: rewrites any layer's LayerParameter to say what the fork made of it.
+    # If it is named or shown: rewrites any layer's LayerParameter to say what the fork made of it.
     reread: Callable[[Any], Any] | None = None
-    copies: bool = False  # if it is named: no top shares memory with a bottom, even in place
+    copies: bool = False  # likewise: no top shares memory with a bottom, even in place
     layers: Table = field(default_factory=Table)  # those that it adds, or reads differently
 
     @property

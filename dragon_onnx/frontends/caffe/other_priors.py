@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 from dragon_onnx.core.errors import ModelError
@@ -12,7 +13,7 @@ from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.caffe.choice import forks_with
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Layer
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.lowering.source import call_handler
 
 
@@ -47,12 +48,15 @@ def hint_about_priors(
 def _values(
     fork: Fork, output: Layer, priors: Sequence[LayerDef], shapes: Mapping[LayerDef, list[Shape]]
 ) -> int | None:
-    total = 0
+    total, handler = 0, fork.layers["PriorBox"]
     for prior in priors:
         layer = replace(output, definition=prior, param=prior.in_schema(fork.layer_class).message)
+        clues = Clues(prior, partial(prior.in_schema, fork.layer_class), output.blobs, output.net)
+        if handler.evidence(clues) is Fit.NO:
+            return None
         bottoms = [Tensor(shape, FLOAT) for shape in shapes[prior]]
         try:
-            total += call_handler(fork.layers["PriorBox"].function, layer, bottoms)[0].shape[2]
+            total += call_handler(handler.function, layer, bottoms)[0].shape[2]
         except ModelError:
             return None
     return total

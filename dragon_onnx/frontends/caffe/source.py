@@ -53,6 +53,7 @@ def caffe_source(
     if dialect == CAFFE:
         strays = [*net.strays, *(stray for layer in net.layers for stray in layer.strays)]
         choices, shown = choose(layers, blobs, named, strays)
+        named = named or next((fork for fork in shown if fork.reread), None)
     elif named:
         raise UsageError(f"--format {dialect} has no forks", "Leave out --fork or --format.")
     else:

@@ -117,6 +117,8 @@ def is_training_only(layer: LayerDef) -> bool:
     message = layer.message
     if message.type == "Python":
         return any(message.loss_weight) and len(message.bottom) > 1
+    if not message.top and "write" in message.type.lower():
+        return True  # it saves its bottom to a file, as DeepLab's MatWrite does
     return _TRAINING_TYPES.search(message.type) is not None
 
 

@@ -64,16 +64,12 @@ _FIELDS = {
         "reduction": "k",
     },
     "NVIDIA/caffe": {"elu": "lambda", "pooling": "torch_pooling"},
-    "opencv/opencv": {
-        "detection_output": "normalized_bbox",
-        "prior_box": "width height offset_h offset_w",
-    },
+    "opencv/opencv": {"detection_output": "normalized_bbox"},
     "openvinotoolkit/training_toolbox_caffe": {
         "argmax": "use_ignore_ids ignore_id",
         "inner_product": "normalize",
         "parameter": "norm_axis",
         "pooling": "dilation",
-        "prior_box": "width height",
     },
 }
 

@@ -11,6 +11,7 @@ from dragon_onnx.core.graph import FLOAT, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import Shape, guess, is_free, larger
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.ranking import emit_best_first, emit_counting, emit_rows_or
 from dragon_onnx.ops.detection.samplers import Boxes, Scores
 from dragon_onnx.ops.reshaping import reshape
@@ -30,38 +31,49 @@ class Selection(Operator):
     discrete = True
     goes_by_score: ClassVar[bool] = False  # within an image, whatever the label
 
+    @property
+    def row_length(self) -> int:
+        return ROW_LENGTH
+
     def most_per_image(self, priors: int, classes: int) -> int:
         raise NotImplementedError
 
     def infer(self, boxes: Tensor, scores: Tensor) -> Spec:
         images, priors, classes = map(int, scores.shape)
-        return Spec((1, 1, guess(images * self.most_per_image(priors, classes)), ROW_LENGTH), FLOAT)
+        rows = guess(images * self.most_per_image(priors, classes))
+        return Spec((1, 1, rows, self.row_length), FLOAT)
 
     def samplers(self, boxes: Tensor, scores: Tensor) -> dict[int, Sampler]:
         return {0: Boxes(1, 1), 1: Scores(self.arguments()["threshold"])}
 
     def blanks(self, images: int) -> Array:
-        return np.column_stack([np.arange(images), np.full((images, ROW_LENGTH - 1), -1)])
+        return np.column_stack([np.arange(images), np.full((images, self.row_length - 1), -1)])
 
     def emit_blanks(self, g: Builder, images: int) -> Value:
         if not is_free(images):
             return g.constant(self.blanks(images), FLOAT)
-        rest = g.full([images, ROW_LENGTH - 1], -1, FLOAT)
+        rest = g.full([images, self.row_length - 1], -1, FLOAT)
         return g.Concat(emit_counting(g, images, (-1, 1)), rest, axis=1)
 
     def emit_result(self, g: Builder, rows: Value, kept: Value, blanks: int) -> Value:
         chosen = emit_rows_or(g, rows, g.Reshape(kept, [-1]), self.emit_blanks(g, blanks), blanks)
-        return g.Reshape(chosen, [1, 1, -1, ROW_LENGTH])
+        return g.Reshape(chosen, [1, 1, -1, self.row_length])
 
 
 def detect(select: Selection, boxes: Tensor, scores: Tensor, form: str) -> list[Tensor]:
     """Return a detection layer's results: one for each of `result_names`."""
     images, priors, classes = scores.shape
     if form == "raw":
-        return [reshape(boxes, (images, priors, 4)) if boxes.shape[2] == 1 else boxes, scores]
+        shared = (images, priors, boxes.shape[3])
+        return [reshape(boxes, shared) if boxes.shape[2] == 1 else boxes, scores]
     rows = select(boxes, scores)
     if form == "rows":
         return [rows]
+    require(
+        select.row_length == ROW_LENGTH,
+        f"its rows have {select.row_length} values, and only those of {ROW_LENGTH} can be padded",
+        "Pass --detections rows, or --detections raw.",
+    )
     count = images * larger(select.most_per_image(priors, classes), 1)
     return [PadRows(count, sorts=not select.goes_by_score)(rows)]
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.ranking import at_most, best_first, emit_best_first, emit_counting
@@ -29,6 +30,11 @@ class SelectDetections(Selection):
     per_image: int | None = None  # how many of the best are left in the end
     clips: bool = False  # the rows' corners are cut to 0..1, after suppression
     one_blank: bool = False  # nothing found gives one row of seven -1, whatever the batch
+    extras: int = 0  # values that follow each box's corners, and just go along into its row
+
+    @property
+    def row_length(self) -> int:
+        return ROW_LENGTH + self.extras
 
     @property
     def suppression(self) -> Suppression:
@@ -46,11 +52,20 @@ class SelectDetections(Selection):
         require(bool(self.labels(scores.shape[2])), "it has no class but the background")
         return super().infer(boxes, scores)
 
+    def samplers(self, boxes: Tensor, scores: Tensor) -> dict[int, Sampler]:
+        plain = super().samplers(boxes, scores)
+
+        def with_extras(rng: np.random.Generator, shape: Shape) -> Array:
+            parts = plain[0](rng, (*shape[:-1], 4)), rng.random((*shape[:-1], self.extras))
+            return np.concatenate(parts, -1)
+
+        return plain | {0: with_extras} if self.extras else plain
+
     def blanks(self, images: int) -> Array:
         return np.full((1, ROW_LENGTH), -1) if self.one_blank else super().blanks(images)
 
     def run(self, boxes: Array, scores: Array) -> Array:
-        boxes = np.broadcast_to(boxes, (*scores.shape, 4))
+        boxes = np.broadcast_to(boxes, (*scores.shape, 4 + self.extras))
         rows = np.vstack([self._detect(i, boxes[i], scores[i]) for i in range(len(scores))])
         if self.clips:
             rows[:, 3:] = rows[:, 3:].clip(0, 1)
@@ -61,7 +76,7 @@ class SelectDetections(Selection):
         for label in self.labels(scores.shape[1]):
             priors = np.flatnonzero(scores[:, label] > np.float32(self.threshold))
             priors = priors[best_first(scores[priors, label], self.per_class)]
-            priors = priors[self.suppression.keep(boxes[priors, label])]
+            priors = priors[self.suppression.keep(boxes[priors, label, :4])]
             names = np.tile([image, label], (len(priors), 1))
             found.append(np.column_stack([names, scores[priors, label], boxes[priors, label]]))
         rows = np.vstack(found)
@@ -81,9 +96,9 @@ class SelectDetections(Selection):
         places = places + image * priors
         if boxes.shape[2] > 1:
             places = places * classes + labels[:, None]
-        ranked = g.Gather(g.Reshape(boxes, [-1, 4]), g.Reshape(places, [-1]), axis=0)
+        ranked = g.Gather(g.Reshape(boxes, [-1, 4 + self.extras]), g.Reshape(places, [-1]), axis=0)
         eligible = g.Greater(g.Reshape(best, [-1, count]), self.threshold)
-        groups = g.Reshape(ranked, [-1, count, 4])
+        groups = g.Reshape(g.slice(ranked, 1, 0, 4) if self.extras else ranked, [-1, count, 4])
         kept = self.suppression.emit(g, groups, eligible, images * len(labels), count)
         if self.per_image is not None:
             kept = self._emit_best_of_image(g, best, kept, len(labels) * count)

@@ -148,6 +148,11 @@ def test_an_archive_of_the_pair_is_called_one(form, name, tmp_path):
             convert(*files)
 
 
+def test_what_a_last_layer_saves_to_a_file_is_the_output(tmp_path):
+    text = layer("ReLU", "x", "y") + 'layers { type: MAT_WRITE bottom: "y" }'
+    assert_same(run_onnx(export(tmp_path, text, X.shape).model, X)[0], f32([[0, 2]]))
+
+
 def test_a_layers_name_as_an_output_is_answered_with_its_tops(tmp_path):
     text = 'layer { name: "cut" type: "Slice" bottom: "x" top: "a" top: "b" }'
     with pytest.raises(UsageError, match="'cut' is a layer, with the tops 'a', 'b'"):

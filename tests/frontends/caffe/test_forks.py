@@ -198,6 +198,9 @@ def test_offsets_that_fit_another_priorbox_name_its_fork(tmp_path):
     text = layer("Flatten", "x", "f") + priors + layer("DetectionOutput", "f f priors", "y", fields)
     assert "--fork MhLiao/TextBoxes" in refused(tmp_path, text, (1, 8, 1, 1)).next_step
     export(tmp_path, text, (1, 8, 1, 1), fork="MhLiao/TextBoxes")
+    hint = refused(tmp_path, text, (1, 4, 1, 1), fork="MhLiao/TextBoxes").next_step
+    assert "--fork weiliu89/caffe" in hint
+    assert "plusplus" not in hint  # its priors are SSD's here, but it has more offsets for each
     assert "No known fork" in refused(tmp_path, text, (1, 28, 1, 1)).next_step
 
 
@@ -217,6 +220,16 @@ def test_raw_detections_are_two_outputs_and_need_a_detector(tmp_path):
     assert_same(run_onnx(model, *SSD_FEEDS)[0], f32([[[0, 0, 1, 1], [2, 2, 3, 3]]]))
     with pytest.raises(UsageError, match="has none"):
         export(tmp_path, padding(), detections="raw")
+
+
+def test_rows_with_outlines_are_raw_or_rows_but_never_padded(tmp_path):
+    body = "detection_output_param { num_classes: 2 code_type: CENTER_SIZE use_polygon: true }"
+    net = one_layer(tmp_path, "DetectionOutput", body, SSD_INPUTS | {"loc": (1, 24)})
+    model = convert(net, detections="raw").model
+    boxes, _ = run_onnx(model, np.zeros((1, 24), "f4"), *SSD_FEEDS[1:])
+    assert_same(boxes[0, 0], f32([0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0, 1]))
+    with pytest.raises(ModelError, match="15 values"):
+        convert(net, detections="padded")
 
 
 def test_a_gaussian_box_lowers_the_score(tmp_path):

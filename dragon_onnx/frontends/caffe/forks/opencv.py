@@ -12,20 +12,23 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks.senet import axpy
-from dragon_onnx.frontends.caffe.forks.ssd import SSD, box_sides, priors_over
+from dragon_onnx.frontends.caffe.forks.ssd import SSD, box_sides, priors_around
 from dragon_onnx.frontends.caffe.layers import normalizations
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.table import Fit, Layer
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.normalization import standardize
 
 OPENCV = Fork(
     "opencv/opencv",
     "the numbers that OpenCV 4's readNetFromCaffe gave",
+    schema="opencv",
     base=SSD,
     reread=lambda param: _as_opencv_reads(param),
     copies=True,
 )
 
+_PRIORS = ("PriorBox", "PriorBoxClustered")
 # By type: the message, and those of its fields that OpenCV does not read.
 _UNREAD = {
     "Concat": ("concat_param", ["concat_dim"]),
@@ -33,19 +36,42 @@ _UNREAD = {
     "Interp": ("interp_param", ["shrink_factor", "pad_beg", "pad_end"]),
     "LRN": ("lrn_param", ["k"]),
     "Log": ("log_param", ["base", "scale", "shift"]),
-    "PriorBox": ("prior_box_param", ["img_size", "img_h", "img_w"]),
+    **dict.fromkeys(_PRIORS, ("prior_box_param", ["img_size", "img_h", "img_w"])),
     "ReLU6": ("relu6_param", ["negative_slope"]),
     "Slice": ("slice_param", ["slice_dim"]),
     "Swish": ("swish_param", ["beta"]),
 }
-_OTHER_DEFAULTS = {"LRN": ("alpha", 1e-4), "PriorBox": ("clip", True)}
+_OTHER_DEFAULTS = {"LRN": ("alpha", 1e-4), **dict.fromkeys(_PRIORS, ("clip", True))}
 
 
 @OPENCV.layer("PriorBox", evidence=Fit.IF_KNOWN)
 def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
-    """Sizes keep their fractions."""
+    """Sizes keep their fractions. It may list boxes by `width` and `height`, and their centres."""
     p = layer.param.prior_box_param
-    return priors_over(features, image, p, box_sides(p, float), p.offset)
+    require(len(p.width) == len(p.height), "it needs a height for each width")
+    require(len(p.offset_w) == len(p.offset_h), "it needs an offset_h for each offset_w")
+    require(
+        not (p.width and (p.min_size or p.max_size or p.aspect_ratio)),
+        "it has a width as well as sizes or ratios",
+    )
+    require(not (p.offset_w and p.HasField("offset")), "it has offset as well as offset_w")
+    sides = list(zip(p.width, p.height)) or box_sides(p, float)
+    centres = list(zip(p.offset_w, p.offset_h)) or [(p.offset, p.offset)]
+    return priors_around(features, image, p, sides, centres)
+
+
+@OPENCV.layer("PriorBoxClustered")
+def clustered_priors(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+    """As in Intel's detectors: a box for each `width` and `height`."""
+    p = layer.param.prior_box_param
+    require(len(p.width) > 0, "it needs a width and a height")
+    require(
+        p.HasField("clip"),
+        "it lacks `clip`, whose default is false in Intel's Caffe and true in OpenCV",
+        f"Write it, or pass --fork {OPENCV.name}.",
+        Code.AMBIGUOUS,
+    )
+    return prior_box(layer, features, image)
 
 
 @OPENCV.layer("Axpy", evidence=Fit.IF_KNOWN)

@@ -12,16 +12,20 @@ from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, filler
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
+from dragon_onnx.ops.detection.decoding import (
+    move_centres,
+    move_corners,
+    move_corners_by_size,
+    scale_offsets,
+)
 from dragon_onnx.ops.detection.priors import prior_boxes
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
 from dragon_onnx.ops.elementwise import (
     maximum,
     minimum,
-    mul,
 )
-from dragon_onnx.ops.joining import cut
+from dragon_onnx.ops.joining import concat, cut
 from dragon_onnx.ops.normalization import l2_normalize, scale_and_shift
 from dragon_onnx.ops.reshaping import reshape, transpose
 
@@ -93,6 +97,20 @@ def priors_over(
     )
 
 
+def priors_around(
+    features: Tensor,
+    image: Tensor,
+    p: Any,
+    sides: Sequence[tuple[float, float]],
+    centres: Sequence[tuple[float, float]],
+) -> Tensor:
+    """Lay each box at each of a cell's centres in turn. Those count across and down, in steps."""
+    parts = [priors_over(features, image, p, sides, centre * 2) for centre in centres]
+    count = prod(features.shape[2:]) * len(sides)
+    joined = concat([reshape(x, (2, count, 4)) for x in parts], 2)
+    return reshape(joined, (1, 2, count * 4 * len(parts)))
+
+
 def variances_of(p: Any) -> list[float]:
     variances = list(p.variance) or [0.1]
     require(len(variances) in (1, 4), f"it has {len(variances)} variances, not one or four")
@@ -162,7 +180,7 @@ def candidates(
 
 
 def decoded(p: Any, priors: Tensor, variances: Tensor, offsets: Tensor) -> Tensor:
-    scaled = offsets if p.variance_encoded_in_target else mul(offsets, variances)
+    scaled = offsets if p.variance_encoded_in_target else scale_offsets(offsets, variances)
     return _DECODERS[p.code_type](priors, scaled)
 
 

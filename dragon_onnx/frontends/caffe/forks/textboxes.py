@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from math import prod
-
-import numpy as np
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.fork import Fork
@@ -14,18 +11,15 @@ from dragon_onnx.frontends.caffe.forks.ssd import (
     box_sides,
     boxes_and_variances,
     candidates,
-    priors_over,
+    priors_around,
     selection,
 )
 from dragon_onnx.frontends.caffe.table import Fit, Layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.results import detect
-from dragon_onnx.ops.joining import concat
-from dragon_onnx.ops.reshaping import reshape
 
 TEXTBOXES = Fork("MhLiao/TextBoxes", "TextBoxes", schema="textboxes", base=SSD)
 _LATER_FIELDS = ("img_size", "img_h", "img_w", "step", "step_h", "step_w", "offset")
-_CENTRES = np.array([[0.5, 0.5], [0.5, 1]])  # of a shape's two boxes: across and down, in steps
 
 
 @TEXTBOXES.layer("PriorBox", evidence=Fit.IF_KNOWN)
@@ -36,10 +30,7 @@ def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
     require(
         not later, f"it has {', '.join(later)}, which TextBoxes' PriorBox lacks", "Check --fork."
     )
-    sides = box_sides(p, float)
-    halves = [priors_over(features, image, p, sides, np.tile(centre, 2)) for centre in _CENTRES]
-    count = prod(features.shape[2:]) * len(sides)
-    return reshape(concat([reshape(x, (2, count, 4)) for x in halves], 2), (1, 2, count * 8))
+    return priors_around(features, image, p, box_sides(p, float), [(0.5, 0.5), (0.5, 1)])
 
 
 @TEXTBOXES.layer("DetectionOutput", detects=True, evidence=Fit.IF_KNOWN)
