@@ -55,6 +55,7 @@ class Net(Found):
     required: frozenset[str] = frozenset()  # the others have fillers, or may have no weights
     is_for_training: bool = False
     is_unread: bool = False  # `needs` has every name in its text
+    stands_for: frozenset[Path] = frozenset()  # a solver's net
 
     def takes(self, weights: Weights) -> bool:
         """Whether they are of a kind that it can be given. Caffe and Dragon share their kinds."""

@@ -76,7 +76,7 @@ def _rank(net: Net, weights: Weights) -> tuple[Any, ...]:
 
 def models_among(found: Sequence[Found], passed_over: dict[Path, str]) -> list[Model]:
     """What is left out on purpose goes into `passed_over`, with the reason."""
-    nets = [x for x in found if isinstance(x, Net)]
+    nets = _without_nets_of_solvers([x for x in found if isinstance(x, Net)], passed_over)
     weights = [x for x in found if isinstance(x, Weights)]
     wholes = [x for x in found if isinstance(x, Whole)]
     pairs = _without_training_twins(_fitting(nets, weights), passed_over)
@@ -92,6 +92,14 @@ def models_among(found: Sequence[Found], passed_over: dict[Path, str]) -> list[M
         elif file.family != DRAGON:  # whose files cannot be told from a data set's
             passed_over[file.path] = "it holds weights, but no net fits them"
     return sorted(models, key=lambda x: (x.file.path, (x.weights or x.file).path))
+
+
+def _without_nets_of_solvers(nets: list[Net], passed_over: dict[Path, str]) -> list[Net]:
+    solvers = {path: solver for solver in nets for path in solver.stands_for}
+    for net in nets:
+        if solver := solvers.get(net.path.resolve()):
+            passed_over[net.path] = f"it is read through {solver.path.name}, which has its stages"
+    return [net for net in nets if net.path not in passed_over]
 
 
 def _fitting(nets: list[Net], weights: list[Weights]) -> list[Pair]:

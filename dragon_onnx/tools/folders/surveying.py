@@ -113,12 +113,20 @@ def _text(file: ModelFile, options: Mapping[str, Any]) -> Found | None:
     except Error:
         family = CAFFE if is_named or has_layers(content) else None
     else:
-        is_only_solver = family == CAFFE and is_solver(file.entries)
-        if is_only_solver and not file.has_entry("net_param", "test_net_param", "train_net_param"):
-            return None
+        if family == CAFFE and is_solver(file.entries):
+            return _solver(file, options)
     if family is None or (family == KERAS and not is_keras):
         return None
     return _net(path, family, options, content.decode(errors="replace"))
+
+
+def _solver(file: ModelFile, options: Mapping[str, Any]) -> Net | None:
+    """It counts only if it holds its net, or chooses among that net's layers."""
+    holds_net = file.has_entry("net_param", "test_net_param", "train_net_param")
+    if not (holds_net or file.has_entry("test_state")):
+        return None
+    net = _net(file.path, CAFFE, options, "")
+    return net if holds_net or not net.is_unread else None
 
 
 def _net(path: Path, family: str, options: Mapping[str, Any], text: str) -> Net:
@@ -171,7 +179,8 @@ def _caffe_net(path: Path, source: CaffeSource, lowered: Lowered) -> Net:
         weighted = len(names) if name in required else weighted
     # What follows the last weights differs between a deploy file and the net that was saved.
     shared = frozenset(names[:weighted])
-    return Net(path, CAFFE, shared, needs, frozenset(required), is_for_training)
+    named = frozenset(x.resolve() for x in source.files if x != path)
+    return Net(path, CAFFE, shared, needs, frozenset(required), is_for_training, stands_for=named)
 
 
 def _num_output(fields: Mapping[str, Any]) -> int | None:

@@ -29,10 +29,11 @@ class Chart:
     tolerance: float
 
 
-def chart_of(layers: Sequence[Mapping[str, Any]]) -> Chart:
+def chart_of(layers: Sequence[Mapping[str, Any]], tolerance: float | None) -> Chart:
     """`layers` are a comparison's. The axis is logarithmic; its foot is an exact match."""
+    tolerance = TOLERANCE if tolerance is None else max(tolerance, FLOOR)
     errors = [1.0 if x["error"] is None else max(x["error"], FLOOR) for x in layers]
-    lowest, highest = round(log10(FLOOR)), ceil(log10(max(*errors, 10 * TOLERANCE)) - 1e-9)
+    lowest, highest = round(log10(FLOOR)), ceil(log10(max(*errors, 10 * tolerance)) - 1e-9)
 
     def height(power: float) -> float:
         return round(100 * (highest - power) / (highest - lowest), 2)
@@ -46,5 +47,5 @@ def chart_of(layers: Sequence[Mapping[str, Any]]) -> Chart:
         points,
         [x for x in points if len(points) <= MOST_DOTS or not x.layer["agrees"]],
         [(height(power), f"1e{power}") for power in powers],
-        height(log10(TOLERANCE)),
+        height(log10(tolerance)),
     )

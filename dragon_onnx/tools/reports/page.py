@@ -62,6 +62,7 @@ def write(
         "shape": _shape,
         "error": _error,
         "number": "{:,}".format,
+        "percent": "{:.2%}".format,
         "chart": chart_of,
         "lines": lines_of,
         "by_layer": lambda rows: {

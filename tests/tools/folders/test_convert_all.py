@@ -17,7 +17,7 @@ import dragon_onnx
 from tests.support.folders import model, net, put, python_net, weight_in, weights
 from tests.support.models import CASES, ROOT, layer
 
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """What is found in a folder, what it is paired with, and what its export is called."""
 
-import io
 import json
 import os
 import pickle
@@ -10,7 +9,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from PIL import Image
 
 from dragon_onnx.tools.folders import pairing
 from dragon_onnx.tools.folders.finding import find_models
@@ -109,6 +107,12 @@ def test_stored_layers_without_weights_break_a_tie(tmp_path, found):
     assert found() == {"a": ("a.prototxt", "b.caffemodel"), "b": ("b.prototxt", "a.caffemodel")}
 
 
+def test_a_solver_that_chooses_layers_stands_for_its_net(tmp_path, found):
+    shutil.copytree(CASES / "caffe-defaults" / "solver-test-state", tmp_path, dirs_exist_ok=True)
+    assert found() == {"solver": ("solver.prototxt", None)}
+    assert found.passed_over == ["net.prototxt"]
+
+
 def test_weights_replace_a_filler(tmp_path, found):
     filled = dense("fc", 2, more='weight_filler { type: "constant" value: 7 }')
     put(tmp_path / "n.prototxt", 'input: "data" input_shape { dim: 1 dim: 3 }' + filled)
@@ -190,10 +194,9 @@ def test_a_saved_model_is_one_model(tmp_path, found):
 
 
 def test_other_files_are_no_models(tmp_path, found):
-    text, picture = net(tmp_path / ".git" / "net.prototxt").read_text(), io.BytesIO()
-    Image.new("RGB", (4, 4)).save(picture, "PNG")
+    text = net(tmp_path / ".git" / "net.prototxt").read_text()
     for name, content in {
-        "a.png": picture.getvalue(),
+        "a.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
         "empty": "",
         "noise.bin": b"\n" + np.random.default_rng(0).bytes(9000),
         "frozen.pb": b"\n\x03\n\x01x\x12\x00",
