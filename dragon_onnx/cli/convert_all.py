@@ -36,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="models to convert at a time (default: one for each processor, up to 4)",
     )
-    flags.add_flags(parser, "the models", flags.without(flags.MODEL_FLAGS, *NAMING_TENSORS))
+    left_out = *NAMING_TENSORS, "sample_order"
+    flags.add_flags(parser, "the models", flags.without(flags.MODEL_FLAGS, *left_out))
     flags.add_flags(parser, "the exports", flags.without(flags.EXPORT_FLAGS, *NAMING_TENSORS))
 
 
@@ -59,7 +60,12 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
 def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
     yield ["model", "weights", "result", "size", "error"]
     for model in result.models:
-        weights = model.weights.name if model.weights else ""
+        weights = ""
+        if model.weights:
+            is_beside = model.weights.parent == model.model.parent
+            weights = (
+                model.weights.name if is_beside else model.weights.relative_to(root).as_posix()
+            )
         row = [model.model.relative_to(root).as_posix(), weights]
         if model.result is None:
             codes = ", ".join(dict.fromkeys(problem.code for problem in model.problems))
@@ -67,12 +73,14 @@ def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
         else:
             verification = model.result["verification"]
             error = f"{verification['max_error']:.1e}" if verification else ""
+            export = Path(model.result["output"]).name
             kept = " (unchanged)" * (model.status == "unchanged")
-            yield [*row, f"{model.name}.onnx{kept}", show_bytes(model.result["size"]), error]
+            yield [*row, f"{export}{kept}", show_bytes(model.result["size"]), error]
 
 
 def _summary(result: FolderConversion) -> Iterator[str]:
     yield from (f"passed over {path}: {reason}" for path, reason in result.passed_over.items())
+    yield from (f"left over from an earlier run: {path}" for path in result.left_over)
     counts = Counter(model.status for model in result.models)
     parts = [f"{counts[x]} {x}" for x in ("converted", "unchanged", "refused") if counts[x]]
     yield f"{counted(len(result.models), 'model')}: {', '.join(parts)}; see {result.report}"

@@ -13,7 +13,7 @@ import pytest
 
 import dragon_onnx
 from tests.support.folders import dense, model, net, put, python_net, weights
-from tests.support.models import layer
+from tests.support.models import EXAMPLES, WEIGHTS, layer
 
 HOSTILE = "</pre><script>alert(1)</script><img src=x onerror=alert(2)>'&{{7*7}}"
 NAMES = (os.environ.get("DRAGON_ONNX_BROWSER"), "chromium", "chromium-browser", "google-chrome")
@@ -85,8 +85,7 @@ def test_totals_come_first_and_refusals_stand_by_cause(out):
         "Error along the net",
         "5 layers",
     ]
-    places = [text.index(part) for part in parts]
-    assert places == sorted(places)
+    assert re.search(".*".join(map(re.escape, parts)), text)
 
 
 def test_names_stay_text_and_nothing_is_fetched(out):
@@ -132,8 +131,10 @@ def test_a_real_browser_shows_it_on_a_phone(out, tmp_path):
 
 @pytest.fixture
 def files(tmp_path):
-    model(tmp_path / "net")
-    return tmp_path / "net.prototxt", tmp_path / "net.caffemodel"
+    return (
+        shutil.copy(EXAMPLES / "shapes" / "deploy.prototxt", tmp_path / "net.prototxt"),
+        shutil.copy(WEIGHTS, tmp_path / "net.caffemodel"),
+    )
 
 
 def test_convert_and_verify_report_on_one_model(files, tmp_path, command):
@@ -147,9 +148,9 @@ def test_convert_and_verify_report_on_one_model(files, tmp_path, command):
     exec(page.blocks[-1], {})
     assert command("verify", *files, "--onnx", export, *words).status == 0
     assert "net agrees" in Page(report).text
-    assert command("verify", *files, "--onnx", export, *words[2:]).status == 4
+    assert command("verify", *files, "--onnx", export, "--scale", 3, *words[2:]).status == 4
     page = Page(report)
-    assert "the first layer to differ is 'fc'" in page.text
+    assert "the first layer to differ is" in page.text
     assert 'class="differs"' in page.source
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from dragon_onnx.export.writer import data_file_of
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import metadata_of
 from dragon_onnx.formats.regions import whole_file
+from dragon_onnx.formats.saved_model import files_of
 from dragon_onnx.pipeline.fingerprint import KEY, fingerprint
 from dragon_onnx.tools.folders.walking import RECORDS
 from dragon_onnx.tools.reports.entries import Details, details_of
@@ -26,10 +27,25 @@ MARK = "dragon_onnx.folder"  # in the metadata of an export that a later run may
 _MOVE_IT = "Move or delete that file, or choose another output folder."
 
 
+def _record_in(file: Path) -> dict[str, Any]:
+    """A record that is missing or damaged only costs a conversion."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads(file.read_bytes())
+        if stored["checksum"] == fingerprint([], {"": stored["record"]}):
+            return stored["record"] if "name" in stored["record"] else {}
+    return {}
+
+
+def recorded_exports(out_dir: Path) -> Iterator[Path]:
+    """Yield the exports that any run has written there, and that still exist."""
+    for record in filter(None, map(_record_in, (out_dir / RECORDS).glob("*.json"))):
+        yield from filter(Path.is_file, [out_dir / record["name"]])
+
+
 @dataclass(frozen=True)
 class Outcome:
     result: dict[str, Any] | None = None
-    details: Details = field(default_factory=dict)
+    details: Details | None = None  # None until they have been worked out
     error: Error | None = None
 
 
@@ -37,6 +53,7 @@ class Outcome:
 class Job:
     model: Path
     weights: Path | None
+    named: Sequence[Path]  # the files that the model names, as a solver does its net
     out_dir: Path
     name: Path  # of the export, below `out_dir`
     options: Mapping[str, Any]
@@ -52,19 +69,12 @@ class Job:
         return self.out_dir / RECORDS / f"{digest[:24]}.json"
 
     def _stamp(self) -> str:
-        own = [self.model, *filter(None, [self.weights])]
+        own = files_of(self.model) if self.model.is_dir() else [self.model]
+        own += [*filter(None, [self.weights]), *self.named]
         return fingerprint(own, {**self.options, "": [self.shared, *(x.name for x in own)]})
 
     def _written(self) -> str:
         return fingerprint([x for x in (self.target, data_file_of(self.target)) if x.exists()], {})
-
-    def _record(self) -> dict[str, Any]:
-        """A record that is missing or damaged only costs a conversion."""
-        with suppress(OSError, ValueError, TypeError, KeyError):
-            stored = json.loads(self._record_file.read_bytes())
-            if stored["checksum"] == fingerprint([], {"": stored["record"]}):
-                return stored["record"]
-        return {}
 
     def _keep(self, record: dict[str, Any]) -> None:
         record = json.loads(json.dumps(record))
@@ -74,7 +84,7 @@ class Job:
 
     def finished(self) -> Outcome | None:
         """Return an earlier run's result, if neither its sources nor its export have changed."""
-        record = self._record()
+        record = _record_in(self._record_file)
         with suppress(Error, OSError):
             if record and (record["stamp"], record["written"]) == (self._stamp(), self._written()):
                 return Outcome(record["result"] | self._places(record["result"]), record["details"])
@@ -90,33 +100,38 @@ class Job:
     def run(self) -> Outcome:
         try:
             with owning_faults(), files.writing(self.target):
-                return self._convert()
+                return self._described(self.finished() or self._convert())
         except MemoryError:
             message = "there is not enough memory for this model"
             return Outcome(error=ModelError(message, "Try --jobs 1.", Code.ABOVE_LIMIT))
+        except ModelError as error:
+            return Outcome(None, details_of(self.model, self.weights, self.options, None), error)
         except Error as error:
             return Outcome(error=error)
 
     def _convert(self) -> Outcome:
         self._require_own_target()
-        stamp = ""
+        stamp, name = "", self.name.as_posix()
         with suppress(ModelError):  # the conversion says it better
             stamp = self._stamp()
-        metadata = {**(self.options.get("metadata") or {}), KEY: stamp, MARK: self.name.as_posix()}
+        metadata = {**(self.options.get("metadata") or {}), KEY: stamp, MARK: name}
         options = {**self.options, "metadata": metadata}
         result = convert(self.model, self.weights, self.target, **options).as_dict()
-        record = {"stamp": stamp, "written": self._written(), "result": result, "details": {}}
-        self._keep(record)  # before the report's figures, which may take as long again
-        outcome = Outcome(json.loads(json.dumps(result)))
+        record = {"name": name, "stamp": stamp, "written": self._written()}
+        self._keep(record | {"result": result, "details": None})
+        return Outcome(json.loads(json.dumps(result)))
+
+    def _described(self, outcome: Outcome) -> Outcome:
+        """Add the report's figures. They may take as long again, so the export is noted first."""
         details = details_of(self.model, self.weights, self.options, self.target)
-        self._keep(record | {"details": details})
+        self._keep(_record_in(self._record_file) | {"details": details})
         return replace(outcome, details=details)
 
     def _require_own_target(self) -> None:
         target, data = self.target, self.target.with_name(f"{self.target.name}.data")
         if target.is_symlink():
             raise OutputError(f"{target} is a link, so it is not replaced", _MOVE_IT)
-        record = self._record()
+        record = _record_in(self._record_file)
         if not target.exists() or not target.stat().st_size:
             if data.exists() and not record:
                 raise OutputError(f"{data} is not from convert-all, so it is kept", _MOVE_IT)

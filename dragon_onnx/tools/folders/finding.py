@@ -15,6 +15,7 @@ from dragon_onnx.tools.folders import walking
 from dragon_onnx.tools.folders.outlines import CAFFE, DRAGON, Found, Net
 from dragon_onnx.tools.folders.pairing import Model, models_among
 from dragon_onnx.tools.folders.processes import Pool
+from dragon_onnx.tools.folders.runs import one_of_each_run
 from dragon_onnx.tools.folders.surveying import survey, unreadable
 
 FILES_PER_PROCESS = 100
@@ -28,7 +29,7 @@ def find_models(
     """Return the models, and what was passed over though it might have been one."""
     logger.info("looking for models")
     unseen: dict[Path, str] = {}
-    paths = _one_of_each_run(list(walking.candidates(root, unseen)), iteration)
+    paths = one_of_each_run(walking.candidates(root, unseen), iteration, unseen)
     found = _surveyed(paths, partial(survey, options=options, pickles=False), pool)
     models = models_among(found, left_out := dict[Path, str]())
     pickles = [x.path for x in found if type(x) is Found]
@@ -44,17 +45,6 @@ def _may_want_a_pickle(model: Model) -> bool:
     return isinstance(net, Net) and (
         net.family == DRAGON or (net.family == CAFFE and lacks_weights)
     )
-
-
-def _one_of_each_run(paths: list[Path], iteration: int | None) -> list[Path]:
-    others: list[Path] = []
-    runs: dict[tuple[Path, str, str], dict[int, Path]] = {}
-    for path in paths:
-        if key := prefix_and_iteration(path):
-            runs.setdefault((path.parent, key[0], path.suffix), {})[key[1]] = path
-        else:
-            others.append(path)
-    return others + [run[iteration if iteration in run else max(run)] for run in runs.values()]
 
 
 def _at(iteration: int | None, model: Model) -> Model:

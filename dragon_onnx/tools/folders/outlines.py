@@ -67,6 +67,8 @@ class Net(Found):
             return False
         if self.family == KERAS:
             return len(holds) == len(self.needs) > 0
+        if self.family == DRAGON and not self.required and weights.folder != self.folder:
+            return False  # it could only take its inputs' shapes, and many graphs read an `x`
         shared = self.needs.keys() & holds.keys()
         return bool(shared) and all(_meets(holds[name], self.needs[name]) for name in shared)
 

@@ -17,6 +17,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.tools.folders.outlines import DRAGON, KERAS, Found, Net, Weights, Whole
 
 ALIKE = 0.5  # the likeness from which weights that do not fit were probably meant for the net
+AT_HOME = 1  # the distance of what is anywhere under a file's own folder
 MOST_TIES = 8  # above this on both sides, converting every pairing would help nobody
 
 Item = TypeVar("Item", bound=Found)
@@ -83,7 +84,8 @@ def models_among(found: Sequence[Found], passed_over: dict[Path, str]) -> list[M
     served = {net for net, _ in pairs}
     lone = [net for net in nets if net not in served and net.path not in passed_over]
     lone = _without_copies(lone, nets, wholes, passed_over)
-    pairs = _without_strays(pairs, _near_misses(lone, weights, {x for _, x in pairs}))
+    misses = _near_misses(lone, weights, {x for _, x in pairs}) + _misses_at_home(pairs, weights)
+    pairs = _without_strays(pairs, misses)
     taken = {x for pair in pairs for x in pair}
     models = [*_unless_countless(pairs), *(Model(x) for x in (*lone, *wholes) if x not in taken)]
     for file in (x for x in weights if x not in taken):
@@ -179,12 +181,25 @@ def _near_misses(nets: list[Net], weights: list[Weights], taken: set[Weights]) -
     return [(net, x) for net in wanting for x in likeliest(net)]
 
 
-def _without_strays(pairs: list[Pair], near_misses: list[Pair]) -> list[Pair]:
-    """A net with weights of its own takes none from afar that may well be another net's."""
+def _misses_at_home(pairs: list[Pair], weights: list[Weights]) -> list[Pair]:
+    """If a net's own weights are damaged, those of another project must not hide that."""
+    taken, nearest = {x for _, x in pairs}, _nearest(pairs)
+    away = [net for net, distance in nearest.items() if distance > AT_HOME]
+    misses = _near_misses(away, [x for x in weights if x not in taken], set())
+    return [(net, x) for net, x in misses if _distance(net, x) < nearest[net]]
+
+
+def _nearest(pairs: Iterable[Pair]) -> dict[Net, int]:
     nearest: dict[Net, int] = {}
     for net, weights in pairs:
         distance = _distance(net, weights)
         nearest[net] = min(distance, nearest.get(net, distance))
+    return nearest
+
+
+def _without_strays(pairs: list[Pair], near_misses: list[Pair]) -> list[Pair]:
+    """A net with weights of its own takes none from afar that may well be another net's."""
+    nearest = _nearest(pairs + near_misses)
     wanted = {weights: _distance(weights, net) for net, weights in near_misses}
 
     def is_stray(net: Net, weights: Weights) -> bool:

@@ -40,6 +40,7 @@ class FolderConversion:
 
     models: list[ModelResult]
     passed_over: dict[Path, str]  # what might have been a model, and why it was not taken
+    left_over: list[Path]  # exports of earlier runs, whose model is now gone, renamed or refused
     report: Path
 
     @property
@@ -51,5 +52,6 @@ class FolderConversion:
         return {
             "models": [model.as_dict() for model in self.models],
             "passed_over": {str(path): reason for path, reason in self.passed_over.items()},
+            "left_over": list(map(str, self.left_over)),
             "report": str(self.report),
         }

@@ -18,11 +18,12 @@ from dragon_onnx.frontends.loading import check_format
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
 from dragon_onnx.pipeline.options import split_options
 from dragon_onnx.tools.folders import processes
-from dragon_onnx.tools.folders.exporting import Job, Outcome
+from dragon_onnx.tools.folders.exporting import Job, Outcome, recorded_exports
 from dragon_onnx.tools.folders.finding import find_models
 from dragon_onnx.tools.folders.naming import names_of
 from dragon_onnx.tools.folders.options import NAMING_TENSORS
 from dragon_onnx.tools.folders.out_dir import held, tidied
+from dragon_onnx.tools.folders.outlines import Net
 from dragon_onnx.tools.folders.pairing import Model
 from dragon_onnx.tools.folders.results import (
     CONVERTED,
@@ -75,11 +76,12 @@ def convert_all(
         kept = _without_wrong_guesses(results)
         logger.info("writing the report")
         entries = [_entry(results[i], work[i], outcomes[i]) for i in kept]
-        page.write(out / page.NAME, entries, root, passed_over)
+        left_over = sorted(set(recorded_exports(out)) - {x.output for x in results})
+        page.write(out / page.NAME, entries, root, passed_over, left_over)
     for position in kept:
         for warning in (results[position].result or {}).get("warnings", ()):
             logger.warning("%s", plain(f"{results[position].name}: {warning}"))
-    return FolderConversion([results[i] for i in kept], passed_over, out / page.NAME)
+    return FolderConversion([results[i] for i in kept], passed_over, left_over, out / page.NAME)
 
 
 def _checked(options: dict[str, Any]) -> str:
@@ -90,6 +92,11 @@ def _checked(options: dict[str, Any]) -> str:
             "Use `convert` for that model.",
         )
     reading, exporting = split_options(options)
+    if exporting.precision == "int8":
+        raise UsageError(
+            "int8 needs samples of each model's input, so a folder cannot take it",
+            "Use `convert` with --sample for each model, or --precision float16.",
+        )
     for code in (*reading.plugins, *reading.custom_objects):
         if not isinstance(code, str | os.PathLike):
             raise UsageError("plugins and custom_objects must be files: other processes load them")
@@ -125,7 +132,8 @@ def _job(model: Model, out: Path, name: Path, options: Mapping[str, Any], shared
     if "save_sample" in own:
         own["save_sample"] = Path(own["save_sample"], name.with_suffix(""))
     weights = model.weights.path if model.weights else None
-    return Job(model.file.path, weights, out, name, own, shared)
+    named = sorted(model.file.stands_for) if isinstance(model.file, Net) else []
+    return Job(model.file.path, weights, named, out, name, own, shared)
 
 
 def _convert(
@@ -136,7 +144,8 @@ def _convert(
     for position, job in enumerate(progress.tracked(work, "models")):
         if position not in outcomes and (finished := job.finished()):
             outcomes[position] = finished
-    due = [position for position in range(len(work)) if position not in outcomes]
+    complete = {i for i, x in outcomes.items() if x.error or x.details is not None}
+    due = [position for position in range(len(work)) if position not in complete]
     unchanged = set(outcomes)
     logger.info("converting")
     progress.report(0, len(due), "models")
@@ -180,6 +189,6 @@ def _entry(result: ModelResult, job: Job, outcome: Outcome) -> Entry:
         job.weights,
         job.options,
         result.result,
-        outcome.details,
+        outcome.details or {},
         result.problems,
     )

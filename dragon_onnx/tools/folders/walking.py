@@ -67,10 +67,11 @@ def _could_be_one(entry: os.DirEntry[str], real_folder: Path) -> bool:
         return False
     if entry.is_symlink() and entry.is_file() and Path(entry.path).resolve().parent == real_folder:
         return False  # a second name, such as latest.caffemodel
-    if entry.name.lower().endswith(NET_SUFFIXES + WEIGHTS_SUFFIXES):
+    is_named = entry.name.lower().endswith(NET_SUFFIXES + WEIGHTS_SUFFIXES)
+    if not entry.is_file():  # a broken link is reported, but a pipe would be waited for
+        return is_named and not Path(entry.path).exists()
+    if is_named:
         return True
-    if not entry.is_file():
-        return False
     with open(entry.path, "rb") as file:  # noqa: PTH123  (a data set may have a million files)
         start = file.read(START)
         if _CONTAINER.match(start) or any(start.startswith(b"\x89HDF", n) for n in _HDF5_OFFSETS):

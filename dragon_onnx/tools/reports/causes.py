@@ -30,6 +30,10 @@ _TITLES = {
     Code.NO_WEIGHTS: "No weights were found",
     Code.MISSING_WEIGHTS: "The weights lack a layer",
     Code.SHAPE_MISMATCH: "Shapes do not fit together",
+    Code.FIXED_SIZE: "An axis cannot be dynamic",
+    Code.PARTIAL_PREPROCESSING: "A part of the preprocessing is missing",
+    Code.KEEPS_STATE: "A layer remembers its earlier calls",
+    Code.LOW_AGREEMENT: "The lower precision changes the results too much",
     Code.CODE_NOT_ALLOWED: "The model needs its own code",
     Code.UNTRACEABLE: "A layer's code does what ONNX cannot",
     Code.CODE_FAILED: "A layer's code failed",
@@ -49,6 +53,10 @@ _MENDING_FLAGS = {
     Code.KEEPS_STATE: ["--stateless"],
     Code.OPSET_TOO_LOW: ["--opset", "N"],
     Code.INTERNAL: ["-v"],
+}
+_FOR_KERAS = {
+    code: ["--custom-objects", "FILE.py"]
+    for code in (Code.UNSUPPORTED_LAYER, Code.CODE_NOT_ALLOWED)
 }
 
 
@@ -99,8 +107,10 @@ def _command(entry: Entry) -> str:
     codes = [Code(code) for code in dict.fromkeys(problem.code for problem in entry.problems)]
     weights = entry.weights or ("WEIGHTS" if Code.NO_WEIGHTS in codes else None)
     words = ["dragon-onnx", "convert", *map(_operand, filter(None, (entry.model, weights)))]
-    words += ["-o", _operand(f"{Path(entry.name).name}.onnx"), *_flags(entry.options)]
-    words += [word for code in codes for word in _MENDING_FLAGS.get(code, ())]
+    words += ["-o", _operand(f"{entry.name.replace('/', '-')}.onnx"), *_flags(entry.options)]
+    is_keras = entry.details.get("inspection", {}).get("format") == "keras"
+    mending = _MENDING_FLAGS | (_FOR_KERAS if is_keras else {})
+    words += dict.fromkeys(word for code in codes for word in mending.get(code, ()))
     if any(x.code == Code.CODE_NOT_ALLOWED and x.type == "Python" for x in entry.problems):
         words += ["--python-path", _operand(entry.model.parent)]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -46,6 +46,7 @@ def write(
     entries: Sequence[Entry],
     root: Path | None = None,
     passed_over: Mapping[Path, str] | None = None,
+    left_over: Sequence[Path] = (),
 ) -> None:
     """`root` is the folder that was converted; without it, the page is about one model."""
     environment = jinja2.Environment(
@@ -77,6 +78,7 @@ def write(
         entries=entries,
         causes=causes_of(entries),
         passed_over=passed_over or {},
+        left_over=left_over,
         snippet=snippet,
         version=__version__,
     )

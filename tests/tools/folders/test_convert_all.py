@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
+from unittest.mock import Mock
 
 import filelock
 import numpy as np
@@ -14,6 +16,9 @@ import onnx
 import pytest
 
 import dragon_onnx
+from dragon_onnx.formats.regions import signature_of
+from dragon_onnx.tools.folders import exporting
+from dragon_onnx.tools.folders.exporting import Job
 from tests.support.folders import model, net, put, python_net, weight_in, weights
 from tests.support.models import CASES, ROOT, layer
 
@@ -59,7 +64,7 @@ def test_a_mixed_folder(root, out, command):
     assert ("k", "v") in [(x.key, x.value) for x in onnx.load(first["output"]).metadata_props]
     report = (out / "report.html").read_bytes()
     table = command(*words).out
-    assert "a/b/net.onnx (unchanged)" in table
+    assert "net.onnx (unchanged)" in table
     assert "3 models: 2 unchanged, 1 refused" in table
     assert (out / "report.html").read_bytes() == report
 
@@ -81,6 +86,31 @@ def test_a_second_run_redoes_only_what_changed(root):
     assert (out / "same.onnx").stat().st_mtime_ns == before
     assert (weight_in(out / "trained.onnx"), weight_in(out / "cut.onnx")) == (5, 1)
     assert set(statuses(root, out, opset_version=12).values()) == {"converted"}
+
+
+def test_a_solvers_net_counts_as_a_change_and_an_old_export_is_pointed_out(root, out):
+    shutil.copytree(CASES / "caffe-defaults" / "solver-test-state", root)
+    assert dragon_onnx.convert_all(root, out).left_over == []
+    put(root / "net.prototxt", (root / "net.prototxt").read_text() + layer("x", "Unheard", "data"))
+    result = dragon_onnx.convert_all(root, out)
+    assert [x.status for x in result.models] == ["refused"]
+    assert result.left_over == [out / "solver.onnx"]
+    assert "Left over" in result.report.read_text("utf-8")
+
+
+def test_figures_that_an_interruption_cut_off_are_made_up(root, out, monkeypatch):
+    model(root / "a")
+    put(out / ".dragon-onnx" / "lock", "")
+    job = Job(root / "a.prototxt", root / "a.caffemodel", [], out, Path("a.onnx"), {}, "")
+    with monkeypatch.context() as patch:
+        patch.setattr(exporting, "details_of", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            job.run()
+    written = signature_of(job.target)
+    assert job.finished().details is None
+    job.run()
+    assert job.finished().details["comparison"]["passed"]
+    assert signature_of(job.target) == written
 
 
 def test_no_file_of_the_user_is_replaced(root, out, command):
@@ -185,6 +215,7 @@ def test_one_run_at_a_time(root, out):
         ("empty", [], 3, "holds no model"),
         ("models", ["--jobs", 0], 2, "1 or more"),
         ("models", ["--input", "data=1,3"], 2, "unrecognized"),
+        ("models", ["--precision", "int8"], 2, "--sample"),
         ("models", ["--opset", 2], 2, "opset"),
         ("models", ["--mean", "absent.npy"], 3, "absent.npy"),
     ],

@@ -13,6 +13,7 @@ import pytest
 from dragon_onnx.tools.folders import pairing
 from dragon_onnx.tools.folders.finding import find_models
 from dragon_onnx.tools.folders.naming import names_of
+from dragon_onnx.tools.folders.runs import one_of_each_run
 from tests.support.folders import dense, model, net, put, training_net, weights
 from tests.support.models import CASES, EXAMPLES, layer
 
@@ -57,7 +58,7 @@ def test_a_deploy_file_takes_the_latest_snapshot_from_its_training_twin(tmp_path
         weights(tmp_path / "train" / f"run_iter_{iteration}.caffemodel")
         put(tmp_path / "train" / f"run_iter_{iteration}.solverstate", b"\x08\x01\x12\x01x")
     assert list(found().values()) == [(deploy, "train/run_iter_1000.caffemodel")]
-    assert found.passed_over == ["train_val.prototxt"]
+    assert found.passed_over == ["run_iter_900.caffemodel", "train_val.prototxt"]
     assert list(found(900).values()) == [(deploy, "train/run_iter_900.caffemodel")]
     found(5)
     assert "no snapshot of iteration 5" in str(found.models[0].refusal)
@@ -135,6 +136,30 @@ def test_a_damaged_model_stays_one_model_and_apart_from_its_sound_copy(tmp_path,
     assert found() == {f"{x}/n": (f"{x}/n.prototxt", f"{x}/w.caffemodel") for x in ("bad", "good")}
 
 
+def test_another_projects_weights_do_not_stand_in_for_damaged_ones(tmp_path, found):
+    model(tmp_path / "age" / "n")
+    put(tmp_path / "age" / "n.caffemodel", "version https://git-lfs.github.com/spec/v1\n")
+    put(tmp_path / "sex" / "n.prototxt", net(tmp_path / "sex" / "n.prototxt").read_bytes()[:-4])
+    weights(tmp_path / "sex" / "n.caffemodel")
+    assert found() == {f"{x}/n": (f"{x}/n.prototxt", f"{x}/n.caffemodel") for x in ("age", "sex")}
+
+
+@pytest.mark.parametrize(
+    ("names", "taken"),
+    [
+        ("weights.09-0.53.hdf5 weights.10-0.61.hdf5", 1),
+        ("ep009-loss3.5-val_loss3.75.h5 ep012-loss2.5-val_loss3.25.h5", 1),
+        ("m_epoch_9.keras m_epoch_10.keras n_epoch_2.keras", 2),
+        ("weights.01-0.99.h5 weights.02-0.53.h5 weights.02-0.61.h5", 2),
+        ("resnet_50.h5 resnet_101.h5 deep1.h5 deep2.h5", 4),
+        ("weights_128_0.25.h5 weights_224_0.75.h5", 2),
+    ],
+)
+def test_the_last_epoch_of_a_run_of_keras_checkpoints(names, taken):
+    paths = list(map(Path, names.split()))
+    assert sorted(one_of_each_run(paths, None, {})) == sorted(paths[-taken:])
+
+
 def test_a_caffemodel_that_holds_its_net_needs_no_prototxt(tmp_path, found):
     shutil.copy(EXAMPLES / "shapes" / "shapes.caffemodel", tmp_path)
     weights(tmp_path / "bare.caffemodel")
@@ -157,6 +182,12 @@ def test_a_dragon_graph_finds_its_snapshot(tmp_path, found):
         np.savez(tmp_path / "a.npz", **arrays)
         put(tmp_path / "b.bin", pickle.dumps(dict(arrays)))
     assert {name: x[1] for name, x in found().items()} == {"graph-a": "a.npz", "graph-b": "b.bin"}
+
+
+def test_a_graph_without_weights_takes_no_inputs_from_afar(tmp_path, found):
+    put(tmp_path / "a" / "g.pbtxt", 'input: "x" op { type: "Relu" input: "x" output: "y" }')
+    np.savez(tmp_path / "set.npz", x=np.zeros(3))
+    assert found() == {"a/g": ("a/g.pbtxt", None)}
 
 
 def keras_pair(architecture, file, units, name):
@@ -184,6 +215,15 @@ def test_an_architecture_beside_its_whole_model_is_passed_over(tmp_path, found):
         stored.attrs["model_config"] = config
     assert found() == {"whole": ("whole.h5", None)}
     assert found.passed_over == ["a.json"]
+
+
+@pytest.mark.parametrize("name", ["k1-theano-convnet", "k2-theano-weights", "k2-yaml"])
+def test_old_keras_files_are_found_without_their_suffixes(tmp_path, found, name):
+    folder = CASES / "keras-old" / name
+    case = json.loads((folder / "case.json").read_text())
+    for key in {"model", "weights"} & case.keys():
+        shutil.copy(folder / case[key], tmp_path / key)
+    assert found() == {"model": ("model", "weights" if "weights" in case else None)}
 
 
 def test_a_saved_model_is_one_model(tmp_path, found):
@@ -225,7 +265,7 @@ def test_links_and_pipes(tmp_path, found, tmp_path_factory):
     weights(tmp_path / "b" / "w.caffemodel")
     (tmp_path / "b" / "net.prototxt").symlink_to(tmp_path / "a" / "net.prototxt")
     (tmp_path / "data").symlink_to(tmp_path_factory.mktemp("elsewhere"))
-    os.mkfifo(tmp_path / "pipe")
+    os.mkfifo(tmp_path / "pipe.prototxt")
     assert [x[1] for x in found().values()] == ["a/net.caffemodel", "b/w.caffemodel"]
     assert found.passed_over == ["data"]
 

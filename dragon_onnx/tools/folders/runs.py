@@ -1,0 +1,48 @@
+"""Of the snapshots that one training run has left in a folder, take one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from dragon_onnx.formats.checkpoints import prefix_and_iteration
+
+# Keras's users name checkpoints themselves: model_epoch_12.h5, or weights.12-0.53.hdf5 with a loss.
+# A bare number may as well be a net's depth or its input size, so it makes no run.
+_EPOCH = re.compile(
+    r"(?P<prefix>(.*[\W_])?ep(och)?[-_=.]?|(weights|checkpoint|ckpt)\D*(?=\d\d+-\D*\d+\.\d\d))"
+    r"(?P<epoch>\d+)(?P<rest>.*\.(h5|hdf5|keras))",
+    re.IGNORECASE,
+)
+_METRIC = re.compile(r"\d+\.\d+")
+
+
+def one_of_each_run(
+    paths: Iterable[Path], iteration: int | None, passed_over: dict[Path, str]
+) -> list[Path]:
+    """Keep the snapshot of that iteration, or else the latest, and every other kind of file."""
+    kept: list[Path] = []
+    runs: dict[tuple[Path, str], dict[Path, int]] = {}
+    for path in paths:
+        if place := _place_in_run(path):
+            runs.setdefault((path.parent, place[0]), {})[path] = place[1]
+        else:
+            kept.append(path)
+    for run in runs.values():
+        wanted = iteration if iteration in run.values() else max(run.values())
+        taken = [path for path in run if run[path] == wanted]
+        kept += taken
+        if others := sorted(run.keys() - set(taken), key=lambda path: (run[path], path)):
+            more = f"this snapshot and {len(others) - 1} more" if others[1:] else "this snapshot"
+            passed_over[others[0]] = f"{taken[0].name} was taken instead of {more}"
+    return kept
+
+
+def _place_in_run(path: Path) -> tuple[str, int] | None:
+    """Return what the names of a run have in common, and the iteration or epoch."""
+    if key := prefix_and_iteration(path):
+        return f"{key[0]}/{path.suffix}", key[1]
+    if match := _EPOCH.fullmatch(path.name):
+        return f"{match['prefix']}/{_METRIC.sub('', match['rest'])}", int(match["epoch"])
+    return None
