@@ -58,6 +58,8 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
 
 
 def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
+    from dragon_onnx.tools.reports.entries import accuracy_of
+
     yield ["model", "weights", "result", "size", "error"]
     for model in result.models:
         weights = ""
@@ -71,8 +73,7 @@ def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
             codes = ", ".join(dict.fromkeys(problem.code for problem in model.problems))
             yield [*row, f"refused: {codes}", "", ""]
         else:
-            verification = model.result["verification"]
-            error = f"{verification['max_error']:.1e}" if verification else ""
+            error = accuracy_of(model.result)
             export = Path(model.result["output"]).name
             kept = " (unchanged)" * (model.status == "unchanged")
             yield [*row, f"{export}{kept}", show_bytes(model.result["size"]), error]

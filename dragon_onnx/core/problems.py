@@ -44,6 +44,7 @@ _USUAL_STEPS = {
     Code.USAGE: "See --help, or help() on the call.",
     Code.UNREADABLE_FILE: "Check the path, and that you may read the file.",
     Code.WRONG_FILE: "Give the file that defines the model first, and its weights second.",
+    Code.DAMAGED_FILE: "Copy or download the file again.",
     Code.SYNTAX: "Correct that line.",
     Code.SHAPE_MISMATCH: "Check --input, and that the model and the weights belong together.",
     Code.CODE_FAILED: "Correct that code, or cut the model before the layer with --output.",

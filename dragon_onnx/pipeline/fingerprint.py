@@ -22,9 +22,13 @@ _BYTES_PER_READ = 1 << 20
 
 
 def fingerprint(files: Sequence[Path], options: Mapping[str, Any]) -> str:
+    settings = ascii(sorted((key, _plain(value)) for key, value in options.items()))
+    return digest_of(files, __version__ + settings)
+
+
+def digest_of(files: Sequence[Path], text: str = "") -> str:
     """Only the files' contents count: copying changes their times, and can restore them."""
-    digest = hashlib.sha256(__version__.encode())
-    digest.update(ascii(sorted((key, _plain(value)) for key, value in options.items())).encode())
+    digest = hashlib.sha256(text.encode())
     for path in (x for given in files for x in _files_in(given)):
         try:
             with path.open("rb") as file:

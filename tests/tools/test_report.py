@@ -46,7 +46,7 @@ class Page(HTMLParser):
         self.feed(self.source)
         self.text = " ".join(self.text.split())
         blocks = re.findall(r"<pre.*?>(.*?)</pre>", self.source, re.S)
-        self.blocks = list(map(html.unescape, blocks))
+        self.blocks = [html.unescape(re.sub("<.*?>", "", block)) for block in blocks]
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)

@@ -19,7 +19,8 @@ from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import metadata_of
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.saved_model import files_of
-from dragon_onnx.pipeline.fingerprint import KEY, fingerprint
+from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
+from dragon_onnx.tools.folders.suiting import without_idle
 from dragon_onnx.tools.folders.walking import RECORDS
 from dragon_onnx.tools.reports.entries import Details, details_of
 
@@ -31,7 +32,7 @@ def _record_in(file: Path) -> dict[str, Any]:
     """A record that is missing or damaged only costs a conversion."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(file.read_bytes())
-        if stored["checksum"] == fingerprint([], {"": stored["record"]}):
+        if stored["checksum"] == digest_of([], json.dumps(stored["record"])):
             return stored["record"] if "name" in stored["record"] else {}
     return {}
 
@@ -47,6 +48,7 @@ class Outcome:
     result: dict[str, Any] | None = None
     details: Details | None = None  # None until they have been worked out
     error: Error | None = None
+    options: Mapping[str, Any] | None = None  # that the error came with
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,10 @@ class Job:
         return fingerprint(own, {**self.options, "": [self.shared, *(x.name for x in own)]})
 
     def _written(self) -> str:
-        return fingerprint([x for x in (self.target, data_file_of(self.target)) if x.exists()], {})
+        return digest_of([x for x in (self.target, data_file_of(self.target)) if x.exists()])
 
     def _keep(self, record: dict[str, Any]) -> None:
-        record = json.loads(json.dumps(record))
-        stored = {"record": record, "checksum": fingerprint([], {"": record})}
+        stored = {"record": record, "checksum": digest_of([], json.dumps(record))}
         with files.replacing(self._record_file) as scratch:
             scratch.write_text(json.dumps(stored), "utf-8")
 
@@ -98,32 +99,36 @@ class Job:
         return own | {"external_data": data}
 
     def run(self) -> Outcome:
+        options = self.options
         try:
             with owning_faults(), files.writing(self.target):
-                return self._described(self.finished() or self._convert())
+                options = without_idle(self.model, self.weights, options)
+                return self._described(self.finished() or self._convert(options), options)
         except MemoryError:
             message = "there is not enough memory for this model"
             return Outcome(error=ModelError(message, "Try --jobs 1.", Code.ABOVE_LIMIT))
         except ModelError as error:
-            return Outcome(None, details_of(self.model, self.weights, self.options, None), error)
+            return Outcome(
+                None, details_of(self.model, self.weights, options, None), error, options
+            )
         except Error as error:
-            return Outcome(error=error)
+            return Outcome(error=error, options=options)
 
-    def _convert(self) -> Outcome:
+    def _convert(self, options: Mapping[str, Any]) -> Outcome:
         self._require_own_target()
         stamp, name = "", self.name.as_posix()
         with suppress(ModelError):  # the conversion says it better
             stamp = self._stamp()
-        metadata = {**(self.options.get("metadata") or {}), KEY: stamp, MARK: name}
-        options = {**self.options, "metadata": metadata}
+        metadata = {**(options.get("metadata") or {}), KEY: stamp, MARK: name}
+        options = {**options, "metadata": metadata}
         result = convert(self.model, self.weights, self.target, **options).as_dict()
         record = {"name": name, "stamp": stamp, "written": self._written()}
         self._keep(record | {"result": result, "details": None})
         return Outcome(json.loads(json.dumps(result)))
 
-    def _described(self, outcome: Outcome) -> Outcome:
+    def _described(self, outcome: Outcome, options: Mapping[str, Any]) -> Outcome:
         """Add the report's figures. They may take as long again, so the export is noted first."""
-        details = details_of(self.model, self.weights, self.options, self.target)
+        details = details_of(self.model, self.weights, options, self.target)
         self._keep(_record_in(self._record_file) | {"details": details})
         return replace(outcome, details=details)
 
@@ -145,7 +150,7 @@ class Job:
             metadata = {}
         if MARK not in metadata:
             raise OutputError(f"{target} is not from convert-all, so it is kept", _MOVE_IT)
-        if record.get("stamp") == metadata.get(KEY) and record["written"] != self._written():
+        if record and record["stamp"] == metadata.get(KEY) and record["written"] != self._written():
             if record["result"]["external_data"] and not data.exists():
                 return
             raise OutputError(f"{target} was changed after its export, so it is kept", _MOVE_IT)

@@ -32,7 +32,7 @@ from dragon_onnx.tools.folders.results import (
     FolderConversion,
     ModelResult,
 )
-from dragon_onnx.tools.folders.surveying import options_for
+from dragon_onnx.tools.folders.suiting import options_for
 from dragon_onnx.tools.reports import page
 from dragon_onnx.tools.reports.entries import Entry
 from dragon_onnx.verify.runtimes import runtimes_named
@@ -97,6 +97,8 @@ def _checked(options: dict[str, Any]) -> str:
             "int8 needs samples of each model's input, so a folder cannot take it",
             "Use `convert` with --sample for each model, or --precision float16.",
         )
+    if reading.channels_first and reading.channels_last:
+        raise UsageError("give --channels-first or --channels-last, not both")
     for code in (*reading.plugins, *reading.custom_objects):
         if not isinstance(code, str | os.PathLike):
             raise UsageError("plugins and custom_objects must be files: other processes load them")
@@ -187,7 +189,7 @@ def _entry(result: ModelResult, job: Job, outcome: Outcome) -> Entry:
         result.name,
         job.model,
         job.weights,
-        job.options,
+        job.options if outcome.options is None else outcome.options,
         result.result,
         outcome.details or {},
         result.problems,

@@ -16,7 +16,7 @@ from dragon_onnx.frontends.caffe import training
 from dragon_onnx.frontends.caffe.solver import is_solver
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.frontends.frontend import ModelFile
-from dragon_onnx.frontends.loading import FORMATS, FRONTENDS
+from dragon_onnx.frontends.loading import FRONTENDS
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.source import Source
 from dragon_onnx.lowering.ssa import Program
@@ -34,14 +34,11 @@ from dragon_onnx.tools.folders.outlines import (
     nameless,
     squeezed,
 )
+from dragon_onnx.tools.folders.suiting import options_for
 from dragon_onnx.tools.folders.walking import NET_SUFFIXES, WEIGHTS_SUFFIXES, has_layers
 
 # The options that change which layers a net has. None of them runs any code.
 _READING = ("format", "fork", "keras_version", "backend", "ignore_fields", "stages", "level")
-_ONLY_FOR = {
-    "fork": CAFFE,
-    **dict.fromkeys(("keras_version", "backend", "custom_objects", "channels_first"), KERAS),
-}
 _BLOB = "/param:"
 _NAME = re.compile(r"""\bname["']?\s*:\s*["']?([^"'\s,}]+)""")
 _KERAS_MODEL = re.compile(rb"""class_name["']?\s*:\s*["']?(Sequential|Model|Functional|Graph)\b""")
@@ -49,14 +46,6 @@ _KERAS_MARKS = re.compile(rb'"(keras_version|registered_name)"\s*:')
 _KERAS_GROUPS = {"layers", "vars", "model_weights", "_layer_checkpoint_dependencies"}
 _NOT_WEIGHTS = re.compile(r"_?(optimizer|metrics)(_weights)?(/|$)")
 _TOP = {caffemodel.LAYER: 4, caffemodel.V1_LAYER: 3}
-
-
-def options_for(family: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    """In a mixed folder, an option about one framework is for that framework's models."""
-    only_for = dict(_ONLY_FOR)
-    if format := options.get("format"):
-        only_for["format"] = type(FORMATS[format]).__name__
-    return {key: value for key, value in options.items() if only_for.get(key, family) == family}
 
 
 def survey(paths: Sequence[Path], options: Mapping[str, Any], pickles: bool) -> list[Found]:

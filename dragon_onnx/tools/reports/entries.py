@@ -32,6 +32,13 @@ class Entry:
     checked: Path | None = None  # the file that `verify` was given
 
 
+def accuracy_of(result: Mapping[str, Any]) -> str:
+    """One figure for a table. A smaller model's verification is only that of its float32 form."""
+    if reduction := result["precision"]:
+        return f"{reduction['agreement']:.1%} agree"
+    return f"{result['verification']['max_error']:.1e}" if result["verification"] else ""
+
+
 def details_of(
     model: Path, weights: Path | None, options: Mapping[str, Any], export: Path | None
 ) -> Details:

@@ -16,7 +16,7 @@ from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import START
 from dragon_onnx.tools.reports.causes import causes_of, lines_of
 from dragon_onnx.tools.reports.chart import chart_of
-from dragon_onnx.tools.reports.entries import Entry
+from dragon_onnx.tools.reports.entries import Entry, accuracy_of
 from dragon_onnx.tools.reports.snippet import snippet
 
 NAME = "report.html"
@@ -62,6 +62,8 @@ def write(
         "size_on_disk": _size_on_disk,
         "shape": _shape,
         "error": _error,
+        "layer_error": _layer_error,
+        "accuracy": accuracy_of,
         "number": "{:,}".format,
         "percent": "{:.2%}".format,
         "chart": chart_of,
@@ -104,5 +106,11 @@ def _shape(shape: Sequence[int | str | None]) -> str:
     return " × ".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
-def _error(error: float | None) -> str:
-    return "shape or NaN" if error is None else f"{error:.1e}" if error else "0"
+def _error(error: float) -> str:
+    return f"{error:.1e}" if error else "0"
+
+
+def _layer_error(row: Mapping[str, Any]) -> str:
+    if row["error"] is None:
+        return "other rows" if row["agrees"] else "shape or NaN"
+    return _error(row["error"])

@@ -17,8 +17,10 @@ import pytest
 
 import dragon_onnx
 from dragon_onnx.formats.regions import signature_of
+from dragon_onnx.pipeline import fingerprint
 from dragon_onnx.tools.folders import exporting
 from dragon_onnx.tools.folders.exporting import Job
+from tests.conformance import recorded
 from tests.support.folders import model, net, put, python_net, weight_in, weights
 from tests.support.models import CASES, ROOT, layer
 
@@ -98,10 +100,14 @@ def test_a_solvers_net_counts_as_a_change_and_an_old_export_is_pointed_out(root,
     assert "Left over" in result.report.read_text("utf-8")
 
 
-def test_figures_that_an_interruption_cut_off_are_made_up(root, out, monkeypatch):
+def job_for(root, out):
     model(root / "a")
     put(out / ".dragon-onnx" / "lock", "")
-    job = Job(root / "a.prototxt", root / "a.caffemodel", [], out, Path("a.onnx"), {}, "")
+    return Job(root / "a.prototxt", root / "a.caffemodel", [], out, Path("a.onnx"), {}, "")
+
+
+def test_figures_that_an_interruption_cut_off_are_added_later(root, out, monkeypatch):
+    job = job_for(root, out)
     with monkeypatch.context() as patch:
         patch.setattr(exporting, "details_of", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
@@ -111,6 +117,16 @@ def test_figures_that_an_interruption_cut_off_are_made_up(root, out, monkeypatch
     job.run()
     assert job.finished().details["comparison"]["passed"]
     assert signature_of(job.target) == written
+
+
+def test_an_edited_export_is_still_known_after_an_upgrade(root, out, monkeypatch):
+    job = job_for(root, out)
+    job.run()
+    edited = onnx.load(job.target)
+    edited.doc_string = "mine"
+    onnx.save(edited, job.target)
+    monkeypatch.setattr(fingerprint, "__version__", "99")
+    assert "was changed after its export" in str(job.run().error)
 
 
 def test_no_file_of_the_user_is_replaced(root, out, command):
@@ -190,6 +206,17 @@ def test_graphs_whose_weights_have_the_same_names(root, out):
         np.savez(root / f"{size}.npz", w=np.ones((size, 4), "f"), x=np.ones((1, 4), "f"))
     result = dragon_onnx.convert_all(root, out)
     assert [(x.name, x.problems) for x in result.models] == [("a-2", []), ("b-3", [])]
+
+
+def test_a_flag_applies_to_the_models_that_it_is_about(root, out):
+    model(root / "flat")
+    (root / "ssd").mkdir()
+    for file in recorded.model_files(CASES / "caffe-forks" / "ssd-whole", root / "ssd"):
+        put(root / "ssd" / file.name, file.read_bytes())
+    result = dragon_onnx.convert_all(root, out, detections="raw", channels_last=True)
+    flat, ssd = (x.result for x in result.models)
+    assert flat["inputs"]["data"]["shape"] == [1, 3]
+    assert (ssd["inputs"]["data"]["shape"], len(ssd["outputs"])) == ([2, 19, 27, 3], 2)
 
 
 def test_samples_are_saved_for_each_model(root, out, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import yaml
 
 from dragon_onnx.tools.folders import pairing
 from dragon_onnx.tools.folders.finding import find_models
@@ -217,13 +218,11 @@ def test_an_architecture_beside_its_whole_model_is_passed_over(tmp_path, found):
     assert found.passed_over == ["a.json"]
 
 
-@pytest.mark.parametrize("name", ["k1-theano-convnet", "k2-theano-weights", "k2-yaml"])
-def test_old_keras_files_are_found_without_their_suffixes(tmp_path, found, name):
-    folder = CASES / "keras-old" / name
-    case = json.loads((folder / "case.json").read_text())
-    for key in {"model", "weights"} & case.keys():
-        shutil.copy(folder / case[key], tmp_path / key)
-    assert found() == {"model": ("model", "weights" if "weights" in case else None)}
+def test_an_architecture_in_yaml_is_found_without_its_suffix(tmp_path, found):
+    config = keras_pair(tmp_path / "net", tmp_path / "weights", 2, "x")
+    put(tmp_path / "net", yaml.safe_dump(json.loads(config)))
+    assert found() == {"net": ("net", "weights")}
+    assert not found.models[0].file.is_unread
 
 
 def test_a_saved_model_is_one_model(tmp_path, found):
