@@ -121,7 +121,7 @@ def test_the_readme_shows_what_its_command_prints(tmp_path, monkeypatch, command
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        text = (page.parent / path if path else page).read_text("utf-8")
+        text = (page.parent / path if path else page).read_text("utf-8", "replace")  # or a picture
         headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings
