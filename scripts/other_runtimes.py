@@ -37,8 +37,14 @@ def in_tract(path, names, feeds):
     import tract
 
     order = [output.name for output in onnx.load(path, load_external_data=False).graph.output]
-    model = tract.onnx().load(str(path)).into_model().into_runnable()
-    results = model.run([np.ascontiguousarray(values) for values in feeds.values()])
+    model = tract.onnx().load(str(path))
+    for position, values in enumerate(feeds.values()):  # it plans for one size
+        model.set_input_fact(position, ",".join([*map(str, values.shape), "f32"]))
+    for position in range(len(order)):
+        model.set_output_fact(position, None)
+    results = (
+        model.into_model().into_runnable().run(list(map(np.ascontiguousarray, feeds.values())))
+    )
     return [results[order.index(name)].to_numpy() for name in names]
 
 

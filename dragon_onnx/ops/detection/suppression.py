@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Array, Spec
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.detection.ranking import at_most, emit_counting
 from dragon_onnx.ops.value import Value
@@ -128,7 +129,8 @@ class Suppression:
         x1, y1, x2, y2 = _corners(g, boxes)
         has_area = g.And(g.Less(x1, x2), g.Less(y1, y2))
         priorities = g.Unsqueeze(g.cast(g.And(eligible, has_area), FLOAT) * ranks, axes=[1])
-        limit = [at_most(count, self.limit)]
+        # tract takes no limit that is computed from a size.
+        limit = [self.limit if self.limit and is_free(count) else at_most(count, self.limit)]
         # OpenVINO also drops a box at the threshold, which for 0 would be every box.
         overlap = max(self.threshold, _LEAST_OVERLAP)
         selected = g.NonMaxSuppression(boxes, priorities, limit, [overlap], [0.5])
