@@ -21,20 +21,17 @@ from dragon_onnx.ops.value import Value
 class ConvLSTM(Operator):
     """The results are every step's output, in the input's order, and the two final states.
 
-    x is (steps, batch, 4 * filters, *sizes), already convolved with its own weights. Next come the
-    recurrent weights and the bias, (4 * filters, 1...), in the order of the cell's gates; the
-    states, (batch, filters, *sizes); and perhaps a mask, which broadcasts to (steps, *states).
-    Where that is false, a step keeps the states.
-    The cell's activations must work on each value by itself.
+    x is (steps, batch, 4 * filters, *sizes), already convolved with its own weights, and has the
+    bias. Next come the recurrent weights, in the order of the cell's gates; the states, (batch,
+    filters, *sizes); and perhaps a mask, which broadcasts to (steps, *states). Where that is false,
+    a step keeps the states. The cell's activations must work on each value by itself.
     """
 
     cell: LSTM
     conv: Conv  # it keeps the sizes
     has_gates = True
 
-    def infer(
-        self, x: Tensor, weights: Tensor, bias: Tensor, h: Tensor, c: Tensor, *mask: Tensor
-    ) -> list[Spec]:
+    def infer(self, x: Tensor, weights: Tensor, h: Tensor, c: Tensor, *mask: Tensor) -> list[Spec]:
         shape = (x.shape[1], weights.shape[1], *x.shape[3:])
         for state in (h, c):
             complaint = f"its initial states are {show(state.shape)}, not {show(shape)}"
@@ -44,27 +41,27 @@ class ConvLSTM(Operator):
             for n, size in zip(one.shape[2:], shape[1:]):
                 if is_free(n) or n != 1:
                     same_size(n, size, "its mask does not have a value for each place of its state")
-        dtype = same_type(x, weights, bias, h, c)
+        dtype = same_type(x, weights, h, c)
         return [Spec((x.shape[0], *shape), dtype), Spec(shape, dtype), Spec(shape, dtype)]
 
     def _advance(
-        self, m: Arithmetic, weights: Any, bias: Any, states: list[Any], x: Any, *mask: Any
+        self, m: Arithmetic, weights: Any, states: list[Any], x: Any, *mask: Any
     ) -> list[Any]:
-        following = self.cell.step(m, x, weights, bias, *states)
+        # Split before adding: OpenVINO merges a sum into its convolution, wrongly for one filter.
+        blocks = zip(*(m.split(z, 4) for z in (m.matmul(states[0], weights), x)))
+        following = self.cell.gated(m, [a + b for a, b in blocks], states[1])
         return [m.where(*mask, *pair) for pair in zip(following, states)] if mask else following
 
-    def run(
-        self, x: Array, weights: Array, bias: Array, h: Array, c: Array, *mask: Array
-    ) -> list[Array]:
+    def run(self, x: Array, weights: Array, h: Array, c: Array, *mask: Array) -> list[Array]:
         m = Arithmetic(self.conv.run, lambda z, n: np.split(z, n, 1), _activated, np.where)
         y, states = np.empty((len(x), *h.shape), x.dtype), [h, c]
         for t in range(len(x))[:: -1 if self.cell.reverse else 1]:
-            states = self._advance(m, weights, bias, states, *(z[t] for z in (x, *mask)))
+            states = self._advance(m, weights, states, *(z[t] for z in (x, *mask)))
             y[t] = states[0]
         return [y, *states]
 
     def translate(
-        self, g: Builder, x: Value, weights: Value, bias: Value, h: Value, c: Value, *mask: Value
+        self, g: Builder, x: Value, weights: Value, h: Value, c: Value, *mask: Value
     ) -> list[Value]:
         filters, scanned, reverse = weights.shape[1], [x, *mask], self.cell.reverse
         m = Arithmetic(
@@ -75,7 +72,7 @@ class ConvLSTM(Operator):
         )
         specs = [Spec(h.shape, h.dtype)] * 2 + [Spec(z.shape[1:], z.dtype) for z in scanned]
         with g.body(*specs) as body:
-            new = self._advance(m, weights, bias, body.inputs[:2], *body.inputs[2:])
+            new = self._advance(m, weights, body.inputs[:2], *body.inputs[2:])
             body.outputs = [*new, new[0]]
         *states, y = g.emit(
             "Scan",

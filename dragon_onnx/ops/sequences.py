@@ -269,7 +269,11 @@ class LSTM(Recurrent):
 
     def step(self, m: Arithmetic, x: Any, weights: Any, bias: Any, *states: Any) -> list[Any]:
         h, cell = states
-        *gates, candidate = m.split(m.matmul(h, weights) + bias + x, 4)
+        return self.gated(m, m.split(m.matmul(h, weights) + bias + x, 4), cell)
+
+    def gated(self, m: Arithmetic, sums: Sequence[Any], cell: Any) -> list[Any]:
+        """Return the next states, from what goes into the four blocks."""
+        *gates, candidate = sums
         admit, show_cell, keep = (m.activate(self.gate, gate) for gate in gates)
         cell = keep * cell + admit * m.activate(self.activation, candidate)
         return [show_cell * m.activate(self.activation, cell), cell]

@@ -85,8 +85,9 @@ def conv_lstm(
     kernel, recurrent = (
         _reordered(transpose(oriented(layer, k), (-1, -2, *range(axes)))) for k in kernels
     )
-    bias = _reordered(layer.weight((width,), use_bias, "cell") or Fill((width,))())
-    frames = _conv(layer, frames.shape, window, padding, strides, dilation_rate)(frames, kernel)
+    bias = map(_reordered, layer.weights((width,), part="cell") if use_bias else [])
+    conv = _conv(layer, frames.shape, window, padding, strides, dilation_rate)
+    frames = conv(frames, kernel, *bias)
 
     shape = (x.shape[1], filters, *frames.shape[2:])
     own_shape = shape if channel_axis(data_format) == 1 else (shape[0], *shape[2:], filters)
@@ -98,7 +99,6 @@ def conv_lstm(
     y, *final = op.apply(
         reshape(frames, (*x.shape[:2], *frames.shape[1:])),
         recurrent,
-        reshape(bias, (width, *[1] * axes)),
         *(first or [Fill(shape)()] * 2),
         *([steps] if steps else []),
     )
