@@ -8,9 +8,10 @@ import numpy as np
 
 from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.sizes import show
 from dragon_onnx.ops.bilinear import ReadBilinear, filled_unless
 from dragon_onnx.ops.builder import END, Builder
-from dragon_onnx.ops.checks import same_type
+from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import add, apply, cast
 from dragon_onnx.ops.filtering import float_sizes
@@ -31,6 +32,11 @@ class Correlate(Operator):
     subtracts: bool = False
 
     def infer(self, a: Tensor, b: Tensor) -> Spec:
+        reaches = [int(large) - int(small) for small, large in zip(a.shape[2:], b.shape[2:])]
+        require(
+            reaches == [(count - 1) * self.step for count in self.counts],
+            f"its displacements do not lead {show(a.shape)} across {show(b.shape)}",
+        )
         return Spec((a.shape[0], self.counts[0] * self.counts[1], *a.shape[2:]), same_type(a, b))
 
     def run(self, a: Array, b: Array) -> Array:

@@ -102,10 +102,11 @@ class ChosenOrNearest(Operator):
     is, that of the first greatest nearness.
     """
 
+    routes: int  # among how many such operators the flags are likely to be shared out
     discrete = True
 
     def infer(self, chosen: Tensor, nearness: Tensor) -> Spec:
-        return Spec((guess(int(chosen.shape[0])),), INT64)
+        return Spec((guess(int(chosen.shape[0]) // self.routes),), INT64)
 
     def run(self, chosen: Array, nearness: Array) -> Array:
         return np.flatnonzero(chosen) if chosen.any() else np.argmax(nearness, keepdims=True)

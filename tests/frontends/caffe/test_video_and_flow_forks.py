@@ -125,6 +125,13 @@ def test_the_first_c3d_has_its_own_types_inputs_and_blobs(tmp_path):
     assert_same(y, f32([[27, 154]]))  # the mean of 21.5 and 32.5, and twice that plus 100
 
 
+def test_a_correlation_too_large_to_be_verified_whole_converts(tmp_path):
+    inputs = dict.fromkeys(("a", "b"), (1, 8, 40, 40))
+    path = exported(tmp_path, "Correlation", f"{NEAR} pad: 1", inputs)
+    [y] = run_onnx(path, *[np.full(inputs["a"], n, "f4") for n in (2, 3)])
+    assert_same(y[0, :, 0, 0], f32([0, 0, 0, 0, 6, 6, 0, 6, 6]))
+
+
 def test_naming_the_fork_settles_roi_align(tmp_path):
     inputs, fields = {"x": (1, 1, 2, 2), "rois": (1, 5)}, "pooled_h: 1 pooled_w: 2"
     path = exported(tmp_path, "ROIAlign", fields, inputs, fork="ZhaoweiCai/MSCNN")

@@ -83,7 +83,9 @@ def scale_route(layer: Layer, rois: Tensor, *others: Tensor) -> list[Tensor]:
     if p.HasField("high_scale"):
         chosen = apply("And", chosen, apply("Less", scales, p.high_scale))
     ratios = minimum(div(scales, middle), div(middle, maximum(scales, 1)))
-    rows = ChosenOrNearest()(chosen, ratios)
+    alike = (x.message for x in layer.net.layers if x.message.type == layer.param.type)
+    routes = sum(x.bottom[:1] == layer.param.bottom[:1] for x in alike)
+    rows = ChosenOrNearest(routes)(chosen, ratios)
     tops = []
     for x in map(with_four_axes, (rois, *others)):
         same_size(x.shape[0], rois.shape[0], f"its bottom {show(x.shape)} needs a row for each roi")
