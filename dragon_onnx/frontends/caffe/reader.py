@@ -33,6 +33,7 @@ _NVCAFFE_FIELDS = {
     146: "backward_type",
     147: "forward_math",
     148: "backward_math",
+    149: "debug",
     150: "cudnn_math_override",
 }
 

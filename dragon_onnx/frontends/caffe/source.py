@@ -101,5 +101,5 @@ def _steps(choices: list[Choice], setting: Setting, made: set[str]) -> list[Laye
 
 
 def _in_dialect(layer: LayerDef, blobs: Blobs) -> Choice:
-    strays = telling_strays(layer, bool(blobs.stored_for(layer)))
+    strays = telling_strays(layer, bool(blobs.stored_for(layer)), in_dialect=True)
     return Choice(layer, handler=dragon_layer.get(layer.message.type), strays=strays)

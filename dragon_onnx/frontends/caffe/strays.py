@@ -8,7 +8,7 @@ from functools import cache
 
 from dragon_onnx.core.problems import Finding
 from dragon_onnx.formats.binding import Stray
-from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import (
     DRAGON_CAFFE,
@@ -34,8 +34,9 @@ def inert_fields() -> frozenset[str]:
     return frozenset().union(*(fork.inert_fields for fork in known_forks()))
 
 
-def telling_strays(layer: LayerDef, has_blobs: bool) -> list[Stray]:
+def telling_strays(layer: LayerDef, has_blobs: bool, in_dialect: bool = False) -> list[Stray]:
     """Return the fields that were not read, and may change what the layer computes."""
+    is_bvlcs = layer.message.type in BVLC.layers and not in_dialect
     return [
         stray
         for stray in layer.strays
@@ -43,8 +44,17 @@ def telling_strays(layer: LayerDef, has_blobs: bool) -> list[Stray]:
             (has_blobs and any(name.endswith("filler") for name in stray.path))
             or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
             or stray.is_among(inert_fields())
+            or (is_bvlcs and len(stray.path) == 1 and stray.path[0] in _forks_messages())
         )
     ]
+
+
+@cache
+def _forks_messages() -> frozenset[str]:
+    """On one of Caffe's own layers, these are another type's, which every fork passes over."""
+    own = BVLC.layer_class.DESCRIPTOR.fields_by_name
+    fields = (x for fork in known_forks() for x in fork.layer_class.DESCRIPTOR.fields)
+    return frozenset(x.name for x in fields if x.message_type and x.name not in own)
 
 
 def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator[Finding]:

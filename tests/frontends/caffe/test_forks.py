@@ -14,6 +14,7 @@ from dragon_onnx.cli import main
 from dragon_onnx.formats import caffemodel, wire
 from dragon_onnx.frontends.caffe.forks import known_forks
 from tests.support.caffe_nets import export, layer, refused
+from tests.support.models import ROOT
 from tests.support.one_layer import one_layer
 from tests.support.operators import assert_same, f32, run_onnx
 
@@ -81,6 +82,11 @@ def test_a_net_keeps_its_fork_when_it_is_read_again(tmp_path):
 def test_an_unknown_fork_is_a_usage_error_that_suggests_one(tmp_path):
     with pytest.raises(UsageError, match=HED):
         export(tmp_path, padding(), fork="hed")
+
+
+def test_the_manual_lists_every_fork():
+    page = (ROOT / "docs" / "forks.md").read_text("utf-8")
+    assert [fork.name for fork in known_forks() if f"| `{fork.name}` |" not in page] == []
 
 
 def test_a_forks_address_names_it_too(tmp_path):
@@ -190,6 +196,13 @@ def test_only_a_field_without_any_meaning_may_be_ignored(body, advised, tmp_path
 def test_another_layers_message_is_passed_over(tmp_path):
     model = export(tmp_path, layer("AbsVal", "x", "y", "permute_param { order: 1 }")).model
     assert_same(run_onnx(model, -PICTURE)[0], PICTURE)
+
+
+def test_another_layers_message_does_not_choose_a_fork(tmp_path):
+    body = "pooling_param { kernel_size: 2 } upsample_param { scale: 2 }"
+    result = export(tmp_path, layer("Pooling", "x", "y", body))
+    assert_same(run_onnx(result.model, PICTURE)[0], PICTURE[..., 1:, 1:])
+    assert result.reading == {"fork": BVLC}
 
 
 def test_offsets_that_fit_another_priorbox_name_its_fork(tmp_path):

@@ -25,7 +25,7 @@ def fork_named(name: str) -> Fork:
     wanted = name.lower().rpartition("github.com/")[2].strip("/ ").removesuffix(".git")
     if wanted in forks:
         return forks[wanted]
-    near = [fork.name for key, fork in forks.items() if wanted in key.split("/")]
+    near = [x.name for key, x in forks.items() if wanted in (*key.split("/"), x.about.lower())]
     near = near or [forks[key].name for key in get_close_matches(wanted, forks, 1, 0.8)]
     hint = f"Did you mean {quoted(near)}?" if near else "Name the one that has its layers."
     raise UsageError(f"the fork {name!r} is not known", f"{hint} `dragon-onnx ops` lists them.")

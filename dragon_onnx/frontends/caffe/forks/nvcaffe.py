@@ -25,6 +25,7 @@ NVCAFFE = Fork(
         [
             *(prefix + name for name in _PRECISIONS + _TUNING for prefix in ("", "default_")),
             "cudnn_convolution_algo_seeker",
+            "debug",
             "eltwise_mem_sharing",
             "global_grad_scale",
             "global_grad_scale_adaptive",
