@@ -58,7 +58,7 @@ def _sides(layer: LayerDef) -> tuple[int, int] | None:
     # A fork's data layer has its own message, which only the prototxt shows.
     written = [x for x in layer.plain_parameters().values() if isinstance(x, dict)]
     resizes = [x["resize_param"] for x in written if isinstance(x.get("resize_param"), dict)]
-    candidates = [
+    candidates: list[tuple[Any, Any]] = [
         *((x.get("height"), x.get("width")) for x in resizes if _has_one_size(x)),
         *((x.get("new_height"), x.get("new_width")) for x in written),
         (message.image_data_param.new_height, message.image_data_param.new_width),

@@ -52,7 +52,7 @@ REFUSALS = {  # id: (type, parameters, write_net's other arguments, what the err
         "disagree",
     ),
     "pool-ave-mask": ("Pooling", 'top: "m" ' + pool("pool: AVE kernel_size: 2"), {}, "only MAX"),
-    "pool-3d": ("Pooling", pool("kernel_size: 2"), {"shape": (1, 2, 4, 4, 4)}, "4 axes"),
+    "pool-1d": ("Pooling", pool("kernel_size: 2"), {"shape": (1, 2, 4)}, "4 axes"),
     "spp-small": ("SPP", "spp_param { pyramid_height: 3 }", {"shape": (1, 1, 5, 5)}, "4x4 bins"),
     "conv-groups": ("Convolution", conv("kernel_size: 1 group: 3"), {}, "3 groups"),
     "conv-two-forms": ("Convolution", conv("kernel_size: 1 kernel_h: 1"), {}, "one form"),
