@@ -69,7 +69,7 @@ class InputMaker:
         if any(size <= 0 for size in sizes):
             raise ModelError(
                 f"the input {name!r} has the shape {sizes}",
-                f"Give sizes above 0 with --input {name}=..., and free axes with --dynamic.",
+                f"Give sizes above 0 with --input {name}=..., and dynamic axes with --dynamic.",
                 code=Code.MISSING_SHAPE,
             )
         _require_traced_sizes(tensor, declared)
