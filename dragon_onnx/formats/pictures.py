@@ -72,7 +72,7 @@ def read_picture(path: Path, height: int, width: int, channels: int) -> Image:
 
 
 def _opened(path: Path) -> Image:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     Image.init()
     try:
@@ -81,7 +81,7 @@ def _opened(path: Path) -> Image:
         raise ModelError(
             f"{path} has more pixels than Pillow reads", "Give a smaller copy.", Code.ABOVE_LIMIT
         ) from error
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"these are read: {', '.join(_FORMATS)}") from None
 
 

@@ -128,7 +128,8 @@ class Preprocessing:
         )
 
     def _lower(self, inputs: list[Tensor], log: Log) -> Sequence[Tensor]:
-        x = cast(move_axis(inputs[0], -1, 1) if self.channels_last else inputs[0], FLOAT)
+        x = cast(inputs[0], FLOAT)  # first, since TensorRT takes uint8 only into a Cast
+        x = move_axis(x, -1, 1) if self.channels_last else x
         channels = int(x.shape[1])
         if self.swap_rb:
             require(channels >= 3, f"--swap-rb needs three channels, but there are {channels}")

@@ -39,6 +39,14 @@ class Boxes(Measure):
     def best_score(self) -> float:
         return max((float(x[:, 0].max(initial=0)) for x in self.own), default=0)
 
+    def doubt(self) -> str | None:
+        if self.best_score >= CONFIDENT:
+            return None
+        return (
+            f"in the test samples, the float32 model finds no box with a score of {CONFIDENT} "
+            f"for {self.output!r}; give pictures of what it detects"
+        )
+
     def figures(self) -> list[Figure]:
         if not self.best_score:
             return []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from math import log10, sqrt
 
 import numpy as np
@@ -15,6 +16,7 @@ from dragon_onnx.precision.result import PSNR, TOP_1, Figure
 HIGHEST_PSNR = 150.0  # stands for no error, since JSON has no infinity
 NOISE_WEIGHT = 4  # an agreement of 0.95 is 38 dB, and one of 0.99 is 52 dB
 FEWEST_VALUES_FOR_A_PEAK = 256
+FEWEST_SAMPLES_FOR_VARIETY = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Measure(ABC):
     @abstractmethod
     def figures(self) -> list[Figure]:
         """Return none if there was nothing to compare."""
+
+    def doubt(self) -> str | None:
+        """Return a warning, if the samples leave the figures with little meaning."""
+        return None
 
 
 @dataclass
@@ -111,6 +117,26 @@ class Noise(Measure):
         return [Figure(self.output, PSNR, psnr, max(1 - NOISE_WEIGHT * noise, 0), count)]
 
 
+class BestClass(Labels):
+    """Top-1, for a vector of scores."""
+
+    def __init__(self, output: str) -> None:
+        super().__init__(output, TOP_1, partial(same_best, axis=1))
+        self.winners = set[int]()
+
+    def add(self, expected: Results, actual: Results) -> None:
+        self.winners.update(expected[self.output].argmax(1).ravel().tolist())
+        super().add(expected, actual)
+
+    def doubt(self) -> str | None:
+        if len(self.winners) > 1 or self.compared < FEWEST_SAMPLES_FOR_VARIETY:
+            return None
+        return (
+            f"the float32 model gives every test sample the same class in {self.output!r}, so "
+            "top-1 shows little; give samples of several classes, and check --mean and --scale"
+        )
+
+
 class Scores(Measure):
     """For a vector that may be a classifier's scores, or a regression's values.
 
@@ -118,14 +144,11 @@ class Scores(Measure):
     """
 
     def __init__(self, output: str) -> None:
-        self.output, self.winners = output, set[int]()
-        self.top = Labels(output, TOP_1, lambda x, y: same_best(x, y, 1))
-        self.noise = Noise(output)
+        self.top, self.noise = BestClass(output), Noise(output)
 
     def add(self, expected: Results, actual: Results) -> None:
-        self.winners.update(expected[self.output].argmax(1).ravel().tolist())
         self.top.add(expected, actual)
         self.noise.add(expected, actual)
 
     def figures(self) -> list[Figure]:
-        return self.top.figures() + (self.noise.figures() if len(self.winners) < 2 else [])
+        return self.top.figures() + (self.noise.figures() if len(self.top.winners) < 2 else [])

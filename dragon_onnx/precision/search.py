@@ -21,7 +21,6 @@ from dragon_onnx.export.check import check
 from dragon_onnx.lowering.sample_sets import Batch, spread
 from dragon_onnx.precision import float16, int8
 from dragon_onnx.precision.bench import Bench, figures_of
-from dragon_onnx.precision.boxes import CONFIDENT, Boxes
 from dragon_onnx.precision.measures import Measure, Noise, Results
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import Figure, Reduction
@@ -169,12 +168,7 @@ class Search:
             measures = self.bench.compare(candidate, batches, self._noises, task.signals, runtime)
         else:
             measures = self.bench.compare(candidate, batches, task.measures, task.probes, runtime)
-        for x in measures:
-            if isinstance(x, Boxes) and x.best_score < CONFIDENT:
-                self.warnings.append(
-                    f"in the test samples, the float32 model finds no box with a score of "
-                    f"{CONFIDENT} for {x.output!r}; give pictures of what it detects"
-                )
+        self.warnings += filter(None, (measure.doubt() for measure in measures))
         if not (figures := figures_of(measures, runtime)):
             raise VerificationError(
                 "nothing can be compared: for the test samples, the float32 model's outputs are "

@@ -89,6 +89,8 @@ class Task:
         if x.dtype.kind != "f" or (node and node.op.discrete):
             is_map = sum(size > 1 for size in x.shape[1:]) > 1
             return Labels(name, PIXEL_LABELS if is_map else TOP_1, measures.same_whole_number)
+        if is_vector and _class_axis(x) == 1:
+            return measures.BestClass(name)
         if (axis := _class_axis(x)) is not None:
             return Labels(name, kind, partial(measures.same_best, axis=axis))
         if node and node.op.saturates and x.min() >= 0:

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from dragon_onnx import UsageError, convert, verify_onnx
 from tests.conformance import recorded
 from tests.support.models import CASES, conv, graph_def, layer, op, write_net
+from tests.support.tensorrt import beyond_tensorrt
 
 FRAME = np.random.default_rng(0).integers(0, 256, (1, 4, 5, 3), np.uint8)
 WEIGHTS = np.float32([1, 10, 100])
@@ -57,6 +58,10 @@ def test_integers_are_cast(net, dtype):
     result = convert(*net, outputs=["c"], dtypes={"data": dtype})
     pixels = FRAME.transpose(0, 3, 1, 2).astype(dtype)
     assert_allclose(run(result, data=pixels), (FRAME @ WEIGHTS)[None])
+
+
+def test_bytes_are_cast_before_they_are_moved(net, tmp_path):
+    assert beyond_tensorrt(convert(*net, tmp_path / "m.onnx", **CAMERA).output) == set()
 
 
 def test_bytes_do_not_wrap_around_in_a_layer_that_would_take_them(tmp_path):

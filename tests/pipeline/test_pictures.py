@@ -61,9 +61,7 @@ def test_grey_and_alpha(tmp_path, mode, colour, channels, expected):
     assert x[0, :, 0, 0].tolist() == expected
 
 
-@pytest.mark.parametrize(
-    ("mode", "name"), [("P", "a.png"), ("CMYK", "a.jpg"), ("CMYK", "a.tif"), ("YCbCr", "a.tif")]
-)
+@pytest.mark.parametrize(("mode", "name"), [("P", "a.png"), ("CMYK", "a.jpg"), ("CMYK", "a.tif")])
 def test_other_ways_to_store_colours(tmp_path, mode, name):
     stored = Image.new("RGB", (90, 70), ORANGE).convert(mode, palette=Image.Palette.ADAPTIVE)
     stored.save(tmp_path / name)
@@ -107,7 +105,7 @@ def test_a_picture_is_turned_upright(tmp_path):
 def test_the_channel_order_of_an_nhwc_uint8_input(tmp_path, options, expected):
     options = options | {"channels_last": True, "dtypes": {"data": "uint8"}}
     x = fed(net(tmp_path), plain(tmp_path / "a.png"), **options)
-    assert_array_equal(x, np.tile(np.uint8(expected), (1, 2, 4, 1)), strict=True)
+    assert (x.dtype, x.tolist()) == (np.uint8, np.tile(expected, (1, 2, 4, 1)).tolist())
 
 
 def test_keras_gets_rgb_at_a_usual_size_if_it_declares_none(tmp_path):

@@ -208,6 +208,15 @@ def test_decoding_and_suppression_stay_in_float32(tmp_path, precision, detection
     assert_in_float32(result.model, ("detection_out", "softmax"), "Exp")
 
 
+def test_samples_of_one_class_are_pointed_out(shapes):
+    def warnings(**options):
+        found = convert(DEPLOY, WEIGHTS, precision="float16", verify=False, **options).warnings
+        return [x for x in found if "the same class" in x]
+
+    assert warnings(samples={"data": np.zeros((6, 1, 16, 16))})
+    assert not warnings(samples={"data": shapes}, scale=1 / 255)
+
+
 def test_float16_without_samples_says_that_its_inputs_were_random(tmp_path, command):
     outcome = command(
         "convert", DEPLOY, WEIGHTS, "-o", tmp_path / "m.onnx", "--precision", "float16"
