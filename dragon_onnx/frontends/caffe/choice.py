@@ -112,6 +112,8 @@ def _shown_by(readings: Sequence[_Reading]) -> Fork | None:
 
 
 def _inherited(readings: Sequence[_Reading], fork: Fork) -> _Reading | None:
+    if readings[0].clues.definition.message.type in fork.lacks:
+        return None
     found = (x for base in fork.lineage() for x in readings if x.fork is base)
     return next((x for x in found if x.fit is not Fit.NO), None)
 

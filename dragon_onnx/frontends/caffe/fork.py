@@ -19,6 +19,8 @@ class Fork:
     base: Fork | None = None  # whose schema and layers it has as well, besides BVLC's
     # Fields of a layer or of the net that only this fork has, and that change no result.
     inert_fields: frozenset[str] = frozenset()
+    # BVLC's layers that came after it. It says nothing about whose such a layer is.
+    lacks: tuple[str, ...] = ()
     # If it is named or shown: rewrites any layer's LayerParameter to say what the fork made of it.
     reread: Callable[[Any], Any] | None = None
     copies: bool = False  # likewise: no top shares memory with a bottom, even in place

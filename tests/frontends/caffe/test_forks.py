@@ -63,6 +63,13 @@ def test_a_crop_with_one_reading_asks_nothing(text, tmp_path):
     assert export(tmp_path, text).reading == {"fork": BVLC}
 
 
+def test_another_forks_layer_settles_a_crop_only_if_that_fork_has_bvlcs(tmp_path):
+    early = layer("Dropout", "y", "z", "dropout_param { scale_train: false }")
+    assert refused(tmp_path, padding() + CROP + early).code == "ambiguous"
+    model = export(tmp_path, padding() + CROP + "default_forward_type: FLOAT").model
+    assert_same(run_onnx(model, PICTURE)[0], SHIFTED)
+
+
 def test_hed_refuses_what_it_cannot_align(tmp_path):
     problem = refused(tmp_path, ONE_READING["half-an-offset"], fork=HED)
     assert "0.5" in problem.message

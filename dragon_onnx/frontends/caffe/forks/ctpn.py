@@ -19,7 +19,7 @@ from dragon_onnx.ops.elementwise import (
 from dragon_onnx.ops.reshaping import flatten, identical, reshape, transpose
 from dragon_onnx.ops.sequences import LSTM
 
-CTPN = Fork("tianzhi0549/CTPN", "CTPN", schema="ctpn")
+CTPN = Fork("tianzhi0549/CTPN", "CTPN", schema="ctpn", lacks=("Crop",))
 
 
 @CTPN.layer("Transpose", in_place=False)

@@ -10,7 +10,9 @@ from dragon_onnx.frontends.caffe.layers.pooling import pair_of
 from dragon_onnx.frontends.caffe.table import Fit, Layer
 from dragon_onnx.ops.checks import require
 
-DEEPLAB = Fork("TheLegendAli/DeepLab-Context", "DeepLab v1", schema="deeplab", base=PSPNET)
+DEEPLAB = Fork(
+    "TheLegendAli/DeepLab-Context", "DeepLab v1", schema="deeplab", base=PSPNET, lacks=("Crop",)
+)
 
 
 @DEEPLAB.layer("Convolution", evidence=Fit.IF_KNOWN, meaning="the field is hole")

@@ -30,8 +30,8 @@ from dragon_onnx.ops.elementwise import (
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
 
-FAST_RCNN = Fork("rbgirshick/caffe-fast-rcnn", "Fast R-CNN", schema="fast_rcnn")
-FASTER_RCNN = Fork("rbgirshick/py-faster-rcnn", "Faster R-CNN", base=FAST_RCNN)
+FAST_RCNN = Fork("rbgirshick/caffe-fast-rcnn", "Fast R-CNN", schema="fast_rcnn", lacks=("Crop",))
+FASTER_RCNN = Fork("rbgirshick/py-faster-rcnn", "Faster R-CNN", base=FAST_RCNN, lacks=("Crop",))
 
 # A project sets these in its configuration, which the model's files do not hold.
 _CONFIGURED = {"pre_nms_topn": 6000, "post_nms_topn": 300, "nms_thresh": 0.7, "min_size": 16}

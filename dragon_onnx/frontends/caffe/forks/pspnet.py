@@ -16,7 +16,7 @@ from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
 from dragon_onnx.ops.reshaping import flatten, identical
 from dragon_onnx.ops.resize import Resize
 
-PSPNET = Fork("hszhao/PSPNet", "PSPNet, ICNet and DeepLab", schema="pspnet")
+PSPNET = Fork("hszhao/PSPNet", "PSPNet, ICNet and DeepLab", schema="pspnet", lacks=("Crop",))
 
 
 def _by_blobs(clues: Clues) -> Fit:

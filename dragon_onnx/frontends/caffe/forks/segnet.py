@@ -24,7 +24,12 @@ from dragon_onnx.ops.reshaping import flatten, reshape
 from dragon_onnx.ops.sampling import Random
 from dragon_onnx.ops.scatter import ScatterElements
 
-SEGNET = Fork("alexgkendall/caffe-segnet", "SegNet, Bayesian SegNet and ENet", schema="segnet")
+SEGNET = Fork(
+    "alexgkendall/caffe-segnet",
+    "SegNet, Bayesian SegNet and ENet",
+    schema="segnet",
+    lacks=("Crop",),
+)
 SEGNET_EPSILON = 1e-9
 
 

@@ -11,7 +11,7 @@ from dragon_onnx.frontends.caffe.layers.bottoms import with_four_axes
 from dragon_onnx.frontends.caffe.table import Fit, Layer
 from dragon_onnx.ops.normalization import l2_normalize
 
-TSN = Fork("yjxiong/caffe", "Temporal Segment Networks", base=PSPNET)
+TSN = Fork("yjxiong/caffe", "Temporal Segment Networks", base=PSPNET, lacks=("Crop",))
 TSN.layer("BN", evidence=four_blobs(2, Fit.YES), meaning="its last blob is the variance")(
     by_variance
 )

@@ -26,7 +26,11 @@ from dragon_onnx.ops.pooling import AveragePool, MaxPool, MaxPoolWithPositions, 
 from dragon_onnx.ops.reduction import reduce
 
 ECO = Fork(
-    "mzolfaghari/ECO-efficient-video-understanding", "ECO, for video", schema="eco", base=TSN
+    "mzolfaghari/ECO-efficient-video-understanding",
+    "ECO, for video",
+    schema="eco",
+    base=TSN,
+    lacks=("Crop",),
 )
 VIDEO_CAFFE = Fork("chuckcho/video-caffe", "C3D, for video", schema="video_caffe")
 

@@ -9,7 +9,7 @@ from dragon_onnx.frontends.caffe.table import Layer
 from dragon_onnx.ops.blocks import DepthToSpace
 from dragon_onnx.ops.checks import require
 
-VPGNET = Fork("SeokjuLee/VPGNet", "VPGNet", schema="vpgnet")
+VPGNET = Fork("SeokjuLee/VPGNet", "VPGNet", schema="vpgnet", lacks=("Crop",))
 
 
 @VPGNET.layer("Tiling", in_place=False)
