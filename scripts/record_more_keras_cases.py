@@ -7,6 +7,7 @@ They need Keras 2.2.4, Keras 2.15 and Keras 3 on TensorFlow, none of which the t
 
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -19,6 +20,9 @@ import recorded
 ERA = "k3" if keras.__version__[0] == "3" else "k215" if hasattr(L, "ConvLSTM1D") else "k22"
 FIRST, ALL = {"data_format": "channels_first"}, {"return_sequences": True}
 OWN_FORMAT = "model.keras" if ERA == "k3" else "model.h5"
+LARGE = 2**30 + 1  # too large for float32 to hold, and small enough for OpenVINO
+PLAIN_LSTM = partial(L.LSTM, recurrent_activation="sigmoid")
+PLAIN_GRU = partial(L.GRU, recurrent_activation="sigmoid", reset_after=True)
 CASES = {}
 
 
@@ -55,6 +59,36 @@ def conv_lstm(x, h, valid):
     ]
 
 
+@case("k215 k3", OWN_FORMAT, x=(4, 3, 4, 2))
+def conv_lstm_pixel_mask(x):
+    """a Masking layer gives a ConvLSTM a mask for each pixel"""
+    x = L.Masking()(L.ReLU()(x))
+    y, h, c = L.ConvLSTM2D(2, 2, padding="same", return_state=True, **ALL)(x)
+    return [y, c, L.ConvLSTM2D(2, 1, go_backwards=True, **ALL)(x, initial_state=[h, c], **_mask(x))]
+
+
+def _mask(x):
+    """Keras 3 needs it named beside an initial state."""
+    return {"mask": keras.ops.any(keras.ops.not_equal(x, 0), -1)} if ERA == "k3" else {}
+
+
+@case("k215", "model.h5", x=(4, 3))
+def applications(x):
+    """the layers of keras.applications, one of which Keras 2 saves as Custom>CustomScaleLayer"""
+    from keras.src.applications import convnext, inception_resnet_v2
+
+    scaled = convnext.StochasticDepth(0.5)(convnext.LayerScale(1e-6, 3)(x))
+    return [inception_resnet_v2.CustomScaleLayer(0.17)([x, scaled])]
+
+
+@case("k215", "model.json", x=(5, 2))
+def cudnn_weights(x, lstm=PLAIN_LSTM, gru=PLAIN_GRU):
+    """plain layers with the weights of CuDNN layers, as Keras's load_weights converts them"""
+    y, h, c = lstm(3, return_state=True, go_backwards=True, **ALL)(x)
+    y = gru(3, **ALL)(y, initial_state=h)
+    return [c, keras.Sequential([L.Bidirectional(lstm(2, **ALL)), L.Bidirectional(gru(4))])(y)]
+
+
 @case("k22 k215", "model.h5", x=(4, 5, 3), line=(7, 2))
 def locally_connected(x, line):
     """every implementation, padding and layout of LocallyConnected"""
@@ -78,7 +112,7 @@ def adapted(layer, values):
 @case("k215 k3", "model.keras", ids=((4,), "int64"), one=((1,), "int64"), x=(4,))
 def lookups(ids, one, x):
     """every output mode, and what adapt() learns"""
-    tokens, texts = [7, -3, 2, 5, 2**40], [[5, 5, 2], [2, 7, 7], [1, 5, 5]]
+    tokens, texts = [7, -3, 2, 5, LARGE], [[5, 5, 2], [2, 7, 7], [1, 5, 5]]
     small = L.IntegerLookup(vocabulary=tokens[:3])(ids)
     return [
         *each(
@@ -119,31 +153,47 @@ def savedmodel_parts(x):
 
 def drawn(rng, shape, dtype):
     if dtype == "int64":
-        return rng.choice([-3, -2, 0, 1, 2, 4, 5, 7, 2**40], shape)
+        return rng.choice([-3, -2, 0, 1, 2, 4, 5, 7, LARGE, LARGE - 1], shape)
     return rng.rand(*shape) < 0.6 if dtype == "bool" else rng.uniform(-2, 2, shape).astype(dtype)
+
+
+def built(function, specs, rng):
+    tensors = [L.Input(shape, dtype=dtype, name=k) for k, (shape, dtype) in specs.items()]
+    outputs = [L.Activation("linear", name=f"y{i}")(y) for i, y in enumerate(function(*tensors))]
+    model = keras.Model(tensors, outputs)
+    for weight in model.trainable_weights:
+        values = rng.uniform(-0.7, 0.7, tuple(weight.shape)).astype("float32")
+        weight.assign(values) if ERA == "k3" else keras.backend.set_value(weight, values)
+    return model
 
 
 def record(folder, function, file, inputs):
     specs = {k: v if isinstance(v[0], tuple) else (v, "float32") for k, v in inputs.items()}
-    tensors = [L.Input(shape, dtype=dtype, name=k) for k, (shape, dtype) in specs.items()]
-    outputs = [L.Activation("linear", name=f"y{i}")(y) for i, y in enumerate(function(*tensors))]
-    model, rng = keras.Model(tensors, outputs), np.random.RandomState(0)
-    for weight in model.trainable_weights:
-        values = rng.uniform(-0.7, 0.7, tuple(weight.shape)).astype("float32")
-        weight.assign(values) if ERA == "k3" else keras.backend.set_value(weight, values)
-    feeds = {k: drawn(rng, (4, *shape), dtype) for k, (shape, dtype) in specs.items()}
-    results = model.predict(list(feeds.values()), verbose=0)
+    rng, files = np.random.RandomState(0), {"model": file}
+    model = built(function, specs, rng)
     shutil.rmtree(str(folder), ignore_errors=True)
     folder.mkdir(parents=True)
-    model.save(str(folder / file))
+    if function is cudnn_weights:  # those layers can be built without a GPU, but not run
+        from keras.src.layers import CuDNNGRU, CuDNNLSTM
+
+        files["weights"] = "weights.h5"
+        twin = built(partial(function, lstm=CuDNNLSTM, gru=CuDNNGRU), specs, rng)
+        twin.save_weights(str(folder / files["weights"]))
+        model.load_weights(str(folder / files["weights"]))
+        (folder / file).write_text(model.to_json())
+    else:
+        model.save(str(folder / file))
     for unread in folder.glob("*/saved_model.pb"):  # megabytes of TensorFlow's graph
         unread.unlink()
+    feeds = {k: drawn(rng, (4, *shape), dtype) for k, (shape, dtype) in specs.items()}
+    results = model.predict(list(feeds.values()), verbose=0)
+    results = results if isinstance(results, list) else [results]
     recorded.write_case(
         folder,
         [(feeds, {f"y{i}": y for i, y in enumerate(results)})],
         about=function.__doc__,
-        model=file,
         oracle=f"Keras {keras.__version__} on {keras.backend.backend()}",
+        **files,
     )
 
 

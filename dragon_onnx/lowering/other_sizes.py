@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -36,25 +36,45 @@ SMALLER: tuple[Callable[[int], int], ...] = (
 )
 
 
-def lower_at_smaller_size(source: Source, request: Request, first: Lowered) -> Lowered | None:
-    """Return the smallest candidate that the model accepts, with no tensor left empty."""
-    own = [int(n) for x in first.graph.inputs.values() for n in x.shape if is_free(n)]
+def _cap(most: int) -> Callable[[int], int]:
+    return lambda size: size + 1 if size <= LARGEST_BATCH_LIKE else min(size, most)
+
+
+# An odd size first; the others suit nets that halve their images and join them again.
+_MODEST = (37, 32, 64, 96, 128, 256)
+
+
+def _free_sizes(lowered: Lowered) -> list[int]:
+    return [int(n) for x in lowered.graph.inputs.values() for n in x.shape if is_free(n)]
+
+
+def _first_accepted(
+    source: Source, request: Request, first: Lowered, resizes: Iterable[Callable[[int], int]]
+) -> Lowered | None:
+    own = _free_sizes(first)
     tried = [own]
-    for resize in SMALLER:
+    for resize in resizes:
         if (sizes := list(map(resize, own))) not in tried:
             tried.append(sizes)
-            smaller = lower(source, request, resize, first.open_size)
-            results = (y for node in smaller.graph.nodes for y in node.outputs)
-            is_refused = smaller.log.problems or smaller.log.needs_own_export
+            other = lower(source, request, resize, first.open_size)
+            results = (y for node in other.graph.nodes for y in node.outputs)
+            is_refused = other.log.problems or other.log.needs_own_export
             if not is_refused and all(y.size or y.constant for y in results):
-                return smaller
+                return other
     return None
 
 
+def lower_at_smaller_size(source: Source, request: Request, first: Lowered) -> Lowered | None:
+    """Return the smallest candidate that the model accepts, with no tensor left empty."""
+    return _first_accepted(source, request, first, SMALLER)
+
+
 def lower_at_larger_size(source: Source, request: Request, first: Lowered) -> Lowered | None:
-    """Return the first candidate that the model accepts; None if there is no need to run one."""
-    own = [int(n) for x in first.graph.inputs.values() for n in x.shape if is_free(n)]
-    if not own:
+    """Return the first candidate that the model accepts; None if there is no need to run one.
+
+    A costly model must accept one too, but a cheaper size is returned in its place.
+    """
+    if not _free_sizes(first):
         return None
     at = partial(lower, source, request, open_size=first.open_size)
     # Rounding can hide a small change from the layer that fixes the size, so look far first.
@@ -66,10 +86,17 @@ def lower_at_larger_size(source: Source, request: Request, first: Lowered) -> Lo
         else:
             second = far
         if not second.log.problems:
-            # A costly model's batch is shown to be dynamic more cheaply by the smaller one.
-            is_spared = max(own) <= LARGEST_BATCH_LIKE and is_heavy(first.graph)
-            return None if is_spared and lower_at_smaller_size(source, request, first) else second
+            return _cheaper(source, request, first, second) if is_heavy(first.graph) else second
     raise _fixed(far)
+
+
+def _cheaper(source: Source, request: Request, first: Lowered, larger: Lowered) -> Lowered | None:
+    """Any other size shows that an axis is dynamic. For a batch, the smallest will do."""
+    longest = max(_free_sizes(first))
+    if longest <= LARGEST_BATCH_LIKE:
+        return None if lower_at_smaller_size(source, request, first) else larger
+    resizes = (_cap(most) for most in _MODEST if most <= longest * 0.6)
+    return _first_accepted(source, request, first, resizes) or larger
 
 
 def _fixed(attempt: Lowered) -> ModelError:

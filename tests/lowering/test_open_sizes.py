@@ -26,10 +26,10 @@ def sequential(folder, shape, *layers):
     return folder / "model.json"
 
 
-def tried_shapes(path):
-    source = load(path, None, ReadOptions())
-    first = lower(source, Request()).checked()
-    others = (f(source, Request(), first) for f in (lower_at_larger_size, lower_at_smaller_size))
+def tried_shapes(path, request=None):
+    source, request = load(path, None, ReadOptions()), request or Request()
+    first = lower(source, request).checked()
+    others = (f(source, request, first) for f in (lower_at_larger_size, lower_at_smaller_size))
     return [x and x.graph.inputs["l0"].shape for x in (first, *others)]
 
 
@@ -73,6 +73,21 @@ def test_a_costly_net_is_tried_on_small_images(factor, size, tmp_path):
 def test_a_costly_net_is_spared_the_larger_batch(factor, batches, tmp_path):
     shapes = tried_shapes(sequential(tmp_path, (32, 32, 32), upsampling(factor)))
     assert [shape and shape[0] for shape in shapes] == batches
+
+
+@pytest.mark.parametrize(("tiles", "second"), [(2, (2, 3, 305, 405)), (4096, (2, 3, 37, 37))])
+def test_a_costly_caffe_net_is_not_tried_above_its_own_size(tiles, second, tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        'input: "l0" input_shape { dim: 1 dim: 3 dim: 300 dim: 400 }\n'
+        'layer { name: "y" type: "Tile" bottom: "l0" top: "y" '
+        f"tile_param {{ axis: 1 tiles: {tiles} }} }}"
+    )
+    request = Request(free_axes={"l0": dict.fromkeys((0, 2, 3))})
+    assert tried_shapes(tmp_path / "net.prototxt", request) == [
+        (1, 3, 300, 400),
+        second,
+        (1, 3, 1, 1),
+    ]
 
 
 def test_a_python_layer_is_reported_after_an_unknown_one_too(tmp_path):
