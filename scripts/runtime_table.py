@@ -7,8 +7,8 @@ tract and MNN from PyPI, and Node with onnxruntime-web on NODE_PATH.
 """
 
 import argparse
+import multiprocessing
 import re
-import subprocess
 import sys
 import tempfile
 from contextlib import redirect_stdout
@@ -38,19 +38,21 @@ TIME_LIMIT = 600  # seconds
 def run_here(title, case, path):
     """It has a process to itself, since some runtimes crash on what they lack."""
     try:
-        assert_matches_record(Path(case), Path(path), RUNTIMES[title][1])
+        assert_matches_record(case, path, RUNTIMES[title][1])
     except AssertionError as error:
         print(error, file=sys.stderr)
         sys.exit(DIFFERS)
 
 
 def verdict(title, case, path):
-    code = "import sys, scripts.runtime_table as table; table.run_here(*sys.argv[1:])"
-    command = [sys.executable, "-c", code, title, str(case), str(path)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=TIME_LIMIT)
-    if done.returncode:
-        print(f"{case.name} in {title}: {done.stderr[-600:]}", file=sys.stderr)
-    return {0: "yes", DIFFERS: "differs"}.get(done.returncode, "fails")
+    child = multiprocessing.get_context("fork").Process(target=run_here, args=(title, case, path))
+    child.start()
+    child.join(TIME_LIMIT)
+    child.kill()
+    child.join()
+    said = {0: "yes", DIFFERS: "differs"}.get(child.exitcode, "fails")
+    print(f"{case.name} in {title}: {said}", file=sys.stderr)
+    return said
 
 
 def row(case):

@@ -1,5 +1,6 @@
 """Verifying in OpenCV and OpenVINO as well."""
 
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -110,3 +111,23 @@ def test_openvino_reports_nothing_until_the_caller_asks_for_its_converter(net):
         [sys.executable, "-c", WATCHED, str(net)], capture_output=True, text=True, cwd=ROOT
     )
     assert done.stdout.split() == ["False", "True"], done.stderr
+
+
+def test_no_code_imports_openvino_plainly():
+    """That would report usage. The one above runs beside a stand-in for the reporter."""
+    plain = re.compile(r"^\s*(import|from) openvino\b|importorskip\(.openvino", re.M)
+    folders = ("dragon_onnx", "tests", "scripts", "benchmarks")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    found = [path.name for path in files if plain.search(path.read_text("utf-8", "replace"))]
+    assert found == ["test_runtimes.py"]
+
+
+@each_runtime
+def test_verify_names_the_layer_and_the_runtime(name, net, monkeypatch, command):
+    convert(net, output=(target := net.with_suffix(".onnx")))
+    assert command("verify", net, "--onnx", target, "--runtime", name).status == 0
+    replace_tanh(monkeypatch, name, b"Sqrt")
+    assert command("verify", net, "--onnx", target).status == 0
+    outcome = command("verify", net, "--onnx", target, "--runtime", name)
+    assert outcome.status == 4
+    assert f"the first layer to differ is 'second', in {name}" in outcome.err

@@ -11,7 +11,6 @@ from dragon_onnx.core.graph import FLOAT, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import Shape, guess, is_free, larger
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.ranking import emit_best_first, emit_counting, emit_rows_or
 from dragon_onnx.ops.detection.samplers import Boxes, Scores
 from dragon_onnx.ops.reshaping import reshape
@@ -69,11 +68,6 @@ def detect(select: Selection, boxes: Tensor, scores: Tensor, form: str) -> list[
     rows = select(boxes, scores)
     if form == "rows":
         return [rows]
-    require(
-        select.row_length == ROW_LENGTH,
-        f"its rows have {select.row_length} values, and only those of {ROW_LENGTH} can be padded",
-        "Pass --detections rows, or --detections raw.",
-    )
     count = images * larger(select.most_per_image(priors, classes), 1)
     return [PadRows(count, sorts=not select.goes_by_score)(rows)]
 
@@ -91,7 +85,7 @@ class PadRows(Operator):
     discrete = True
 
     def infer(self, rows: Tensor) -> Spec:
-        return Spec((1, 1, self.count, ROW_LENGTH), FLOAT)
+        return Spec((1, 1, self.count, rows.shape[3]), FLOAT)
 
     def samplers(self, rows: Tensor) -> dict[int, Sampler]:
         return {0: _draw_rows}
@@ -104,11 +98,10 @@ class PadRows(Operator):
         return np.pad(found, [(0, self.count - len(found)), (0, 0)])[None, None]
 
     def translate(self, g: Builder, rows: Value) -> Value:
-        blanks = g.full([self.count, ROW_LENGTH], -1, FLOAT)
-        rows = g.slice(
-            g.Concat(g.Reshape(rows, [-1, ROW_LENGTH]), blanks, axis=0), 0, 0, self.count
-        )
-        rows = g.Reshape(rows, [self.count, ROW_LENGTH])  # so that runtimes know the shape again
+        length = rows.shape[3]
+        blanks = g.full([self.count, length], -1, FLOAT)
+        rows = g.slice(g.Concat(g.Reshape(rows, [-1, length]), blanks, axis=0), 0, 0, self.count)
+        rows = g.Reshape(rows, [self.count, length])  # so that runtimes know the shape again
         if self.sorts:
             rows = self._emit_sorted(g, rows, g.Gather(rows, 2, axis=1))
             last = g.constant(np.finfo(FLOAT).min)

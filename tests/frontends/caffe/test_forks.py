@@ -242,14 +242,15 @@ def test_raw_detections_are_two_outputs_and_need_a_detector(tmp_path):
         export(tmp_path, padding(), detections="raw")
 
 
-def test_rows_with_outlines_are_raw_or_rows_but_never_padded(tmp_path):
+def test_rows_with_outlines_may_be_raw_or_padded(tmp_path):
     body = "detection_output_param { num_classes: 2 code_type: CENTER_SIZE use_polygon: true }"
     net = one_layer(tmp_path, "DetectionOutput", body, SSD_INPUTS | {"loc": (1, 24)})
     model = convert(net, detections="raw").model
     boxes, _ = run_onnx(model, np.zeros((1, 24), "f4"), *SSD_FEEDS[1:])
     assert_same(boxes[0, 0], f32([0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0, 1]))
-    with pytest.raises(ModelError, match="15 values"):
-        convert(net, detections="padded")
+    model = convert(net, detections="padded").model
+    [padded] = run_onnx(model, np.zeros((1, 24), "f4"), *SSD_FEEDS[1:])
+    assert_same(padded[0, 0], f32([[0, 1, 0.75, *boxes[0, 1]], [0, 1, 0.25, *boxes[0, 0]]]))
 
 
 def test_a_gaussian_box_lowers_the_score(tmp_path):
