@@ -53,6 +53,10 @@ ONE_READING = {  # id: the net, which can only be BVLC's, or is the same in both
     "dilation": padding(more="dilation: 2") + CROP,
     "layer-that-hed-lacks": padding() + layer("ELU", "wide", "e") + layer("Crop", "e x", "y"),
     "crop-param-elsewhere": padding() + CROP + layer("Crop", "y x", "z", "crop_param { axis: 2 }"),
+    "half-an-offset-elsewhere": padding()
+    + CROP
+    + layer("Pooling", "x", "p", "pooling_param { kernel_size: 2 pad: 1 }")
+    + layer("Crop", "p x", "z"),
     "half-an-offset": layer("Pooling", "x", "wide", "pooling_param { kernel_size: 2 pad: 1 }")
     + CROP,
 }

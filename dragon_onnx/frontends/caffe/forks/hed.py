@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -34,11 +35,17 @@ def _by_offsets(clues: Clues) -> Fit:
         return Fit.NO
     if any(x.name == "type" and x.value == "CROP" for x in clues.definition.entries):
         return Fit.PROOF  # BVLC's old format has no such type
-    try:
-        offsets = derived_offsets(clues.net, clues.definition)
-    except ModelError:
+    # One Crop that the fork cannot run rules it out for the whole net.
+    if clues.net.has("crop_param") or not _aligns_every_crop(clues.net):
         return Fit.IF_KNOWN
-    return Fit.YES if any(offsets) and not clues.net.has("crop_param") else Fit.IF_KNOWN
+    return Fit.YES if any(derived_offsets(clues.net, clues.definition)) else Fit.IF_KNOWN
+
+
+def _aligns_every_crop(net: Wiring) -> bool:
+    crops = [layer for layer in net.layers if layer.message.type == "Crop"]
+    with suppress(ModelError):
+        derived_offsets(net, crops[-1])  # and so those of all before it
+    return not any(isinstance(net.derived[crop], ModelError) for crop in crops)
 
 
 @HED.layer(
