@@ -20,7 +20,7 @@ import recorded
 ERA = "k3" if keras.__version__[0] == "3" else "k215" if hasattr(L, "ConvLSTM1D") else "k22"
 FIRST, ALL = {"data_format": "channels_first"}, {"return_sequences": True}
 OWN_FORMAT = "model.keras" if ERA == "k3" else "model.h5"
-LARGE = 2**30 + 1  # too large for float32 to hold, and small enough for OpenVINO
+LARGE = 2**20 + 1  # OpenVINO computes a remainder in float32
 PLAIN_LSTM = partial(L.LSTM, recurrent_activation="sigmoid")
 PLAIN_GRU = partial(L.GRU, recurrent_activation="sigmoid", reset_after=True)
 CASES = {}

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from math import prod
+from math import gcd, prod
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,14 @@ class FixedSizeError(ModelError):
     """A free size met a fixed one that it must equal."""
 
     _usual_code = Code.FIXED_SIZE
+
+
+class IndivisibleError(ModelError):
+    """A size is not a multiple of another. It would be, were it `factor` times as large."""
+
+    def __init__(self, complaint: str, size: int, divisor: int) -> None:
+        super().__init__(complaint)
+        self.factor = int(divisor) // gcd(int(size), int(divisor))
 
 
 def _combine(rule: str, a: Any, b: Any) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from math import lcm
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dragon_onnx.core.graph import FLOAT, Graph, Tensor, ancestors, constant
 from dragon_onnx.core.names import Names
 from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.core.progress import tracked
-from dragon_onnx.core.sizes import FixedSizeError
+from dragon_onnx.core.sizes import FixedSizeError, IndivisibleError
 from dragon_onnx.lowering.cuts import with_cut
 from dragon_onnx.lowering.inputs import OPEN_SIZES, InputMaker
 from dragon_onnx.lowering.lowered import Lowered, StepRecord
@@ -84,7 +85,7 @@ class _Lowering:
             for ending in ("", STATE_OUTPUT)
         }.difference(self.known)
         self.names = Names([*self.known, *self.state_names])
-        self.fixes_size = False
+        self.fixes_size, self.lacks_factor = False, 1
 
     def run(self) -> Lowered:
         source, request, program = self.source, self.request, self.program
@@ -113,7 +114,8 @@ class _Lowering:
             self._require_inputs(
                 [*request.dtypes, *request.samples], request.free_axes, [*outputs, *named]
             )
-        return Lowered(source.title, graph, self.log, results, tensors, self.fixes_size, states)
+        lowered = Lowered(source.title, graph, self.log, results, tensors, self.fixes_size, states)
+        return replace(lowered, lacks_factor=self.lacks_factor)
 
     def _add_states(self, outputs: dict[str, Tensor]) -> dict[str, str]:
         pairs = {}
@@ -216,6 +218,8 @@ class _Lowering:
         except Exception as error:
             logger.debug("lowering %s failed", step.origin, exc_info=True)
             self.fixes_size |= isinstance(error, FixedSizeError)
+            if isinstance(error, IndivisibleError):
+                self.lacks_factor = lcm(self.lacks_factor, error.factor)
             if isinstance(error, NameError) or not any(tensor.missing for tensor in inputs):
                 record.refusals = problems_of(error, step.origin)
         self.log.problems += record.refusals

@@ -38,6 +38,8 @@ class Lowered:
     states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs that feed them
     open_size: int | None = None  # taken for the dynamic axes that have no size of their own
 
+    lacks_factor: int = 1  # a problem is that a size is not a multiple of it
+
     def checked(self) -> Lowered:
         if self.log.problems:
             raise refusal(f"cannot convert {self.title}", self.log.problems)

@@ -8,7 +8,15 @@ from math import prod
 
 from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, is_free, is_guessed, quotient, same_size, show
+from dragon_onnx.core.sizes import (
+    IndivisibleError,
+    Shape,
+    is_free,
+    is_guessed,
+    quotient,
+    same_size,
+    show,
+)
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.value import Value
@@ -91,7 +99,8 @@ def reshape(x: Tensor, shape: Iterable[int]) -> Tensor:
         known = [size for size in sizes if size != -1]
         complaint = f"the shape {show(x.shape)} cannot become {list(map(int, sizes))}"
         require(len(known) == len(sizes) - 1 and prod(known) > 0, complaint)
-        require(is_guessed(x.size) or int(x.size) % int(prod(known)) == 0, complaint)
+        if not is_guessed(x.size) and int(x.size) % int(prod(known)):
+            raise IndivisibleError(complaint, x.size, prod(known))
         sizes[sizes.index(-1)] = quotient(x.shape, known)
     return x if identical(x.shape, tuple(sizes)) else Reshape(tuple(sizes))(x)
 

@@ -44,10 +44,12 @@ def test_a_net_that_crops_10000_steps_converts(tmp_path):
     assert run_onnx(tmp_path / "out.onnx", l0=x)[0].ravel().tolist() == [4000, 4001, 4002]
 
 
-def test_a_length_that_must_be_a_multiple_of_seven_is_found(tmp_path):
-    model = sequential(tmp_path, (None, 1), ("Reshape", {"target_shape": [-1, 7]}))
-    convert(model, None, tmp_path / "out.onnx")
-    assert run_onnx(tmp_path / "out.onnx", l0=np.ones((1, 14, 1), "f"))[0].shape == (1, 2, 7)
+@pytest.mark.parametrize("frames", [[7], [441], [100, 1100]])
+def test_a_length_that_must_be_a_multiple_is_found(frames, tmp_path):
+    layers = (("Reshape", {"target_shape": [-1, n]}) for n in frames)
+    convert(sequential(tmp_path, (None, 1), *layers), None, tmp_path / "out.onnx")
+    x = np.ones((1, 2 * frames[-1], 1), "f")
+    assert run_onnx(tmp_path / "out.onnx", l0=x)[0].shape == (1, 2, frames[-1])
 
 
 def test_a_refusal_does_not_blame_a_length_that_we_chose(tmp_path):
@@ -59,7 +61,7 @@ def test_a_refusal_does_not_blame_a_length_that_we_chose(tmp_path):
 
 def test_a_net_that_accepts_no_length_is_refused(tmp_path):
     model = sequential(tmp_path, (None, 1), ("Cropping1D", {"cropping": [1 << 40, 0]}))
-    with pytest.raises(ModelError, match="leaves nothing of an input of 2x32x1"):
+    with pytest.raises(ModelError, match=r"(?s)leaves nothing of an input of 2x32x1.*--input"):
         convert(model, None, tmp_path / "out.onnx")
 
 

@@ -6,7 +6,7 @@ import pytest
 keras = pytest.importorskip("keras", minversion="3.16", reason="needs the test-keras extra")
 
 from keras import layers as L  # noqa: E402
-from keras.src.applications.convnext import LayerScale, StochasticDepth  # noqa: E402
+from keras.src.applications.convnext import ConvNeXt, LayerScale, StochasticDepth  # noqa: E402
 from keras.src.applications.inception_resnet_v2 import CustomScaleLayer  # noqa: E402
 
 import dragon_onnx  # noqa: E402
@@ -59,7 +59,13 @@ def applications():
     return keras.Model(x, CustomScaleLayer(0.17)([x, scaled]))
 
 
-@pytest.mark.parametrize("make", [conv_lstm, grouped_attention, encodings, applications])
+def convnext():
+    settings = {"input_shape": (32, 32, 3), "classes": 3, "classifier_activation": None}
+    return ConvNeXt([1, 2, 1, 1], [2, 3, 4, 4], 0.1, weights=None, weights_name=None, **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [conv_lstm, grouped_attention, encodings, applications, convnext])
 def test_export_gives_keras_numbers(make, tmp_path):
     model = oracle.build(make)
     runs = oracle.runs_of(model)

@@ -1,0 +1,27 @@
+"""IntegerLookup beyond what the recorded cases hold, against values worked out from its rule."""
+
+import numpy as np
+import pytest
+
+from dragon_onnx import ModelError, convert
+from tests.lowering.test_open_sizes import sequential
+from tests.support.operators import run_onnx
+
+
+def test_an_integer_lookup_tells_apart_what_a_float_cannot(tmp_path):
+    lookup = {"vocabulary": [2**60 + 1, 2**60], "num_oov_indices": 2, "output_mode": "int"}
+    convert(
+        sequential(tmp_path, (4,), ("IntegerLookup", lookup)),
+        None,
+        tmp_path / "out.onnx",
+        dtypes={"l0": "int64"},
+    )
+    [y] = run_onnx(tmp_path / "out.onnx", l0=2**60 + np.arange(4, dtype=np.int64)[None])
+    assert y.tolist() == [[3, 2, 0, 1]]
+
+
+@pytest.mark.parametrize(("given", "advice"), [(False, "save it as .keras"), (True, "as a list")])
+def test_an_absent_vocabulary_is_refused_with_a_way_to_save_it(given, advice, tmp_path):
+    lookup = {"vocabulary": None, "num_oov_indices": 1, "has_input_vocabulary": given}
+    with pytest.raises(ModelError, match=advice):
+        convert(sequential(tmp_path, (4,), ("IntegerLookup", lookup)))
