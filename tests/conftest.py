@@ -7,9 +7,11 @@ from dragon_onnx import InternalError
 from dragon_onnx.cli import main
 
 # By their paths under tests/. The slow ones run real frameworks, the docs, or random searches.
+# Under Wine a process takes many seconds to start, so only some tests of folders carry its mark.
 MARKED = {
     "slow": r"real_|frontends/keras/|random|damaged|project/test_(docs|examples)",
-    "windows": r"cli/|formats/test_(file_h|saved|hostile)|tools/|training/|usercode/|stored_files",
+    "windows": r"tools/(?!.*(convert_all|report))|"
+    r"cli/|formats/test_(file_h|saved|hostile)|training/|usercode/|stored_files",
 }
 
 

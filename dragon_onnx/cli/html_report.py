@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from dragon_onnx.cli import flags
 
 if TYPE_CHECKING:
-    from dragon_onnx import Comparison, Conversion
+    from dragon_onnx import Comparison, Conversion, Error
 
 Result = TypeVar("Result", "Conversion", "Comparison")
 
@@ -19,8 +19,15 @@ def add_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="write a report, for a browser")
 
 
-def around(arguments: argparse.Namespace, call: Callable[[], Result]) -> Result:
-    """Make the subcommand's library call, and report on it if that was asked for."""
+def around(
+    arguments: argparse.Namespace,
+    call: Callable[[], Result],
+    failure: Callable[[Result], Error | None] = lambda _: None,
+) -> Result:
+    """Make the subcommand's library call, and report on it if that was asked for.
+
+    `failure` gives the error that a result amounts to.
+    """
     if arguments.report is None:
         return call()
     from dragon_onnx.tools.reports.single import reported
@@ -28,6 +35,7 @@ def around(arguments: argparse.Namespace, call: Callable[[], Result]) -> Result:
     is_check = hasattr(arguments, "onnx")
     return reported(
         call,
+        failure,
         arguments.report,
         Path(arguments.model),
         None if arguments.weights is None else Path(arguments.weights),

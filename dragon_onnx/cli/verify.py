@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags, html_report
@@ -10,6 +11,9 @@ from dragon_onnx.cli.convert import input_lines
 from dragon_onnx.cli.reporting import Report, counted
 from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.problems import Origin
+
+if TYPE_CHECKING:
+    from dragon_onnx import Comparison
 
 EXAMPLES = """\
   dragon-onnx verify deploy.prototxt weights.caffemodel --onnx model.onnx
@@ -46,6 +50,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
             tolerance=arguments.tolerance,
             **options,
         ),
+        _failure,
     )
     several = len(result.runtimes) > 1
     rows = [["layer", "type", "tensor", "error", ""]]
@@ -61,12 +66,19 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     verdict += [f"{arguments.onnx} agrees in {compared}"] * result.passed
     report.table(rows, right=(3,))
     report.result(result.as_dict(), verdict)
-    if first := next((layer for layer in result.layers if not layer.agrees), None):
-        error = VerificationError(
-            f"verification failed: the first layer to differ is {first.layer!r}"
-            + f", in {first.runtime}" * several,
-            f"The file is {result.precision}, so errors are expected: bound them with --tolerance."
-            if result.precision
-            else "Give the flags that the file was exported with, or convert the model again.",
-        )
-        raise located(error, origin=Origin("layer", first.layer, first.type))
+    if error := _failure(result):
+        raise error
+
+
+def _failure(result: Comparison) -> VerificationError | None:
+    first = next((layer for layer in result.layers if not layer.agrees), None)
+    if first is None:
+        return None
+    error = VerificationError(
+        f"verification failed: the first layer to differ is {first.layer!r}"
+        + f", in {first.runtime}" * (len(result.runtimes) > 1),
+        f"The file is {result.precision}, so errors are expected: bound them with --tolerance."
+        if result.precision
+        else "Give the flags that the file was exported with, or convert the model again.",
+    )
+    return located(error, origin=Origin("layer", first.layer, first.type))

@@ -15,6 +15,7 @@ import dragon_onnx
 from tests.support.folders import dense, model, net, put, python_net, weights
 from tests.support.models import EXAMPLES, WEIGHTS, layer
 
+pytestmark = pytest.mark.slow
 HOSTILE = "</pre><script>alert(1)</script><img src=x onerror=alert(2)>'&{{7*7}}"
 NAMES = (os.environ.get("DRAGON_ONNX_BROWSER"), "chromium", "chromium-browser", "google-chrome")
 BROWSER = next(filter(None, (shutil.which(name) for name in NAMES if name)), None)
@@ -137,6 +138,7 @@ def files(tmp_path):
     )
 
 
+@pytest.mark.windows
 def test_convert_and_verify_report_on_one_model(files, tmp_path, command):
     export, report = tmp_path / "net.onnx", tmp_path / "net.html"
     words = "--scale", 2, "--dynamic", "data=0:batch", "--report", report

@@ -63,7 +63,8 @@ def candidates(root: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
 
 
 def _could_be_one(entry: os.DirEntry[str], real_folder: Path) -> bool:
-    if entry.name.startswith("._"):  # macOS keeps a file's attributes under such a name
+    # macOS keeps a file's attributes under such a name, and an editor its former text.
+    if entry.name.startswith("._") or entry.name.endswith("~"):
         return False
     if entry.is_symlink() and entry.is_file() and Path(entry.path).resolve().parent == real_folder:
         return False  # a second name, such as latest.caffemodel

@@ -35,7 +35,7 @@ class Entry:
 def accuracy_of(result: Mapping[str, Any]) -> str:
     """One figure for a table. A smaller model's verification is only that of its float32 form."""
     if reduction := result["precision"]:
-        return f"{reduction['agreement']:.1%} agree"
+        return f"{reduction['agreement']:.2%} agree"
     return f"{result['verification']['max_error']:.1e}" if result["verification"] else ""
 
 

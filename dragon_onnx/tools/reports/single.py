@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dragon_onnx.core import arguments
-from dragon_onnx.core.errors import Error, OutputError, UsageError, VerificationError
+from dragon_onnx.core.errors import Error, OutputError, UsageError
 from dragon_onnx.formats import files
 from dragon_onnx.pipeline.result import Conversion
 from dragon_onnx.tools.onnx_files.comparing import Comparison
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 def reported(
     call: Callable[[], Result],
+    failure: Callable[[Result], Error | None],
     report: str,
     model: Path,
     weights: Path | None,
@@ -52,10 +53,7 @@ def reported(
         entry = replace(entry, weights=result.weights, result=result.as_dict(), details=details)
     else:
         details = details_of(model, weights, options, None) | {"comparison": result.as_dict()}
-        differs = VerificationError(
-            f"the first layer to differ is {result.first_difference!r}",
-            "Give the flags that the file was exported with, or convert the model again.",
-        )
-        entry = replace(entry, details=details, problems=[] if result.passed else differs.problems)
+        differs = failure(result)
+        entry = replace(entry, details=details, problems=differs.problems if differs else [])
     page.write(target, [entry])
     return result

@@ -24,6 +24,7 @@ from tests.conformance import recorded
 from tests.support.folders import model, net, put, python_net, weight_in, weights
 from tests.support.models import CASES, ROOT, layer
 
+pytestmark = pytest.mark.slow
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
 
 
@@ -46,6 +47,7 @@ def files_in(folder):
     return sorted(x for x in paths if not x.startswith(".dragon-onnx/"))
 
 
+@pytest.mark.windows
 def test_a_mixed_folder(root, out, command):
     model(root / "a" / "b" / "net", 2)
     shutil.copy(CASES / "keras" / "keras3_unet_any_size" / "model.keras", root)
@@ -148,6 +150,7 @@ def test_no_file_of_the_user_is_replaced(root, out, command):
     assert (out / "report.html").read_text() == "precious"
 
 
+@pytest.mark.windows
 def test_a_crash_costs_one_model(root, out, command, internal_errors):
     python_net(root, "a", "os._exit(0)")
     python_net(root, "b", "os.kill(os.getpid(), signal.SIGSEGV)")

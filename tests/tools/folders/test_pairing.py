@@ -245,6 +245,7 @@ def test_other_files_are_no_models(tmp_path, found):
         "boxes.json": '{"class_name": "cat", "box": [1, 2, 3, 4]}',
         "labelmap.prototxt": 'item { name: "cat" label: 1 }',
         "._net.caffemodel": b"\0\5\x16\7",
+        "net.prototxt~": text,
         "batch": pickle.dumps({"labels": ["cat"], "path": Path()}),
         "venv/pyvenv.cfg": "",
         "venv/net.prototxt": text,
