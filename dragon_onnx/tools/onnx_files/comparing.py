@@ -20,6 +20,7 @@ from dragon_onnx.lowering.sample_sets import SampleInfo, count_of
 from dragon_onnx.lowering.source import STATE_OUTPUT, Request, Source
 from dragon_onnx.pipeline.samples import on_samples, sample_warnings, trial_on
 from dragon_onnx.tools.onnx_files.reading import OnnxFile, blaming, declared_type
+from dragon_onnx.tools.onnx_files.turned import turned_back, turned_results
 from dragon_onnx.verify.judge import least_scale_of, replay
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
 from dragon_onnx.verify.trial import Trial, make_trials
@@ -153,6 +154,7 @@ class Pairing:
                 for runtime, run in runs.items():
                     with blaming(str(file.path), hint):
                         theirs = run(feeds)
+                    theirs = _in_own_layout(file, lowered, trial, theirs)
                     names = _paired(file, trial, _matches(file, lowered, outputs), theirs, outputs)
                     for row in _layer_errors(lowered, trial, names, theirs, outputs, tolerance):
                         rows = worst.get(row.tensor), replace(row, runtime=runtime)
@@ -213,10 +215,22 @@ def _matches(file: OnnxFile, lowered: Lowered, outputs: dict[str, str]) -> dict[
     }
     merged = _merged_away(lowered, set(stems.values()))
     matches = {name: _with_merged(candidates[stem], merged) for name, stem in stems.items()}
+    matches = {name: [x] for name, x in turned_results(file, lowered).items()} | matches
     return matches | {
         name: [lowered.graph.outputs.get(own) or lowered.tensors[own]]
         for name, own in outputs.items()
     }
+
+
+def _in_own_layout(
+    file: OnnxFile, lowered: Lowered, trial: Trial, theirs: Mapping[str, Array]
+) -> dict[str, Array]:
+    turned = turned_results(file, lowered)
+    found = {
+        name: turned_back(trial.expected[turned[name]], x) if name in turned else x
+        for name, x in theirs.items()
+    }
+    return {name: x for name, x in found.items() if x is not None}
 
 
 def _paired(
