@@ -1,13 +1,12 @@
 """Record the cases of Lambda layers and custom objects from the Keras 1 or 2 that runs this.
 
-    PYTHON scripts/record_keras_code.py FOLDER
+    PYTHON scripts/record_keras_code.py [functions] [custom]
 
 Keras 3 is compared live, in tests/frontends/keras/code.
 """
 
 import math
 import runpy
-import shutil
 import sys
 from pathlib import Path
 
@@ -25,7 +24,7 @@ ERA = f"{keras.__version__}-{K.backend()}"
 IS_STANDALONE = keras.__version__.startswith(("1.", "2.2."))
 
 
-def record(folder, inputs, outputs, about, custom=None):
+def record(folder, inputs, outputs, about, custom=None, batches=(2, 3)):
     model = keras.models.Model(list(inputs.values()), list(outputs.values()))
     model.set_weights(
         [
@@ -34,9 +33,13 @@ def record(folder, inputs, outputs, about, custom=None):
         ]
     )
     folder.mkdir(parents=True, exist_ok=True)
-    model.save(str(folder / "model.h5"))
+    path = folder / ("model.h5" if model.get_weights() else "model.json")
+    if model.get_weights():
+        model.save(str(path))
+    else:
+        path.write_text(model.to_json())
     runs = []
-    for batch in (2, 3):
+    for batch in batches:
         fed = {
             name: recorded["seeded_array"](name, (batch, *K.int_shape(x)[1:]), -3, 3)
             for name, x in inputs.items()
@@ -47,9 +50,10 @@ def record(folder, inputs, outputs, about, custom=None):
         runs.append((fed, dict(zip(outputs, results if len(outputs) > 1 else [results]))))
     args = []
     if custom:
-        shutil.copy(str(CODE / "custom" / custom), str(folder / "custom.py"))
-        args = ["--custom-objects", "{case}/custom.py"]
-    recorded["write_case"](folder, runs, about=about, model="model.h5", oracle=ORACLE, args=args)
+        args = ["--custom-objects", "{case}/../../custom/" + custom]
+    if not model.get_weights() and keras.__version__.startswith("1."):  # only weights would tell
+        args += ["--backend", K.backend()]
+    recorded["write_case"](folder, runs, about=about, model=path.name, oracle=ORACLE, args=args)
 
 
 def record_lambdas(folder):
@@ -70,24 +74,32 @@ def record_lambdas(folder):
             shape = {"output_shape": (1,)} if K.backend() == "theano" else {}
             try:
                 y = L.Lambda(names["f"], name=name, **shape)(list(inputs.values()))
-                trial = [np.ones((2, *sizes), "float32") for sizes in shapes.values()]
-                keras.models.Model(list(inputs.values()), y).predict_on_batch(trial)
+                if K.backend() == "theano":  # which checks little until it runs
+                    trial = [np.ones((2, *sizes), "float32") for sizes in shapes.values()]
+                    keras.models.Model(list(inputs.values()), y).predict_on_batch(trial)
                 outputs[name] = y
             except Exception as error:
                 print(f"left out: {text} ({type(error).__name__})")
-    record(folder, inputs, outputs, "the functions that a Lambda may call")
+    record(folder, inputs, outputs, "the functions that a Lambda may call", batches=[2])
+
+
+def function(text):
+    """Its code names no file, so the record is the same on every machine."""
+    return eval(f"lambda {text}")
 
 
 def record_masks(folder):
     padded = L.Input((5, 3), name="padded")
     masked = L.Masking()(padded)
     weighted = L.Lambda(
-        lambda x, mask: (x + 1) * K.expand_dims(K.cast(mask, "float32")), (5, 3), name="weighted"
+        function("x, mask: (x + 1) * K.expand_dims(K.cast(mask, 'float32'))"),
+        (5, 3),
+        name="weighted",
     )
-    before = {"same": L.Lambda(lambda x: x), "dropped": L.Lambda(lambda x: x + 1)}
+    before = {"same": L.Lambda(function("x: x")), "dropped": L.Lambda(function("x: x + 1"))}
     if not IS_STANDALONE:  # which does not save `mask`
-        before["kept"] = L.Lambda(lambda x: x + 1, mask=lambda x, mask: mask)
-        before["made"] = L.Lambda(lambda x: x + 1, mask=lambda x, mask: x[..., 0] > 0)
+        before["kept"] = L.Lambda(function("x: x + 1"), mask=function("x, mask: mask"))
+        before["made"] = L.Lambda(function("x: x + 1"), mask=function("x, mask: x[..., 0] > 0"))
     outputs = {name: L.SimpleRNN(2, name=name)(layer(masked)) for name, layer in before.items()}
     outputs["weighted"] = weighted(masked)
     record(folder, {"padded": padded}, outputs, "masks into, through and out of a Lambda")
@@ -114,16 +126,39 @@ def record_custom(folder, file):
     record(folder, inputs, outputs, "the user's own layers and activations", file)
 
 
-def main(folder):
-    record_lambdas(folder / f"functions-{ERA}")
+def record_idioms(folder):
+    own = runpy.run_path(str(CODE / "custom" / "idioms.py"))
+    inputs = {"x": L.Input((5, 6), name="x"), "image": L.Input((4, 6, 4), name="image")}
+    outputs = {}
+    for kind, source in own["EXAMPLES"]:
+        if not (IS_STANDALONE and kind.__name__ in own["NOT_STANDALONE"]):
+            outputs[kind.__name__.lower()] = kind(name=kind.__name__.lower())(inputs[source])
+    record(folder, inputs, outputs, "custom layers as people write them", "idioms.py")
+
+
+def record_merge(folder):
+    inputs = {name: L.Input((3,), name=name) for name in ("left", "right")}
+    shared = L.Dense(4, activation="tanh")
+    pair = [shared(x) for x in inputs.values()]
+    mode, shape = function("pair: K.abs(pair[0] - pair[1])"), function("shapes: shapes[0]")
+    outputs = {"merged": L.merge(pair, mode=mode, output_shape=shape, name="merged")}
+    record(folder, inputs, outputs, "a Merge whose mode is a function")
+
+
+def record_own_code(folder):
     if keras.__version__.startswith("1."):
         record_custom(folder / f"custom-{ERA}", "keras_1.py")
+        record_merge(folder / f"merge-{ERA}")
     elif K.backend() == "tensorflow":
         record_masks(folder / f"masks-{ERA}")
         record_custom(folder / f"custom-{ERA}", "keras_2.py")
+        record_idioms(folder / f"idioms-{ERA}")
     if not IS_STANDALONE:
         record_custom(folder / f"inner-layers-{ERA}", "tf_keras.py")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if "custom" in sys.argv:
+        record_own_code(CODE / "recorded")
+    if "functions" in sys.argv:
+        record_lambdas(CODE / "recorded" / f"functions-{ERA}")

@@ -16,15 +16,16 @@ from typing import Any
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.instructions import Instruction, Raw, Translator
-from dragon_onnx.formats.marshalled import CodeObject, Malformed, Version, read_code
+from dragon_onnx.formats.marshalled import CodeObject, Malformed, Version, above_limit, read_code
 from dragon_onnx.formats.opcodes import VERSIONS, opcodes_of
 
 MOST_INSTRUCTIONS = 1 << 13
 _MOST_REPAIRS = 1 << 18  # bytes that are read again in search of a lost backslash
-_STAR, _STARS, _SUSPENDS = 0x4, 0x8, 0x20 | 0x80 | 0x200
+_STAR, _STARS, _GENERATOR, _ASYNC = 0x4, 0x8, 0x20, 0x80 | 0x200
 _FIRST_WITH_ARGUMENT = 90
 # On Windows, Keras writes a slash for each byte that is a backslash, wherever it stands.
 _SLASH, _BACKSLASH = b"/\\"
+_BEFORE_RESUME = ("COPY_FREE_VARS", "MAKE_CELL", "RETURN_GENERATOR", "POP_TOP", "NOP")
 _UNREAD = Instruction("unread")
 
 
@@ -41,6 +42,8 @@ class Body:
     instructions: tuple[Instruction, ...]  # if it cannot be read to its end, the last is "unread"
     inner: tuple[Body, ...]
     constants: tuple[Any, ...] = field(compare=False)
+    is_generator: bool
+    file: str  # of its source
 
     @property
     def is_whole(self) -> bool:
@@ -60,16 +63,16 @@ def read_function(data: bytes) -> Body:
         )
     whole = [reading for reading in readings if reading[1].is_whole]
     if not whole:
-        return max((body for _, body, _ in readings), key=lambda body: len(body.instructions))
-    version, body, code = whole[0]
-    for other_version, other, _ in whole:
+        return max((body for _, body in readings), key=lambda body: len(body.instructions))
+    version, body = whole[0]
+    for other_version, other in whole:
         if other != body:
             raise ModelError(
                 "its code means one thing in Python {}.{} and another in {}.{}, and the file does "
                 "not say which wrote it".format(*version, *other_version),
                 code=Code.AMBIGUOUS,
             )
-    if re.match("[A-Za-z]:/", code.file) and (number := next(_with_slashes(body), None)):
+    if re.match("[A-Za-z]:/", body.file) and (number := next(_with_slashes(body), None)):
         raise ModelError(
             f"its number {number} may have been another: on Windows, Keras changes every byte 92 "
             "of a Lambda's code to 47",
@@ -78,14 +81,14 @@ def read_function(data: bytes) -> Body:
     return body
 
 
-def _readings(data: bytes) -> Iterator[tuple[Version, Body, CodeObject]]:
+def _readings(data: bytes) -> Iterator[tuple[Version, Body]]:
     for version in VERSIONS:
         with suppress(Malformed):
             code = read_code(data, version)
             # Jumps count words from 3.10 on. Only then does the table of lines cover all the code.
             covers = sum(code.lines[::2]) == len(code.instructions)
             if not (3, 8) <= version <= (3, 10) or covers == (version == (3, 10)):
-                yield version, _body(code, version), code
+                yield version, _body(code, version)
 
 
 def _with_slashes(value: Any) -> Iterator[float]:
@@ -118,9 +121,11 @@ def _body(code: CodeObject, version: Version) -> Body:
         star,
         stars,
         code.free,
-        (_UNREAD,) if code.flags & _SUSPENDS else _instructions(code, version),
+        (_UNREAD,) if code.flags & _ASYNC else _instructions(code, version),
         tuple(value for value in constants if isinstance(value, Body)),
         constants,
+        bool(code.flags & _GENERATOR),
+        code.file,
     )
 
 
@@ -133,10 +138,7 @@ def _instructions(code: CodeObject, version: Version) -> tuple[Instruction, ...]
             places[start], start = len(steps), raw.end
             steps += translate(raw)
             if len(steps) > MOST_INSTRUCTIONS:
-                raise ModelError(
-                    f"its code is above the limit of {MOST_INSTRUCTIONS} instructions",
-                    code=Code.ABOVE_LIMIT,
-                )
+                raise above_limit(f"{MOST_INSTRUCTIONS} instructions")
         linked = [
             step if step.target is None else step._replace(target=places.get(step.target, -1))
             for step in steps
@@ -165,7 +167,7 @@ def _raw(data: bytes, version: Version) -> Iterator[Raw]:
             raise Malformed
         extension = argument if name == "EXTENDED_ARG" else 0
         has_started |= name == "RESUME"
-        if not (has_started or name in ("COPY_FREE_VARS", "MAKE_CELL")):
+        if not (has_started or name in _BEFORE_RESUME):
             raise Malformed
         if name != "EXTENDED_ARG":
             yield Raw(name, argument, position)

@@ -88,7 +88,9 @@ _SLICE = [_build("slice", 2), _binary("[]")]
 _FORMATS = "formats a string"
 _FIXED: dict[str, list[Instruction]] = {
     **{name: [] for name in ("NOP", "RESUME", "PRECALL", "PUSH_NULL", "NOT_TAKEN", "TO_BOOL")},
-    **{name: [] for name in ("MAKE_CELL", "COPY_FREE_VARS", "SETUP_LOOP", "POP_BLOCK")},
+    **{
+        name: [] for name in ("MAKE_CELL", "COPY_FREE_VARS", "SETUP_LOOP", "POP_BLOCK", "GEN_START")
+    },
     **{f"BINARY_{name}": [_binary(symbol)] for name, symbol in _SYMBOLS.items()},
     **{f"INPLACE_{name}": [_binary(f"{symbol}=")] for name, symbol in _SYMBOLS.items()},
     "POP_TOP": [_POP],
@@ -116,7 +118,8 @@ _FIXED: dict[str, list[Instruction]] = {
     "RAISE_VARARGS": [Instruction("raise")],
     "BREAK_LOOP": [_refused("breaks out of a loop", 0, 0)],
     "LOAD_ASSERTION_ERROR": [_refused("fails an assertion", 0, 1)],
-    "LOAD_COMMON_CONSTANT": [_refused("fails an assertion, or uses a generator", 0, 1)],
+    "RETURN_GENERATOR": [_value(None)],
+    "YIELD_VALUE": [Instruction("yield", 1, 1)],
     "FORMAT_SIMPLE": [_refused(_FORMATS, 1, 1)],
     "CONVERT_VALUE": [_refused(_FORMATS, 1, 1)],
 }
@@ -247,6 +250,12 @@ class Translator:
                 return [_build(name[6:].lower(), n)]
             case "BUILD_TUPLE_UNPACK" | "BUILD_LIST_UNPACK":
                 return [_build("joined", n), *[_unary("tuple")] * ("TUPLE" in name)]
+            case "BUILD_MAP_UNPACK":
+                return [_build("merged", n)]
+            case "LOAD_COMMON_CONSTANT":  # an exception, or a builtin that has a shortcut
+                return [_value(None)]
+            case "CALL_INTRINSIC_1" if n == 3:  # in a generator's handler, which is never reached
+                return []
             case "BUILD_MAP":
                 return [_build("dict", 2 * n if version >= (3, 0) else 0)]
             case "BUILD_CONST_KEY_MAP":

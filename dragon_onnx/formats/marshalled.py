@@ -45,7 +45,7 @@ class CodeObject:
 
 def read_code(data: bytes, version: Version) -> CodeObject:
     if len(data) > MOST_BYTES:
-        raise _above_limit(f"{MOST_BYTES} bytes")
+        raise above_limit(f"{MOST_BYTES} bytes")
     reader = _Reader(data, version)
     code = reader.of_type(CodeObject, 0)
     if reader.position != len(data):
@@ -53,7 +53,7 @@ def read_code(data: bytes, version: Version) -> CodeObject:
     return code
 
 
-def _above_limit(limit: str) -> ModelError:
+def above_limit(limit: str) -> ModelError:
     return ModelError(f"its code is above the limit of {limit}", code=Code.ABOVE_LIMIT)
 
 
@@ -88,7 +88,7 @@ class _Reader:
 
     def value(self, depth: int) -> Any:
         if depth > limits.MOST_NESTING:
-            raise _above_limit(f"{limits.MOST_NESTING} levels of nesting")
+            raise above_limit(f"{limits.MOST_NESTING} levels of nesting")
         tag, is_old = self.number("B"), self.version < (3, 0)
         kind = chr(tag if is_old else tag & ~_REMEMBERED)
         slot, before = len(self.remembered), self.count
@@ -98,7 +98,7 @@ class _Reader:
         self.count += 1
         value = self._content(kind, depth + 1)
         if self.count > MOST_OBJECTS:
-            raise _above_limit(f"{MOST_OBJECTS} objects")
+            raise above_limit(f"{MOST_OBJECTS} objects")
         if is_kept:
             self.remembered[slot] = value, self.count - before
         return value

@@ -8,15 +8,39 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import place, running_user_code
 from dragon_onnx.usercode.importer import Importer
 from dragon_onnx.usercode.python2 import Python
 
 _NAME = "users_file"  # it hides no module, whatever the file is called
+
+
+class Absent(ModuleType):
+    """A package that is not installed, or a name in it. Code may import it, but not use it."""
+
+    def __getattr__(self, name: str) -> Absent:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return Absent(f"{self.__name__}.{name}")
+
+    def __mro_entries__(self, bases: Any) -> tuple[type, ...]:
+        return (type(self.__name__, (), {"__new__": self}),)
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        package = self.__name__.partition(".")[0]
+        raise ModelError(
+            f"its code uses {self.__name__}, and {package} is not installed",
+            f"Install {package}, or put it beside the file.",
+            Code.MISSING_PACKAGE,
+        )
+
+    __bool__ = __eq__ = __ne__ = __str__ = __call__
+    __hash__ = ModuleType.__hash__
 
 
 class _FileImporter(Importer):
@@ -26,10 +50,20 @@ class _FileImporter(Importer):
 
 
 def run_file(path: Path, stand_ins: Mapping[str, ModuleType], python: Python) -> dict[str, Any]:
-    """Return the file's globals. It can import the modules beside it."""
-    importer = _FileImporter([path.parent], stand_ins, NumPy(wraps=False), python)
-    with running_with_lines(), importer:
-        return importer.run(path)
+    """Return the file's globals. It can import the modules beside it.
+
+    If it fails for want of a package, it runs again with an `Absent` one.
+    """
+    modules, numpy = dict(stand_ins), NumPy(wraps=False)
+    with running_with_lines():
+        while True:
+            try:
+                with (importer := _FileImporter([path.parent], modules, numpy, python)):
+                    return importer.run(path)
+            except ModuleNotFoundError as error:
+                if not error.name or "." in error.name or error.name in modules:
+                    raise
+                modules[error.name] = Absent(error.name)
 
 
 def is_only_python2(path: Path) -> bool:

@@ -19,6 +19,9 @@ SOURCES = {
     "closure": "f = (lambda a, b: lambda x: x * b - a)(3, 0.5)",
     "stars": "f = lambda x: np.mean(*[x], **{'axis': 2}) + np.max(x, *(2,))",
     "comprehension": "f = lambda x: np.stack([x[:, i] * i for i in range(4) if i != 2], axis=1)",
+    "generator": "f = lambda x: x.reshape(tuple(n for n in (-1, 0, 24) if n)) * sum("
+    "x[:, i, :1] for i in range(3))",
+    "merged": "f = lambda x, more={'keepdims': True}: np.sum(x, axis=1, **more)",
     "choice": "f = lambda x, axis=None: x.sum(1) if axis is None and x.ndim in (2, 3) else x",
     "statements": """
 def f(x):

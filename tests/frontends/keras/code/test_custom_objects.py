@@ -32,12 +32,14 @@ from keras.layers import *
 from keras.callbacks import Callback
 from keras.utils.generic_utils import get_custom_objects
 from helpers import FACTOR
+import plotting.pyplot as plt
+from metrics_of_mine import Score
 
 tf.random.set_seed(1)
 for gpu in tf.config.list_physical_devices("GPU"):
     tf.config.experimental.set_memory_growth(gpu, True)
 
-class Progress(Callback):
+class Progress(Callback, Score):
     pass
 
 class Triple(Activation):
@@ -67,6 +69,7 @@ REFUSED = {
     "numpy": ("import numpy as np\n" + calling("return np.asarray(x)"), "tensor to NumPy"),
     "mistake": (calling("return y"), "NameError.*line 6"),
     "no-weights": (calling("return x * self.add_weight(shape=(6,))"), "needs weights"),
+    "package": ("import gone\n" + calling("return gone.f(x)"), "gone is not installed.*line 7"),
     "absent": ("", "nor a class of the custom objects"),
 }
 
@@ -77,7 +80,9 @@ def test_a_refusal_names_the_layer_and_the_line(text, words, tmp_path):
         dragon_onnx.convert(write(tmp_path, MINE), custom_objects=file_with(tmp_path, text))
 
 
-@pytest.mark.parametrize("text", ["model = keras.Input((3,))", "def broken(:", "import absent"])
+@pytest.mark.parametrize(
+    "text", ["model = keras.Input((3,))", "def broken(:", "import absent; absent.go()"]
+)
 def test_a_file_that_does_not_load_is_named(text, tmp_path):
     with pytest.raises(UsageError, match=r"my-layers\.py do not load"):
         dragon_onnx.convert(write(tmp_path, MINE), custom_objects=file_with(tmp_path, text))

@@ -78,10 +78,14 @@ REFUSED = {  # the source: words of the message
     "lambda x: K.sum(x / SCALE, axis=1)": "global 'SCALE'.*lambda x: K.sum\\(x / SCALE, axis=1\\)",
     "lambda x: tf.signal.fft(x[:, 1:]) + 1": "tf.signal.fft.*tf.signal.fft\\(x\\[:, 1:\\]\\) \\+ 1",
     "lambda x: x if K.sum(x) > 0 else -x": "branches on a value.*if K.sum\\(x\\) > 0",
-    "lambda x: x + K.random_normal(K.shape(x))": "K.random_normal",
+    "lambda x: x + K.random_normal(K.shape(x))": "random values.*K.random_normal",
     "lambda x: tf.one_hot(x, 3, on_value=2)": "'on_value' is not supported",
     "lambda x: K.sum(x, axis=K.shape(x)[0])": "must be a constant",
-    "lambda x: sum(x * i for i in (1, 2))": "generator",
+    "0\ndef f(x):\n with tf.name_scope('a'): return x": "not read",
+    "lambda x: sum(x, 1)": "imported function",
+    "lambda x: ktf.sqrt(x)": "may be either",
+    "lambda x: keras.layers.Dense(2)(x)": "keras.layers.Dense",
+    "lambda x: K.dropout(x, 0.5)": "random values",
     "lambda x: ops.abs(x)": "global 'ops'",
     "lambda x, n: x * n": "argument 'n'",
     "lambda x: 3": "not a tensor",
@@ -121,6 +125,42 @@ def test_what_differs_between_tensorflow_1_and_2_is_asked(tmp_path):
     assert_allclose(result_of(path, x, keras_version="tf2.1").ravel(), [0, 1, 3, 4])
 
 
+def test_ktf_is_tensorflow_where_the_backend_has_no_such_name(tmp_path):
+    mine = lambda_layer("f = lambda x: ktf.image.resize_images(x, (1, 4))")
+    path = write(tmp_path, mine, version="2.1.5", shape=(None, 1, 2, 1))
+    assert_allclose(result_of(path, np.float32([[[[0], [4]]]])).ravel(), [0, 2, 4, 4])
+
+
+def test_tensorflow_0_took_the_axis_first(tmp_path):
+    mine = lambda_layer("f = lambda x: tf.concat(1, tf.split(2, 2, x))")
+    assert_allclose(result_of(write(tmp_path, mine)), np.hstack(np.split(X, 2, 2)))
+
+
+def from_file(file, name):
+    """Return a Lambda whose function has a name and a file, and code that is of no use."""
+    names = {}
+    exec(compile(f"def {name}(x, *rest): return helper(x)", file, "exec"), names)
+    return lambda_layer(snippets.stored(names[name]))
+
+
+def test_a_stock_function_is_known_by_its_file(tmp_path):
+    file = "/env/site-packages/keras/src/applications/xception.py"
+    path = write(tmp_path, from_file(file, "preprocess_input"))
+    assert_allclose(result_of(path), X / 127.5 - 1, 1e-6)
+    path = write(tmp_path, from_file(file.replace("site-packages", "mine"), "preprocess_input"))
+    assert "global 'helper'" in refusal_of(path).message
+    file = "/env/site-packages/tensorflow/python/util/traceback_utils.py"
+    path = write(tmp_path, from_file(file, "error_handler"))
+    assert "does not record which" in refusal_of(path).message
+
+
+def test_the_data_format_is_not_assumed_beside_channels_first(tmp_path):
+    mine = lambda_layer("f = lambda x: x if K.image_data_format() == 'channels_last' else -x")
+    assert_allclose(result_of(write(tmp_path, mine)), X)
+    flatten = layer("Flatten", data_format="channels_first")
+    assert refusal_of(write(tmp_path, mine, flatten)).code == "ambiguous"
+
+
 BEYOND_LIMITS = [
     "def f(x):\n while x is not None: pass",
     "def f(x):\n g = lambda h: h(h)\n return g(g)",
@@ -133,6 +173,12 @@ BEYOND_LIMITS = [
     "def f(x):\n a = []\n a.append(a)\n return a",
     "def f(x):\n n = 3\n for i in range(99): n = n * n\n return x",
     "def f(x):\n" + " x = x + x\n" * 3000 + " return x",
+    "def f(x):\n return tf.unstack(x, 10**9)",
+    "def f(x):\n return tf.split(tf.zeros([10**9]), 10**9)",
+    "def f(x):\n return K.reshape(x, [-1] + [1] * 40)",
+    "def f(x):\n for i in range(99): x = sum([x] * 999)\n return x",
+    "def f(x):\n return x * int(K.sum(K.cumsum(K.ones((10**6, 10**6)))))",
+    "def f(x):\n return tf.image.resize_area(x[..., None], (10**9, 1))",
     f"def f(x):\n return x, {'a' * 300_000!r}",
 ]
 

@@ -43,6 +43,18 @@ def test_k_may_be_either_module_so_only_what_they_agree_on_converts(tmp_path):
         dragon_onnx.convert(with_lambdas(["K.concatenate([x, y])"]))
 
 
+def stock_functions():
+    image = L.Input((4, 4, 3), name="image")
+    functions = [keras.applications.vgg16.preprocess_input, keras.ops.gelu, keras.activations.gelu]
+    total = L.Lambda(keras.ops.sum, arguments={"axis": 2})
+    return keras.Model(image, [total(image), *(L.Lambda(f)(image) for f in functions)])
+
+
+@pytest.mark.parametrize("file_format", oracle.FORMATS)
+def test_a_lambda_may_wrap_a_stock_function(file_format, tmp_path):
+    assert_converts(stock_functions, tmp_path, file_format)
+
+
 def masks_and_lambdas():
     padded = L.Input((5, 3), name="padded")
     masked = L.Masking()(padded)

@@ -3,7 +3,11 @@
 from dragon_onnx.frontends.keras.layers.code import (  # noqa: F401
     backend_functions,
     custom_layers,
+    derived_functions,
+    image_functions,
     lambdas,
     ops_functions,
+    random_values,
     tf_functions,
+    window_functions,
 )

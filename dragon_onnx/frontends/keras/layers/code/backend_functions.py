@@ -11,9 +11,20 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code import tf_functions
-from dragon_onnx.frontends.keras.layers.code.functions import defines, forward, operate, unsupported
-from dragon_onnx.frontends.keras.layers.layout import from_channels_first, to_channels_first
+from dragon_onnx.frontends.keras.layers.code import image_functions, tf_functions
+from dragon_onnx.frontends.keras.layers.code.functions import (
+    defines,
+    format_named,
+    forward,
+    operate,
+    unsupported,
+)
+from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
+from dragon_onnx.frontends.keras.layers.layout import (
+    from_channels_first,
+    per_axis,
+    to_channels_first,
+)
 from dragon_onnx.frontends.keras.layers.operands import promoted, real, sizes_of
 from dragon_onnx.ops.activation import HardSigmoid
 from dragon_onnx.ops.checks import axis_of
@@ -157,7 +168,7 @@ def repeat(layer: Layer, x: Tensor, n: Any) -> Tensor:
 
 @defines("K.bias_add")
 def bias_add(layer: Layer, x: Tensor, bias: Tensor, data_format: str | None = None) -> Tensor:
-    if data_format != "channels_first":
+    if x.rank < 3 or format_named(layer, data_format) != "channels_first":
         return add(*promoted(x, bias))
     return move_axis(add(*promoted(move_axis(x, 1, -1), bias)), -1, 1)
 
@@ -216,7 +227,7 @@ def resize_images(
     data_format: str,
     interpolation: str = "nearest",
 ) -> Tensor:
-    data_format = {"th": "channels_first"}.get(data_format, data_format)
+    data_format = format_named(layer, data_format)
     images = to_channels_first(x, data_format)
     sizes = images.shape[2] * height_factor, images.shape[3] * width_factor
     if interpolation == "nearest":
@@ -224,9 +235,9 @@ def resize_images(
     if _on_theano(layer):
         raise unsupported("resizes with Theano's own interpolation, which is not supported")
     if not layer.since(2, 4) and not layer.model.release.in_tensorflow:
-        y = tf_functions.resize_images(layer, move_axis(images, 1, -1), sizes, interpolation)
+        y = image_functions.old_resize(layer, move_axis(images, 1, -1), sizes, interpolation)
     else:
-        y = tf_functions.resize(layer, move_axis(images, 1, -1), sizes, interpolation)
+        y = image_functions.resize(layer, move_axis(images, 1, -1), sizes, interpolation)
     return from_channels_first(move_axis(y, -1, 1), data_format)
 
 
@@ -234,3 +245,34 @@ def resize_images(
 def temporal_padding(layer: Layer, x: Tensor, padding: Any = (1, 1)) -> Tensor:
     amounts = [padding, padding] if isinstance(padding, int) else padding
     return operate("Pad", layer, x, [(0, 0), amounts, (0, 0)])
+
+
+@defines("K.spatial_2d_padding")
+def spatial_padding(
+    layer: Layer, x: Tensor, padding: Any = (1, 1), data_format: str | None = None
+) -> Tensor:
+    """Keras 1 has one amount for each axis."""
+    amounts = [(n, n) if isinstance(n, int) else n for n in padding]
+    is_first = format_named(layer, data_format) == "channels_first"
+    return operate("Pad", layer, x, [(0, 0)] * (1 + is_first) + amounts + [(0, 0)] * (not is_first))
+
+
+@defines("K.count_params")
+def count(layer: Layer, x: Tensor) -> int:
+    return x.size
+
+
+@defines("K.image_dim_ordering")
+def ordering(layer: Layer) -> str:
+    return {"channels_last": "tf"}[format_named(layer, None)]
+
+
+@defines("K.normalize_data_format keras.utils.conv_utils.normalize_data_format")
+def normalize_format(layer: Layer, value: str | None) -> str:
+    return format_named(layer, value)
+
+
+@defines("keras.utils.conv_utils.normalize_tuple")
+def normalize_tuple(layer: Layer, value: Any, n: int, *_: Any, **__: Any) -> tuple[int, ...]:
+    require_few(n)
+    return per_axis(value, n)

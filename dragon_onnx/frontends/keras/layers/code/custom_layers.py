@@ -10,6 +10,7 @@ from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.layers.code.functions import unsupported
+from dragon_onnx.frontends.keras.layers.code.random_values import require_fixed
 from dragon_onnx.frontends.keras.layers.code.stored_weights import run_with_weights
 from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, wrap
 from dragon_onnx.frontends.keras.layers.code.user_layers import Run, UserLayer
@@ -37,7 +38,9 @@ def custom_layer(layer: Layer, *arguments: Any) -> list[Tensor] | None:
     apart = replace(layer.model, masks=dict(layer.model.masks))
     surveyed, _ = run(replace(layer, model=apart, log=Log()), Run(is_survey=True))
     _, results = run(layer, run_with_weights(layer, surveyed))
-    return [y.tensor for y in find(results, Symbol)]
+    tensors = [y.tensor for y in find(results, Symbol)]
+    require_fixed(layer, tensors, find(arguments, Tensor))
+    return tensors
 
 
 suppliers.append(custom_layer)
@@ -48,4 +51,5 @@ def custom_activation(layer: Layer, x: Tensor, name: str) -> Tensor | None:
         return None
     if not isinstance(y := function(Symbol(x)), Symbol):
         raise unsupported(f"has the activation {name!r}, which returns what is not a tensor")
+    require_fixed(layer, [y.tensor], [x])
     return y.tensor

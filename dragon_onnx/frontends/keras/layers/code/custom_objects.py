@@ -6,6 +6,7 @@ import copy
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -17,7 +18,8 @@ from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.functions import noting_refusals
 from dragon_onnx.frontends.keras.layers.code.rebinding import Rebinder
-from dragon_onnx.frontends.keras.layers.code.stand_ins import StandIns
+from dragon_onnx.frontends.keras.layers.code.stand_ins import StandIns, merge
+from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES, StockLayer
 from dragon_onnx.frontends.keras.layers.code.symbols import Part, Symbol, lowering
 from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer
 from dragon_onnx.lowering.options import ReadOptions
@@ -66,7 +68,7 @@ class CustomObjects:
             problem = error._problems[0]
             raise UsageError(
                 f"the custom objects in {item} do not load: {problem.message}",
-                'Put what only training needs under `if __name__ == "__main__":`.',
+                problem.hint or 'Put what only training needs under `if __name__ == "__main__":`.',
                 problem.code,
             ) from error
 
@@ -108,6 +110,10 @@ class CustomObjects:
         is_module = isinstance(value, ModuleType)
         if isinstance(value, Part) or (is_module and value.__name__ in ("numpy", "math")):
             return Part(value.__name__)
+        if isinstance(value, type) and issubclass(value, StockLayer) and value in CLASSES.values():
+            return Part(f"keras.layers.{value.kind}")
+        if isinstance(value, partial) and value.func is merge:
+            return Part(f"keras.layers.{value.args[0].lower()}")
         if isinstance(value, _DATA):
             return copy.copy(value)
         return self.function(name, layer) or NotImplemented

@@ -28,6 +28,7 @@ from dragon_onnx.lowering.table import Function, HandlerTable
 FUNCTIONS: HandlerTable[Callable[..., Any]] = HandlerTable()
 
 _PLAIN = ("int", "float", "bool", "str", "Axes")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _signature = cache(inspect.signature)
 
 
@@ -94,9 +95,11 @@ def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) ->
         annotation = signature.parameters[name].annotation
         if annotation is signature.empty:
             annotation = "Tensor" if list(signature.parameters)[1:] == [name] else "Any"
+        if signature.parameters[name].kind in _VARIADIC:
+            continue
         if annotation == "Tensor":
             bound.arguments[name] = tensor_of(value)
-        elif annotation.startswith(_PLAIN) or name in ("axis", "axes"):
+        elif annotation.startswith(_PLAIN) or (name in ("axis", "axes") and annotation != "object"):
             bound.arguments[name] = value = plain(value, name)
             if not fits("", annotation, value):
                 raise TypeError(f"its {name!r} cannot be {reprlib.repr(value)}")
@@ -113,13 +116,25 @@ def plain(value: Any, name: str) -> Any:
 @defines("K.image_data_format keras.config.image_data_format")
 def data_format_of(layer: Layer) -> str:
     """A setting of the user's machine. Keras's default holds, unless the model casts doubt."""
-    if layer.model.has_channels_first:
+    was_default = not layer.since(*((2, 0) if layer.model.release.on_theano else (1, 1)))
+    if layer.model.has_channels_first or was_default:
         raise ModelError(
             "it goes by Keras's image_data_format setting, which the file does not record",
             "Write the data format into its code.",
             Code.AMBIGUOUS,
         )
     return "channels_last"
+
+
+def format_named(layer: Layer, name: str | None) -> str:
+    """Read a data format as Keras 1, Keras 2 or TensorFlow spells it."""
+    if name in (None, "default"):
+        return data_format_of(layer)
+    if name in ("channels_first", "th", "NCW", "NCHW", "NCDHW"):
+        return "channels_first"
+    if name in ("channels_last", "tf", "NWC", "NHWC", "NDHWC"):
+        return "channels_last"
+    raise ValueError(f"there is no data format {name!r}")
 
 
 def on_tensorflow_1(layer: Layer, difference: str) -> bool:

@@ -16,10 +16,10 @@ import numpy as np
 
 from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import instructions
 from dragon_onnx.formats.bytecode import Body
 from dragon_onnx.formats.instructions import Instruction
+from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.layers.code import python
 from dragon_onnx.frontends.keras.layers.code.functions import unsupported
 from dragon_onnx.frontends.keras.layers.code.plain_values import MOST_ITEMS, items_of, weigh
@@ -30,7 +30,6 @@ _MOST_WORK = 16 * MOST_ITEMS  # items, in all the values that are made
 _LONGEST_TEXT = 600
 _MODULES = ("tensorflow", "keras", "tf_keras", "numpy", "math")
 _UNBOUND = object()
-_ITERATOR: Any = type(iter([]))
 
 
 class Item(NamedTuple):
@@ -53,6 +52,7 @@ class Machine:
     """What the calls of one reading share."""
 
     global_named: Callable[[str], Any]
+    module_named: Callable[[str], Part]
     steps: int = 0
     work: int = 0
     depth: int = 0
@@ -70,7 +70,7 @@ class Function:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         machine = self.machine
         if machine.depth >= limits.MOST_NESTING // 2:
-            raise _above_limit(f"{limits.MOST_NESTING // 2} nested calls")
+            raise above_limit(f"{limits.MOST_NESTING // 2} nested calls")
         frame = _Frame(self)
         machine.depth += 1
         try:
@@ -99,10 +99,6 @@ class Function:
         return {name: Cell(x) for name, x in values.items()} | dict(zip(body.free, self.closure))
 
 
-def _above_limit(limit: str) -> ModelError:
-    return ModelError(f"its code is above the limit of {limit}", code=Code.ABOVE_LIMIT)
-
-
 def _listed(items: Sequence[Item]) -> str:
     return ", ".join(item.text for item in items)
 
@@ -122,6 +118,7 @@ class _Frame:
         self.variables: dict[str, Cell] = {}
         self.stack: list[Item] = []
         self.statements: list[str] = []
+        self.yielded: list[Any] = []  # a generator is followed to its end at once
         self.problem: ModelError | None = None
         self.place, self.has_returned = 0, False
 
@@ -129,14 +126,14 @@ class _Frame:
         self.variables = self.attempt(lambda: self.function.bound(arguments, keywords)) or {}
         if not self.body.is_whole:
             self.problem = unsupported(
-                "uses a part of Python that is not read, such as `with`, `try` or a generator"
+                "uses a part of Python that is not read, such as `with` or `try`"
             )
         while True:
             step = self.body.instructions[self.place]
             self.place += 1
             self.machine.steps += 1
             if self.machine.steps > MOST_STEPS:
-                raise self.problem or _above_limit(f"{MOST_STEPS} steps")
+                raise self.problem or above_limit(f"{MOST_STEPS} steps")
             if step.op in ("unread", "raise") or (self.problem and step.target is not None):
                 raise self.problem or unsupported("raises an exception")
             popped = self.stack[len(self.stack) - step.pops :]
@@ -144,7 +141,7 @@ class _Frame:
                 self.has_returned = True
                 if self.problem:
                     raise self.problem
-                return popped[0].value
+                return self.yielded if self.body.is_generator else popped[0].value
             del self.stack[len(self.stack) - step.pops :]
             pushed = getattr(self, f"_do_{step.op}")(step, *popped) or ()
             for item in [pushed] if isinstance(pushed, Item) else pushed:
@@ -165,7 +162,7 @@ class _Frame:
             value = compute()
             self.machine.work += weigh(value)
             if self.machine.work > _MOST_WORK:
-                raise _above_limit(f"{_MOST_WORK} items")
+                raise above_limit(f"{_MOST_WORK} items")
             return value
         except ModelError as error:
             self.problem = error
@@ -183,6 +180,10 @@ class _Frame:
     def _do_pop(self, step: Instruction, item: Item) -> None:
         if item.text.endswith(")") and not item.text.startswith("("):  # a call, for its effect
             self.statements.append(item.text)
+
+    def _do_yield(self, step: Instruction, item: Item) -> Item:
+        self.yielded.append(item.value)
+        return Item(None, "")
 
     def _do_copy(self, step: Instruction, *items: Item) -> list[Item]:
         return [*items, items[0]]
@@ -228,7 +229,7 @@ class _Frame:
             top, *rest = step.argument.split(".")
             if top not in _MODULES or level.value > 0:
                 raise unsupported(f"imports {step.argument}, which is not supported")
-            found = Part(top)
+            found = self.machine.module_named(top)
             for name in rest if names.value else ():
                 found = python.attribute(found, name)
             return found
@@ -262,10 +263,14 @@ class _Frame:
             "slice": lambda: slice(*values),
             "joined": lambda: [x for part in values for x in items_of(part)],
             "dict": lambda: dict(zip(values[::2], values[1::2])),
+            "merged": lambda: {key: x for part in values for key, x in dict.items(part)},
             "keyed": lambda: dict(zip(items_of(values[-1]), values[:-1])),
         }[kind]
         if kind == "slice":
             text = ":".join("" if item.text == "None" else item.text for item in items)
+        elif kind == "dict":
+            pairs = (f"{key.text}: {x.text}" for key, x in zip(items[::2], items[1::2]))
+            text = f"{{{', '.join(pairs)}}}"
         else:
             text = {"tuple": "({})", "list": "[{}]"}.get(kind, "{{{}}}").format(_listed(items))
         return Item(self.attempt(make), text)
@@ -376,7 +381,7 @@ class _Frame:
             self._do_jump(step)
 
     def _do_next(self, step: Instruction, iterator: Item) -> list[Item]:
-        if not isinstance(iterator.value, _ITERATOR):
+        if not isinstance(iterator.value, python.ITERATOR):
             raise unsupported("loops over what is not a list")
         for value in iterator.value:
             return [iterator, Item(value, "")]

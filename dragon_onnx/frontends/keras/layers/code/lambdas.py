@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import binascii
-import builtins
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,23 +16,20 @@ from dragon_onnx.formats.bytecode import Body, read_function
 from dragon_onnx.frontends.keras.encoding import decode, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code import masks
+from dragon_onnx.frontends.keras.layers.code.conventions import (
+    NAME_THE_FILE,
+    global_named,
+    installed_module,
+    module_named,
+    stock_function,
+)
 from dragon_onnx.frontends.keras.layers.code.custom_objects import custom_objects
-from dragon_onnx.frontends.keras.layers.code.functions import FUNCTIONS, unsupported
+from dragon_onnx.frontends.keras.layers.code.functions import unsupported
 from dragon_onnx.frontends.keras.layers.code.interpreter import Cell, Function, Machine
-from dragon_onnx.frontends.keras.layers.code.python import BUILTINS, Allowed
-from dragon_onnx.frontends.keras.layers.code.symbols import Part, call, lowering, wrap
+from dragon_onnx.frontends.keras.layers.code.random_values import require_fixed
+from dragon_onnx.frontends.keras.layers.code.symbols import lowering, with_few_tensors, wrap
 from dragon_onnx.frontends.keras.layers.code.user_layers import parameters_of
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
-
-# A file holds no globals. These are what the names conventionally mean.
-_MODULES = {
-    **{name: name for name in ("K", "tf", "np", "keras", "tensorflow", "numpy", "math")},
-    "backend": "K",
-}
-# In Keras 3, `K` is either `keras.ops` or TensorFlow's old backend. They differ in these functions,
-_UNLIKE = ("repeat", "hard_sigmoid")
-# and in these unless the axis is given.
-_OTHER_AXIS = ("concatenate", "argmax", "argmin", "cumsum")
 
 _read_function = lru_cache(maxsize=64)(read_function)
 
@@ -49,11 +45,11 @@ def lambda_layer(
     layer: Layer, inputs: Any, *, function: Any, arguments: Any = None
 ) -> list[Tensor]:
     """Its code is read and never run; see [Code in Keras models](keras-code.md)."""
-    settings, machine = layer.config["config"], Machine(partial(_global_named, layer))
+    settings, machine = layer.config["config"], Machine(partial(global_named, layer), module_named)
     given = wrap(inputs)
     mask = masks.masks_of(layer, given)
     try:
-        with lowering(layer):
+        with lowering(layer), with_few_tensors():
             compute = _function(layer, function, settings.get("function_type"), machine)
             keywords = _restored(arguments or {}, machine)
             if not isinstance(keywords, dict):
@@ -71,7 +67,9 @@ def lambda_layer(
                 new_masks = _function(layer, of_mask, settings.get("mask_type"), machine)(
                     given, mask
                 )
-            return masks.with_masks(layer, given, results, new_masks)
+            tensors = masks.with_masks(layer, given, results, new_masks)
+            require_fixed(layer, tensors, find(inputs, Tensor))
+            return tensors
     except ModelError as error:
         raise _explained(error, layer, machine.read, len(find(inputs, Tensor))) from error
 
@@ -95,21 +93,29 @@ def _function(layer: Layer, stored: Any, kind: str | None, machine: Machine) -> 
     if isinstance(stored, dict) and stored.get("class_name") == "function":
         return _named(layer, str(stored.get("config")), str(stored.get("module")))
     if isinstance(stored, str) and kind != "lambda":
-        return _named(layer, stored, None)
-    return _from_code(stored, machine)
+        return _named(layer, stored, "")
+    function = _from_code(stored, machine)
+    module = installed_module(function.body.file)
+    if found := stock_function(module, function.body.name):
+        return found
+    if module.startswith(("tensorflow.python.util.", "keras_applications", "keras.applications")):
+        raise unsupported(
+            f"wraps a function of {layer.config['config'].get('module') or module}, and the file "
+            "does not record which"
+        )
+    return function
 
 
-def _named(layer: Layer, name: str, module: str | None) -> Any:
-    top, *rest = (module or "").split(".")
-    if top in STOCK_PACKAGES:
-        family = next((part for part in ("ops", "activations") if part in rest), "tf")
-        if (top == "tensorflow" or family != "tf") and f"{family}.{name}" in FUNCTIONS:
-            return partial(call, f"{family}.{name}")
+def _named(layer: Layer, name: str, module: str) -> Any:
+    if found := stock_function(module, name):
+        return found
     if function := custom_objects(layer).function(name, layer):
         return function
+    if module.partition(".")[0] in STOCK_PACKAGES:
+        raise unsupported(f"wraps {module}.{name}, which is not supported")
     raise ModelError(
         f"the file holds only the name of its function {name!r}",
-        "Name the file that defines it with --custom-objects.",
+        NAME_THE_FILE,
         Code.UNSUPPORTED_LAYER,
     )
 
@@ -150,43 +156,3 @@ def _restored(value: Any, machine: Machine) -> Any:
         except (ValueError, TypeError, KeyError, OverflowError) as error:
             raise _damaged() from error
     return {key: _restored(item, machine) for key, item in value.items()}
-
-
-def _global_named(layer: Layer, name: str) -> Any:
-    is_keras3 = layer.model.major_version > 2
-    found = custom_objects(layer).global_named(name, layer)
-    if found is not NotImplemented:
-        return found if isinstance(found, Part) or not callable(found) else Allowed(found)
-    if name == "K" and is_keras3:
-        return Part("K", _either_backend)
-    if name in _MODULES or (name == "ops" and is_keras3):
-        return Part(_MODULES.get(name, name))
-    if name in BUILTINS:
-        return BUILTINS[name]
-    if name in vars(builtins):
-        raise unsupported(f"uses {name}, which is not supported")
-    raise ModelError(
-        f"it uses the global {name!r}, which the file does not hold",
-        "Name the file that defines it with --custom-objects.",
-        Code.UNSUPPORTED_LAYER,
-    )
-
-
-def _either_backend(path: str) -> Any:
-    owner, _, name = path.partition(".")
-    if owner != "K":
-        return NotImplemented
-
-    def function(*arguments: Any, **keywords: Any) -> Any:
-        if name in _UNLIKE or (
-            name in _OTHER_AXIS and len(arguments) < 2 and "axis" not in keywords
-        ):
-            raise ModelError(
-                f"{path} differs between keras.ops and tf.keras.backend, and `K` may be either",
-                "Name a file that imports K with --custom-objects.",
-                Code.AMBIGUOUS,
-            )
-        return call(path if path in FUNCTIONS else f"ops.{name}", *arguments, **keywords)
-
-    is_shared = f"ops.{name}" in FUNCTIONS
-    return Allowed(function) if is_shared else NotImplemented

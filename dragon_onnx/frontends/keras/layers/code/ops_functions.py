@@ -7,7 +7,8 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import defines, forward, operate, plain
+from dragon_onnx.frontends.keras.layers.code.functions import defines, forward, operate
+from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
 from dragon_onnx.frontends.keras.layers.operands import sizes_of, tensor_of, type_named
 from dragon_onnx.ops.elementwise import cast
 
@@ -76,8 +77,6 @@ forward("ops.swapaxes", "Swapaxes", "x axis1 axis2")
 forward("ops.moveaxis", "Moveaxis", "x source destination")
 forward("ops.concatenate", "Concatenate", "xs:values axis")
 forward("ops.stack", "Stack", "x:values axis")
-forward("ops.split", "Split", "x indices_or_sections:parts axis")
-forward("ops.unstack", "Unstack", "x num axis")
 forward("ops.tile", "Tile", "x repeats")
 forward("ops.repeat", "Repeat", "x repeats axis")
 forward("ops.broadcast_to", "BroadcastTo", "x shape")
@@ -133,6 +132,22 @@ def relu(
     return operate("Relu", layer, x, max_value=max_value, negative_slope=slope, threshold=threshold)
 
 
-@defines("ops.cond tf.cond")
-def cond(layer: Layer, pred: Any, true_fn: Any, false_fn: Any) -> Any:
-    return true_fn() if plain(pred, "pred") else false_fn()
+@defines("ops.size tf.size")
+def size(layer: Layer, x: Tensor) -> Tensor:
+    return tensor_of(x.size)
+
+
+@defines("ops.split")
+def split(layer: Layer, x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    require_few_parts(indices_or_sections)
+    return operate("Split", layer, x, indices_or_sections, axis)
+
+
+@defines("ops.unstack tf.unstack tf.unpack")
+def unstack(layer: Layer, value: Tensor, num: int | None = None, axis: int = 0) -> list[Tensor]:
+    require_few_parts(num or int(value.shape[axis]))
+    return operate("Unstack", layer, value, num, axis)
+
+
+def require_few_parts(parts: Any) -> None:
+    require_few(16 * (parts if isinstance(parts, int) else len(sizes_of(parts))))

@@ -25,9 +25,9 @@ CONSTANTS = {
     **dict.fromkeys(("np.newaxis", "tf.newaxis"), None),
 }
 
-_MATH = "sqrt log log2 log10 exp pow floor ceil sin cos tan tanh fabs"
+_MATH = "sqrt log log2 log10 exp pow floor ceil sin cos tan tanh fabs radians degrees"
 _OF_ONE = """array asarray sqrt log log2 log10 exp abs square floor ceil round sin cos tanh prod sum
-    mean max min cumsum reshape expand_dims squeeze transpose"""
+    mean std max min cumsum reshape expand_dims squeeze transpose"""
 _OF_TWO = "maximum minimum power add subtract multiply divide"
 # The number of values that a function makes.
 _MAKERS: dict[str, Callable[..., float]] = {

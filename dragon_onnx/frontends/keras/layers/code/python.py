@@ -32,6 +32,8 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     member,
 )
 
+ITERATOR: Any = type(iter([]))
+
 
 @dataclass(frozen=True)
 class Allowed:
@@ -91,7 +93,7 @@ UNARY: dict[str, Callable[[Any], Any]] = {
     "~": operator.invert,
     "not ": operator.not_,
     "tuple": lambda items: tuple(items_of(items)),
-    "iter": lambda items: iter(items_of(items)),
+    "iter": lambda items: items if isinstance(items, ITERATOR) else iter(items_of(items)),
 }
 
 
@@ -112,12 +114,12 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
 
 _ATTRIBUTES = {
     Symbol: "shape get_shape set_shape _keras_shape dtype ndim T astype sum mean max min reshape "
-    "dimshuffle",
+    "transpose flatten dimshuffle",
     DynamicSize: "value",
     Dimension: "value",
     Sizes: "as_list ndims rank dims",
-    TypeName: "name base_dtype is_floating is_integer max min",
-    list: "append",
+    TypeName: "name base_dtype as_numpy_dtype is_floating is_integer max min",
+    list: "append extend insert pop reverse copy",
     dict: "get",
     np.ndarray: "shape ndim T",
 }
@@ -141,7 +143,7 @@ def _range(*bounds: Any) -> list[int]:
 
 
 def _sum(items: Any, start: Any = 0) -> Any:
-    terms = items_of(items)
+    terms = _plain_items(items)
     require_few(len(terms) * 16)
 
     def add(total: Any, term: Any) -> Any:
@@ -151,8 +153,22 @@ def _sum(items: Any, start: Any = 0) -> Any:
     return reduce(add, terms, start)
 
 
+def _plain_items(items: Any) -> list[Any]:
+    if isinstance(items, Symbol):
+        raise unsupported(
+            "gives a tensor to a builtin, whose name may stand for an imported function"
+        )
+    return items_of(items)
+
+
+def _round(x: float) -> int:
+    if abs(float(x)) % 1 == 0.5:
+        raise unsupported("rounds a half, which Python 2 and 3 do differently")
+    return round(x)
+
+
 def _extreme(choose: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda *items: choose(items_of(items[0]) if len(items) == 1 else items)
+    return lambda *items: choose(_plain_items(items[0]) if len(items) == 1 else items)
 
 
 def _number(kind: type, dtype: str) -> Callable[[Any], Any]:
@@ -184,6 +200,9 @@ BUILTINS: dict[str, Any] = {
     "isinstance": Allowed(_is_instance),
     "abs": Allowed(abs),
     "len": Allowed(len),
+    "round": Allowed(_round),
+    "all": Allowed(lambda items: all(_plain_items(items))),
+    "any": Allowed(lambda items: any(_plain_items(items))),
     "slice": Allowed(slice),
     "range": Allowed(_range),
     "xrange": Allowed(_range),

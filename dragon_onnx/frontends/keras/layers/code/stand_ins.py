@@ -9,7 +9,9 @@ from types import ModuleType
 from typing import Any
 
 from dragon_onnx.core.sizes import is_free
+from dragon_onnx.frontends.keras.layers.code.constructors import MERGING
 from dragon_onnx.frontends.keras.layers.code.functions import FUNCTIONS, unsupported
+from dragon_onnx.frontends.keras.layers.code.random_values import DRAWING
 from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES
 from dragon_onnx.frontends.keras.layers.code.symbols import (
     Part,
@@ -24,13 +26,13 @@ from dragon_onnx.frontends.keras.layers.operands import sizes_of
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
 
 _INITIALIZER = re.compile(r"\.(initializers|initializations)\.\w+$|^tf1?\.\w+_initializer$")
-_RANDOM = re.compile(r"^(K|tf1?|keras)\.(random[._](normal|uniform)\w*|truncated_normal)$")
+_DRAWING = {*DRAWING.split(), "K.random_normal_variable", "K.random_uniform_variable"}
 # These matter only in training, or to the process.
 _INERT = re.compile(
-    r"\.(regularizers|constraints|optimizers)\.\w+$|\.InputSpec$|^tf1?\.(config|logging)\.|"
-    r"\.(get_logger|set_seed|set_random_seed|clear_session|disable_eager_execution)$"
+    r"\.(regularizers|constraints|optimizers)\.\w+$|\.(losses|metrics)\.[A-Z]\w+$|"
+    r"^tf1?\.(config|logging)\.|^tf1?\.(debugging\.)?(assert_\w+|Assert|print)$|"
+    r"\.(get_logger|set_seed|set_random_seed|SeedGenerator|clear_session|disable_eager_execution)$"
 )
-_FUNCTIONAL = ("add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate", "dot")
 
 
 class Inert:
@@ -55,6 +57,13 @@ class Inert:
 
     def __len__(self) -> int:
         return 0
+
+
+class InputSpec:
+    """Layers keep their input's shape in one, to read it in `call`."""
+
+    def __init__(self, dtype: Any = None, shape: Any = None, ndim: Any = None, **others: Any):
+        vars(self).update(others, dtype=dtype, shape=shape, ndim=len(shape) if shape else ndim)
 
 
 class Initializer(Inert):
@@ -91,6 +100,11 @@ def _variable(path: str, value: Any = None, *arguments: Any, **keywords: Any) ->
     return Weight(initial.shape, initial.dtype.name, initial, trainable, is_tracked)
 
 
+def _drawn(path: str, shape: Any, *_: Any, dtype: Any = None, **__: Any) -> Weight:
+    values = Weight(shape, dtype)
+    return _variable("K.variable", values, dtype) if path.endswith("_variable") else values
+
+
 def _filled(path: str, shape: Any, dtype: Any = None, name: str | None = None) -> Symbol:
     """`K.zeros` and `K.ones` make a variable, if its shape is fixed."""
     values = call(path, shape, dtype)
@@ -111,7 +125,7 @@ def _activation(identifier: Any, *_: Any, **__: Any) -> Any:
     return activation
 
 
-def _merge(kind: str, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
+def merge(kind: str, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
     return CLASSES[kind](*arguments, **keywords)(inputs)
 
 
@@ -137,7 +151,11 @@ class StandIns:
         return {name: Part(name, self.extras) for name in STOCK_PACKAGES}
 
     def _register(self, package: str = "Custom", name: str | None = None) -> Any:
-        return lambda made: self.registered.setdefault(f"{package}>{name or made.__name__}", made)
+        return partial(self._registered_as, package, name)
+
+    def _registered_as(self, package: str, name: str | None, made: Any) -> Any:
+        self.registered[f"{package}>{name or made.__name__}"] = made
+        return made
 
     def extras(self, path: str) -> Any:
         owner, _, last = path.rpartition(".")
@@ -146,19 +164,19 @@ class StandIns:
                 key.removeprefix(f"{owner}.") for key in FUNCTIONS if key.startswith(f"{owner}.")
             ]
             is_layers = not own and not _INITIALIZER.search(f"{owner}.any")
-            return [*CLASSES, *_FUNCTIONAL, "InputSpec", "K"] if is_layers else own
+            return [*CLASSES, *MERGING, "InputSpec", "K"] if is_layers else own
         if last == "__version__":
             return _version(path)
         if last.startswith("__"):
             return NotImplemented
         if path.startswith("keras.") and last in CLASSES:
             return CLASSES[last]
-        if owner.startswith("keras.layers") and last in _FUNCTIONAL:
-            return partial(_merge, last.title())
+        if owner.startswith("keras.layers") and last in MERGING:
+            return partial(merge, last.title())
         if _INITIALIZER.search(path):
             return Initializer()
-        if _RANDOM.search(path):
-            return lambda shape, *_, **keywords: Weight(shape, keywords.get("dtype"))
+        if path.replace("tf1.", "tf.") in _DRAWING:
+            return partial(_drawn, path)
         if _INERT.search(path):
             return Inert()
         if path in ("K.variable", "tf.Variable", "tf1.Variable", "keras.Variable"):
@@ -171,7 +189,10 @@ class StandIns:
             "K": Part("K", self.extras),
             "get_custom_objects": lambda: self.registered,
             "register_keras_serializable": self._register,
+            "InputSpec": InputSpec,
             "function": _unchanged,
+            "do_not_convert": _unchanged,
+            "control_dependencies": lambda _: nullcontext(),
             "name_scope": lambda *_, **__: nullcontext(),
             "TensorShape": _Shape(path),
         }.get(last, NotImplemented)

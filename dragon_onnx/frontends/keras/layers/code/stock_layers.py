@@ -6,7 +6,13 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from dragon_onnx.frontends.keras.encoding import Config, find, substitute
-from dragon_onnx.frontends.keras.layers.code.functions import data_format_of, unsupported
+from dragon_onnx.frontends.keras.layers.code.constructors import (
+    ALIASES,
+    CONSTRUCTORS,
+    config_for,
+    settings_for,
+)
+from dragon_onnx.frontends.keras.layers.code.functions import unsupported
 from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, active_layer, call, unwrap, wrap
 from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer, active_run, parameters_of
 from dragon_onnx.frontends.keras.table import keras_layer
@@ -14,51 +20,18 @@ from dragon_onnx.frontends.keras.variables import Listed
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.elementwise import Identity
 
-_WINDOW = "kernel_size strides padding"
-# The constructors' leading parameters, and the defaults that their handlers do not have.
-_CONSTRUCTORS: dict[str, tuple[str, dict[str, Any]]] = {
-    "Dense": ("units activation use_bias", {}),
-    "Activation": ("activation", {}),
-    "Embedding": ("input_dim output_dim", {}),
-    "Conv1D Conv2D Conv3D Conv2DTranspose SeparableConv2D": (f"filters {_WINDOW}", {}),
-    "DepthwiseConv2D": (f"{_WINDOW} depth_multiplier", {}),
-    "BatchNormalization": ("axis momentum epsilon center scale", {}),
-    "LayerNormalization": ("axis epsilon center scale", {"axis": -1}),
-    "MultiHeadAttention": ("num_heads key_dim value_dim dropout use_bias", {}),
-    "Dropout SpatialDropout1D SpatialDropout2D GaussianDropout AlphaDropout": ("rate", {}),
-    "GaussianNoise": ("stddev", {}),
-    "ReLU": ("max_value negative_slope threshold", {}),
-    "LeakyReLU ELU": ("alpha", {}),
-    "Softmax Concatenate": ("axis", {}),
-    "Add Subtract Multiply Average Maximum Minimum Flatten": ("", {}),
-    "Dot": ("axes normalize", {}),
-    "Reshape": ("target_shape", {}),
-    "Permute": ("dims", {}),
-    "RepeatVector": ("n", {}),
-    "MaxPooling1D MaxPooling2D AveragePooling1D AveragePooling2D": (
-        "pool_size strides padding",
-        {"pool_size": 2},
-    ),
-    "GlobalAveragePooling1D GlobalAveragePooling2D GlobalMaxPooling1D GlobalMaxPooling2D": ("", {}),
-    "UpSampling1D UpSampling2D": ("size", {"size": 2}),
-    "ZeroPadding1D ZeroPadding2D": ("padding", {"padding": 1}),
-}
+_RECURRENT = ("SimpleRNN", "LSTM", "GRU")
+_FOR_TRAINING = ("_initializer", "_regularizer", "_constraint", "seed")
 
 
 class StockLayer(UserLayer):
     kind: ClassVar[str]
-    order: ClassVar[list[str]]
-    defaults: ClassVar[dict[str, Any]]
     weight_count = 0  # known after the survey
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        if len(arguments) > len(self.order):
-            raise unsupported(
-                f"gives {self.kind} more than {len(self.order)} arguments by position"
-            )
         super().__init__(name=keywords.get("name"), trainable=keywords.get("trainable", True))
-        self._settings = self.defaults | dict(zip(self.order, arguments)) | keywords
-        for name in self._settings.keys() - {"name", "weights", "dtype"}:
+        self._settings = settings_for(self.kind, arguments, keywords)
+        for name in self._settings.keys() - {"name", "weights", "dtype", "layer"}:
             setattr(self, name, self._settings[name])
 
     def get_config(self) -> dict[str, Any]:
@@ -83,6 +56,8 @@ class StockLayer(UserLayer):
         return keras_layer[self.kind].keeps_mask and self.kind != "Softmax"
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if self.kind == "Masking":
+            raise unsupported("derives from Masking, which is not supported")
         if self.kind == "Embedding":
             return call("K.not_equal", inputs, 0) if self._settings.get("mask_zero") else None
         if find(mask, Symbol) and not self._only_passes_masks:
@@ -93,6 +68,8 @@ class StockLayer(UserLayer):
         layer, run = active_layer(), active_run()
         for first in ("inputs", "query", "value"):
             arguments += (keywords.pop(first),) if first in keywords else ()
+        if self.kind not in (*_RECURRENT, "MultiHeadAttention") and len(arguments) > 1:
+            raise unsupported(f"gives the call of {self.kind} more than one argument by position")
         keywords = {"training": layer.is_training} | {k: unwrap(x) for k, x in keywords.items()}
         variables = run.variables.get(self._number, Listed([]))
         run.variables[self._number] = variables.rewound()  # for its next call
@@ -107,16 +84,29 @@ class StockLayer(UserLayer):
             return Symbol(layer.masked(activation(results[0]).tensor, mask))
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _config(self) -> Config:
-        settings = {
-            name: None if name == "activation" and callable(value) else unwrap(value)
-            for name, value in self._settings.items()
-            if name != "weights"  # the file has them too
-        }
-        if "data_format" in keras_layer[self.kind].parameters and self.kind[-2:] in ("2D", "3D"):
-            settings["data_format"] = settings.get("data_format") or data_format_of(active_layer())
-        config = settings | {"name": None, "trainable": self.trainable}
-        return {"module": "keras.layers", "class_name": self.kind, "config": config}
+    def _config(self, is_wrapped: bool = False) -> Config:
+        """A function for an activation is applied afterwards, where that comes to the same."""
+        settings = {}
+        for name, value in self._settings.items():
+            if type(value) in CLASSES.values() and isinstance(value, StockLayer):
+                settings[name] = value._config(is_wrapped=True)
+            elif name == "weights" or name.endswith(_FOR_TRAINING):  # the file has the weights too
+                continue
+            elif not callable(value) or isinstance(value, str):
+                settings[name] = unwrap(value)
+            elif name == "activation" and not (is_wrapped or self.kind in _RECURRENT):
+                settings[name] = None
+            else:
+                raise unsupported(
+                    f"gives {self.kind} code for its {name!r}, which is not supported"
+                )
+        return config_for(active_layer(), self.kind, settings | {"trainable": self.trainable})
+
+    @property
+    def statistics(self) -> int:
+        """Count the weights that are never trained."""
+        inner = self._settings.get("layer", self)
+        return min(2 * (getattr(inner, "kind", None) == "BatchNormalization"), self.weight_count)
 
 
 class Sequential(UserLayer):
@@ -150,13 +140,7 @@ class Lambda(UserLayer):
 
 
 CLASSES: dict[str, type] = {
-    kind: type(kind, (StockLayer,), {"kind": kind, "order": order.split(), "defaults": defaults})
-    for kinds, (order, defaults) in _CONSTRUCTORS.items()
-    for kind in kinds.split()
+    kind: type(kind, (StockLayer,), {"kind": kind}) for kind in CONSTRUCTORS
 }
-CLASSES |= {
-    kind.replace("Pooling", "Pool").replace("Average", "Avg"): made
-    for kind, made in CLASSES.items()
-    if "Pooling" in kind
-}
+CLASSES |= {alias: CLASSES[kind] for alias, kind in ALIASES.items()}
 CLASSES |= {"Layer": UserLayer, "Model": UserLayer, "Sequential": Sequential, "Lambda": Lambda}

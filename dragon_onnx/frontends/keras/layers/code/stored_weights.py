@@ -74,8 +74,8 @@ def _from_list(stored: Listed, holders: list[Holder]) -> list[Variables]:
     for position, (layer, _, is_frozen) in enumerate(holders):
         trainable, others = len(layer.trainable_weights), len(layer.non_trainable_weights)
         if isinstance(layer, StockLayer):
-            statistics = min(2 * (layer.kind == "BatchNormalization"), layer.weight_count)
-            trainable, others = trainable + layer.weight_count - statistics, others + statistics
+            trainable += layer.weight_count - layer.statistics
+            others += layer.statistics
         places += [(is_frozen, position)] * trainable + [(True, position)] * others
     lists: list[Named] = [[] for _ in holders]
     for (_, position), array in zip(sorted(places), stored.take(len(places))):

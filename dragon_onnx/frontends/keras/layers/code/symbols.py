@@ -15,10 +15,12 @@ from dragon_onnx.core import native
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import TYPES, Tensor
 from dragon_onnx.core.sizes import is_free, may_be_below
+from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.encoding import find, substitute
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.functions import (
     FUNCTIONS,
+    defines,
     invoke,
     operate,
     unsupported,
@@ -29,11 +31,16 @@ from dragon_onnx.frontends.keras.layers.code.plain_values import (
     require_few,
 )
 from dragon_onnx.frontends.keras.layers.operands import tensor_of
+from dragon_onnx.lowering.table import Function
 
 # What a wrong argument makes a function raise.
 MISUSES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 
+MOST_TENSORS = 1 << 12
+_MOST_AXES = 32  # NumPy's limit
+
 _active: ContextVar[Layer] = ContextVar("layer")
+_allowance: ContextVar[Iterator[int] | None] = ContextVar("allowance", default=None)
 
 # Applied in order, each time that a path grows.
 _SHORTER = (
@@ -42,10 +49,12 @@ _SHORTER = (
     (r"tf_keras$|tf1?(\.python|\.contrib)?\.keras$|keras\.src$", "keras"),
     (r"tf\.compat\.v1$", "tf1"),
     (r"tf\.compat\.v2$|K\.tf$", "tf"),
+    (r"tf\.python\.ops\.(math_ops|array_ops|clip_ops|nn|nn_ops|nn_impl)$", "tf1"),
     (r"(tf1?)\.(math|nn|linalg)$", r"\1"),
     (r"keras\.backend$|K\.(tensorflow_backend|common)$", "K"),
     (r"keras\.(ops|activations)$", r"\1"),
     (r"ops\.(nn|numpy)$", "ops"),
+    (r"keras\.layers\.experimental(\.preprocessing)?$", "keras.layers"),
 )
 _METHODS = {"NEAREST_NEIGHBOR": "nearest"}
 
@@ -58,6 +67,16 @@ def lowering(layer: Layer) -> Iterator[None]:
         yield
     finally:
         _active.reset(token)
+
+
+@contextmanager
+def with_few_tensors() -> Iterator[None]:
+    """A stranger's loops must not make a graph that takes hours to export."""
+    token = _allowance.set(iter(range(MOST_TENSORS)))
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
 
 
 def active_layer() -> Layer:
@@ -130,6 +149,10 @@ class Symbol:
     __array_ufunc__ = None  # so that `array * symbol` comes here
 
     def __init__(self, tensor: Tensor) -> None:
+        if (allowance := _allowance.get()) and next(allowance, None) is None:
+            raise above_limit(f"{MOST_TENSORS} tensors")
+        if tensor.rank > _MOST_AXES:
+            raise above_limit(f"{_MOST_AXES} axes")
         self.tensor = tensor
 
     @property
@@ -151,6 +174,12 @@ class Symbol:
 
     def reshape(self, *shape: Any) -> Symbol:
         return call("ops.reshape", self, shape)
+
+    def transpose(self, *order: Any) -> Symbol:
+        return call("ops.transpose", self, order or None)
+
+    def flatten(self) -> Symbol:
+        return call("ops.ravel", self)
 
     def dimshuffle(self, *pattern: Any) -> Symbol:
         """Theano's: a transpose, with a new axis for each "x"."""
@@ -264,7 +293,9 @@ def unwrap(value: Any) -> Any:
         return np.dtype(value).name
     if value is float or value is bool:
         return "float32" if value is float else "bool"
-    return (lambda: unwrap(value())) if callable(value) else value
+    if isinstance(value, Part):
+        raise unsupported(f"passes on {value.__name__}, which is not supported")
+    return (lambda *given: unwrap(value(*wrap(given)))) if callable(value) else value
 
 
 def wrap(value: Any) -> Any:
@@ -273,9 +304,9 @@ def wrap(value: Any) -> Any:
 
 def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Call one of the table's functions."""
-    if path == "K.int_shape":
+    if path in ("K.int_shape", "K.get_variable_shape"):
         return arguments[0].shape
-    if path in ("tf.is_tensor", "ops.is_tensor", "K.is_tensor"):
+    if path in ("tf.is_tensor", "ops.is_tensor", "K.is_tensor", "tf1.is_tensor"):
         return isinstance(arguments[0], Symbol)
     keywords = {key: unwrap(value) for key, value in keywords.items() if key != "name"}
     given = unwrap(arguments)
@@ -294,6 +325,19 @@ def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
         raise
     except MISUSES as error:
         raise unsupported(f"calls {path} in a way that is not supported: {error}") from error
+
+
+def composes(paths: str) -> Callable[[Function], Function]:
+    """Add to the table a function that is written on symbols, as a model's own code is."""
+
+    def add(function: Function) -> Function:
+        def on_tensors(layer: Layer, /, *arguments: Any, **keywords: Any) -> Any:
+            return unwrap(function(*wrap(arguments), **wrap(keywords)))
+
+        defines(paths)(on_tensors)
+        return function
+
+    return add
 
 
 class Part(ModuleType):
@@ -352,3 +396,6 @@ def member(part: Part, name: str) -> Any:
         return _METHODS.get(name, name.lower())
     found = part._extras(path)
     return Part(path, part._extras) if found is NotImplemented else found
+
+
+K, ops, tf = Part("K"), Part("ops"), Part("tf")

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from dragon_onnx.core.graph import FLOAT, INT64, Tensor
+from dragon_onnx.core.graph import INT64, Tensor
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.functions import (
-    FUNCTIONS,
     defines,
     forward,
     on_tensorflow_1,
     operate,
-    unsupported,
 )
-from dragon_onnx.frontends.keras.layers.code.ops_functions import to_tensor
-from dragon_onnx.frontends.keras.layers.layout import from_channels_first, to_channels_first
+from dragon_onnx.frontends.keras.layers.code.ops_functions import require_few_parts, to_tensor
 from dragon_onnx.frontends.keras.layers.operands import promoted, sizes_of, tensor_of, type_named
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import broadcast_to
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
-from dragon_onnx.ops.resize import Resize
 
 _UNARY = """abs negative sign square sqrt rsqrt reciprocal log log1p exp sin cos tan asin acos atan
     sinh cosh tanh erf floor ceil round is_nan is_inf logical_not sigmoid log_sigmoid"""
@@ -54,6 +49,9 @@ forward("tf.scalar_mul", "Multiply", "scalar:x x:y")
 forward("tf.atan2", "tf.math.atan2", "y x")
 forward("tf.add_n", "tf.math.add_n", "inputs:first")
 forward("tf.identity tf.stop_gradient", "Copy", "input:x")
+forward("tf.rint", "Round")
+forward("tf.inv", "Reciprocal")
+forward("tf.floor_div", "FloorDivide", "x y")
 forward("tf.leaky_relu", "LeakyRelu", "features:x alpha:slope")
 forward("tf.gelu", "Gelu", "features:x approximate")
 forward("tf.silu tf.swish", "Silu", "features:x beta")
@@ -85,9 +83,7 @@ forward("tf.ensure_shape", "tf.ensure_shape", "x shape")
 forward("tf.expand_dims", "ExpandDims", "input:x axis name dim:axis")
 forward("tf.squeeze", "Squeeze", "input:x axis")
 forward("tf.transpose", "Transpose", "a:x perm:axes")
-forward("tf.concat", "Concatenate", "values axis")
 forward("tf.stack tf.pack", "Stack", "values axis")
-forward("tf.unstack tf.unpack", "Unstack", "value:x num axis")
 forward("tf.tile", "Tile", "input:x multiples:repeats")
 forward("tf.repeat", "Repeat", "input:x repeats axis")
 forward("tf.broadcast_to", "BroadcastTo", "input:x shape")
@@ -99,8 +95,6 @@ forward("tf.embedding_lookup", "tf.gather", "params:x ids:indices")
 forward("tf.one_hot", "OneHot", "indices:x depth:num_classes on_value off_value axis dtype")
 forward("tf.depth_to_space", "DepthToSpace", "input:x block_size data_format")
 forward("tf.space_to_depth", "SpaceToDepth", "input:x block_size data_format")
-forward("tf.image.flip_left_right", "tf.image.flip_left_right", "image:x")
-forward("tf.image.flip_up_down", "tf.image.flip_up_down", "image:x")
 forward(
     "tf.strided_slice",
     "tf.strided_slice",
@@ -124,8 +118,17 @@ def constant(layer: Layer, value: Any, dtype: str | None = None, shape: Any = No
 
 
 @defines("tf.split")
-def split(layer: Layer, value: Tensor, num_or_size_splits: Any, axis: int = 0) -> list[Tensor]:
+def split(layer: Layer, value: Any, num_or_size_splits: Any, axis: object = 0) -> list[Tensor]:
+    require_few_parts(num_or_size_splits)
+    if isinstance(value, int):  # before TensorFlow 1.0, the axis came first
+        value, axis = axis, value
     return operate("tf.split", layer, value, num_or_size_splits, axis)
+
+
+@defines("tf.concat")
+def concat(layer: Layer, values: Any, axis: object) -> Tensor:
+    values, axis = (axis, values) if isinstance(values, int) else (values, axis)
+    return operate("Concatenate", layer, values, axis)
 
 
 @defines("tf.reverse")
@@ -148,11 +151,6 @@ defines("tf.argmax")(_position_of_best("Argmax"))
 defines("tf.argmin")(_position_of_best("Argmin"))
 
 
-@defines("tf.size")
-def size(layer: Layer, input: Tensor) -> Tensor:
-    return tensor_of(input.size)
-
-
 @defines("tf.rank")
 def rank(layer: Layer, input: Tensor) -> Tensor:
     return tensor_of(input.rank)
@@ -173,60 +171,8 @@ def where(layer: Layer, condition: Tensor, x: Any = None, y: Any = None) -> Tens
     return operate("Where", layer, condition, x, y)
 
 
-def _resize_on_grid(
-    is_linear: bool,
-    layer: Layer,
-    images: Tensor,
-    size: Any,
-    align_corners: bool = False,
-    *,
-    half_pixel_centers: bool = False,
-) -> Tensor:
-    grid = "half_pixel" if half_pixel_centers else "asymmetric"
-    x = to_channels_first(cast(images, FLOAT) if is_linear else images, None)
-    resize = Resize(sizes_of(size), is_linear, "align_corners" if align_corners else grid)
-    return from_channels_first(resize(x), None)
-
-
-defines("tf.image.resize_bilinear")(partial(_resize_on_grid, True))
-defines("tf.image.resize_nearest_neighbor")(partial(_resize_on_grid, False))
-
-
-@defines("tf.image.resize_images tf1.image.resize")
-def resize_images(
-    layer: Layer, images: Tensor, size: Any, method: Any = "bilinear", align_corners: bool = False
-) -> Tensor:
-    if method not in ("bilinear", 0, "nearest", 1):
-        raise unsupported(f"resizes with TensorFlow 1's method {method!r}, which is not supported")
-    return _resize_on_grid(method in ("bilinear", 0), layer, images, size, align_corners)
-
-
-@defines("tf.image.resize")
-def resize(layer: Layer, *arguments: Any, **keywords: Any) -> Tensor:
-    is_old = "align_corners" in keywords or (
-        "antialias" not in keywords and on_tensorflow_1(layer, "tf.image.resize")
-    )
-    if is_old:
-        return resize_images(layer, *arguments, **keywords)
-    return FUNCTIONS["tf2.image.resize"](layer, *arguments, **keywords)
-
-
-forward(
-    "tf2.image.resize",
-    "Resize",
-    "images:x size method:interpolation preserve_aspect_ratio antialias",
-)
-
-
 @defines("tf.sequence_mask")
 def sequence_mask(layer: Layer, lengths: Tensor, maxlen: Any, dtype: str = "bool") -> Tensor:
     steps = cast(operate("tf.range", layer, maxlen), INT64)
     inside = operate("Less", layer, steps, unsqueeze(cast(lengths, INT64), [-1]))
     return cast(inside, type_named(dtype))
-
-
-@defines("tf.image.rgb_to_grayscale")
-def rgb_to_grayscale(layer: Layer, images: Tensor) -> Tensor:
-    if images.dtype != FLOAT:
-        raise unsupported("makes gray of an image that is not float32, which is not supported")
-    return operate("Matmul", layer, images, [[0.2989], [0.5870], [0.1140]])

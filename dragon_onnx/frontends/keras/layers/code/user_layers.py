@@ -14,6 +14,7 @@ from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.frontends.keras.encoding import find, substitute
 from dragon_onnx.frontends.keras.layers.code import masks
 from dragon_onnx.frontends.keras.layers.code.functions import unsupported
+from dragon_onnx.frontends.keras.layers.code.random_values import RandomValues
 from dragon_onnx.frontends.keras.layers.code.symbols import (
     Dimension,
     Sizes,
@@ -79,13 +80,11 @@ class Weight(Symbol):
         value = run.values.get(self.number, initial)
         if value is None and run.is_survey:
             value = Fill(self.sizes, 0, kind)()
-        self.initial = value and cast(value, kind)
+        self.initial, self.unknown = value and cast(value, kind), RandomValues(self.sizes, kind)
 
     @property
     def tensor(self) -> Tensor:  # type: ignore[override]
-        if self.initial is None:
-            raise unsupported("uses random values, which the file does not hold")
-        return self.initial
+        return self.initial or self.unknown
 
     value = property(lambda self: self)
 
@@ -104,14 +103,15 @@ def _takes_any(function: Any) -> bool:
 class UserLayer:
     """`keras.layers.Layer`."""
 
-    dtype = compute_dtype = variable_dtype = "float32"
+    dtype = _dtype = compute_dtype = _compute_dtype = variable_dtype = "float32"
     trainable, built, supports_masking = True, False, False
-    input_spec = initial_weights = None
+    input_spec = initial_weights = _initial_weights = activity_regularizer = None
 
     def __new__(cls, *_: Any, **__: Any) -> UserLayer:
         """Older layers set their attributes before they call `__init__`."""
         self = super().__new__(cls)
         own: dict[str, Any] = {"trainable_weights": [], "non_trainable_weights": []}
+        own |= {"regularizers": [], "constraints": {}}  # Keras 1's
         vars(self).update(own, _number=active_run().number(), name=cls.__name__.lower())
         return self
 
@@ -170,10 +170,13 @@ class UserLayer:
     def add_loss(self, *_: Any, **__: Any) -> None:
         """Only training looks at it."""
 
-    add_metric = add_loss
+    add_metric = assert_input_compatibility = add_loss
 
     def build(self, *_: Any, **__: Any) -> None:
         self.built = True
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        raise unsupported("asks a layer for the shape of its output, which is not supported")
 
     def call(self, inputs: Any, *_: Any, **__: Any) -> Any:
         return inputs
