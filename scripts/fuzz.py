@@ -5,6 +5,8 @@
 Anything but one of our errors is a finding, which libFuzzer saves in the current folder.
 """
 
+import base64
+import json
 import shutil
 import sys
 import tempfile
@@ -40,12 +42,28 @@ def as_part_of_a_saved_model(name: str) -> tuple[Callable[[Path], object], list[
     return read, [name]
 
 
+def as_a_lambda(path: Path) -> object:
+    function = [base64.b64encode(path.read_bytes()).decode(), [2, 3], None]
+    settings = {"name": "f", "function": function, "batch_input_shape": [None, 4, 6]}
+    layers = [{"class_name": "Lambda", "config": settings | {"function_type": "lambda"}}]
+    model = {"class_name": "Sequential", "config": layers, "keras_version": "2.15.0"}
+    path.with_name("lambda.json").write_text(json.dumps(model))
+    return inspect_model(path.with_name("lambda.json"))
+
+
+def seeds_in(path: Path) -> list[bytes]:
+    if path.parent.name == "compiled":  # the functions that one Python has compiled
+        return [base64.b64decode(code) for code, *_ in json.loads(path.read_text()).values()]
+    return [path.read_bytes()] if path.stat().st_size <= LARGEST_SEED else []
+
+
 READERS = {  # the call, and its seeds
     "prototxt": (inspect_model, ["*.prototxt"]),
     "graph": (inspect_model, ["*.metatxt", "*.pbtxt", "graph.pb", "*.meta"]),
     "caffemodel": (read_stored, ["*.caffemodel"]),
     "caffemodel-alone": (inspect_model, ["*.caffemodel"]),
     "snapshot": (snapshots.read_snapshot, ["*.bin", "*.pkl", "weights.npz", "snapshot.*"]),
+    "lambda": (as_a_lambda, ["compiled/*.json"]),
     "saved-metadata": as_part_of_a_saved_model("keras_metadata.pb"),
     "saved-graph": as_part_of_a_saved_model("saved_model.pb"),
     "saved-index": as_part_of_a_saved_model("variables/variables.index"),
@@ -59,9 +77,9 @@ def main() -> None:
     read, patterns = READERS[sys.argv[1]]
     folder = Path(tempfile.mkdtemp(prefix="dragon-onnx-fuzz-"))  # libFuzzer never returns
     (corpus := folder / "corpus").mkdir()
-    for number, seed in enumerate(path for pattern in patterns for path in TESTS.rglob(pattern)):
-        if seed.stat().st_size <= LARGEST_SEED:
-            shutil.copy(seed, corpus / str(number))
+    paths = (path for pattern in patterns for path in TESTS.rglob(pattern))
+    for number, seed in enumerate(seed for path in paths for seed in seeds_in(path)):
+        (corpus / str(number)).write_bytes(seed)
 
     def try_one(data: bytes) -> None:
         path = folder / "input"

@@ -25,6 +25,8 @@ SAMPLES = [
     "dragon-models/keras-mlp",
     "keras/keras2_two_heads_nested",
     "keras/keras3_text_lstm",
+    "keras-code/k1-py36-scale",
+    "keras-code/k3-py313-pair",
     "keras-more/savedmodel-functional",
     "keras-more/lookups",
 ]
