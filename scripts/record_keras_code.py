@@ -23,6 +23,13 @@ ORACLE = f"Keras {keras.__version__} on {K.backend()}"
 ERA = f"{keras.__version__}-{K.backend()}"
 IS_STANDALONE = keras.__version__.startswith(("1.", "2.2."))
 
+# Keras 1 pools by a setting of the machine. The old applications share one mean between them, and
+# changed MobileNetV2's scale.
+UNSETTLED = ["pool2d"] * keras.__version__.startswith("1.") + [
+    "densenet",
+    "mobilenet_v2",
+] * IS_STANDALONE
+
 
 def record(folder, inputs, outputs, about, custom=None, batches=(2, 3)):
     model = keras.models.Model(list(inputs.values()), list(outputs.values()))
@@ -68,14 +75,18 @@ def record_lambdas(folder):
     outputs = {}
     for family in families:
         for number, text in enumerate(expressions[family]):
+            if any(word in text for word in UNSETTLED):
+                continue
             source = f"def f(given):\n x, y, v, image = given\n return {text}"
             exec(compile(source, "<case>", "exec"), names)
             name = f"{family.lower()}{number}"
             shape = {"output_shape": (1,)} if K.backend() == "theano" else {}
             try:
                 y = L.Lambda(names["f"], name=name, **shape)(list(inputs.values()))
+                trial = [np.ones((2, *sizes), "float32") for sizes in shapes.values()]
+                if not IS_STANDALONE:
+                    names["f"](list(map(K.constant, trial)))
                 if K.backend() == "theano":  # which checks little until it runs
-                    trial = [np.ones((2, *sizes), "float32") for sizes in shapes.values()]
                     keras.models.Model(list(inputs.values()), y).predict_on_batch(trial)
                 outputs[name] = y
             except Exception as error:
@@ -101,7 +112,8 @@ def record_masks(folder):
         before["kept"] = L.Lambda(function("x: x + 1"), mask=function("x, mask: mask"))
         before["made"] = L.Lambda(function("x: x + 1"), mask=function("x, mask: x[..., 0] > 0"))
     outputs = {name: L.SimpleRNN(2, name=name)(layer(masked)) for name, layer in before.items()}
-    outputs["weighted"] = weighted(masked)
+    if not IS_STANDALONE:  # which cannot save a Lambda that got a mask
+        outputs["weighted"] = weighted(masked)
     record(folder, {"padded": padded}, outputs, "masks into, through and out of a Lambda")
 
 
@@ -158,6 +170,8 @@ def record_own_code(folder):
 
 
 if __name__ == "__main__":
+    if IS_STANDALONE:
+        K.set_learning_phase(0)
     if "custom" in sys.argv:
         record_own_code(CODE / "recorded")
     if "functions" in sys.argv:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
@@ -16,6 +17,7 @@ from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import place, running_user_code
 from dragon_onnx.usercode.importer import Importer
 from dragon_onnx.usercode.python2 import Python
+from dragon_onnx.usercode.scripts import run_the_rest
 
 _NAME = "users_file"  # it hides no module, whatever the file is called
 
@@ -44,26 +46,63 @@ class Absent(ModuleType):
 
 
 class _FileImporter(Importer):
-    def run(self, path: Path) -> dict[str, Any]:
+    def run(self, path: Path) -> None:
         self._execute(ModuleSpec(_NAME, None, origin=str(path)))
+
+    @property
+    def names(self) -> dict[str, Any]:
         return vars(self._modules[_NAME])
 
+    def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        """An installed package of layers gets the stand-ins too, if its framework is missing."""
+        try:
+            return super()._import(name, *arguments, **keywords)
+        except ModuleNotFoundError as error:
+            top, missing = name.partition(".")[0], str(error.name).partition(".")[0]
+            is_foreign = top and top not in self._modules and missing in self._stand_ins
+            if not (is_foreign and self._adopt_from_sys_path(top)):
+                raise
+        return super()._import(name, *arguments, **keywords)
 
-def run_file(path: Path, stand_ins: Mapping[str, ModuleType], python: Python) -> dict[str, Any]:
-    """Return the file's globals. It can import the modules beside it.
 
-    If it fails for want of a package, it runs again with an `Absent` one.
-    """
-    modules, numpy = dict(stand_ins), NumPy(wraps=False)
-    with running_with_lines():
-        while True:
+class Ran(NamedTuple):
+    """A file's globals. If it failed, those that are `lost` are missing."""
+
+    names: dict[str, Any]
+    failure: ModelError | None = None
+    lost: Collection[str] = ()
+
+
+def run_file(path: Path, stand_ins: Mapping[str, ModuleType], python: Python) -> Ran:
+    """It can import the modules beside it."""
+    modules = dict(stand_ins)
+    while True:
+        with (importer := _FileImporter([path.parent], modules, NumPy(wraps=False), python)):
             try:
-                with (importer := _FileImporter([path.parent], modules, numpy, python)):
-                    return importer.run(path)
-            except ModuleNotFoundError as error:
-                if not error.name or "." in error.name or error.name in modules:
-                    raise
-                modules[error.name] = Absent(error.name)
+                with running_with_lines():
+                    importer.run(path)
+                return Ran(importer.names)
+            except ModelError as error:
+                cause = error.__cause__
+                package = cause.name if isinstance(cause, ModuleNotFoundError) else None
+                if not package or "." in package or package in modules:
+                    return _after_failure(path, importer.names, python, error)
+                modules[package] = Absent(package)
+
+
+def _after_failure(path: Path, names: dict[str, Any], python: Python, error: ModelError) -> Ran:
+    frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
+    line = next((frame.lineno for frame in frames if frame.filename == str(path)), None)
+    if line is None:  # it does not compile
+        raise error
+
+    def run(text: str) -> None:
+        exec(python.compile(text.encode(), str(path)), names)
+
+    try:
+        return Ran(names, error, run_the_rest(decode_source(path.read_bytes()), line, names, run))
+    except SyntaxError:  # it is Python 2
+        raise error from None
 
 
 def is_only_python2(path: Path) -> bool:

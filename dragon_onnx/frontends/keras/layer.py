@@ -65,7 +65,7 @@ class Model:
     release: Release
     weights_title: str | None
     options: ReadOptions
-    has_channels_first: bool = False  # some layer's data format is that
+    data_formats: frozenset[str] = frozenset()  # those that its layers record
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
 

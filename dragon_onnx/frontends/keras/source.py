@@ -67,7 +67,8 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
             )
         config, variables, releases = _understood(file.config, file.release, stored, options)
         title = str(weights or path) if stored.weights else None
-        first = Model(releases[0], title, options, "channels_first" in find(config, str))
+        formats = frozenset({"channels_first", "channels_last"}.intersection(find(config, str)))
+        first = Model(releases[0], title, options, formats)
         models = [first, *(replace(first, release=x, masks={}) for x in releases[1:])]
         plan = plan_of(config, variables)
         inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}

@@ -80,9 +80,39 @@ def test_a_refusal_names_the_layer_and_the_line(text, words, tmp_path):
         dragon_onnx.convert(write(tmp_path, MINE), custom_objects=file_with(tmp_path, text))
 
 
-@pytest.mark.parametrize(
-    "text", ["model = keras.Input((3,))", "def broken(:", "import absent; absent.go()"]
-)
+TRAINING = "model = keras.Input((3,))\n"
+NEEDS_GAIN = calling("return x * GAIN[0]")
+
+
+def test_a_script_that_trains_gives_its_definitions_and_goes_no_further(tmp_path):
+    trace = f"open({str(tmp_path / 'results')!r}, 'w')\n"
+    script = f"GAIN = [1]\n{TRAINING}GAIN = [2 + 1]\n{NEEDS_GAIN}{trace}y = Mine()(model)\n"
+    objects = file_with(tmp_path, script)
+    assert_allclose(result_of(write(tmp_path, MINE), custom_objects=objects), X * 3)
+    assert not (tmp_path / "results").exists()
+
+
+def test_an_installed_package_of_layers_gets_the_stand_ins(tmp_path, monkeypatch):
+    (site := tmp_path / "site").mkdir()
+    (site / "more_layers.py").write_text("import tf_keras as keras\n" + calling("return x * 3"))
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setitem(sys.modules, "tf_keras", None)
+    objects = file_with(tmp_path, "from more_layers import Mine\n")
+    assert_allclose(result_of(write(tmp_path, MINE), custom_objects=objects), X * 3)
+
+
+NOT_LOADING = {
+    "syntax": "def broken(:",
+    "base": "class Mine(unknown): pass",
+    "assigned": f"GAIN = [1]\n{NEEDS_GAIN}{TRAINING}GAIN = load()",
+    "changed": f"GAIN = [1]\n{NEEDS_GAIN}{TRAINING}GAIN.insert(0, 2)",
+    "by-function": f"GAIN = 1,\n{NEEDS_GAIN}def f():\n global GAIN\n GAIN = 2,\n{TRAINING}f()",
+    "attribute": f"GAIN = [1]\n{NEEDS_GAIN}{TRAINING}Mine.call = load()",
+    "setting": f"K.set_epsilon(0.1)\n{calling('return x + K.epsilon()')}",
+}
+
+
+@pytest.mark.parametrize("text", NOT_LOADING.values(), ids=list(NOT_LOADING))
 def test_a_file_that_does_not_load_is_named(text, tmp_path):
     with pytest.raises(UsageError, match=r"my-layers\.py do not load"):
         dragon_onnx.convert(write(tmp_path, MINE), custom_objects=file_with(tmp_path, text))

@@ -1,6 +1,7 @@
 """Lambda layers from every Python: what is read, what is refused, and the limits."""
 
 import base64
+import inspect
 import json
 import random
 from contextlib import suppress
@@ -13,6 +14,8 @@ from numpy.testing import assert_allclose
 import dragon_onnx
 from dragon_onnx import ModelError
 from dragon_onnx.formats.bytecode import read_function
+from dragon_onnx.frontends.keras.layers.code.functions import FUNCTIONS
+from dragon_onnx.frontends.keras.table import keras_op
 from tests.frontends.keras.code import snippets
 from tests.frontends.keras.code.models import X, lambda_layer, layer, result_of, write
 
@@ -230,3 +233,10 @@ def test_damaged_code_is_read_or_refused(version, tmp_path):
             outcome = "converted"
         outcomes.add(outcome)
     assert outcomes == {"unreadable", "refused", "converted"}
+
+
+def test_every_function_finds_its_operator():
+    forwarded = [f for f in FUNCTIONS.values() if f.__qualname__.startswith("forward.")]
+    operators = {inspect.getclosurevars(f).nonlocals["operator"] for f in forwarded}
+    assert len(operators) > 100
+    assert operators <= set(keras_op)

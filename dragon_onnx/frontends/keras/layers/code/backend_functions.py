@@ -10,6 +10,7 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Tensor
 from dragon_onnx.core.problems import Code
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code import image_functions, tf_functions
 from dragon_onnx.frontends.keras.layers.code.functions import (
@@ -19,6 +20,7 @@ from dragon_onnx.frontends.keras.layers.code.functions import (
     operate,
     unsupported,
 )
+from dragon_onnx.frontends.keras.layers.code.ops_functions import unstack
 from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
 from dragon_onnx.frontends.keras.layers.layout import (
     from_channels_first,
@@ -27,12 +29,12 @@ from dragon_onnx.frontends.keras.layers.layout import (
 )
 from dragon_onnx.frontends.keras.layers.operands import promoted, real, sizes_of
 from dragon_onnx.ops.activation import HardSigmoid
-from dragon_onnx.ops.checks import axis_of
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.einsum import contract
 from dragon_onnx.ops.elementwise import add, apply, cast, maximum
-from dragon_onnx.ops.joining import Tile
+from dragon_onnx.ops.joining import Tile, stack
 from dragon_onnx.ops.linear import MatMul
-from dragon_onnx.ops.reshaping import move_axis, unsqueeze
+from dragon_onnx.ops.reshaping import move_axis, squeeze, unsqueeze
 from dragon_onnx.ops.resize import Resize
 
 EPSILON = 1e-7
@@ -179,13 +181,11 @@ def batch_dot(layer: Layer, x: Tensor, y: Tensor, axes: Any = None) -> Tensor:
     axes = (x.rank - 1, max(y.rank - 2, 1)) if axes is None else axes
     first, second = (axes, axes) if isinstance(axes, int) else axes
     release = layer.model.release
-    is_old = release.number < (2, 3) and not _on_theano(layer)
+    is_old = not (release.since(2, 2, 5) or _on_theano(layer))
     if is_old and (max(x.rank, y.rank) > 3 or min(first, second) < 0 < x.rank + y.rank - 4):
-        if release.in_tensorflow or x.rank != y.rank:
+        if release.in_tensorflow:
             raise unsupported("calls K.batch_dot in a way that differs between releases")
-        if not release.since(2, 2, 5):  # a product of the last two axes, whatever `axes` are
-            x = x if first == x.rank - 1 else move_axis(x, -1, -2)
-            return MatMul()(x, move_axis(y, -1, -2) if second == y.rank - 1 else y)
+        return _old_batch_dot(x, y, first, second)
     labels = [["batch", *(f"{side}{i}" for i in range(1, z.rank))] for side, z in zip("xy", (x, y))]
     if not (axis_of(first, x.rank) and axis_of(second, y.rank)):
         raise unsupported("calls K.batch_dot over the batch, which is not supported")
@@ -193,6 +193,44 @@ def batch_dot(layer: Layer, x: Tensor, y: Tensor, axes: Any = None) -> Tensor:
     wanted = [label for label in labels[0] + labels[1][1:] if label != "summed"]
     product = contract(x, labels[0], y, labels[1], wanted)
     return product if product.rank > 1 else unsqueeze(product, [1])
+
+
+def _old_batch_dot(x: Tensor, y: Tensor, first: int, second: int) -> Tensor:
+    """Up to Keras 2.2.4, the axes say only whether to turn the last two of a product."""
+    rank, added = max(x.rank, y.rank), abs(x.rank - y.rank)
+    start = x.rank + y.rank - 3 if x.rank > y.rank else x.rank - 1
+    x, y = (unsqueeze(z, range(z.rank, rank)) for z in (x, y))
+    x = x if first == rank - 1 else move_axis(x, -1, -2)
+    product = MatMul()(x, move_axis(y, -1, -2) if second == rank - 1 else y)
+    return squeeze(product, range(start, start + added))
+
+
+@defines("K.rnn")
+def loop(
+    layer: Layer,
+    step_function: Any,
+    inputs: Tensor,
+    initial_states: Any,
+    go_backwards: bool = False,
+    mask: None = None,
+    constants: Any = None,
+    unroll: bool = False,
+    input_length: Any = None,
+) -> tuple[Tensor, Tensor, list[Tensor]]:
+    """It is unrolled."""
+    if mask is not None:
+        raise TypeError("it cannot take a mask")
+    require(
+        not is_free(inputs.shape[1]),
+        "K.rnn needs a fixed number of steps",
+        "Fix the length of the sequence with --input.",
+    )
+    states, outputs = initial_states, []
+    steps = unstack(layer, inputs, axis=1)
+    for x in steps[::-1] if go_backwards else steps:
+        y, states = step_function(x, (*states, *(constants or ())))
+        outputs.append(y)
+    return outputs[-1], stack(outputs, 1), list(states)
 
 
 def _value_of(expression: Any) -> Any:
@@ -276,3 +314,9 @@ def normalize_format(layer: Layer, value: str | None) -> str:
 def normalize_tuple(layer: Layer, value: Any, n: int, *_: Any, **__: Any) -> tuple[int, ...]:
     require_few(n)
     return per_axis(value, n)
+
+
+@defines("K.set_floatx K.set_image_data_format K.set_image_dim_ordering")
+def keep_default(layer: Layer, value: str) -> None:
+    if value not in ("float32", "channels_last", "tf"):
+        raise ValueError(f"only Keras's default is supported, and not {value!r}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -27,7 +28,19 @@ from dragon_onnx.usercode.files import is_only_python2, run_file, running_with_l
 from dragon_onnx.usercode.python2 import Python
 from dragon_onnx.usercode.versions import ambiguity
 
+_SETTINGS = re.compile(
+    rb"""set_(epsilon|floatx|image_data_format|image_dim_ordering)\((?!['"](float32|channels_last|tf)['"])"""
+)
 _DATA = (int, float, str, list, tuple, dict, np.ndarray, np.generic, type(None))
+
+
+def _does_not_load(file: Any, error: ModelError) -> UsageError:
+    problem = error._problems[0]
+    return UsageError(
+        f"the custom objects in {file} do not load: {problem.message}",
+        problem.hint or "Put the layers, and the names that they use, before that line.",
+        problem.code,
+    )
 
 
 class _Python(Python):
@@ -46,13 +59,14 @@ class CustomObjects:
 
     def __init__(self, options: ReadOptions) -> None:
         self._stand_ins = StandIns()
+        self._rebind = Rebinder(self._stand_ins)
         self._names: dict[str, Any] = {}
         self._given: dict[str, Any] = {}
+        self._lost: dict[str, UsageError] = {}
         self._pythons: list[Python] = []
         for item in options.custom_objects:
             if isinstance(item, Mapping):
-                rebind = Rebinder(self._stand_ins)
-                self._given |= {name: rebind(value) for name, value in item.items()}
+                self._given |= {name: self._rebind(value) for name, value in item.items()}
             else:
                 self._names |= self._namespace(item, options)
 
@@ -63,14 +77,18 @@ class CustomObjects:
         try:
             is_old = options.python2 or (not options.python3 and is_only_python2(path))
             self._pythons.append(_Python(2 if is_old else 3, is_certain=is_old or options.python3))
-            return run_file(path, self._stand_ins.modules(), self._pythons[-1])
+            ran = run_file(path, self._stand_ins.modules(), self._pythons[-1])
         except ModelError as error:
-            problem = error._problems[0]
-            raise UsageError(
-                f"the custom objects in {item} do not load: {problem.message}",
-                problem.hint or 'Put what only training needs under `if __name__ == "__main__":`.',
-                problem.code,
-            ) from error
+            raise _does_not_load(item, error) from error
+        if ran.failure:
+            if _SETTINGS.search(path.read_bytes()):  # such a line may have been left out
+                raise _does_not_load(item, ran.failure) from ran.failure
+            self._lost |= dict.fromkeys(ran.lost, _does_not_load(item, ran.failure))
+        return ran.names
+
+    def _require_kept(self, name: str | None) -> None:
+        if name in self._lost and name not in self._names | self._given:
+            raise self._lost[name]
 
     def _find(self, name: str) -> Any:
         """A name may have a package before it, as in "Custom>Attention"."""
@@ -78,6 +96,7 @@ class CustomObjects:
             for names in (self._given, self._stand_ins.registered):
                 if key in names:
                     return names[key]
+            self._require_kept(key)
             value = self._names.get(key)
             is_own = (
                 isinstance(value, FunctionType) and value.__globals__.get("__spec__", 0) is None
@@ -89,6 +108,8 @@ class CustomObjects:
 
     def layer_class(self, name: str) -> type[UserLayer] | None:
         found = self._find(name)
+        if isinstance(found, type):  # an installed package may have derived it from the real Keras
+            found = self._rebind(found)
         return found if isinstance(found, type) and issubclass(found, UserLayer) else None
 
     def function(self, name: str, layer: Layer) -> Callable[..., Any] | None:
@@ -106,6 +127,7 @@ class CustomObjects:
 
     def global_named(self, name: str, layer: Layer) -> Any:
         """Return what a Lambda's code gets for a global, or NotImplemented."""
+        self._require_kept(name)
         value = (self._names | self._given).get(name, NotImplemented)
         is_module = isinstance(value, ModuleType)
         if isinstance(value, Part) or (is_module and value.__name__ in ("numpy", "math")):
@@ -120,8 +142,13 @@ class CustomObjects:
 
     @contextmanager
     def running(self, layer: Layer) -> Iterator[None]:
-        with lowering(layer), running_with_lines(), noting_refusals():
-            yield
+        try:
+            with lowering(layer), running_with_lines(), noting_refusals():
+                yield
+        except ModelError as error:
+            if isinstance(error.__cause__, NameError):
+                self._require_kept(error.__cause__.name)
+            raise
         for python in self._pythons:
             doubts = python.doubts - {"goes through a dict"}
             if doubts and not python.is_certain and not layer.since(2, 4):

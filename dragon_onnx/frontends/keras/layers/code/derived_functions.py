@@ -120,6 +120,15 @@ def sort(values: Symbol, axis: int = -1, direction: str = "ASCENDING") -> Symbol
     return ops.moveaxis(ranked * sign, -1, axis)
 
 
+@composes("tf.gather_nd")
+def gather_nd(params: Symbol, indices: Any) -> Symbol:
+    columns = ops.unstack(indices, axis=-1)
+    places = columns[0]
+    for column, size in zip(columns[1:], params.shape[1:]):
+        places = places * size + column
+    return tf.gather(params.reshape(-1, *params.shape[len(columns) :]), places)
+
+
 @composes("ops.cond tf.cond")
 def cond(pred: Any, true_fn: Any, false_fn: Any) -> Any:
     """Where the choice depends on the input, both sides are computed."""

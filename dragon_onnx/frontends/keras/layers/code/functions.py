@@ -115,13 +115,12 @@ def plain(value: Any, name: str) -> Any:
 
 @defines("K.image_data_format keras.config.image_data_format")
 def data_format_of(layer: Layer) -> str:
-    """A setting of the user's machine. Keras's default holds, unless the model casts doubt."""
-    was_default = not layer.since(*((2, 0) if layer.model.release.on_theano else (1, 1)))
-    if layer.model.has_channels_first or was_default:
+    """A setting of the user's machine. Keras 1 changed its default, so there a layer must tell."""
+    formats = layer.model.data_formats
+    if "channels_first" in formats or not (formats or layer.since(2, 0)):
         raise ModelError(
             "it goes by Keras's image_data_format setting, which the file does not record",
-            "Write the data format into its code.",
-            Code.AMBIGUOUS,
+            code=Code.AMBIGUOUS,
         )
     return "channels_last"
 

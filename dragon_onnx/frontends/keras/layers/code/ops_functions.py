@@ -6,11 +6,12 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free
+from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.functions import defines, forward, operate
 from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
-from dragon_onnx.frontends.keras.layers.operands import sizes_of, tensor_of, type_named
-from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.frontends.keras.layers.operands import promoted, sizes_of, tensor_of, type_named
+from dragon_onnx.ops.elementwise import add, cast, maximum, minimum, mul
 
 _UNARY = """abs absolute negative sign square sqrt rsqrt reciprocal log log2 log10 log1p sin cos tan
     arcsin arccos arctan sinh cosh erf floor ceil isnan isinf logical_not copy exp"""
@@ -22,7 +23,7 @@ _ACTIVATIONS = """sigmoid tanh softplus softsign relu6 selu silu hard_sigmoid ha
 
 
 def _operator(name: str) -> str:
-    return name.title().replace("_", "")
+    return "".join(word.capitalize() for word in name.split("_"))
 
 
 for _name in _UNARY.split():
@@ -122,14 +123,21 @@ def full(layer: Layer, shape: Any, fill_value: Any, dtype: str | None = None) ->
 def relu(
     layer: Layer,
     x: Tensor,
-    alpha: float = 0.0,
-    max_value: float | None = None,
+    alpha: Any = 0.0,
+    max_value: Any = None,
     threshold: float = 0.0,
     *,
     negative_slope: float = 0.0,
 ) -> Tensor:
     slope = alpha or negative_slope
-    return operate("Relu", layer, x, max_value=max_value, negative_slope=slope, threshold=threshold)
+    if not find((slope, max_value), Tensor):
+        settings = {"max_value": max_value, "negative_slope": slope, "threshold": threshold}
+        return operate("Relu", layer, x, **settings)
+    if threshold or layer.model.release.on_theano:
+        raise TypeError("its slope and its limit must be numbers")
+    above = maximum(x, 0)
+    above = above if max_value is None else minimum(*promoted(above, max_value))
+    return add(above, mul(*promoted(minimum(x, 0), slope)))
 
 
 @defines("ops.size tf.size")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.keras.encoding import Config, find, substitute
 from dragon_onnx.frontends.keras.layers.code.constructors import (
     ALIASES,
@@ -13,7 +15,14 @@ from dragon_onnx.frontends.keras.layers.code.constructors import (
     settings_for,
 )
 from dragon_onnx.frontends.keras.layers.code.functions import unsupported
-from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, active_layer, call, unwrap, wrap
+from dragon_onnx.frontends.keras.layers.code.symbols import (
+    Sizes,
+    Symbol,
+    active_layer,
+    call,
+    unwrap,
+    wrap,
+)
 from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer, active_run, parameters_of
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.frontends.keras.variables import Listed
@@ -21,7 +30,17 @@ from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.elementwise import Identity
 
 _RECURRENT = ("SimpleRNN", "LSTM", "GRU")
+_TRIAL_SIZES = (1024, 2048)
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint", "seed")
+
+
+def _shape_by_trial(compute: Callable[[Symbol], Symbol], shape: Any) -> Sizes:
+    """Try two sizes for those that are None, and see which of the result's change."""
+    one, other = (
+        compute(Symbol(Tensor(tuple(int(n or size) for n in shape), FLOAT))).shape
+        for size in _TRIAL_SIZES
+    )
+    return Sizes(a if a == b else None for a, b in zip(one, other))
 
 
 class StockLayer(UserLayer):
@@ -63,6 +82,11 @@ class StockLayer(UserLayer):
         if find(mask, Symbol) and not self._only_passes_masks:
             raise unsupported(f"derives from {self.kind} and gets a mask, which is not supported")
         return mask if find(mask, Symbol) else None
+
+    def compute_output_shape(self, input_shape: Any) -> Sizes:
+        layer = replace(active_layer(), config=self._config(), keywords={}, log=Log())
+        layer = replace(layer, variables=Listed([]), model=replace(layer.model, masks={}))
+        return _shape_by_trial(lambda x: Symbol(layer(x.tensor)[0]), input_shape)
 
     def _lowered(self, /, *arguments: Any, **keywords: Any) -> Any:
         layer, run = active_layer(), active_run()
@@ -137,6 +161,9 @@ class Lambda(UserLayer):
         takes = parameters_of(self.function)
         offered = {k: x for k, x in (("mask", mask), ("training", training)) if k in takes}
         return self.function(inputs, **self.arguments | offered)
+
+    def compute_output_shape(self, input_shape: Any) -> Sizes:
+        return _shape_by_trial(self.call, input_shape)
 
 
 CLASSES: dict[str, type] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,7 +23,9 @@ class Holder(NamedTuple):
 
 def run_with_weights(layer: Layer, surveyed: UserLayer) -> Run:
     """Return what a second run needs, given the layer as the survey left it."""
-    holders = list(_holders(surveyed, "", False, set(), layer.since(3, 0)))
+    order = _by_age if layer.since(3, 0) else _as_assigned
+    order = order if isinstance(layer.variables, Listed) else _by_attribute
+    holders = list(_holders(surveyed, "", False, set(), order))
     if isinstance(layer.variables, Listed):
         shares = _from_list(layer.variables, holders)
     else:
@@ -41,18 +43,32 @@ def run_with_weights(layer: Layer, surveyed: UserLayer) -> Run:
     return run
 
 
+def _as_assigned(path: str, layer: UserLayer) -> Any:
+    """The order in an .h5 file of Keras 2."""
+    return 0
+
+
+def _by_age(path: str, layer: UserLayer) -> Any:
+    """The order in an .h5 file of Keras 3."""
+    return layer._number
+
+
+def _by_attribute(path: str, layer: UserLayer) -> Any:
+    """Where two attributes hold one layer, a .keras file has it under the first by name."""
+    return path.partition("/")[0]
+
+
 def _holders(
-    layer: UserLayer, path: str, is_frozen: bool, seen: set[int], by_age: bool
+    layer: UserLayer, path: str, is_frozen: bool, seen: set[int], order: Callable[..., Any]
 ) -> Iterator[Holder]:
-    """Keras 2 lists inner layers attribute by attribute, and Keras 3 as they were added."""
     if id(layer) in seen:
         return
     seen.add(id(layer))
     is_frozen = is_frozen or not layer.trainable
     yield Holder(layer, path, is_frozen)
     inner = [pair for name, value in vars(layer).items() for pair in _layers_in(value, name)]
-    for name, one in sorted(inner, key=lambda pair: pair[1]._number) if by_age else inner:
-        yield from _holders(one, f"{path}/{name}".lstrip("/"), is_frozen, seen, by_age)
+    for name, one in sorted(inner, key=lambda pair: order(*pair)):
+        yield from _holders(one, f"{path}/{name}".lstrip("/"), is_frozen, seen, order)
 
 
 def _layers_in(value: Any, path: str) -> Iterator[tuple[str, UserLayer]]:

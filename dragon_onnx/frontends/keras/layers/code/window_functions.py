@@ -9,9 +9,14 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import defines, format_named, unsupported
+from dragon_onnx.frontends.keras.layers.code.functions import (
+    data_format_of,
+    defines,
+    format_named,
+    unsupported,
+)
 from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
-from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, composes, ops
+from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, active_layer, composes, ops
 from dragon_onnx.frontends.keras.layers.layout import (
     from_channels_first,
     per_axis,
@@ -189,3 +194,13 @@ def patches(images: Symbol, sizes: Any, strides: Any, rates: Any, padding: str) 
         for i, j in product(range(height), range(width))
     ]
     return ops.concatenate(shifted, -1)
+
+
+@composes("ops.image.extract_patches")
+def keras_patches(
+    images: Symbol, size: Any, strides: Any = None, dilation_rate: int = 1, padding: str = "valid"
+) -> Symbol:
+    data_format_of(active_layer())  # it refuses unless the channels are last
+    return patches(
+        images, size, strides or size, [1, dilation_rate, dilation_rate, 1], padding.upper()
+    )

@@ -116,9 +116,10 @@ class Excite(Layer):
         self.pool = layers.GlobalAveragePooling2D()
         self.down = layers.Dense(2, activation="relu", kernel_initializer=initializers.Ones())
         self.up = layers.Conv2D(input_shape[-1], 1, kernel_regularizer=regularizers.l2(0.1))
+        self.width = self.down.compute_output_shape(self.pool.compute_output_shape(input_shape))[-1]
 
     def call(self, x):
-        summary = layers.Reshape((1, 1, 2))(self.down(self.pool(x)))
+        summary = layers.Reshape((1, 1, self.width))(self.down(self.pool(x)))
         return layers.multiply([x, layers.Activation("sigmoid")(self.up(summary))])
 
 
