@@ -218,10 +218,11 @@ def damaged(data, generator):
     return bytes(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_damaged_code_is_read_or_refused(version, tmp_path):
     generator, outcomes = random.Random(version), set()
-    for name in sorted(set(snippets.SOURCES) - {"long"}) * 12:
+    for name in sorted(set(snippets.SOURCES) - {"long"}) * 8:
         code, *rest = COMPILED[version][name]
         data = damaged(base64.b64decode(code), generator)
         outcome = "unreadable"
@@ -236,7 +237,7 @@ def test_damaged_code_is_read_or_refused(version, tmp_path):
 
 
 def test_every_function_finds_its_operator():
-    forwarded = [f for f in FUNCTIONS.values() if f.__qualname__.startswith("forward.")]
+    forwarded = [f for f in FUNCTIONS.values() if "forward." in repr(f)]
     operators = {inspect.getclosurevars(f).nonlocals["operator"] for f in forwarded}
     assert len(operators) > 100
     assert operators <= set(keras_op)

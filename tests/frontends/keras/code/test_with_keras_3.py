@@ -14,6 +14,8 @@ from tests.frontends.keras.agreement import assert_agrees  # noqa: E402
 from tests.frontends.keras.code import expressions  # noqa: E402
 from tests.frontends.keras.code.custom import keras_3 as own  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 L = keras.layers
 NAMES = {"keras": keras, "ops": keras.ops, "K": keras.ops, "np": np, "math": math}
 

@@ -133,11 +133,16 @@ def relu(
     if not find((slope, max_value), Tensor):
         settings = {"max_value": max_value, "negative_slope": slope, "threshold": threshold}
         return operate("Relu", layer, x, **settings)
-    if threshold or layer.model.release.on_theano:
-        raise TypeError("its slope and its limit must be numbers")
-    above = maximum(x, 0)
-    above = above if max_value is None else minimum(*promoted(above, max_value))
-    return add(above, mul(*promoted(minimum(x, 0), slope)))
+    if threshold:
+        raise TypeError("with a threshold, its slope and its limit must be numbers")
+
+    def limited(y: Tensor) -> Tensor:
+        return y if max_value is None else minimum(*promoted(y, max_value))
+
+    above, below = maximum(x, 0), mul(*promoted(minimum(x, 0), slope))
+    return (
+        limited(add(above, below)) if layer.model.release.on_theano else add(limited(above), below)
+    )
 
 
 @defines("ops.size tf.size")
