@@ -14,9 +14,11 @@ from dragon_onnx.core.samples import Indices
 from dragon_onnx.core.sizes import Shape, broadcast
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import same_type
+from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, apply
+from dragon_onnx.ops.filtering import float_sizes
 from dragon_onnx.ops.indexing import inside
-from dragon_onnx.ops.reshaping import unsqueeze
+from dragon_onnx.ops.reshaping import reshape, unsqueeze
 from dragon_onnx.ops.value import Value
 
 
@@ -65,6 +67,22 @@ class ReadBilinear(Operator):
             left, right = (g.Gather(table, start + i, axis=0) * share for i, share in sideways)
             lines.append((left + right) * down)
         return g.Transpose(lines[0] + lines[1], perm=[0, 3, 1, 2])
+
+
+def read_inside(
+    x: Tensor, positions: Sequence[Tensor], fill: float, *, repeats_edge: bool
+) -> Tensor:
+    """Read each image at its own rows and columns, both (N, h, w). Outside it they get `fill`.
+
+    With `repeats_edge`, the image reaches up to one cell past its last ones.
+    """
+    checks = []
+    for position, size in zip(positions, x.shape[2:]):
+        comparison, end = ("Less", size) if repeats_edge else ("LessOrEqual", size - 1)
+        checks.append(apply("GreaterOrEqual", position, 0))
+        checks.append(apply(comparison, position, float_sizes(end)))
+    images = reshape(Range(0, x.shape[0])(), (x.shape[0], 1, 1))
+    return filled_unless(checks, ReadBilinear()(x, images, *positions), fill)
 
 
 def filled_unless(checks: Sequence[Tensor], values: Tensor, fill: float) -> Tensor:

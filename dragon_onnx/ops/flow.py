@@ -9,12 +9,11 @@ import numpy as np
 from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import show
-from dragon_onnx.ops.bilinear import ReadBilinear, filled_unless
+from dragon_onnx.ops.bilinear import read_inside
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.creation import Range
-from dragon_onnx.ops.elementwise import add, apply, cast
-from dragon_onnx.ops.filtering import float_sizes
+from dragon_onnx.ops.elementwise import add, cast
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape, squeeze
 from dragon_onnx.ops.value import Value
@@ -63,18 +62,10 @@ class Correlate(Operator):
 
 
 def warp(x: Tensor, flow: Tensor, fill: float, *, repeats_edge: bool) -> Tensor:
-    """Each cell reads x where the flow, (N, 2, H, W) with columns first, points from it.
-
-    Outside x it gets `fill`. With `repeats_edge`, x reaches up to one cell past its last ones.
-    """
-    positions, checks = [], []
+    """Each cell reads x where the flow, (N, 2, H, W) with columns first, points from it."""
+    positions = []
     for axis, channel in ((2, 1), (3, 0)):
         size = x.shape[axis]
         cells = cast(reshape(Range(0, size)(), (size, 1)[: 4 - axis]), x.dtype)
-        position = add(squeeze(cut(flow, 1, channel, channel + 1), [1]), cells)
-        comparison, end = ("Less", size) if repeats_edge else ("LessOrEqual", size - 1)
-        positions.append(position)
-        checks.append(apply("GreaterOrEqual", position, 0))
-        checks.append(apply(comparison, position, float_sizes(end)))
-    images = reshape(Range(0, x.shape[0])(), (x.shape[0], 1, 1))
-    return filled_unless(checks, ReadBilinear()(x, images, *positions), fill)
+        positions.append(add(squeeze(cut(flow, 1, channel, channel + 1), [1]), cells))
+    return read_inside(x, positions, fill, repeats_edge=repeats_edge)

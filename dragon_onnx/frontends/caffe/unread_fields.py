@@ -59,6 +59,12 @@ _FIELDS = {
         "reshape": "pixelshuffler",
         "roi_pooling": "pooled_size",
     },
+    "lmb-freiburg/flownet2": {
+        "augmentation": "mirror translate translate_x translate_y rotate zoom squeeze gamma "
+        "brightness contrast color lmult_pow lmult_mult lmult_add sat_pow sat_mult sat_add "
+        "col_pow col_mult col_add col_rotate ladd_pow ladd_mult ladd_add fog_amount fog_size "
+        "motion_blur_angle motion_blur_size shadow_angle shadow_distance shadow_strength noise",
+    },
     "mzolfaghari/ECO-efficient-video-understanding": {
         "convolution": "dilation_h dilation_w",
         "reduction": "k",

@@ -17,6 +17,7 @@ REGIONS = IMAGE | {"rois": (2, 5)}
 FIELDS = "field_h: 16 field_w: 16 downsample_rate: 8"
 NEAR = "kernel_size: 1 max_displacement: 1"
 PAIRS = "kernel_shape { dim: [2, 2, 2] } stride_shape { dim: [2, 2, 2] }"
+DEFORMED = "num_output: 1 kernel_size: 1 deformable_group: 1"
 MESSAGES = {
     "BoxOutput": "box_output",
     "BoxGroupOutput": "box_group_output",
@@ -24,6 +25,7 @@ MESSAGES = {
     "Correlation": "correlation",
     "Correlation1D": "correlation",
     "DataAugmentation": "augmentation",
+    "DeformableConvolution": "deformable_convolution",
     "FlowWarp": "flow_warp",
     "Mean": "mean",
     "NdConvolution": "convolution",
@@ -60,7 +62,9 @@ REFUSALS = {  # id: (type, fields, inputs, what the error says)
     "padded-maximum": ("Pooling3D", "kernel_size: 2 kernel_depth: 2 pad: 1", CLIP, "only AVE"),
     "mean-file": ("Mean", 'operation: ADD file: "mean"', IMAGE, "in a file"),
     "uneven-means": ("Mean", "operation: ADD value: [1, 2]", IMAGE, "2 values for 3 channels"),
-    "random": ("DataAugmentation", "zoom { spread: 0.1 }", IMAGE, "zoom"),
+    "random": ("DataAugmentation", "zoom { spread: 0.1 }", IMAGE, "(?s)zoom.*flownet2"),
+    "whose-slope": ("HardSigmoid", "", IMAGE, "1/6 in MobileNetV3"),
+    "few-offsets": ("DeformableConvolution", DEFORMED, PAIR, "not 1x2x4x6"),
 }
 
 
