@@ -6,10 +6,14 @@ imported on first use, so that the command starts quickly.
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
+
+# Otherwise onnxruntime, once it is imported, stores an identifier and reports its use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from dragon_onnx import plugins, workspace

@@ -48,6 +48,7 @@ def session_of(model: bytes, folder: Path | None = None) -> Any:
     """`folder` holds the model's external data."""
     import onnxruntime  # slow, and not needed without verification
 
+    onnxruntime.disable_telemetry_events()  # the caller may have imported it before us
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     # For a few runs, repacking the weights and pooling memory cost more than they save.
