@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial, reduce
 from math import prod
 from typing import Any
 
@@ -18,6 +19,7 @@ from dragon_onnx.ops.value import Value
 from dragon_onnx.ops.windows import Windowed
 
 PATCH_VALUES_PER_STEP = 1 << 22
+_MOST_AXES = 3  # of a kernel, in OpenCV and OpenVINO
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,35 @@ class Conv(Filtering):
         return view.transpose(0, 1, *range(padded.ndim, view.ndim), *spatial)
 
     def translate(self, g: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
+        if len(self.kernel) > _MOST_AXES and g.opset >= 10:
+            return self._emit_by_slices(g, x, weights, bias)
         if self.has_free_pads():
             return g.Conv(self.emit_padding(g, x), weights, bias, **self.attributes())
         return g.Conv(x, weights, bias, pads=self.before + self.after, **self.attributes())
+
+    def _emit_by_slices(self, g: Builder, x: Value, weights: Value, bias: Value | None) -> Value:
+        """Add up convolutions over the other axes, with the first one as part of the batch."""
+        (items, channels, _, *rest), (count, *others) = x.shape, self.positions(x.shape)
+        geometry = self.kernel, self.strides, self.before, self.after, self.gaps
+        kernel, strides, before, after, gaps = (values[1:] for values in geometry)
+        inner = Conv(kernel, strides, before, after, gaps, self.groups)
+        flat = g.Reshape(x, [0, 0, 0, -1])  # OpenCV pads five axes at most
+        padded = g.pad(flat, [0, 0, self.before[0], 0, 0, 0, self.after[0], 0])
+        padded, terms = g.Transpose(padded, perm=[0, 2, 1, 3]), list[Value]()
+        for tap in range(self.kernel[0]):
+            start = tap * self.gaps[0]
+            end = start + (count - 1) * self.strides[0] + 1
+            shape = (items * count, channels, *rest)
+            slices = g.Reshape(g.Slice(padded, [start], [end], [1], [self.strides[0]]), shape)
+            part = g.derived(
+                weights,
+                partial(np.take, indices=tap, axis=2),
+                partial(g.Gather, weights, tap, axis=2),
+            )
+            slices.shape, part.shape = shape, (*weights.shape[:2], *kernel)
+            terms.append(inner.translate(g, slices, part, None if terms else bias))
+        total = g.Reshape(reduce(g.Add, terms), [items, count, weights.shape[0], *others])
+        return g.Transpose(total, perm=[0, 2, 1, *range(3, x.rank)])
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pytest
 
 from dragon_onnx.core.graph import constant
 from dragon_onnx.ops import sequences
+from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.detection.ssd_output import SelectDetections
 from dragon_onnx.ops.detection.yolo_output import SelectAcrossClasses
@@ -129,3 +130,10 @@ def test_pooling_with_positions(free, assert_portable):
 
 def test_pooling_along_one_axis(assert_portable):
     assert_portable(MaxPool((3,), (2,), (1,), (2,)), [normal(2, 3, 8)])
+
+
+@pytest.mark.parametrize("free", [(), (0, 2)])
+def test_a_convolution_over_four_axes(free, assert_portable):
+    conv = Conv((2, 1, 2, 3), (2, 1, 1, 2), (1, 0, 0, 1), (2, 0, 1, 1), (2, 1, 1, 1), groups=2)
+    weights, bias = constant(normal(6, 2, *conv.kernel)), constant(normal(6))
+    assert_portable(lambda x: conv(x, weights, bias), [normal(2, 4, 5, 2, 3, 4)], free)
