@@ -20,12 +20,12 @@ with atheris.instrument_imports(include=["dragon_onnx"]):
     from dragon_onnx import inspect_model
     from dragon_onnx.core import limits
     from dragon_onnx.core.errors import ModelError, UsageError
-    from dragon_onnx.formats import snapshots, tensor_bundle
+    from dragon_onnx.formats import saved_tables, snapshots, tensor_bundle
     from dragon_onnx.frontends.caffe.blobs import read_stored
     from dragon_onnx.frontends.loading import load  # noqa: F401  (so that it is instrumented)
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-LARGEST_SEED = 1 << 14
+LARGEST_SEED = 1 << 17
 SAVED_MODEL = TESTS / "conformance" / "keras-more" / "savedmodel-sequential" / "saved"
 
 
@@ -57,6 +57,13 @@ def seeds_in(path: Path) -> list[bytes]:
     return [path.read_bytes()] if path.stat().st_size <= LARGEST_SEED else []
 
 
+def read_tables(path: Path) -> None:
+    tables = saved_tables.Tables(path)
+    for number in range(64):
+        with suppress(ModelError):
+            tables.keys_and_values(number)
+
+
 READERS = {  # the call, and its seeds
     "prototxt": (inspect_model, ["*.prototxt"]),
     "graph": (inspect_model, ["*.metatxt", "*.pbtxt", "graph.pb", "*.meta"]),
@@ -66,6 +73,7 @@ READERS = {  # the call, and its seeds
     "lambda": (as_a_lambda, ["compiled/*.json"]),
     "saved-metadata": as_part_of_a_saved_model("keras_metadata.pb"),
     "saved-graph": as_part_of_a_saved_model("saved_model.pb"),
+    "saved-tables": (read_tables, ["saved_model.pb"]),
     "saved-index": as_part_of_a_saved_model("variables/variables.index"),
     "saved-objects": as_part_of_a_saved_model("variables/variables.data-00000-of-00001"),
 }

@@ -151,6 +151,18 @@ def savedmodel_parts(x):
     return [y * 2, L.LayerNormalization(center=False)(scaled)]
 
 
+@case("k215", "saved", ids=((4,), "int64"))
+def savedmodel_lookups(ids):
+    """vocabularies that adapt() learnt, which only a SavedModel's graph holds"""
+    texts = [[5, 5, 2], [2, 7, 7], [-3, 5, 5]]
+    return each(
+        ids,
+        adapted(L.IntegerLookup(invert=True, mask_token=0), texts),
+        adapted(L.IntegerLookup(output_mode="tf_idf"), texts),
+        adapted(L.IntegerLookup(), [-3]),
+    )
+
+
 def drawn(rng, shape, dtype):
     if dtype == "int64":
         return rng.choice([-3, -2, 0, 1, 2, 4, 5, 7, LARGE, LARGE - 1], shape)
@@ -181,10 +193,12 @@ def record(folder, function, file, inputs):
         twin.save_weights(str(folder / files["weights"]))
         model.load_weights(str(folder / files["weights"]))
         (folder / file).write_text(model.to_json())
+    elif function is savedmodel_lookups:
+        model.save(str(folder / file), save_traces=False)
     else:
         model.save(str(folder / file))
-    for unread in folder.glob("*/saved_model.pb"):  # megabytes of TensorFlow's graph
-        unread.unlink()
+        for unread in folder.glob("*/saved_model.pb"):  # megabytes of TensorFlow's graph
+            unread.unlink()
     feeds = {k: drawn(rng, (4, *shape), dtype) for k, (shape, dtype) in specs.items()}
     results = model.predict(list(feeds.values()), verbose=0)
     results = results if isinstance(results, list) else [results]

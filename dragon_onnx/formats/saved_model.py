@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +13,13 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.formats.tensor_bundle import Bundle, Message
+from dragon_onnx.formats.saved_tables import Tables
+from dragon_onnx.formats.tensor_bundle import Bundle, Message, is_index
 
 _GRAPH, _METADATA = "saved_model.pb", "keras_metadata.pb"
 _NAMES = (_GRAPH, _METADATA, "saved_model.pbtxt")
 _INDEX = "variables/variables.index"
+_CHECKPOINT_FILE = re.compile(r".*\.(index|data-\d{5}-of-\d{5})")
 _OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
@@ -24,6 +27,7 @@ _OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 class SavedObject:
     """A model, a layer, a list or a variable. Objects may refer to each other in circles."""
 
+    number: int = 0
     children: dict[str, SavedObject] = field(default_factory=dict)  # by attribute, oldest first
     key: str | None = None  # a variable's, in the checkpoint
     record: dict[str, Any] = field(default_factory=dict)  # what Keras says of a model or a layer
@@ -46,10 +50,27 @@ def files_of(folder: Path) -> list[Path]:
     return [path for path in found if path.is_file()]
 
 
+def tables_in(folder: Path) -> Tables | None:
+    return Tables(folder / _GRAPH) if (folder / _GRAPH).exists() else None
+
+
+def require_no_checkpoint(path: Path) -> None:
+    """Alone, a checkpoint does not say which of its objects are layers."""
+    if _CHECKPOINT_FILE.fullmatch(path.name) and is_index(path.with_suffix(".index")):
+        raise ModelError(
+            f"{path} is part of a TensorFlow checkpoint, which is read only within a SavedModel",
+            "Name the SavedModel's folder. If there is none, load the weights in Keras, and save "
+            "the model as .keras or .h5.",
+            Code.WRONG_FILE,
+        )
+
+
 def needs_tf2onnx(folder: Path, found: str) -> ModelError:
+    is_whole = (folder / _INDEX).exists()
     return ModelError(
         f"{folder} is a TensorFlow SavedModel {found}",
-        "tf2onnx converts TensorFlow's own graphs: "
+        ("" if is_whole else f"If Keras saved it, copy its {_METADATA} and variables too. ")
+        + "tf2onnx converts TensorFlow's own graphs: "
         f'python -m tf2onnx.convert --saved-model "{folder}" --output model.onnx',
         Code.WRONG_FILE,
     )
@@ -101,7 +122,7 @@ def _records_by_number(path: Path) -> dict[int, Any]:
 
 
 def _objects(nodes: list[Message]) -> list[SavedObject]:
-    objects = [SavedObject() for _ in nodes]
+    objects = [SavedObject(number) for number in range(len(nodes))]
     for saved, node in zip(objects, nodes):
         saved.children = {child.text(2): objects[child.integer(1)] for child in node.messages(1)}
         keys = (value.text(3) for value in node.messages(2) if value.text(1) == "VARIABLE_VALUE")

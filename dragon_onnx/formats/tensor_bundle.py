@@ -37,6 +37,14 @@ class Message:
     def integer(self, number: int) -> int:
         return self._fields[number][-1].integer if number in self._fields else 0
 
+    def integers(self, number: int) -> list[int]:
+        """Read a packed list."""
+        data, found, position = memoryview(self.raw(number)), [], 0
+        while position < len(data):
+            value, position = wire.read_varint(data, position)
+            found.append(value)
+        return found
+
     def raw(self, number: int) -> bytes:
         return bytes(self._fields[number][-1].payload) if number in self._fields else b""
 
@@ -134,6 +142,10 @@ class Bundle:
                 )
             self._shards[number] = whole_file(path)
         return self._shards[number]
+
+
+def is_index(path: Path) -> bool:
+    return path.is_file() and bytes(whole_file(path)[-len(_MAGIC) :]) == _MAGIC
 
 
 def checksum_of(data: bytes | memoryview) -> bytes:

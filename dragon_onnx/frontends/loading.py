@@ -33,7 +33,9 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
     check_format(options.format)
     if isinstance(model, Path):
         model = saved_model.saved_model_in(model) or model
+        saved_model.require_no_checkpoint(model)
     if isinstance(weights, Path):
+        saved_model.require_no_checkpoint(weights)
         _require_no_text(ModelFile(weights))
     source = (
         _from_file(model, weights, options)

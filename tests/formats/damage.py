@@ -4,6 +4,7 @@ import shutil
 
 from dragon_onnx import Error, InternalError, convert
 from dragon_onnx.cli import build_parser, flags
+from dragon_onnx.formats.saved_model import is_saved_model
 from tests.conformance import recorded
 from tests.support.models import CASES
 
@@ -28,6 +29,7 @@ SAMPLES = [
     "keras-code/k1-py36-scale",
     "keras-code/k3-py313-pair",
     "keras-more/savedmodel-functional",
+    "keras-more/k215-savedmodel-lookups",
     "keras-more/lookups",
 ]
 MEMORY = 1 << 24  # so that a size which is absurd, but allowed, stays quick
@@ -38,7 +40,7 @@ def copies_of(sample, folder):
     originals = recorded.model_files(CASES / sample, folder)
     if originals[0].is_dir():  # a SavedModel: its metadata names it, and it finds the others
         copy = shutil.copytree(originals[0], folder / "saved", copy_function=shutil.copyfile)
-        return [copy / "keras_metadata.pb", *sorted(copy.glob("variables/*"))], {}
+        return [copy / "keras_metadata.pb", copy / "saved_model.pb", *sorted(copy.glob("*/*"))], {}
     paths = [
         path if path.parent == folder else folder / shutil.copy(path, folder) for path in originals
     ]
@@ -49,7 +51,7 @@ def copies_of(sample, folder):
 def convert_or_refuse(paths, options):
     """Return whether it converts. Anything but an error of ours, or a stray file, fails."""
     folder = paths[0].parent
-    paths = [path for path in paths if path.parent == folder]
+    paths = paths[:1] if is_saved_model(paths[0]) else paths
     before = set(folder.iterdir())
     try:
         convert(

@@ -91,6 +91,19 @@ def test_a_missing_file_is_named(name, folder):
         convert(folder)
 
 
+@pytest.mark.parametrize("name", [INDEX, DATA])
+def test_a_checkpoints_file_is_told_for_what_it_is(name, folder):
+    with pytest.raises(ModelError, match="part of a TensorFlow checkpoint"):
+        convert(folder / name)
+    with pytest.raises(ModelError, match="part of a TensorFlow checkpoint"):
+        convert(CASES / "keras-more" / "cudnn" / "model.h5", folder / name)
+
+
+def test_the_graphs_file_alone_asks_for_the_rest(tmp_path):
+    with pytest.raises(ModelError, match=r"copy its keras_metadata\.pb and variables"):
+        convert(shutil.copy(CASE / "saved" / "saved_model.pb", tmp_path))
+
+
 def test_variables_beyond_the_memory_limit_are_refused(folder):
     shape = field(2, field(2, field(1, 1 << 40)))
     write_bundle(folder, {b"w": field(1, 1) + shape + field(5, 4)}, bytes(4))

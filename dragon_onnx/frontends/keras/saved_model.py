@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core import limits
 from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
-from dragon_onnx.formats.saved_model import SavedObject, needs_tf2onnx, read_saved_model
+from dragon_onnx.formats.saved_model import SavedObject, needs_tf2onnx, read_saved_model, tables_in
+from dragon_onnx.formats.saved_tables import Tables
 from dragon_onnx.formats.tensor_bundle import Bundle
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of
+from dragon_onnx.frontends.keras.vocabularies import VOCABULARY, part_holding
 
 _LAYER = re.compile(r"layer-\d+")
 # Attributes that only list again what the others hold, or hold what is no weight.
@@ -40,14 +43,14 @@ def read_keras_saved_model(folder: Path) -> tuple[Config, dict[str, Any], Group]
         config = {"class_name": record["class_name"], "config": record["config"]}
         if "build_input_shape" in record:
             config["build_config"] = {"input_shape": record["build_input_shape"]}
-        return config, record, _Arrangement(root, bundle).of_layer(config, root, ())
+        return config, record, _Arrangement(folder, root, bundle).of_layer(config, root, ())
 
 
 class _Arrangement:
     """Makes the groups of a weights file from saved objects. `within` holds those around one."""
 
-    def __init__(self, root: SavedObject, bundle: Bundle) -> None:
-        self.bundle = bundle
+    def __init__(self, folder: Path, root: SavedObject, bundle: Bundle) -> None:
+        self.folder, self.bundle = folder, bundle
         self.allowance = _MOST_USES * _size(root)
 
     def of_layer(
@@ -71,7 +74,21 @@ class _Arrangement:
         own = (x.key for x in _variables(saved) if x.key and x not in inner)
         arrays = {str(number): self.bundle.array(key) for number, key in enumerate(own)}
         group.groups["vars"] = Group(arrays=arrays)
+        if config.get("class_name") == "IntegerLookup":
+            group.groups.update(self._vocabulary(config["config"], saved))
         return group
+
+    @cached_property
+    def _tables(self) -> Tables | None:
+        return tables_in(self.folder)
+
+    def _vocabulary(self, settings: dict[str, Any], saved: SavedObject) -> dict[str, Group]:
+        """Return the part that holds what `adapt` or `set_vocabulary` put into its table."""
+        initializer = saved.children.get("lookup_table", SavedObject()).children.get("_initialize")
+        if settings.get("vocabulary") is not None or not initializer or not self._tables:
+            return {}
+        pair = self._tables.keys_and_values(initializer.number)
+        return {VOCABULARY: part_holding(pair[bool(settings.get("invert"))])} if pair else {}
 
     def _listed(
         self, layers: Iterable[tuple[Config, SavedObject]], within: tuple[SavedObject, ...]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from dragon_onnx.core import limits
-from dragon_onnx.core.graph import INT64
+from dragon_onnx.core.graph import INT64, Array
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import Data
 
@@ -29,5 +29,9 @@ def with_vocabularies(weights: Group, members: Mapping[str, Data]) -> Group:
             stored = group.groups.get("vars", Group()).arrays
             for part, array in ((VOCABULARY, tokens), (IDF_WEIGHTS, stored.get(IDF_WEIGHTS))):
                 if array is not None:
-                    group.groups[part] = Group(groups={"vars": Group(arrays={"0": array})})
+                    group.groups[part] = part_holding(array)
     return weights
+
+
+def part_holding(array: Array) -> Group:
+    return Group(groups={"vars": Group(arrays={"0": array})})

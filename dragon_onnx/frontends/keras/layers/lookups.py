@@ -149,7 +149,7 @@ def integer_lookup(
     idf_weights: Any = None,
     oov_method: str = "floormod",
 ) -> Tensor:
-    """A vocabulary from `adapt` is read only from a .keras file."""
+    """A vocabulary from `adapt` is read from a .keras file or a SavedModel."""
     require(num_oov_indices < 2 or oov_method == "floormod", "it hashes unknown values as text")
     listed, learnt_weights = _vocabulary(layer, vocabulary)
     reserved = [mask_token] if mask_token is not None and output_mode == "int" else []
