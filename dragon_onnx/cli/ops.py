@@ -7,7 +7,6 @@ from dataclasses import asdict, astuple
 
 import dragon_onnx
 from dragon_onnx.cli.reporting import Report
-from dragon_onnx.tools.support import supported_forks
 
 EXAMPLES = """\
   dragon-onnx ops
@@ -20,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
+    from dragon_onnx.tools.support import supported_forks  # --help needs no frontend
+
     layers = dragon_onnx.supported_layers(arguments.format)
     rows = [("format", "type", "source", "note"), *map(astuple, layers)]
     report.table(rows)

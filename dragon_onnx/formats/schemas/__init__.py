@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import count
 from typing import Any
 
-from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 FIRST_SPARE_NUMBER = 9000
 _CAFFE = "dragon_onnx.caffe"
@@ -20,7 +20,17 @@ def _described(*path: str) -> list[Any]:
     return list(descriptor_pb2.FileDescriptorSet.FromString(resource.read_bytes()).file)
 
 
-_classes: dict[str, Any] = message_factory.GetMessages(_described("messages.binpb"))
+def _classes_of(schemas: list[Any]) -> dict[str, Any]:
+    pool, names = descriptor_pool.DescriptorPool(), [schema.name for schema in schemas]
+    for schema in schemas:
+        pool.Add(schema)
+    factory: Any = message_factory
+    if hasattr(factory, "GetMessageClassesForFiles"):  # since protobuf 4.22
+        return factory.GetMessageClassesForFiles(names, pool)
+    return factory.MessageFactory(pool).GetMessages(names)
+
+
+_classes = _classes_of(_described("messages.binpb"))
 
 
 def message_class(name: str) -> Any:
@@ -45,7 +55,7 @@ def caffe_layer_class(*overlays: str) -> Any:
             if added.name not in messages:
                 messages[added.name] = schema.message_type.add(name=added.name)
             _lay_over(messages[added.name], added)
-    return message_factory.GetMessages([schema])[f"{_CAFFE}.LayerParameter"]
+    return _classes_of([schema])[f"{_CAFFE}.LayerParameter"]
 
 
 def _lay_over(message: Any, added: Any) -> None:
