@@ -130,7 +130,7 @@ def test_help_needs_no_heavy_import():
 
 @pytest.mark.parametrize("module", SUBCOMMANDS, ids=lambda module: module.__name__)
 def test_each_subcommand_has_examples_that_parse(module, command):
-    name = module.__name__.rpartition(".")[2]
+    name = module.__name__.rpartition(".")[2].replace("_", "-")
     assert f"dragon-onnx {name}" in command(name, "--help").out.partition("examples:")[2]
     for example in module.EXAMPLES.splitlines():
         assert dragon_onnx.cli.build_parser().parse_args(example.split()[1:]).run is module.run
