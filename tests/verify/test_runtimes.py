@@ -131,3 +131,24 @@ def test_verify_names_the_layer_and_the_runtime(name, net, monkeypatch, command)
     outcome = command("verify", net, "--onnx", target, "--runtime", name)
     assert outcome.status == 4
     assert f"the first layer to differ is 'second', in {name}" in outcome.err
+
+
+# It ends before onnxruntime is loaded, so nothing is reported even if the test fails.
+AT_THE_IMPORT = """
+import os, sys
+
+def stop(event, arguments):
+    if event == "import" and arguments[0].startswith("onnxruntime"):
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+sys.addaudithook(stop)
+import dragon_onnx
+dragon_onnx.convert(sys.argv[1])
+"""
+
+
+def test_onnxruntime_is_told_not_to_report_before_it_is_imported(net):
+    command = [sys.executable, "-c", AT_THE_IMPORT, str(net)]
+    assert subprocess.check_output(command, text=True, cwd=ROOT).split() == ["1"]
