@@ -8,10 +8,13 @@ import shlex
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
 import dragon_onnx
+from dragon_onnx.tools.reports.causes import causes_of
+from dragon_onnx.tools.reports.entries import Entry
 from tests.support.folders import dense, model, net, put, python_net, weights
 from tests.support.models import EXAMPLES, WEIGHTS, layer
 
@@ -109,6 +112,15 @@ def test_the_command_mends_the_refusal(out, tmp_path, monkeypatch, command):
     [line] = [x for x in Page(out / "report.html").blocks if "--python-path" in x]
     outcome = command(*shlex.split(line)[1:])
     assert (outcome.status, "opset 13" in outcome.out) == (0, True)
+
+
+@pytest.mark.windows
+def test_a_files_name_stays_one_word_of_the_command():
+    problems = dragon_onnx.ModelError("no").problems
+    [cause] = causes_of([Entry("a", Path("a&b.prototxt"), None, {}, problems=problems)])
+    assert re.fullmatch(
+        r"""dragon-onnx convert (['"])a&b.prototxt\1 -o a.onnx""", cause.cases[0].command
+    )
 
 
 def browse(folder, *words):

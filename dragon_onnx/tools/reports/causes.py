@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -113,7 +113,12 @@ def _command(entry: Entry) -> str:
     words += dict.fromkeys(word for code in codes for word in mending.get(code, ()))
     if any(x.code == Code.CODE_NOT_ALLOWED and x.type == "Python" for x in entry.problems):
         words += ["--python-path", _operand(entry.model.parent)]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return " ".join(map(_quoted_for_cmd if os.name == "nt" else shlex.quote, words))
+
+
+def _quoted_for_cmd(word: str) -> str:
+    """`subprocess.list2cmdline` leaves `&` bare, so a file's name could start another command."""
+    return word if re.fullmatch(r"[\w.:\\/=-]+", word) else '"{}"'.format(word.replace('"', '""'))
 
 
 def _operand(path: Path | str) -> str:
