@@ -110,7 +110,8 @@ def test_stored_layers_without_weights_break_a_tie(tmp_path, found):
 
 
 def test_a_solver_that_chooses_layers_stands_for_its_net(tmp_path, found):
-    shutil.copytree(CASES / "caffe-defaults" / "solver-test-state", tmp_path, dirs_exist_ok=True)
+    for file in (CASES / "caffe-defaults" / "solver-test-state").iterdir():
+        shutil.copy(file, tmp_path)  # Wine lacks the call behind `copytree`
     assert found() == {"solver": ("solver.prototxt", None)}
     assert found.passed_over == ["net.prototxt"]
 
