@@ -71,6 +71,8 @@ READERS = {  # the call, and its seeds
     "caffemodel-alone": (inspect_model, ["*.caffemodel"]),
     "snapshot": (snapshots.read_snapshot, ["*.bin", "*.pkl", "weights.npz", "snapshot.*"]),
     "lambda": (as_a_lambda, ["compiled/*.json"]),
+    "keras-json": (inspect_model, ["model.json"]),
+    "keras-yaml": (inspect_model, ["model.yaml"]),
     "saved-metadata": as_part_of_a_saved_model("keras_metadata.pb"),
     "saved-graph": as_part_of_a_saved_model("saved_model.pb"),
     "saved-tables": (read_tables, ["saved_model.pb"]),

@@ -12,7 +12,8 @@ from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 
-MOST_VALUES = 2_000_000  # an alias counts each time that it is used
+MOST_GROWTH = 100  # of a file's length, once its aliases are spelt out
+MOST_DEPTH = 4 * limits.MOST_NESTING  # a nested model takes several levels
 
 _STANDARD = "tag:yaml.org,2002:"
 _SCALARS = {
@@ -35,28 +36,33 @@ def read_yaml(content: bytes, path: Path) -> Any:
             code=Code.MISSING_PACKAGE,
         ) from None
     loader = yaml.SafeLoader(content)
-    count = 0
+    room = MOST_GROWTH * len(content)
+    too_deep = ModelError(
+        f"{path} nests its values above the limit of {MOST_DEPTH}", code=Code.ABOVE_LIMIT
+    )
 
     def value_of(node: Any, depth: int) -> Any:
-        nonlocal count
-        count += 1
-        if count > MOST_VALUES or depth > 4 * limits.MOST_NESTING:
+        nonlocal room
+        room -= 8 + len(node.value)  # about what it would take in a file
+        if room < 0:
             raise ModelError(
-                f"{path} holds over {MOST_VALUES} values, or nests them too deeply",
+                f"the aliases in {path} make it grow above the limit of {MOST_GROWTH} times",
                 code=Code.ABOVE_LIMIT,
             )
+        if depth > MOST_DEPTH:
+            raise too_deep
         tag = node.tag.removeprefix(_STANDARD)
         if isinstance(node, yaml.ScalarNode) and tag in _SCALARS:
             return loader.construct_object(yaml.ScalarNode(_STANDARD + _SCALARS[tag], node.value))
-        content: Any = None
+        items: Any = None
         if isinstance(node, yaml.SequenceNode):
-            content = [value_of(item, depth + 1) for item in node.value]
+            items = [value_of(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
-            content = {value_of(k, depth + 1): value_of(v, depth + 1) for k, v in node.value}
+            items = {value_of(k, depth + 1): value_of(v, depth + 1) for k, v in node.value}
         if tag in _COLLECTIONS or tag == "python/name:numpy.ndarray":
-            return content
+            return items
         if (match := _OBJECT.fullmatch(tag)) and match[1] in _OBJECTS:
-            return _OBJECTS[match[1]](content if isinstance(content, dict) else {"args": content})
+            return _OBJECTS[match[1]](items if isinstance(items, dict) else {"args": items})
         raise ModelError(
             f"{path}, line {node.start_mark.line + 1}: the tag {tag!r} asks for a Python object, "
             "and code in a file is never run",
@@ -64,7 +70,10 @@ def read_yaml(content: bytes, path: Path) -> Any:
             Code.CODE_NOT_ALLOWED,
         )
 
-    return value_of(loader.get_single_node(), 0)
+    try:
+        return value_of(loader.get_single_node(), 0)
+    except RecursionError:  # in the parser, which has no limit of its own
+        raise too_deep from None
 
 
 def _numbers(dtype: str, data: str | bytes, shape: Any = (), fortran: bool = False) -> Any:
