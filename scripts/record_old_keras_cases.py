@@ -215,6 +215,22 @@ def branches2():
     return Sequential([L.Merge(pair, mode="concat"), L.Highway(), L.MaxoutDense(2)])
 
 
+@listed(KERAS1)
+def repeated():
+    """A Sequential that has the same layers twice."""
+    dense, leaky = L.Dense(3), L.LeakyReLU(0.25)
+    layers = [L.Dense(3), leaky, dense, L.Dense(3), leaky, dense, L.Dense(2)]
+    return branch("x", *layers)
+
+
+@listed(KERAS2)
+def nested2():
+    """Until Keras 2.2.3, a Sequential is saved as a list, without its name."""
+    inner = Sequential([L.Dense(3, input_dim=3, trainable=False), L.BatchNormalization()])
+    steps = Sequential([L.TimeDistributed(inner, input_shape=(4, 3)), L.LSTM(2)])
+    return branch("x", L.RepeatVector(4), steps, L.Dense(2))
+
+
 @listed(KERAS2)
 def windows2():
     paths = []
@@ -234,6 +250,7 @@ def later_windows2():
     return fan(
         (6, 5, 2),
         L.SeparableConv2D(3, 3, strides=2, padding="same", depth_multiplier=2),
+        L.SeparableConv2D(2, (2, 4), padding="same"),
         L.DepthwiseConv2D((2, 3), padding="same", depth_multiplier=2),
         L.Conv2DTranspose(2, 3, strides=2, padding="same", output_padding=(0, 1)),
         L.Conv2DTranspose(2, 3, strides=2, padding="full") if ON_THEANO else None,

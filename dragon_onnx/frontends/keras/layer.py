@@ -13,6 +13,7 @@ from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, su
 from dragon_onnx.frontends.keras.namesakes import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
 from dragon_onnx.frontends.keras.release import Release
+from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import (
     CUSTOM_HINT,
     check_stock,
@@ -157,6 +158,7 @@ class Layer:
 
     def inner(self, config: Config, part: str, **keywords: Any) -> Layer:
         """Return the layer or model that this one wraps in its attribute `part`."""
+        require(fits(part, "Config", config), f"its {part!r} is not a layer")
         variables = self.variables.of_part(part, config)
         keywords.setdefault("training", self.keywords.get("training"))
         return replace(self, config=config, variables=variables, keywords=keywords)
@@ -176,13 +178,15 @@ class Layer:
             raise ModelError(within + problem.message, problem.hint, problem.code)
         handler = handler_for(self.config)
         assert handler is not None
+        if evidence := why_not_stock(self.config, self.model.release, arguments):
+            raise ModelError(
+                f"{evidence}, so it is a custom layer of that name",
+                CUSTOM_HINT,
+                Code.UNSUPPORTED_LAYER,
+            )
         if operator_name(self.config) is None:
-            if evidence := why_not_stock(self.config, self.model.release, arguments):
-                raise ModelError(
-                    f"{evidence}, so it is a custom layer of that name",
-                    CUSTOM_HINT,
-                    Code.UNSUPPORTED_LAYER,
-                )
+            wrong = "the stock layer takes other inputs, so it is a custom layer of that name"
+            require(handler.accepts(arguments), wrong, CUSTOM_HINT)
             arguments = self.prepared(arguments)
         named = handler.named(self.config, self.keywords)
         named = {name: value for name, value in named.items() if name in handler.parameters}

@@ -7,6 +7,7 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import Config
+from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.release import Release
 
 # The first release with a class. From 2.4 on there is only tf.keras.
@@ -62,9 +63,13 @@ _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 
 def why_not_stock(config: Config, release: Release, arguments: Sequence[Any]) -> str | None:
     """Return the evidence that a layer with a stock name is not the stock layer."""
-    if "module" in config:
-        return None
     kind, is_standalone = config["class_name"], release.is_standalone
+    if "module" in config or type_of(config) != kind:
+        return None
+    # Keras 3's operators have no such setting, nor have some of its preprocessing layers.
+    is_bare = "trainable" not in config["config"]
+    if is_bare and not release.since(3, 0):
+        return "it lacks the stock layer's 'trainable'"
     if release.number < _SINCE.get(kind, (0, 0)) or (is_standalone and kind in _NEVER_STANDALONE):
         return f"{release} had no {kind}"
     keys = _ALWAYS_SAVED.get(kind)
@@ -72,7 +77,7 @@ def why_not_stock(config: Config, release: Release, arguments: Sequence[Any]) ->
         keys = ["data_format"]
     if keys and not any(key in config["config"] for key in keys):
         return f"it lacks the stock layer's {keys[0]!r}"
-    if kind in _MERGES and arguments and isinstance(arguments[0], Tensor):
+    if kind in _MERGES and not is_bare and arguments and isinstance(arguments[0], Tensor):
         # Later releases of Keras 2 allow a list of one, and save it as that one. A sum or product
         # of one is then common; an average or extreme of one is more likely a user's pooling.
         may_be_listed = (2, 9) <= release.number < (3, 0) and kind in ("Add", "Multiply")

@@ -15,8 +15,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
-from dragon_onnx.frontends.keras.encoding import Config
+from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.op_layers import operator_name, settings_of, type_of
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.lowering.options import ReadOptions
@@ -50,6 +51,15 @@ class Handler:
     def parameters(self) -> dict[str, inspect.Parameter]:
         _, *parameters = inspect.signature(self.function).parameters.values()
         return {p.name: p for p in parameters if p.kind is not p.VAR_POSITIONAL}
+
+    def accepts(self, arguments: Sequence[Any]) -> bool:
+        """Whether a layer's first argument is one tensor or several, as its parameter says."""
+        first = next(iter(self.parameters.values()), None)
+        if not arguments or first is None or first.kind is first.KEYWORD_ONLY:
+            return True
+        if isinstance(arguments[0], Tensor):
+            return bool(first.annotation != "Sequence[Tensor]")
+        return first.annotation != "Tensor" and bool(find(arguments[0], Tensor))
 
     def lacks(self, count: int, named: dict[str, Any]) -> bool:
         """Whether a call with so many arguments and these keywords leaves a parameter out."""

@@ -182,9 +182,14 @@ def _sequential(model: Config) -> Layout:
     has_input = layers[0]["class_name"] == "InputLayer"
     start = last = Ref(name_of(layers[0]) + ("" if has_input else "_input"), 0, 0)
     nodes: Nodes = {}
+    uses: dict[str, list[Config]] = {}
     for layer in layers[has_input:]:
-        nodes[name_of(layer), 0] = [last], {}
-        last = Ref(name_of(layer), 0, 0)
+        earlier = uses.setdefault(name_of(layer), [])  # one layer may be added several times
+        if earlier and earlier[0] != layer:
+            raise ModelError(f"two different layers are called {name_of(layer)!r}")
+        nodes[name_of(layer), len(earlier)] = [last], {}
+        last = Ref(name_of(layer), len(earlier), 0)
+        earlier.append(layer)
     return nodes, {start: declared_input(model)}, [last]
 
 

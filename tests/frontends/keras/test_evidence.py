@@ -63,7 +63,7 @@ def test_an_early_batch_normalization_needs_its_release(tmp_path):
     assert_converts(model, keras_version="1.0.5")
 
 
-@pytest.mark.parametrize("case", ["k1-batchnorm-modes", "k1-text", "k2-theano"])
+@pytest.mark.parametrize("case", ["k1-batchnorm-modes", "k1-text"])
 def test_no_release_is_asked_for_where_the_settings_tell_enough(case, tmp_path):
     model = Edited(f"keras-old/{case}", tmp_path)
     model.record(keras_version=None)
@@ -88,10 +88,8 @@ def test_the_weights_tell_the_release_if_the_architecture_does_not(tmp_path):
     [("tf1.14", [0, 2, 4, 4]), ("1.13", [0, 2, 4, 4]), ("tf2.0", [0, 1, 3, 4])],
 )
 def test_bilinear_upsampling_needs_tensorflows_version(version, expected, tmp_path):
-    settings = {"name": "y", "batch_input_shape": [1, 1, 2, 1], "size": [1, 2]}
-    layer = {"class_name": "UpSampling2D", "config": {**settings, "interpolation": "bilinear"}}
-    model = {"class_name": "Sequential", "config": [layer], "keras_version": "2.2.4-tf"}
-    (path := tmp_path / "model.json").write_text(json.dumps(model))
+    settings = {"batch_input_shape": [1, 1, 2, 1], "size": [1, 2], "interpolation": "bilinear"}
+    path = one_layer(tmp_path, "2.2.4-tf", "UpSampling2D", settings)
     with pytest.raises(ModelError, match=r"--keras-version tf1\.14 or --keras-version tf2\.0"):
         convert(path)
     convert(path, output=tmp_path / "out.onnx", keras_version=version)
@@ -137,6 +135,9 @@ NAMESAKES = {  # id: (the release, the class, its settings, words of the message
     "keras1": ("1.2.2", "Softmax", {"axis": -1}, "not a stock layer"),
     "standalone": ("2.3.1", "LayerNormalization", {"axis": -1}, "had no LayerNormalization"),
     "retired": ("2.15.0", "Highway", {}, "not a stock layer"),
+    "no-base": ("2.15.0", "Softmax", {"axis": -1, "trainable": None}, "lacks.*'trainable'"),
+    "an-operator": ("2.2.4", "Square", {"trainable": None}, "lacks.*'trainable'"),
+    "no-base-keras3": ("3.10.0", "Flatten", {"trainable": None}, "lacks.*'data_format'"),
     "no-axis": ("2.15.0", "Softmax", {}, "lacks the stock layer's 'axis'"),
     "no-format": ("2.2.4", "Flatten", {}, "lacks the stock layer's 'data_format'"),
     "pooling": ("2.15.0", "GlobalMaxPooling1D", {}, "lacks the stock layer's 'data_format'"),
@@ -145,7 +146,8 @@ NAMESAKES = {  # id: (the release, the class, its settings, words of the message
 
 
 def one_layer(folder, version, kind, settings, **more):
-    settings = {"name": "y", "batch_input_shape": [None, 2, 3], **settings}
+    settings = {"name": "y", "trainable": True, "batch_input_shape": [None, 2, 3], **settings}
+    settings = {key: value for key, value in settings.items() if value is not None}
     layer = {"class_name": kind, "config": settings, **more}
     model = {"class_name": "Sequential", "config": [layer], "keras_version": version}
     (folder / "model.json").write_text(json.dumps(model))

@@ -21,7 +21,6 @@ def layer_scale(layer: Layer, x: Tensor, *, init_values: float, projection_dim: 
 @keras_layer("StochasticDepth")
 def stochastic_depth(layer: Layer, x: Tensor, *, drop_path_rate: float) -> Tensor:
     """ConvNeXt's, from keras.applications. It does nothing at inference."""
-    require(isinstance(x, Tensor), "it has several inputs, so it is a custom layer of that name")
     if drop_path_rate:
         layer.require_inference()
     return x
@@ -30,6 +29,5 @@ def stochastic_depth(layer: Layer, x: Tensor, *, drop_path_rate: float) -> Tenso
 @keras_layer("CustomScaleLayer", "Custom>CustomScaleLayer")  # as Keras 2 registers it
 def scaled_residual(layer: Layer, inputs: Sequence[Tensor], *, scale: float) -> Tensor:
     """InceptionResNetV2's, from keras.applications."""
-    is_pair = not isinstance(inputs, Tensor) and len(inputs) == 2
-    require(is_pair, "it does not have two inputs, so it is a custom layer of that name")
+    require(len(inputs) == 2, "it does not have two inputs, so it is a custom layer of that name")
     return add(real(inputs[0]), mul(real(inputs[1]), scale))

@@ -23,6 +23,7 @@ from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.joining import Pad
 from dragon_onnx.ops.reshaping import reshape, transpose
 from dragon_onnx.ops.windows import spans_of
 
@@ -118,12 +119,10 @@ def separable(
 ) -> Tensor:
     x = to_channels_first(cast(x, FLOAT), data_format)
     kernel = _depthwise_kernel(layer, x, kernel_size, depth_multiplier)
-    is_even = any(size % 2 == 0 for size in kernel.shape[:-2])
-    require(
-        not (is_even and padding == "same" and layer.model.release.on_theano),
-        "on Theano, an even kernel with `same` padding gives another shape than Keras declares",
-        "Load the model on TensorFlow, and save it again.",
-    )
+    if padding == "same" and layer.model.release.on_theano:  # an even kernel's surplus stays
+        spans = spans_of(kernel.shape[:-2], per_axis(dilation_rate, x.rank - 2))
+        halves = (0, 0, *(span // 2 for span in spans))
+        x, padding = Pad(halves, halves)(x), "valid"
     y = _convolve(layer, x, kernel, [], strides, padding, dilation_rate, x.shape[1])
     [pointwise] = layer.weights((*[1] * (x.rank - 2), y.shape[1], filters))
     y = _convolve(layer, y, pointwise, _bias(layer, use_bias, filters))

@@ -11,6 +11,7 @@ from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.operands import INT32, promoted
 from dragon_onnx.frontends.keras.layers.reductions import any_of
 from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.einsum import contract, parse
 from dragon_onnx.ops.elementwise import Where, add, apply, cast
 from dragon_onnx.ops.indexing import Gather
@@ -61,6 +62,7 @@ def augmentation(layer: Layer, x: Tensor) -> Tensor:
 def dense(
     layer: Layer, x: Tensor, *, units: int, activation: Any = None, use_bias: bool = True
 ) -> Tensor:
+    require(x.rank > 0, "its input has no axes")
     [kernel] = layer.weights((x.shape[-1], units))
     bias = layer.weights((units,)) if use_bias else []
     x = cast(x, FLOAT)

@@ -74,6 +74,7 @@ def batch_normalization(
 ) -> Tensor:
     """With `training=True`, or Keras 1's mode 2, it uses the batch's own statistics."""
     axes, mask, x = _axes(axis, x), layer.mask_of(x), cast(x, FLOAT)
+    require(bool(axes), "its axis is an empty list")
     if mode is not None:
         return _keras1_batch_normalization(layer, x, axes[0], epsilon, mode)
     shape = tuple(size if i in axes else 1 for i, size in enumerate(x.shape))

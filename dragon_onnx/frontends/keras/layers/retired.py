@@ -77,7 +77,9 @@ def s_shaped_relu(layer: Layer, x: Tensor, *, shared_axes: Sequence[int] | None 
 
 
 @keras_layer("Merge")
-def merge(layer: Layer, inputs: Sequence[Tensor], *, mode: str, axes: Any) -> Tensor:
+def merge(
+    layer: Layer, inputs: Sequence[Tensor], *, mode: str, axes: int | Sequence[int]
+) -> Tensor:
     """From Keras 1, in every mode."""
     require(mode == "cos", f"the mode {mode!r} is not one of Merge's")  # the rest are upgraded
     products = dot(layer, inputs, axes=axes)

@@ -15,9 +15,9 @@ Link = list[Any]  # a layer's name, which of its calls, and which result
 
 
 def upgrade_model(model: Config, *, is_keras1: bool, has_legacy_layers: bool) -> Config:
-    """Return a new configuration. Standalone Keras 2 still had some of Keras 1's layers."""
+    """Return a new configuration. Keras 2 kept some of Keras 1's layers and lists for a while."""
     text = json.dumps(model)
-    if not (is_keras1 or any(f'"{kind}"' in text for kind in RETIRED)):
+    if not (is_keras1 or '"config": [{' in text or any(f'"{kind}"' in text for kind in RETIRED)):
         return model
     orderings = set(re.findall(r'"dim_ordering": "(th|tf)"', text))
     names: dict[str, str] = {}
