@@ -583,3 +583,9 @@ def dictionaries():
     return keras.Model(
         {"b": b, "a": a}, {"second": L.Dense(2)(results["y"]), "first": results["z"]}
     )
+
+
+@model(padded_tokens=((6,), "int32"))
+def cropping_nothing(tokens):
+    """On JAX its result is its input, mask and all."""
+    return L.GlobalAveragePooling1D()(L.Cropping1D(0)(embed(tokens)))
