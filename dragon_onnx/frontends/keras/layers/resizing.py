@@ -16,6 +16,7 @@ from dragon_onnx.frontends.keras.layers.layout import (
     Counts,
     from_channels_first,
     per_axis,
+    spatial_axes,
     to_channels_first,
 )
 from dragon_onnx.frontends.keras.layers.operands import sizes_of
@@ -24,7 +25,7 @@ from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.guards import with_least_sizes
-from dragon_onnx.ops.joining import crop
+from dragon_onnx.ops.joining import crop, repeat
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.resize import Resize
 
@@ -97,8 +98,13 @@ def upsampling(
     interpolation: str = "nearest",
 ) -> Tensor:
     """Bicubic and Lanczos interpolation need fixed sizes."""
+    factors = per_axis(size, x.rank - 2)
+    if interpolation == "nearest" and x.rank != 4:  # OpenCV's Resize takes only images
+        for axis, factor in zip(spatial_axes(x, data_format), factors):
+            x = repeat(x, axis, factor)
+        return x
     x, release = to_channels_first(x, data_format), layer.model.release
-    sizes = tuple(old * factor for old, factor in zip(x.shape[2:], per_axis(size, x.rank - 2)))
+    sizes = tuple(old * factor for old, factor in zip(x.shape[2:], factors))
     if interpolation == "nearest":
         y = Resize(sizes, False)(x)
     elif release.on_theano:
