@@ -93,8 +93,12 @@ def run_file(path: Path, stand_ins: Mapping[str, ModuleType], python: Python) ->
 def _after_failure(path: Path, names: dict[str, Any], python: Python, error: ModelError) -> Ran:
     frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
     line = next((frame.lineno for frame in frames if frame.filename == str(path)), None)
-    if line is None:  # it does not compile
-        raise error
+    if line is None:
+        raise ModelError(
+            f"the file is not valid Python: {error.__cause__ or error}",
+            "Check that it is the right file, and that Python can run it.",
+            Code.CODE_FAILED,
+        ) from error
 
     def run(text: str) -> None:
         exec(python.compile(text.encode(), str(path)), names)

@@ -129,8 +129,8 @@ def plugin_line(decorator: str, name: str, inputs: int) -> str:
     parameters = ", ".join(f"x{i + 1}" for i in range(inputs)) if inputs > 1 else "x"
     return (
         "save this line in a file, with NumPy code in place of the dots, and pass the file with "
-        "--plugin: from dragon_onnx import plugins; "
-        f"mine = plugins.{decorator}({name!r})(lambda layer, {parameters}: ...)"
+        "--plugin: `from dragon_onnx import plugins; "
+        f"mine = plugins.{decorator}({name!r})(lambda layer, {parameters}: ...)`."
     )
 
 

@@ -163,6 +163,10 @@ TENSORFLOW = [
     "tf.cast(tf.math.count_nonzero(tf.nn.relu(x), 1), tf.float32)",
     "tf.linalg.normalize(x, axis=2)[0] * tf.math.reduce_euclidean_norm(y, 1, True)",
     "tf.gather_nd(x, tf.stack([tf.range(tf.shape(x)[0]), tf.cast(tf.abs(v[:, 0]), 'int32')], 1))",
+    "tf.nn.top_k(x, 2).values * tf.cast(tf.nn.top_k(y, 2).indices, float)",
+    "tf.one_hot(tf.argmax(x, 2), 6, on_value=0.9, off_value=-0.1)",
+    "tf.clip_by_norm(x, 4.0, axes=[2]) + tf.convert_to_tensor(value=1.0)",
+    "tf.image.sobel_edges(image)",
     "tf.linalg.matvec(x, v)",
     "tf.linalg.band_part(x, 1, -1) + tf.linalg.band_part(y, -1, 0) + tf.eye(4, 6)",
     "x * tf.add(*tf.meshgrid(tf.linspace(-1.0, 1.0, 6), tf.linspace(0.0, 2.0, 4)))",
@@ -202,6 +206,7 @@ OPS = [
     "ops.conv(image, ops.array(np.sin(np.arange(48).reshape(2, 3, 4, 2)), 'float32'), 2, 'same')",
     "ops.max_pool(image, 2, 2) + ops.average_pool(image, 3, 2, 'same')",
     "ops.image.extract_patches(image, 2)",
+    "x[..., [2, 1, 0]] + y[:, :, [0, 0, 5]] + x[:, [3, 2, 1, 0]][..., :3]",
     "keras.layers.Flatten()(keras.layers.add([x, y]))",
     *_each(
         "keras.applications.{}.preprocess_input(image[..., :3] * 80)",

@@ -140,3 +140,16 @@ def test_a_dict_supplies_a_lambdas_globals(tmp_path):
     path = write(tmp_path, lambda_layer("f = lambda x: twice(x) - MEAN"))
     objects = {"twice": lambda x: x * 2, "MEAN": np.arange(6)}
     assert_allclose(result_of(path, custom_objects=objects), X * 2 - np.arange(6), 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize(("name", "words"), [("gone.py", "no file"), ("a.ipynb", "nbconvert")])
+def test_what_is_not_a_source_file_is_named(name, words, tmp_path):
+    (tmp_path / "a.ipynb").write_text("{}")
+    with pytest.raises(UsageError, match=words):
+        dragon_onnx.convert(write(tmp_path, MINE), custom_objects=[tmp_path / name])
+
+
+def test_a_file_from_windows_loads_and_may_be_given_alone(tmp_path):
+    text = f"{HEADER}# größer\n{TRAINING}GAIN = [3]\n{NEEDS_GAIN}".replace("\n", "\r\n")
+    (file := tmp_path / "mine.py").write_bytes(text.encode("utf-8-sig"))
+    assert_allclose(result_of(write(tmp_path, MINE), custom_objects=str(file)), X * 3)

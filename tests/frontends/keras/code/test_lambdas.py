@@ -82,9 +82,10 @@ REFUSED = {  # the source: words of the message
     "lambda x: tf.signal.fft(x[:, 1:]) + 1": "tf.signal.fft.*tf.signal.fft\\(x\\[:, 1:\\]\\) \\+ 1",
     "lambda x: x if K.sum(x) > 0 else -x": "branches on a value.*if K.sum\\(x\\) > 0",
     "lambda x: x + K.random_normal(K.shape(x))": "random values.*K.random_normal",
-    "lambda x: tf.one_hot(x, 3, on_value=2)": "'on_value' is not supported",
+    "lambda x: tf.matmul(x, x, a_is_sparse=2)": "'a_is_sparse' is not supported",
     "lambda x: K.sum(x, axis=K.shape(x)[0])": "must be a constant",
     "0\ndef f(x):\n with tf.name_scope('a'): return x": "not read",
+    "lambda x: keras.activations.silu(x > 0)": "not booleans",
     "lambda x: sum(x, 1)": "imported function",
     "lambda x: ktf.sqrt(x)": "may be either",
     "lambda x: keras.layers.Dense(2)(x)": "keras.layers.Dense",
@@ -114,7 +115,7 @@ def test_a_refusal_shows_the_layer_the_code_and_a_plugin(source, words, tmp_path
 
 def test_the_offered_plugin_works_once_it_is_filled_in(tmp_path):
     path = write(tmp_path, lambda_layer("f = lambda x: x / SCALE"))
-    line = refusal_of(path).next_step.partition("--plugin: ")[2]
+    line = refusal_of(path).next_step.split("`")[1]
     (tmp_path / "mine.py").write_text(line.replace("...", "x / 4"))
     assert_allclose(result_of(path, plugins=[tmp_path / "mine.py"]), X / 4)
 

@@ -72,8 +72,16 @@ class CustomObjects:
 
     def _namespace(self, item: Any, options: ReadOptions) -> dict[str, Any]:
         if not isinstance(item, str | os.PathLike) or not Path(item).is_file():
-            raise UsageError(f"the custom objects {item} are not a Python file or a dict")
+            raise UsageError(
+                f"there is no file {item}, which was given for the custom objects",
+                "Name the .py file that defines the model's own layers.",
+            )
         path = Path(item).resolve()
+        if path.suffix == ".ipynb":
+            raise UsageError(
+                f"{item} is a notebook, and custom objects must be in a .py file",
+                "Export it with `jupyter nbconvert --to script`.",
+            )
         try:
             is_old = options.python2 or (not options.python3 and is_only_python2(path))
             self._pythons.append(_Python(2 if is_old else 3, is_certain=is_old or options.python3))

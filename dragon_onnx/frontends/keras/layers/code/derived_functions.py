@@ -56,6 +56,11 @@ def normalize(tensor: Symbol, ord: Any = "euclidean", axis: Any = None) -> tuple
     return tensor / norm, norm
 
 
+@composes("tf.clip_by_norm")
+def clip_by_norm(t: Symbol, clip_norm: Any, axes: Any = None) -> Symbol:
+    return t * clip_norm / ops.maximum(euclidean_norm(t, axes, True), clip_norm)
+
+
 @composes("tf.matvec")
 def matvec(a: Symbol, b: Symbol, transpose_a: bool = False) -> Symbol:
     return tf.matmul(a, ops.expand_dims(b, -1), transpose_a)[..., 0]

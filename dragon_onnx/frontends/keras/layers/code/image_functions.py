@@ -191,6 +191,14 @@ def standardize(image: Symbol) -> Symbol:
     return (image - mean) / ops.maximum(ops.sqrt(variance), ops.rsqrt(pixels))
 
 
+@composes("tf.image.sobel_edges")
+def sobel_edges(image: Symbol) -> Symbol:
+    x = ops.pad(image, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
+    down, across = x[:, 2:] - x[:, :-2], x[:, :, 2:] - x[:, :, :-2]
+    down = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
+    return ops.stack([down, across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]], -1)
+
+
 @composes("tf.image.crop_to_bounding_box")
 def crop_to_box(
     image: Symbol, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any

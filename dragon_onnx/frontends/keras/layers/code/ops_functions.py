@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.graph import BOOL, Tensor
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.layer import Layer
@@ -109,7 +109,7 @@ def einsum(layer: Layer, subscripts: str, *operands: Any) -> Tensor:
     return operate("tf.einsum", layer, subscripts, *operands)
 
 
-@defines("ops.convert_to_tensor ops.array tf.convert_to_tensor")
+@defines("ops.convert_to_tensor ops.array")
 def to_tensor(layer: Layer, x: Any, dtype: str | None = None) -> Tensor:
     return tensor_of(x) if dtype is None else cast(tensor_of(x), type_named(dtype))
 
@@ -129,6 +129,8 @@ def relu(
     *,
     negative_slope: float = 0.0,
 ) -> Tensor:
+    if x.dtype == BOOL:
+        raise TypeError("it takes numbers, and not booleans")
     slope = alpha or negative_slope
     if not find((slope, max_value), Tensor):
         settings = {"max_value": max_value, "negative_slope": slope, "threshold": threshold}

@@ -29,6 +29,12 @@ _MATH = "sqrt log log2 log10 exp pow floor ceil sin cos tan tanh fabs radians de
 _OF_ONE = """array asarray sqrt log log2 log10 exp abs square floor ceil round sin cos tanh prod sum
     mean std max min cumsum reshape expand_dims squeeze transpose"""
 _OF_TWO = "maximum minimum power add subtract multiply divide"
+
+
+def _broadcast_size(a: Any, b: Any) -> float:
+    return np.broadcast(a, b).size
+
+
 # The number of values that a function makes.
 _MAKERS: dict[str, Callable[..., float]] = {
     "zeros": lambda shape, *_: math.prod(np.ravel(shape).tolist()),
@@ -36,7 +42,7 @@ _MAKERS: dict[str, Callable[..., float]] = {
     "eye": lambda *sizes: max(n for n in sizes if not isinstance(n, str)) ** 2,
     "linspace": lambda *given: (*given, 50)[2] * np.size(given[0]) * np.size(given[1]),
     "arange": lambda *given: abs(((*given, 0)[1] - given[0]) / (*given, 1, 1)[2]),
-    **dict.fromkeys(_OF_TWO.split(), lambda a, b: np.broadcast(a, b).size),
+    **dict.fromkeys(_OF_TWO.split(), _broadcast_size),
     **dict.fromkeys(_OF_ONE.split(), lambda *_: 0),
 }
 

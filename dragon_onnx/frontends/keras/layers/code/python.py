@@ -25,6 +25,7 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     Dimension,
     DynamicSize,
     Part,
+    Ranked,
     Sizes,
     Symbol,
     TypeName,
@@ -119,6 +120,7 @@ _ATTRIBUTES = {
     Dimension: "value",
     Sizes: "as_list ndims rank dims",
     TypeName: "name base_dtype as_numpy_dtype is_floating is_integer max min",
+    Ranked: "values indices",
     list: "append extend insert pop reverse copy",
     dict: "get",
     np.ndarray: "shape ndim T",
@@ -176,7 +178,16 @@ def _number(kind: type, dtype: str) -> Callable[[Any], Any]:
     return lambda x: x.astype(dtype) if isinstance(x, DynamicSize) else kind(x)
 
 
-_TYPES: dict[Allowed, Any] = {}
+class _Float(TypeName):
+    """It serves as a tensor's type too, as in `tf.cast(x, float)`."""
+
+    __slots__ = ()
+
+    def __call__(self, value: Any) -> Any:
+        return _number(float, self)(value)
+
+
+_TYPES: dict[Any, Any] = {"float32": float}
 
 
 def _type(kind: type, convert: Callable[..., Any]) -> Allowed:
@@ -194,7 +205,7 @@ BUILTINS: dict[str, Any] = {
     "False": False,
     "Ellipsis": ...,
     "int": _type(int, _number(int, "int32")),
-    "float": _type(float, _number(float, "float32")),
+    "float": _Float("float32"),
     "list": _type(list, lambda items=(): items_of(items)),
     "tuple": _type(tuple, lambda items=(): tuple(items_of(items))),
     "isinstance": Allowed(_is_instance),

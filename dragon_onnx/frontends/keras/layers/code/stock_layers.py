@@ -110,7 +110,7 @@ class StockLayer(UserLayer):
 
     def _config(self, is_wrapped: bool = False) -> Config:
         """A function for an activation is applied afterwards, where that comes to the same."""
-        settings = {}
+        settings: dict[str, Any] = {}
         for name, value in self._settings.items():
             if type(value) in CLASSES.values() and isinstance(value, StockLayer):
                 settings[name] = value._config(is_wrapped=True)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import itemgetter
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from dragon_onnx.core import native
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import TYPES, Tensor
+from dragon_onnx.core.graph import BOOL, TYPES, Tensor, ancestors
 from dragon_onnx.core.sizes import is_free, may_be_below
 from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.encoding import find, substitute
@@ -32,6 +33,7 @@ from dragon_onnx.frontends.keras.layers.code.plain_values import (
 )
 from dragon_onnx.frontends.keras.layers.operands import tensor_of
 from dragon_onnx.lowering.table import Function
+from dragon_onnx.ops.elementwise import Apply
 
 # What a wrong argument makes a function raise.
 MISUSES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
@@ -103,6 +105,13 @@ class Dimension(int):
     """In TensorFlow 1 a size is an object."""
 
     value = property(int)
+
+
+class Ranked(tuple[Any, ...]):
+    """What `top_k` returns."""
+
+    __slots__ = ()
+    values, indices = property(itemgetter(0)), property(itemgetter(1))
 
 
 class Sizes(tuple[Any, ...]):
@@ -226,6 +235,11 @@ class Symbol:
         parts = unwrap(key if isinstance(key, tuple) else (key,))
         if any(isinstance(part, bool | float) for part in parts):
             raise unsupported("indexes with what is not a whole number")
+        if len(parts) > 1 and isinstance(parts[-1], list):  # as in `x[..., [2, 1, 0]]`
+            *leading, places = parts
+            if all(isinstance(part, slice) or part is ... for part in leading):
+                axis = -1 if ... in leading else len(leading)
+                return call("ops.take", self[(*leading, slice(None))], places, axis)
         return Symbol(operate("GetItem", active_layer(), self.tensor, parts))
 
     def __len__(self) -> int:
@@ -320,11 +334,23 @@ def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
         if on_plain:
             return on_plain(*given, **keywords)
         assert function is not None
-        return wrap(invoke(function, active_layer(), *given, **keywords))
+        results = invoke(function, active_layer(), *given, **keywords)
+        _check_booleans(find(results, Tensor), find((given, keywords), Tensor))
+        return wrap(results)
     except ModelError:
         raise
     except MISUSES as error:
         raise unsupported(f"calls {path} in a way that is not supported: {error}") from error
+
+
+def _check_booleans(results: list[Tensor], inputs: list[Tensor]) -> None:
+    """A handler expects operands that Keras has accepted, and no one has checked these."""
+    if any(x.dtype == BOOL for x in inputs):
+        for node in ancestors(results, set(inputs).__contains__):
+            if not isinstance(op := node.op, Apply) or op.function.boolean:
+                continue
+            if node.inputs[0].dtype == BOOL and op.name not in ("Add", "Mul", "Max", "Min"):
+                raise TypeError("it takes numbers, and not booleans")
 
 
 def composes(paths: str) -> Callable[[Function], Function]:

@@ -14,6 +14,7 @@ from dragon_onnx.frontends.keras.layers.code.functions import (
     operate,
 )
 from dragon_onnx.frontends.keras.layers.code.ops_functions import require_few_parts, to_tensor
+from dragon_onnx.frontends.keras.layers.code.symbols import Ranked
 from dragon_onnx.frontends.keras.layers.operands import promoted, sizes_of, tensor_of, type_named
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import broadcast_to
@@ -61,7 +62,6 @@ forward("tf.l2_normalize", "tf.math.l2_normalize", "x axis epsilon")
 forward("tf.bias_add", "tf.nn.bias_add", "value:x bias data_format")
 forward("tf.moments", "Moments", "x axes shift keepdims keep_dims:keepdims")
 forward("tf.cumsum", "tf.math.cumsum", "x axis exclusive reverse")
-forward("tf.top_k", "TopK", "input:x k sorted")
 forward("tf.norm", "Norm", "tensor:x ord axis keepdims")
 forward("tf.clip_by_value", "Clip", "t:x clip_value_min:x_min clip_value_max:x_max")
 forward("tf.cast tf.dtypes.cast", "Cast", "x dtype")
@@ -92,7 +92,6 @@ forward("tf.roll", "Roll", "input:x shift axis")
 forward("tf.slice", "Slice", "input_:x begin size")
 forward("tf.gather", "tf.gather", "params:x indices validate_indices axis batch_dims")
 forward("tf.embedding_lookup", "tf.gather", "params:x ids:indices")
-forward("tf.one_hot", "OneHot", "indices:x depth:num_classes on_value off_value axis dtype")
 forward("tf.depth_to_space", "DepthToSpace", "input:x block_size data_format")
 forward("tf.space_to_depth", "SpaceToDepth", "input:x block_size data_format")
 forward(
@@ -109,7 +108,29 @@ def classic_divide(layer: Layer, x: Any, y: Any) -> Tensor:
     return operate("Divide" if x.dtype.kind == "f" else "FloorDivide", layer, x, y)
 
 
-@defines("tf.constant")
+@defines("tf.top_k")
+def top_k(layer: Layer, input: Tensor, k: Any = 1, sorted: bool = True) -> Ranked:
+    return Ranked(operate("TopK", layer, input, k))
+
+
+@defines("tf.one_hot")
+def one_hot(
+    layer: Layer,
+    indices: Tensor,
+    depth: Any,
+    on_value: Any = None,
+    off_value: Any = None,
+    axis: int | None = None,
+    dtype: str | None = None,
+) -> Tensor:
+    if on_value is None and off_value is None:
+        return operate("OneHot", layer, indices, depth, axis, dtype)
+    hits = operate("OneHot", layer, indices, depth, axis, "bool")
+    values = promoted(1 if on_value is None else on_value, 0 if off_value is None else off_value)
+    return to_tensor(layer, operate("Where", layer, hits, *values), dtype)
+
+
+@defines("tf.constant tf.convert_to_tensor")
 def constant(layer: Layer, value: Any, dtype: str | None = None, shape: Any = None) -> Tensor:
     x = to_tensor(layer, value, dtype)
     if shape is None:
