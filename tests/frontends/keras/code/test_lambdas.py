@@ -183,6 +183,7 @@ BEYOND_LIMITS = [
     "def f(x):\n for i in range(99): x = sum([x] * 999)\n return x",
     "def f(x):\n return x * int(K.sum(K.cumsum(K.ones((10**6, 10**6)))))",
     "def f(x):\n return tf.image.resize_area(x[..., None], (10**9, 1))",
+    "def f(x):\n return tf.image.resize(tf.zeros((1, 50000, 1, 1)), (50000, 1), 'bicubic')",
     f"def f(x):\n return x, {'a' * 300_000!r}",
 ]
 

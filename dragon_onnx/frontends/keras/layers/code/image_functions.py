@@ -14,22 +14,37 @@ from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.functions import (
     data_format_of,
     defines,
+    format_named,
     forward,
     on_tensorflow_1,
     operate,
     unsupported,
 )
 from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
-from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, active_layer, composes, ops, tf
-from dragon_onnx.frontends.keras.layers.layout import from_channels_first, to_channels_first
+from dragon_onnx.frontends.keras.layers.code.symbols import (
+    Symbol,
+    active_layer,
+    composes,
+    ops,
+    spend,
+    tf,
+)
+from dragon_onnx.frontends.keras.layers.layout import (
+    channel_axis,
+    from_channels_first,
+    to_channels_first,
+)
 from dragon_onnx.frontends.keras.layers.operands import sizes_of
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.resize import Resize
 
 _OLD_METHODS = ("bilinear", "nearest", "bicubic", "area")  # TensorFlow 1 numbered them
+_WITHOUT_MATRICES = ("bilinear", "nearest")
+_PER_TENSOR = 4096  # so many weights of a matrix count as one tensor against the limit
 _CUBIC_TABLE = 1024  # TensorFlow looks its cubic weights up, at this many offsets
 
 forward("tf.image.flip_left_right", "tf.image.flip_left_right", "image:x")
@@ -69,11 +84,13 @@ def _by_matrices(method: str, x: Tensor, sizes: tuple[int, ...], align_corners: 
     return MatMul()(constant(rows, FLOAT), MatMul()(x, constant(columns.T, FLOAT)))
 
 
-def _sizes(images: Tensor, size: Any) -> tuple[int, ...]:
+def _sizes(images: Tensor, size: Any, needs_matrices: bool) -> tuple[int, ...]:
     require(images.rank == 4, "it needs a batch of images")
     height, width = sizes = sizes_of(size)
     require(min(height, width) > 0, "it resizes to a size below 1")
-    require_few(max(map(int, (*sizes, *images.shape[1:3]))) * 4)
+    require_few(max(map(int, sizes)))
+    if needs_matrices:
+        spend(sum(int(old) * int(new) for old, new in zip(images.shape[1:], sizes)) // _PER_TENSOR)
     return sizes
 
 
@@ -86,7 +103,7 @@ def _resize_on_grid(
     *,
     half_pixel_centers: bool = False,
 ) -> Tensor:
-    sizes = _sizes(images, size)
+    sizes = _sizes(images, size, method not in _WITHOUT_MATRICES)
     x = to_channels_first(images if method == "nearest" else cast(images, FLOAT), None)
     if method in ("bicubic", "area"):
         if half_pixel_centers:
@@ -126,7 +143,8 @@ def new_resize(
         return _resize_on_grid(method, layer, images, size)
     # The rules are TensorFlow's, even where the model is of Keras 3.
     in_tensorflow = replace(layer, model=replace(layer.model, release=Release((2, 15))))
-    return operate("Resize", in_tensorflow, images, _sizes(images, size), method, antialias)
+    sizes = _sizes(images, size, antialias or method not in _WITHOUT_MATRICES)
+    return operate("Resize", in_tensorflow, images, sizes, method, antialias)
 
 
 @defines("tf.image.resize")
@@ -135,6 +153,24 @@ def resize(layer: Layer, *arguments: Any, **keywords: Any) -> Tensor:
         "antialias" not in keywords and on_tensorflow_1(layer, "tf.image.resize")
     )
     return (old_resize if is_old else new_resize)(layer, *arguments, **keywords)
+
+
+@defines("ops.image.resize")
+def keras_resize(
+    layer: Layer,
+    images: Tensor,
+    size: Any,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+    crop_to_aspect_ratio: bool = False,
+    *,
+    data_format: str | None = None,
+) -> Tensor:
+    data_format = format_named(layer, data_format)
+    last = move_axis(images, channel_axis(data_format), -1)
+    sizes = _sizes(last, size, antialias or interpolation not in _WITHOUT_MATRICES)
+    settings = interpolation, antialias, crop_to_aspect_ratio, data_format
+    return operate("Resize", layer, images, sizes, *settings)
 
 
 @composes("tf.image.convert_image_dtype")

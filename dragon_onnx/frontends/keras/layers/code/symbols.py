@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from operator import itemgetter
 from types import ModuleType
 from typing import Any, NoReturn
@@ -79,6 +80,11 @@ def with_few_tensors() -> Iterator[None]:
         yield
     finally:
         _allowance.reset(token)
+
+
+def spend(tensors: int) -> None:
+    if (allowance := _allowance.get()) and len(list(islice(allowance, tensors))) < tensors:
+        raise above_limit(f"{MOST_TENSORS} tensors")
 
 
 def active_layer() -> Layer:
@@ -158,8 +164,7 @@ class Symbol:
     __array_ufunc__ = None  # so that `array * symbol` comes here
 
     def __init__(self, tensor: Tensor) -> None:
-        if (allowance := _allowance.get()) and next(allowance, None) is None:
-            raise above_limit(f"{MOST_TENSORS} tensors")
+        spend(1)
         if tensor.rank > _MOST_AXES:
             raise above_limit(f"{_MOST_AXES} axes")
         self.tensor = tensor
