@@ -24,7 +24,7 @@ class ConvLSTM(Operator):
     x is (steps, batch, 4 * filters, *sizes), already convolved with its own weights, and has the
     bias. Next come the recurrent weights, in the order of the cell's gates; the states, (batch,
     filters, *sizes); and perhaps a mask, which broadcasts to (steps, *states). Where that is false,
-    a step keeps the states. The cell's activations must work on each value by itself.
+    a step keeps the states. The cell's activations must have the states' rank.
     """
 
     cell: LSTM
@@ -53,7 +53,7 @@ class ConvLSTM(Operator):
         return [m.where(*mask, *pair) for pair in zip(following, states)] if mask else following
 
     def run(self, x: Array, weights: Array, h: Array, c: Array, *mask: Array) -> list[Array]:
-        m = Arithmetic(self.conv.run, lambda z, n: np.split(z, n, 1), _activated, np.where)
+        m = Arithmetic(self.conv.run, lambda z, n: np.split(z, n, 1), Activation.run, np.where)
         y, states = np.empty((len(x), *h.shape), x.dtype), [h, c]
         for t in range(len(x))[:: -1 if self.cell.reverse else 1]:
             states = self._advance(m, weights, states, *(z[t] for z in (x, *mask)))
@@ -84,7 +84,3 @@ class ConvLSTM(Operator):
             scan_output_directions=[1] if reverse else None,
         )
         return [y, *states]
-
-
-def _activated(activation: Activation, x: Array) -> Array:
-    return activation.run(x.reshape(len(x), -1)).reshape(x.shape)

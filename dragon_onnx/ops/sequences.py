@@ -30,11 +30,11 @@ _PORTABLE: dict[Operator, str] = {
 
 
 class Activation:
-    """A function of a (batch, units) tensor, kept as the operators that it is made of."""
+    """A function of a (batch, units, ...) tensor, kept as the operators that it is made of."""
 
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, function: Callable[[Tensor], Tensor], rank: int = 2) -> None:
         self._x = Tensor((), FLOAT)
-        self._x.shape = tuple(Free(2, "axis", (self._x, axis)) for axis in range(2))
+        self._x.shape = tuple(Free(2, "axis", (self._x, axis)) for axis in range(rank))
         self._y = function(self._x)
         self._nodes = ancestors([self._y], stop=lambda tensor: tensor.constant)
         require(

@@ -24,6 +24,7 @@ def conv_lstm():
             L.ConvLSTM1D(3, 2, 2, "same", return_state=True, **FIRST),
             L.ConvLSTM1D(2, 3, dilation_rate=2, go_backwards=True, use_bias=False, **FIRST, **ALL),
         ),
+        L.ConvLSTM1D(3, 2, activation="softmax")(line),
         L.ConvLSTM3D(2, (2, 1, 3), recurrent_activation="hard_sigmoid", activation="elu")(volume),
     ]
     return keras.Model([line, volume], results)
@@ -83,13 +84,6 @@ def test_a_stateful_conv_lstm_goes_on_from_the_state_that_it_gave(tmp_path):
         y, h, c = run_onnx(tmp_path / "out.onnx", x=clip, y_h=h, y_c=c)
         # On JAX, only an eager call keeps the state.
         np.testing.assert_allclose(y, model(clip), atol=1e-5)
-
-
-def test_an_activation_across_channels_is_refused_in_a_conv_lstm(tmp_path):
-    x = L.Input((3, 5, 2))
-    model = oracle.build(lambda: keras.Model(x, L.ConvLSTM1D(3, 2, activation="softmax")(x)))
-    with pytest.raises(dragon_onnx.ModelError, match="mixes channels"):
-        dragon_onnx.convert(*oracle.save(model, tmp_path, "keras"), tmp_path / "out.onnx")
 
 
 @pytest.mark.parametrize("file_format", oracle.FORMATS)

@@ -94,7 +94,10 @@ def conv_lstm(
     kept = kept_states(layer, "hc", own_shape, states) if stateful else []
     states = states or [state.first for state in kept]
     first = [to_channels_first(cast(state, FLOAT), data_format) for state in states]
-    gate, squash = (_elementwise(layer, name) for name in (recurrent_activation, activation))
+    gate, squash = (
+        _activation(layer, name, len(shape), data_format)
+        for name in (recurrent_activation, activation)
+    )
     op = ConvLSTM(LSTM(squash, go_backwards, gate=gate), _conv(layer, shape, window, "same"))
     y, *final = op.apply(
         reshape(frames, (*x.shape[:2], *frames.shape[1:])),
@@ -147,13 +150,13 @@ def _conv(
     return Conv(window, steps, *window_pads(layer, padding, shape[2:], window, steps, gaps), gaps)
 
 
-def _elementwise(layer: Layer, activation: Any) -> Activation:
-    def checked(x: Tensor) -> Tensor:
+def _activation(layer: Layer, activation: Any, rank: int, data_format: str | None) -> Activation:
+    def apply(x: Tensor) -> Tensor:
         y = activate(layer, x, activation)
-        require(
-            all(isinstance(node.op, Elementwise) for node in ancestors([y], lambda z: z.constant)),
-            "its activation mixes channels, which is not supported inside a ConvLSTM",
-        )
-        return y
+        if all(isinstance(node.op, Elementwise) for node in ancestors([y], lambda z: z.constant)):
+            return y
+        # One that mixes values, as softmax does, must see the layer's own layout.
+        y = activate(layer, from_channels_first(x, data_format), activation)
+        return to_channels_first(y, data_format)
 
-    return Activation(checked)
+    return Activation(apply, rank)
