@@ -8,7 +8,7 @@ import random
 import runpy
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -107,6 +107,17 @@ def _plugins_in(item: Any) -> list[Plugin]:
     return plugins
 
 
+@dataclass(frozen=True)
+class _Closure:
+    """Equal to another for the same use, so that two readings of a layer compare equal."""
+
+    use: tuple[Any, ...]
+    function: Callable[..., Any] = field(compare=False)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
 def lower_plugin(
     plugin: Plugin,
     origin: Origin,
@@ -126,10 +137,11 @@ def lower_plugin(
             _using(numpy, plugin._function)(layer(Traced) if numpy.wraps else layer(), *arrays)
         )
 
+    use = plugin._function, origin.name, repr(params), *weights
     if plugin._translator is None:
-        results = trace(code, inputs)
+        results = trace(_Closure(use, code), inputs)
     else:
-        results = Custom(plugin._function, plugin._translator, layer).apply(*inputs)
+        results = Custom(plugin._function, plugin._translator, _Closure(use, layer)).apply(*inputs)
     return [cast(y, dtype or y.dtype) for y in results]
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import dragon_onnx
 from dragon_onnx import ModelError, plugins
-from tests.frontends.keras.code.models import X, layer, result_of, write
+from tests.frontends.keras.code.models import X, lambda_layer, layer, result_of, write
 
 
 def activation(name):
@@ -61,3 +61,15 @@ def test_a_plugin_for_a_layer_that_may_make_a_mask_is_refused_where_the_mask_cou
         dragon_onnx.convert(write(tmp_path, *first, pooling), plugins=[plugin])
     path = write(tmp_path, layer("Padded", mask_zero=False), pooling)
     assert_allclose(result_of(path, plugins=[plugin]), X.mean(1) * 2, 1e-5)
+
+
+def test_own_code_needs_no_release_where_the_file_records_none(tmp_path):
+    ramp = np.arange(6, dtype="float32")
+    given = [
+        plugins.keras_layer("Gain")(lambda layer, x: x * ramp),
+        plugins.keras_activation("shift")(lambda layer, x: x + ramp),
+    ]
+    given[1].translator(lambda g, layer, x: x + ramp)
+    halve = lambda_layer("f = lambda x: K.abs(x) / np.array([2.0] * 6)")
+    path = write(tmp_path, layer("Gain"), activation("shift"), halve, version="")
+    assert_allclose(result_of(path, plugins=given), abs(X * ramp + ramp) / 2, 1e-6)
