@@ -50,7 +50,7 @@ class ConvLSTM(Operator):
         # Split before adding: OpenVINO merges a sum into its convolution, wrongly for one filter.
         blocks = zip(*(m.split(z, 4) for z in (m.matmul(states[0], weights), x)))
         following = self.cell.gated(m, [a + b for a, b in blocks], states[1])
-        return [m.where(*mask, *pair) for pair in zip(following, states)] if mask else following
+        return [m.where(mask[0], a, b) for a, b in zip(following, states)] if mask else following
 
     def run(self, x: Array, weights: Array, h: Array, c: Array, *mask: Array) -> list[Array]:
         m = Arithmetic(self.conv.run, lambda z, n: np.split(z, n, 1), Activation.run, np.where)

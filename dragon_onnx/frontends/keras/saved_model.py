@@ -63,7 +63,7 @@ class _Arrangement:
         config = saved.record if config is None else config
         if config.get("class_name") in MODEL_CLASSES and "config" in config:
             return Group(groups={"layers": self._listed(_paired(config, saved), within)})
-        group, inner = Group(), set()
+        group, inner = Group(), set[SavedObject]()
         for name, child in _attributes(saved, within):
             parts = [x for _, x in _attributes(child, within) if _is_layer(x)]
             if _is_layer(child):
