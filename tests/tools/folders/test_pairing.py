@@ -195,6 +195,7 @@ def test_a_graph_without_weights_takes_no_inputs_from_afar(tmp_path, found):
 def keras_pair(architecture, file, units, name):
     dense = {"name": name, "units": units, "batch_input_shape": [None, 3], "use_bias": False}
     dense["kernel_initializer"] = {"class_name": "Ones", "config": {}}
+    dense |= {"trainable": True, "dtype": "float32"}
     layers = {"name": "m", "layers": [{"class_name": "Dense", "config": dense}]}
     config = json.dumps({"class_name": "Sequential", "config": layers, "keras_version": "2.2.4"})
     put(architecture, config)
