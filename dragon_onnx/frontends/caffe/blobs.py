@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from math import ceil, prod
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from dragon_onnx.ops.reshaping import reshape
 Stored = dict[str, dict[int, Blob]]  # by layer name and position
 _PERMISSIVE = 1
 _MOST_BLOBS = 5  # of any built-in layer
+_MOST_SUGGESTIONS = 200  # each compares a name with all the others
 
 
 def read_stored(path: Path) -> Stored:
@@ -98,6 +99,7 @@ class Blobs:
         self._inline: dict[LayerDef, dict[int, Blob]] = {}
         self._filled: dict[tuple[LayerDef, int], Blob] = {}  # shared blobs that are not stored
         self._first: dict[str, LayerDef] = {}
+        self._misses = count()
         self._sharers: dict[str, list[tuple[LayerDef, int]]] = {}
         self._sources: dict[tuple[LayerDef, int], tuple[LayerDef, int]] = {}  # by a blob's owner
         for layer in layers:
@@ -222,11 +224,15 @@ class Blobs:
                 layer.origin,
                 code=Code.MISSING_WEIGHTS,
             )
-        unused = [name for name, blobs in self.stored.items() if blobs and name not in self._first]
         hint = "Weights go to layers by name; Caffe would silently run this one untrained. "
-        hint += did_you_mean(layer.message.name, unused) or "The file may also be cut short."
+        if next(self._misses) < _MOST_SUGGESTIONS:
+            unused = (x for x, blobs in self.stored.items() if blobs and x not in self._first)
+            hint += did_you_mean(layer.message.name, unused) or "The file may also be cut short."
         return Finding(
-            f"{self.title} has no weights for it", hint, layer.origin, code=Code.MISSING_WEIGHTS
+            f"{self.title} has no weights for it",
+            hint.strip(),
+            layer.origin,
+            code=Code.MISSING_WEIGHTS,
         )
 
 

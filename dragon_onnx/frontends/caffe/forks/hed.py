@@ -65,7 +65,7 @@ def derived_offsets(
     `crop_types` are the layers that derive theirs so. `dilates` is for forks that have dilation.
     """
     offsets = net.derived
-    for earlier in net.layers:  # in order, since each may need those before it
+    for earlier in () if layer in offsets else net.layers:  # each may need those before it
         if earlier.message.type in crop_types and earlier not in offsets:
             try:
                 offsets[earlier] = _aligning(net, earlier, dilates)
