@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from dragon_onnx.formats.archives import ZIP_SIGNATURE
 from dragon_onnx.formats.regions import Data
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HEAP = b"GCOL\x01\0\0\0"  # begins a global heap, which holds the attributes' strings
 
 
 @dataclass
@@ -40,6 +42,29 @@ def is_hdf5(data: Data) -> bool:
     if bytes(data[:2]) == ZIP_SIGNATURE:  # a .keras archive holds an HDF5 file, at any offset
         return False
     return any(bytes(data[start : start + 8]) == _SIGNATURE for start in (0, *later))
+
+
+class _CheckedFile(io.BufferedReader):
+    """The HDF5 library loops for ever on some damaged heaps, so each is checked on its way in."""
+
+    def readinto(self, buffer: Any) -> int:
+        start, count = self.tell(), super().readinto(buffer)
+        if bytes(memoryview(buffer)[: len(_HEAP)]) == _HEAP:
+            self._check_heap(start)
+            self.seek(start + count)
+        return count
+
+    def _check_heap(self, start: int) -> None:
+        self.seek(start)
+        [size] = struct.unpack("<8xQ", self.read(16))
+        position = 16
+        while position + 16 <= size:
+            self.seek(start + position)
+            index, length = struct.unpack("<H6xQ", self.read(16))
+            step = 16 + (length + 7) // 8 * 8 if index else length  # 0 is the free space
+            if not 0 < step <= size - position:
+                raise ValueError("a heap of strings is broken")
+            position += step
 
 
 def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = ()) -> Group:
@@ -83,13 +108,16 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
                 group.arrays[name] = bfloat16.widened(item[...])
         return group
 
+    def read(raw: Any) -> Group:
+        with _CheckedFile(raw) as checked, h5py.File(checked, "r") as file:
+            return visit(file, 0)
+
     with files.reading(path, "an HDF5 file"):
         if content is not None:
-            with h5py.File(io.BytesIO(bytes(content)), "r") as file:
-                return visit(file, 0)
+            return read(io.BytesIO(bytes(content)))
         try:
-            with h5py.File(path, "r") as file:
-                return visit(file, 0)
+            with h5py.File(path, "r"):  # opened by its name, it is locked against writers
+                return read(io.FileIO(path))
         except OSError as error:
             if re.search("unable to lock|already open", str(error)):
                 raise ModelError(

@@ -90,3 +90,13 @@ def test_a_caffemodel_cut_between_two_layers_is_caught(tmp_path):
         (tmp_path / f"{number}.caffemodel").write_bytes(cut)
         with pytest.raises(ModelError, match=f"{number}.caffemodel"):
             convert(DEPLOY, tmp_path / f"{number}.caffemodel")
+
+
+def test_a_broken_heap_of_strings_does_not_hang_hdf5(tmp_path):
+    [path], _ = copies_of("keras-old/k1-merge-sequential", tmp_path)
+    data = bytearray(path.read_bytes())
+    first_object = data.index(b"GCOL") + 16
+    data[first_object : first_object + 16] = bytes(16)
+    path.write_bytes(data)
+    with pytest.raises(ModelError, match=r"damaged.*heap of strings"):
+        convert(path)
