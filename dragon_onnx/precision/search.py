@@ -95,6 +95,11 @@ class Search:
     def _choices(self) -> Iterator[dict[str, str]]:
         """Yield more and more layers to keep in float32, up to half of those with weights."""
         network = self.network
+        if self.task.is_random:
+            raise ModelError(
+                f"every output is random, so the {self.precision} model cannot be compared",
+                "Cut the model before its random layer with --output, or leave out --precision.",
+            )
         if not network.reducible(self.scheme):
             raise ModelError(
                 f"the model has no float32 weights that {self.precision} could hold",

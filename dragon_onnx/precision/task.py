@@ -26,6 +26,7 @@ class Task:
         """`weighted` names the layers that have weights."""
         self._graph, self._computed, self._weighted = graph, assembly.computed, weighted
         random = random_outputs(graph)
+        self.is_random = len(random) == len(graph.outputs)
         self._outputs = {
             k: x for k, x in graph.outputs.items() if k not in random and not x.constant
         }

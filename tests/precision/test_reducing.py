@@ -15,6 +15,7 @@ from PIL import Image
 
 from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
 from tests.conformance import recorded
+from tests.support.dragon_graphs import converted, op
 from tests.support.models import CASES, DEPLOY, EXAMPLES, WEIGHTS, conv, layer, uniform, write_net
 
 BOTH = pytest.mark.parametrize("precision", ["float16", "int8"])
@@ -312,3 +313,24 @@ def test_a_two_stage_detector_proposes_in_float32(tmp_path, precision):
     assert [(x.output, x.measure) for x in result.precision.figures] == [("prob", "matched boxes")]
     assert weight_type(result.model, "moves") == weight_type(result.model, "fc") == precision
     assert_in_float32(result.model, ("rois", "pool"), "Exp")
+
+
+def test_a_model_with_only_random_outputs_is_refused(tmp_path):
+    last = layer("d", "Dropout", "c0", "d", "dropout_param { sample_weights_test: true }")
+    with pytest.raises(ModelError, match=r"every output is random.*\n.*--output"):
+        convert(*chain(tmp_path, np.eye(2, dtype="f"), last=last), precision="float16")
+
+
+def test_no_float16_transpose_feeds_a_product(tmp_path):
+    """onnxruntime 1.32 crashes on that."""
+    text = (
+        op("MatMul", "x v", "a") + op("Transpose", "a", "t", perm=[1, 0, 2]) + op("MatMul", "t w")
+    )
+    weights = {"v": uniform(4, 5), "w": uniform(5, 4)}
+    result = converted(
+        tmp_path, text, {"x": uniform(2, 3, 4)}, weights, format="dragon", precision="float16"
+    )
+    nodes = result.model.graph.node
+    makers = {node.output[0]: node.op_type for node in nodes}
+    assert "Transpose" in makers.values()
+    assert [makers[node.input[0]] for node in nodes if node.op_type == "MatMul"] == ["Cast"] * 2
