@@ -63,11 +63,16 @@ def _only_rearranged_into(graph: Graph) -> set[Tensor]:
     return ends
 
 
-def random_outputs(graph: Graph) -> list[str]:
+def random_tensors(graph: Graph) -> set[Tensor]:
     tainted: set[Tensor] = set()
     for node in graph.nodes:
         if node.op.random or not tainted.isdisjoint(node.inputs):
             tainted.update(node.outputs)
+    return tainted
+
+
+def random_outputs(graph: Graph) -> list[str]:
+    tainted = random_tensors(graph)
     return [name for name, tensor in graph.outputs.items() if tensor in tainted]
 
 

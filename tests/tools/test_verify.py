@@ -138,3 +138,13 @@ def test_a_merged_node_may_have_its_first_layers_name(middle, top, gain, differi
     rows = verify_onnx(*net, onnx=tmp_path / "m.onnx").layers
     assert [row.layer for row in rows] == ["scale", "y"]
     assert [row.layer for row in rows if not row.agrees] == differing
+
+
+@pytest.mark.parametrize("top", ["a", "d"], ids=["in place", "apart"])
+def test_random_results_are_left_out(top, tmp_path, caplog):
+    random = layer("d", "Dropout", "a", top, "dropout_param { sample_weights_test: true }")
+    net = write_net(tmp_path, (1, 3, 8, 8), layer("a", "TanH", "data"), random)
+    comparison = verify_onnx(*net, onnx=convert(*net, tmp_path / "m.onnx").output)
+    assert comparison.passed
+    assert [row.layer for row in comparison.layers] == ["a"]
+    assert f"not compared, being random: {top!r}" in caplog.text

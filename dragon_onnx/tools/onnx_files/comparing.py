@@ -23,7 +23,7 @@ from dragon_onnx.tools.onnx_files.reading import OnnxFile, blaming, declared_typ
 from dragon_onnx.tools.onnx_files.turned import turned_back, turned_results
 from dragon_onnx.verify.judge import least_scale_of, replay
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
-from dragon_onnx.verify.trial import Trial, make_trials
+from dragon_onnx.verify.trial import Trial, make_trials, random_outputs, random_tensors
 
 # What other converters append to a blob's or a layer's name.
 _SUFFIXES = ("", "_input", "_Y", "_output", ":0")
@@ -144,6 +144,8 @@ class Pairing:
         self._require_same_inputs(first)
         for warning in sample_warnings(self.request, first.graph):
             logger.warning("%s", warning)
+        if random := random_outputs(first.graph):
+            logger.warning("not compared, being random: %s", quoted(random))
         hint = "If it needs other inputs, give them with --input or --sample."
         worst: dict[str, LayerError] = {}
         with ExitStack() as stack:
@@ -160,7 +162,10 @@ class Pairing:
                         rows = worst.get(row.tensor), replace(row, runtime=runtime)
                         worst[row.tensor] = max(filter(None, rows), key=_badness)
         if not worst:
-            raise VerificationError("nothing can be compared: every matched tensor is empty or NaN")
+            raise VerificationError(
+                "nothing can be compared: every matched tensor is empty or NaN"
+                + ", or random" * bool(random)
+            )
         differing = next((layer.layer for layer in worst.values() if not layer.agrees), None)
         return Comparison(
             differing is None,
@@ -242,12 +247,15 @@ def _paired(
 ) -> dict[Tensor, str]:
     """Return the file's name for each tensor that can be compared."""
     expected, names = trial.expected, dict[Tensor, str]()
+    random = random_tensors(trial.graph)
     for name, tensors in matches.items():
         if not isinstance(theirs.get(name), np.ndarray) or theirs[name].dtype.kind not in "biuf":
             if name in outputs:
                 raise VerificationError(
                     f"the output {name!r} of {file.path} is not a tensor of numbers"
                 )
+            continue
+        if not random.isdisjoint(tensors):  # in place, the name may stand for the random value
             continue
         values = {x: _like(expected[x], theirs[name], name in outputs) for x in tensors}
         # Converters disagree about which value of a blob that is written in place keeps its name.
@@ -313,6 +321,7 @@ def _merged_away(lowered: Lowered, named: set[str]) -> dict[Tensor, Tensor]:
             [x], [y] = read, step.results or []
             if (
                 y in made
+                and not any(node.op.random for node in step.nodes)
                 and x.size == y.size
                 and not (step.origin.name in named or y.name in blobs)
             ):
