@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags, html_report
-from dragon_onnx.cli.reporting import Report, counted, shape_text
+from dragon_onnx.cli.reporting import Report, counted, listed, shape_text
 from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.limits import show_bytes
 
@@ -120,7 +120,7 @@ def _verdict(verification: Verification | None) -> str:
     compared = " and ".join(counted(n, kind) for kind, n in counts.items() if n)
     said = f"largest error {verification.max_error:.1e} in {compared}" if compared else "nothing"
     said += f", at {sizes} sizes" if sizes > 1 else ""
-    said += f", in {' and '.join(verification.runtimes)}" * (len(verification.runtimes) > 1)
+    said += f", in {listed(verification.runtimes)}" * (len(verification.runtimes) > 1)
     said += f"; {counted(verification.operators, 'operator')} alone" * bool(verification.operators)
     random = quoted(verification.not_compared)
     return said + (f"; not compared, being random: {random}" if random else "")

@@ -112,3 +112,7 @@ def rewritten_lines(result: Any) -> list[str]:
         f"  outputs  {', '.join(result.outputs)}",
         f"  verified largest error {result.max_error:.1e} against the original",
     ]
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

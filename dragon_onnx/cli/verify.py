@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import dragon_onnx
 from dragon_onnx.cli import flags, html_report
 from dragon_onnx.cli.convert import input_lines
-from dragon_onnx.cli.reporting import Report, counted
+from dragon_onnx.cli.reporting import Report, counted, listed
 from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.problems import Origin
 
@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
         rows.append([layer.layer, layer.type, layer.tensor, shown, "" if layer.agrees else mark])
     compared = counted(len(result.layers), "compared tensor")
     compared += f", within {result.tolerance:g}" if result.tolerance is not None else ""
-    compared += f", in {' and '.join(result.runtimes)}" * several
+    compared += f", in {listed(result.runtimes)}" * several
     verdict = list(input_lines(result))
     verdict += [f"{arguments.onnx} agrees in {compared}"] * result.passed
     report.table(rows, right=(3,))
