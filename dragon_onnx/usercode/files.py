@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, reworded
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import place, running_user_code
@@ -132,4 +132,4 @@ def running_with_lines() -> Iterator[None]:
             problem, where = error._problems[0], place(traceback.extract_tb(error.__traceback__))
             if not where or ", line " in problem.message:
                 raise
-            raise type(error)(problem.message + where, problem.hint, problem.code) from error
+            raise reworded(error, problem.message + where, problem.hint) from None

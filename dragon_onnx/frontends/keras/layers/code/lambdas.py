@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, reworded
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.bytecode import Body, read_function
@@ -71,16 +71,16 @@ def lambda_layer(
             require_fixed(layer, tensors, find(inputs, Tensor))
             return tensors
     except ModelError as error:
-        raise _explained(error, layer, machine.read, len(find(inputs, Tensor))) from error
+        raise _explained(error, layer, machine.read, len(find(inputs, Tensor))) from None
 
 
 def _explained(error: ModelError, layer: Layer, read: str, inputs: int) -> ModelError:
     problem, name = error._problems[0], str(layer.config["config"].get("name"))
     advice = plugin_line("keras_layer", name, inputs)
-    return type(error)(
+    return reworded(
+        error,
         problem.message + (f". As far as it was read: {read}" if read else ""),
         f"{problem.hint} Or {advice}" if problem.hint else f"To supply it yourself, {advice}",
-        problem.code,
     )
 
 
