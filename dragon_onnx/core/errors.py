@@ -108,10 +108,9 @@ def located(error: AnyError, *, origin: Origin | None = None, line: int | None =
     return error
 
 
-def reworded(error: AnyError, message: str, hint: str | None) -> AnyError:
-    """Give the error other words. It keeps its class, its attributes and its first code."""
+def reword(error: Error, message: str, hint: str | None) -> None:
+    """Give the error other words. It keeps its class, its cause and its first code."""
     Error.__init__(error, message, hint, error._problems[0].code)
-    return error
 
 
 def problems_of(error: Exception, origin: Origin | None = None) -> list[Finding]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
-from dragon_onnx.core.errors import ModelError, reworded
+from dragon_onnx.core.errors import ModelError, reword
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import place, running_user_code
@@ -130,6 +130,6 @@ def running_with_lines() -> Iterator[None]:
             yield
         except ModelError as error:
             problem, where = error._problems[0], place(traceback.extract_tb(error.__traceback__))
-            if not where or ", line " in problem.message:
-                raise
-            raise reworded(error, problem.message + where, problem.hint) from None
+            if where and ", line " not in problem.message:
+                reword(error, problem.message + where, problem.hint)
+            raise

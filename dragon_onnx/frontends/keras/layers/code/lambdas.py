@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError, reworded
+from dragon_onnx.core.errors import ModelError, reword
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.bytecode import Body, read_function
@@ -71,13 +71,14 @@ def lambda_layer(
             require_fixed(layer, tensors, find(inputs, Tensor))
             return tensors
     except ModelError as error:
-        raise _explained(error, layer, machine.read, len(find(inputs, Tensor))) from None
+        _explain(error, layer, machine.read, len(find(inputs, Tensor)))
+        raise
 
 
-def _explained(error: ModelError, layer: Layer, read: str, inputs: int) -> ModelError:
+def _explain(error: ModelError, layer: Layer, read: str, inputs: int) -> None:
     problem, name = error._problems[0], str(layer.config["config"].get("name"))
     advice = plugin_line("keras_layer", name, inputs)
-    return reworded(
+    reword(
         error,
         problem.message + (f". As far as it was read: {read}" if read else ""),
         f"{problem.hint} Or {advice}" if problem.hint else f"To supply it yourself, {advice}",
