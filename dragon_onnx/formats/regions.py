@@ -131,7 +131,10 @@ def whole_file(path: Path) -> Region:
     """Return all of a model's file, unless it is plainly something else."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
-            raise ModelError(f"{path} is not a file", code=Code.UNREADABLE_FILE)
+            hint = "Name a file in it. `dragon-onnx convert-all` converts every model in a folder."
+            raise ModelError(
+                f"{path} is not a file", hint if path.is_dir() else None, Code.UNREADABLE_FILE
+            )
         file = _File(path)
     except OSError as error:
         raise ModelError(

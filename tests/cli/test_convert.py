@@ -269,3 +269,9 @@ def test_a_standard_output_that_is_closed_or_full(tmp_path):
         1,
         "error: cannot write standard output: No space left on device\n",
     )
+
+
+def test_a_folder_of_models_is_pointed_to_convert_all(command, tmp_path):
+    outcome = command("convert", tmp_path, "-o", tmp_path / "m.onnx")
+    assert outcome.status == 3
+    assert "convert-all" in outcome.err
