@@ -94,7 +94,7 @@ def convert(
         mean: Subtracted in the graph: a value per channel, or a .binaryproto or .npy image.
         scale: Multiplies the image after that.
         swap_rb: Exchanges the first and third channels before both.
-        channels_first: Makes a Keras model's image inputs and outputs NCHW.
+        channels_first: Makes an NHWC model's image inputs and outputs NCHW.
         channels_last: Makes the image inputs NHWC.
         iteration: The snapshot to take from a folder or prefix; by default, the latest.
         max_memory: The most bytes that a run of the model may need at its estimated peak, or a

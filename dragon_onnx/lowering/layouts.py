@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,6 +17,9 @@ from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.ops.reshaping import move_axis
 
 _AXES_IN_NHWC = (0, 3, 1, 2)  # of N, C, H and W
+_PICTURE_CHANNELS = (*IMAGE_CHANNELS, 4)
+_MOST_INPUTS_TRIED = 8  # each costs a walk through the model
+_MOVES_AXES = re.compile(r"(.*\.)?(flatten|moveaxis|permute|reshape|swapaxes|transpose)", re.I)
 
 
 def as_nhwc(shape: OpenShape) -> OpenShape:
@@ -24,6 +28,31 @@ def as_nhwc(shape: OpenShape) -> OpenShape:
 
 def as_nchw(shape: OpenShape) -> OpenShape:
     return shape[0], shape[3], *shape[1:3]
+
+
+def takes_channels_last(steps: Sequence[Step], inputs: Mapping[str, Input], usual: bool) -> bool:
+    """Tell the layout of a model's own images, where its framework allows both."""
+    images = [name for name, x in inputs.items() if x.shape is None or len(x.shape) == IMAGE_RANK]
+    found = (_layout_of(name, inputs[name].shape, steps) for name in images[:_MOST_INPUTS_TRIED])
+    return next((last for last in found if last is not None), usual)
+
+
+def _layout_of(name: str, shape: OpenShape | None, steps: Sequence[Step]) -> bool | None:
+    """The first layer that states a layout decides. Failing that, the place of the colours does."""
+    sizes = {False: shape[1], True: shape[3]} if shape else {}
+    possible = [last for last, size in sizes.items() if size in _PICTURE_CHANNELS]
+    by_shape = possible[0] if len(possible) == 1 else None
+    reached = {name}
+    for step in steps:
+        if reached.isdisjoint(step.reads) or _MOVES_AXES.fullmatch(step.origin.type):
+            reached.difference_update(step.writes)
+        elif step.channels_last is None:
+            reached.update(step.writes)
+        elif name not in step.reads and by_shape is not None and sizes[by_shape] == 3:
+            return by_shape  # code on the way may have moved the axes
+        else:
+            return step.channels_last
+    return by_shape
 
 
 def _turn(name: str, start: int, end: int) -> Step:

@@ -89,7 +89,7 @@ class ModelOptions(ReadOptions):
     )
     swap_rb: bool = switch("--swap-rb", "before both, exchange the first and third channels")
     channels_first: bool = switch(
-        "--channels-first", "make a Keras model's image inputs and outputs NCHW"
+        "--channels-first", "make an NHWC model's image inputs and outputs NCHW"
     )
     channels_last: bool = switch("--channels-last", "make the image inputs NHWC")
     iteration: int | None = single(

@@ -63,9 +63,7 @@ def with_image_steps(
     """Add the preprocessing, and the change of layout."""
     if options.channels_first and options.channels_last:
         raise UsageError("give --channels-first or --channels-last, not both")
-    if options.channels_first:
-        if not source.channels_last:
-            raise UsageError("--channels-first is for Keras models; the others keep their layout")
+    if options.channels_first and source.channels_last:
         source = layouts.with_channels_first(source, request)
     turns = options.channels_last and not source.channels_last
     if turns:

@@ -11,8 +11,10 @@ from dragon_onnx.frontends.dragon.generations import TABLES
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
 from dragon_onnx.frontends.dragon.undecided import either_step
+from dragon_onnx.lowering.layouts import takes_channels_last
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Input, Source, Step
+from dragon_onnx.lowering.ssa import Program
 
 _TRACED_AXES = "traced_axes"  # a graph argument, which Dragon itself passes over
 
@@ -46,8 +48,18 @@ def dragon_source(
     def explain(readers: dict[str, Origin | None]) -> list[Finding]:
         return _explain_missing(readers, steps, inputs, weights, weights_title)
 
+    # A graph need not list its inputs, and a workspace may get its weights later.
+    ends = dict.fromkeys(Program(steps).leaves, Input())
     return Source(
-        title, tensor_name(graph.name), file.generation, steps, inputs, outputs, weights, explain
+        title,
+        tensor_name(graph.name),
+        file.generation,
+        steps,
+        inputs,
+        outputs,
+        weights,
+        explain,
+        channels_last=takes_channels_last(steps, ends, usual=False),
     )
 
 

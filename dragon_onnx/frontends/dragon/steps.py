@@ -74,7 +74,16 @@ class OperatorStep:
         reads = self.inputs + [name for names in self.named.values() for name in names]
         is_view = bool(self.handler and self.handler.is_view)
         overwritten = self.inputs[:1] if self.handler and self.handler.overwrites_input else []
-        return Step(self.origin, reads, self.outputs + overwritten, self.lower, self.check, is_view)
+        layout = "NHWC" if self.origin.type == "ImageData" else self._string("data_format")
+        return Step(
+            self.origin,
+            reads,
+            self.outputs + overwritten,
+            self.lower,
+            self.check,
+            is_view,
+            channels_last=layout == "NHWC" if layout else None,
+        )
 
     def _named_tensors(self) -> dict[str, list[str]]:
         """Find the tensors that arguments name, which are not among the inputs."""

@@ -34,6 +34,7 @@ from dragon_onnx.frontends.keras.upgrade.keras0 import REBUILD_HINT
 from dragon_onnx.frontends.keras.upgrade.models import upgrade_model
 from dragon_onnx.frontends.keras.upgrade.weights import upgrade_weights
 from dragon_onnx.frontends.keras.variables import Listed, Variables, lists_in, tree_in
+from dragon_onnx.lowering.layouts import takes_channels_last
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, only_weights
 
@@ -78,8 +79,9 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
         calls = (with_training(plan.calls, lingers=x.since(3, 16)) for x in releases)
         steps = [_step(list(zip(models, versions))) for versions in zip(*calls)]
         reading = reading_of(releases)
+        last = takes_channels_last(steps, inputs, usual=True)
         return Source(
-            str(path), name, KERAS, steps, inputs, plan.outputs, channels_last=True, reading=reading
+            str(path), name, KERAS, steps, inputs, plan.outputs, channels_last=last, reading=reading
         )
 
 
@@ -135,7 +137,14 @@ def _step(readings: list[Reading]) -> Step:
         states=[
             f"{call.name}{role}_{letter}" for role in _stateful_roles(call.layer) for letter in "hc"
         ],
+        channels_last=_states_channels_last(call.layer),
     )
+
+
+def _states_channels_last(layer: Config) -> bool | None:
+    settings = layer.get("config")
+    stated = settings.get("data_format") if isinstance(settings, dict) else None
+    return stated == "channels_last" if isinstance(stated, str) else None
 
 
 def _stateful_roles(layer: Any) -> list[str]:
