@@ -15,7 +15,7 @@ from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import broadcast
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import same_type
-from dragon_onnx.ops.functions import BINARY, UNARY, Function, stays_in_range, where, widen
+from dragon_onnx.ops.functions import BINARY, UNARY, Function, equal, stays_in_range, where, widen
 from dragon_onnx.ops.value import Value
 
 Operand = Tensor | npt.ArrayLike
@@ -111,6 +111,8 @@ class Cast(Elementwise):
         return x  # the native run casts every result
 
     def translate(self, g: Builder, x: Value) -> Value:
+        if x.dtype.kind == "f" and self.dtype.kind == "b":  # OpenVINO's Cast makes NaN false
+            return g.Not(equal(g, x, g.constant(0, x.dtype)))
         return g.cast(x, self.dtype)
 
 

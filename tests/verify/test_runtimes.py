@@ -10,6 +10,7 @@ import pytest
 from dragon_onnx import UsageError, VerificationError, convert
 from dragon_onnx.core.problems import Code
 from dragon_onnx.verify.runtimes import RUNTIMES, base
+from tests.support.dragon_graphs import op
 from tests.support.models import ROOT
 
 NET = """
@@ -152,3 +153,11 @@ dragon_onnx.convert(sys.argv[1])
 def test_onnxruntime_is_told_not_to_report_before_it_is_imported(net):
     command = [sys.executable, "-c", AT_THE_IMPORT, str(net)]
     assert subprocess.check_output(command, text=True, cwd=ROOT).split() == ["1"]
+
+
+@each_runtime
+def test_nan_is_cast_to_true(name, tmp_path):
+    """Each operator is tried alone on NaN, so every Keras Masking layer depends on this."""
+    (path := tmp_path / "model.txt").write_text(op("Cast", dtype="bool"))
+    result = convert(path, format="dragon", inputs={"x": (4, 9)}, runtimes=[name])
+    assert result.verification.operators == 1
