@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from math import prod
 
 import numpy as np
@@ -21,10 +21,17 @@ OPEN_SIZES = (32, 96, 256)  # tried in turn for other axes that have no size
 class InputMaker:
     """`resize` maps each free axis's size to the one to use; `open_size` is for those without."""
 
-    def __init__(self, request: Request, open_size: int, resize: Callable[[int], int]) -> None:
+    def __init__(
+        self,
+        request: Request,
+        declared: Mapping[str, Input],
+        open_size: int,
+        resize: Callable[[int], int],
+    ) -> None:
         self.request, self.open_size, self.resize = request, open_size, resize
         self.used_open_size = False
         self._labelled: dict[str, Free] = {}
+        self._given = dict(_sizes_of_labels(request, declared))
 
     def make(self, name: str, declared: Input) -> Tensor:
         request = self.request
@@ -51,7 +58,10 @@ class InputMaker:
                 )
             labels[axis % len(shape)] = label
         sizes = [
-            size if isinstance(size, int) else self._open(axis) for axis, size in enumerate(shape)
+            size
+            if isinstance(size, int)
+            else self._given.get(labels[axis] or "") or self._open(axis)
+            for axis, size in enumerate(shape)
         ]
         if sample is not None:
             if sample.ndim != len(sizes) or any(
@@ -119,8 +129,24 @@ class InputMaker:
         free.label = label or f"{tensor.name}_dim{axis}"
         shared = self._labelled.setdefault(label, free) if label else free
         if shared != free:
-            raise UsageError(f"the axes labelled {label!r} have different sizes")
+            raise UsageError(
+                f"the axes labelled {label!r} have different sizes",
+                "Give them one size in --input and --sample, or other labels with --dynamic.",
+            )
         return shared
+
+
+def _sizes_of_labels(request: Request, declared: Mapping[str, Input]) -> Iterator[tuple[str, int]]:
+    """A size that one input gives to a label holds for the inputs that leave it open."""
+    for name in dict.fromkeys([*declared, *request.shapes, *request.samples]):
+        shape = request.shapes.get(name) or declared.get(name, Input()).shape or ()
+        sizes = request.samples[name].shape if name in request.samples else shape
+        asked = request.free_axes.get(name, {})
+        for axis, size in enumerate(sizes):
+            own = shape[axis] if len(shape) == len(sizes) else None
+            label = asked.get(axis, asked.get(axis - len(sizes), own))
+            if isinstance(label, str) and isinstance(size, int):
+                yield label, size
 
 
 def _require_traced_sizes(x: Tensor, declared: Input) -> None:

@@ -40,7 +40,7 @@ def lower(
     request = _with_inner_shapes(source, request)
 
     def lower_at(size: int) -> Lowered:
-        maker = InputMaker(request, size, resize)
+        maker = InputMaker(request, source.inputs, size, resize)
         lowered = _Lowering(source, request, maker).run()
         lowered.open_size = size if maker.used_open_size else None
         return lowered

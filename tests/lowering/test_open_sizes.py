@@ -12,6 +12,7 @@ from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.other_sizes import lower_at_larger_size, lower_at_smaller_size
 from dragon_onnx.lowering.source import Request
+from tests.support.models import layer, uniform, write_net
 from tests.support.operators import run_onnx
 
 
@@ -110,3 +111,12 @@ def test_a_layers_name_as_an_output_is_answered_with_its_tops(tmp_path):
     )
     with pytest.raises(UsageError, match=re.escape("a layer, with the tops 'conf', 'rest'")):
         convert(tmp_path / "net.prototxt", None, tmp_path / "out.onnx", outputs=["cut"])
+
+
+@pytest.mark.parametrize("given", ["data", "other"])
+def test_one_inputs_sample_gives_the_size_of_a_shared_label(given, tmp_path):
+    model, _ = write_net(tmp_path, (1, 3), layer("sum", "Eltwise", "data other"))
+    model.write_text(model.read_text() + 'input: "other" input_shape { dim: 1 dim: 3 }')
+    inputs = dict.fromkeys(("data", "other"), ("batch", 3))
+    result = convert(model, inputs=inputs, samples={given: uniform(5, 3)})
+    assert result.verification.input_shapes[0] == dict.fromkeys(inputs, (5, 3))
