@@ -33,3 +33,9 @@ def test_a_wrong_filter_is_found_at_its_layer(tmp_path):
     onnx.save(changed, export)
     layers = dragon_onnx.verify_onnx(model, onnx=export).layers
     assert [x.layer for x in layers if not x.agrees] == ["conv2d_1"]
+
+
+def test_a_lambda_layer_is_compared(tmp_path):
+    [model] = (CASES / "keras-code" / "py36-backend-functions").glob("model.*")
+    export = dragon_onnx.convert(model, None, tmp_path / "m.onnx", verify=False).output
+    assert "lambda_1" in {x.layer for x in dragon_onnx.verify_onnx(model, onnx=export).layers}

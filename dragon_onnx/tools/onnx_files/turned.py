@@ -12,6 +12,7 @@ from itertools import permutations
 from dragon_onnx.core.closeness import error_of
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.lowering.lower import Lowered
+from dragon_onnx.ops.elementwise import Identity
 from dragon_onnx.ops.reshaping import Reshape, Transpose
 from dragon_onnx.tools.onnx_files.reading import OnnxFile
 
@@ -27,12 +28,17 @@ def turned_results(file: OnnxFile, lowered: Lowered) -> dict[str, Tensor]:
         for step in lowered.steps
         for x in step.results or ()
         if x.name not in names and x.producer in step.nodes and x.rank <= _MOST_AXES
-        if (name := _name_when_turned(x, own)) in names
+        if (name := _name_when_turned(x, own, names)) in names
     }
 
 
-def _name_when_turned(x: Tensor, own: Collection[str]) -> str | None:
+def _name_when_turned(x: Tensor, own: Collection[str], names: Collection[str]) -> str | None:
     assert x.producer is not None
+    if isinstance(x.producer.op, Identity):  # as after a mask or a layer's own code
+        [y] = x.producer.inputs
+        if not (y.producer and y.name.startswith(f"{x.name}/")):
+            return None
+        return y.name if y.name in names else _name_when_turned(y, own, names)
     if isinstance(x.producer.op, Transpose):
         inner = x.producer.inputs[0].name
         return inner if inner.startswith(f"{x.name}/") else None
