@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import inspect
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +60,26 @@ def code_files(options: Mapping[str, Any]) -> Iterator[Path]:
     for plugin in arguments.several(options.get("plugins")):
         code = plugin._function if isinstance(plugin, Plugin) else plugin
         name = code if isinstance(code, str | os.PathLike) else inspect.getfile(code)
-        yield from filter(Path.is_file, [Path(name)])
+        yield from _with_neighbours(Path(name))
+    for code in arguments.several(options.get("custom_objects")):
+        if isinstance(code, str | os.PathLike):
+            yield from _with_neighbours(Path(code))
+
+
+def _with_neighbours(path: Path) -> list[Path]:
+    """Add the modules and packages beside a file that it names, directly or through others."""
+    if not path.is_file():
+        return []
+    found = [path.resolve()]
+    beside = sorted(found[0].parent.glob("*"))
+    for file in found:
+        with suppress(OSError):  # `digest_of` reports it
+            lines = re.findall(rb"\b(?:from|import)\s.*", file.read_bytes())
+            words = set(re.findall(r"\w+", b" ".join(lines).decode(errors="replace")))
+            for other in (x for x in beside if x.name.removesuffix(".py") in words):
+                modules = sorted(other.rglob("*.py")) if other.is_dir() else [other]
+                found += [x for x in modules if x.suffix == ".py" and x not in found]
+    return found
 
 
 def _plain(value: Any) -> Any:

@@ -14,6 +14,7 @@ from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import InternalError, ModelError, UsageError, plain
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.translate import check_opset
+from dragon_onnx.frontends.caffe.forks import fork_named
 from dragon_onnx.frontends.loading import check_format
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
 from dragon_onnx.pipeline.options import split_options
@@ -103,6 +104,8 @@ def _checked(options: dict[str, Any]) -> str:
         if not isinstance(code, str | os.PathLike):
             raise UsageError("plugins and custom_objects must be files: other processes load them")
     check_format(reading.format)
+    if reading.fork is not None:
+        fork_named(reading.fork)
     check_opset(exporting.opset_version)
     runtimes_named(exporting.runtimes if exporting.verify else ())
     return fingerprint([*reading.files(), *code_files(options)], {})

@@ -92,6 +92,29 @@ def test_a_second_run_redoes_only_what_changed(root):
     assert set(statuses(root, out, opset_version=12).values()) == {"converted"}
 
 
+@pytest.mark.parametrize("option", ["plugins", "custom_objects"])
+def test_a_module_that_the_code_imports_counts_as_a_change(option, root, out, tmp_path):
+    model(root / "net")
+    code = {option: [tmp_path / "mine.py"]}
+    put(
+        tmp_path / "mine.py",
+        "import near\nfrom dragon_onnx import plugins\n"
+        "x = plugins.caffe_layer('X')(lambda layer, x: x)",
+    )
+    put(tmp_path / "near.py", "from far.away import SCALE")
+    for scale, stranger, status in ((1, 1, "converted"), (1, 2, "unchanged"), (20, 2, "converted")):
+        put(tmp_path / "far" / "away.py", f"SCALE = {scale}")
+        put(tmp_path / "stranger.py", f"SCALE = {stranger}")
+        assert statuses(root, out, **code) == {"net": status}
+
+
+def test_an_unknown_fork_stops_the_run_at_once(root, out):
+    model(root / "net")
+    with pytest.raises(dragon_onnx.UsageError, match="s9xie/hed"):
+        dragon_onnx.convert_all(root, out, fork="hed")
+    assert not out.exists()
+
+
 def test_a_solvers_net_counts_as_a_change_and_an_old_export_is_pointed_out(root, out):
     shutil.copytree(CASES / "caffe-defaults" / "solver-test-state", root)
     assert dragon_onnx.convert_all(root, out).left_over == []
