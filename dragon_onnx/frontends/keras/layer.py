@@ -116,6 +116,8 @@ class Layer:
                 array.shape,
                 shape,
                 f"a weight is {show(array.shape)} in {title}, but the layer needs {show(shape)}",
+                "Check that the weights are this model's, and that the input has the size that "
+                "it was built for.",
             )
             tensors.append(cast(self._stored(array), FLOAT))
         return tensors
