@@ -77,7 +77,8 @@ def _failure(result: Comparison) -> VerificationError | None:
     error = VerificationError(
         f"verification failed: the first layer to differ is {first.layer!r}"
         + f", in {first.runtime}" * (len(result.runtimes) > 1),
-        f"The file is {result.precision}, so errors are expected: bound them with --tolerance."
+        f"The file is {result.precision}, so errors are expected: bound them with "
+        + ("--tolerance." if result.tolerance is None else "a larger --tolerance.")
         if result.precision
         else "Give the flags that the file was exported with, or convert the model again.",
     )

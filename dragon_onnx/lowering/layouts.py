@@ -72,7 +72,7 @@ def with_channels_first(source: Source, request: Request) -> Source:
         for name, x in source.inputs.items()
     }
     first = [_turn(name, 1, -1) for name in inputs]
-    last = [_turn(name, -1, 1) for name in request.outputs or source.outputs]
+    last = [_turn(name, -1, 1) for name in dict.fromkeys(request.outputs or source.outputs)]
     return replace(
         source,
         inputs=inputs,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import inf
 from numbers import Real
 from pathlib import Path
@@ -60,7 +61,11 @@ def verify_onnx(
             read = source.files + given.files() + file.files
             files.check_target(Path(plot), read, plotting.PLOT_FILE)
         given = feeding.as_built(file, source, given)
-        source, request = with_image_steps(source, request_of(given), given)
+        asked = request_of(given)
+        # A file that was cut has its own ends in the other layout.
+        ends = [*asked.outputs, *comparing.matched_outputs(file, source).values()]
+        source, request = with_image_steps(source, replace(asked, outputs=ends), given)
+        request = replace(request, outputs=asked.outputs)
         request, inputs, outputs = comparing.request_for(file, source, request)
         pairing = comparing.Pairing(file, *ready_to_feed(source, request, given), inputs, outputs)
         logger.info("running both models")

@@ -39,3 +39,11 @@ def test_a_lambda_layer_is_compared(tmp_path):
     [model] = (CASES / "keras-code" / "py36-backend-functions").glob("model.*")
     export = dragon_onnx.convert(model, None, tmp_path / "m.onnx", verify=False).output
     assert "lambda_1" in {x.layer for x in dragon_onnx.verify_onnx(model, onnx=export).layers}
+
+
+def test_a_cut_export_with_its_channels_first_passes(tmp_path):
+    model, export = exported(
+        "keras3_mnist_convnet", tmp_path, channels_first=True, outputs=["conv2d_1"]
+    )
+    assert dragon_onnx.verify_onnx(model, onnx=export).passed
+    assert dragon_onnx.verify_onnx(model, onnx=export, outputs=["conv2d_1"]).passed

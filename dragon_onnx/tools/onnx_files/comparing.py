@@ -68,14 +68,25 @@ def _match(name: str, known: Iterable[str]) -> str | None:
     )
 
 
-def request_for(
-    file: OnnxFile, source: Source, request: Request
-) -> tuple[Request, dict[str, str], dict[str, str]]:
-    """Ask for the part of the model that the file holds. Also map the file's ends to it."""
+def _known_names(source: Source) -> dict[str, str]:
+    """Map the names of tensors, and of layers with one result, to those tensors."""
     names = {name: name for step in source.steps for name in (*step.reads, *step.writes)}
     names = {s.origin.name: s.writes[0] for s in source.steps if len(s.writes) == 1} | names
     states = [name for step in source.steps for name in step.states]
     names |= {name + end: name + end for name in states for end in ("", STATE_OUTPUT)}
+    return names
+
+
+def matched_outputs(file: OnnxFile, source: Source) -> dict[str, str]:
+    names = _known_names(source)
+    return {o.name: names[name] for o in file.model.graph.output if (name := _match(o.name, names))}
+
+
+def request_for(
+    file: OnnxFile, source: Source, request: Request
+) -> tuple[Request, dict[str, str], dict[str, str]]:
+    """Ask for the part of the model that the file holds. Also map the file's ends to it."""
+    names = _known_names(source)
     inputs, shapes, dtypes = {}, dict(request.shapes), dict(request.dtypes)
     for info in file.inputs:
         name = _match(info.name, names)
@@ -104,9 +115,7 @@ def request_for(
             fallback = own if own is not None and len(own) == len(shape) else (None,) * len(shape)
             shapes[name] = tuple(size or other for size, other in zip(shape, fallback))
         dtypes.setdefault(name, dtype)
-    outputs = {
-        o.name: names[name] for o in file.model.graph.output if (name := _match(o.name, names))
-    }
+    outputs = matched_outputs(file, source)
     if not outputs:
         raise VerificationError(
             f"nothing can be compared: cannot match any output of {file.path} "
