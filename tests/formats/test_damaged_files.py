@@ -1,10 +1,9 @@
 """Every damaged file gives a conversion or a clear error."""
 
 import re
+from random import Random
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from dragon_onnx import ModelError, convert
 from dragon_onnx.formats import wire
@@ -52,18 +51,8 @@ def test_damage(sample, tmp_path):
     originals = [path.read_bytes() for path in paths]
     assert convert_or_refuse(paths, options)
 
-    @settings(
-        max_examples=60,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(
-        st.sampled_from([truncate, flip, repeat_or_delete_a_line, absurd_number]),
-        st.randoms(use_true_random=True),
-    )
-    def check(damage, random):
+    random = Random(sample)
+    for damage in [truncate, flip, repeat_or_delete_a_line, absurd_number] * 15:
         target = random.randrange(len(paths))
         for position, (path, data) in enumerate(zip(paths, originals)):
             path.write_bytes(
@@ -72,8 +61,6 @@ def test_damage(sample, tmp_path):
                 else data
             )
         convert_or_refuse(paths, options)
-
-    check()
 
 
 def cuts_between_layers(data):
