@@ -11,7 +11,7 @@ from dragon_onnx.core import native
 from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
 from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.core.samples import PIXELS, draw
-from dragon_onnx.frontends.keras.source import KERAS
+from dragon_onnx.frontends.keras.reader import KERAS
 from dragon_onnx.lowering.images import IMAGE_RANK, input_shapes
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.sample_sets import SampleInfo, SampleSet, batches_of, count_of

@@ -1,1 +1,1 @@
-"""Keras 2 and 3 models, read from their files without Keras."""
+"""Keras models of every release, read from their files without Keras."""

@@ -7,14 +7,14 @@ from typing import ClassVar
 
 from dragon_onnx.formats.saved_model import is_saved_model
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
-from dragon_onnx.frontends.keras.reader import is_architecture, is_keras_container
-from dragon_onnx.frontends.keras.source import KERAS, keras_source
-from dragon_onnx.frontends.keras.table import keras_layer, keras_op
+from dragon_onnx.frontends.keras.reader import KERAS, is_architecture, is_keras_container
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source
 
 
 class Keras(Frontend):
+    """Its handlers are imported on first use, which spares other formats' conversions the wait."""
+
     formats: ClassVar = {KERAS: "Keras"}
 
     def recognises(self, file: ModelFile) -> bool:
@@ -25,9 +25,14 @@ class Keras(Frontend):
         return is_keras_container(file.data)
 
     def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:
+        from dragon_onnx.frontends.keras.source import keras_source
+
         return keras_source(file.path, weights, options)
 
     def layers(self, format: str) -> Iterable[SupportedLayer]:
+        from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
+        from dragon_onnx.frontends.keras.table import keras_layer, keras_op
+
         for kind, handler in {**keras_op, **keras_layer}.items():
             package = "tensorflow" if kind.startswith("tf.") else "keras.ops"
             source = "keras.layers" if kind in keras_layer else package

@@ -20,6 +20,8 @@ from dragon_onnx.frontends.keras.saved_model import read_keras_saved_model
 from dragon_onnx.frontends.keras.upgrade.keras0 import as_keras1, is_keras0
 from dragon_onnx.frontends.keras.vocabularies import with_vocabularies
 
+KERAS = "keras"
+
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
 _OPTIMIZER = ("optimizer", "optimizer_weights")
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*"?\{')

@@ -19,9 +19,8 @@ from dragon_onnx.frontends.keras.alternatives import Reading, lower_in_all
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, decode, find
 from dragon_onnx.frontends.keras.evidence import generation_of, possible_releases, reading_of
 from dragon_onnx.frontends.keras.layer import Model
-from dragon_onnx.frontends.keras.layers import retired as _retired  # noqa: F401
 from dragon_onnx.frontends.keras.op_layers import type_of
-from dragon_onnx.frontends.keras.reader import KerasFile, is_keras_container, read_file
+from dragon_onnx.frontends.keras.reader import KERAS, KerasFile, is_keras_container, read_file
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
@@ -37,8 +36,6 @@ from dragon_onnx.frontends.keras.variables import Listed, Variables, lists_in, t
 from dragon_onnx.lowering.layouts import takes_channels_last
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, only_weights
-
-KERAS = "keras"
 
 
 def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
