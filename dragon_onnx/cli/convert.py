@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import dragon_onnx
 from dragon_onnx.cli import flags, html_report
 from dragon_onnx.cli.reporting import Report, counted, listed, shape_text
+from dragon_onnx.core import collector
 from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.limits import show_bytes
 
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
+    collector.import_for_good("dragon_onnx.conversion")
     result = html_report.around(
         arguments,
         lambda: dragon_onnx.convert(

@@ -1,6 +1,6 @@
-"""Put off Python's full garbage collections while a graph is built.
+"""Spare Python's garbage collector the objects that it cannot free.
 
-They walk every live object and free none of ours, which took a third of the time at 10,000 layers.
+A full collection walks every live object, which takes a third of the time at 10,000 layers.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 
 _NEVER = 1 << 30
 
@@ -29,3 +31,11 @@ def without_full_collections() -> Iterator[None]:
             before = _thresholds.pop()
             if not _thresholds:
                 gc.set_threshold(*before)
+
+
+@cache
+def import_for_good(module: str) -> None:
+    """No collection walks what exists by then, not even the one at exit. Only for the command."""
+    with without_full_collections():
+        import_module(module)
+    gc.freeze()
