@@ -19,6 +19,7 @@ from dragon_onnx.ops.value import Body, OnnxNode, Value
 
 LARGEST_SHARED_CONSTANT = 1024  # bytes
 END = np.iinfo(np.int64).max
+_STRIPES_OF_NONZERO = 16
 
 
 class Builder:
@@ -151,10 +152,18 @@ class Builder:
     def clip(self, x: Value, low: float | None, high: float | None) -> Value:
         return self.Clip(x, min=low, max=high)
 
+    def nonzero(self, mask: Value) -> Value:
+        """OpenCV 5.1 shares the work out in stripes, and now and then misplaces all but the first.
+
+        So zeros fill the other stripes.
+        """
+        flags = self.cast(mask, FLOAT)  # TensorRT's table has it for floats
+        zeros = [flags - flags] * (_STRIPES_OF_NONZERO - 1)
+        return self.NonZero(self.Concat(flags, *zeros, axis=0))
+
     def compress(self, x: Value, mask: Value, axis: int) -> Value:
-        """As ONNX's Compress, which TensorRT and tract lack. TensorRT's NonZero takes floats."""
-        places = self.NonZero(self.cast(mask, FLOAT))
-        return self.Gather(x, self.Squeeze(places, axes=[0]), axis=axis)
+        """As ONNX's Compress, which TensorRT and tract lack."""
+        return self.Gather(x, self.Squeeze(self.nonzero(mask), axes=[0]), axis=axis)
 
     @contextmanager
     def body(self, *inputs: Spec) -> Iterator[Body]:

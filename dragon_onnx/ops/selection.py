@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Array, Spec, Tensor
+from dragon_onnx.core.graph import BOOL, INT64, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import guess, same_shape, show
 from dragon_onnx.ops.builder import Builder
@@ -30,7 +30,7 @@ class NonZero(Operator):
         return np.array(np.nonzero(x))
 
     def translate(self, g: Builder, x: Value) -> Value:
-        return g.NonZero(g.cast(g.cast(x, BOOL), FLOAT))  # TensorRT's table has it for floats
+        return g.nonzero(g.cast(x, BOOL))
 
 
 @dataclass(frozen=True)

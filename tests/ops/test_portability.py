@@ -16,8 +16,9 @@ from dragon_onnx.ops.elementwise import Apply, apply
 from dragon_onnx.ops.normalization import LRN
 from dragon_onnx.ops.pooling import MaxPool, MaxPoolWithPositions
 from dragon_onnx.ops.reshaping import transpose
+from dragon_onnx.ops.selection import NonZero, boolean_mask
 from tests.ops import test_detection_random as families
-from tests.support.operators import assert_same, export, f32, graph_of, run_native
+from tests.support.operators import assert_same, export, f32, graph_of, run_native, run_onnx
 from tests.support.runtimes import installed_runtimes
 from tests.support.tensorrt import beyond_tensorrt
 
@@ -137,3 +138,16 @@ def test_a_convolution_over_four_axes(free, assert_portable):
     conv = Conv((2, 1, 2, 3), (2, 1, 1, 2), (1, 0, 0, 1), (2, 0, 1, 1), (2, 1, 1, 1), groups=2)
     weights, bias = constant(normal(6, 2, *conv.kernel)), constant(normal(6))
     assert_portable(lambda x: conv(x, weights, bias), [normal(2, 4, 5, 2, 3, 4)], free)
+
+
+@pytest.mark.parametrize("free", [False, True])
+@pytest.mark.parametrize("build", [NonZero(), lambda x: boolean_mask(x, x)])
+def test_all_that_nonzero_finds_is_in_the_first_of_opencvs_16_stripes(build, free, assert_portable):
+    """The race that misplaces the other stripes strikes once in a thousand runs, on two threads."""
+    ones = np.ones((5, 7), np.float32)
+    assert_portable(build, [ones], free)
+    model = export(graph_of(build, ones, free=free))
+    [searched] = [node.input[0] for node in model.graph.node if node.op_type == "NonZero"]
+    model.graph.output.add(name=searched)
+    flags = run_onnx(model, ones)[-1].ravel()
+    assert flags[: flags.size // 16].sum() == flags.sum() == ones.size
