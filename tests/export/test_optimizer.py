@@ -169,16 +169,29 @@ def test_nodes_keep_their_layers_names():
 
 
 @pytest.mark.parametrize("dynamic", [None, {"data": [0, 2, 3]}])
-@pytest.mark.parametrize(("kernel", "pad", "height"), [(3, 1, 256), (3, 0, 257), (5, 2, 259)])
-def test_a_strided_convolution_reads_grey_pixels_in_blocks(kernel, pad, height, dynamic, tmp_path):
+@pytest.mark.parametrize(
+    ("channels", "kernel", "pad", "height"),
+    [(1, 3, 1, 256), (1, 3, 0, 257), (1, 5, 2, 259), (3, 7, 3, 256), (3, 7, 2, 257)],
+)
+def test_a_strided_convolution_reads_pixels_in_blocks(
+    channels, kernel, pad, height, dynamic, tmp_path
+):
     first = conv("c", "data", 2, kernel, f"stride: 2 pad: {pad}")
-    weights = {"c": [uniform(2, 1, kernel, kernel), uniform(2)]}
-    files = write_net(tmp_path, (1, 1, height, 256), first, weights=weights)
+    weights = {"c": [uniform(2, channels, kernel, kernel), uniform(2)]}
+    files = write_net(tmp_path, (1, channels, height, 256), first, weights=weights)
     model, plain = (convert(*files, dynamic_axes=dynamic, optimize=x).model for x in (True, False))
     assert node_types(model)[-2:] == ["SpaceToDepth", "Conv"]
-    for shape in [(1, 1, 6, 9), (2, 1, 7, 8)] if dynamic else [(1, 1, height, 256)]:
-        x = uniform(*shape)
+    for images, *sides in [(1, 6, 9), (2, 7, 8)] if dynamic else [(1, height, 256)]:
+        x = uniform(images, channels, *sides)
         assert_same(run_onnx(model, x)[0], run_onnx(plain, x)[0])
+
+
+@pytest.mark.parametrize(("kernel", "groups"), [(3, 1), (7, 3)])
+def test_a_small_or_grouped_kernel_reads_colour_pixels_as_they_are(kernel, groups, tmp_path):
+    first = conv("c", "data", 3, kernel, f"stride: 2 group: {groups}")
+    weights = {"c": [uniform(3, 3 // groups, kernel, kernel), uniform(3)]}
+    files = write_net(tmp_path, (1, 3, 256, 256), first, weights=weights)
+    assert node_types(convert(*files).model) == ["Conv"]
 
 
 def test_a_scale_and_a_shift_of_rows_stay_two_vectors():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dragon_onnx.core.graph import Graph
-from dragon_onnx.export.optimize import affine, grey_images, layout, redundancy
+from dragon_onnx.export.optimize import affine, few_channels, layout, redundancy
 from dragon_onnx.export.optimize.rewriter import rewrite
 
 # The passes of one stage work together in one sweep; readers are counted afresh between stages.
@@ -19,7 +19,7 @@ STAGES = (
     ),
     (affine.merge_affine_chain, affine.fold_padding),
     (affine.fold_into_product,),
-    (grey_images.convolve_blocks,),
+    (few_channels.convolve_blocks,),
     (redundancy.share_small_constants,),
 )
 

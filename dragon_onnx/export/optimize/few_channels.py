@@ -1,4 +1,4 @@
-"""A pass for a first convolution on grey images, which OpenCV 5 computes as if on 8 channels."""
+"""A pass for a first convolution on a picture, which OpenCV 5 computes as if on 8 channels."""
 
 from __future__ import annotations
 
@@ -13,22 +13,25 @@ from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.joining import Pad
 
 _FEWEST_PIXELS = 256 * 256  # on fewer, the time saved is not worth a less plain graph
+_SMALLEST_KERNELS = {1: 3, 3: 7}  # that gain, by the picture's channels
 
 
 def convolve_blocks(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """With stride 2, blocks of 2x2 pixels become four channels, and the kernel half as wide.
+    """With stride 2, blocks of 2x2 pixels become channels, and the kernel half as wide.
 
-    That halves the convolution's time in OpenCV 5. On colour images it would slow onnxruntime.
+    In OpenCV 5 that saves half of the convolution's time on grey pictures, and a third in colour.
     """
     if not isinstance(op := node.op, Conv) or not _suits(op, *node.inputs[:2]):
         return None
     (x, weights, *bias), y = node.inputs, node.outputs[0]
-    images, _, *sides = x.shape
+    images, channels, *sides = x.shape
     odd = [side % 2 for side in sides]
     sides = [side + extra for side, extra in zip(sides, odd)]
     if is_free(*odd) or any(odd):
-        x = rewriter.make(Pad((0, 0, 0, 0), (0, 0, *odd)), [x], y, (images, 1, *sides))
-    x = rewriter.make(SpaceToDepth(2), [x], y, (images, 4, *(side // 2 for side in sides)))
+        x = rewriter.make(Pad((0, 0, 0, 0), (0, 0, *odd)), [x], y, (images, channels, *sides))
+    x = rewriter.make(
+        SpaceToDepth(2), [x], y, (images, 4 * channels, *(side // 2 for side in sides))
+    )
     # A row and a column of zeros make the kernel, and the padding before it, whole blocks.
     zeros = [(pad % 2, 1 - pad % 2) for pad in op.before]
     filters = SpaceToDepth(2).run(np.pad(native.value_of(weights), [(0, 0), (0, 0), *zeros]))
@@ -40,13 +43,13 @@ def convolve_blocks(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 def _suits(op: Conv, x: Tensor, weights: Tensor) -> bool:
     return (
-        (op.strides, op.gaps) == ((2, 2), (1, 1))
+        (op.strides, op.gaps, op.groups) == ((2, 2), (1, 1), 1)
         and not op.free_sizes()
         and op.before == op.after
-        and all(size % 2 and size > 1 for size in op.kernel)
         and weights.constant
         and x.dtype == FLOAT
         and not is_free(x.shape[1])
-        and x.shape[1] == 1
+        and x.shape[1] in _SMALLEST_KERNELS
+        and all(size % 2 and size >= _SMALLEST_KERNELS[x.shape[1]] for size in op.kernel)
         and int(x.shape[2]) * int(x.shape[3]) >= _FEWEST_PIXELS
     )
