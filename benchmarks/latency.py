@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
 from sys import executable
 
 import dragon_onnx
 from benchmarks.measure import output_of, print_table
 
 # Each runtime has a process of its own, since their thread pools would take each other's cores.
+# So they cannot take turns run by run, and the fastest run is the least disturbed one.
 _TIMED = """
 import numpy, sys, timeit
 shape, files = [int(n) for n in sys.argv[1].split(",")], sys.argv[2:]
 image = numpy.random.default_rng(0).random(shape, numpy.float32)
 {load}
-timeit.repeat(run, number=1, repeat=3)
-print(numpy.median(timeit.repeat(run, number=1, repeat=25)))
+print(min(timeit.repeat(run, number=1, repeat=30)))
 """
 _OPENCV = _TIMED.format(
     load="""
@@ -57,7 +56,7 @@ def compare(models: list[tuple[Path, Path]], folder: Path, repeats: int, opencv4
             )
             for _ in range(repeats)
         ]
-        before, *now = map(median, zip(*runs))
+        before, *now = map(min, zip(*runs))
         cells = (cell for x in now for cell in (f"{x * 1000:.1f} ms", f"{before / x:.2f}×"))
         rows.append([model.stem, f"{before * 1000:.1f} ms", *cells])
     print_table(rows)
