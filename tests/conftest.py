@@ -1,4 +1,5 @@
 import re
+import signal
 from typing import NamedTuple
 
 import pytest
@@ -13,6 +14,11 @@ MARKED = {
     "windows": r"tools/(?!.*(convert_all|report))|"
     r"cli/|formats/test_(file_h|saved|hostile)|training/|usercode/|stored_files",
 }
+
+
+def pytest_configure():
+    # A run that a shell started with `&` ignores Ctrl-C, and so would every process of a test.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

@@ -163,14 +163,9 @@ def test_one_bad_snapshot_does_not_stop_the_others(solver, tmp_path, command):
 @posix_only
 def test_ctrl_c_stops_the_watcher_cleanly(solver, tmp_path):
     shutil.copy(WEIGHTS, save(solver, 1, 1, state=False)).with_suffix(".solverstate").touch()
-    # Tests that a shell started with `&` would pass on an ignored SIGINT.
-    start = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "import dragon_onnx.__main__"
-    )
     words = ["watch", solver, "--deploy", DEPLOY, "-o", tmp_path / "out"]
     with subprocess.Popen(
-        [sys.executable, "-c", start, *words],
+        [sys.executable, "-m", "dragon_onnx", *words],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
