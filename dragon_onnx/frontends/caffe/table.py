@@ -137,8 +137,10 @@ class Clues:
         """Whether there are weights, and they hold nothing for this layer."""
         return self._blobs.title is not None and not self.stored_shapes
 
-    def stored_values(self) -> list[Array]:
-        return [np.asarray(x.values) for x in self._blobs.stored_for(self.definition).values()]
+    def stored_values(self, other: LayerDef | None = None) -> list[Array]:
+        """Return the blobs of this layer, or of another in the net."""
+        blobs = self._blobs.stored_for(other or self.definition)
+        return [np.asarray(blob.values) for blob in blobs.values()]
 
 
 @dataclass(frozen=True)

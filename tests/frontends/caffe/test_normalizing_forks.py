@@ -1,5 +1,6 @@
 """BN and Normalize, which several forks spell alike and compute differently."""
 
+import numpy as np
 import pytest
 
 from dragon_onnx import ModelError, convert
@@ -35,6 +36,38 @@ def test_the_spread_is_a_variance_or_an_inverse_deviation(engine, fork, expected
 def test_an_open_meaning_of_the_spread_is_asked_for(engine, fork, asked, tmp_path):
     with pytest.raises(ModelError, match=asked):
         bn_of_five(tmp_path, engine, fork)
+
+
+def trained_net(folder, *powers):
+    """A filter k spreads inputs of deviation 1 by k. Each BN stores its own power of that."""
+    filters, layers, weights = np.arange(1, 65, dtype="f"), [], {}
+    for n, power in enumerate(powers):
+        settings = "convolution_param { num_output: 64 kernel_size: 1 bias_term: false }"
+        layers += [layer(f"conv{n}", "Convolution", "data", settings=settings)]
+        layers += [layer(f"bn{n}", "BN", f"conv{n}", settings="bn_param { eps: 0 }")]
+        weights[f"conv{n}"] = [filters.reshape(-1, 1, 1, 1)]
+        statistics = filters**0, filters * 0, filters * 0, filters**power
+        weights[f"bn{n}"] = [x.reshape(1, -1, 1, 1) for x in statistics]
+    return write_net(folder, (1, 1, 1, 1), *layers, weights=weights)
+
+
+def first_output_for_three(files, **options):
+    return run_onnx(convert(*files, **options).model, f32([[[[3]]]]))[0].ravel()
+
+
+def test_spreads_that_fall_as_filters_grow_are_not_taken_for_variances(tmp_path):
+    files = trained_net(tmp_path, -1)
+    with pytest.raises(ModelError, match="--fork fwang91/caffe") as refusal:
+        convert(*files)
+    assert "--fork hszhao/PSPNet" in str(refusal.value)
+    assert_same(first_output_for_three(files, fork="fwang91/caffe"), f32([3] * 64))
+    as_variances = f32(3 * np.arange(1, 65) ** 1.5)
+    assert_same(first_output_for_three(files, fork="hszhao/PSPNet"), as_variances)
+
+
+@pytest.mark.parametrize("powers", [[2], [2, 0], [2, -1, 2]])
+def test_variances_need_no_flag_even_beside_an_odd_layer(powers, tmp_path):
+    assert_same(first_output_for_three(trained_net(tmp_path, *powers)), f32([3] * 64))
 
 
 def test_a_normalize_without_blobs_is_not_ssds(tmp_path):

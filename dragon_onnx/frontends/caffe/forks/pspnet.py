@@ -26,7 +26,7 @@ def _by_blobs(clues: Clues) -> Fit:
     return Fit.YES if shapes[2:] and len(shapes[0]) != 2 else Fit.NO
 
 
-@PSPNET.layer("BN", evidence=_by_blobs)
+@PSPNET.layer("BN", evidence=_by_blobs, meaning="its last blob is the variance")
 def bn(layer: Layer, x: Tensor) -> Tensor:
     """With four blobs."""
     p = layer.param.bn_param

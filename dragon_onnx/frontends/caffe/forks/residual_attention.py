@@ -10,14 +10,21 @@ from dragon_onnx.frontends.caffe.forks.four_blobs import (
     four_blobs,
 )
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET, interpolated
+from dragon_onnx.frontends.caffe.forks.spreads import spreads_are_inverse
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.ops.checks import require
 
 ATTENTION = Fork("fwang91/caffe", "Residual Attention Network", base=PSPNET)
-ATTENTION.layer("BN", evidence=four_blobs(4, Fit.IF_KNOWN), meaning=INVERSE_DEVIATION)(
-    by_inverse_deviation
-)
+
+
+def _bn_fit(clues: Clues) -> Fit:
+    """Its files look like PSPNet's, so it is a rival only where the trained values point to it."""
+    fit = four_blobs(4, Fit.IF_KNOWN)(clues)
+    return Fit.YES if fit is not Fit.NO and spreads_are_inverse(clues) else fit
+
+
+ATTENTION.layer("BN", evidence=_bn_fit, meaning=INVERSE_DEVIATION)(by_inverse_deviation)
 
 
 def _has_two_bottoms(clues: Clues) -> Fit:
