@@ -127,7 +127,7 @@ def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:
 
 def _emit_rest(g: Builder, size: Value, divisor: Array) -> Value:
     """The divisor is split into halves, whose products with a quotient of 12 bits are exact."""
-    high = (np.asarray(divisor).view(np.int32) & -_HALF_FLOAT).view(FLOAT)
+    high = (np.asarray(divisor).view(np.int32) & np.int32(-_HALF_FLOAT)).view(FLOAT)
     quotient = g.Floor(size / divisor)
     rest = size - quotient * high - quotient * (divisor - high)
     # Rounding may have put the quotient one off, either way.
