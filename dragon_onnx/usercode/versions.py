@@ -34,6 +34,8 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: ReadOptions) -> Pytho
                 return new
             _require_any_order(run, old, arrays, in_old)
             return old
+        if in_old is not None and in_old.problems[0].code == Code.MISSING_PACKAGE:
+            raise in_old  # Python 2 was not tried, so it is not ruled out
         if isinstance(in_new, list):
             new.is_certain = True
             return new

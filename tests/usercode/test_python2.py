@@ -1,6 +1,7 @@
 """Layers written for Python 2. The expected values follow from its rules, by hand."""
 
 import json
+import sys
 import textwrap
 
 import pytest
@@ -91,6 +92,16 @@ def test_tabs_and_a_packages_own_modules(tmp_path):
         "def half(n):\n\tif n:\n\t        return n / 2\n        return 0"
     )
     assert factor(tmp_path, "y = tools.half(n)", "import tools") == 2
+
+
+@pytest.mark.parametrize("head", ["try: import cPickle\nexcept ImportError: pass", "import tools"])
+def test_without_the_extra_python2_is_not_ruled_out(head, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fissix", None)
+    (package := tmp_path / "tools").mkdir()
+    (package / "__init__.py").write_text("import sizes")
+    (package / "sizes.py").write_text("print 'loaded'")
+    with pytest.raises(ModelError, match="pip install fissix"):
+        factor(tmp_path, "y = n / 2", head)
 
 
 def test_an_error_of_python2_code_names_its_line(tmp_path):
