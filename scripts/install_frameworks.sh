@@ -55,8 +55,9 @@ import sys, tomllib
 
 project = tomllib.load(open(sys.argv[1], "rb"))["project"]
 extras = project["optional-dependencies"]
-print(*project["dependencies"], *extras["hdf5"], *extras["plot"], *extras["test"][1:], sep="\n")
-print("numpy<2", "pyyaml", "colorama", sep="\n")
+own, *tools = extras["test"]
+named = [x for extra in own.partition("[")[2].rstrip("]").split(",") for x in extras[extra]]
+print(*project["dependencies"], *named, *tools, "numpy<2", "colorama", sep="\n")
 PYTHON
 # pip applies its own Python's markers, and in 3.14 those would ask for NumPy 2.
 "$root/dragon-python" -m pip install --quiet --upgrade --no-warn-conflicts \
