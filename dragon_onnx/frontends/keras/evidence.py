@@ -10,7 +10,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.release import TENSORFLOW, THEANO, Release
 from dragon_onnx.lowering.options import ReadOptions
 
-_BACKENDS = (TENSORFLOW, THEANO, "cntk", "jax", "torch", "numpy", "openvino")
+_BACKENDS = (TENSORFLOW, THEANO, "jax", "torch", "numpy", "openvino")
 
 # The releases in which some layer's numbers changed. Each stands for those up to the next.
 _TURNING_POINTS = [
@@ -190,7 +190,15 @@ def _backends(
     if is_from_keras1 and named == THEANO and recorded == TENSORFLOW:
         return [(recorded, one) for one in ([stated] if stated else [recorded, THEANO])]
     if known := [backend for backend in (recorded, saved_on) if backend]:
-        if stated not in (None, *known):
+        if known[0] not in _BACKENDS:
+            if stated != TENSORFLOW:
+                raise ModelError(
+                    f"the model ran on {known[0]}, a backend whose numbers we cannot reproduce",
+                    "Pass --backend tensorflow to get what Keras on TensorFlow computes from these "
+                    "files, and check the accuracy: backends differ, as in the padding `same`.",
+                    Code.AMBIGUOUS,
+                )
+        elif stated not in (None, *known):
             raise ModelError(
                 f"the model is from the backend {known[0]}, not {stated}",
                 "Leave out --backend: it is only for what the files do not say.",

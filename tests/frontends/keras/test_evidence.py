@@ -116,6 +116,14 @@ def test_a_flag_cannot_contradict_the_files(options, kind, words, tmp_path):
         convert(*Edited("keras-old/k2-theano", tmp_path).files, **options)
 
 
+@pytest.mark.parametrize("backend", ["cntk", "mxnet", "plaidml.keras.backend"])
+def test_another_backend_is_not_taken_for_tensorflow(backend, tmp_path):
+    model = Edited("keras-old/k2-long-crop", tmp_path)
+    model.record(backend=backend)
+    assert_asks(model, f"(?s)ran on {backend}.*--backend tensorflow")
+    assert_converts(model, backend="tensorflow")
+
+
 def test_a_flag_may_repeat_the_files(tmp_path):
     model = Edited("keras-old/k2-theano", tmp_path)
     assert_converts(model, keras_version="2.2", backend="theano")
