@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import BinaryIO
@@ -32,6 +32,7 @@ class Blob:
 
     values: Array | StoredArray
     old_shape: bool = False  # it has four axes (five in C3D), however many the layer wants
+    layer_fields: frozenset[int] = frozenset()  # the numbers in its layer, which can betray a fork
 
     def shape_for(self, rank: int) -> Shape:
         shape = self.values.shape
@@ -58,10 +59,11 @@ def is_layer(field: wire.Field) -> bool:
 
 def _layer(data: Data, generation: int) -> tuple[str, list[Blob]]:
     name_number, blobs_number = NAME_AND_BLOBS[generation]
-    name, blobs = "", []
+    name, blobs, numbers = "", [], set()
     for field in wire.fields(data):
         if field.kind != BYTES:
             continue
+        numbers.add(field.number)
         if generation == V1_LAYER and field.number == V0_INSIDE_V1:
             return _layer(field.payload, V0_INSIDE_V1)
         if field.number == name_number:
@@ -71,7 +73,7 @@ def _layer(data: Data, generation: int) -> tuple[str, list[Blob]]:
                 blobs.append(read_blob(field.payload))
             except WireError as error:
                 raise WireError(f"layer {name!r}: {error}") from None
-    return name, blobs
+    return name, [replace(blob, layer_fields=frozenset(numbers)) for blob in blobs]
 
 
 def read_blob(data: Data) -> Blob:

@@ -56,8 +56,8 @@ def write_recipe(recipe, path):
         path.write_bytes(pickle.dumps({name: arrays[0] for name, arrays in layers.items()}, 2))
 
 
-def caffemodel_bytes(layers):
-    """Encode {layer: [arrays]} without the product's writer."""
+def caffemodel_bytes(layers, *messages):
+    """Encode {layer: [arrays]} without the product's writer. `messages` number empty ones."""
 
     def number(value):
         return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + number(value // 128)
@@ -70,7 +70,8 @@ def caffemodel_bytes(layers):
         return tagged(7, shape, tagged(5, np.asarray(array, "<f4").tobytes()))
 
     return b"".join(
-        tagged(100, tagged(1, name.encode()), *map(blob, arrays)) for name, arrays in layers.items()
+        tagged(100, tagged(1, name.encode()), *map(blob, arrays), *map(tagged, messages))
+        for name, arrays in layers.items()
     )
 
 

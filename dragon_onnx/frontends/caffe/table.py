@@ -137,6 +137,11 @@ class Clues:
         """Whether there are weights, and they hold nothing for this layer."""
         return self._blobs.title is not None and not self.stored_shapes
 
+    def stores_field(self, number: int) -> bool:
+        """Whether the caffemodel's copy of the layer has a field of this number."""
+        blobs = self._blobs.stored_for(self.definition).values()
+        return any(number in blob.layer_fields for blob in blobs)
+
     def stored_values(self, other: LayerDef | None = None) -> list[Array]:
         """Return the blobs of this layer, or of another in the net."""
         blobs = self._blobs.stored_for(other or self.definition)

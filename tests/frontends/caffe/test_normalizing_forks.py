@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from dragon_onnx import ModelError, convert
-from tests.support.models import layer, write_net
+from tests.conformance.recorded import caffemodel_bytes
+from tests.support.models import conv, layer, write_net
 from tests.support.operators import assert_same, f32, run_onnx
 
 WINDOWS, TSN = "happynear/caffe-windows", "yjxiong/caffe"
@@ -38,12 +39,23 @@ def test_an_open_meaning_of_the_spread_is_asked_for(engine, fork, asked, tmp_pat
         bn_of_five(tmp_path, engine, fork)
 
 
+def test_the_number_of_a_stored_bn_param_tells_the_forks_apart(tmp_path):
+    bn = layer("bn", "BN", "data", settings="bn_param { eps: 0 }")
+    weights = {"bn": [x[None, None] for x in STATISTICS]}
+    files, five = write_net(tmp_path, (1, 1, 1, 1), bn, weights=weights), f32([[[[5]]]])
+    files[1].write_bytes(caffemodel_bytes(weights, 152))
+    assert run_onnx(convert(*files).model, five)[0].item() == 16
+    files[1].write_bytes(caffemodel_bytes(weights, 148))
+    with pytest.raises(ModelError, match="--fork fwang91/caffe"):
+        convert(*files)
+    assert run_onnx(convert(*files, fork="fwang91/caffe").model, five)[0].item() == 58
+
+
 def trained_net(folder, *powers):
     """A filter k spreads inputs of deviation 1 by k. Each BN stores its own power of that."""
     filters, layers, weights = np.arange(1, 65, dtype="f"), [], {}
     for n, power in enumerate(powers):
-        settings = "convolution_param { num_output: 64 kernel_size: 1 bias_term: false }"
-        layers += [layer(f"conv{n}", "Convolution", "data", settings=settings)]
+        layers += [conv(f"conv{n}", "data", 64, more="bias_term: false")]
         layers += [layer(f"bn{n}", "BN", f"conv{n}", settings="bn_param { eps: 0 }")]
         weights[f"conv{n}"] = [filters.reshape(-1, 1, 1, 1)]
         statistics = filters**0, filters * 0, filters * 0, filters**power

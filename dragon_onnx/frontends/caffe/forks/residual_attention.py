@@ -16,12 +16,17 @@ from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.ops.checks import require
 
 ATTENTION = Fork("fwang91/caffe", "Residual Attention Network", base=PSPNET)
+_BN_PARAM = 148  # its number in a caffemodel; PSPNet's is 152, or earlier 137
 
 
 def _bn_fit(clues: Clues) -> Fit:
-    """Its files look like PSPNet's, so it is a rival only where the trained values point to it."""
-    fit = four_blobs(4, Fit.IF_KNOWN)(clues)
-    return Fit.YES if fit is not Fit.NO and spreads_are_inverse(clues) else fit
+    """Its prototxts look like PSPNet's, so it is a rival only where the weights point to it.
+
+    Saving them again in another tool loses the field's number, but not the trained values.
+    """
+    if four_blobs(4, Fit.YES)(clues) is Fit.NO:
+        return Fit.NO
+    return Fit.YES if clues.stores_field(_BN_PARAM) or spreads_are_inverse(clues) else Fit.IF_KNOWN
 
 
 ATTENTION.layer("BN", evidence=_bn_fit, meaning=INVERSE_DEVIATION)(by_inverse_deviation)
