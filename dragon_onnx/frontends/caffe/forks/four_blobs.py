@@ -16,6 +16,7 @@ from dragon_onnx.ops.elementwise import mul, sub
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
 from dragon_onnx.ops.reshaping import flatten
 
+VARIANCE = "its last blob is the variance"
 INVERSE_DEVIATION = "its last blob is the inverse of the standard deviation"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.forks.four_blobs import VARIANCE
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, refuse_dialects_bn
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
@@ -26,7 +27,7 @@ def _by_blobs(clues: Clues) -> Fit:
     return Fit.YES if shapes[2:] and len(shapes[0]) != 2 else Fit.NO
 
 
-@PSPNET.layer("BN", evidence=_by_blobs, meaning="its last blob is the variance")
+@PSPNET.layer("BN", evidence=_by_blobs, meaning=VARIANCE)
 def bn(layer: Layer, x: Tensor) -> Tensor:
     """With four blobs."""
     p = layer.param.bn_param

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks.four_blobs import by_variance, four_blobs
+from dragon_onnx.frontends.caffe.forks.four_blobs import VARIANCE, by_variance, four_blobs
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET
 from dragon_onnx.frontends.caffe.forks.ssd import without_scale
 from dragon_onnx.frontends.caffe.layers.bottoms import with_four_axes
@@ -12,9 +12,7 @@ from dragon_onnx.frontends.caffe.table import Fit, Layer
 from dragon_onnx.ops.normalization import l2_normalize
 
 TSN = Fork("yjxiong/caffe", "Temporal Segment Networks", base=PSPNET, lacks=("Crop",))
-TSN.layer("BN", evidence=four_blobs(2, Fit.YES), meaning="its last blob is the variance")(
-    by_variance
-)
+TSN.layer("BN", evidence=four_blobs(2, Fit.YES), meaning=VARIANCE)(by_variance)
 
 
 @TSN.layer("Normalize", evidence=without_scale, meaning="over each item as a whole")
