@@ -14,7 +14,8 @@ from dragon_onnx.ops.value import Value
 
 DOUBLE = np.dtype("float64")
 _HALF_FLOAT = 1 << 12  # half of the bits of a float32's significand
-_LARGEST_SPLIT = 1e30  # of a divisor, which is multiplied by 2 ** 24
+# Of a divisor: its lower half must not be subnormal, and it is multiplied by 2 ** 24.
+_SMALLEST_SPLIT, _LARGEST_SPLIT = 1e-30, 1e30
 
 
 @dataclass(frozen=True)
@@ -112,22 +113,32 @@ def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
 def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:
     """OpenVINO rounds quotient times divisor, so that 1 % 0.1 is 0 there and not nearly 0.1.
 
-    For a constant divisor, the quotient's upper and lower 12 bits are taken off in turn.
+    So the quotient's upper and lower 12 bits are taken off in turn.
     """
     rest = g.Mod(a, b, fmod=1)
-    if b.load is None or b.dtype != FLOAT:
-        return rest
-    divisor = np.asarray(np.abs(b.load()))
-    if not np.all(divisor < _LARGEST_SPLIT) or np.all(np.frexp(divisor)[0] == 0.5):
+    if b.dtype != FLOAT:
         return rest
     size = g.Abs(a)
+    divisor: Array | Value  # 0 where it is left to Mod
+    if b.load is None:
+        whole = g.Abs(b)
+        splits = g.And(g.Greater(whole, _SMALLEST_SPLIT), g.Less(whole, _LARGEST_SPLIT))
+        divisor = g.Where(splits, whole, 0)
+        rest = g.Where(g.Less(size, whole), a, rest)  # OpenVINO's is NaN for an infinite divisor
+    else:
+        known = np.abs(b.load())
+        divisor = np.where((known > _SMALLEST_SPLIT) & (known < _LARGEST_SPLIT), known, 0)
+        divisor = divisor.astype(FLOAT)
+        if np.all(np.frexp(divisor)[0] <= 0.5):  # Mod is exact for powers of two
+            return rest
     exact = _emit_rest(g, _emit_rest(g, size, divisor * np.float32(_HALF_FLOAT)), divisor)
     return g.Where(g.Less(size, divisor * np.float32(_HALF_FLOAT**2)), g.Sign(a) * exact, rest)
 
 
-def _emit_rest(g: Builder, size: Value, divisor: Array) -> Value:
+def _emit_rest(g: Builder, size: Value, divisor: Array | Value) -> Value:
     """The divisor is split into halves, whose products with a quotient of 12 bits are exact."""
-    high = (np.asarray(divisor).view(np.int32) & np.int32(-_HALF_FLOAT)).view(FLOAT)
+    shifted = divisor * np.float32(_HALF_FLOAT)
+    high = (shifted + divisor) - shifted  # the sum rounds the lower half away
     quotient = g.Floor(size / divisor)
     rest = size - quotient * high - quotient * (divisor - high)
     # Rounding may have put the quotient one off, either way.

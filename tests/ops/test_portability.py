@@ -108,6 +108,12 @@ def test_the_remainder_of_a_near_multiple(step, divisor, assert_portable):
     assert_portable(lambda x: apply("Fmod", x, divisor), [f32(np.arange(-255, 256) * step)])
 
 
+@pytest.mark.parametrize("step", [1, 37, 5001])
+def test_the_remainder_by_a_divisor_that_is_an_input(step, assert_portable):
+    inputs = [f32(np.arange(-255, 256) * step), f32([[0.1], [-0.7], [3], [np.inf]])]
+    assert_portable(lambda x, divisor: apply("Fmod", x, divisor), inputs)
+
+
 def test_comparisons_with_nan_are_false(assert_portable):
     def build(x):
         names = ("Less", "Greater", "LessOrEqual", "GreaterOrEqual")

@@ -21,7 +21,7 @@ from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Cast, Where, add, apply, cast, mul, sub
 from dragon_onnx.ops.indexing import Gather
-from dragon_onnx.ops.numerics import remainder
+from dragon_onnx.ops.numerics import fmod, remainder
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import unsqueeze
 from dragon_onnx.ops.searching import Bucket
@@ -209,7 +209,9 @@ def _unknown(layer: Layer, x: Tensor, first: int, count: int) -> Tensor:
         )
     if count < 2:
         return constant(first if count else _NOWHERE, INT64)
-    return add(remainder(x, constant(count, INT64)), first)
+    # OpenVINO rounds a quotient above 2 ** 24, so its first remainder is only a smaller dividend.
+    divisor = constant(count, INT64)
+    return add(remainder(fmod(x, divisor), divisor), first)
 
 
 def _looked_up(x: Tensor, keys: Array, values: Array, otherwise: Tensor) -> Tensor:
