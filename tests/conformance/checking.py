@@ -24,21 +24,26 @@ def assert_matches_record(case, path, run=in_onnxruntime):
     graph = onnx.load(path, load_external_data=False).graph
     names = [output.name for output in graph.output]
     for inputs, expected in recorded.read_runs(case):
-        assert (
-            set(names) >= set(expected)
-            if spec.get("other_outputs")
-            else set(names) == set(expected)
-        )
+        is_whole = spec.get("other_outputs") or set(names) == set(expected)
+        assert is_whole and set(names) >= set(expected), f"outputs {names}, not {list(expected)}"
         results = dict(zip(names, run(path, names, {i.name: inputs[i.name] for i in graph.input})))
         for name, (shape, values) in expected.items():
             if name in spec.get("detections", ()):
                 assert_same_detections(results[name], values)
                 continue
-            assert (results[name].shape, results[name].dtype) == (shape, values.dtype)
-            allowed = spec.get("tolerance", 1e-4) if values.dtype.kind == "f" else 0
-            scale = float(np.abs(values.astype(float)).max(initial=0)) or 1
-            actual = recorded.thinned(results[name]).astype(float)
-            np.testing.assert_allclose(actual, values.astype(float), rtol=0, atol=allowed * scale)
+            found, wanted = (results[name].shape, results[name].dtype), (shape, values.dtype)
+            assert found == wanted, f"{name} is {found}, not {wanted}"
+            assert_same_values(name, recorded.thinned(results[name]), values, spec.get("tolerance"))
+
+
+def assert_same_values(name, actual, expected, tolerance=None):
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+        return
+    tolerance = recorded.tolerance_for(expected.dtype) if tolerance is None else tolerance
+    actual, expected = actual.astype(float), expected.astype(float)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0) or 1
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=name)
 
 
 def assert_same_detections(actual, expected):

@@ -13,6 +13,11 @@ import numpy as np
 MOST_RECORDED_VALUES = 4096
 
 
+def tolerance_for(dtype):
+    """The largest error allowed, as a share of the tensor's largest finite value."""
+    return 1e-2 if dtype == np.float16 else 1e-4
+
+
 def seeded_array(key, shape, low, high, dtype="float32"):
     """RandomState's stream is frozen, so these are the same on every NumPy."""
     generator = np.random.RandomState(zlib.crc32(key.encode()))

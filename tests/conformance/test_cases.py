@@ -12,7 +12,8 @@ from tests.support.tensorrt import beyond_tensorrt
 HERE = Path(__file__).parent
 CASES = sorted(path.parent for path in HERE.glob("*/*/case.json"))
 REFUSED = [case for case in CASES if "refuse" in recorded.read_spec(case)]
-CONVERTED = [case for case in CASES if case not in REFUSED]
+REFUSABLE = [case for case in CASES if recorded.read_spec(case).get("or_refuse")]
+CONVERTED = [case for case in CASES if case not in REFUSED + REFUSABLE]
 ON_WINDOWS = [
     pytest.param(x, marks=[pytest.mark.windows] * (n % 8 == 0)) for n, x in enumerate(CONVERTED)
 ]
@@ -59,3 +60,11 @@ def test_refusal_says_why_and_writes_nothing(case, tmp_path, capsys):
     said = capsys.readouterr().err.lower()
     assert all(word.lower() in said for word in recorded.read_spec(case)["refuse"])
     assert {path.name for path in tmp_path.iterdir()} <= {recorded.read_spec(case).get("weights")}
+
+
+@pytest.mark.parametrize("case", REFUSABLE, ids=name_of)
+def test_a_rare_model_is_right_or_refused(case, tmp_path):
+    status = convert(case, tmp_path)
+    assert (status, (tmp_path / "out.onnx").exists()) in [(0, True), (3, False)]
+    if status == 0:
+        assert_matches_record(case, tmp_path / "out.onnx")

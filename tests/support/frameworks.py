@@ -9,13 +9,23 @@ import pytest
 from tests.support.models import ROOT
 
 FOLDER = Path(os.environ.get("DRAGON_ONNX_FRAMEWORKS", ROOT / ".frameworks"))
-CAFFE, CAFFE_PYTHON = FOLDER / "caffe", FOLDER / "caffe-python"
+
+
+def python_of(framework):
+    return FOLDER / f"{framework}-python"
+
+
+def needs(framework):
+    return pytest.mark.skipif(
+        os.name != "posix" or not python_of(framework).exists(),
+        reason=f"{python_of(framework).name} is absent: see scripts/install_frameworks.sh",
+    )
+
+
+CAFFE, CAFFE_PYTHON = FOLDER / "caffe", python_of("caffe")
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no such thing")
-needs_caffe = pytest.mark.skipif(
-    os.name != "posix" or not CAFFE_PYTHON.exists(),
-    reason="real Caffe is absent: see scripts/install_frameworks.sh",
-)
+needs_caffe = needs("caffe")
 needs_dragon = pytest.mark.skipif(
     find_spec("dragon") is None,
     reason="real Dragon is not in this environment: see scripts/install_frameworks.sh",

@@ -1,0 +1,1 @@
+"""Random models, made in the real frameworks, converted, and compared with them."""

@@ -1,0 +1,161 @@
+"""Build a plan's model in real Keras (2.2, 2.15 or 3), give it random weights, and record it.
+
+The plan's keys:
+
+- `script`: Python that defines `model`, with `keras`, `layers`, `np`, and `tf` and `K` or `ops`.
+  Each output is recorded under its layer's name, or under the names in the key `outputs`.
+- `custom_objects`: the text of the file for --custom-objects, if any. The script sees its names.
+- `format`: one of FORMATS.
+- `runs`: for each run, {input: {shape, low, high, dtype, and optionally `padded` or `values`}}.
+- `args`: more words for the command. `keep_weights`: the script sets the weights itself.
+"""
+
+import linecache
+import logging
+import sys
+import types
+import warnings
+
+import keras
+import numpy as np
+
+from tests.conformance import recorded
+from tests.generators.conditioning import UnsteadyError, unsteady_outputs
+
+IS_KERAS3 = keras.__version__.startswith("3.")
+IS_STANDALONE = keras.__version__.startswith("2.2.")
+FORMATS = ("h5", "keras", "savedmodel", "json+h5")
+
+warnings.simplefilter("ignore")
+logging.disable(logging.WARNING)
+if IS_KERAS3:
+    NAMES = {"ops": keras.ops}
+
+    def _zeros(self, shape, dtype=None, **_):
+        return np.zeros(shape, dtype or "float32")
+
+    # JAX would compile an initialiser for each shape, and the weights are replaced anyway.
+    for kind in ("VarianceScaling", "Orthogonal", "RandomUniform", "RandomNormal"):
+        getattr(keras.initializers, kind).__call__ = _zeros
+else:
+    import tensorflow as tf
+
+    NAMES = {"tf": tf, "K": keras.backend}
+
+
+def record(plan, folder):
+    keras.backend.clear_session(**({"free_memory": False} if IS_KERAS3 else {}))
+    model = build(plan, folder)
+    if not plan.get("keep_weights"):
+        randomize(model)
+    spec = save(model, folder, plan["format"])
+    runs, unsteady = [], set()
+    for index, described in enumerate(plan["runs"]):
+        inputs = {name: draw_input(f"{name}#{index}", **how) for name, how in described.items()}
+        outputs = predict(model, plan, inputs)
+        unsteady.update(unsteady_outputs(lambda x: predict(model, plan, x), inputs, outputs))
+        runs.append((inputs, outputs))
+    if unsteady.issuperset(runs[0][1]):
+        raise UnsteadyError("rounding decides every output")
+    if unsteady:
+        spec.update(other_outputs=True, unsteady=sorted(unsteady))
+        runs = [(x, {n: y for n, y in ys.items() if n not in unsteady}) for x, ys in runs]
+    flags = ["--custom-objects", "{case}/custom.py"] if plan.get("custom_objects") else []
+    recorded.write_case(
+        folder,
+        runs,
+        args=flags + plan.get("args", []),
+        about=plan["script"],
+        oracle=f"Keras {keras.__version__} on {keras.backend.backend()}",
+        **spec,
+    )
+
+
+def build(plan, folder):
+    module = sys.modules["custom"] = types.ModuleType("custom")
+    names = vars(module)
+    names.update(NAMES, keras=keras, layers=keras.layers, np=np)
+    if plan.get("custom_objects"):
+        (folder / "custom.py").write_text(plan["custom_objects"], encoding="utf-8")
+        linecache.clearcache()
+        exec(compile(plan["custom_objects"], str(folder / "custom.py"), "exec"), names)
+    exec(compile(plan["script"], plan.get("script_name", "train.py"), "exec"), names)
+    return names["model"]
+
+
+def randomize(model):
+    rng, values = np.random.RandomState(0), model.get_weights()
+    for index, (variable, old) in enumerate(zip(model.weights, values)):
+        if np.asarray(old).dtype.kind == "f":
+            values[index] = _random_weight(rng, variable.name, np.shape(old)).astype(old.dtype)
+    model.set_weights(values)
+    if not IS_STANDALONE:
+        for layer in model._flatten_layers():
+            if isinstance(layer, keras.layers.Normalization):
+                layer.finalize_state()
+
+
+def _random_weight(rng, name, shape):
+    """Kernels keep the signal's scale, so that deep models still depend on their inputs."""
+    if "variance" in name or "gamma" in name:
+        return np.asarray(rng.uniform(0.5, 1.5, shape))
+    fan_in = np.prod(shape[:-1]) if len(shape) > 1 else 12
+    return np.asarray(rng.uniform(-1, 1, shape) * np.sqrt(3 / max(fan_in, 3)))
+
+
+def draw_input(key, shape, low=-2, high=2, dtype="float32", padded=False, values=None):
+    """A padded input has zero steps at the start, in the middle and at the end, for masks."""
+    if values is not None:
+        return np.resize(np.array(values, dtype), shape)
+    if dtype == "bool":
+        x = recorded.seeded_array(key, shape, 0, 1) < 0.6
+    else:
+        x = recorded.seeded_array(key, shape, low, high, dtype)
+    if padded:
+        x[0, -2:] = x[-1, 0] = x[-1, shape[1] // 2] = 0
+    return x
+
+
+def predict(model, plan, inputs):
+    """Every run starts afresh. The inputs are in the model's order."""
+    given = list(inputs.values())
+    if isinstance(getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", 0)), dict):
+        given = [inputs]
+    given = given[0] if len(given) == 1 else given
+    _reset_states(model)
+    if IS_STANDALONE or (IS_KERAS3 and not plan.get("eager")):
+        # One compilation for the whole model is quicker in JAX than one for each operation.
+        results = model.predict_on_batch(given)
+    else:
+        convert = keras.ops.convert_to_tensor if IS_KERAS3 else tf.constant
+        mapped = keras.tree.map_structure if IS_KERAS3 else tf.nest.map_structure
+        results = model(mapped(convert, given), training=False)
+    if isinstance(results, dict):
+        results = [results[key] for key in sorted(results)]
+    results = results if isinstance(results, (list, tuple)) else [results]
+    names = plan.get("outputs") or [x._keras_history[0].name for x in model.outputs]
+    return {name: np.asarray(y) for name, y in zip(names, results)}
+
+
+def _reset_states(model):
+    if not IS_KERAS3:
+        model.reset_states()
+        return
+    for layer in model._flatten_layers():
+        if getattr(layer, "stateful", False):
+            layer.reset_state()
+
+
+def save(model, folder, file_format):
+    """Return the keys of the case that name the files."""
+    if file_format == "json+h5":
+        weights = "model.weights.h5" if IS_KERAS3 else "weights.h5"
+        (folder / "model.json").write_text(model.to_json(), encoding="utf-8")
+        model.save_weights(str(folder / weights))
+        return {"model": "model.json", "weights": weights}
+    if file_format == "savedmodel":
+        # Tracing the graph takes seconds, and only the architecture and the weights are read.
+        model.save(str(folder / "model"), save_traces=False)
+        return {"model": "model"}
+    model.save(str(folder / f"model.{file_format}"))
+    return {"model": f"model.{file_format}"}

@@ -1,0 +1,72 @@
+"""Convert one generated case with the command, and say how it went."""
+
+import contextlib
+import io
+import multiprocessing
+import tempfile
+import traceback
+from pathlib import Path
+from typing import NamedTuple
+
+from dragon_onnx import cli
+from tests.conformance.checking import assert_matches_record, convert
+
+AGREES, REFUSED, INVALID = "agrees", "refused", "invalid"
+WRONG, FALSE_ALARM, CRASH = FAULTS = "wrong", "false alarm", "crash"
+KINDS = (AGREES, REFUSED, *FAULTS, INVALID)
+MOST_SECONDS = 120
+
+
+class Verdict(NamedTuple):
+    kind: str
+    reason: str = ""
+
+
+def judge(case):
+    """Work in a child process, so that a crash or a user's module costs only this case."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: sender.send(_judge(case, Path(scratch)))
+        )
+        child.start()
+        sender.close()
+        try:
+            return receiver.recv() if receiver.poll(MOST_SECONDS) else Verdict(CRASH, "it hangs")
+        except EOFError:
+            return Verdict(CRASH, "the process died")
+        finally:
+            child.kill()
+            child.join()
+
+
+def _judge(case, scratch):
+    status, said = _convert(case, scratch)
+    if status == cli.REFUSED:
+        return Verdict(REFUSED, said)
+    if status == cli.UNVERIFIED:
+        # Verification may have been right to stop it. That is a fault too, but of another kind.
+        is_sound = _convert(case, scratch, "--no-verify")[0] == 0 and not _mismatch(case, scratch)
+        return Verdict(FALSE_ALARM, said) if is_sound else Verdict(CRASH, f"exit 4: {said}")
+    if status:
+        return Verdict(CRASH, f"exit {status}: {said}")
+    mismatch = _mismatch(case, scratch)
+    return Verdict(WRONG, mismatch) if mismatch else Verdict(AGREES)
+
+
+def _convert(case, scratch, *flags):
+    said = io.StringIO()
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(said):
+        try:
+            status = convert(case, scratch, *flags)
+        except SystemExit as stop:
+            status = stop.code
+    return status, said.getvalue()
+
+
+def _mismatch(case, scratch):
+    try:
+        assert_matches_record(case, scratch / "out.onnx")
+    except Exception as error:
+        return "".join(traceback.format_exception_only(error))
+    return None
