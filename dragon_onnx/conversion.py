@@ -30,6 +30,7 @@ def convert(
     sample_order: str | None = None,
     format: str | None = None,
     fork: str | None = None,
+    batch_norm: str | None = None,
     keras_version: str | None = None,
     backend: str | None = None,
     detections: str = "rows",
@@ -78,6 +79,8 @@ def convert(
         format: "caffe", "dragon-caffe", "dragon2019", "dragon" (0.3.0) or "keras", where the
             content cannot tell.
         fork: The Caffe that the model was made for, as "owner/repo", where the files cannot tell.
+        batch_norm: The statistics for a Caffe BatchNorm in training mode: "stored" for those in
+            the weights, or "batch" for each batch's own.
         keras_version: The Keras that it was made with, where the files cannot tell.
         backend: The backend that Keras ran on, where the files cannot tell.
         detections: A detector's result: "rows", "padded" to a fixed shape, or "raw" boxes and

@@ -96,7 +96,7 @@ def _lightened(lowered: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
             break
         attempt = lower_at(size)
         # A size of 1 broadcasts, and so could hide a mismatch.
-        if attempt.log.problems or attempt.log.needs_own_export or _narrowest(attempt) in (0, 1):
+        if attempt.log.problems or _narrowest(attempt) in (0, 1):
             break
         lowered = attempt
     return lowered

@@ -31,6 +31,13 @@ class ReadOptions(Options):
         "the Caffe that the model was made for, where the files cannot tell; `ops` lists them",
         check=arguments.text,
     )
+    batch_norm: str | None = single(
+        "--batch-norm",
+        "stored|batch",
+        "the statistics for a Caffe BatchNorm in training mode: those in the weights, or each "
+        "batch's own",
+        check=arguments.one_of("stored", "batch"),
+    )
     keras_version: str | None = single(
         "--keras-version",
         "X.Y.Z",

@@ -58,8 +58,7 @@ def _first_accepted(
             tried.append(sizes)
             other = lower(source, request, resize, first.open_size)
             results = (y for node in other.graph.nodes for y in node.outputs)
-            is_refused = other.log.problems or other.log.needs_own_export
-            if not is_refused and all(y.size or y.constant for y in results):
+            if not other.log.problems and all(y.size or y.constant for y in results):
                 return other
     return None
 

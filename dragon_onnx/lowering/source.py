@@ -42,8 +42,6 @@ class Log:
     warnings: list[str] = field(default_factory=list)
     weights: list[Tensor] = field(default_factory=list)  # those that steps fetched for themselves
     states: list[State] = field(default_factory=list)
-    # The input is so small that an export made at a usual size fails on it, with an error.
-    needs_own_export: bool = False
 
     def state(self, name: str, shape: Shape) -> State:
         """Add an input, whose name the step has listed. The caller sets its `last`."""

@@ -87,6 +87,8 @@ class Builder:
                 if known is None:
                     own = isinstance(x, np.ndarray | np.generic) and parameter.takes(x.dtype)
                     known = x.dtype if own else parameter.usual_type()
+                    if isinstance(x, float) and not own and parameter.takes(FLOAT):
+                        known = FLOAT  # as an int64, an exponent would lose its fraction
                 x = self.constant(x, types.setdefault(parameter.type_variable, known))
             if x is not None and not parameter.takes(x.dtype):
                 raise OpsetError(f"{op_type} does not take {x.dtype} in opset {self.opset}")

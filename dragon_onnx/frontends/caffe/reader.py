@@ -47,6 +47,7 @@ class LayerDef:
     blobs: list[bytes] = field(default_factory=list)  # BlobProtos that the prototxt itself holds
     numbered: bytes = b""  # in a caffemodel: its fields beyond those that all forks agree on
     plain: LayerDef | None = None  # the layer as it was first read, if this is a fork's view of it
+    was_saved: bool = False  # Caffe wrote it, with the settings that it had in training
 
     @property
     def origin(self) -> Origin:
@@ -214,6 +215,7 @@ def _without_phases(net: NetDef) -> NetDef:
     """A saved net has the solver's phase on every layer, which is not the author's wish."""
     for layer in net.layers:
         layer.message.ClearField("phase")
+        layer.was_saved = True
     return net
 
 

@@ -142,9 +142,8 @@ class Clues:
         blobs = self._blobs.stored_for(self.definition).values()
         return any(number in blob.layer_fields for blob in blobs)
 
-    def stored_values(self, other: LayerDef | None = None) -> list[Array]:
-        """Return the blobs of this layer, or of another in the net."""
-        blobs = self._blobs.stored_for(other or self.definition)
+    def stored_values(self) -> list[Array]:
+        blobs = self._blobs.stored_for(self.definition)
         return [np.asarray(blob.values) for blob in blobs.values()]
 
 

@@ -13,7 +13,7 @@ from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.tools.folders.outlines import CAFFE, KERAS
 
 _ONLY_FOR = {
-    **dict.fromkeys(("fork", "detections"), CAFFE),
+    **dict.fromkeys(("fork", "batch_norm", "detections"), CAFFE),
     **dict.fromkeys(("keras_version", "backend", "custom_objects", "channels_first"), KERAS),
 }
 _FOR_A_PART = ("detections", "channels_last")  # a detection layer, an image input

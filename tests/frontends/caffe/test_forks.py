@@ -19,6 +19,7 @@ from tests.support.one_layer import one_layer
 from tests.support.operators import assert_same, f32, run_onnx
 
 BVLC, HED, NVCAFFE, OPENCV = "BVLC/caffe", "s9xie/hed", "NVIDIA/caffe", "opencv/opencv"
+EDGE_SAMPLE = "opencv/edge_detection"
 SSD_INPUTS = {"loc": (1, 8), "conf": (1, 4), "priors": (1, 2, 8)}
 SSD_FEEDS = f32([[0] * 8]), f32([[0, 0.25, 0, 0.75]]), f32([[[0, 0, 1, 1, 2, 2, 3, 3], [1] * 8]])
 
@@ -33,11 +34,19 @@ PICTURE = np.arange(1, 17, dtype="f4").reshape(1, 1, 4, 4)
 SHIFTED = np.pad(PICTURE, [(0, 0), (0, 0), (1, 0), (1, 0)])[..., :4, :4]
 
 
-def test_a_crop_with_two_readings_names_the_flag_for_each(tmp_path):
+def test_a_crop_with_three_readings_names_the_flag_for_each(tmp_path):
     problem = refused(tmp_path, padding() + CROP)
     assert problem.code == "ambiguous"
     assert f"--fork {BVLC}" in problem.next_step
     assert f"--fork {HED}" in problem.next_step
+    assert f"--fork {EDGE_SAMPLE}" in problem.next_step
+
+
+def test_opencvs_sample_crops_the_middle_at_every_size(tmp_path):
+    text = layer("Tile", "x", "wide", "tile_param { axis: 3 tiles: 2 }") + CROP
+    model = export(tmp_path, text, fork=EDGE_SAMPLE, dynamic_axes={"x": [2, 3]}).model
+    assert_same(run_onnx(model, f32([[[[1, 2, 3, 4]]]]))[0], f32([[[[3, 4, 1, 2]]]]))
+    assert_same(run_onnx(model, f32([[[[1, 2, 3]]]]))[0], f32([[[[2, 3, 1]]]]))
 
 
 @pytest.mark.parametrize(("fork", "want"), [(BVLC, SHIFTED), (HED, PICTURE), (OPENCV, SHIFTED)])
@@ -158,6 +167,14 @@ def test_five_blobs_are_read_in_their_releases_order(blobs, has_four_axes, epsil
     blobs = [blob.reshape(1, -1, 1, 1) if has_four_axes else blob for blob in blobs]
     model = export(tmp_path, NORM, PAIR.shape, {"y": blobs}).model
     np.testing.assert_allclose(run_onnx(model, PAIR)[0].flat, normalized(epsilon), 1e-5)
+
+
+def test_the_sign_of_a_blob_does_not_choose_the_release(tmp_path):
+    blobs = [x.reshape(1, -1, 1, 1) for x in (MEAN, VARIANCE, f32([0]), SCALE, -VARIANCE)]
+    assert "scale_bias: true" in refused(tmp_path, NORM, PAIR.shape, {"y": blobs}).next_step
+    text = layer("BatchNorm", "x", "y", "batch_norm_param { scale_bias: true }")
+    [y] = run_onnx(export(tmp_path, text, PAIR.shape, {"y": blobs}).model, PAIR)
+    np.testing.assert_allclose(y.flat, normalized(1e-5, SCALE, -VARIANCE), 1e-5)
 
 
 def binary_net(folder, kind, extra, on_data=b""):

@@ -1,11 +1,11 @@
 """BN and Normalize, which several forks spell alike and compute differently."""
 
-import numpy as np
 import pytest
 
 from dragon_onnx import ModelError, convert
+from dragon_onnx.frontends.caffe.reader import NetParameter
 from tests.conformance.recorded import caffemodel_bytes
-from tests.support.models import conv, layer, write_net
+from tests.support.models import layer, write_net
 from tests.support.operators import assert_same, f32, run_onnx
 
 WINDOWS, TSN = "happynear/caffe-windows", "yjxiong/caffe"
@@ -39,47 +39,53 @@ def test_an_open_meaning_of_the_spread_is_asked_for(engine, fork, asked, tmp_pat
         bn_of_five(tmp_path, engine, fork)
 
 
-def test_the_number_of_a_stored_bn_param_tells_the_forks_apart(tmp_path):
+def four_axes_bn_of_five(folder, numbers, fork=None):
+    """`numbers` are those of the fields that the caffemodel stores with the layer."""
     bn = layer("bn", "BN", "data", settings="bn_param { eps: 0 }")
     weights = {"bn": [x[None, None] for x in STATISTICS]}
-    files, five = write_net(tmp_path, (1, 1, 1, 1), bn, weights=weights), f32([[[[5]]]])
-    files[1].write_bytes(caffemodel_bytes(weights, 152))
-    assert run_onnx(convert(*files).model, five)[0].item() == 16
-    files[1].write_bytes(caffemodel_bytes(weights, 148))
-    with pytest.raises(ModelError, match="--fork fwang91/caffe"):
-        convert(*files)
-    assert run_onnx(convert(*files, fork="fwang91/caffe").model, five)[0].item() == 58
+    files = write_net(folder, (1, 1, 1, 1), bn, weights=weights)
+    files[1].write_bytes(caffemodel_bytes(weights, *numbers))
+    return run_onnx(convert(*files, fork=fork).model, f32([[[[5]]]]))[0].item()
 
 
-def trained_net(folder, *powers):
-    """A filter k spreads inputs of deviation 1 by k. Each BN stores its own power of that."""
-    filters, layers, weights = np.arange(1, 65, dtype="f"), [], {}
-    for n, power in enumerate(powers):
-        layers += [conv(f"conv{n}", "data", 64, more="bias_term: false")]
-        layers += [layer(f"bn{n}", "BN", f"conv{n}", settings="bn_param { eps: 0 }")]
-        weights[f"conv{n}"] = [filters.reshape(-1, 1, 1, 1)]
-        statistics = filters**0, filters * 0, filters * 0, filters**power
-        weights[f"bn{n}"] = [x.reshape(1, -1, 1, 1) for x in statistics]
-    return write_net(folder, (1, 1, 1, 1), *layers, weights=weights)
+@pytest.mark.parametrize(("number", "expected"), [(137, 16), (152, 16), (148, 58)])
+def test_the_number_of_a_stored_bn_param_tells_the_forks_apart(number, expected, tmp_path):
+    assert four_axes_bn_of_five(tmp_path, [number]) == expected
 
 
-def first_output_for_three(files, **options):
-    return run_onnx(convert(*files, **options).model, f32([[[[3]]]]))[0].ravel()
+def test_without_that_number_the_fork_is_asked_for(tmp_path):
+    with pytest.raises(ModelError, match=r"--fork fwang91/caffe .* --fork hszhao/PSPNet"):
+        four_axes_bn_of_five(tmp_path, [])
+    assert four_axes_bn_of_five(tmp_path, [], "hszhao/PSPNet") == 16
+    assert four_axes_bn_of_five(tmp_path, [], "fwang91/caffe") == 58
 
 
-def test_spreads_that_fall_as_filters_grow_are_not_taken_for_variances(tmp_path):
-    files = trained_net(tmp_path, -1)
-    with pytest.raises(ModelError, match="--fork fwang91/caffe") as refusal:
-        convert(*files)
-    assert "--fork hszhao/PSPNet" in str(refusal.value)
-    assert_same(first_output_for_three(files, fork="fwang91/caffe"), f32([3] * 64))
-    as_variances = f32(3 * np.arange(1, 65) ** 1.5)
-    assert_same(first_output_for_three(files, fork="hszhao/PSPNet"), as_variances)
+def snapshot_in_training_mode(folder, factor):
+    net = NetParameter(input=["x"], input_dim=[2, 1, 1, 1])
+    bn = net.layer.add(name="bn", type="BatchNorm", bottom=["x"], top=["y"], phase="TRAIN")
+    bn.batch_norm_param.use_global_stats, bn.batch_norm_param.eps = False, 0
+    for value in (1, 4, 1):
+        bn.blobs.add(data=[value * factor], shape={"dim": [1]})
+    (folder / "net.caffemodel").write_bytes(net.SerializeToString())
+    return folder / "net.caffemodel"
 
 
-@pytest.mark.parametrize("powers", [[2], [2, 0], [2, -1, 2]])
-def test_variances_need_no_flag_even_beside_an_odd_layer(powers, tmp_path):
-    assert_same(first_output_for_three(trained_net(tmp_path, *powers)), f32([3] * 64))
+@pytest.mark.parametrize(
+    ("factor", "choice", "expected"),
+    [(2, "stored", [2, 4]), (2, "batch", [-1, 1]), (0, None, [-1, 1])],
+)
+def test_the_user_chooses_the_statistics_of_a_snapshot(factor, choice, expected, tmp_path):
+    model = convert(snapshot_in_training_mode(tmp_path, factor), batch_norm=choice).model
+    assert_same(run_onnx(model, f32([5, 9]).reshape(2, 1, 1, 1))[0].ravel(), f32(expected))
+
+
+@pytest.mark.parametrize(
+    ("factor", "choice", "said"),
+    [(2, None, "--batch-norm stored .* --batch-norm batch"), (0, "stored", "no statistics")],
+)
+def test_a_snapshots_statistics_are_not_guessed(factor, choice, said, tmp_path):
+    with pytest.raises(ModelError, match=said):
+        convert(snapshot_in_training_mode(tmp_path, factor), batch_norm=choice)
 
 
 def test_a_normalize_without_blobs_is_not_ssds(tmp_path):

@@ -25,4 +25,4 @@ def convolution_depthwise(layer: Layer, x: Tensor) -> Tensor:
     """One filter for each channel, whatever `group` and `num_output` say."""
     channels = image_shape(x)[1]
     op = Conv(*window_of(layer.param.convolution_param, 2), int(channels))
-    return slide(layer, op, x, 1, *filters_and_bias(layer, (channels, 1, *op.kernel), channels))
+    return slide(op, x, 1, *filters_and_bias(layer, (channels, 1, *op.kernel), channels))

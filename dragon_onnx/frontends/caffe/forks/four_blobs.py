@@ -28,7 +28,7 @@ def four_blobs(rank: int, fit: Fit) -> Callable[[Clues], Fit]:
 def stored_statistics(layer: Layer, x: Tensor) -> list[Tensor]:
     """Return the four blobs as vectors."""
     require(
-        layer.param.bn_param.frozen or not layer.trains,
+        layer.param.bn_param.frozen or not layer.trains or layer.options.batch_norm == "stored",
         "with `phase: TRAIN` it uses the statistics of each batch",
         "Remove its `phase`, or write `frozen: true`.",
     )

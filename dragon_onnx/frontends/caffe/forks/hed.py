@@ -1,4 +1,7 @@
-"""HED's Caffe, like that of the first FCNs: Crop works its offsets out from the net."""
+"""HED's Caffe, like that of the first FCNs: Crop works its offsets out from the net.
+
+Those who ran HED in OpenCV registered a Crop of their own, which cuts out the middle.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,23 @@ from typing import Any
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.forks.opencv import OPENCV
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import crop_like
 
 HED = Fork("s9xie/hed", "HED, and the first FCNs")
+EDGE_SAMPLE = Fork(
+    "opencv/edge_detection",
+    "HED in OpenCV 4, with the Crop that OpenCV's sample registers",
+    base=OPENCV,
+    reread=OPENCV.reread,
+    copies=True,
+)
 _WINDOWS = ("Convolution", "Deconvolution", "Pooling")
 # The fork's layers that leave every value where it is.
 _POINTWISE = (
@@ -55,6 +67,22 @@ def derived_crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
     """Its offsets follow from the kernels, strides and pads before it."""
     image_shape(x)
     return crop_like(x, image_shape(like), 2, derived_offsets(layer.net, layer.definition))
+
+
+def _where_hed_is_asked_about(clues: Clues) -> Fit:
+    return Fit.YES if _by_offsets(clues) is Fit.YES else Fit.IF_KNOWN
+
+
+@EDGE_SAMPLE.layer(
+    "Crop",
+    evidence=_where_hed_is_asked_about,
+    meaning="it cuts out the middle, as the Crop that OpenCV's users register for HED",
+)
+def centre_crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+    """It cuts height and width at `(size - target) // 2`, whatever its `crop_param` says."""
+    spare = [size - target for size, target in zip(image_shape(x)[2:], image_shape(like)[2:])]
+    y = crop_like(x, like.shape, 2, [n // 2 for n in spare])
+    return with_least_sizes(y, [(n, 0) for n in spare], "a first input as large as its second")
 
 
 def derived_offsets(

@@ -11,6 +11,7 @@ from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, stored_statistics
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
 from dragon_onnx.ops.reshaping import flatten
@@ -67,13 +68,15 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
     else:
         mean, variance, _, scale, shift = _flat_blobs(layer, vector, vector, (1,), vector, vector)
         # With cuDNN, 0.14 has the pairs the other way round, and four axes in every blob.
-        if (
-            {len(shape) for shape in stored} == {4}
-            and not p.HasField("scale_bias")
-            and (native.value_of(shift) >= 0).all()
-        ):
+        if {len(shape) for shape in stored} == {4} and not p.HasField("scale_bias"):
+            require(
+                not (native.value_of(shift) < 0).any(),
+                "its blobs have the shapes of release 0.14, but its last one is no variance",
+                "If they are a mean, a variance, a factor, a scale and a shift, write "
+                "`scale_bias: true` in its batch_norm_param.",
+            )
             scale, shift, mean, variance, epsilon = mean, variance, scale, shift, _EPSILON_OF_014
-    if layer.trains:
+    if layer.trains and layer.options.batch_norm != "stored":
         return scale_and_shift(by_the_batch(layer, x, epsilon, "phase: TEST"), scale, shift)
     return BatchNorm(epsilon)(x, scale, shift, mean, variance)
 

@@ -94,7 +94,7 @@ def _as_opencv_reads(param: Any) -> Any:
     if fault := _not_followed(param):
         raise ModelError(
             f"OpenCV 4 {fault}, which is not reproduced",
-            f"Leave out --fork {OPENCV.name} for Caffe's numbers, or cut it off with --output.",
+            "Leave out --fork for Caffe's numbers, or cut it off with --output.",
             Code.UNSUPPORTED_LAYER,
         )
     edited = type(param).FromString(param.SerializeToString())

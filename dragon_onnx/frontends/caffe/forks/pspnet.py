@@ -18,13 +18,16 @@ from dragon_onnx.ops.reshaping import flatten, identical
 from dragon_onnx.ops.resize import Resize
 
 PSPNET = Fork("hszhao/PSPNet", "PSPNet, ICNet and DeepLab", schema="pspnet", lacks=("Crop",))
+_BN_PARAM = (137, 152)  # its numbers in a caffemodel, in earlier and later versions
 
 
 def _by_blobs(clues: Clues) -> Fit:
     if not clues.stored_shapes:
         return Fit.IF_KNOWN
     shapes = clues.stored_shapes  # 1xC is how other forks store theirs
-    return Fit.YES if shapes[2:] and len(shapes[0]) != 2 else Fit.NO
+    if not shapes[2:] or len(shapes[0]) == 2:
+        return Fit.NO
+    return Fit.PROOF if any(map(clues.stores_field, _BN_PARAM)) else Fit.YES
 
 
 @PSPNET.layer("BN", evidence=_by_blobs, meaning=VARIANCE)
@@ -33,7 +36,7 @@ def bn(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.bn_param
     refuse_dialects_bn(layer)
     scale, shift, mean, variance = map(flatten, layer.weights(*[(1, channels_of(x), 1, 1)] * 4))
-    if layer.trains and not p.frozen:
+    if layer.trains and not p.frozen and layer.options.batch_norm != "stored":
         return scale_and_shift(by_the_batch(layer, x, p.eps, "frozen: true"), scale, shift)
     return BatchNorm(p.eps)(x, scale, shift, mean, variance)
 

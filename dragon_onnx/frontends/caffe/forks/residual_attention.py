@@ -10,23 +10,17 @@ from dragon_onnx.frontends.caffe.forks.four_blobs import (
     four_blobs,
 )
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET, interpolated
-from dragon_onnx.frontends.caffe.forks.spreads import spreads_are_inverse
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.ops.checks import require
 
 ATTENTION = Fork("fwang91/caffe", "Residual Attention Network", base=PSPNET)
-_BN_PARAM = 148  # its number in a caffemodel; PSPNet's is 152, or earlier 137
+_BN_PARAM = 148  # its number in a caffemodel
 
 
 def _bn_fit(clues: Clues) -> Fit:
-    """Its prototxts look like PSPNet's, so it is a rival only where the weights point to it.
-
-    Saving them again in another tool loses the field's number, but not the trained values.
-    """
-    if four_blobs(4, Fit.YES)(clues) is Fit.NO:
-        return Fit.NO
-    return Fit.YES if clues.stores_field(_BN_PARAM) or spreads_are_inverse(clues) else Fit.IF_KNOWN
+    """Its prototxts look like PSPNet's. Only a field's number or another layer tells them apart."""
+    return four_blobs(4, Fit.PROOF if clues.stores_field(_BN_PARAM) else Fit.YES)(clues)
 
 
 ATTENTION.layer("BN", evidence=_bn_fit, meaning=INVERSE_DEVIATION)(by_inverse_deviation)

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import Shape, larger
+from dragon_onnx.core.sizes import Shape, larger, may_be_below, smaller
 from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting
 from dragon_onnx.ops.checks import axis_of, require
@@ -34,7 +34,7 @@ def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     else:
         op, matrix = Conv(*window, groups), (outputs, channels // groups)
     blobs = filters_and_bias(layer, (*matrix, *op.kernel), outputs)
-    tops = [slide(layer, op, bottom, axis, *blobs) for bottom in (x, *others)]
+    tops = [slide(op, bottom, axis, *blobs) for bottom in (x, *others)]
     if in_place := [top for top in layer.param.top if top in layer.param.bottom]:
         # Caffe works on a copy of each item, except for a 1x1 kernel; the blob must keep its shape.
         is_safe = prod(op.kernel) > 1 and tops[0].shape == x.shape
@@ -49,7 +49,7 @@ def im2col(layer: Layer, x: Tensor) -> Tensor:
     op = Conv(*window_of(p, x.rank - axis - 1))
     # As items of their own, all channels share one small set of filters.
     planes = unsqueeze(x, [axis + 1])
-    y = slide(layer, op, planes, axis + 1, patch_filters(1, op.kernel, x))
+    y = slide(op, planes, axis + 1, patch_filters(1, op.kernel, x))
     return reshape(y, (*x.shape[:axis], x.shape[axis] * prod(op.kernel), *y.shape[axis + 2 :]))
 
 
@@ -85,17 +85,14 @@ def _spread(name: str, values: Sequence[int], axes: int) -> Shape:
     return tuple(values) * (axes // len(values))
 
 
-def slide(
-    layer: Layer, op: Conv | ConvTranspose, x: Tensor, axis: int, filters: Tensor, *bias: Tensor
-) -> Tensor:
+def slide(op: Conv | ConvTranspose, x: Tensor, axis: int, filters: Tensor, *bias: Tensor) -> Tensor:
     """Apply the operator, with all the axes before the channels' as its batch."""
     if not op.kernel:  # without spatial axes, each item is one pixel
         pointwise = type(op)((1,), (1,), (0,), (0,), groups=op.groups)
-        y = slide(layer, pointwise, unsqueeze(x, [-1]), axis, unsqueeze(filters, [-1]), *bias)
+        y = slide(pointwise, unsqueeze(x, [-1]), axis, unsqueeze(filters, [-1]), *bias)
         return reshape(y, y.shape[:-1])
     items = reshape(x, (prod(x.shape[:axis]), *x.shape[axis:]))
     op = _with_overhang(op, items.shape) if isinstance(op, Conv) else op
-    layer.log.needs_own_export |= op.has_free_pads()
     y = op(items, filters, *bias)
     return reshape(y, (*x.shape[:axis], *y.shape[1:]))
 
@@ -104,6 +101,7 @@ def _with_overhang(op: Conv, shape: Shape) -> Conv:
     """Caffe rounds toward zero, so a kernel may exceed the padded input by less than a stride."""
     after = []
     for size, span, stride, pad in zip(shape[2:], op.spans, op.strides, op.after):
-        excess = span - 2 * pad - size
-        after.append(pad + larger(excess, 0) if 0 < excess < stride else pad)
+        needed = span - 2 * pad
+        may_overhang = stride > 1 and needed > 1 and may_be_below(size, needed)
+        after.append(pad + smaller(larger(needed - size, 0), stride - 1) if may_overhang else pad)
     return replace(op, after=tuple(after))

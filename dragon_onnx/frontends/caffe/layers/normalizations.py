@@ -9,6 +9,7 @@ import numpy as np
 
 from dragon_onnx.core import native
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
@@ -32,13 +33,38 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
     require(len(layer.stored_shapes) != 4, "it has 4 blobs, where Caffe's has 3", DIALECT_HINT)
     vector = (channels_of(x),)
     is_stored = p.use_global_stats if p.HasField("use_global_stats") else not layer.trains
-    if not is_stored:
+    if not (is_stored or _uses_stored_statistics(layer)):
         if layer.stored_shapes:
             layer.weights(vector, vector, (1,))
-        return by_the_batch(layer, x, p.eps, "use_global_stats: true")
+        if layer.options.batch_norm is None:
+            return by_the_batch(layer, x, p.eps, "use_global_stats: true")
+        return normalization.batch_statistics_norm(x, p.eps)
     *sums, factor = layer.weights(vector, vector, (1,))
     ones, zeros = Fill(sums[0].shape, 1)(), Fill(sums[0].shape, 0)()
     return BatchNorm(p.eps)(x, ones, zeros, *stored_statistics(sums, factor))
+
+
+def _uses_stored_statistics(layer: Layer) -> bool:
+    """For a BatchNorm in training mode. A snapshot does not say what the deployed net did."""
+    choice = layer.options.batch_norm
+    if choice == "batch" or not (choice or layer.definition.was_saved):
+        return False
+    blobs = layer.blobs.stored_for(layer.definition)
+    has_statistics = 2 in blobs and bool(np.asarray(blobs[2].values).any())
+    require(
+        choice or not has_statistics,
+        "it was saved in training mode, and the file does not say which statistics a deployed "
+        "net uses",
+        "Pass --batch-norm stored for those that it gathered in training, as deploy files usually "
+        "do, or --batch-norm batch for each batch's own.",
+        Code.AMBIGUOUS,
+    )
+    require(
+        not choice or has_statistics or layer.blobs.title is None,
+        "the weights hold no statistics for it",
+        "Leave out --batch-norm, to use each batch's own.",
+    )
+    return bool(choice)
 
 
 def stored_statistics(sums: Sequence[Tensor], factor: Tensor) -> list[Tensor]:
