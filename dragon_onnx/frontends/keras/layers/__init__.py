@@ -1,26 +1,27 @@
 """Keras's stock layers and operators, a module per family."""
 
+from dragon_onnx.frontends.keras.functions import (  # noqa: F401
+    arithmetic,
+    creation,
+    indexing,
+    products,
+    rearranging,
+)
 from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     activations,
     applications,
-    arithmetic,
     attention,
     conv_recurrent,
     convolution,
     core,
     cudnn,
     grouped_attention,
-    indexing,
     locally_connected,
     lookups,
-    making,
     merging,
     normalization,
-    numpy_like,
     pooling,
-    rearranging,
     recurrent,
-    reductions,
     reshaping,
     resizing,
     retired,

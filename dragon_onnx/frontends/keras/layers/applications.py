@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.frontends.keras.functions.operands import real
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import real
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, mul

@@ -11,7 +11,13 @@ from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
-from dragon_onnx.frontends.keras.layers.layout import (
+from dragon_onnx.frontends.keras.layers.recurrent import (
+    kept_mask,
+    kept_states,
+    reversed_along,
+    shown_steps,
+)
+from dragon_onnx.frontends.keras.layout import (
     Counts,
     channel_axis,
     from_channels_first,
@@ -19,12 +25,6 @@ from dragon_onnx.frontends.keras.layers.layout import (
     per_axis,
     to_channels_first,
     window_pads,
-)
-from dragon_onnx.frontends.keras.layers.recurrent import (
-    kept_mask,
-    kept_states,
-    reversed_along,
-    shown_steps,
 )
 from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer

@@ -9,7 +9,7 @@ from dragon_onnx.core.sizes import Shape, ceil_div, is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.core import LORA
-from dragon_onnx.frontends.keras.layers.layout import (
+from dragon_onnx.frontends.keras.layout import (
     Counts,
     flipped,
     from_channels_first,

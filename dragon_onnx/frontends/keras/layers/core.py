@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from dragon_onnx.core.graph import FLOAT, Tensor, constant
+from dragon_onnx.frontends.keras.functions.operands import INT32, promoted
+from dragon_onnx.frontends.keras.functions.reductions import any_of
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
-from dragon_onnx.frontends.keras.layers.operands import INT32, promoted
-from dragon_onnx.frontends.keras.layers.reductions import any_of
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.einsum import contract, parse

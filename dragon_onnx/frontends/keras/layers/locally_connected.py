@@ -12,7 +12,7 @@ from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
 from dragon_onnx.core.sizes import FixedSizeError, Shape, ceil_div, is_free, show
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
-from dragon_onnx.frontends.keras.layers.layout import Counts, per_axis, spatial_axes
+from dragon_onnx.frontends.keras.layout import Counts, per_axis, spatial_axes
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, add, cast

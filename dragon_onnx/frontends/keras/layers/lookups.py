@@ -12,8 +12,8 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.core.samples import Indices, suggest
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import decode
+from dragon_onnx.frontends.keras.functions.operands import INT32, tensor_of
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import INT32, tensor_of
 from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.frontends.keras.vocabularies import IDF_WEIGHTS, VOCABULARY

@@ -6,9 +6,10 @@ import functools
 from collections.abc import Sequence
 
 from dragon_onnx.core.graph import BOOL, Tensor, constant
+from dragon_onnx.frontends.keras.functions.operands import promoted, real
+from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON, to_unit_length
-from dragon_onnx.frontends.keras.layers.operands import promoted, real
+from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill

@@ -11,9 +11,10 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, Tensor, constant
 from dragon_onnx.core.samples import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.functions.operands import axes_of
+from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import axes_of, real
-from dragon_onnx.frontends.keras.table import keras_layer, keras_op
+from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
@@ -25,7 +26,7 @@ from dragon_onnx.ops.normalization import (
     scale_and_shift,
     standardize,
 )
-from dragon_onnx.ops.reduction import moments, reduce
+from dragon_onnx.ops.reduction import moments
 from dragon_onnx.ops.reshaping import move_axis, reshape
 
 Axes = int | Sequence[int]
@@ -172,24 +173,6 @@ def rms_normalization(layer: Layer, x: Tensor, *, axis: Axes, epsilon: float) ->
     axes, x = _axes(axis, x), cast(x, FLOAT)
     [scale] = layer.weights(_sizes(x, axes))
     return mul(l2_normalize(x, axes, epsilon, "Mean"), scale)
-
-
-@keras_op("tf.math.l2_normalize", renamed={"dim": "axis"})
-def to_unit_length(
-    layer: Layer, x: Tensor, axis: Axes | None = None, epsilon: float = 1e-12
-) -> Tensor:
-    """`epsilon` is the least sum of squares."""
-    x = real(x)
-    squares = reduce("Sum", mul(x, x), axes_of(axis, x), keep=True)
-    return div(x, apply("Sqrt", maximum(squares, epsilon)))
-
-
-@keras_op("Normalize")
-def normalize(
-    layer: Layer, x: Tensor, axis: Axes = -1, order: int = 2, epsilon: float | None = None
-) -> Tensor:
-    require(order == 2, "only the order 2 is supported")
-    return to_unit_length(layer, x, axis, (epsilon or KERAS_EPSILON) ** 2)
 
 
 @keras_layer("UnitNormalization", keeps_mask=True)

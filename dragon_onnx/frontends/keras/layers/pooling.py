@@ -5,7 +5,7 @@ from __future__ import annotations
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.layout import (
+from dragon_onnx.frontends.keras.layout import (
     Counts,
     channel_axis,
     from_channels_first,

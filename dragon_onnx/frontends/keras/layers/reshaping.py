@@ -10,7 +10,7 @@ import numpy as np
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.layout import spatial_axes
+from dragon_onnx.frontends.keras.layout import spatial_axes
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Pad, Slice, Tile

@@ -8,9 +8,9 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import Config, find
+from dragon_onnx.frontends.keras.functions.reductions import any_of
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.recurrent import kept_mask
-from dragon_onnx.frontends.keras.layers.reductions import any_of
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, mul

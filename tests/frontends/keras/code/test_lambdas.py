@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import dragon_onnx
 from dragon_onnx import ModelError
 from dragon_onnx.formats.bytecode import read_function
-from dragon_onnx.frontends.keras.layers.code.functions import FUNCTIONS
+from dragon_onnx.frontends.keras.functions.table import FUNCTIONS
 from dragon_onnx.frontends.keras.table import keras_op
 from tests.frontends.keras.code import snippets
 from tests.frontends.keras.code.models import X, lambda_layer, layer, result_of, write

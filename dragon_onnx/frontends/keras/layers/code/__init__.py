@@ -7,7 +7,6 @@ from dragon_onnx.frontends.keras.layers.code import (  # noqa: F401
     image_functions,
     lambdas,
     ops_functions,
-    random_values,
     tf_functions,
     window_functions,
 )

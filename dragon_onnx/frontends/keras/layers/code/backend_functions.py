@@ -11,23 +11,23 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code import image_functions, tf_functions
-from dragon_onnx.frontends.keras.layers.code.functions import (
+from dragon_onnx.frontends.keras.functions.limits import require_few
+from dragon_onnx.frontends.keras.functions.operands import promoted, real, sizes_of
+from dragon_onnx.frontends.keras.functions.table import (
     defines,
     format_named,
     forward,
     operate,
     unsupported,
 )
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.code import image_functions, tf_functions
 from dragon_onnx.frontends.keras.layers.code.ops_functions import unstack
-from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
-from dragon_onnx.frontends.keras.layers.layout import (
+from dragon_onnx.frontends.keras.layout import (
     from_channels_first,
     per_axis,
     to_channels_first,
 )
-from dragon_onnx.frontends.keras.layers.operands import promoted, real, sizes_of
 from dragon_onnx.ops.activation import HardSigmoid
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.einsum import contract

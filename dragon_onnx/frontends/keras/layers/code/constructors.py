@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.frontends.keras.encoding import Config
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import (
+from dragon_onnx.frontends.keras.functions.table import (
     data_format_of,
     on_tensorflow_1,
     unsupported,
 )
+from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.table import keras_layer
 
 Constructors = dict[str, tuple[str, dict[str, Any]]]

@@ -11,6 +11,7 @@ from typing import Any
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, unsupported
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.constructors import (
     ALIASES,
@@ -20,7 +21,6 @@ from dragon_onnx.frontends.keras.layers.code.constructors import (
     settings_for,
 )
 from dragon_onnx.frontends.keras.layers.code.custom_objects import custom_objects
-from dragon_onnx.frontends.keras.layers.code.functions import FUNCTIONS, unsupported
 from dragon_onnx.frontends.keras.layers.code.python import BUILTINS, Allowed
 from dragon_onnx.frontends.keras.layers.code.symbols import Part, active_layer, call, unwrap, wrap
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.random_values import require_fixed
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.custom_objects import custom_objects
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
-from dragon_onnx.frontends.keras.layers.code.random_values import require_fixed
 from dragon_onnx.frontends.keras.layers.code.stored_weights import run_with_weights
 from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, wrap
 from dragon_onnx.frontends.keras.layers.code.user_layers import Run, UserLayer

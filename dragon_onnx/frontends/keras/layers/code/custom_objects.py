@@ -16,8 +16,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError, UsageError
+from dragon_onnx.frontends.keras.functions.table import noting_refusals
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import noting_refusals
 from dragon_onnx.frontends.keras.layers.code.rebinding import Rebinder
 from dragon_onnx.frontends.keras.layers.code.stand_ins import StandIns, merge
 from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES, StockLayer

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.sizes import same_shape
-from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
+from dragon_onnx.frontends.keras.functions.limits import require_few
 from dragon_onnx.frontends.keras.layers.code.symbols import K, Symbol, composes, ops, tf
 
 

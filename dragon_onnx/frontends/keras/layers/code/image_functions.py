@@ -10,8 +10,9 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
 from dragon_onnx.core.sizes import is_free
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import (
+from dragon_onnx.frontends.keras.functions.limits import require_few, spend
+from dragon_onnx.frontends.keras.functions.operands import sizes_of
+from dragon_onnx.frontends.keras.functions.table import (
     data_format_of,
     defines,
     format_named,
@@ -20,21 +21,13 @@ from dragon_onnx.frontends.keras.layers.code.functions import (
     operate,
     unsupported,
 )
-from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
-from dragon_onnx.frontends.keras.layers.code.symbols import (
-    Symbol,
-    active_layer,
-    composes,
-    ops,
-    spend,
-    tf,
-)
-from dragon_onnx.frontends.keras.layers.layout import (
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, active_layer, composes, ops, tf
+from dragon_onnx.frontends.keras.layout import (
     channel_axis,
     from_channels_first,
     to_channels_first,
 )
-from dragon_onnx.frontends.keras.layers.operands import sizes_of
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast

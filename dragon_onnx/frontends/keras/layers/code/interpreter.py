@@ -20,9 +20,10 @@ from dragon_onnx.formats import instructions
 from dragon_onnx.formats.bytecode import Body
 from dragon_onnx.formats.instructions import Instruction
 from dragon_onnx.formats.marshalled import above_limit
+from dragon_onnx.frontends.keras.functions.limits import MOST_ITEMS
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layers.code import python
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
-from dragon_onnx.frontends.keras.layers.code.plain_values import MOST_ITEMS, items_of, weigh
+from dragon_onnx.frontends.keras.layers.code.plain_values import items_of, weigh
 from dragon_onnx.frontends.keras.layers.code.symbols import MISUSES, Part, TypeName
 
 MOST_STEPS = 1 << 15

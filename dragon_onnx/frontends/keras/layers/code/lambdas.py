@@ -14,6 +14,9 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.bytecode import Body, read_function
 from dragon_onnx.frontends.keras.encoding import decode, find
+from dragon_onnx.frontends.keras.functions.limits import with_few_tensors
+from dragon_onnx.frontends.keras.functions.random_values import require_fixed
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code import masks
 from dragon_onnx.frontends.keras.layers.code.conventions import (
@@ -24,10 +27,8 @@ from dragon_onnx.frontends.keras.layers.code.conventions import (
     stock_function,
 )
 from dragon_onnx.frontends.keras.layers.code.custom_objects import custom_objects
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
 from dragon_onnx.frontends.keras.layers.code.interpreter import Cell, Function, Machine
-from dragon_onnx.frontends.keras.layers.code.random_values import require_fixed
-from dragon_onnx.frontends.keras.layers.code.symbols import lowering, with_few_tensors, wrap
+from dragon_onnx.frontends.keras.layers.code.symbols import lowering, wrap
 from dragon_onnx.frontends.keras.layers.code.user_layers import parameters_of
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import find, substitute
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer, UnknownMask, known
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
 from dragon_onnx.frontends.keras.layers.code.symbols import Symbol
 from dragon_onnx.ops.elementwise import Identity
 

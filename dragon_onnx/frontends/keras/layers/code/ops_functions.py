@@ -7,10 +7,10 @@ from typing import Any
 from dragon_onnx.core.graph import BOOL, Tensor
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.limits import require_few
+from dragon_onnx.frontends.keras.functions.operands import promoted, sizes_of, tensor_of, type_named
+from dragon_onnx.frontends.keras.functions.table import defines, forward, operate
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import defines, forward, operate
-from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
-from dragon_onnx.frontends.keras.layers.operands import promoted, sizes_of, tensor_of, type_named
 from dragon_onnx.ops.elementwise import add, cast, maximum, minimum, mul
 
 _UNARY = """abs absolute negative sign square sqrt rsqrt reciprocal log log2 log10 log1p sin cos tan

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core import limits
-from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import TYPES
-from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.limits import require_few
 
-MOST_ITEMS = 1 << 16
 _MOST_BITS = 1024
 
 CONSTANTS = {
@@ -45,13 +43,6 @@ _MAKERS: dict[str, Callable[..., float]] = {
     **dict.fromkeys(_OF_TWO.split(), _broadcast_size),
     **dict.fromkeys(_OF_ONE.split(), lambda *_: 0),
 }
-
-
-def require_few(count: float) -> None:
-    if count > MOST_ITEMS:
-        raise ModelError(
-            f"it makes a value above the limit of {MOST_ITEMS} items", code=Code.ABOVE_LIMIT
-        )
 
 
 def weigh(value: Any) -> int:

@@ -14,13 +14,9 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.formats.instructions import CLASSIC_DIVISION
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
-from dragon_onnx.frontends.keras.layers.code.plain_values import (
-    check_operands,
-    items_of,
-    require_few,
-    weigh,
-)
+from dragon_onnx.frontends.keras.functions.limits import require_few
+from dragon_onnx.frontends.keras.functions.table import unsupported
+from dragon_onnx.frontends.keras.layers.code.plain_values import check_operands, items_of, weigh
 from dragon_onnx.frontends.keras.layers.code.symbols import (
     Dimension,
     DynamicSize,

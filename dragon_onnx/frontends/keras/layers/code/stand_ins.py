@@ -9,9 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from dragon_onnx.core.sizes import is_free
+from dragon_onnx.frontends.keras.functions.operands import sizes_of
+from dragon_onnx.frontends.keras.functions.random_values import DRAWING
+from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, unsupported
 from dragon_onnx.frontends.keras.layers.code.constructors import MERGING
-from dragon_onnx.frontends.keras.layers.code.functions import FUNCTIONS, unsupported
-from dragon_onnx.frontends.keras.layers.code.random_values import DRAWING
 from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES
 from dragon_onnx.frontends.keras.layers.code.symbols import (
     Part,
@@ -22,7 +23,6 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     unwrap,
 )
 from dragon_onnx.frontends.keras.layers.code.user_layers import Weight
-from dragon_onnx.frontends.keras.layers.operands import sizes_of
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
 
 _INITIALIZER = re.compile(r"\.(initializers|initializations)\.\w+$|^tf1?\.\w+_initializer$")

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.keras.encoding import Config, find, substitute
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layers.code.constructors import (
     ALIASES,
     CONSTRUCTORS,
     config_for,
     settings_for,
 )
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
 from dragon_onnx.frontends.keras.layers.code.symbols import (
     Sizes,
     Symbol,

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
 from dragon_onnx.frontends.keras.layers.code.stock_layers import StockLayer
 from dragon_onnx.frontends.keras.layers.code.user_layers import Run, UserLayer, Weight
 from dragon_onnx.frontends.keras.variables import Listed, Named, Variables

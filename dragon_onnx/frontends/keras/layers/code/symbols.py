@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import islice
 from operator import itemgetter
 from types import ModuleType
 from typing import Any, NoReturn
@@ -19,31 +18,26 @@ from dragon_onnx.core.graph import BOOL, TYPES, Tensor, ancestors
 from dragon_onnx.core.sizes import is_free, may_be_below
 from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.encoding import find, substitute
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import (
+from dragon_onnx.frontends.keras.functions.limits import require_few, spend
+from dragon_onnx.frontends.keras.functions.operands import tensor_of
+from dragon_onnx.frontends.keras.functions.table import (
     FUNCTIONS,
     defines,
     invoke,
     operate,
     unsupported,
 )
-from dragon_onnx.frontends.keras.layers.code.plain_values import (
-    CONSTANTS,
-    plain_function,
-    require_few,
-)
-from dragon_onnx.frontends.keras.layers.operands import tensor_of
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layers.code.plain_values import CONSTANTS, plain_function
 from dragon_onnx.lowering.table import Function
 from dragon_onnx.ops.elementwise import Apply
 
 # What a wrong argument makes a function raise.
 MISUSES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 
-MOST_TENSORS = 1 << 12
 _MOST_AXES = 32  # NumPy's limit
 
 _active: ContextVar[Layer] = ContextVar("layer")
-_allowance: ContextVar[Iterator[int] | None] = ContextVar("allowance", default=None)
 
 # Applied in order, each time that a path grows.
 _SHORTER = (
@@ -70,21 +64,6 @@ def lowering(layer: Layer) -> Iterator[None]:
         yield
     finally:
         _active.reset(token)
-
-
-@contextmanager
-def with_few_tensors() -> Iterator[None]:
-    """A stranger's loops must not make a graph that takes hours to export."""
-    token = _allowance.set(iter(range(MOST_TENSORS)))
-    try:
-        yield
-    finally:
-        _allowance.reset(token)
-
-
-def spend(tensors: int) -> None:
-    if (allowance := _allowance.get()) and len(list(islice(allowance, tensors))) < tensors:
-        raise above_limit(f"{MOST_TENSORS} tensors")
 
 
 def active_layer() -> Layer:

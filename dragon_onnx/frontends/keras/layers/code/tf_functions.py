@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from dragon_onnx.core.graph import INT64, Tensor
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import (
+from dragon_onnx.frontends.keras.functions.operands import promoted, sizes_of, tensor_of, type_named
+from dragon_onnx.frontends.keras.functions.table import (
     defines,
     forward,
     on_tensorflow_1,
     operate,
 )
+from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.ops_functions import require_few_parts, to_tensor
 from dragon_onnx.frontends.keras.layers.code.symbols import Ranked
-from dragon_onnx.frontends.keras.layers.operands import promoted, sizes_of, tensor_of, type_named
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import broadcast_to
 from dragon_onnx.ops.reshaping import reshape, unsqueeze

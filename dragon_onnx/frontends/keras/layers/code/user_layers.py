@@ -12,9 +12,10 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.frontends.keras.encoding import find, substitute
+from dragon_onnx.frontends.keras.functions.operands import sizes_of, type_named
+from dragon_onnx.frontends.keras.functions.random_values import RandomValues
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layers.code import masks
-from dragon_onnx.frontends.keras.layers.code.functions import unsupported
-from dragon_onnx.frontends.keras.layers.code.random_values import RandomValues
 from dragon_onnx.frontends.keras.layers.code.symbols import (
     Dimension,
     Sizes,
@@ -22,7 +23,6 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     active_layer,
     unwrap,
 )
-from dragon_onnx.frontends.keras.layers.operands import sizes_of, type_named
 from dragon_onnx.frontends.keras.variables import Variables
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import cast

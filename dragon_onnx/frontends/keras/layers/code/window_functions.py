@@ -8,23 +8,23 @@ from itertools import product
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import (
+from dragon_onnx.frontends.keras.functions.limits import require_few
+from dragon_onnx.frontends.keras.functions.operands import real
+from dragon_onnx.frontends.keras.functions.table import (
     data_format_of,
     defines,
     format_named,
     unsupported,
 )
-from dragon_onnx.frontends.keras.layers.code.plain_values import require_few
+from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.symbols import Symbol, active_layer, composes, ops
-from dragon_onnx.frontends.keras.layers.layout import (
+from dragon_onnx.frontends.keras.layout import (
     from_channels_first,
     per_axis,
     spatial_axes,
     to_channels_first,
     window_pads,
 )
-from dragon_onnx.frontends.keras.layers.operands import real
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv

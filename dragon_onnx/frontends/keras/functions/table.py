@@ -19,8 +19,8 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import find, substitute
+from dragon_onnx.frontends.keras.functions.operands import tensor_of
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import tensor_of
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.lowering.table import Function, HandlerTable

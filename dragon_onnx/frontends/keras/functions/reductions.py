@@ -6,11 +6,17 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor
+from dragon_onnx.frontends.keras.functions.operands import (
+    INT32,
+    axes_of,
+    real,
+    sizes_of,
+    type_named,
+)
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import INT32, axes_of, real, sizes_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.ops.checks import axis_of
-from dragon_onnx.ops.elementwise import add, apply, cast, sub
+from dragon_onnx.ops.checks import axis_of, require
+from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, squeeze
 
@@ -123,3 +129,21 @@ def _ranking(largest: bool) -> Callable[..., Tensor]:
 
 keras_op("Argmax", "tf.math.argmax", "tf.raw_ops.ArgMax")(_ranking(largest=True))
 keras_op("Argmin", "tf.math.argmin", "tf.raw_ops.ArgMin")(_ranking(largest=False))
+
+
+@keras_op("tf.math.l2_normalize", renamed={"dim": "axis"})
+def to_unit_length(
+    layer: Layer, x: Tensor, axis: Any | None = None, epsilon: float = 1e-12
+) -> Tensor:
+    """`epsilon` is the least sum of squares."""
+    x = real(x)
+    squares = reduce("Sum", mul(x, x), axes_of(axis, x), keep=True)
+    return div(x, apply("Sqrt", maximum(squares, epsilon)))
+
+
+@keras_op("Normalize")
+def normalize(
+    layer: Layer, x: Tensor, axis: Any = -1, order: int = 2, epsilon: float | None = None
+) -> Tensor:
+    require(order == 2, "only the order 2 is supported")
+    return to_unit_length(layer, x, axis, (epsilon or 1e-7) ** 2)

@@ -8,9 +8,9 @@ from typing import Any
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor, ancestors
 from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.functions.operands import sizes_of, type_named
+from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.functions import defines
-from dragon_onnx.frontends.keras.layers.operands import sizes_of, type_named
 
 DRAWING = """K.random_normal K.random_uniform K.random_binomial K.random_bernoulli
     K.truncated_normal tf.random.normal tf.random.uniform tf.random.truncated_normal

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.frontends.keras.functions.operands import promoted, real, tensor_of, type_named
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import promoted, real, tensor_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require

@@ -6,15 +6,15 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.layout import from_channels_first, to_channels_first
-from dragon_onnx.frontends.keras.layers.operands import (
+from dragon_onnx.frontends.keras.functions.operands import (
     axes_of,
     promoted,
     sizes_of,
     tensor_of,
     type_named,
 )
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layout import from_channels_first, to_channels_first
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.ops import arrays, joining, reshaping
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth

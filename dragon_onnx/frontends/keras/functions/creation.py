@@ -6,8 +6,8 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free
+from dragon_onnx.frontends.keras.functions.operands import sizes_of, tensor_of, type_named
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import sizes_of, tensor_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill, Range

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.core.graph import INT64, Tensor
+from dragon_onnx.frontends.keras.functions.operands import sizes_of, tensor_of, type_named
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import sizes_of, tensor_of, type_named
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range

@@ -5,8 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.core.graph import INT64, Tensor
+from dragon_onnx.frontends.keras.functions.operands import (
+    axes_of,
+    promoted,
+    real,
+    sizes_of,
+    tensor_of,
+)
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.operands import axes_of, promoted, real, sizes_of, tensor_of
 from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.ops import arrays
 from dragon_onnx.ops.elementwise import cast
