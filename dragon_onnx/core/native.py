@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from dragon_onnx.core import limits, samples, sizes
 from dragon_onnx.core.errors import ModelError, problems_of, refusal
 from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor, ancestors
 from dragon_onnx.core.peak import peak_of
+
+if TYPE_CHECKING:
+    from dragon_onnx.core.operator import Operator
 
 LARGEST_KEPT_CONSTANT = 1 << 16  # bytes; a larger one is computed again, to keep memory flat
 _RUN = "running the model"
@@ -89,7 +92,7 @@ def _run(
         for leaf in node.op.free_sizes():
             if leaf.rule == "element":
                 actual_sizes[id(leaf)] = int(read(leaf.terms[0]).flat[leaf.terms[1]])
-        kernel = _kernel(node, actual_sizes)
+        kernel = kernel_of(node, _at_sizes(node.op, actual_sizes))
         in_parts = node.op.reads_in_parts
         inputs: list[Any] = [
             x.stored if position == in_parts and x.stored is not None else read(x)
@@ -106,10 +109,14 @@ def _run(
     return {tensor: read(tensor) for tensor in wanted}
 
 
-def _kernel(node: Node, actual_sizes: Mapping[int, int]) -> Kernel:
-    op = node.op
-    if op.free_sizes():
-        op = replace(op, **{k: sizes.resolve(v, actual_sizes) for k, v in op.arguments().items()})
+def _at_sizes(op: Operator, actual_sizes: Mapping[int, int]) -> Operator:
+    if not op.free_sizes():
+        return op
+    return replace(op, **{k: sizes.resolve(v, actual_sizes) for k, v in op.arguments().items()})
+
+
+def kernel_of(node: Node, op: Operator) -> Kernel:
+    """Return what runs `op` in the node's place."""
 
     def kernel(inputs: Sequence[Array]) -> list[Array]:
         if not (op.moves_values or op.exact_types):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import is_free, same_shape, same_size, show
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.checks import same_type
+from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.sequences import LSTM, Activation, Arithmetic
 from dragon_onnx.ops.value import Value
@@ -31,7 +31,15 @@ class ConvLSTM(Operator):
     conv: Conv  # it keeps the sizes
     has_gates = True
 
+    def with_gate_error(self, error: float) -> ConvLSTM:
+        cell: Any = self.cell.with_gate_error(error)
+        return replace(self, cell=cell)
+
     def infer(self, x: Tensor, weights: Tensor, h: Tensor, c: Tensor, *mask: Tensor) -> list[Spec]:
+        require(
+            x.shape[2] == weights.shape[0] == 4 * weights.shape[1],
+            f"its weights are {show(weights.shape)}, which does not fit {show(x.shape)}",
+        )
         shape = (x.shape[1], weights.shape[1], *x.shape[3:])
         for state in (h, c):
             complaint = f"its initial states are {show(state.shape)}, not {show(shape)}"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -42,9 +43,17 @@ class Activation:
             "its activation cannot be used inside a recurrent cell",
         )
         self.onnx_name = _PORTABLE.get(self._nodes[0].op) if len(self._nodes) == 1 else None
+        self._error = 0.0
+
+    def with_error(self, error: float) -> Activation:
+        """Return it with that much added to its result, if it saturates."""
+        changed = copy(self)
+        changed._error = error if any(node.op.saturates for node in self._nodes) else 0.0
+        return changed
 
     def run(self, x: Array) -> Array:
-        return native.run([self._y], {self._x: x})[self._y]
+        y = native.run([self._y], {self._x: x})[self._y]
+        return y + y.dtype.type(self._error) if self._error else y
 
     def translate(self, g: Builder, x: Value) -> Value:
         values = {self._x: x}
@@ -140,6 +149,13 @@ class Recurrent(Operator):
 
     def attributes(self) -> dict[str, Any]:
         return {}
+
+    def with_gate_error(self, error: float) -> Recurrent:
+        fields = self.arguments().items()
+        changed: dict[str, Any] = {
+            key: x.with_error(error) for key, x in fields if isinstance(x, Activation)
+        }
+        return replace(self, **changed)
 
     def infer(
         self, x: Tensor, weights: Tensor, recurrent: Tensor, bias: Tensor, *rest: Tensor

@@ -14,7 +14,7 @@ import numpy as np
 
 from dragon_onnx.core import native, samples
 from dragon_onnx.core.errors import ModelError, VerificationError, located
-from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.core.graph import Array, Graph, Node, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.export import writer
@@ -22,7 +22,7 @@ from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import translate
 from dragon_onnx.ops.elementwise import Elementwise
 from dragon_onnx.verify.instances import MOST_VALUES, Instance, instances_of
-from dragon_onnx.verify.judge import follow, judge
+from dragon_onnx.verify.judge import Difference, follow, judge
 from dragon_onnx.verify.probe import Probed
 from dragon_onnx.verify.runtimes import Runtime
 
@@ -69,8 +69,7 @@ def verify_alone(graph: Graph, opset: int, runtimes: Sequence[Runtime]) -> int:
         except VerificationError:  # all share one model, so find the one that does not run
             results = [_run_blaming(job, opset, runtime) for job in work]
         for (instance, rounds), actual in zip(work, results):
-            for one, values in zip(rounds, actual):
-                _require_agreement(instance, one, values, runtime)
+            _require_agreement(instance.node, rounds, actual, runtime)
     return len(work)
 
 
@@ -149,22 +148,34 @@ def _run_blaming(
 
 
 def _require_agreement(
-    instance: Instance, one: _Round, actual: dict[Tensor, Array], runtime: Runtime
+    node: Node, rounds: list[_Round], results: list[dict[Tensor, Array]], runtime: Runtime
 ) -> None:
-    node, jittered = instance.node, dict[Tensor, Array]()
+    """A round whose result rounding decides shows nothing, as long as another round agrees."""
+    found = [(one, _first_difference(node, one, actual)) for one, actual in zip(rounds, results)]
+    any_agrees = any(first is None for _, first in found)
+    for one, first in found:
+        if first is not None and not (any_agrees and first[1].ill_conditioned):
+            error = VerificationError(
+                f"verification failed: the first to differ is {node.origin}. By itself in "
+                f"{runtime.name}, on values {one.title}, its result {first[0].name!r} differs "
+                f"{first[1].how()}",
+                FAULT_HINT,
+            )
+            raise located(error, origin=node.origin)
+
+
+def _first_difference(
+    node: Node, one: _Round, actual: dict[Tensor, Array]
+) -> tuple[Tensor, Difference] | None:
+    jittered: dict[Tensor, Array] = {}
     for y, whole in one.expected.items():
         for expected in _parts_to_compare(whole, one.feeds if node.op.is_opaque else {}):
             if judge(expected, actual[y], LEAST_SCALE).agrees:
                 continue
             jittered = jittered or follow(node.outputs, one.feeds, actual, np.random.default_rng(0))
             if not (difference := judge(expected, actual[y], LEAST_SCALE, jittered[y])).agrees:
-                error = VerificationError(
-                    f"verification failed: the first to differ is {node.origin}. By itself in "
-                    f"{runtime.name}, on values {one.title}, its result {y.name!r} differs "
-                    f"{difference.how()}",
-                    FAULT_HINT,
-                )
-                raise located(error, origin=node.origin)
+                return y, difference
+    return None
 
 
 def _parts_to_compare(result: Array, feeds: dict[Tensor, Array]) -> Iterator[Array]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native, sizes
+from dragon_onnx.core import native, samples, sizes
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Graph, Node, Tensor, constant
 from dragon_onnx.core.operator import make_node
@@ -69,11 +69,26 @@ def _smallest_enough(node: Node) -> Instance | None:
     for position in (*small, *others):
         with suppress(ModelError):  # its arguments or its constants need the other sizes
             instance = _instance(node, resizes[position])
-            if all(y.size for y in instance.node.outputs):
+            if all(y.size for y in instance.node.outputs) and _runs(instance.node):
                 return instance
     with suppress(ModelError):  # sizes that were only guessed may not fit together
         return _instance(node, lambda x, axis: int(x.shape[axis]))
     return None
+
+
+def _runs(node: Node) -> bool:
+    """Try the kernel: a shape rule need not check what its frontend has already made sure of."""
+    try:
+        inputs = [native.value_of(x) if x.constant else samples.draw(x) for x in node.inputs]
+        with np.errstate(all="ignore"):
+            results = node.op.run(*inputs)
+    except (ValueError, IndexError):
+        return False
+    listed = results if isinstance(results, list | tuple) else [results]
+    return all(
+        np.shape(result) == y.shape or sizes.is_free(*y.shape)
+        for y, result in zip(node.outputs, listed)
+    )
 
 
 def _resizes() -> Iterator[Resize]:

@@ -24,6 +24,7 @@ class Difference:
     error: float
     allowed: float
     shapes: tuple[tuple[int, ...], tuple[int, ...]]
+    ill_conditioned: bool = False  # rounding alone moves the reference by more than the tolerance
 
     @property
     def agrees(self) -> bool:
@@ -40,15 +41,14 @@ def judge(
     expected: Array, actual: Array, least_scale: float = 0, jittered: Array | None = None
 ) -> Difference:
     """`jittered` is the expected result again, with other roundings. It widens the allowance."""
-    allowed = tolerance_for(expected.dtype)
-    if (
-        jittered is not None
-        and allowed
-        and (noise := error_of(expected, jittered, least_scale)) < inf
-    ):
-        allowed += NOISE_MARGIN * noise
-    error = error_of(expected, actual, least_scale)
-    return Difference(error, allowed, (expected.shape, actual.shape))
+    tolerance = tolerance_for(expected.dtype)
+    noise = error_of(expected, jittered, least_scale) if jittered is not None and tolerance else 0
+    return Difference(
+        error_of(expected, actual, least_scale),
+        tolerance + (NOISE_MARGIN * noise if noise < inf else 0),
+        (expected.shape, actual.shape),
+        ill_conditioned=noise > tolerance and expected.shape == actual.shape,
+    )
 
 
 def least_scale_of(tensor: Tensor) -> float:
@@ -94,6 +94,8 @@ def follow(
             inputs = [
                 x if tensor.constant else _jitter(x, rng) for tensor, x in zip(node.inputs, inputs)
             ]
+        if rng is not None and op.has_gates:
+            kernel = native.kernel_of(node, op.with_gate_error(SATURATED_ERROR))
         results = kernel(inputs)
         if rng is not None and op.saturates:
             results = [np.asarray(y + SATURATED_ERROR, y.dtype) for y in results]

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from dragon_onnx.core import limits, native
+import numpy as np
+
+from dragon_onnx.core import limits, native, samples
 from dragon_onnx.core.closeness import nan_share
 from dragon_onnx.core.errors import ModelError, VerificationError
 from dragon_onnx.core.graph import Array, Graph, Node, Tensor
 from dragon_onnx.core.peak import peak_of
-from dragon_onnx.verify.inputs import search, search_large
+from dragon_onnx.verify.inputs import SEED, search, search_large
+
+CALMER_TRIALS = 3
 
 
 @dataclass
@@ -29,6 +33,22 @@ class Trial:
         return any(
             nan_share(x) or (x.size != 1 and (x.ravel() == x.ravel()[:1]).all()) for x in values
         )
+
+    def calmer(self) -> Iterator[Trial]:
+        """Yield the same with ever smaller random values. The user's samples stay as they are."""
+        drawn = [x for x in self.feeds if x.sample is None]
+        for attempt in range(1, CALMER_TRIALS + 1) if drawn else ():
+            feeds = self.feeds | {x: _calmed(x, self.feeds[x], attempt) for x in drawn}
+            with suppress(ModelError):
+                trial = Trial(self.graph, feeds, native.run(self.expected, feeds))
+                if not any(map(nan_share, trial.expected.values())):
+                    yield trial
+
+
+def _calmed(x: Tensor, values: Array, attempt: int) -> Array:
+    if x.dtype.kind == "f" and x.sampler is None:
+        return np.asarray(values / 16**attempt, x.dtype)
+    return samples.draw(x, SEED + attempt)
 
 
 def watched(graph: Graph, exported: Container[str]) -> list[Tensor]:

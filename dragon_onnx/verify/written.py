@@ -6,6 +6,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 from dragon_onnx.core import limits
 from dragon_onnx.core.closeness import tolerance_for
@@ -20,6 +21,17 @@ from dragon_onnx.verify.runtimes import Run, Runtime
 from dragon_onnx.verify.trial import Trial
 
 logger = logging.getLogger(__name__)
+
+_ROUNDING_HINT = (
+    "On these inputs the model amplifies rounding errors, so the export cannot be judged. "
+    "Give inputs like those that it was trained on, with --sample."
+)
+
+
+class _Outcome(NamedTuple):
+    errors: dict[Tensor, float]
+    amplifies_rounding: bool = False
+    failure: VerificationError | None = None  # to raise unless calmer inputs agree
 
 
 class WrittenFile:
@@ -48,8 +60,22 @@ class WrittenFile:
     def errors(self, trials: Sequence[Trial]) -> list[dict[Tensor, float]]:
         logger.info("verifying in %s", self.runtime.name)
         probed = dict.fromkeys(tensor.name for trial in trials for tensor in trial.expected)
-        results = self._run(trials, self.assembly.computed if trials[0].says_little() else probed)
-        return list(map(self._judge, trials, results))
+        names = self.assembly.computed if trials[0].says_little() else probed
+        results = self._run(trials, names)
+        return [self._errors(trial, actual, names) for trial, actual in zip(trials, results)]
+
+    def _errors(
+        self, trial: Trial, actual: dict[Tensor, Array], probed: Collection[str]
+    ) -> dict[Tensor, float]:
+        """Random values far from a model's range may make it chaotic, so try calmer ones then."""
+        outcome = self._judge(trial, actual)
+        for calmer in trial.calmer() if outcome.amplifies_rounding else ():
+            again = self._judge(calmer, self._run([calmer], probed)[0])
+            if not again.amplifies_rounding:
+                return again.errors
+        if outcome.failure is not None:
+            raise outcome.failure
+        return outcome.errors
 
     def _run(self, trials: Sequence[Trial], probed: Collection[str]) -> list[dict[Tensor, Array]]:
         results = (y for trial in trials for node in trial.graph.nodes for y in node.outputs)
@@ -73,36 +99,46 @@ class WrittenFile:
         }
         return actual | {x: values[o.name] for o, x in zip(exported.output, graph.outputs.values())}
 
-    def _judge(self, trial: Trial, actual: dict[Tensor, Array]) -> dict[Tensor, float]:
+    def _judge(self, trial: Trial, actual: dict[Tensor, Array]) -> _Outcome:
+        """Raise VerificationError for a difference that rounding cannot have made."""
         if actual.keys() <= trial.expected.keys():
             plain = {x: judge(trial.expected[x], y, least_scale_of(x)) for x, y in actual.items()}
             if all(difference.agrees for difference in plain.values()):
-                return {x: difference.error for x, difference in plain.items()}
+                return _Outcome({x: difference.error for x, difference in plain.items()})
         differences = _differences(trial, actual)
-        if any(found.error > tolerance_for(x.dtype) for x, found in differences.items()):
-            # Noise may explain it, but only if each operator is right when it is checked by itself.
-            [each] = self._run([trial], self.assembly.computed)
-            self._require_agreement(trial, _differences(trial, each), FAULT_HINT)
-            hint = (
-                f"Each operator agrees by itself, so {self.runtime.name}'s optimiser is at fault."
-            )
-            self._require_agreement(trial, differences, hint)
-        return {x: difference.error for x, difference in differences.items()}
+        errors = {x: difference.error for x, difference in differences.items()}
+        if all(error <= tolerance_for(x.dtype) for x, error in errors.items()):
+            return _Outcome(errors)
+        # Noise may explain it, but only if each operator is right when it is checked by itself.
+        [each] = self._run([trial], self.assembly.computed)
+        failure = None
+        for x, found in _differences(trial, each).items():
+            if not found.agrees:
+                if not found.ill_conditioned:
+                    raise self._failure(trial, x, found, FAULT_HINT)
+                failure = failure or self._failure(trial, x, found, _ROUNDING_HINT)
+        for x, found in differences.items():
+            if not found.agrees:
+                # With every tensor as an output, the runtime's optimiser could merge nothing.
+                if not (found.ill_conditioned or judge(each[x], actual[x]).agrees):
+                    hint = f"Each operator agrees by itself: {self.runtime.name}'s optimiser fails."
+                    raise self._failure(trial, x, found, hint)
+                failure = failure or self._failure(trial, x, found, _ROUNDING_HINT)
+        is_chaotic = any(found.ill_conditioned for found in differences.values())
+        return _Outcome(errors, is_chaotic or failure is not None, failure)
 
-    def _require_agreement(
-        self, trial: Trial, differences: Mapping[Tensor, Difference], hint: str
-    ) -> None:
-        for tensor, difference in differences.items():
-            if not difference.agrees:
-                origin = tensor.producer.origin if tensor.producer else None
-                inputs = ", ".join(f"{x.name} {show(y.shape)}" for x, y in trial.feeds.items())
-                error = VerificationError(
-                    f"verification failed: the first to differ is {origin or 'an output'}. In "
-                    f"{self.runtime.name}, its result {tensor.name!r} differs {difference.how()}, "
-                    f"for the inputs {inputs}",
-                    hint,
-                )
-                raise located(error, origin=origin)
+    def _failure(
+        self, trial: Trial, tensor: Tensor, difference: Difference, hint: str
+    ) -> VerificationError:
+        origin = tensor.producer.origin if tensor.producer else None
+        inputs = ", ".join(f"{x.name} {show(y.shape)}" for x, y in trial.feeds.items())
+        error = VerificationError(
+            f"verification failed: the first to differ is {origin or 'an output'}. In "
+            f"{self.runtime.name}, its result {tensor.name!r} differs {difference.how()}, "
+            f"for the inputs {inputs}",
+            hint,
+        )
+        return located(error, origin=origin)
 
 
 def _differences(trial: Trial, actual: Mapping[Tensor, Array]) -> dict[Tensor, Difference]:

@@ -8,6 +8,7 @@ from tests.conformance import recorded
 from tests.conformance.checking import assert_matches_record, convert, name_of
 from tests.support.runtimes import in_onnxruntime, installed_runtimes
 from tests.support.tensorrt import beyond_tensorrt
+from tests.support.thresholds import as_if_large
 
 HERE = Path(__file__).parent
 CASES = sorted(path.parent for path in HERE.glob("*/*/case.json"))
@@ -36,6 +37,14 @@ def test_the_default_export_gives_the_recorded_outputs(case, tmp_path):
 @pytest.mark.parametrize("case", CONVERTED, ids=name_of)
 def test_export_gives_the_recorded_outputs(case, flags, tmp_path):
     assert convert(case, tmp_path, *flags) == 0
+    assert_matches_record(case, tmp_path / "out.onnx")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CONVERTED, ids=name_of)
+def test_the_code_for_large_models_gives_the_recorded_outputs(case, tmp_path):
+    with as_if_large():
+        assert convert(case, tmp_path) == 0
     assert_matches_record(case, tmp_path / "out.onnx")
 
 

@@ -22,22 +22,25 @@ from tests.generators.generator import all_generators
 from tests.generators.verdicts import AGREES, FAULTS, INVALID, KINDS, REFUSED, Verdict, judge
 
 MOST_SHRINKING_TRIES = 60
+LARGE_EVERY = 7  # so often, a model takes the ways that the product keeps for large ones
 
 
-def try_plan(plan, frameworks, case):
+def try_plan(plan, seed, frameworks, case):
     shutil.rmtree(case, ignore_errors=True)
     case.mkdir(parents=True)
     rejection = frameworks.record(plan, case)
-    return judge(case) if rejection is None else Verdict(INVALID, rejection)
+    if rejection is not None:
+        return Verdict(INVALID, rejection)
+    return judge(case, large=seed % LARGE_EVERY == LARGE_EVERY - 1)
 
 
-def shrink(generator, plan, verdict, frameworks, case):
+def shrink(generator, plan, seed, verdict, frameworks, case):
     """Replace the case by the simplest that is found with the same kind of fault."""
     trial, candidates = case.with_name("trial"), iter(generator.smaller(plan))
     for _ in range(MOST_SHRINKING_TRIES):
         if (candidate := next(candidates, None)) is None:
             break
-        if (found := try_plan(candidate, frameworks, trial)).kind == verdict.kind:
+        if (found := try_plan(candidate, seed, frameworks, trial)).kind == verdict.kind:
             shutil.rmtree(case)
             trial.rename(case)
             plan, verdict, candidates = candidate, found, iter(generator.smaller(candidate))
@@ -49,14 +52,14 @@ def run(generator, options, frameworks, case):
     counts, compared = Counter(), set()
     for seed in range(options.first_seed, options.first_seed + options.models):
         plan = generator.draw(seed)
-        verdict = try_plan(plan, frameworks, case)
+        verdict = try_plan(plan, seed, frameworks, case)
         counts[verdict.kind] += 1
         if verdict.kind == AGREES:
             if not recorded.read_spec(case).get("unsteady"):
                 compared.update(plan["compares"])
             continue
         if verdict.kind in FAULTS and options.shrink:
-            plan, verdict = shrink(generator, plan, verdict, frameworks, case)
+            plan, verdict = shrink(generator, plan, seed, verdict, frameworks, case)
         kept = options.keep / f"{generator.name}-{seed}"
         shutil.rmtree(kept, ignore_errors=True)
         shutil.copytree(case, kept)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dragon_onnx import cli
 from tests.conformance.checking import assert_matches_record, convert
+from tests.support.thresholds import as_if_large
 
 AGREES, REFUSED, INVALID = "agrees", "refused", "invalid"
 WRONG, FALSE_ALARM, CRASH = FAULTS = "wrong", "false alarm", "crash"
@@ -22,12 +23,12 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-def judge(case):
+def judge(case, large):
     """Work in a child process, so that a crash or a user's module costs only this case."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     with tempfile.TemporaryDirectory() as scratch:
         child = multiprocessing.get_context("fork").Process(
-            target=lambda: sender.send(_judge(case, Path(scratch)))
+            target=lambda: sender.send(_judge(case, Path(scratch), large))
         )
         child.start()
         sender.close()
@@ -40,8 +41,9 @@ def judge(case):
             child.join()
 
 
-def _judge(case, scratch):
-    status, said = _convert(case, scratch)
+def _judge(case, scratch, large):
+    with as_if_large() if large else contextlib.nullcontext():
+        status, said = _convert(case, scratch)
     if status == cli.REFUSED:
         return Verdict(REFUSED, said)
     if status == cli.UNVERIFIED:

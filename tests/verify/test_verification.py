@@ -139,3 +139,15 @@ def test_random_outputs_are_said_not_to_be_compared():
     )
     verification = convert(graph, inputs={"x": (2, 3)}).verification
     assert (verification.not_compared, list(verification.output_errors)) == (["noisy"], ["plain"])
+
+
+def test_a_result_that_rounding_decides_on_every_input_asks_for_samples(monkeypatch):
+    """The translator's error passes for rounding, until the model takes the difference."""
+    right = Dense.translate
+    monkeypatch.setattr(Dense, "translate", lambda self, g, *x: right(self, g, *x) * (1 + 5e-5))
+    graph = graph_def(
+        op("FullyConnected", "x w b", "h", num_output=4), op("Pow", "h", "y", shift=-1000.0)
+    )
+    weights = {"w": uniform(4, 8), "b": f32([1000] * 4)}
+    with pytest.raises(VerificationError, match="--sample"):
+        convert(graph, weights, inputs={"x": (2, 8)}, optimize=False)
