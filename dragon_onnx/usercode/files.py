@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import traceback
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -63,6 +64,13 @@ class _FileImporter(Importer):
             if not (is_foreign and self._adopt_from_sys_path(top)):
                 raise
         return super()._import(name, *arguments, **keywords)
+
+    def _adopt_from_sys_path(self, top: str) -> bool:
+        """Only that package is taken over, not all of site-packages around it."""
+        spec = PathFinder.find_spec(top) or getattr(sys.modules.get(top), "__spec__", None)
+        if spec is not None:
+            self._execute(spec)
+        return spec is not None
 
 
 class Ran(NamedTuple):

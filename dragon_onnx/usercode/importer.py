@@ -21,6 +21,8 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.usercode.python2 import Python
 
+PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+
 logger = logging.getLogger(__name__)
 
 
@@ -32,7 +34,9 @@ class Importer:
         numpy: NumPy,
         python: Python | None = None,
     ) -> None:
-        self._folders = list(map(str, folders))
+        self._named = [str(x.absolute()) for x in folders]  # Python keeps a finder for each text
+        # Installed packages, such as NumPy, are imported as usual, even if their folder is named.
+        self._folders = [x for x in self._named if not _holds_installed_packages(Path(x))]
         self._modules = dict(stand_ins)
         self._stand_ins = frozenset(stand_ins)
         self._numpy = numpy
@@ -53,22 +57,41 @@ class Importer:
         return [folder for folder in sys.path if folder not in self._path_before]
 
     def layer_class(self, module_name: str, class_name: str) -> Any:
-        top = module_name.partition(".")[0]
-        if module_name == "__main__":  # running it again would start the program again
-            module = sys.modules[module_name]
-        elif not top or not (self._is_own(top) or self._adopt_from_sys_path(top)):
+        """A model file chooses both names, so it reaches only the folders that the user named."""
+        if module_name == "__main__" and self._main_defines(class_name):
+            return getattr(sys.modules[module_name], class_name)  # loading would start it again
+        if not self._adopt_from_named_folders(module_name.partition(".")[0]):
             raise ModelError(
-                f"its module {module_name!r} is not on the Python path",
+                f"its module {module_name!r} is not in a folder that was named",
                 "Name the folder that holds it with --python-path.",
                 code=Code.CODE_FAILED,
             )
-        else:
-            module = self._load(module_name)
+        module = self._load(module_name)
         if not hasattr(module, class_name):
             raise ModelError(
                 f"the module {module_name!r} has no class {class_name!r}", code=Code.CODE_FAILED
             )
         return getattr(module, class_name)
+
+    def _main_defines(self, class_name: str) -> bool:
+        """The running script must lie in a named folder too. A notebook lies in none."""
+        main = sys.modules["__main__"]
+        found, file = getattr(main, class_name, None), getattr(main, "__file__", None)
+        is_named = file is None or Path(file).resolve().parent in (
+            Path(folder).resolve() for folder in self._named
+        )
+        return is_named and isinstance(found, type) and found.__module__ == "__main__"
+
+    def _adopt_from_named_folders(self, top: str) -> bool:
+        is_eligible = top not in ("", "__main__", *self._stand_ins)
+        spec = PathFinder.find_spec(top, self._named) if is_eligible else None
+        if spec is None or self._is_own(top):
+            return spec is not None
+        # A mere folder must not lead to an installed package of its name.
+        if spec.loader is None and PathFinder.find_spec(top, self._folders):
+            return False
+        self._execute(spec)
+        return True
 
     def _is_own(self, top: str) -> bool:
         if top in self._modules:
@@ -85,13 +108,6 @@ class Importer:
                 or PathFinder.find_spec(top, self._path_before)
             )
         )
-
-    def _adopt_from_sys_path(self, top: str) -> bool:
-        """Only the layer's own package is taken over, not all of site-packages around it."""
-        spec = PathFinder.find_spec(top) or getattr(sys.modules.get(top), "__spec__", None)
-        if spec is not None:
-            self._execute(spec)
-        return spec is not None
 
     def _load(self, name: str) -> ModuleType:
         if name not in self._modules:
@@ -153,6 +169,11 @@ class Importer:
         folders = getattr(self._modules.get(package or ""), "__path__", None)
         spec = PathFinder.find_spec(name, folders) if folders else None
         return spec is not None and spec.loader is not None
+
+
+def _holds_installed_packages(folder: Path) -> bool:
+    real = folder.resolve()
+    return real.name in PACKAGE_FOLDERS and any(Path(x).resolve() == real for x in sys.path)
 
 
 def _print_to_log(*values: Any, file: Any = None, **keywords: Any) -> None:

@@ -133,7 +133,7 @@ def test_a_python_plugin_is_traced_beside_the_real_dragon(dragon, tmp_path, monk
     monkeypatch.setattr(
         native,
         "graph_def_to_onnx_model",
-        functools.partial(dragon_onnx.graph_def_to_onnx_model, python_path=[]),
+        functools.partial(dragon_onnx.graph_def_to_onnx_model, python_path=tmp_path),
     )
     with dragon.graph_mode():
         x = dragon.constant(X, symbolic=True)

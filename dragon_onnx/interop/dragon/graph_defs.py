@@ -84,7 +84,7 @@ class DragonFrontend:
             opset_version: 9 or later.
             workspace: Holds the weights. It may be ours, or a real Dragon's.
             enable_onnx_checker: Whether ONNX's checker runs even without verification.
-            python_path: Allows Python operators, from these folders and then `sys.path`.
+            python_path: Allows Python operators, from these folders only.
             plugins: Custom operators, as for `convert`.
             ignore_fields: Unknown arguments that the caller knows to change nothing.
             optimize: Whether to fold and merge operators.
