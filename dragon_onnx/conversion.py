@@ -62,6 +62,8 @@ def convert(
 ) -> Conversion:
     """Convert a model to ONNX, verify the result, and only then replace `output`.
 
+    For any option, None stands for its default.
+
     Args:
         model: A prototxt, caffemodel, solver, GraphDef or Keras file; a GraphDef message; or a
             live Keras model, which is then verified against its own prediction too.
@@ -89,7 +91,7 @@ def convert(
         stages: Caffe's stages, for include and exclude rules.
         level: Caffe's level, for the same.
         stateless: Vouches that every call starts afresh, so no state becomes an input or output.
-        python_path: Allows Python layers to be imported, from these folders and then `sys.path`.
+        python_path: Allows Python layers to be imported, from these folders only.
         python2: Python layers that are valid in both Python 2 and 3 are Python 2.
         python3: They are Python 3.
         custom_objects: Python files that define a Keras model's custom layers and activations.
@@ -124,7 +126,7 @@ def convert(
     keywords = {key: x for key, x in locals().items() if key not in ("model", "weights", "output")}
     reading, exporting = split_options(keywords)
     with live.opened(model, weights, reading) as (source, request):
-        cross_check = live.cross_check_for(model, reading) if verify else None
+        cross_check = live.cross_check_for(model, reading) if exporting.verify else None
         return run(source, request, exporting, output, cross_check)
 
 

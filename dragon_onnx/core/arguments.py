@@ -78,6 +78,16 @@ def one_of(*choices: str) -> Callable[[Any, str], str]:
     return check
 
 
+def switch(value: Any, what: str, default: bool) -> bool:
+    """None stands for the default. Nothing else is taken by its truth, as "no" would be."""
+    if value is None:
+        return default
+    is_numpy_bool = getattr(value, "dtype", None) == "bool" and getattr(value, "ndim", 1) == 0
+    if not (is_numpy_bool or (isinstance(value, Integral) and int(value) in (0, 1))):
+        raise UsageError(f"{what} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def text(value: Any, what: str) -> str:
     if not isinstance(value, str):
         raise UsageError(f"{what} must be a string, not {type(value).__name__}")

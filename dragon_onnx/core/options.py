@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, TypeVar
 
 from dragon_onnx.core import arguments
@@ -30,7 +31,7 @@ def _declared(flag: Flag, default: Any, check: Check) -> Any:
 
 def switch(flag: str, help: str, *, default: bool = False) -> Any:
     """The flag of an option that is on by default starts with `--no-`."""
-    return _declared(Flag(flag, help), default, lambda value, _: bool(value))
+    return _declared(Flag(flag, help), default, partial(arguments.switch, default=default))
 
 
 def single(

@@ -50,6 +50,7 @@ class SnapshotHook:
         # A slip shows now, not in a day.
         check_opset(split_options(options)[1].opset_version)
         arguments.whole_number(every, "`every`", 1)
+        strict = arguments.switch(strict, "strict", False)
         if keep_last is not None:
             arguments.whole_number(keep_last, "`keep_last`", 1)
         if prefix is not None and Path(prefix).name != prefix:

@@ -43,6 +43,7 @@ def watch(
     nothing is left to do, and then raises the first failure. The options are `SnapshotHook`'s.
     """
     paths = arguments.path(solver, "solver"), arguments.path(out_dir, "out_dir")
+    once = arguments.switch(once, "once", False)
     return _Watcher(*paths, deploy, options).run(once)
 
 
@@ -63,7 +64,7 @@ class _Watcher:
             for place in ((path.parent, path.name), (path, solver.stem), (path, ""))
             if place[1] or written.endswith(("/", "\\"))
         ]
-        self.strict = options.pop("strict", False)
+        self.strict = arguments.switch(options.pop("strict", None), "strict", False)
         self.hook = SnapshotHook(deploy or solver, folder, strict=True, **options)
         self.net = Path(deploy or solver)
         self.options = {k: v for k, v in self.hook._options.items() if v is not None}

@@ -2,11 +2,13 @@
 
 import inspect
 
+import numpy as np
 import pytest
 
+import dragon_onnx
 from dragon_onnx import UsageError, convert
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions, split_options
-from tests.support.models import DEPLOY, WEIGHTS
+from tests.support.models import DEPLOY, WEIGHTS, graph_def, op
 
 WRONG = [
     ({"output": 3}, "output must be a path"),
@@ -37,3 +39,41 @@ def test_converts_signature_has_every_option_with_its_default():
     assert defaults.keys() == ModelOptions.flags().keys() | ExportOptions.flags().keys()
     assert list(map(vars, split_options(defaults))) == [vars(ModelOptions()), vars(ExportOptions())]
     assert [name for name in defaults if f"    {name}: " not in convert.__doc__] == []
+
+
+SWITCHES = [
+    (kind, name)
+    for kind in (ModelOptions, ExportOptions)
+    for name, flag in kind.flags().items()
+    if flag.form is None
+]
+
+
+@pytest.mark.parametrize(("kind", "name"), SWITCHES)
+def test_a_switch_takes_none_for_its_default_and_nothing_by_its_truth(kind, name):
+    assert getattr(kind(**{name: None}), name) is getattr(kind(), name)
+    for value in (True, False, np.True_, np.False_, 1, 0):
+        assert getattr(kind(**{name: value}), name) is bool(value)
+    for value in ("no", "", [], 2, 0.0, np.array([True, False])):
+        with pytest.raises(UsageError, match=f"{name} must be True or False"):
+            kind(**{name: value})
+
+
+def test_verify_none_verifies():
+    assert convert(DEPLOY, WEIGHTS, verify=None).verification.output_errors
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        *(("graph_def_to_onnx_model", x) for x in ("verify", "verbose", "enforce_no_running")),
+        *(("graph_def_to_onnx_graph", x) for x in ("enable_onnx_checker", "optimize")),
+        *(("watch", "once"), ("SnapshotHook", "strict")),
+        *(("save_traced", "verify"), ("convert_all", "verify")),
+    ],
+)
+def test_the_switches_of_the_other_calls(tmp_path, call, name):
+    given = [DEPLOY, tmp_path, "a", "b"][: 4 if call == "save_traced" else 2]
+    given = [graph_def(op("Relu", "x", "y"))] if call.startswith("graph_def") else given
+    with pytest.raises(UsageError, match=f"{name} must be True or False"):
+        getattr(dragon_onnx, call)(*given, **{name: "no"})

@@ -69,6 +69,13 @@ class GraphExport:
     enable_onnx_checker: bool = True
     verify: bool | None = None
 
+    def __post_init__(self) -> None:
+        usual = {"verbose": True, "enforce_no_running": False, "enable_onnx_checker": True}
+        for name, default in usual.items():
+            setattr(self, name, arguments.switch(getattr(self, name), name, default))
+        if self.verify is not None:
+            self.verify = arguments.switch(self.verify, "verify", True)
+
     def export(self, output: PathLike | None, options: Mapping[str, Any]) -> Conversion:
         """`options` are the rest of the arguments, which are among those of `convert`."""
         verifies = not self.enforce_no_running if self.verify is None else self.verify

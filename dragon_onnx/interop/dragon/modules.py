@@ -109,6 +109,7 @@ def save_traced(
     under the graph's own names, with zeros in the shapes of the inputs. The options, such as
     `python_path`, are those that `convert` needs in order to verify the trace.
     """
+    verify = arguments.switch(verify, "verify", True)
     graph_file = arguments.file_path(graph_path, "graph_path")
     weights_file = arguments.file_path(weights_path, "weights_path")
     files.check_target(graph_file, (), _GRAPH_FILE)

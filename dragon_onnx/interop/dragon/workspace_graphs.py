@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from dragon_onnx.core import native
+from dragon_onnx.core import arguments, native
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, quoted
 from dragon_onnx.core.graph import Array
@@ -71,6 +71,7 @@ def RunGraph(
         raise UsageError(
             f"the workspace has no graph {graph_name!r}", "Pass what CreateGraph returned."
         )
+    return_outputs = arguments.switch(return_outputs, "return_outputs", True)
     if stage not in (None, "forward"):
         raise UsageError(f"only the forward stage can be run, not {stage!r}")
     tensors, values = inputs or ((), ())

@@ -12,7 +12,7 @@ from typing import Any
 
 from dragon_onnx.core.errors import Error
 from dragon_onnx.core.problems import Problem
-from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.tools.inspection import inspect_model
 from dragon_onnx.tools.onnx_calls import verify_onnx
 
@@ -53,7 +53,7 @@ def details_of(
         details["inspection"] = inspect_model(
             model, weights, opset_version=opset, **reading
         ).as_dict()
-        if export is not None and options.get("verify", True):
+        if export is not None and ExportOptions.among(options).verify:
             details["comparison"] = verify_onnx(model, weights, onnx=export, **reading).as_dict()
     return details
 
