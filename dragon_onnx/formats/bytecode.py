@@ -43,20 +43,23 @@ class Body:
     inner: tuple[Body, ...]
     constants: tuple[Any, ...] = field(compare=False)
     is_generator: bool
-    file: str  # of its source
+    is_python2: bool
+    file: str = field(compare=False)  # of its source
 
     @property
     def is_whole(self) -> bool:
         return self.instructions[-1] != _UNREAD and all(body.is_whole for body in self.inner)
 
 
-def read_function(data: bytes) -> Body:
-    """Return the one reading. If none is whole, return the longest, which serves for messages."""
+def read_function(data: bytes, is_intact: bool = False) -> Body:
+    """Return the one reading. If none is whole, return the longest, which serves for messages.
+
+    `is_intact` says that the writer leaves backslashes alone, also on Windows.
+    """
+    is_intact |= _BACKSLASH in data
     readings = list(_readings(data))
-    if not readings and _BACKSLASH not in data:  # a length of 92 may have become 47
-        slashes = [place for place, byte in enumerate(data) if byte == _SLASH]
-        for place in slashes[: _MOST_REPAIRS // max(len(data), 1)]:
-            readings += _readings(data[:place] + bytes([_BACKSLASH]) + data[place + 1 :])
+    if not (readings or is_intact):  # a length of 92 may have become 47
+        readings = list(_repaired_readings(data))
     if not readings:
         raise ModelError(
             "its code is damaged, or is not from Python 2.7 or 3.5 to 3.14", code=Code.DAMAGED_FILE
@@ -72,13 +75,31 @@ def read_function(data: bytes) -> Body:
                 "not say which wrote it".format(*version, *other_version),
                 code=Code.AMBIGUOUS,
             )
-    if re.match("[A-Za-z]:/", body.file) and (number := next(_with_slashes(body), None)):
-        raise ModelError(
-            f"its number {number} may have been another: on Windows, Keras changes every byte 92 "
-            "of a Lambda's code to 47",
-            code=Code.AMBIGUOUS,
-        )
+    if not (is_intact or re.match("/[^/]", body.file)):  # only such a path rules out Windows
+        _require_unchanged(body, data)
     return body
+
+
+def _require_unchanged(body: Body, data: bytes) -> None:
+    """Refuse code that would mean something else if a slash in it was a backslash."""
+    if number := next(_with_slashes(body), None):
+        doubt = f"its number {number} may have been another"
+    elif any(other.is_whole and other != body for _, other in _repaired_readings(data)):
+        doubt = "one of its instructions may have been another"
+    else:
+        return
+    raise ModelError(
+        f"{doubt}: on Windows, Keras changes every byte 92 of a Lambda's code to 47, and the file "
+        "may have been saved there",
+        code=Code.AMBIGUOUS,
+    )
+
+
+def _repaired_readings(data: bytes) -> Iterator[tuple[Version, Body]]:
+    """Yield the readings with a backslash in place of one slash."""
+    slashes = [place for place, byte in enumerate(data) if byte == _SLASH]
+    for place in slashes[: _MOST_REPAIRS // max(len(data), 1)]:
+        yield from _readings(data[:place] + bytes([_BACKSLASH]) + data[place + 1 :])
 
 
 def _readings(data: bytes) -> Iterator[tuple[Version, Body]]:
@@ -102,9 +123,18 @@ def _with_slashes(value: Any) -> Iterator[float]:
         for item in value:
             yield from _with_slashes(item)
     elif isinstance(value, float):
-        yield from [value] * (_SLASH in struct.pack("<d", value)[4:])
-    elif isinstance(value, int):
-        yield from [value] * (_SLASH in (value % (1 << 64)).to_bytes(8, "little"))
+        if _SLASH in struct.pack("<d", value)[4:]:
+            yield value
+    elif isinstance(value, int) and _SLASH in _stored_bytes(value):
+        yield value
+
+
+def _stored_bytes(number: int) -> bytes:
+    """Beyond 32 bits, `marshal` writes digits of 15 bits."""
+    if -(1 << 31) <= number < 1 << 31:
+        return struct.pack("<i", number)
+    shifts = range(0, number.bit_length(), 15)
+    return b"".join(struct.pack("<H", abs(number) >> shift & 0x7FFF) for shift in shifts)
 
 
 def _body(code: CodeObject, version: Version) -> Body:
@@ -125,6 +155,7 @@ def _body(code: CodeObject, version: Version) -> Body:
         tuple(value for value in constants if isinstance(value, Body)),
         constants,
         bool(code.flags & _GENERATOR),
+        version < (3, 0),
         code.file,
     )
 

@@ -27,6 +27,12 @@ class Malformed(Exception):
     """The bytes are not what the Python in question writes."""
 
 
+class FrozenSet(tuple[Any, ...]):
+    """The items of a set, as in `n in {1, 2}`. They are not stored in the order of a loop."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class CodeObject:
     name: str
@@ -114,9 +120,9 @@ class _Reader:
             return complex(self.number("<d"), self.number("<d"))
         if kind in "stuaAzZ":
             return self._text(kind)
-        if kind in "()>":  # a frozenset, as in `n in {1, 2}`, serves as well as a tuple
+        if kind in "()>":
             count = self.number("B" if kind == ")" else "<I")
-            return tuple(self.value(depth) for _ in range(count))
+            return (FrozenSet if kind == ">" else tuple)(self.value(depth) for _ in range(count))
         if kind == ":" and self.version >= (3, 14):
             return slice(self.value(depth), self.value(depth), self.value(depth))
         if kind == ("R" if self.version < (3, 0) else "r"):

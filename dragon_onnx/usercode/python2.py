@@ -9,7 +9,8 @@ import logging
 import operator
 import re
 from dataclasses import dataclass, field
-from math import copysign, floor
+from fractions import Fraction
+from math import copysign, floor, isfinite
 from types import CodeType
 from typing import Any
 
@@ -82,9 +83,7 @@ class Python:
         new = round(x, *digits)
         if not isinstance(x, int | float | np.floating | np.integer):
             return new
-        scale = 10.0 ** (digits[0] or 0) if digits else 1.0
-        scaled = abs(float(x)) * scale
-        old = copysign(floor(scaled) + 1, x) / scale if scaled % 1 == 0.5 else float(new)
+        old = round_in_python2(x, *digits)
         if self.version == 3 and old != new:
             self.doubts.add("rounds a half with `round`")
         return old if self.version == 2 else new
@@ -101,6 +100,14 @@ class Python:
         if name == "has_key":
             return owner.__contains__
         return _as_list(getattr(self.in_order(owner), name.removeprefix("iter")))
+
+
+def round_in_python2(x: Any, digits: int = 0) -> float:
+    """It rounds halves away from zero, and gives a float."""
+    if not isfinite(x):
+        return float(x)
+    scale = Fraction(10) ** operator.index(digits)
+    return copysign(floor(abs(Fraction(float(x))) * scale + Fraction(1, 2)) / scale, x)
 
 
 def _as_list(function: Any) -> Any:

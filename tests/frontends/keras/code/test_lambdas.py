@@ -58,11 +58,59 @@ def test_code_that_keras_damaged_on_windows_is_mended(version, tmp_path):
     assert_allclose(result_of(path), expected("statements", version), 1e-5, 1e-5)
 
 
-def test_a_number_that_windows_may_have_changed_is_refused(tmp_path):
+def saved_from(file, source):
+    """Return a Lambda as Keras stores it on Windows."""
     names = {}
-    exec(compile("f = lambda x: x + 47", "C:/work/train.py", "exec"), names)
-    problem = refusal_of(write(tmp_path, lambda_layer(snippets.stored(names["f"]))))
-    assert (problem.code, "47" in problem.message) == ("ambiguous", True)
+    exec(compile(source, file, "exec"), names)
+    code, *rest = snippets.stored(names["f"])
+    changed = base64.b64decode(code).replace(b"\\", b"/")
+    return lambda_layer([base64.b64encode(changed).decode(), *rest])
+
+
+@pytest.mark.parametrize(
+    "file", ["C:\\work\\train.py", "train.py", "<ipython-input-3-0a1b>", "\\\\host\\share\\a.py"]
+)
+@pytest.mark.parametrize(("number", "stored"), [(92, 47), (112.0, 15.5), (92 << 30, 47 << 30)])
+def test_a_number_that_windows_may_have_changed_is_refused(file, number, stored, tmp_path):
+    problem = refusal_of(write(tmp_path, saved_from(file, f"f = lambda x: x + {number}")))
+    assert (problem.code, f"number {stored} " in problem.message) == ("ambiguous", True)
+
+
+def test_an_instruction_that_windows_may_have_changed_is_refused(tmp_path):
+    names = [f"v{n}" for n in range(1, 93)]
+    source = f"def f(x):\n {' = '.join(names[:46])} = x\n {' = '.join(names[46:])} = 2\n"
+    path = write(tmp_path, saved_from("train.py", f"{source} v92 = 3\n return x * v91 * v47"))
+    assert refusal_of(path).code == "ambiguous"
+
+
+@pytest.mark.parametrize(("file", "version"), [("/work/a.py", "2.15.0"), ("a.py", "2.2.4")])
+def test_a_number_is_trusted_if_windows_cannot_have_changed_it(file, version, tmp_path):
+    path = write(tmp_path, saved_from(file, "f = lambda x: x + 47"), version=version)
+    assert_allclose(result_of(path), X + 47, 1e-6)
+
+
+PYTHONS_RULES = [
+    "f = lambda x, n=8: x / (1 << n) + (n >> 1)",
+    "f = lambda x: sum(g(x) for g in (lambda y: y * i for i in range(3)))",
+    "def f(x):\n z = zip([1, 2], [3, 4])\n return x * len(list(z)) + len(list(z))",
+    "def f(x):\n g = (n for n in (0, 2, 5))\n return x * any(g) + sum(g)",
+    "def f(x):\n a = [1]\n for n in a:\n  if n < 4: a.append(n + 1)\n return x * sum(a)",
+    "f = lambda x, name='float32': x * ('float' in name) + (range(2) == [0, 1])",
+    "f = lambda x, n=2.5: x * round(n) + round(n / 7, 2)",
+    "f = lambda x: x * int(np.array([0.7], float)[0] * 100000000) / 1e8",
+]
+
+
+@pytest.mark.parametrize("source", PYTHONS_RULES)
+def test_code_follows_pythons_own_rules(source, tmp_path):
+    wanted = snippets.function_of(source, {"np": np})(X)
+    assert_allclose(result_of(write(tmp_path, lambda_layer(source))), wanted, 1e-6, 1e-6)
+
+
+def test_arguments_may_have_the_names_of_a_slices_parts(tmp_path):
+    source = "f = lambda x, start, stop, step: x[:, start:stop:step]"
+    mine = lambda_layer(source, arguments={"start": 1, "stop": None, "step": 2})
+    assert_allclose(result_of(write(tmp_path, mine)), X[:, 1::2])
 
 
 def test_arguments_override_defaults(tmp_path):
@@ -92,6 +140,12 @@ REFUSED = {  # the source: words of the message
     "lambda x: K.dropout(x, 0.5)": "random values",
     "lambda x: ops.abs(x)": "global 'ops'",
     "lambda x, n: x * n": "argument 'n'",
+    "lambda x: x * [n for n in {8, 1, 2}][0]": "order of a dict or a set",
+    "lambda x, d={'b': 1, 'a': 2}: x * d[list(d)[0]]": "order of a dict or a set",
+    "lambda x, seen=[]: seen.append(1) or x * len(seen)": "its next call would see",
+    "lambda x: x * (np.uint8(200) + 100)": "NumPy 1 and 2",
+    "lambda x, n=-8: x * n**0.5": "complex number",
+    "lambda x: x << 1": "TypeError",
     "lambda x: 3": "not a tensor",
     "lambda x: open('made', 'w')": "uses open",
     "lambda x: __import__('os').mkdir('made')": "uses __import__",
@@ -169,6 +223,9 @@ BEYOND_LIMITS = [
     "def f(x):\n while x is not None: pass",
     "def f(x):\n g = lambda h: h(h)\n return g(g)",
     "def f(x, n=9):\n return x * n ** n ** n ** n",
+    "def f(x, n=10):\n return 1 << n ** 12",
+    "def f(x):\n def g():\n  while x is not None: yield 1\n return list(g())",
+    "def f(x):\n z = range(60000)\n for i in range(150): z = enumerate(z)\n return list(z)",
     "def f(x, n=10):\n return [0] * n ** 12",
     "def f(x, n=10):\n return list(range(n ** 12))",
     "def f(x):\n return np.zeros((100000, 100000))",

@@ -27,7 +27,9 @@ def custom_layer(layer: Layer, *arguments: Any) -> list[Tensor] | None:
     if kind is None:
         return None
     arguments = layer.prepared(arguments)
-    keywords = {key: x for key, x in layer.keywords.items() if key != "training" and x is not None}
+    keywords = {key: x for key, x in layer.keywords.items() if key != "training"}
+    if keywords.get("mask") is None:  # then Keras passes the input's own
+        keywords.pop("mask", None)
 
     def run(layer: Layer, state: Run) -> tuple[UserLayer, Any]:
         with objects.running(layer), state.active():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import reprlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ MOST_STEPS = 1 << 15
 _MOST_WORK = 16 * MOST_ITEMS  # items, in all the values that are made
 _LONGEST_TEXT = 600
 _MODULES = ("tensorflow", "keras", "tf_keras", "numpy", "math")
-_UNBOUND = object()
+_UNBOUND, _EXHAUSTED = object(), object()
 
 
 class Item(NamedTuple):
@@ -60,7 +60,7 @@ class Machine:
     read: str = ""  # the outermost function, as far as it was read
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Function:
     body: Body
     machine: Machine
@@ -69,18 +69,8 @@ class Function:
     closure: tuple[Cell, ...] = ()
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        machine = self.machine
-        if machine.depth >= limits.MOST_NESTING // 2:
-            raise above_limit(f"{limits.MOST_NESTING // 2} nested calls")
-        frame = _Frame(self)
-        machine.depth += 1
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return frame.run(arguments, keywords)
-        finally:
-            machine.depth -= 1
-            machine.read = frame.text()
+        frame = _Frame(self, arguments, keywords)
+        return frame.generate() if self.body.is_generator else frame.resume()
 
     def bound(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Cell]:
         body = self.body
@@ -92,6 +82,8 @@ class Function:
         values |= {key: value for key, value in keywords.items() if key in names}
         if (rest and not body.star) or (others and not body.stars):
             raise unsupported("gives a function more arguments than it takes")
+        if twice := [name for name in body.positional[: len(arguments)] if name in keywords]:
+            raise unsupported(f"gives a function its argument {twice[0]!r} twice")
         if missing := [name for name in names if name not in values]:
             raise unsupported(f"needs its argument {missing[0]!r}, which the file does not hold")
         if len(self.closure) != len(body.free):
@@ -104,31 +96,47 @@ def _listed(items: Sequence[Item]) -> str:
     return ", ".join(item.text for item in items)
 
 
-def _call(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    if not isinstance(function, Function | Part | python.Allowed | TypeName):
-        raise unsupported("calls a function whose code the file does not hold")
-    weigh((arguments, keywords))
-    return function(*arguments, **keywords)
-
-
 class _Frame:
     """Each `_do_` method is an instruction. It gets the values that it pops, and returns others."""
 
-    def __init__(self, function: Function) -> None:
-        self.function, self.body, self.machine = function, function.body, function.machine
-        self.variables: dict[str, Cell] = {}
+    def __init__(
+        self, function: Function, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> None:
+        self.body, self.machine = function.body, function.machine
         self.stack: list[Item] = []
         self.statements: list[str] = []
-        self.yielded: list[Any] = []  # a generator is followed to its end at once
         self.problem: ModelError | None = None
         self.place, self.has_returned = 0, False
-
-    def run(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        self.variables = self.attempt(lambda: self.function.bound(arguments, keywords)) or {}
+        self.variables: dict[str, Cell] = (
+            self.attempt(lambda: function.bound(arguments, keywords)) or {}
+        )
         if not self.body.is_whole:
             self.problem = unsupported(
                 "uses a part of Python that is not read, such as `with` or `try`"
             )
+
+    def generate(self) -> Iterator[Any]:
+        while True:
+            value = self.resume()
+            if self.has_returned:
+                return
+            yield value
+
+    def resume(self) -> Any:
+        """Go on to the next `return` or `yield`, and return its value."""
+        machine = self.machine
+        if machine.depth >= limits.MOST_NESTING // 2:
+            raise above_limit(f"{limits.MOST_NESTING // 2} nested calls")
+        machine.depth += 1
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return self._follow()
+        finally:
+            machine.depth -= 1
+            machine.read = self.text()
+
+    def _follow(self) -> Any:
         while True:
             step = self.body.instructions[self.place]
             self.place += 1
@@ -138,11 +146,13 @@ class _Frame:
             if step.op in ("unread", "raise") or (self.problem and step.target is not None):
                 raise self.problem or unsupported("raises an exception")
             popped = self.stack[len(self.stack) - step.pops :]
-            if step.op == "return":
-                self.has_returned = True
+            if step.op in ("return", "yield"):
+                self.has_returned = step.op == "return"
                 if self.problem:
                     raise self.problem
-                return self.yielded if self.body.is_generator else popped[0].value
+                if not self.has_returned:
+                    self.stack[-1] = Item(None, "")  # what the `yield` itself gives
+                return popped[0].value
             del self.stack[len(self.stack) - step.pops :]
             pushed = getattr(self, f"_do_{step.op}")(step, *popped) or ()
             for item in [pushed] if isinstance(pushed, Item) else pushed:
@@ -181,10 +191,6 @@ class _Frame:
     def _do_pop(self, step: Instruction, item: Item) -> None:
         if item.text.endswith(")") and not item.text.startswith("("):  # a call, for its effect
             self.statements.append(item.text)
-
-    def _do_yield(self, step: Instruction, item: Item) -> Item:
-        self.yielded.append(item.value)
-        return Item(None, "")
 
     def _do_copy(self, step: Instruction, *items: Item) -> list[Item]:
         return [*items, items[0]]
@@ -253,7 +259,7 @@ class _Frame:
             key = b.text[1:-1] if b.text.startswith("(") and not b.is_compound else b.text
             return Item(value, f"{a.operand}[{key}]")
         symbol = step.argument.replace(instructions.CLASSIC_DIVISION, "/")
-        symbol = symbol if symbol[0] in "<>=!" else symbol.rstrip("=")
+        symbol = symbol if symbol in ("<=", ">=", "==", "!=") else symbol.rstrip("=")
         return Item(value, f"{a.operand} {symbol} {b.operand}", True)
 
     def _do_build(self, step: Instruction, *items: Item) -> Item:
@@ -294,7 +300,8 @@ class _Frame:
         def assign() -> Any:
             if not isinstance(whole.value, list | dict):
                 raise unsupported("assigns to a part of a tensor, which is not supported")
-            whole.value[key.value] = item.value
+            is_slice = isinstance(key.value, slice)
+            whole.value[key.value] = items_of(item.value) if is_slice else item.value
             return whole.value
 
         self.attempt(assign)
@@ -340,7 +347,12 @@ class _Frame:
         def result() -> Any:
             arguments = [*(item.value for item in items), *items_of(star.value if star else ())]
             named = {name: item.value for name, item in keywords} | (stars.value if stars else {})
-            return _call(function.value, arguments, named)
+            weigh((arguments, named))
+            if isinstance(function.value, Function):
+                return function.value(*arguments, **named)
+            if not isinstance(function.value, Part | python.Allowed | TypeName):
+                raise unsupported("calls a function whose code the file does not hold")
+            return python.call_listed(function.value, arguments, named, self.body.is_python2)
 
         texts = [item.text for item in items]
         texts += [f"{name}={item.text}" for name, item in keywords if isinstance(name, str)]
@@ -382,9 +394,10 @@ class _Frame:
             self._do_jump(step)
 
     def _do_next(self, step: Instruction, iterator: Item) -> list[Item]:
-        if not isinstance(iterator.value, python.ITERATOR):
-            raise unsupported("loops over what is not a list")
-        for value in iterator.value:
+        value = self.attempt(lambda: next(iterator.value, _EXHAUSTED))
+        if self.problem:
+            raise self.problem
+        if value is not _EXHAUSTED:
             return [iterator, Item(value, "")]
         self._do_jump(step)
         return []

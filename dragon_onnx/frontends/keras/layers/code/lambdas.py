@@ -28,6 +28,7 @@ from dragon_onnx.frontends.keras.layers.code.conventions import (
 )
 from dragon_onnx.frontends.keras.layers.code.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.layers.code.interpreter import Cell, Function, Machine
+from dragon_onnx.frontends.keras.layers.code.plain_values import weigh
 from dragon_onnx.frontends.keras.layers.code.symbols import lowering, wrap
 from dragon_onnx.frontends.keras.layers.code.user_layers import parameters_of
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
@@ -52,7 +53,9 @@ def lambda_layer(
     try:
         with lowering(layer), with_few_tensors():
             compute = _function(layer, function, settings.get("function_type"), machine)
-            keywords = _restored(arguments or {}, machine)
+            if isinstance(arguments, slice):  # they have the names under which a slice is stored
+                arguments = {key: getattr(arguments, key) for key in ("start", "stop", "step")}
+            keywords = _restored(layer, arguments or {}, machine)
             if not isinstance(keywords, dict):
                 raise _damaged()
             offered = {"mask": mask, "training": layer.is_training}
@@ -62,7 +65,10 @@ def lambda_layer(
                 compute.body.positional if isinstance(compute, Function) else parameters_of(compute)
             )
             keywords |= {name: value for name, value in offered.items() if name in takes}
+            before = _state(compute, keywords)
             results = compute(given, **keywords)
+            if _state(compute, keywords) != before:
+                raise unsupported("changes a value that its next call would see")
             new_masks = None
             if (of_mask := decode(settings.get("mask"))) is not None:
                 new_masks = _function(layer, of_mask, settings.get("mask_type"), machine)(
@@ -74,6 +80,15 @@ def lambda_layer(
     except ModelError as error:
         _explain(error, layer, machine.read, len(find(inputs, Tensor)))
         raise
+
+
+def _state(function: Any, keywords: dict[str, Any]) -> str:
+    """Describe the values that last from one call to the next."""
+    kept = [keywords]
+    if isinstance(function, Function):
+        kept += [*function.defaults, *(cell.value for cell in function.closure)]
+    weigh(kept)
+    return repr(kept)
 
 
 def _explain(error: ModelError, layer: Layer, read: str, inputs: int) -> None:
@@ -96,7 +111,7 @@ def _function(layer: Layer, stored: Any, kind: str | None, machine: Machine) -> 
         return _named(layer, str(stored.get("config")), str(stored.get("module")))
     if isinstance(stored, str) and kind != "lambda":
         return _named(layer, stored, "")
-    function = _from_code(stored, machine)
+    function = _from_code(layer, stored, machine)
     module = installed_module(function.body.file)
     if found := stock_function(module, function.body.name):
         return found
@@ -122,39 +137,44 @@ def _named(layer: Layer, name: str, module: str) -> Any:
     )
 
 
-def _from_code(stored: Any, machine: Machine) -> Function:
+def _from_code(layer: Layer, stored: Any, machine: Machine) -> Function:
     if isinstance(stored, dict) and isinstance(record := stored.get("config"), dict):
         parts = [record.get(key) for key in ("code", "defaults", "closure")]
         stored = decode(record.get("value", parts))
     stored = [stored, None, None] if isinstance(stored, str) else stored
     if not (isinstance(stored, list | tuple) and len(stored) == 3 and isinstance(stored[0], str)):
         raise _damaged()
-    defaults, closure = (_restored(values or (), machine) for values in stored[1:])
+    defaults, closure = (_restored(layer, values or (), machine) for values in stored[1:])
     if not (isinstance(defaults, list | tuple) and isinstance(closure, list | tuple)):
         raise _damaged()
-    return Function(_body(stored[0]), machine, tuple(defaults), closure=tuple(map(Cell, closure)))
+    body = _body(layer, stored[0])
+    return Function(body, machine, tuple(defaults), closure=tuple(map(Cell, closure)))
 
 
-def _body(text: str) -> Body:
-    """The bytes are in base64 since Keras 2.1.2."""
+def _body(layer: Layer, text: str) -> Body:
+    """The bytes are in base64 since Keras 2.1.2. Only TensorFlow's Keras changes them."""
     try:
         data = text.encode("raw_unicode_escape") if "\0" in text else base64.b64decode(text)
     except (binascii.Error, ValueError) as error:
         raise _damaged() from error
-    return _read_function(data)
+    return _read_function(data, "\0" not in text and layer.model.release.is_standalone)
 
 
-def _restored(value: Any, machine: Machine) -> Any:
+def _restored(layer: Layer, value: Any, machine: Machine) -> Any:
     """Return a copy of stored values, with their arrays and lambdas."""
     if isinstance(value, list | tuple):
-        return type(value)(_restored(item, machine) for item in value)
+        return type(value)(_restored(layer, item, machine) for item in value)
     if not isinstance(value, dict):
         return value
     if value.get("class_name") == "__lambda__":
-        return _from_code(value, machine)
+        return _from_code(layer, value, machine)
     if value.get("type") == "ndarray":
         try:
-            return np.array(value["value"], float if find(value, float) else int)
+            return np.array(value["value"], _element_type(value["value"]))
         except (ValueError, TypeError, KeyError, OverflowError) as error:
             raise _damaged() from error
-    return {key: _restored(item, machine) for key, item in value.items()}
+    return {key: _restored(layer, item, machine) for key, item in value.items()}
+
+
+def _element_type(items: Any) -> type:
+    return float if find(items, float) else bool if find(items, bool) else int

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from dragon_onnx.core import limits
 from dragon_onnx.core.graph import TYPES
+from dragon_onnx.formats.marshalled import FrozenSet
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions.limits import require_few
 
@@ -30,6 +32,10 @@ _OF_TWO = "maximum minimum power add subtract multiply divide"
 
 
 def _broadcast_size(a: Any, b: Any) -> float:
+    """NumPy 1 widens a narrow type to fit the other operand's value, and NumPy 2 does not."""
+    for dtype in (np.asarray(_numeric(x)).dtype for x in (a, b)):
+        if dtype.kind != "b" and dtype.itemsize < 4:
+            raise TypeError(f"NumPy 1 and 2 compute differently with {dtype}")
     return np.broadcast(a, b).size
 
 
@@ -43,6 +49,7 @@ _MAKERS: dict[str, Callable[..., float]] = {
     **dict.fromkeys(_OF_TWO.split(), _broadcast_size),
     **dict.fromkeys(_OF_ONE.split(), lambda *_: 0),
 }
+PLAIN_FUNCTIONS = (*(f"math.{name}" for name in _MATH.split()), *(f"np.{name}" for name in _MAKERS))
 
 
 def weigh(value: Any) -> int:
@@ -51,6 +58,9 @@ def weigh(value: Any) -> int:
     while pending:
         item, depth = pending.pop()
         count += item.size if isinstance(item, np.ndarray) else 1
+        if isinstance(item, complex):
+            raise TypeError("it makes a complex number")
+        count += len(item) if isinstance(item, range) else 0
         count += len(item) // 16 if isinstance(item, str | bytes) else 0
         is_huge = isinstance(item, int) and item.bit_length() > _MOST_BITS
         require_few(math.inf if is_huge or depth > limits.MOST_NESTING else count)
@@ -73,13 +83,18 @@ def check_operands(symbol: str, a: Any, b: Any) -> None:
         elif symbol == "@":
             require_few(np.size(a) * np.size(b))
         elif symbol not in ("is", "is not"):
-            require_few(np.broadcast(_numeric(a), _numeric(b)).size)
-    elif symbol == "*":
+            require_few(_broadcast_size(a, b))
+    elif any(isinstance(x, np.generic) and isinstance(y, Real) for x, y in ((a, b), (b, a))):
+        _broadcast_size(a, b)
+    if symbol == "*":
         for items, times in ((a, b), (b, a)):
-            if isinstance(items, list | tuple | str | bytes) and hasattr(times, "__index__"):
+            is_count = isinstance(times, int | np.integer)
+            if isinstance(items, list | tuple | str | bytes) and is_count:
                 require_few(max(len(items), 1) * int(times))
     elif symbol == "**" and isinstance(a, int) and isinstance(b, int):
         require_few(math.inf if (a.bit_length() - 1) * b > _MOST_BITS else 0)
+    elif symbol == "<<" and isinstance(b, int):
+        require_few(math.inf if b > _MOST_BITS else 0)
 
 
 def _numeric(value: Any) -> Any:
@@ -90,11 +105,11 @@ def _numeric(value: Any) -> Any:
 
 def plain_function(path: str) -> Callable[..., Any] | None:
     """Return a function of `math` or NumPy, for arguments that are not tensors."""
+    if path not in PLAIN_FUNCTIONS:
+        return None
     module, _, name = path.partition(".")
     if module == "math":
-        return getattr(math, name) if name in _MATH.split() else None
-    if module != "np" or name not in _MAKERS:
-        return None
+        return getattr(math, name)
 
     def function(*arguments: Any, **keywords: Any) -> Any:
         if not (
@@ -111,6 +126,23 @@ def plain_function(path: str) -> Callable[..., Any] | None:
     return function
 
 
-def items_of(value: Iterable[Any]) -> list[Any]:
-    require_few(len(value))  # type: ignore[arg-type]
-    return list(value)
+def each(value: Any) -> Iterator[Any]:
+    """Loop as Python does: an iterator is used up, and a list may grow on the way."""
+    if isinstance(value, dict | FrozenSet) and len(value) > 1:
+        raise TypeError("the file does not record the order of a dict or a set")
+    if isinstance(value, Iterator):
+        return _weighed(value)
+    require_few(len(value))
+    return iter(value)
+
+
+def _weighed(items: Iterator[Any]) -> Iterator[Any]:
+    count = 0
+    for item in items:
+        count += weigh(item)
+        require_few(count)
+        yield item
+
+
+def items_of(value: Any) -> list[Any]:
+    return list(each(value))
