@@ -109,7 +109,7 @@ def convert(
             needs `samples`.
         min_agreement: The agreement with the float32 model, from 0 to 1, that it must reach; by
             default 0.99 for float16, and 0.95 for int8.
-        verify: Whether to compare onnxruntime's results with the source model's.
+        verify: Whether to compare onnxruntime's results with our reference run of the model.
         runtimes: Further runtimes to verify in: "opencv" or "openvino".
         optimize: Whether to fold and merge operators.
         external_data: Puts the weights in `<output>.data`, as is done anyway above 2 GiB.
@@ -119,7 +119,7 @@ def convert(
     Raises:
         UsageError: An argument is wrong.
         ModelError: The model is missing or damaged, or cannot be converted exactly.
-        VerificationError: The export does not give the source model's numbers, or stays below
+        VerificationError: The export does not give the reference run's numbers, or stays below
             `min_agreement`.
         OutputError: The output cannot be written.
     """

@@ -73,7 +73,7 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
         yield "  state    none: every call starts afresh (--stateless)"
     if result.folded:
         yield f"  folded   {quoted(result.folded)}"
-    yield f"  verified {_verdict(result.verification)}"
+    yield from _verdict(result.verification)
     if result.precision is not None:
         yield from _precision_lines(result.precision, result.size)
     if arguments.report:
@@ -114,15 +114,23 @@ def _words(value: object) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def _verdict(verification: Verification | None) -> str:
+def _verdict(verification: Verification | None) -> Iterator[str]:
     if verification is None:
-        return "no (--no-verify)"
-    sizes = len(verification.input_shapes)
+        yield "  verified no (--no-verify)"
+        return
     counts = {"output": len(verification.output_errors), "inner tensor": verification.inner_tensors}
-    compared = " and ".join(counted(n, kind) for kind, n in counts.items() if n)
-    said = f"largest error {verification.max_error:.1e} in {compared}" if compared else "nothing"
-    said += f", at {sizes} sizes" if sizes > 1 else ""
-    said += f", in {listed(verification.runtimes)}" * (len(verification.runtimes) > 1)
-    said += f"; {counted(verification.operators, 'operator')} alone" * bool(verification.operators)
-    random = quoted(verification.not_compared)
-    return said + (f"; not compared, being random: {random}" if random else "")
+    details = [" and ".join(counted(n, kind) for kind, n in counts.items() if n)]
+    if details[0]:
+        error = f"max relative error {verification.max_error:.1e}"
+        yield f"  verified against our reference run of the model: {error}"
+    else:
+        yield "  verified nothing"
+    if len(verification.input_shapes) > 1:
+        details[0] += f", at {len(verification.input_shapes)} input shapes"
+    if len(verification.runtimes) > 1:
+        details[0] += f", in {listed(verification.runtimes)}"
+    if verification.operators:
+        details.append(f"{counted(verification.operators, 'operator')} also tested individually")
+    if verification.not_compared:
+        details.append(f"not compared, being random: {quoted(verification.not_compared)}")
+    yield f"           {'; '.join(filter(None, details))}"

@@ -1,4 +1,4 @@
-"""Compare an existing ONNX file with the source model, layer by layer."""
+"""Compare an existing ONNX file with our reference run of its source model, layer by layer."""
 
 from __future__ import annotations
 

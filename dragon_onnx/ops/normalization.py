@@ -19,6 +19,8 @@ from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.ops.value import Value
 
+_STRONGEST_LRN = 1e-3  # alpha / size / bias; published nets have 2e-5
+
 
 @dataclass(frozen=True)
 class BatchNorm(Operator):
@@ -123,13 +125,14 @@ class LRN(Operator):
         return x * (self.bias + self.alpha / self.size * total) ** -self.beta
 
     def translate(self, g: Builder, x: Value) -> Value:
-        if self.alpha > 0 and self.beta > 0:
+        # onnxruntime's LRN insists on positive arguments. It also keeps a running sum of squares,
+        # which loses the digits of small values after large ones unless the bias outweighs that.
+        if 0 < self.alpha / self.size <= self.bias * _STRONGEST_LRN and self.beta > 0:
             if float(self.bias).is_integer():
                 return g.LRN(x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)
-            if self.bias > 0:  # OpenVINO drops the fraction of a bias
-                y = g.LRN(x, size=self.size, alpha=self.alpha / self.bias, beta=self.beta)
-                return y * self.bias**-self.beta
-        # onnxruntime's LRN insists on positive arguments.
+            # OpenVINO drops the fraction of a bias.
+            y = g.LRN(x, size=self.size, alpha=self.alpha / self.bias, beta=self.beta)
+            return y * self.bias**-self.beta
         reach = [self.size // 2, 0, 0] * 2
         squares = g.Unsqueeze(x * x, axes=[1])
         mean = g.AveragePool(

@@ -39,7 +39,7 @@ class Export:
     @cached_property
     def trials(self) -> list[Trial]:
         """The native runs that the export is verified against."""
-        logger.info("running the source model")
+        logger.info("making the reference run")
         smaller = lower_at_smaller_size(self.source, self.request, self.lowered)
         graphs = [x.graph for x in (self.lowered, self.larger, smaller) if x]
         wanted = partial(watched, exported=self.assembly.computed)

@@ -153,7 +153,7 @@ class ExportOptions(Options):
         _share,
     )
     verify: bool = switch(
-        "--no-verify", "do not compare the result with the source model", default=True
+        "--no-verify", "do not compare the result with our reference run", default=True
     )
     runtimes: Sequence[str] = listed(
         "--runtime", "NAME", "verify in this runtime as well as in onnxruntime: opencv or openvino"

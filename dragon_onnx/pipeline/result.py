@@ -26,7 +26,7 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class Conversion:
-    """What was exported, and how well it agreed with the source model."""
+    """What was exported, and how well it agreed with our reference run of the model."""
 
     output: Path | None
     format: str

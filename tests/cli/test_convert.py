@@ -30,7 +30,7 @@ def test_the_summary(convert):
         "KiB, opset 17",
         "data  float32 [batch, 1, 16, 16]",
         "prob  float32 [batch, 3]",
-        "largest error",
+        "against our reference run of the model: max relative error",
     ):
         assert part in outcome.out
 

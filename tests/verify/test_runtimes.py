@@ -87,6 +87,12 @@ def test_a_missing_extra_is_named_before_the_layers_are_looked_at(name, package,
     assert caught.value.problems[0].code == Code.MISSING_PACKAGE.value
 
 
+def test_an_opencv_that_is_too_old_is_named(net, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("cv2"), "getVersionMinor", lambda: 0)
+    with pytest.raises(UsageError, match=r"OpenCV 5\.1 or later"):
+        convert(net, runtimes=["opencv"])
+
+
 # The reporting package is replaced by one that only records, and no socket can be made.
 WATCHED = """
 import sys

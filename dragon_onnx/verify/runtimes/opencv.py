@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
 from dragon_onnx.verify.probe import Probed
 from dragon_onnx.verify.runtimes.base import Runtime, self_contained
+
+OLDEST = (5, 1)  # 5.0 loads no graph with an output whose shape is not declared
 
 
 class _Net(NamedTuple):
@@ -22,6 +26,17 @@ class OpenCv(Runtime):
     name = "opencv"
     module = "cv2"
     package = "opencv-python-headless"
+
+    def check_installed(self) -> None:
+        super().check_installed()
+        import cv2
+
+        if (cv2.getVersionMajor(), cv2.getVersionMinor()) < OLDEST:
+            raise UsageError(
+                f"verifying in opencv needs OpenCV 5.1 or later, but {cv2.__version__} is installed",
+                f"Run: pip install --upgrade {self.package}",
+                code=Code.MISSING_PACKAGE,
+            )
 
     def load(self, model: Probed) -> _Net:
         import cv2
