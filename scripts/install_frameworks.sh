@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
 # Install the real frameworks for the integration tests, each in an environment of its own.
 #   scripts/install_frameworks.sh DIR
-# Makes DIR/caffe and DIR/caffe-python (Caffe 1.0), and DIR/dragon-python: Python 3.10 with
-# Dragon 0.3.0, this project, and the lowest versions of its dependencies.
-# Also DIR/newest-python, the newest supported Python, and DIR/windows-python, Windows' own under Wine.
+# Makes DIR/caffe, and a launcher DIR/NAME-python for each of these:
+#   caffe, keras22, keras215, keras3, opencv4   the frameworks that the generators compare with
+#   python2                                     Python 2.7 with NumPy
+#   dragon    Dragon 0.3.0 on Python 3.10, with this project and the lowest versions that it allows
+#   newest    the newest supported Python, with this project
+#   windows   Windows' own Python under Wine, with this project
 # Needs root (for Wine), micromamba and Linux on x86-64.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
@@ -25,18 +28,33 @@ if [ ! -x "$root/caffe-python" ]; then
   launcher caffe-python env "$libraries" GLOG_minloglevel=2 "$root/caffe-env/bin/python"
 fi
 
+framework() { # NAME "CONDA PACKAGES" "PIP PACKAGES" [VARIABLE=VALUE...]
+  [ -x "$root/$1-python" ] && return
+  read -ra packages <<<"$2"
+  create "$1-env" pip "${packages[@]}"
+  read -ra packages <<<"$3"
+  [ -z "$3" ] || "$root/$1-env/bin/python" -m pip install --quiet "${packages[@]}"
+  launcher "$1-python" env "${@:4}" "$root/$1-env/bin/python"
+}
+framework keras22 "python=3.6 numpy<1.20 scipy h5py<3 pyyaml six grpcio" \
+  "keras==2.2.4 tensorflow==1.12.0 protobuf<3.20" KERAS_BACKEND=tensorflow
+framework keras215 python=3.11 tensorflow-cpu==2.15.1 TF_CPP_MIN_LOG_LEVEL=3
+framework keras3 python=3.11 "keras jax h5py" KERAS_BACKEND=jax
+framework opencv4 python=3.11 "opencv-python-headless<5"
+framework python2 "python=2.7 numpy" ""
+
+newest=$root/newest-env/bin/python
+[ -x "$newest" ] || create newest-env python=3.14 pip
+"$newest" -m pip install --quiet --editable "$project[test]"
+launcher newest-python "$newest"
+
 python=$root/dragon-env/bin/python
 [ -x "$python" ] || create dragon-env python=3.10 pip
-"$python" -m pip install --quiet --editable "$project[test]" packaging \
-  numpy==1.23.5 protobuf==3.20.3 onnx==1.17.0
+"$newest" "$project/scripts/list_requirements.py" --lowest >"$root/lowest.txt"
+"$python" -m pip install --quiet --editable "$project[test]" packaging --requirement "$root/lowest.txt"
 # Dragon pins a protobuf that is too old for onnx, but works with this one.
 "$python" -m pip install --quiet --no-deps seeta-dragon==0.3.0
 launcher dragon-python "$python"
-
-python=$root/newest-env/bin/python
-[ -x "$python" ] || create newest-env python=3.14 pip
-"$python" -m pip install --quiet --editable "$project[test]"
-launcher newest-python "$python"
 
 wine=/usr/lib/wine/wine64
 windows=$root/windows-env
@@ -50,15 +68,7 @@ if [ ! -f "$windows/python.exe" ]; then
   rm "$windows/DLLs/_wmi.pyd"      # `platform` would hang in it under Wine 8
 fi
 # With NumPy 1, whose default integer has 32 bits on Windows.
-"$python" - "$project/pyproject.toml" >"$root/windows.txt" <<'PYTHON'
-import sys, tomllib
-
-project = tomllib.load(open(sys.argv[1], "rb"))["project"]
-extras = project["optional-dependencies"]
-own, *tools = extras["test"]
-named = [x for extra in own.partition("[")[2].rstrip("]").split(",") for x in extras[extra]]
-print(*project["dependencies"], *named, *tools, "numpy<2", "colorama", sep="\n")
-PYTHON
+{ "$newest" "$project/scripts/list_requirements.py"; echo 'numpy<2'; echo colorama; } >"$root/windows.txt"
 # pip applies its own Python's markers, and in 3.14 those would ask for NumPy 2.
 "$root/dragon-python" -m pip install --quiet --upgrade --no-warn-conflicts \
   --requirement "$root/windows.txt" --only-binary :all: \

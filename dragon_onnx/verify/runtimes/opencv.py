@@ -33,7 +33,7 @@ class OpenCv(Runtime):
 
         if (cv2.getVersionMajor(), cv2.getVersionMinor()) < OLDEST:
             raise UsageError(
-                f"verifying in opencv needs OpenCV 5.1 or later, but {cv2.__version__} is installed",
+                f"verifying in opencv needs OpenCV 5.1 or later, not {cv2.__version__}",
                 f"Run: pip install --upgrade {self.package}",
                 code=Code.MISSING_PACKAGE,
             )
