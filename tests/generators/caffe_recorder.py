@@ -68,6 +68,8 @@ def _forward(net, plan, inputs):
             net.blobs[name].data[...] = inputs[name]
     net.forward()
     outputs = {name: _copy(net.blobs[name]) for name in plan["outputs"] or net.outputs}
+    if not set(outputs).isdisjoint(plan["inputs"]):
+        raise ValueError("an output has an input's name")
     if not all(np.isfinite(_copy(blob)).all() for blob in net.blobs.values()):
         raise UnsteadyError("a value overflows, or is not a number")
     return outputs

@@ -212,10 +212,13 @@ def _mark_lost_twin(layer: LayerDef, layers: list[LayerDef]) -> None:
 
 
 def _without_phases(net: NetDef) -> NetDef:
-    """A saved net has the solver's phase on every layer, which is not the author's wish."""
+    """A saved net has its own phase on every layer that the author gave none, such as the first."""
+    first = net.layers[0].message if net.layers else None
+    was_testing = first is not None and first.HasField("phase") and first.phase == TEST
     for layer in net.layers:
-        layer.message.ClearField("phase")
         layer.was_saved = True
+        if not was_testing:
+            layer.message.ClearField("phase")
     return net
 
 

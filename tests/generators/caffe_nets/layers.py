@@ -120,7 +120,7 @@ def convolution(net, x):
         return
     p |= product_fields(net, outputs, has_bias) | {"group": net.spelt(groups, 1)}
     net.add(kind, bottoms, rule, blobs, prod(kernel) > 1, convolution_param=p)
-    if net.chance(0.5):
+    if net.chance(0.5) and not bottoms[1:]:
         padded_by_a_layer(net, x, p)
 
 

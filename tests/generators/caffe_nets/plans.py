@@ -22,6 +22,8 @@ def draw(seed):
             (convolution if starts_a_picture else net.pick(*MAKERS))(net, net.bottom())
         except UnfitError:
             continue
+    if "data" not in net.read:  # it was written in place, and ONNX needs a new name for an output
+        net.add("Split", [net.data])
     for layer in net.layers:
         _place_weights(net, layer)
         _add_harmless_fields(net, layer)

@@ -47,6 +47,11 @@ def _unroll(
     """Return every step's hidden state and any exposed last states; then the later blobs."""
     p = layer.param.recurrent_param
     require(p.num_output > 0, "its num_output must be positive")
+    require(
+        not (layer.trains and any(spec.name for spec in layer.param.param)),
+        "with `phase: TRAIN`, Caffe gives shared weights to its first step only",
+        "Remove its `phase`.",
+    )
     require(x.rank >= 2, f"its input is {show(x.shape)}, but needs axes for steps and streams")
     _require_shape("cont", cont.shape, x.shape[:2])
     exposed = cell.state_count if p.expose_hidden else 0
