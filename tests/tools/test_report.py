@@ -15,6 +15,7 @@ import pytest
 import dragon_onnx
 from dragon_onnx.tools.reports.causes import causes_of
 from dragon_onnx.tools.reports.entries import Entry
+from dragon_onnx.tools.reports.paths import without_folders
 from tests.support.folders import dense, model, net, put, python_net, weights
 from tests.support.models import EXAMPLES, WEIGHTS, layer
 
@@ -183,3 +184,34 @@ def test_a_wrong_report_is_refused_before_any_work(files, tmp_path, command, nam
     outcome = command("convert", *files, "-o", tmp_path / "net.onnx", "--report", tmp_path / name)
     assert outcome.status == status
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.windows
+@pytest.mark.parametrize("subcommand", ["convert", "convert-all"])
+@pytest.mark.parametrize(
+    ("statement", "said"),
+    [
+        ("1 / 0", "at own code/gate_layer.py, line 7"),
+        ("open(__file__ + '.txt')", "'own code/gate_layer.py.txt'"),
+        ("import sys; sys.path.append(os.path.abspath('../lib')); import far", "at far.py, line 1"),
+    ],
+)
+def test_no_folder_is_shown_that_was_not_typed(
+    tmp_path, monkeypatch, command, subcommand, statement, said
+):
+    work = tmp_path / "my work"
+    python_net(work / "own code", "gate", statement)
+    put(tmp_path / "lib" / "far.py", "1 / 0")
+    monkeypatch.chdir(work)
+    words = ["own code", "-o", "."]
+    if subcommand == "convert":
+        words = ["own code/gate.prototxt", "-o", "gate.onnx", "--report", "report.html"]
+    assert command(subcommand, *words, "--python-path", "own code").status == 3
+    page = Page(work / "report.html")
+    assert said in page.text
+    assert tmp_path.name not in page.source
+
+
+@pytest.mark.parametrize("text", ["layer '/conv1/Conv'", "1/255 and / or a/b", "x //y/z /", "a:/b"])
+def test_what_is_no_path_stays(text):
+    assert without_folders(text, None) == text

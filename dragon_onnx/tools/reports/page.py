@@ -17,6 +17,7 @@ from dragon_onnx.formats.regions import START
 from dragon_onnx.tools.reports.causes import causes_of, lines_of
 from dragon_onnx.tools.reports.chart import chart_of
 from dragon_onnx.tools.reports.entries import Entry, accuracy_of
+from dragon_onnx.tools.reports.paths import without_folders
 from dragon_onnx.tools.reports.snippet import snippet
 
 NAME = "report.html"
@@ -71,7 +72,8 @@ def write(
         "by_layer": lambda rows: {
             x["layer"]: x for x in sorted(rows, key=lambda x: not x["agrees"])
         },
-        "source": lambda path: _below(path, root),
+        "message": lambda text: without_folders(text, root),
+        "source": lambda path: without_folders(_below(path, root), root),
         "export": lambda path: _below(Path(path), target.parent if root else None),
     }
     stream = environment.get_template(NAME).stream(
