@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -108,16 +110,19 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
                 group.arrays[name] = bfloat16.widened(item[...])
         return group
 
-    def read(raw: Any) -> Group:
-        with _CheckedFile(raw) as checked, h5py.File(checked, "r") as file:
-            return visit(file, 0)
+    with files.reading(path, "an HDF5 file"), opened(path, content) as file:
+        return visit(file, 0)
 
-    with files.reading(path, "an HDF5 file"):
-        if content is not None:
-            return read(io.BytesIO(bytes(content)))
+
+@contextmanager
+def opened(path: Path, content: Data | None = None) -> Iterator[Any]:
+    """Yield an `h5py.File` that cannot hang on a damaged heap. Nothing else may open one."""
+    import h5py
+
+    with ExitStack() as stack:
         try:
-            with h5py.File(path, "r"):  # opened by its name, it is locked against writers
-                return read(io.FileIO(path))
+            if content is None:  # opened by its name, it is locked against writers
+                stack.enter_context(h5py.File(path, "r"))
         except OSError as error:
             if re.search("unable to lock|already open", str(error)):
                 raise ModelError(
@@ -126,3 +131,5 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
                     code=Code.UNREADABLE_FILE,
                 ) from error
             raise
+        raw: Any = io.FileIO(path) if content is None else io.BytesIO(bytes(content))
+        yield stack.enter_context(h5py.File(stack.enter_context(_CheckedFile(raw)), "r"))

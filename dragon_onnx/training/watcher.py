@@ -17,6 +17,7 @@ from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.lowering.lower import lower
+from dragon_onnx.pipeline.dependencies import Reads
 from dragon_onnx.pipeline.fingerprint import KEY, code_files, fingerprint, is_current
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import opened
@@ -68,7 +69,12 @@ class _Watcher:
         self.hook = SnapshotHook(deploy or solver, folder, strict=True, **options)
         self.net = Path(deploy or solver)
         self.options = {k: v for k, v in self.hook._options.items() if v is not None}
-        self.files = [*_check_net(self.net, options), *code_files(options)]
+        code = list(code_files(options))
+        with Reads(code) as reads:
+            self.files = [*_check_net(self.net, options), *code]
+        if code:  # it may have read files of its own
+            read = sorted(Path(name) for name, state in reads.states.items() if state)
+            self.files += [x for x in read if x not in map(Path.absolute, self.files)]
         with files.writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         self.prefix = written

@@ -14,6 +14,7 @@ from dragon_onnx import ModelError, SnapshotHook, UsageError, watch
 from dragon_onnx import workspace as ws
 from dragon_onnx.training import watcher
 from tests.conformance.recorded import caffemodel_bytes
+from tests.support.folders import python_net
 from tests.support.frameworks import posix_only
 from tests.support.models import DEPLOY, WEIGHTS, conv, layer, write_net
 from tests.support.operators import f32, run_onnx
@@ -258,3 +259,14 @@ def test_once_fails_on_a_snapshot_that_was_cut_short(solver, tmp_path, command):
     os.utime(save(solver, 1, 1, state=False, length=20), (0, 0))
     outcome = command("watch", solver, "-o", tmp_path / "out", "--once")
     assert (outcome.status, "not whole" in outcome.err) == (3, True)
+
+
+def test_an_export_is_redone_if_a_file_that_its_layer_reads_changes(solver, net, tmp_path):
+    python_net(tmp_path / "code", "own", "pathlib.Path(__file__).with_name('n.txt').read_text()")
+    settings = 'python_param { module: "own_layer" layer: "Odd" }'
+    net.write_text(net.read_text() + layer("odd", "Python", "c", None, settings))
+    save(solver, 1, 1)
+    for text, exports in (("1", 1), ("1", 0), ("2", 1)):
+        (tmp_path / "code" / "n.txt").write_text(text)
+        found = watch(solver, tmp_path / "out", once=True, python_path=tmp_path / "code")
+        assert len(list(found)) == exports

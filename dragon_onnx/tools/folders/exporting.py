@@ -12,20 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx.conversion import convert
+from dragon_onnx.core import arguments
 from dragon_onnx.core.errors import Error, ModelError, OutputError, owning_faults
 from dragon_onnx.core.problems import Code
+from dragon_onnx.export.sample import DATA_SET
 from dragon_onnx.export.writer import data_file_of
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import metadata_of
-from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.saved_model import files_of
+from dragon_onnx.pipeline.dependencies import Reads, states_of
 from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
+from dragon_onnx.tools.folders import checksums
 from dragon_onnx.tools.folders.suiting import without_idle
 from dragon_onnx.tools.folders.walking import RECORDS
 from dragon_onnx.tools.reports.entries import Details, details_of
 
 MARK = "dragon_onnx.folder"  # in the metadata of an export that a later run may replace
 _MOVE_IT = "Move or delete that file, or choose another output folder."
+_ALLOWING_CODE = ("python_path", "plugins", "custom_objects")
 
 
 def _record_in(file: Path) -> dict[str, Any]:
@@ -70,13 +74,27 @@ class Job:
         digest = hashlib.sha256(os.fsencode(self.name.as_posix())).hexdigest()
         return self.out_dir / RECORDS / f"{digest[:24]}.json"
 
-    def _stamp(self) -> str:
+    def _sources(self) -> list[Path]:
         own = files_of(self.model) if self.model.is_dir() else [self.model]
-        own += [*filter(None, [self.weights]), *self.named]
+        return [*own, *filter(None, [self.weights]), *self.named]
+
+    def _stamp(self) -> str:
+        own = self._sources()
         return fingerprint(own, {**self.options, "": [self.shared, *(x.name for x in own)]})
 
     def _written(self) -> str:
         return digest_of([x for x in (self.target, data_file_of(self.target)) if x.exists()])
+
+    def _sample(self) -> str:
+        folder = self.options.get("save_sample")
+        return digest_of(sorted(Path(folder, DATA_SET).glob("*put_*.pb")) if folder else [])
+
+    def _code_paths(self) -> list[Path]:
+        return [x for key in _ALLOWING_CODE for x in arguments.paths(self.options.get(key))]
+
+    def _surroundings(self, states: dict[str, str]) -> list[Any]:
+        """Add where the code ran to the states of its files. A copy would open other files."""
+        return [states, [str(x.resolve()) for x in (Path(), *self._code_paths()) if states]]
 
     def _keep(self, record: dict[str, Any]) -> None:
         stored = {"record": record, "checksum": digest_of([], json.dumps(record))}
@@ -87,9 +105,18 @@ class Job:
         """Return an earlier run's result, if neither its sources nor its export have changed."""
         record = _record_in(self._record_file)
         with suppress(Error, OSError):
-            if record and (record["stamp"], record["written"]) == (self._stamp(), self._written()):
+            if record and self._is_current(record):
                 return Outcome(record["result"] | self._places(record["result"]), record["details"])
         return None
+
+    def _is_current(self, record: dict[str, Any]) -> bool:
+        surroundings = record.get("surroundings")  # missing if they are not known
+        return bool(
+            surroundings
+            and (record["stamp"], record["written"]) == (self._stamp(), self._written())
+            and record["sample"] == self._sample()
+            and surroundings == self._surroundings(states_of(surroundings[0]))
+        )
 
     def _places(self, result: dict[str, Any]) -> dict[str, Any]:
         """Either folder may have been moved, or be spelt otherwise."""
@@ -102,8 +129,9 @@ class Job:
         options = self.options
         try:
             with owning_faults(), files.writing(self.target):
-                options = without_idle(self.model, self.weights, options)
-                return self._described(self.finished() or self._convert(options), options)
+                with Reads([*self._sources(), self.target]) as reads:  # plugins are loaded here too
+                    options = without_idle(self.model, self.weights, options)
+                return self._described(self.finished() or self._convert(options, reads), options)
         except MemoryError:
             message = "there is not enough memory for this model"
             return Outcome(error=ModelError(message, "Try --jobs 1.", Code.ABOVE_LIMIT))
@@ -114,15 +142,22 @@ class Job:
         except Error as error:
             return Outcome(error=error, options=options)
 
-    def _convert(self, options: Mapping[str, Any]) -> Outcome:
+    def _convert(self, options: Mapping[str, Any], reads: Reads) -> Outcome:
         self._require_own_target()
         stamp, name = "", self.name.as_posix()
         with suppress(ModelError):  # the conversion says it better
             stamp = self._stamp()
-        metadata = {**(options.get("metadata") or {}), KEY: stamp, MARK: name}
-        options = {**options, "metadata": metadata}
-        result = convert(self.model, self.weights, self.target, **options).as_dict()
-        record = {"name": name, "stamp": stamp, "written": self._written()}
+        own = {KEY: stamp, MARK: name, checksums.KEY: checksums.BLANK}
+        options = {**options, "metadata": {**(options.get("metadata") or {}), **own}}
+        with reads:
+            result = convert(self.model, self.weights, self.target, **options).as_dict()
+        checksums.fill_in(self.target)
+        record: dict[str, Any] = {"name": name, "stamp": stamp, "written": self._written()}
+        record["sample"] = self._sample()
+        if not (self._code_paths() and reads.include_code()):
+            record["surroundings"] = self._surroundings({})
+        elif reads.are_complete():
+            record["surroundings"] = self._surroundings(reads.states)
         self._keep(record | {"result": result, "details": None})
         return Outcome(json.loads(json.dumps(result)))
 
@@ -141,16 +176,12 @@ class Job:
             if data.exists() and not record:
                 raise OutputError(f"{data} is not from convert-all, so it is kept", _MOVE_IT)
             return
-        try:
+        if record.get("written") == self._written() or checksums.is_unedited(target):
+            return
+        metadata = {}
+        with suppress(ModelError):
             metadata = metadata_of(target)
-        except ModelError:
-            with suppress(ModelError):
-                if MARK.encode() in whole_file(target).start:
-                    return  # an export of ours that was cut short
-            metadata = {}
-        if MARK not in metadata:
+        if not record and MARK not in metadata:
             raise OutputError(f"{target} is not from convert-all, so it is kept", _MOVE_IT)
-        if record and record["stamp"] == metadata.get(KEY) and record["written"] != self._written():
-            if record["result"]["external_data"] and not data.exists():
-                return
-            raise OutputError(f"{target} was changed after its export, so it is kept", _MOVE_IT)
+        was = "was" if record or checksums.KEY in metadata else "may have been"
+        raise OutputError(f"{target} {was} changed after its export, so it is kept", _MOVE_IT)

@@ -14,6 +14,7 @@ import sys
 import threading
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import suppress
+from multiprocessing.context import BaseContext
 from typing import BinaryIO
 
 _PRELOADED = "dragon_onnx.tools.folders.preloaded"
@@ -26,10 +27,7 @@ def serve(jobs: int) -> None:
     The end of the input, as when the caller is interrupted or killed, ends all work.
     """
     requests, answers = _private_streams()
-    # macOS' system libraries do not survive a fork.
-    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    if sys.platform == "linux":
-        context.set_forkserver_preload([_PRELOADED])
+    context = _context()
     lock = threading.Lock()
 
     def run(number: int, call: bytes) -> None:
@@ -52,6 +50,18 @@ def serve(jobs: int) -> None:
                 worker.kill()
     with suppress(OSError):
         answers.close()
+
+
+def _context() -> BaseContext:
+    """Fork from a server if that can be done. Starting each worker afresh is slower."""
+    if sys.platform == "linux":  # macOS' system libraries do not survive a fork
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload([_PRELOADED])
+        with suppress(OSError):  # its socket's path is too long under a long TMPDIR
+            forkserver.ensure_running()
+            return multiprocessing.get_context("forkserver")
+    return multiprocessing.get_context("spawn")
 
 
 def _private_streams() -> tuple[BinaryIO, BinaryIO]:

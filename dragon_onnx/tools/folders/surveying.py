@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -241,9 +242,11 @@ def _hdf5(path: Path) -> Found | None:
         elif item.dtype.kind == "f" and not _NOT_WEIGHTS.match(name):
             shapes[name] = item.shape or ()
 
-    with h5py.File(path, "r") as file:
+    with hdf5.opened(path) as file:
         if "model_config" in file.attrs:
-            return _whole(path, file.attrs["model_config"])
+            with suppress(Exception):  # converting it will say how it is damaged
+                return _whole(path, file.attrs["model_config"])
+            return Whole(path, KERAS)
         is_keras = any(key.startswith(("layer_names", "nb_layers")) for key in file.attrs) or any(
             name.partition("\\")[0] in _KERAS_GROUPS for name in file
         )

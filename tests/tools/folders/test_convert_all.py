@@ -285,3 +285,24 @@ def test_what_is_wrong_for_all_is_said_once(root, out, command, folder, more, st
 def test_options_that_a_folder_cannot_take(root, out, options):
     with pytest.raises(dragon_onnx.UsageError):
         dragon_onnx.convert_all(root, out, **options)
+
+
+def test_a_long_temporary_folder(root, out, tmp_path, monkeypatch):
+    model(root / "a")
+    (tmp_path / ("t" * 110)).mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / ("t" * 110)))
+    assert statuses(root, out) == {"a": "converted"}
+
+
+@pytest.mark.parametrize("attribute", ["model_config", "name"])
+def test_an_hdf5_file_that_would_hang_its_library_costs_one_model(root, out, attribute):
+    h5py = pytest.importorskip("h5py")
+    model(root / "a")
+    with h5py.File(root / "damaged.h5", "w") as file:
+        (file.create_group("layers") if attribute == "name" else file).attrs[attribute] = "{}"
+    content = bytearray((root / "damaged.h5").read_bytes())
+    first = content.index(b"GCOL") + 16
+    content[first : first + 16] = bytes(16)  # free space of no length
+    put(root / "damaged.h5", content)
+    sound, damaged = dragon_onnx.convert_all(root, out).models
+    assert (sound.status, [x.code for x in damaged.problems]) == ("converted", ["damaged-file"])
