@@ -69,6 +69,7 @@ class Model:
     data_formats: frozenset[str] = frozenset()  # those that its layers record
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
+    shared_calls: dict[int, dict[str, Any]] = field(default_factory=dict)  # of custom layers
 
     @property
     def major_version(self) -> int:

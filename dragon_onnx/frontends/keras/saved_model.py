@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from dragon_onnx.formats.saved_model import SavedObject, needs_tf2onnx, read_sav
 from dragon_onnx.formats.saved_tables import Tables
 from dragon_onnx.formats.tensor_bundle import Bundle
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of
+from dragon_onnx.frontends.keras.variables import MEMBERS, UNORDERED, stored_name
 from dragon_onnx.frontends.keras.vocabularies import VOCABULARY, part_holding
 
 _LAYER = re.compile(r"layer-\d+")
@@ -50,30 +51,31 @@ class _Arrangement:
     """Makes the groups of a weights file from saved objects. `within` holds those around one."""
 
     def __init__(self, folder: Path, root: SavedObject, bundle: Bundle) -> None:
-        self.folder, self.bundle = folder, bundle
+        self.folder, self.array = folder, cache(bundle.array)  # so that what is shared stays so
         self.allowance = _MOST_USES * _size(root)
 
     def of_layer(
         self, config: Config | None, saved: SavedObject, within: tuple[SavedObject, ...]
     ) -> Group:
-        self.allowance -= 1 + len(saved.children)
-        if len(within) > limits.MOST_NESTING or self.allowance < 0:
-            raise ValueError("its objects nest too deeply, or are shared too often")
-        within = (*within, saved)
+        within = self._entering(saved, within)
         config = saved.record if config is None else config
         if config.get("class_name") in MODEL_CLASSES and "config" in config:
-            return Group(groups={"layers": self._listed(_paired(config, saved), within)})
+            parts = (
+                (str(position), layer["class_name"], self.of_layer(layer, x, within))
+                for position, (layer, x) in enumerate(_paired(config, saved))
+            )
+            return Group(groups={"layers": _by_class(parts)})
         group, inner = Group(), set[SavedObject]()
-        for name, child in _attributes(saved, within):
-            parts = [x for _, x in _attributes(child, within) if _is_layer(x)]
-            if _is_layer(child):
-                group.groups[name], parts = self.of_layer(None, child, within), [child]
-            elif parts:
-                group.groups[name] = self._listed([(x.record, x) for x in parts], within)
-            inner.update(x for part in parts for x in _variables(part))
-        own = (x.key for x in _variables(saved) if x.key and x not in inner)
-        arrays = {str(number): self.bundle.array(key) for number, key in enumerate(own)}
-        group.groups["vars"] = Group(arrays=arrays)
+        attributes = _attributes(saved, within)
+        for name, child in attributes:
+            if part := self._of_value(child, within, inner):
+                group.groups[name] = part
+        names = {child: name for name, child in attributes}
+        group.attributes[MEMBERS] = {k: names[x] for k, x in saved.children.items() if x in names}
+        own = [x for x in _variables(saved) if x not in inner]
+        group.groups["vars"] = Group(arrays={str(i): self.array(x.key) for i, x in enumerate(own)})
+        if "variables" not in saved.children:
+            group.attributes[UNORDERED] = {k: own.index(x) for k, x in _held(saved) if x in own}
         if config.get("class_name") == "IntegerLookup":
             group.groups.update(self._vocabulary(config["config"], saved))
         return group
@@ -90,18 +92,37 @@ class _Arrangement:
         pair = self._tables.keys_and_values(initializer.number)
         return {VOCABULARY: part_holding(pair[bool(settings.get("invert"))])} if pair else {}
 
-    def _listed(
-        self, layers: Iterable[tuple[Config, SavedObject]], within: tuple[SavedObject, ...]
-    ) -> Group:
-        """The second layer of the class GRUCell is "gru_cell_1"."""
-        group, counts = Group(), Counter[str]()
-        for config, saved in layers:
-            kind = config.get("class_name", "layer")
-            stem = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", kind).lower()
-            name = f"{stem}_{counts[stem]}" if counts[stem] else stem
-            group.groups[name] = self.of_layer(config, saved, within)
-            counts[stem] += 1
-        return group
+    def _entering(
+        self, saved: SavedObject, within: tuple[SavedObject, ...]
+    ) -> tuple[SavedObject, ...]:
+        self.allowance -= 1 + len(saved.children)
+        if len(within) > limits.MOST_NESTING or self.allowance < 0:
+            raise ValueError("its objects nest too deeply, or are shared too often")
+        return (*within, saved)
+
+    def _of_value(
+        self, saved: SavedObject, within: tuple[SavedObject, ...], inner: set[SavedObject]
+    ) -> Group | None:
+        """Of a layer, or a list or dict that holds layers. Their variables are added to `inner`."""
+        if _is_layer(saved):
+            inner.update(_variables(saved))
+            return self.of_layer(None, saved, within)
+        within = self._entering(saved, within)
+        parts = [
+            (key, x.record.get("class_name", "container"), part)
+            for key, x in saved.children.items()
+            if x not in within and (part := self._of_value(x, within, inner))
+        ]
+        return _by_class(parts) if parts else None
+
+
+def _by_class(parts: Iterable[tuple[str, str, Group]]) -> Group:
+    """Each part has its key and its class. The second of the class GRUCell is "gru_cell_1"."""
+    group, counts = Group(attributes={MEMBERS: {}}), Counter[str]()
+    for key, kind, part in parts:
+        name = stored_name(kind, counts)
+        group.groups[name], group.attributes[MEMBERS][key] = part, name
+    return group
 
 
 def _paired(model: Config, saved: SavedObject) -> list[tuple[Config, SavedObject]]:
@@ -134,7 +155,17 @@ def _attributes(
 def _variables(layer: SavedObject) -> list[SavedObject]:
     """Return them in Keras's order, those of inner layers too. Not every layer has the list."""
     listed = layer.children.get("variables", SavedObject()).children.values()
-    return list(dict.fromkeys(x for x in (*listed, *layer.children.values()) if x.key))
+    held = layer.children.values() if "variables" in layer.children else dict(_held(layer)).values()
+    return list(dict.fromkeys(x for x in (*listed, *held) if x.key))
+
+
+def _held(layer: SavedObject) -> Iterator[tuple[tuple[str, ...], SavedObject]]:
+    """Yield the variables in a layer's attributes, and in its lists and dicts, with their keys."""
+    for name, child in layer.children.items():
+        if child.key:
+            yield (name,), child
+        elif not (_is_layer(child) or name in _VIEWS or "generator" in name):
+            yield from (((name, key), x) for key, x in child.children.items() if x.key)
 
 
 def _size(root: SavedObject) -> int:

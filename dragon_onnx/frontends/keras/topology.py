@@ -19,6 +19,7 @@ from dragon_onnx.frontends.keras.encoding import (
     substitute,
 )
 from dragon_onnx.frontends.keras.variables import Listed, Variables
+from dragon_onnx.frontends.keras.weight_lists import holds_custom
 
 # Unlike the Identity layer, this passes a mask on in every release.
 IDENTITY: Config = {"class_name": "Activation", "config": {"trainable": False, "activation": None}}
@@ -87,7 +88,8 @@ def plan_of(
                 "Keras 2 writes such .h5 files if nested models share a layer. Save it as .keras.",
             )
         counts[ref[:2]] = max(counts.get(ref[:2], 0), ref.position + 1)
-    for key in _in_running_order(nodes, outputs):
+    custom = {name_of(x) for x in layers if holds_custom(x)}
+    for key in _in_running_order(nodes, outputs, custom):
         name = prefix + key[0] + (f"_call{key[1] + 1}" if key[1] else "")
         results = [name + (f":{i}" if i else "") for i in range(counts[key])]
         names.update((Ref(*key, i), result) for i, result in enumerate(results))
@@ -148,7 +150,7 @@ def with_training(calls: list[Call], *, lingers: bool) -> list[Call]:
     return settled
 
 
-def _in_running_order(nodes: Nodes, outputs: list[Ref]) -> list[Key]:
+def _in_running_order(nodes: Nodes, outputs: list[Ref], custom: set[str]) -> list[Key]:
     """Keras runs the calls farthest from the outputs first. That matters: one can remove a mask."""
     needs = {key: [ref[:2] for ref in find(node, Ref)] for key, node in nodes.items()}
     depths: dict[Key, int] = {}
@@ -158,7 +160,11 @@ def _in_running_order(nodes: Nodes, outputs: list[Ref]) -> list[Key]:
         depths[key] = layer_depths[key[0]] = depth
         for need in needs[key]:
             depths[need] = max(depths.get(need, 0), depth + 1)
-    return sorted((key for key in depths if key in nodes), key=lambda key: -depths[key])
+    order = sorted((key for key in depths if key in nodes), key=lambda key: -depths[key])
+    for name, number in order:  # a custom layer is built at its first call
+        if number and name in custom and (name, 0) in depths:
+            needs[name, number].append((name, 0))
+    return _after_their_needs(needs, order)
 
 
 def _after_their_needs(needs: dict[Key, list[Key]], wanted: list[Key]) -> list[Key]:

@@ -13,12 +13,25 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.frontends.keras import inventory
-from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, name_of
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config
+from dragon_onnx.frontends.keras.weight_lists import (
+    Named,
+    in_creation_order,
+    match_lists,
+    share_list,
+)
 
-Named = list[tuple[str, Array]]
 Homes = dict[object, list[Group]]  # where the layers of a class and name are stored
 
-OTHER_MODEL_HINT = "Check that these weights were saved from this model."
+# Attributes of the groups that are made from a SavedModel, which stores an object under its key.
+MEMBERS = "members"  # the name of the group for each attribute, key or index
+UNORDERED = "unordered"  # if Keras's order is lost: the place of each variable, by its keys
+
+# The layers of an attention layer, as they are called in the variables' paths.
+_PROJECTIONS = {
+    **{f"{name}_dense": name for name in ("query", "key", "value", "gate")},
+    "output_dense": "attention_output",
+}
 
 
 class Variables(Protocol):
@@ -60,6 +73,16 @@ class Tree:
     def of_part(self, part: str, layer: Config | None = None) -> Variables:
         return Tree(self._home(_part(self.group, part), layer), self.homes, self.taken)
 
+    def member(self, key: object, name: str) -> Tree:
+        """Narrow to what code holds under an attribute, key or index, which Keras calls `name`."""
+        if isinstance(members := self.group.attributes.get(MEMBERS), dict):
+            return Tree(self.group.groups.get(members.get(str(key), ""), Group()), {}, self.taken)
+        return Tree(self.group.groups.get(name, Group()), {}, self.taken)
+
+    def wrapped(self) -> Tree:
+        """Return these variables as a wrapper of their layer would hold them."""
+        return Tree(Group(groups={"layer": self.group}), self.homes, self.taken)
+
     def _home(self, group: Group, layer: Config | None) -> Group:
         if layer is None or _stored_in(group) or not inventory.has_weights(layer):
             return group
@@ -86,6 +109,13 @@ class Tree:
 
     def rewound(self) -> Variables:
         return Tree(self.group, self.homes)
+
+
+def stored_name(kind: str, counts: Counter[str]) -> str:
+    """Return the group's name for the next member of a list, which has this class."""
+    stem = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", kind).lower()
+    counts[stem] += 1
+    return f"{stem}_{counts[stem] - 1}" if counts[stem] > 1 else stem
 
 
 def _groups_of(model: Group, layers: list[Config], homes: Homes) -> Iterator[Group]:
@@ -168,13 +198,13 @@ class Listed:
         if self.by_layer is not None:
             lists = match_lists(self.by_layer, layers)
         else:
-            lists = _share_by_name(self.named, layers) or _share_by_order(self.named, layers)
-        return list(map(Listed, lists))
+            lists = share_list(self.named, layers)
+        return [Listed(in_creation_order(*pair)) for pair in zip(layers, lists)]
 
     def of_part(self, part: str, layer: Config | None = None) -> Variables:
-        if part == "forward_layer":  # if it alone is frozen, it is listed last
+        if part in _PROJECTIONS:  # one that is frozen is listed last
             rest = self.named[self.position :]
-            rest.sort(key=lambda pair: "/forward_" not in f"/{pair[0]}")
+            rest.sort(key=lambda pair: pair[0].split("/")[-2:-1] != [_PROJECTIONS[part]])
             self.named = self.named[: self.position] + rest
         return self
 
@@ -194,66 +224,6 @@ class Listed:
 
     def rewound(self) -> Variables:
         return Listed(self.named, self.by_layer)
-
-
-def match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
-    """Keras pairs the layers that have weights in order, whatever they are called."""
-    names = list(map(name_of, layers))
-    weighted = [name_of(layer) for layer in layers if inventory.has_weights(layer)]
-    if len(weighted) == len(stored):
-        stored = dict(zip(weighted, stored.values()))
-    elif not set(stored) <= set(names):
-        raise ModelError(
-            f"the weights are for {len(stored)} layers, but the model has {len(weighted)} "
-            "layers with weights",
-            OTHER_MODEL_HINT,
-        )
-    return [stored.get(name, []) for name in names]
-
-
-def _share_by_name(named: Named, layers: list[Config]) -> list[Named] | None:
-    """Go by the layers' names in the variables' paths; None if those do not settle it."""
-    within = [set(_names_within(layer)) for layer in layers]
-    everyone = set().union(*within)
-    owners = [_owner(path, everyone) for path, _ in named]
-    lists = [[pair for pair, owner in zip(named, owners) if owner in own] for own in within]
-    all_served = all(own or not inventory.has_weights(x) for own, x in zip(lists, layers))
-    return lists if not named or (all_served and None not in owners) else None
-
-
-def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
-    """A nested model lists all that is trainable first. A holder's variables share a folder."""
-    folders: dict[str, Named] = {}
-    for pair in named:
-        folders.setdefault(pair[0].rpartition("/")[0], []).append(pair)
-    holders = sorted(
-        (frozen or inventory.has_only_statistics(inner), position)
-        for position, layer in enumerate(layers)
-        for inner, frozen in inventory.plain_layers(layer)
-        for _ in range(inventory.count_holders(inner))
-    )
-    if len(holders) != len(folders):
-        raise ModelError(
-            "the weights of a nested model match its layers neither by name nor by order",
-            OTHER_MODEL_HINT,
-        )
-    lists: list[Named] = [[] for _ in layers]
-    for (_, position), variables in zip(holders, folders.values()):
-        lists[position] += variables
-    return lists
-
-
-def _names_within(layer: Config) -> Iterator[str]:
-    yield name_of(layer)
-    for inner in inventory.inner_layers(layer):
-        yield from _names_within(inner)
-
-
-def _owner(path: str, names: set[str]) -> str | None:
-    """Return the first and longest layer name in a variable's path."""
-    parts = path.split("/")[:-1]
-    runs = ("/".join(parts[i:j]) for i in range(len(parts)) for j in range(len(parts), i, -1))
-    return next((run for run in runs if run in names), None)
 
 
 def _strings(attributes: dict[str, Any], key: str) -> list[str]:

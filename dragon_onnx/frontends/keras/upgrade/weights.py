@@ -12,7 +12,7 @@ from dragon_onnx.core.graph import Array
 from dragon_onnx.frontends.keras import inventory
 from dragon_onnx.frontends.keras.encoding import Config, layers_of, name_of
 from dragon_onnx.frontends.keras.upgrade.layers import is_users_own
-from dragon_onnx.frontends.keras.variables import OTHER_MODEL_HINT, Named, match_lists
+from dragon_onnx.frontends.keras.weight_lists import OTHER_MODEL_HINT, Named, match_lists
 
 # Where each of Keras 2's gates is among Keras 1's, which has a W, a U and a b for each.
 _GATES = {"LSTM": (0, 2, 1, 3), "ConvLSTM2D": (0, 2, 1, 3), "GRU": (0, 1, 2)}

@@ -69,6 +69,13 @@ def in_order(value: Any) -> Any:
     return type(value)(map(in_order, value)) if type(value) in (list, tuple) else value
 
 
+def shaped_like(results: Any, tensors: list[Tensor]) -> Any:
+    """Put what `with_masks` returned back into the lists and dicts that the code made."""
+    places = substitute(results, Symbol, lambda y: Symbol(y.tensor))  # one may be there twice
+    chosen = {id(place): tensor for place, tensor in zip(_flat(places), tensors)}
+    return substitute(places, Symbol, lambda place: Symbol(chosen[id(place)]))
+
+
 def _flat(value: Any) -> list[Any]:
     if isinstance(value, dict):
         value = list(in_order(value).values())

@@ -13,7 +13,7 @@ from dragon_onnx.frontends.keras.functions.operands import sizes_of
 from dragon_onnx.frontends.keras.functions.random_values import DRAWING
 from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, unsupported
 from dragon_onnx.frontends.keras.layers.code.constructors import MERGING
-from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES
+from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES, activation_named
 from dragon_onnx.frontends.keras.layers.code.symbols import (
     Part,
     Sizes,
@@ -22,11 +22,19 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     call,
     unwrap,
 )
-from dragon_onnx.frontends.keras.layers.code.user_layers import Weight
-from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
+from dragon_onnx.frontends.keras.layers.code.tracking import Weight, tracks_attributes
+from dragon_onnx.frontends.keras.table import STOCK_PACKAGES
 
 _INITIALIZER = re.compile(r"\.(initializers|initializations)\.\w+$|^tf1?\.\w+_initializer$")
 _DRAWING = {*DRAWING.split(), "K.random_normal_variable", "K.random_uniform_variable"}
+_TF_VARIABLE = ("validate_shape", "caching_device", "name", "variable_def", "dtype")
+# What follows the first value.
+_VARIABLE_PARAMETERS = {
+    "K.variable": ("dtype", "name"),
+    "tf.Variable": ("trainable", *_TF_VARIABLE),
+    "tf1.Variable": ("trainable", "collections", *_TF_VARIABLE),
+    "keras.Variable": ("shape", "dtype", "trainable"),
+}
 # These matter only in training, or to the process.
 _INERT = re.compile(
     r"\.(regularizers|constraints|optimizers)\.\w+$|\.(losses|metrics)\.[A-Z]\w+$|"
@@ -86,18 +94,18 @@ class Initializer(Inert):
 def _variable(path: str, value: Any = None, *arguments: Any, **keywords: Any) -> Weight:
     """Its first value counts only if it is no layer's weight."""
     value = keywords.pop("initial_value", keywords.pop("initializer", value))
-    release = active_layer().model.release
-    is_tracked = release.in_tensorflow or release.number >= (2, 3)
-    if release.number >= (3, 0):
-        is_tracked = path == "keras.Variable"
-    if isinstance(value, Initializer):
-        value = Weight(keywords.get("shape"))
-    dtype = keywords.get("dtype", arguments[0] if arguments and path == "K.variable" else None)
-    trainable = keywords.get("trainable", arguments[0] if arguments and path[0] == "t" else True)
+    is_tracked = path == "keras.Variable" if active_layer().since(3, 0) else tracks_attributes()
+    given = dict(zip(_VARIABLE_PARAMETERS[path], arguments)) | keywords
+    if isinstance(value, Initializer) or (isinstance(value, str) and path == "keras.Variable"):
+        value = Weight(given.get("shape"))
+    dtype, trainable = given.get("dtype"), given.get("trainable") in (None, True)
     if isinstance(value, Weight):
-        return Weight(value.sizes, dtype, value.initial, trainable, is_tracked)
-    initial = call("K.variable" if path == "K.variable" else "tf.constant", value, dtype).tensor
-    return Weight(initial.shape, initial.dtype.name, initial, trainable, is_tracked)
+        shape, dtype, initial = value.sizes, dtype or value.dtype, value.initial
+        initial = None if value.is_placeholder else initial
+    else:
+        initial = call("K.variable" if path == "K.variable" else "tf.constant", value, dtype).tensor
+        shape, dtype = initial.shape, initial.dtype.name
+    return Weight(shape, dtype, initial, trainable, is_tracked, given.get("name"))
 
 
 def _drawn(path: str, shape: Any, *_: Any, dtype: Any = None, **__: Any) -> Weight:
@@ -110,19 +118,7 @@ def _filled(path: str, shape: Any, dtype: Any = None, name: str | None = None) -
     values = call(path, shape, dtype)
     if is_free(*sizes_of(unwrap(shape))):
         return values
-    return _variable("K.variable", values, values.dtype)
-
-
-def _activation(identifier: Any, *_: Any, **__: Any) -> Any:
-    if callable(identifier):
-        return identifier
-
-    def activation(x: Symbol) -> Symbol:
-        handler = keras_layer["Activation"].function
-        y = handler(active_layer(), x.tensor, activation=identifier)
-        return x if y is x.tensor else Symbol(y)
-
-    return activation
+    return _variable("K.variable", values, values.dtype, name)
 
 
 def merge(kind: str, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -179,12 +175,12 @@ class StandIns:
             return partial(_drawn, path)
         if _INERT.search(path):
             return Inert()
-        if path in ("K.variable", "tf.Variable", "tf1.Variable", "keras.Variable"):
+        if path in _VARIABLE_PARAMETERS:
             return partial(_variable, path)
         if path in ("K.zeros", "K.ones"):
             return partial(_filled, path)
         if path in ("activations.get", "activations.deserialize"):
-            return _activation
+            return activation_named
         return {
             "K": Part("K", self.extras),
             "get_custom_objects": lambda: self.registered,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from types import CodeType, FunctionType
 from typing import Any, ClassVar
 
 from dragon_onnx.core.graph import FLOAT, Tensor
@@ -23,15 +24,32 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     unwrap,
     wrap,
 )
-from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer, active_run, parameters_of
+from dragon_onnx.frontends.keras.layers.code.tracking import StockWeights, active_run
+from dragon_onnx.frontends.keras.layers.code.user_layers import (
+    UserLayer,
+    UserModel,
+    parameters_of,
+    training_for,
+)
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.frontends.keras.variables import Listed
+from dragon_onnx.frontends.keras.variables import Listed, Tree, Variables
+from dragon_onnx.frontends.keras.weight_lists import in_creation_order
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.elementwise import Identity
 
 _RECURRENT = ("SimpleRNN", "LSTM", "GRU")
 _TRIAL_SIZES = (1024, 2048)
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint", "seed")
+
+# The settings that code may read from a layer, which Keras keeps as they were given.
+READABLE = ("units", "filters", "input_dim", "output_dim", "use_bias", "epsilon", "rate")
+READABLE_WINDOWS = ("kernel_size", "strides", "dilation_rate", "pool_size")  # one for each axis
+# Those that it may set, which Keras reads at each call.
+CHANGEABLE = ("activation", "epsilon", "momentum", "rate")
+# What else Keras's own code for a stock layer would read.
+_PARTS = ("kernel", "bias", "embeddings", "gamma", "beta", "cell", "layer", "forward_layer")
+_METHODS = ("call", "build", "compute_mask")
+_OTHER_METHODS = ("get_config", "from_config", "compute_output_shape", "get_output_shape_for")
 
 
 def _shape_by_trial(compute: Callable[[Symbol], Symbol], shape: Any) -> Sizes:
@@ -43,22 +61,100 @@ def _shape_by_trial(compute: Callable[[Symbol], Symbol], shape: Any) -> Sizes:
     return Sizes(a if a == b else None for a, b in zip(one, other))
 
 
+def activation_named(identifier: Any, *_: Any, **__: Any) -> Any:
+    if callable(identifier):
+        return identifier
+
+    def activation(x: Symbol) -> Symbol:
+        handler = keras_layer["Activation"].function
+        y = handler(active_layer(), x.tensor, activation=identifier)
+        return x if y is x.tensor else Symbol(y)
+
+    return activation
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(x) for x in code.co_consts if isinstance(x, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _require_no_hooks(derived: type[StockLayer]) -> None:
+    """A method that the class's own code never calls may be one that Keras calls."""
+    methods = [
+        (name, function)
+        for base in derived.__mro__
+        if not base.__module__.startswith("dragon_onnx.") and base is not object
+        for name, value in vars(base).items()
+        if isinstance(function := getattr(value, "fget", value), FunctionType)
+    ]
+    for name, _ in methods:
+        is_used = any(name in _names_in(x.__code__) for other, x in methods if other != name)
+        if not (is_used or name.startswith("__") or name in (*_METHODS, *_OTHER_METHODS)):
+            raise unsupported(f"may replace the {name} of {derived.kind}, which is not supported")
+
+
 class StockLayer(UserLayer):
     kind: ClassVar[str]
-    weight_count = 0  # known after the survey
+    _settings: dict[str, Any]
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(name=keywords.get("name"), trainable=keywords.get("trainable", True))
-        self._settings = settings_for(self.kind, arguments, keywords)
-        for name in self._settings.keys() - {"name", "weights", "dtype", "layer"}:
-            setattr(self, name, self._settings[name])
+        _require_no_hooks(type(self))
+        settings = settings_for(self.kind, arguments, keywords)
+        inner = settings.get("layer")
+        is_trainable = inner.trainable if inner and self.kind == "Bidirectional" else True
+        super().__init__(
+            name=keywords.get("name"), trainable=keywords.get("trainable", is_trainable)
+        )
+        for name in [name for name in vars(self) if self._is_setting(name)]:
+            del vars(self)[name]  # Keras's constructor would overwrite it
+        if self.kind == "TimeDistributed":
+            self.layer, self._is_model = inner, True
+        if isinstance(settings.get("activation"), UserLayer):
+            self.activation = settings["activation"]
+        self._trainable_weights.append(StockWeights(self, self.trainable))
+        self._non_trainable_weights.append(StockWeights(self, False))
+        vars(self)["_stock_weights"] = self._trainable_weights[-1], self._non_trainable_weights[-1]
+        self._settings = settings
+
+    def _is_setting(self, name: str) -> bool:
+        known = keras_layer[self.kind].parameters
+        return name not in ("inputs", "x", "mask") and (name in known or name in _PARTS)
+
+    def __getattr__(self, name: str) -> Any:
+        if "_settings" not in vars(self):
+            raise AttributeError(name)
+        if name not in self._settings and not self._is_setting(name.removeprefix("_")):
+            raise AttributeError(name)
+        parameter = keras_layer[self.kind].parameters.get(name)
+        value = self._settings.get(name, parameter.default if parameter else None)
+        if name == "activation":
+            return activation_named(value)
+        if name in READABLE and isinstance(value, int | float):
+            return value
+        if name in READABLE_WINDOWS and isinstance(value, int | list | tuple):
+            axes = int(next(filter(str.isdigit, self.kind)))
+            return (value,) * axes if isinstance(value, int) else tuple(value)
+        raise unsupported(f"reads the {name} of {self.kind}, which is not supported")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_settings" in vars(self) and name != "_settings":
+            is_setting = self._is_setting(name.removeprefix("_"))
+            is_live = name in CHANGEABLE and self.kind not in _RECURRENT
+            if is_live and is_setting and (name != "activation" or callable(value)):
+                self._settings[name] = value
+            elif is_setting and value != self._settings.get(name.removeprefix("_"), NotImplemented):
+                raise unsupported(f"sets the {name} of {self.kind}, which is not supported")
+            elif name in (*_METHODS, "supports_masking", "_supports_masking"):
+                vars(self)["_is_altered"] = True
+        super().__setattr__(name, value)
 
     def get_config(self) -> dict[str, Any]:
         return dict(self._settings)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        own = ("call", "build", "compute_mask")
-        if all(getattr(type(self), name) is getattr(StockLayer, name) for name in own):
+        own = (*_METHODS, "supports_masking")
+        is_plain = all(getattr(type(self), name) is getattr(StockLayer, name) for name in own)
+        if is_plain and "_is_altered" not in vars(self):
             return self._lowered(*arguments, **keywords)  # the handler attends to the masks
         return super().__call__(*arguments, **keywords)
 
@@ -94,25 +190,50 @@ class StockLayer(UserLayer):
             arguments += (keywords.pop(first),) if first in keywords else ()
         if self.kind not in (*_RECURRENT, "MultiHeadAttention") and len(arguments) > 1:
             raise unsupported(f"gives the call of {self.kind} more than one argument by position")
-        keywords = {"training": layer.is_training} | {k: unwrap(x) for k, x in keywords.items()}
-        variables = run.variables.get(self._number, Listed([]))
-        run.variables[self._number] = variables.rewound()  # for its next call
-        log = Log() if run.is_survey else layer.log
-        inner = replace(
-            layer, config=self._config(), variables=variables, keywords=keywords, log=log
-        )
+        keywords = {key: unwrap(x) for key, x in keywords.items()}
+        keywords["training"] = training_for(keywords.get("training"))
+        config, log = self._config(), Log() if run.is_survey else layer.log
+        variables = self._next_variables()
+        if isinstance(variables, Listed):
+            variables = Listed(in_creation_order(config, variables.named))
+        inner = replace(layer, config=config, variables=variables, keywords=keywords, log=log)
         results = wrap(inner(*unwrap(arguments)))
-        self.weight_count = len(log.weights)
+        self._record.is_called, vars(self)["built"] = True, True
+        self._count_weights(len(log.weights))
         if callable(activation := self._settings.get("activation")):
             mask = layer.model.masks.get(results[0].tensor)
-            return Symbol(layer.masked(activation(results[0]).tensor, mask))
+            # Only Activation hands the function its input itself, with the mask.
+            given = (
+                arguments[0] if self.kind == "Activation" else Symbol(Identity()(results[0].tensor))
+            )
+            return Symbol(layer.masked(activation(given).tensor, mask))
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _next_variables(self) -> Variables:
+        """The layer that TimeDistributed wraps has the weights, as code may call it too."""
+        if self.kind == "TimeDistributed":
+            inner = self.layer._next_variables()
+            return inner.wrapped() if isinstance(inner, Tree) else inner
+        run = active_run()
+        variables = run.variables.get(self._record.number, Listed([]))
+        run.variables[self._record.number] = variables.rewound()  # for its next call
+        return variables
+
+    def _count_weights(self, count: int) -> None:
+        if self.kind == "TimeDistributed":
+            vars(self.layer)["built"] = True
+            self.layer._count_weights(count)
+            return
+        trainable, others = self._stock_weights
+        others.count = 2 if self.kind == "BatchNormalization" else 0
+        trainable.count = count - others.count
 
     def _config(self, is_wrapped: bool = False) -> Config:
         """A function for an activation is applied afterwards, where that comes to the same."""
         settings: dict[str, Any] = {}
         for name, value in self._settings.items():
-            if type(value) in CLASSES.values() and isinstance(value, StockLayer):
+            is_stock = type(value) in CLASSES.values() and isinstance(value, StockLayer)
+            if is_stock and name != "activation":
                 settings[name] = value._config(is_wrapped=True)
             elif name == "weights" or name.endswith(_FOR_TRAINING):  # the file has the weights too
                 continue
@@ -126,27 +247,28 @@ class StockLayer(UserLayer):
                 )
         return config_for(active_layer(), self.kind, settings | {"trainable": self.trainable})
 
-    @property
-    def statistics(self) -> int:
-        """Count the weights that are never trained."""
-        inner = self._settings.get("layer", self)
-        return min(2 * (getattr(inner, "kind", None) == "BatchNormalization"), self.weight_count)
 
-
-class Sequential(UserLayer):
+class Sequential(UserModel):
     def __init__(self, layers: Any = (), **keywords: Any) -> None:
         super().__init__(**keywords)
         self.layers = list(layers or ())
 
     def add(self, layer: UserLayer) -> None:
         self.layers.append(layer)
+        self._track([layer])
 
-    def __call__(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if type(self).call is not Sequential.call or type(self).build is not Sequential.build:
+            raise unsupported("replaces the call or build of Sequential, which is not supported")
+        self._record.is_called = self.built = True
+        return self.call(*arguments, **keywords)
+
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:  # type: ignore[override]
         if mask is not None:
             inputs = Symbol(active_layer().masked(inputs.tensor, mask.tensor))
+        passes = training is not None and not active_layer().model.release.is_standalone
         for layer in self.layers:
-            takes = isinstance(layer, StockLayer) or "training" in parameters_of(layer.call)
-            inputs = layer(inputs, **{"training": training} if training and takes else {})
+            inputs = layer(inputs, training=training) if passes else layer(inputs)
         return inputs
 
 
@@ -170,4 +292,4 @@ CLASSES: dict[str, type] = {
     kind: type(kind, (StockLayer,), {"kind": kind}) for kind in CONSTRUCTORS
 }
 CLASSES |= {alias: CLASSES[kind] for alias, kind in ALIASES.items()}
-CLASSES |= {"Layer": UserLayer, "Model": UserLayer, "Sequential": Sequential, "Lambda": Lambda}
+CLASSES |= {"Layer": UserLayer, "Model": UserModel, "Sequential": Sequential, "Lambda": Lambda}

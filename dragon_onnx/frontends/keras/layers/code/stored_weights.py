@@ -2,98 +2,147 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
+
+from dragon_onnx.core.graph import Array
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.stock_layers import StockLayer
-from dragon_onnx.frontends.keras.layers.code.user_layers import Run, UserLayer, Weight
-from dragon_onnx.frontends.keras.variables import Listed, Named, Variables
-
-
-class Holder(NamedTuple):
-    layer: UserLayer
-    path: str  # of attributes, from the outermost layer
-    is_frozen: bool
+from dragon_onnx.frontends.keras.layers.code.stock_layers import Sequential
+from dragon_onnx.frontends.keras.layers.code.tracking import (
+    Run,
+    StockWeights,
+    Tracker,
+    Weight,
+    attributes_of,
+    unique,
+)
+from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer, UserModel
+from dragon_onnx.frontends.keras.layers.code.weight_names import in_stored_order
+from dragon_onnx.frontends.keras.variables import MEMBERS, UNORDERED, Listed, Tree, stored_name
+from dragon_onnx.frontends.keras.weight_lists import Named
 
 
 def run_with_weights(layer: Layer, surveyed: UserLayer) -> Run:
     """Return what a second run needs, given the layer as the survey left it."""
-    order = _by_age if layer.since(3, 0) else _as_assigned
-    order = order if isinstance(layer.variables, Listed) else _by_attribute
-    holders = list(_holders(surveyed, "", False, set(), order))
-    if isinstance(layer.variables, Listed):
-        shares = _from_list(layer.variables, holders)
+    if layer.model.release.is_standalone:
+        listed = surveyed.weights
     else:
-        shares = [layer.variables.of_part(x.path) if x.path else layer.variables for x in holders]
+        listed = unique([*surveyed.trainable_weights, *surveyed.non_trainable_weights])
+    if not all(isinstance(weight, Weight | StockWeights) for weight in listed):
+        raise unsupported("lists among its weights what is not a variable of its own")
+    places = [x for x in listed for _ in range(x.count if isinstance(x, StockWeights) else 1)]
+    if any((x.number if isinstance(x, Weight) else x.layer._record.number) < 0 for x in places):
+        raise unsupported("holds weights that are made outside it, which is not supported")
     run = Run()
-    for (holder, _, _), variables in zip(holders, shares):
-        weights = holder.weights
-        if not all(isinstance(weight, Weight) for weight in weights):
-            raise unsupported("lists among its weights what is not a variable of its own")
-        if weights and isinstance(holder, StockLayer) and holder.weight_count:
-            raise unsupported(f"adds weights to those of {holder.kind}, which is not supported")
-        values = replace(layer, variables=variables).weights(*(w.sizes for w in weights))
-        run.values |= {weight.number: value for weight, value in zip(weights, values)}
-        run.variables[holder._number] = variables
+    if isinstance(layer.variables, Listed):
+        _from_list(layer, layer.variables, surveyed, places, run)
+    elif isinstance(layer.variables, Tree):
+        for holder, variables in _stored_layers(layer, surveyed, layer.variables, set()):
+            _from_tree(layer, variables, holder, run)
     return run
 
 
-def _as_assigned(path: str, layer: UserLayer) -> Any:
-    """The order in an .h5 file of Keras 2."""
-    return 0
+def _fill(layer: Layer, weight: Weight, arrays: list[Array], run: Run) -> None:
+    replace(layer, variables=Listed([("", array) for array in arrays])).weights(weight.sizes)
+    run.values[weight.number] = layer.log.weights[-1]  # in its own type, which may be an integer
 
 
-def _by_age(path: str, layer: UserLayer) -> Any:
-    """The order in an .h5 file of Keras 3."""
-    return layer._number
+def _from_list(layer: Layer, stored: Listed, root: UserLayer, places: list[Any], run: Run) -> None:
+    named = stored.named[stored.position :]
+    stored.take(len(places))
+    if len(named) == len(places):
+        places = in_stored_order(root, places, [path for path, _ in named])
+    shares: dict[int, Named] = {}
+    for position, place in enumerate(places):
+        own = named[position : position + 1]
+        if isinstance(place, Weight):
+            _fill(layer, place, [array for _, array in own], run)
+        else:
+            shares.setdefault(place.layer._record.number, []).extend(own)
+    run.variables |= {number: Listed(share) for number, share in shares.items()}
 
 
-def _by_attribute(path: str, layer: UserLayer) -> Any:
-    """Where two attributes hold one layer, a .keras file has it under the first by name."""
-    return path.partition("/")[0]
-
-
-def _holders(
-    layer: UserLayer, path: str, is_frozen: bool, seen: set[int], order: Callable[..., Any]
-) -> Iterator[Holder]:
-    if id(layer) in seen:
+def _from_tree(layer: Layer, stored: Tree, holder: Tracker, run: Run) -> None:
+    if hasattr(holder, "save_own_variables"):
+        raise unsupported("stores its weights in a way of its own, which is not supported")
+    run.variables[holder._record.number] = stored
+    trainable = [x for x in holder._trainable_weights if isinstance(x, Weight)]
+    weights = trainable + [x for x in holder._non_trainable_weights if isinstance(x, Weight)]
+    if not weights:
         return
-    seen.add(id(layer))
-    is_frozen = is_frozen or not layer.trainable
-    yield Holder(layer, path, is_frozen)
-    inner = [pair for name, value in vars(layer).items() for pair in _layers_in(value, name)]
-    for name, one in sorted(inner, key=lambda pair: order(*pair)):
-        yield from _holders(one, f"{path}/{name}".lstrip("/"), is_frozen, seen, order)
+    if any(isinstance(x, StockWeights) and x.count for x in holder._trainable_weights):
+        raise unsupported("adds weights to those of a stock layer, which is not supported")
+    arrays = stored.take(stored.left())
+    if isinstance(places := stored.group.attributes.get(UNORDERED), dict):
+        arrays = _by_attribute(holder, weights, arrays, places)
+    elif len(arrays) > len(weights) and not layer.since(3, 0):
+        arrays = _without_copies(arrays, len(trainable), len(weights))
+    if len(arrays) > len(weights):
+        raise unsupported(f"makes {len(weights)} weights, but the file holds {len(arrays)} for it")
+    for position, weight in enumerate(weights):
+        _fill(layer, weight, arrays[position : position + 1], run)
 
 
-def _layers_in(value: Any, path: str) -> Iterator[tuple[str, UserLayer]]:
-    """In a list, a layer is stored under its class's name: "dense", then "dense_1"."""
-    if isinstance(value, UserLayer):
-        yield path, value
-    elif isinstance(value, list | tuple | dict) and path != "_settings":
+def _by_attribute(
+    holder: Tracker, weights: list[Weight], arrays: list[Array], places: dict[tuple[str, ...], int]
+) -> list[Array]:
+    """A SavedModel without traces has each variable under its attribute, and under its name."""
+    keys_of: dict[int, tuple[str, ...]] = {id(x): (str(x.given_name),) for x in weights}
+    for name, value in attributes_of(holder).items():
+        keys_of |= {id(x): (name, str(key)) for key, x in _items(value)}
+        keys_of[id(value)] = (name,)
+    order = [places.get(keys_of[id(weight)], -1) for weight in weights]
+    if sorted(order) != list(range(len(arrays))):
+        raise unsupported("has other weights than the file holds for it")
+    return [arrays[position] for position in order]
+
+
+def _without_copies(arrays: list[Array], trainable: int, count: int) -> list[Array]:
+    """Keras 2 stores a trainable weight again among the others, if its layer was frozen first."""
+    first = arrays[:trainable]
+    others = [x for x in arrays[trainable:] if not any(np.array_equal(x, y) for y in first)]
+    return first + others if trainable + len(others) == count else arrays
+
+
+def _items(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, list | tuple) else []
+
+
+def _stored_layers(
+    layer: Layer, value: Any, stored: Tree, seen: set[int]
+) -> Iterator[tuple[Tracker, Tree]]:
+    """Go through the attributes as Keras does, which stores a layer where it first meets it."""
+    if not isinstance(value, Tracker):
         counts: Counter[str] = Counter()
-        for item in value.values() if isinstance(value, dict) else value:
-            name = re.sub("(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", type(item).__name__)
-            name = name.lower()
-            yield from _layers_in(item, f"{path}/{name}" + f"_{counts[name]}" * bool(counts[name]))
-            counts[name] += 1
-
-
-def _from_list(stored: Listed, holders: list[Holder]) -> list[Variables]:
-    """An .h5 file lists all that is trainable first."""
-    places = []
-    for position, (layer, _, is_frozen) in enumerate(holders):
-        trainable, others = len(layer.trainable_weights), len(layer.non_trainable_weights)
-        if isinstance(layer, StockLayer):
-            trainable += layer.weight_count - layer.statistics
-            others += layer.statistics
-        places += [(is_frozen, position)] * trainable + [(True, position)] * others
-    lists: list[Named] = [[] for _ in holders]
-    for (_, position), array in zip(sorted(places), stored.take(len(places))):
-        lists[position].append(("", array))
-    return list(map(Listed, lists))
+        for key, item in _items(value):
+            if isinstance(item, Tracker) and (id(item) not in seen or layer.since(3, 0)):
+                name = stored_name(type(item).__name__, counts)
+            elif isinstance(item, list | tuple | dict):
+                name = stored_name("container", counts)
+            else:
+                continue
+            yield from _stored_layers(layer, item, stored.member(key, name), seen)
+    elif id(value) not in seen:
+        seen.add(id(value))
+        yield value, stored
+        attributes = attributes_of(value)
+        is_saved_model = bool(stored.group.attributes.get(MEMBERS))
+        if (
+            isinstance(value, UserModel)
+            and not isinstance(value, Sequential)
+            and not is_saved_model
+        ):
+            attributes["layers"] = value._inner_layers()
+        if layer.since(3, 0):
+            names = sorted(attributes, key=lambda name: (name.startswith("_"), name))
+        else:
+            names = sorted(attributes, reverse=layer.since(2, 15))
+        for name in names:
+            yield from _stored_layers(layer, attributes[name], stored.member(name, name), seen)

@@ -1,19 +1,15 @@
-"""Stand-ins for Keras's `Layer` and its variables, from which the user's classes derive."""
+"""Stand-ins for Keras's `Layer` and `Model`, from which the user's classes derive."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import wraps
 from typing import Any
 
-from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.graph import FLOAT
+from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import find, substitute
-from dragon_onnx.frontends.keras.functions.operands import sizes_of, type_named
-from dragon_onnx.frontends.keras.functions.random_values import RandomValues
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layers.code import masks
 from dragon_onnx.frontends.keras.layers.code.symbols import (
@@ -21,75 +17,13 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     Sizes,
     Symbol,
     active_layer,
+    lowering,
     unwrap,
 )
-from dragon_onnx.frontends.keras.variables import Variables
-from dragon_onnx.ops.creation import Fill
+from dragon_onnx.frontends.keras.layers.code.tracking import Tracker, Weight, tracks_attributes
 from dragon_onnx.ops.elementwise import cast
 
 _BOOKKEEPING = ("name", "trainable", "dtype", "batch_input_shape", "batch_shape", "input_dtype")
-
-
-@dataclass
-class Run:
-    """One run of a custom layer. The first is a survey: it shows which stored weight is whose.
-
-    Layers and weights are numbered as they are made, which is alike in both runs.
-    """
-
-    is_survey: bool = False
-    made: int = 0
-    values: dict[int, Tensor] = field(default_factory=dict)  # of weights
-    variables: dict[int, Variables] = field(default_factory=dict)  # of stock layers
-
-    def number(self) -> int:
-        self.made += 1
-        return self.made
-
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        token = _run.set(self)
-        try:
-            yield
-        finally:
-            _run.reset(token)
-
-
-_run: ContextVar[Run | None] = ContextVar("run", default=None)
-
-
-def active_run() -> Run:
-    return _run.get() or Run(made=-2)  # outside a layer nothing is stored, and -1 matches nothing
-
-
-class Weight(Symbol):
-    """A variable, or a random value that may become one. What the file stores for it counts."""
-
-    def __init__(
-        self,
-        shape: Any,
-        dtype: Any = None,
-        initial: Tensor | None = None,
-        trainable: bool = True,
-        is_tracked: bool = False,  # if it is made a layer's attribute
-    ) -> None:
-        run = active_run()
-        self.sizes: Shape = sizes_of(unwrap(() if shape is None else shape))
-        self.number, self.trainable, self.is_tracked = run.number(), trainable, is_tracked
-        kind = type_named(unwrap(dtype) or "float32")
-        value = run.values.get(self.number, initial)
-        if value is None and run.is_survey:
-            value = Fill(self.sizes, 0, kind)()
-        self.initial, self.unknown = value and cast(value, kind), RandomValues(self.sizes, kind)
-
-    @property
-    def tensor(self) -> Tensor:  # type: ignore[override]
-        return self.initial or self.unknown
-
-    value = property(lambda self: self)
-
-    def _known(self, use: str) -> Any:
-        raise unsupported(f"{use} a weight, which is not supported")
 
 
 def parameters_of(function: Any) -> tuple[str, ...]:
@@ -100,48 +34,66 @@ def _takes_any(function: Any) -> bool:
     return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
 
 
-class UserLayer:
+def training_for(given: Any) -> Any:
+    """Return a call's `training`. From tf.keras on, a layer inherits that of its caller."""
+    layer = active_layer()
+    if given is None:
+        return None if layer.model.release.is_standalone else layer.is_training
+    if layer.since(3, 0) and bool(given) != layer.is_training:
+        # Some releases keep it for all the layers that run later.
+        raise unsupported(f"calls a layer with training={given}, which is not supported in Keras 3")
+    return given
+
+
+class UserLayer(Tracker):
     """`keras.layers.Layer`."""
 
     dtype = _dtype = compute_dtype = _compute_dtype = variable_dtype = "float32"
-    trainable, built, supports_masking = True, False, False
     input_spec = initial_weights = _initial_weights = activity_regularizer = None
+    autocast, _supports_masking = True, False
+    name: str
 
-    def __new__(cls, *_: Any, **__: Any) -> UserLayer:
-        """Older layers set their attributes before they call `__init__`."""
+    def __new__(cls, *_: Any, **__: Any) -> Any:
         self = super().__new__(cls)
-        own: dict[str, Any] = {"trainable_weights": [], "non_trainable_weights": []}
-        own |= {"regularizers": [], "constraints": {}}  # Keras 1's
-        vars(self).update(own, _number=active_run().number(), name=cls.__name__.lower())
+        vars(self).update(name=cls.__name__.lower(), regularizers=[], constraints={})  # Keras 1's
+        if active_layer().since(3, 0):
+            build = self.build
+
+            @wraps(build)
+            def build_once(*arguments: Any, **keywords: Any) -> None:
+                build(*arguments, **keywords)
+                self.built = True
+
+            vars(self)["build"] = build_once
         return self
 
-    def __init__(self, *_: Any, name: str | None = None, trainable: bool = True, **__: Any) -> None:
-        self.name, self.trainable = name or self.name, trainable
+    def __init__(
+        self,
+        *_: Any,
+        name: str | None = None,
+        trainable: bool = True,
+        dtype: Any = None,
+        autocast: bool = True,
+        **__: Any,
+    ) -> None:
+        self._record.has_given_name = bool(name)
+        self.name, self._trainable, self.autocast = name or self.name, trainable, autocast
+        kind = dtype.get("config", {}).get("name") if isinstance(dtype, dict) else unwrap(dtype)
+        if kind and "float" not in kind and not active_layer().model.release.is_standalone:
+            self.dtype = self._dtype = self.variable_dtype = kind
+            self.compute_dtype = self._compute_dtype = kind
         if active_layer().since(2, 0):
-            self.supports_masking = type(self).compute_mask is not UserLayer.compute_mask
+            self._supports_masking = type(self).compute_mask is not UserLayer.compute_mask
+        if active_layer().since(2, 0) and not active_layer().since(2, 4):
+            self.supports_masking = self._supports_masking  # it hides an attribute of the class
 
-    _number: int
-    name: str
-    trainable_weights: list[Weight]
-    non_trainable_weights: list[Weight]
-    _trainable_weights = property(lambda self: self.trainable_weights)
-    _non_trainable_weights = property(lambda self: self.non_trainable_weights)
-    weights = property(lambda self: [*self.trainable_weights, *self.non_trainable_weights])
+    @property
+    def supports_masking(self) -> bool:
+        return self._supports_masking
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("_trainable_weights", "_non_trainable_weights"):
-            name = name[1:]
-        vars(self).pop(name, None)  # inner layers are stored in the order of their assignment
-        object.__setattr__(self, name, value)
-        for weight in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(weight, Weight) and weight.is_tracked:
-                self._own(weight)
-
-    def _own(self, weight: Weight) -> Weight:
-        if not any(weight is own for own in self.weights):
-            lists = self.non_trainable_weights, self.trainable_weights
-            lists[bool(weight.trainable)].append(weight)
-        return weight
+    @supports_masking.setter
+    def supports_masking(self, value: bool) -> None:
+        self._supports_masking = value
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> UserLayer:
@@ -162,8 +114,18 @@ class UserLayer:
             if not active_layer().since(3, 0):
                 order = ("shape", "initializer", "name", "trainable", "regularizer", "constraint")
         given = dict(zip(order, arguments)) | keywords
-        is_trainable = given.get("trainable") in (None, True)
-        return self._own(Weight(given.get("shape"), given.get("dtype"), None, is_trainable))
+        weight = Weight(
+            given.get("shape"),
+            given.get("dtype") or (self.dtype if active_layer().since(2, 4) else None),
+            trainable=given.get("trainable") in (None, True),
+            is_tracked=tracks_attributes(),
+            name=given.get("name"),
+        )
+        self._before_tracking()
+        self._own(weight)
+        if active_layer().since(3, 0) and not self.trainable:
+            weight.trainable = False
+        return weight
 
     add_variable = add_weight
 
@@ -182,21 +144,32 @@ class UserLayer:
         return inputs
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return mask if self.supports_masking else None
+        return mask if self.supports_masking or active_layer().since(3, 0) else None
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         layer, names = active_layer(), parameters_of(self.call)
+        is_standalone = layer.model.release.is_standalone
+        self._record.is_called = True
+        if self.autocast and "float" in self.dtype and layer.since(2, 4):
+            count = len(arguments) if layer.since(3, 0) else 1
+            arguments = (*substitute(arguments[:count], Symbol, _as_float32), *arguments[count:])
         named = dict(zip(names, arguments)) | keywords
         inputs = arguments[0] if arguments else named[names[0]]
         tensors = {key: x for key, x in named.items() if key != "mask" and find(x, Symbol)}
         if not self.built:
             self._build_for(inputs, tensors)
-        mask = masks.masks_of(layer, inputs) if named.get("mask") is None else named["mask"]
-        offered = {"mask": mask, "training": layer.is_training}
+        carried = masks.masks_of(layer, inputs)
+        mask = carried if named.get("mask") is None else named["mask"]
+        training = training_for(named.get("training"))
+        offered = {"mask": mask, "training": training}
         if layer.since(3, 0) and len(tensors) > 1:
             del offered["mask"]
             offered |= {f"{key}_mask": masks.masks_of(layer, x) for key, x in tensors.items()}
+        elif "mask" in named and not layer.since(3, 0):  # there, an explicit None hides a mask
+            offered["mask"] = mask = named["mask"]
         takes_any = _takes_any(self.call) and layer.model.major_version == 2 and layer.since(2, 4)
+        if "training" not in names and not (takes_any or is_standalone):
+            keywords.pop("training", None)
         for key, value in offered.items():
             if (key in names or takes_any) and value is not None and named.get(key) is None:
                 place = names.index(key) if key in names else len(arguments)
@@ -204,11 +177,15 @@ class UserLayer:
                     arguments = (*arguments[:place], value, *arguments[place + 1 :])
                 else:
                     keywords[key] = value
-        results = self.call(*arguments, **keywords)
-        asks = self.supports_masking or not layer.since(2, 4)
-        computed = self.compute_mask(inputs, mask) if asks else None
-        tensors_out = iter(masks.with_masks(layer, inputs, results, computed))
-        return substitute(masks.in_order(results), Symbol, lambda _: Symbol(next(tensors_out)))
+        with lowering(replace(layer, keywords=layer.keywords | {"training": training})):
+            results = self.call(*arguments, **keywords)
+        # Keras 2.15 does not look at an attribute of the class that hides its property.
+        supports = self.supports_masking if layer.since(3, 0) else self._supports_masking
+        asks = supports or not layer.since(2, 4)
+        computed = self.compute_mask(inputs, carried if is_standalone else mask) if asks else None
+        if is_standalone and isinstance(results, list) and isinstance(computed, Symbol):
+            computed = [computed] * len(results)
+        return masks.shaped_like(results, masks.with_masks(layer, inputs, results, computed))
 
     def _build_for(self, inputs: Any, tensors: dict[str, Any]) -> None:
         names = parameters_of(self.build)
@@ -218,6 +195,19 @@ class UserLayer:
         else:
             self.build(*[_shapes_of(inputs)][: len(names)])
         self.built = True
+
+
+class UserModel(UserLayer):
+    """`keras.Model`, as a base class."""
+
+    _is_model = True
+
+
+def _as_float32(x: Symbol) -> Symbol:
+    if isinstance(x, masks.Mask) or x.tensor.dtype.kind != "f" or x.tensor.dtype == FLOAT:
+        return x
+    layer = active_layer()
+    return Symbol(layer.masked(cast(x.tensor, FLOAT), layer.model.masks.get(x.tensor)))
 
 
 def _shapes_of(inputs: Any) -> Any:
