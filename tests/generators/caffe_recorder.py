@@ -30,11 +30,19 @@ def record(plan, folder):
 
     _write_weights(plan, folder / WEIGHTS)
     net, runs, unsteady = load(), [], set()
+    outputs = plan["outputs"] or net.outputs
+    if not set(outputs).isdisjoint(plan["inputs"]):
+        raise ValueError("an output has an input's name")
     weights = {name: blob.data.copy() for name, blob in _blobs(net).items()}
     for position in plan["runs"]:
         inputs = {name: _values(name, position, **how) for name, how in plan["inputs"].items()}
-        runs.append((inputs, _forward(load(), plan, inputs)))
-        unsteady.update(unsteady_outputs(run, dict(inputs, **weights), runs[-1][1]))
+        blobs = _forward(load(), plan, inputs)
+        runs.append((inputs, {name: blobs[name] for name in outputs}))
+        unsteady.update(unsteady_outputs(run, dict(inputs, **weights), blobs))
+    for layer in net.layer_dict:  # the sign of a noisy 0 may look steady by chance
+        if unsteady.intersection(net.bottom_names[layer]):
+            unsteady.update(net.top_names[layer])
+    unsteady.intersection_update(outputs)
     if unsteady:
         runs = [(x, {name: y[name] for name in set(y) - unsteady}) for x, y in runs]
         spec.update(unsteady=sorted(unsteady), other_outputs=True)
@@ -67,12 +75,10 @@ def _forward(net, plan, inputs):
             net.blobs[name].reshape(*inputs[name].shape)
             net.blobs[name].data[...] = inputs[name]
     net.forward()
-    outputs = {name: _copy(net.blobs[name]) for name in plan["outputs"] or net.outputs}
-    if not set(outputs).isdisjoint(plan["inputs"]):
-        raise ValueError("an output has an input's name")
-    if not all(np.isfinite(_copy(blob)).all() for blob in net.blobs.values()):
+    blobs = {name: _copy(blob) for name, blob in net.blobs.items()}
+    if not all(np.isfinite(values).all() for values in blobs.values()):
         raise UnsteadyError("a value overflows, or is not a number")
-    return outputs
+    return blobs
 
 
 def _copy(blob):

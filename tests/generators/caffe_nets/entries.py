@@ -1,5 +1,6 @@
 """List the layers, fields and enum values of BVLC Caffe that the product accepts."""
 
+from dragon_onnx.formats.binding import is_repeated
 from dragon_onnx.frontends.caffe import upgrade
 from dragon_onnx.frontends.caffe.fork import BVLC
 from dragon_onnx.frontends.caffe.forks import known_forks
@@ -12,7 +13,7 @@ AFTER_1_0 = {
     *("PoolingParameter.round_mode", "PoolingParameter.ceil_mode"),
 }
 # Data layers and losses are never part of an export. Python layers have a generator of their own.
-_OUTSIDE_AN_EXPORT = {
+OUTSIDE_AN_EXPORT = {
     *("transform_param", "data_param", "hdf5_data_param", "image_data_param", "window_data_param"),
     *("loss_param", "accuracy_param", "contrastive_loss_param", "hinge_loss_param"),
     *("infogain_loss_param", "hdf5_output_param", "python_param"),
@@ -41,7 +42,7 @@ def fields_under(message, is_left_out):
 
 def entries():
     known_forks()  # it fills the table
-    left_out = AFTER_1_0 | _OUTSIDE_AN_EXPORT
+    left_out = AFTER_1_0 | OUTSIDE_AN_EXPORT
     kinds = {*BVLC.layers, "Input", "MemoryData"} - {"Python"} - left_out
     old = {f"V1LayerParameter.type={old}" for old, new in upgrade.OLD_TYPES.items() if new in kinds}
     fields = fields_under(NetParameter.DESCRIPTOR, lambda *names: not left_out.isdisjoint(names))
@@ -51,6 +52,24 @@ def entries():
 def entries_in(parts, kinds):
     """Return the entries in the parts of a NetParameter, whose layers have these types."""
     return {*kinds, *(x for part in parts for x in _written(part, NetParameter.DESCRIPTOR))}
+
+
+def entries_of(message):
+    """Yield the entries in a protobuf message."""
+    for field, values in message.ListFields():
+        entry = f"{message.DESCRIPTOR.name}.{field.name}"
+        yield entry
+        for value in values if is_repeated(field) else [values]:
+            if field.message_type:
+                yield from entries_of(value)
+            elif field.enum_type:
+                yield f"{entry}={field.enum_type.values_by_number[value].name}"
+
+
+def fork_entries_in(layer, fork):
+    """Return the entries in a layer that this fork's handler reads."""
+    [schema] = (x.layer_class.DESCRIPTOR for x in known_forks() if x.name == fork)
+    return {f"{fork}:{layer['type']}", *_written(layer, schema)}
 
 
 def _written(message, descriptor):

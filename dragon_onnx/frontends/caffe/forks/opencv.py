@@ -146,8 +146,13 @@ def _unread(param: Any) -> list[tuple[Any, str]]:
     p = getattr(param, message, None)
     if p is None or (param.type == "LRN" and enum_name(p, "norm_region") == "WITHIN_CHANNEL"):
         return []
+    # Even a shrink_factor of 1 would make PSPNet pass over a height and a width.
+    has_size = param.type == "Interp" and p.HasField("height")
     return [
-        (p, x.name) for x, value in p.ListFields() if x.name in names and value != x.default_value
+        (p, x.name)
+        for x, value in p.ListFields()
+        if x.name in names
+        and (value != x.default_value or (has_size and x.name == "shrink_factor"))
     ]
 
 
