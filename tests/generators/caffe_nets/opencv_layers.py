@@ -39,6 +39,7 @@ def sized_input(net, *shape, **values):
 
 
 def axpy(net, x):
+    need(x.shapes[0][0] == 1 or x.shapes[0][1] > 1)  # else OpenCV stops, or mixes up the items
     a, y = sized_input(net, *x.shapes[0][:2], 1, 1), sized_input(net, *x.shapes[0])
     net.add("Axpy", [a, x, y], lambda _, shape, __: shape)
 
