@@ -99,9 +99,10 @@ def test_dicts_and_repeats_among_the_ends(redirected, torch, tmp_path):
 
 def test_eager_export_through_us(redirected, dragon, tmp_path):
     def function(x):
-        return dragon.nn.softmax(dragon.reshape(x + 1, (2, -1)) @ weights, axis=1)
+        return dragon.nn.softmax(dragon.reshape(x + x, (2, -1)) @ weights, axis=1)
 
     x, weights = dragon.constant(X), dragon.constant(uniform(192, 3))
+    weights.requires_grad = True
     with dragon.onnx.record():
         dragon.onnx.export(x, function(x), str(tmp_path / "m.onnx"))
     assert_same(run_onnx(tmp_path / "m.onnx", -X)[0], function(dragon.constant(-X)).numpy())
@@ -274,6 +275,11 @@ def test_what_torch_onnx_export_misses_is_refused(redirected, torch, tmp_path, n
 EAGER = {
     "array": (lambda dragon, x: x + dragon.constant(np.exp(x.numpy())), None),
     "number": (lambda dragon, x: x * float(x.numpy().max()), None),
+    "round number": (lambda dragon, x: x * float(x.numpy().argmax()), None),
+    "array that is kept": (
+        lambda dragon, x: x + vars(x).setdefault("kept", dragon.constant(x.numpy() * 2)),
+        None,
+    ),
     "free axis": (lambda dragon, x: x / x.shape[0], [(None, 3, 8, 8)]),
 }
 
@@ -288,7 +294,7 @@ def test_an_eager_recording_that_cannot_be_checked_is_refused(redirected, dragon
 def test_an_eager_recording_is_compared_with_its_results(redirected, dragon, tmp_path):
     x = dragon.constant(X)
     with dragon.onnx.record():
-        y = x + 1
+        y = x + x
         y.numpy()[...] *= 2
         with pytest.raises(VerificationError, match="Dragon's own"):
             dragon.onnx.export(x, y, str(tmp_path / "m.onnx"))
@@ -313,8 +319,8 @@ def test_a_cut_or_preprocessed_module_is_still_compared(torch):
         dragon_onnx.export_module(lambda x: x * float(x.numpy().max()), torch.tensor(X), scale=2)
 
 
-def test_dragons_faulty_clip_is_named(torch):
-    with pytest.raises(VerificationError, match="kernel for Clip"):
+def test_dragons_faulty_clip_is_refused(torch):
+    with pytest.raises(ModelError, match="Use Maximum and Minimum"):
         dragon_onnx.export_module(lambda x: x.clamp(-0.5, 0.5), torch.tensor(X))
 
 

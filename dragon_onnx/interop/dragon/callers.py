@@ -7,17 +7,13 @@ pass on only the graph, so what is needed to notice that is taken from their fra
 from __future__ import annotations
 
 import inspect
-import sys
 import traceback
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from dragon_onnx.core.errors import ModelError, quoted
-from dragon_onnx.core.graph import Array
 from dragon_onnx.core.sizes import is_free
-from dragon_onnx.interop.dragon.checks import hint_for, require_example_agrees, require_runs_agree
+from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
 from dragon_onnx.interop.dragon.trace import Call
 from dragon_onnx.interop.workspaces import WorkspaceWeights
 from dragon_onnx.lowering.ssa import Program
@@ -25,19 +21,20 @@ from dragon_onnx.pipeline.export import Export
 
 _FRONTENDS = "dragon.vm.onnx.core.frontend."
 _ADVICE = "dragon_onnx.export_module records `copy_` and sizes too, and checks the rest."
-_DIGITS_OF_A_LITERAL = 6
 
 
-def require_recording_holds(export: Export, graph_def: Any, workspace: Any) -> None:
+def require_recording_holds(export: Export, workspace: Any) -> None:
     """Do nothing if the caller is not one of Dragon's functions: its graph is then the model."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         module = frame.f_globals.get("__name__", "")
         if module.startswith(_FRONTENDS) and frame.f_code.co_name == "export":
-            check = _check_module if module.endswith(".torch") else _check_operators
-            check(export, dict(frame.f_locals), f"{hint_for(graph_def)} {_ADVICE}", workspace)
+            if module.endswith(".torch"):
+                _check_module(export, dict(frame.f_locals))
+            else:
+                _check_operators(export, dict(frame.f_locals), workspace)
 
 
-def _check_module(export: Export, given: Mapping[str, Any], hint: str, workspace: Any) -> None:
+def _check_module(export: Export, given: Mapping[str, Any]) -> None:
     """`torch.onnx.export` has the module, so it can be run again."""
     graph, [first, *_] = export.lowered.graph, given["args"]
 
@@ -49,10 +46,10 @@ def _check_module(export: Export, given: Mapping[str, Any], hint: str, workspace
         )
         return list(returned.values()) if isinstance(returned, dict) else returned
 
-    require_runs_agree(export, Call(run, [], owner=given["model"]), hint)
+    require_runs_agree(export, Call(run, [], owner=given["model"]), _ADVICE)
 
 
-def _check_operators(export: Export, given: Mapping[str, Any], hint: str, workspace: Any) -> None:
+def _check_operators(export: Export, given: Mapping[str, Any], workspace: Any) -> None:
     """`dragon.onnx.export` has only the operators that ran, and their results."""
     graph, held = export.lowered.graph, WorkspaceWeights(workspace)
     examples = [held.get(name) for name in graph.inputs]
@@ -70,30 +67,19 @@ def _check_operators(export: Export, given: Mapping[str, Any], hint: str, worksp
             )
         if unread := [x for x in graph.inputs if x not in (*program.leaves, *graph.outputs)]:
             raise ModelError(f"no recorded operator reads the input {quoted(unread)}", _ADVICE)
-        _require_lasting_constants(given["graph_tape"], set(program.leaves) - {*graph.inputs}, held)
+        _require_only_parameters(given["graph_tape"], set(program.leaves) - {*graph.inputs})
     if is_comparable:
         outputs = [held.get(y.id) for y in given["outputs"] if hasattr(y, "id")]
-        require_example_agrees(export, [x for x in examples if x is not None], outputs, hint)
+        require_example_agrees(export, [x for x in examples if x is not None], outputs, _ADVICE)
 
 
-def _require_lasting_constants(tape: Any, names: set[str], held: Mapping[str, Array]) -> None:
-    """A constant that the recorded code made for itself may have been computed from the input."""
-    unheld, *sources = [object(), *(x for x in tape.get_sources() if x.id in names)]
-    counts = list(map(sys.getrefcount, [unheld, *sources]))
-    for x, count in zip(sources, counts[1:]):
-        if x._deleter is None:  # a Python number, which Dragon keeps
-            values = held[x.id]
-            is_made = values.size == 1 and not _looks_typed(values)
-        else:
-            is_made = count <= counts[0] + 1  # only the tape still has it
-        if is_made:
-            raise ModelError(
-                f"the recorded code made the constant {x.id!r}, and a recording does not show "
-                "whether that was computed from an input",
-                _ADVICE,
-            )
-
-
-def _looks_typed(number: Array) -> bool:
-    rounded = float(f"{number.item():.{_DIGITS_OF_A_LITERAL}g}")
-    return number.dtype.kind != "f" or bool(np.asarray(rounded, number.dtype) == number)
+def _require_only_parameters(tape: Any, leaves: set[str]) -> None:
+    """A recording does not show where a constant came from, unless it is declared trainable."""
+    if constants := sorted(
+        x.id for x in tape.get_sources() if x.id in leaves and not x.requires_grad
+    ):
+        raise ModelError(
+            f"the recorded code reads the constants {quoted(constants)}, and a recording does not "
+            "show whether Python computed them from an input",
+            _ADVICE,
+        )

@@ -88,7 +88,7 @@ class GraphExport:
             if self.enable_onnx_checker and not verifies:
                 check(export.assembly)
             if is_dragon030_workspace(self.workspace) and self.verify is not False:
-                require_recording_holds(export, self.graph_def, self.workspace)
+                require_recording_holds(export, self.workspace)
 
         with without_full_collections():
             return run(*self._read(ReadOptions.among(options)), exporting, output, cross_check)

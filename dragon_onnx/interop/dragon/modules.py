@@ -12,7 +12,7 @@ from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, VerificationError
 from dragon_onnx.formats import archives, files, snapshots
 from dragon_onnx.frontends.dragon.source import mark_traced_axes
-from dragon_onnx.interop.dragon.checks import hint_for, require_example_agrees, require_runs_agree
+from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
 from dragon_onnx.interop.dragon.graph_def_tools import load_graph_def
 from dragon_onnx.interop.dragon.trace import Call, Trace
 from dragon_onnx.pipeline.export import Export
@@ -64,8 +64,8 @@ def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, 
         )
         if is_whole and not reading.preprocesses:
             examples = list(trace.inputs.values()), list(trace.outputs.values())
-            require_example_agrees(export, *examples, hint_for(trace.graph_def))
-            require_runs_agree(export, call, hint_for(trace.graph_def))
+            require_example_agrees(export, *examples)
+            require_runs_agree(export, call)
         else:  # a part of a trace is right if the whole is
             whole = {key: options.get(key) for key in _ABOUT_THE_TRACE}
             whole["dynamic_axes"] = {
