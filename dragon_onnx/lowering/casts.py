@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dragon_onnx.core.graph import DType, Tensor
-from dragon_onnx.core.problems import Origin
+from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.samples import PIXELS
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
@@ -32,13 +32,19 @@ def with_casts(source: Source, request: Request) -> Source:
         dtype = request.dtypes[name]
         if declared.shape is not None and dtype.kind != "f" and dtype.itemsize <= 2:
             source = _with_cast(source, name, changed.pop(name), dtype)
-    problems = len(lower(source, request).log.problems) if changed else 0
+    problems = _faults(source, request) if changed else 0
     if not problems:
         return source
     plain = source
     for name, declared in changed.items():
         source = _with_cast(source, name, declared, request.dtypes[name])
-    return source if len(lower(source, request).log.problems) < problems else plain
+    return source if _faults(source, request) < problems else plain
+
+
+def _faults(source: Source, request: Request) -> int:
+    """What we do not support may be sound in its framework, so it is no reason for a cast."""
+    problems = lower(source, request).log.problems
+    return sum(problem.code != Code.UNSUPPORTED_LAYER for problem in problems)
 
 
 def _with_cast(source: Source, name: str, declared: Input, dtype: DType) -> Source:

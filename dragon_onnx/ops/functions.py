@@ -105,9 +105,10 @@ def _emit_power(g: Builder, a: Value, b: Value) -> Value:
 def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
     zero = g.constant(0, x.dtype)
     angle = g.Where(equal(g, y, zero), zero, emit_narrowly(g, "Atan", y / x))
-    half_turn = g.Where(g.Less(y, zero), g.constant(-np.pi, x.dtype), np.pi)
-    # 1 / x has x's sign even for -0, which turned the quotient too.
-    return g.Where(g.Or(g.Less(x, zero), g.Less(1 / x, zero)), angle + half_turn, angle)
+    # 1 / v has v's sign even for -0.
+    below, left = (g.Or(g.Less(v, zero), g.Less(1 / v, zero)) for v in (y, x))
+    half_turn = g.Where(below, g.constant(-np.pi, x.dtype), np.pi)
+    return g.Where(left, angle + half_turn, angle)
 
 
 def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:

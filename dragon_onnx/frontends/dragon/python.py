@@ -37,7 +37,7 @@ def run(context: Op, *inputs: Tensor, module: str, op: str, param_str: str = "")
     return _lower(context, inputs, module, op, {"param_str": param_str, "param_str_": param_str})
 
 
-@dragon030("PythonPlugin", "PythonPluginInfer")
+@dragon030("PythonPlugin")
 def python_plugin(
     op: Op, *inputs: Tensor, module_name: str, class_name: str, kwargs_str: str = ""
 ) -> list[Tensor]:

@@ -66,8 +66,6 @@ class OperatorStep:
         self.named = self._named_tensors()
 
     def _needs_old_outputs(self) -> bool:
-        if self.origin.type == "Accumulate":
-            return "beta" not in self.given or self.given["beta"].f != 0
         return not (self.origin.type in _CASTS and self.inputs)
 
     def step(self) -> Step:
@@ -89,7 +87,10 @@ class OperatorStep:
         """Find the tensors that arguments name, which are not among the inputs."""
         named = {}
         own = self._string("anchor") or self._string("name") or self.origin.name
+        described = self.handler.described if self.handler else frozenset()
         for name, (kind, _) in self.handler.arguments.items() if self.handler else ():
+            if name not in described and kind != "Tensor":
+                continue
             argument = self.given.get(name if kind == "Tensor" else f"{name}_desc")
             if argument is not None and (texts := argument.strings or filter(None, [argument.s])):
                 names = [
@@ -120,10 +121,11 @@ class OperatorStep:
             stray.problem(self.origin) for stray in self.strays if not stray.is_among(ignored)
         ]
         known = self.handler.arguments.keys() | self.handler.inert | ALWAYS_INERT | ignored
+        known |= {f"{name}_desc" for name in self.handler.described}
         if "*" in self.handler.inert:
             return problems
         for name in self.given:
-            if name not in known and name.removesuffix("_desc") not in known:
+            if name not in known and name.removesuffix("_desc") not in ignored:
                 found = f"the argument {name!r} is unknown, and may change the result"
                 hint = f"If it makes no difference, pass --ignore-field {name}."
                 problems.append(Finding(found, hint, self.origin, code=Code.UNKNOWN_FIELD))
@@ -186,6 +188,8 @@ def _literal(name: str, kind: str, argument: Any) -> Any:
     value = getattr(argument, field)
     if kind in _LISTS:
         return tuple(value)
+    if kind == "bool" and value < 0:  # some operators test for `> 0`, others for `!= 0`
+        raise ModelError(f"its argument {name!r} is {value}, not 0 or 1")
     return wire.text(value) if kind == "str" else bool(value) if kind == "bool" else value
 
 

@@ -1,8 +1,9 @@
 """How an operator's handler is declared, and how its arguments are decoded.
 
 A handler's signature is its schema. After the `Op` come the inputs; the keyword-only parameters
-are the arguments, with Dragon's names and defaults. Each may also come as `<name>_desc`, and may
-then hold free sizes. A parameter of type Tensor is an argument that names a tensor.
+are the arguments, with Dragon's names and defaults. Those that are `described` may also come as
+`<name>_desc`, and may then hold free sizes. A parameter of type Tensor is an argument that
+names a tensor.
 """
 
 from __future__ import annotations
@@ -60,6 +61,7 @@ class Handler:
     is_view: bool = False  # the result shares memory with the first input
     reads_outputs: bool = False  # the outputs' old values follow the inputs
     overwrites_input: bool = False  # a last, extra result replaces the first input
+    described: frozenset[str] = frozenset()  # arguments that Dragon reads from `<name>_desc` too
 
     @cached_property
     def arguments(self) -> dict[str, tuple[str, bool]]:
@@ -78,6 +80,7 @@ class Table(HandlerTable[Handler]):
         self,
         *types: str,
         inert: Sequence[str] = (),
+        described: Sequence[str] = (),
         is_view: bool = False,
         reads_outputs: bool = False,
         overwrites_input: bool = False,
@@ -85,7 +88,12 @@ class Table(HandlerTable[Handler]):
         return self.adding(
             types,
             lambda function: Handler(
-                function, frozenset(inert), is_view, reads_outputs, overwrites_input
+                function,
+                frozenset(inert),
+                is_view,
+                reads_outputs,
+                overwrites_input,
+                frozenset(described),
             ),
         )
 

@@ -10,20 +10,20 @@ from tests.support.operators import OPSETS, assert_same, f32, run_onnx
 X = f32([[1, 2, 3], [4, 5, 6]])
 ONES = {"w": f32([1, 1, 1])}
 CASES = {  # id: (operators, x, weights, y)
-    "clip-below-zero": (op("Clip", low=-2.0), -X[0], {}, f32([-1, -2, -2])),
-    "mean-of-integers": (
-        op("ReduceMean", axes=[1]),
-        np.int32([[1, 2], [-4, -1]]),
+    "clip-after-relu": (op("Relu", "x", "t") + op("Clip", "t", high=2.0), X[0], {}, f32([1, 2, 2])),
+    "clip-at-zero-stays-positive": (
+        op("Clip", "x", "t", low=0.0) + op("Sign", "t"),
+        -X[0],
         {},
-        np.int32([1, -2]),
+        f32([1, 1, 1]),
     ),
-    "norm-of-one-element": (op("ReduceL2"), f32(-3), {}, f32(3)),
-    "lrn-nhwc": (
-        op("LRN", size=3, alpha=3.0, beta=1.0, data_format="NHWC"),
-        X[:1, None, None],
-        {},
-        f32([[[[1 / 6, 2 / 15, 3 / 14]]]]),
+    "angle-of-minus-zero": (
+        op("Atan2", "x w"),
+        f32([-0.0, 0.0]),
+        {"w": f32(-1)},
+        f32([-np.pi, np.pi]),
     ),
+    "split-leaves-a-rest": (op("Split", "x", "t y", axis=1, split=[1, 1]), X, {}, f32([[2], [5]])),
     "sync-batch-norm": (
         op("SyncBatchNorm", "x w w w w", epsilon=3.0, comm=7),
         X,
@@ -60,6 +60,12 @@ CASES = {  # id: (operators, x, weights, y)
         np.float64([[[1]]]),
         {},
         np.float64([[[1, np.finfo(np.float32).min]]]),
+    ),
+    "empty-window-in-float16": (
+        op("Pool", kernel_shape=[1], pads=[0, 1]),
+        np.float16([[[1]]]),
+        {},
+        np.float16([[[1, -np.inf]]]),
     ),
     "silu-in-float64": (
         op("Silu"),
@@ -188,6 +194,8 @@ REFUSALS = {  # id: (operators, what is said)
     ),
     "far-tail": (op("TruncatedNormal", low=3.0, high=4.0), "too little of its distribution"),
     "recurrent": (op("Recurrent", "x x"), "not supported"),
+    "descriptor-that-dragon-ignores": (op("Softmax", axis_desc="x"), "'axis_desc' is unknown"),
+    "negative-flag": (op("Gemm", "x x", transB=-1), "not 0 or 1"),
 }
 
 
@@ -195,3 +203,33 @@ REFUSALS = {  # id: (operators, what is said)
 def test_refusal_says_why(text, said, tmp_path):
     with pytest.raises(ModelError, match=said):
         converted(tmp_path, text, {"x": X}, format="dragon", outputs=["y"])
+
+
+IMAGE, INTEGERS = X[None, None], np.int32(X)
+FAULTS = {  # id: (operators, x)
+    "clip-below-zero": (op("Clip", low=-2.0), X),
+    "clip-without-lower-bound": (op("Clip", high=2.0), X),
+    "clip-integers-without-upper-bound": (op("Clip", low=1.0), INTEGERS),
+    "mean-of-integers": (op("ReduceMean", axes=[1]), INTEGERS),
+    "broadcast-dividend": (op("ReduceMax", "x", "t") + op("Div", "t x"), INTEGERS),
+    "norm-of-one-value": (op("ReduceL2", axes=[0]), IMAGE),
+    "pads-that-keep-the-shape": (op("Pad", pads=[0, 1, 0, -1]), X),
+    "roll-beyond-the-axis": (op("Roll", shifts=[2, 2], axes=[1, -1]), X),
+    "lstm-cell-of-three-axes": (
+        op("Concat", "x x x x", "t", axis=2) + op("LSTMCell", "t x", "y c"),
+        X[None],
+    ),
+    "corners-of-one-row": (op("Resize", sizes=[1, 4], mode="LINEAR", align_corners=1), IMAGE),
+    "pointwise-transpose": (
+        op("ConvTranspose", "x x", kernel_shape=[1], output_padding=[1]),
+        X[:1, None],
+    ),
+    "empty-average": (op("Pool", kernel_shape=[1], pads=[0, 1], mode="AVG"), X[None]),
+    "col2im-same": (op("Col2Im", kernel_shape=[1, 1], padding="SAME"), IMAGE),
+}
+
+
+@pytest.mark.parametrize(("text", "x"), FAULTS.values(), ids=list(FAULTS))
+def test_what_dragon_computes_against_its_documentation_is_refused(text, x, tmp_path):
+    with pytest.raises(ModelError, match=r"Dragon 0\.3\.0 "):
+        converted(tmp_path, text, {"x": x}, format="dragon", outputs=["y"])

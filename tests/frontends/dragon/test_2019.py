@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.frontends.dragon.generations import TABLES
+from dragon_onnx.frontends.dragon.steps import OperatorStep
+from tests.conformance import recorded
+from tests.conformance.checking import convert
 from tests.support.dragon_graphs import assert_gives, converted, op
+from tests.support.models import ROOT
 from tests.support.operators import assert_same, f32, run_onnx
 
 X = f32([[1, 2, 3], [4, 5, 6]])
@@ -70,18 +75,11 @@ CASES = {  # id: (operators, x, weights, y)
         {"w": f32([1, 1, 1, 0, 0, 1]).reshape(1, 2, 3, 1)},
         f32([[[6]], [[6]]]),
     ),
-    "copies": (op("Copy", "x", "t") + op("DropBlock2d", "t", keep_prob=0.5), X, {}, X),
     "prelu-nhwc": (
         op("PRelu", "x w", data_format="NHWC"),
         -ROW,
         {"w": f32([1, 2, 3])},
         f32([[[[-1, -4, -9]]]]),
-    ),
-    "accumulate": (
-        op("Square") + op("Accumulate", alpha=2.0, beta=-1.0),
-        X[0],
-        {},
-        f32([1, 0, -3]),
     ),
     "small-operand-with-more-axes": (op("Add", "x w"), X[0], {"w": f32([[[1]]])}, f32([2, 3, 4])),
     "compare-with-the-large-one-second": (
@@ -103,32 +101,14 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         np.array(2),
     ),
-    "nonzero": (
-        op("NonZero"),
-        f32([[0, 5], [5, 0], [0, 5]]),
-        {},
-        np.int64([[0, 1], [1, 0], [2, 1]]),
-    ),
-    "masked-select": (
-        op("MaskedSelect", "x w"),
-        X,
-        {"w": np.uint8([0, 1, 0, 1, 0, 0])},
-        f32([2, 4]),
-    ),
-    "masked-assign": (
-        op("Copy") + op("MaskedAssign", "w m"),
-        X,
-        {"w": f32(0), "m": X > 4},
-        f32([[1, 2, 3], [4, 0, 0]]),
-    ),
     "assign-along-leading-axes": (
-        op("Copy") + op("Assign", "w", starts=[0, 0], sizes=[-1, -1]),
+        op("StopGradient") + op("Assign", "w", starts=[0, 0], sizes=[-1, -1]),
         X,
         {"w": f32([8, 9])},
         f32([[8, 8, 8], [9, 9, 9]]),
     ),
     "write-through-a-view": (
-        op("Copy") + op("Flatten", "y", "flat") + op("Square", "flat", "flat"),
+        op("StopGradient") + op("Flatten", "y", "flat") + op("Square", "flat", "flat"),
         X,
         {},
         X * X,
@@ -160,13 +140,38 @@ def test_broadcasting_from_a_dynamic_batch_of_one_holds_for_larger_ones(small, t
     assert_same(y, np.broadcast_to(w.reshape(2, -1, 1), (2, 3, 4)))
 
 
-def test_a_training_graph_drops_nothing_but_uses_batch_statistics(tmp_path):
-    text = op("Dropout", "x", "t") + op("BatchNorm", "t w w w w", eps=0.0)
-    text += 'arg { name: "phase" s: "TRAIN" }'
+def test_a_training_graph_uses_batch_statistics(tmp_path):
+    text = op("BatchNorm", "x w w w w", eps=0.0) + 'arg { name: "phase" s: "TRAIN" }'
     expected = {"y": f32([[0, 0, 0], [2, 2, 2]])}
     result = assert_gives(tmp_path, text, {"x": X}, expected, {"w": f32([1, 1, 1])})
-    assert "drops nothing" in result.warnings[0]
-    assert "each batch's own statistics" in result.warnings[1]
+    assert "each batch's own statistics" in result.warnings[0]
+
+
+@pytest.mark.parametrize("generation", ["dragon2019", "dragon"])
+@pytest.mark.parametrize("op_type", ["Dropout", "DropPath"])
+def test_a_dropout_is_refused_until_the_phase_is_test(generation, op_type, tmp_path):
+    text = op(op_type) + 'arg { name: "phase" s: "TRAIN" }'
+    with pytest.raises(ModelError, match='"phase" to "TEST"'):
+        converted(tmp_path, text, {"x": X}, format=generation)
+    assert_gives(tmp_path, text.replace("TRAIN", "TEST"), {"x": X}, {"y": X}, format=generation)
+
+
+def test_a_recorded_case_compares_every_operator(tmp_path, monkeypatch):
+    """This generation cannot be installed, so only its records can show what it computes."""
+    lowered, lower = set(), OperatorStep.lower
+
+    def noting(step, *arguments):
+        lowered.add(step.origin.type)
+        return lower(step, *arguments)
+
+    monkeypatch.setattr(OperatorStep, "lower", noting)
+    for file in (ROOT / "tests" / "conformance").glob("*/*/case.json"):
+        spec = recorded.read_spec(file.parent)
+        is_2019 = file.parts[-3] == "dragon2019" or "Dragon 2019" in spec.get("oracle", "")
+        if is_2019 and "refuse" not in spec:
+            assert convert(file.parent, tmp_path, "--no-verify") == 0
+            (tmp_path / "out.onnx").unlink()
+    assert sorted(TABLES["dragon2019"].keys() - lowered) == []
 
 
 REFUSALS = {  # id: (operators, shapes of x and w, dynamic axes, what is said)
@@ -220,8 +225,3 @@ def test_refusal_says_why(text, shapes, dynamic, said, tmp_path):
 def test_an_unused_slot_is_no_output(tmp_path):
     text = op("ArgReduce", "x", "y NULL", operation="ARGMAX")
     assert list(converted(tmp_path, text, {"x": f32([1, 2])}).outputs) == ["y"]
-
-
-def test_accumulating_with_beta_0_needs_no_old_total(tmp_path):
-    text = op("Accumulate", alpha=2.0, beta=0.0)
-    assert_gives(tmp_path, text, {"x": f32([1, 2])}, {"y": f32([2, 4])})

@@ -35,7 +35,7 @@ CLEAR = {  # id: (operators, y)
     "slice-that-splits": (op("Slice", "x", "t y"), X[1:]),
     "2019-argument": (op("Relu", slope=0.5), f32([[1, -1, 3], [4, 5, -3]])),
     "030-argument": (op("Relu", max_value=3.0), f32([[1, 0, 3], [3, 3, 0]])),
-    "2019-type": (op("Add", "x deep", "t") + op("Copy", "t"), X + WEIGHTS["row"]),
+    "2019-type": (op("Add", "x deep", "t") + op("StopGradient", "t"), X + WEIGHTS["row"]),
     "030-type": (op("Add", "x deep", "t") + op("Identity", "t"), X + WEIGHTS["deep"]),
 }
 AMBIGUOUS = {

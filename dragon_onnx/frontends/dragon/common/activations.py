@@ -6,6 +6,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.layout import channel_axis
 from dragon_onnx.frontends.dragon.table import Op, weight
 from dragon_onnx.ops.activation import PRelu
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.reshaping import align
 
 
@@ -17,9 +18,10 @@ def prelu(x: Tensor, slopes: Tensor, shared: bool, data_format: str) -> Tensor:
 
 
 def without_dropping(op: Op, x: Tensor) -> Tensor:
-    """Random masks have no numbers to reproduce, so a dropout always acts as at test time."""
-    if op.training:
-        op.log.warnings.append(
-            f"the graph's phase is TRAIN, but {op.origin} is exported as in TEST, and drops nothing"
-        )
+    """A dropout is a copy at test time."""
+    require(
+        not op.training,
+        "the graph's phase is TRAIN, in which it drops values at random",
+        'Convert the TEST graph: set the graph\'s argument "phase" to "TEST".',
+    )
     return x

@@ -9,7 +9,7 @@ from dragon_onnx.core import samples
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
 from dragon_onnx.core.samples import Between, suggest
-from dragon_onnx.core.sizes import Shape, is_free, larger, same_size, show
+from dragon_onnx.core.sizes import Shape, is_free, larger
 from dragon_onnx.frontends.dragon.table import Floats, Ints, choice
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
@@ -17,7 +17,6 @@ from dragon_onnx.ops.elementwise import Where, apply, cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, Slice, Window, crop, is_whole, windows_inside
 from dragon_onnx.ops.reshaping import flatten, reshape_copying_zeros, squeeze, unsqueeze
-from dragon_onnx.ops.selection import boolean_mask
 
 FLATTENED = 2**31 - 1  # as an axis: work on the flattened tensor
 
@@ -127,9 +126,3 @@ def require_mask(mask: Tensor) -> None:
         "If that is an input of the model, give its type: --dtype NAME=bool.",
     )
     samples.suggest(mask, samples.Indices(2))
-
-
-def masked_values(x: Tensor, mask: Tensor) -> Tensor:
-    require_mask(mask)
-    same_size(x.size, mask.size, f"a mask of {show(mask.shape)} does not fit {show(x.shape)}")
-    return boolean_mask(flatten(x), flatten(mask))

@@ -10,7 +10,6 @@ from dragon_onnx.ops import joining, reshaping
 from dragon_onnx.ops.activation import Elu
 from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import add, apply, mul
-from dragon_onnx.ops.selection import NonZero
 
 
 @dragon2019("Sigmoid", "Tanh", "Exp", "Log", "Sqrt")
@@ -56,19 +55,13 @@ def stack(op: Op, first: Tensor, *rest: Tensor, axis: int = 0) -> Tensor:
     return joining.stack([first, *rest], axis)
 
 
-@dragon2019("Transpose")
-@dragon030("Transpose", inert=["copy"])
+@dragon2019("Transpose", described=["perm"])
+@dragon030("Transpose", inert=["copy"], described=["perm"])
 def transpose(op: Op, x: Tensor, *, perm: Ints = ()) -> Tensor:
     return reshaping.transpose(x, fixed("perm", perm) or reversed(range(x.rank)))
 
 
-@dragon2019("Repeat")
-@dragon030("Repeat")
+@dragon2019("Repeat", described=["repeats"])
+@dragon030("Repeat", described=["repeats"])
 def repeat(op: Op, x: Tensor, *, axis: int = FLATTENED, repeats: int = 1) -> Tensor:
     return joining.repeat(*along(x, axis), repeats)
-
-
-@dragon2019("NonZero")
-@dragon030("NonZero")
-def nonzero(op: Op, x: Tensor) -> Tensor:
-    return reshaping.transpose(NonZero()(x), (1, 0))

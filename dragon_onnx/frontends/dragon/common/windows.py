@@ -11,6 +11,7 @@ from dragon_onnx.frontends.dragon.table import Ints, Op, choice, weight
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
+from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.pooling import AveragePool, MaxPool, lowest
 from dragon_onnx.ops.reduction import reduce
@@ -129,8 +130,11 @@ def convolve_transposed(
 
 def pool(op: Op, x: Tensor, mode: str, geometry: Geometry) -> Tensor:
     if choice("mode", mode, "MAX", "AVG") == "MAX":
+        # A window without values gives the lowest float32, also in float64. In float16 it is -inf.
+        pads = zip(geometry.before + geometry.after, geometry.kernel * 2)
+        if x.dtype.itemsize < FLOAT.itemsize and any(pad >= size for pad, size in pads):
+            return cast(MaxPool(*geometry.fields)(cast(x, FLOAT)), x.dtype)
         y = MaxPool(*geometry.fields)(x)
-        # A window without values gives the lowest float32, also in float64.
         return Clip(low=lowest(FLOAT))(y) if y.dtype == DOUBLE else y
     # At both ends, the divisor counts as much padding as there is at the start.
     return in_float32(op, AveragePool(*geometry.fields, counted=geometry.before), x)

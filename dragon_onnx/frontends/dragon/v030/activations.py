@@ -6,6 +6,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import same_shape, show
 from dragon_onnx.frontends.dragon.common import activations
 from dragon_onnx.frontends.dragon.table import Op, dragon030
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.activation import Clip, Elu, Gelu, HardSigmoid, Relu, Softmax
 from dragon_onnx.ops.checks import axis_of
@@ -53,15 +54,16 @@ def softmax(op: Op, x: Tensor, *, axis: int = -1) -> Tensor:
     return Softmax(axis_of(axis, x.rank), log=op.type == "LogSoftmax")(x)
 
 
-@dragon030("Dropout", "DropPath", inert=["ratio"])
-@dragon030("DropBlock", inert=["ratio", "block_size", "data_format"])
+@dragon030("Dropout", "DropPath", inert=["ratio"], described=["ratio"])
+@dragon030("DropBlock", inert=["ratio", "block_size", "data_format"], described=["ratio"])
 def dropout(op: Op, x: Tensor) -> Tensor:
-    """Always as in the TEST phase."""
+    """In the TEST phase only."""
     return activations.without_dropping(op, x)
 
 
 @dragon030("LSTMCell", overwrites_input=True)
 def lstm_cell(op: Op, gates: Tensor, cell: Tensor) -> list[Tensor]:
+    faults.check_lstm_cell(gates)
     parts = split_at(gates, axis_of(-1, gates.rank), (), 4)
     complaint = f"gates of {show(gates.shape)} do not fit a cell of {show(cell.shape)}"
     same_shape(parts[0].shape, cell.shape, complaint)

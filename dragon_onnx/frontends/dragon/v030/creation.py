@@ -38,7 +38,7 @@ def diagonals(shape: Shape) -> Tensor:
     return sub(Range(0, shape[-1])(), unsqueeze(Range(0, shape[-2])(), [1]))
 
 
-@dragon030("Fill")
+@dragon030("Fill", described=["dims"])
 def fill(
     op: Op,
     like: Tensor | None = None,
@@ -50,7 +50,7 @@ def fill(
     return Fill(shape_from(like, dims), value, dtype_named(dtype))()
 
 
-@dragon030("Eye")
+@dragon030("Eye", described=["dims"])
 def eye(
     op: Op, like: Tensor | None = None, *, dims: Ints = (), k: int = 0, dtype: str = "float32"
 ) -> Tensor:
@@ -58,7 +58,7 @@ def eye(
     return expand(cast(apply("Equal", diagonals(shape), k), dtype_named(dtype)), shape)
 
 
-@dragon030("Range")
+@dragon030("Range", described=["slice"])
 def range_(op: Op, *, slice: Bounds, dtype: str = "float32") -> Tensor:
     require(len(slice) in (2, 3), f"its slice has {len(slice)} values, not 2 or 3")
     start, limit, step = (0, *slice)[-3:]
@@ -71,7 +71,7 @@ def range_(op: Op, *, slice: Bounds, dtype: str = "float32") -> Tensor:
     return cast(add(mul(counted, step), start), dtype_named(dtype))
 
 
-@dragon030("LinSpace")
+@dragon030("LinSpace", described=["dims", "start", "stop"])
 def linspace(
     op: Op, *, dims: Ints, start: Floats, stop: Floats, axis: int = 0, dtype: str = "float32"
 ) -> Tensor:

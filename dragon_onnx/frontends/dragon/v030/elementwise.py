@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from math import inf
 
-from dragon_onnx.core.graph import Tensor
+import numpy as np
+
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.dragon.common.arrays import require_mask
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dtype_named, weight
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops import elementwise
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.normalization import scale_and_shift
 
+SMALLEST, LARGEST = float(np.finfo(FLOAT).tiny), float(np.finfo(FLOAT).max)
 RENAMED = {
     "Round": "RoundHalfAway",
     "Maximum": "Max",
@@ -29,11 +33,17 @@ def unary(op: Op, x: Tensor) -> Tensor:
     return apply(RENAMED.get(op.type, op.type), x)
 
 
-@dragon030("Add", "Sub", "Mul", "Div", "Pow", "Minimum", "Maximum", "Atan2")
+@dragon030("Add", "Sub", "Mul", "Pow", "Minimum", "Maximum", "Atan2")
 @dragon030("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
 @dragon030("And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
 def binary(op: Op, a: Tensor, b: Tensor) -> Tensor:
     return apply(RENAMED.get(op.type, op.type), a, b)
+
+
+@dragon030("Div")
+def divide(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    faults.check_division(a, b)
+    return apply("Div", a, b)
 
 
 @dragon030("Rsqrt")
@@ -53,8 +63,13 @@ def where(op: Op, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 @dragon030("Clip")
-def clip(op: Op, x: Tensor, *, low: float | None = None, high: float | None = None) -> Tensor:
-    """As documented: Dragon's CPU kernel wrongly raises a negative lower bound to 0."""
+def clip(op: Op, x: Tensor, *, low: float = -LARGEST, high: float = LARGEST) -> Tensor:
+    """Refused if the lower bound is negative or absent, which Dragon mistakes for 0."""
+    faults.check_clip(x, low, high)
+    if x.dtype.name in ("float32", "float64"):
+        low = max(low, SMALLEST)  # as in Dragon, so that a Log or a Div after it stays finite
+    elif x.dtype.name == "float16":
+        high = max(low, high)  # that kernel applies the lower bound last
     return Clip(low, high)(x)
 
 

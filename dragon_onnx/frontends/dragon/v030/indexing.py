@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dragon_onnx.core.graph import Tensor, constant
+from dragon_onnx.core.sizes import same_size, show
 from dragon_onnx.frontends.dragon.common import arrays
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
 from dragon_onnx.frontends.dragon.v030.creation import diagonals
@@ -12,11 +13,11 @@ from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.indexing import Gather, GatherElements
 from dragon_onnx.ops.joining import crop_like
-from dragon_onnx.ops.reshaping import flatten, identical, reshape
-from dragon_onnx.ops.selection import Unique
+from dragon_onnx.ops.reshaping import flatten, identical, reshape, transpose
+from dragon_onnx.ops.selection import NonZero, Unique, boolean_mask
 
 
-@dragon030("Assign", inert=["copy"])
+@dragon030("Assign", inert=["copy"], described=["starts", "sizes"])
 def assign(op: Op, x: Tensor, value: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
     return scatter.assign(x, arrays.region_windows(x, starts, sizes), value)
 
@@ -58,8 +59,10 @@ def one_hot(
 
 
 @dragon030("BooleanMask")
-def boolean_mask(op: Op, x: Tensor, mask: Tensor) -> Tensor:
-    return arrays.masked_values(x, mask)
+def masked_values(op: Op, x: Tensor, mask: Tensor) -> Tensor:
+    arrays.require_mask(mask)
+    same_size(x.size, mask.size, f"a mask of {show(mask.shape)} does not fit {show(x.shape)}")
+    return boolean_mask(flatten(x), flatten(mask))
 
 
 @dragon030("Unique")
@@ -68,3 +71,8 @@ def unique(
 ) -> list[Tensor]:
     values, _, inverse, counts = Unique().apply(flatten(x))
     return [values, *[reshape(inverse, x.shape)] * return_inverse, *[counts] * return_counts]
+
+
+@dragon030("NonZero")
+def nonzero(op: Op, x: Tensor) -> Tensor:
+    return transpose(NonZero()(x), (1, 0))

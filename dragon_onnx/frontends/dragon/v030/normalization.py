@@ -24,8 +24,10 @@ from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import align, transpose
 
 
-@dragon030("BatchNorm", inert=["momentum"])
-@dragon030("SyncBatchNorm", inert=["momentum", "backend", "comm", "group", "ranks"])
+@dragon030("BatchNorm", inert=["momentum"], described=["momentum"])
+@dragon030(
+    "SyncBatchNorm", inert=["momentum", "backend", "comm", "group", "ranks"], described=["momentum"]
+)
 def batch_norm(
     op: Op,
     x: Tensor,
@@ -82,7 +84,7 @@ def lp_norm(
     return cast(div(y, maximum(total if p == 1 else apply("Sqrt", total), epsilon)), x.dtype)
 
 
-@dragon030("ChannelNorm")
+@dragon030("ChannelNorm", described=["perm"])
 def channel_norm(
     op: Op,
     x: Tensor,

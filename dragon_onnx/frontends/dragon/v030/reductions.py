@@ -5,6 +5,7 @@ from __future__ import annotations
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops import reduction
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import apply, cast, mul
@@ -14,17 +15,20 @@ from dragon_onnx.ops.reshaping import squeeze
 
 @dragon030("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 def reduce(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
+    if op.type == "ReduceMean":
+        faults.check_mean(x, axes or range(x.rank))
     return reduction.reduce(op.type.removeprefix("Reduce"), x, axes or range(x.rank), keepdims)
 
 
 @dragon030("ReduceL1")
 def reduce_l1(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
+    x = faults.with_several_values(x, axes or range(x.rank))
     return reduction.reduce("Sum", apply("Abs", x), axes or range(x.rank), keepdims)
 
 
 @dragon030("ReduceL2")
 def reduce_l2(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
-    wide = at_least_float32(x)
+    wide = at_least_float32(faults.with_several_values(x, axes or range(x.rank)))
     squares = reduction.reduce("Sum", mul(wide, wide), axes or range(x.rank), keepdims)
     return cast(apply("Sqrt", squares), x.dtype)
 
@@ -36,6 +40,7 @@ def moments(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> tu
 
 @dragon030("ReduceVar")
 def reduce_variance(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
+    x = faults.with_several_values(x, axes or range(x.rank))
     return cast(moments(op, x, axes=axes, keepdims=keepdims)[1], x.dtype)
 
 

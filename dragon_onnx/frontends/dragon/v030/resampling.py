@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TypeVar
 
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import scaled, show
 from dragon_onnx.frontends.dragon.common.layout import (
     channels_first,
@@ -13,6 +14,7 @@ from dragon_onnx.frontends.dragon.common.layout import (
     spatial_sizes,
 )
 from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, choice, dragon030
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.resize import Resize
@@ -29,7 +31,7 @@ def _spatial(values: tuple[Number, ...], x: Tensor, data_format: str) -> tuple[N
     return values * (x.rank - 2) if len(values) == 1 else values
 
 
-@dragon030("Resize")
+@dragon030("Resize", described=["sizes", "scales"])
 def resize(
     op: Op,
     x: Tensor,
@@ -47,6 +49,14 @@ def resize(
         sizes = tuple(map(scaled, spatial_sizes(x.shape, data_format), factors))
     if choice("mode", mode.upper(), "NEAREST", "LINEAR") == "NEAREST":
         return channels_first(x, data_format, Resize(sizes, linear=False))
+    require(
+        x.dtype.kind == "f",
+        f"its input is {x.dtype}, but only floats are resized linearly",
+        "Cast it to float32 first.",
+        Code.UNSUPPORTED_LAYER,  # Dragon cuts the fractions off, so the last bit would decide
+    )
+    if align_corners:
+        faults.check_aligned_corners(sizes)
     linear = Resize(sizes, linear=True, grid="align_corners" if align_corners else "half_pixel")
     return channels_first(x, data_format, lambda x: in_float32(op, linear, x))
 

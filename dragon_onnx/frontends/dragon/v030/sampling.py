@@ -22,7 +22,7 @@ CHANCE_THAT_ALL_MISS = 1e-8
 MOST_DRAWS = 64
 
 
-@dragon030("RandomNormal")
+@dragon030("RandomNormal", described=["dims"])
 def normal(
     op: Op,
     like: Tensor | None = None,
@@ -37,7 +37,7 @@ def normal(
     return cast(add(mul(values, std), mean), dtype_named(dtype))
 
 
-@dragon030("RandomUniform")
+@dragon030("RandomUniform", described=["dims"])
 def uniform(
     op: Op,
     like: Tensor | None = None,
@@ -53,7 +53,7 @@ def uniform(
     return cast(add(mul(values, high - low), low), dtype_named(dtype))
 
 
-@dragon030("TruncatedNormal")
+@dragon030("TruncatedNormal", described=["dims"])
 def truncated_normal(
     op: Op,
     like: Tensor | None = None,
@@ -84,7 +84,7 @@ def truncated_normal(
     return cast(y, dtype_named(dtype))
 
 
-@dragon030("GlorotNormal", "GlorotUniform")
+@dragon030("GlorotNormal", "GlorotUniform", described=["dims"])
 def glorot(
     op: Op,
     like: Tensor | None = None,
@@ -96,7 +96,7 @@ def glorot(
 ) -> Tensor:
     """The runtime draws its own values."""
     shape = fixed("dims", shape_from(like, dims))
-    mode = choice("mode", mode.lower(), "fan_in", "fan_out", "fan_avg")
+    mode = choice("mode", mode, "fan_in", "fan_out", "fan_avg")
     sides = {"fan_in": [0], "fan_out": [1], "fan_avg": [0, 1]}[mode]
     require(len(shape) > sides[-1], f"the shape {show(shape)} has no {mode}")
     fan = sum(prod(shape) / shape[side] for side in sides) / len(sides)
@@ -106,7 +106,7 @@ def glorot(
     return uniform(op, dims=shape, low=-bound, high=bound, dtype=dtype)
 
 
-@dragon030("Permutation")
+@dragon030("Permutation", described=["limit"])
 def permutation(op: Op, *, limit: int, dtype: str = "float32") -> Tensor:
     """The runtime draws its own values."""
     _, order = TopK(0, limit).apply(Random((limit,), normal=False)())

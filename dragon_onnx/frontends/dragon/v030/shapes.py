@@ -6,6 +6,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import ceil_div
 from dragon_onnx.frontends.dragon.common import arrays
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops import blocks, joining, reshaping
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.arrays import roll as rolled
@@ -20,7 +21,7 @@ def axis_range(x: Tensor, axis: int, end_axis: int | None) -> range:
     return range(first, last + 1)
 
 
-@dragon030("Reshape", inert=["copy"])
+@dragon030("Reshape", inert=["copy"], described=["dims"])
 def reshape(op: Op, x: Tensor, *, dims: Ints = ()) -> Tensor:
     return arrays.reshaped(x, dims)
 
@@ -42,19 +43,19 @@ def unsqueeze(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
     return reshaping.unsqueeze(x, axes)
 
 
-@dragon030("Expand")
+@dragon030("Expand", described=["dims"])
 def expand(op: Op, x: Tensor, *, dims: Ints = ()) -> Tensor:
     arrays.with_fixed_markers("dims", dims)
     return joining.expand(x, tuple(1 if size < 0 else size for size in dims))
 
 
-@dragon030("Tile")
+@dragon030("Tile", described=["repeats"])
 def tile(op: Op, x: Tensor, *, repeats: Ints = ()) -> Tensor:
     x = reshaping.unsqueeze(x, range(len(repeats) - x.rank))
     return Tile((1,) * (x.rank - len(repeats)) + repeats)(x)
 
 
-@dragon030("Split")
+@dragon030("Split", described=["split"])
 def split(
     op: Op, x: Tensor, *, axis: int = 0, split: Ints = (), keepdims: bool = True, copy: bool = True
 ) -> list[Tensor]:
@@ -65,15 +66,19 @@ def split(
         "its parts share their input's memory, and a later operator writes to that in place",
         "Record the graph with copy=True.",
     )
-    if not split:
+    is_given = bool(split)
+    if not is_given:
         part = ceil_div(x.shape[axis], op.outputs)
         split = (part,) * (op.outputs - 1) + (x.shape[axis] - part * (op.outputs - 1),)
     require(len(split) == op.outputs, f"it has {len(split)} sizes for {op.outputs} outputs")
+    total = sum(split)  # Dragon leaves a rest out
+    if is_given and not reshaping.identical((total,), x.shape[axis : axis + 1]):
+        x = joining.crop(x, [0] * (axis + 1), [*[None] * axis, total])
     parts = Split(axis, split).apply(x)
     return parts if keepdims else [arrays.drop_ones(y, [axis]) for y in parts]
 
 
-@dragon030("Slice")
+@dragon030("Slice", described=["starts", "sizes"])
 def slice_(op: Op, x: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
     return arrays.take_region(x, starts, sizes)
 
@@ -84,14 +89,16 @@ def reverse(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
     return flip(x, list(flipped))
 
 
-@dragon030("Roll")
+@dragon030("Roll", described=["shifts"])
 def roll(op: Op, x: Tensor, *, shifts: Ints, axes: Ints = ()) -> Tensor:
     require(len(shifts) == len(axes or [0]), f"it has {len(shifts)} shifts for {len(axes)} axes")
+    faults.check_roll(x, shifts, axes)
     return rolled(x, shifts, axes or None)
 
 
-@dragon030("Pad")
+@dragon030("Pad", described=["pads"])
 def pad(op: Op, x: Tensor, *, pads: Ints, mode: str = "CONSTANT", value: float = 0.0) -> Tensor:
+    faults.check_pad(pads[: x.rank], pads[x.rank :])
     return arrays.padded(x, pads[: x.rank], pads[x.rank :], mode, value)
 
 

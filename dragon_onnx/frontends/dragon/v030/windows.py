@@ -12,6 +12,7 @@ from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.common.layout import channels_first, is_channels_last
 from dragon_onnx.frontends.dragon.common.windows import Geometry, is_same
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops.blocks import shuffle
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import patch_filters
@@ -73,7 +74,7 @@ def conv(
     return channels_first(x, data_format, compute)
 
 
-@dragon030("ConvTranspose")
+@dragon030("ConvTranspose", described=["output_padding", "output_shape"])
 def conv_transpose(
     op: Op,
     x: Tensor,
@@ -93,8 +94,11 @@ def conv_transpose(
 ) -> Tensor:
     def compute(x: Tensor) -> Tensor:
         geometry = Geometry.of(x, kernel_shape, strides, pads, dilations)
+        is_pointwise = {*kernel_shape, *geometry.strides} == {1} and not any(pads)
         geometry = _transposed(x, geometry, padding, output_padding, output_shape)
-        return windows.convolve_transposed(op, x, w, b, geometry, out_channels, group, data_format)
+        y = windows.convolve_transposed(op, x, w, b, geometry, out_channels, group, data_format)
+        faults.check_pointwise_transpose(is_pointwise, x, y)
+        return y
 
     return channels_first(x, data_format, compute)
 
@@ -124,7 +128,7 @@ def image_to_columns(
     return channels_first(x, data_format, compute)
 
 
-@dragon030("Col2Im", inert=["group"])
+@dragon030("Col2Im", inert=["group"], described=["output_padding"])
 def columns_to_image(
     op: Op,
     x: Tensor,
@@ -135,12 +139,13 @@ def columns_to_image(
     dilations: Ints = (1,),
     padding: str = "VALID",
     output_padding: Ints = (),
-    output_shape: Ints = (),
     data_format: str = "NCHW",
 ) -> Tensor:
+    faults.check_col2im(is_same(padding))
+
     def compute(x: Tensor) -> Tensor:
         geometry = Geometry.of(x, kernel_shape, strides, pads, dilations)
-        geometry = _transposed(x, geometry, padding, output_padding, output_shape)
+        geometry = _transposed(x, geometry, padding, output_padding, ())
         places = prod(kernel_shape)
         channels, spare = divmod(_channels(x), places)
         require(not spare, f"{x.shape[1]} channels do not fill patches of {places} places")
@@ -174,6 +179,9 @@ def pool(
         geometry = _geometry(x, kernel_shape, strides, pads, (1,), padding)
         if ceil_mode and not is_same(padding):  # a last window stays even if it holds no values
             geometry = geometry.with_more_after(tuple(stride - 1 for stride in geometry.strides))
-        return windows.pool(op, x, mode, geometry)
+        y = windows.pool(op, x, mode, geometry)
+        if mode == "AVG":
+            faults.check_average(x, y, geometry)
+        return y
 
     return channels_first(x, data_format, compute)

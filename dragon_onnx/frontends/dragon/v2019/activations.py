@@ -34,19 +34,18 @@ def softmax(op: Op, x: Tensor, *, axis: int = 0) -> Tensor:
     return Softmax(axis_of(axis, x.rank))(x)
 
 
-@dragon2019("Dropout")
+@dragon2019("Dropout", described=["prob"])
 def dropout(op: Op, x: Tensor, *, prob: float = 0.5, scale: bool = True) -> Tensor:
-    """Always as in the TEST phase."""
+    """In the TEST phase only."""
     return mul(activations.without_dropping(op, x), 1 if scale else 1 - prob)
 
 
-@dragon2019("DropPath", inert=["prob", "increment"])
-@dragon2019("DropBlock2d", inert=["block_size", "keep_prob", "alpha", "decrement", "data_format"])
-def structured_dropout(op: Op, x: Tensor) -> Tensor:
-    """Always as in the TEST phase."""
+@dragon2019("DropPath", inert=["prob", "increment"], described=["prob"])
+def drop_path(op: Op, x: Tensor) -> Tensor:
+    """In the TEST phase only."""
     return activations.without_dropping(op, x)
 
 
-@dragon2019("StopGradient", "Copy")
-def copy(op: Op, x: Tensor) -> Tensor:
+@dragon2019("StopGradient")
+def stop_gradient(op: Op, x: Tensor) -> Tensor:
     return x

@@ -126,15 +126,3 @@ def where(op: Op, a: Tensor, b: Tensor, condition: Tensor) -> Tensor:
 @dragon2019("Cast", "AsType", inert=["inplace"], reads_outputs=True)
 def cast(op: Op, x: Tensor, *, dtype: str = "float32") -> Tensor:
     return elementwise.cast(x, dtype_named(dtype))
-
-
-@dragon2019("Accumulate", reads_outputs=True)
-def accumulate(op: Op, *tensors: Tensor, alpha: float = 1.0, beta: float = 1.0) -> list[Tensor]:
-    # With a beta of 0, the outputs need not exist yet, and are not read.
-    inputs, totals = (tensors[: -op.outputs], tensors[-op.outputs :]) if beta else (tensors,) * 2
-    require(len(inputs) == op.outputs, f"it has {len(inputs)} inputs for {op.outputs} outputs")
-    _require_exact(inputs[0], alpha, beta)
-    return [
-        add(mul(x, alpha), mul(reshape(total, x.shape), beta)) if beta else mul(x, alpha)
-        for x, total in zip(inputs, totals)
-    ]

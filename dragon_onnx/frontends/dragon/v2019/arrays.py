@@ -10,10 +10,9 @@ from dragon_onnx.frontends.dragon.v2019.broadcasting import fitted
 from dragon_onnx.ops import scatter
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.creation import Fill, Range
-from dragon_onnx.ops.elementwise import Where, cast
+from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import Slice, Tile, crop_like, split_at
-from dragon_onnx.ops.reshaping import reshape
 
 BY_STARTS = -1  # as Crop's `start_axis`: use `starts` and `sizes`
 
@@ -23,7 +22,7 @@ def split(op: Op, x: Tensor, *, axis: int = 0, slice_points: Ints = ()) -> list[
     return split_at(x, axis_of(axis, x.rank), slice_points, op.outputs)
 
 
-@dragon2019("Crop")
+@dragon2019("Crop", described=["starts", "sizes"])
 def crop(
     op: Op,
     x: Tensor,
@@ -41,21 +40,10 @@ def crop(
     return crop_like(x, shape_like.shape, axis_of(start_axis, x.rank), offsets)
 
 
-@dragon2019("Assign", reads_outputs=True)
+@dragon2019("Assign", reads_outputs=True, described=["starts", "sizes"])
 def assign(op: Op, value: Tensor, target: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
     windows = arrays.region_windows(target, starts, sizes)
     return scatter.assign(target, windows, fitted(value, Slice(windows).infer(target).shape))
-
-
-@dragon2019("MaskedAssign", reads_outputs=True)
-def masked_assign(op: Op, value: Tensor, mask: Tensor, target: Tensor) -> Tensor:
-    arrays.require_mask(mask)
-    return Where()(reshape(mask, target.shape), fitted(value, target.shape), target)
-
-
-@dragon2019("MaskedSelect")
-def masked_select(op: Op, x: Tensor, mask: Tensor) -> Tensor:
-    return arrays.masked_values(x, mask)
 
 
 @dragon2019("Pad")
@@ -65,7 +53,7 @@ def pad(
     return arrays.padded(x, pad_l, pad_r, mode, value)
 
 
-@dragon2019("Tile")
+@dragon2019("Tile", described=["multiples"])
 def tile(op: Op, x: Tensor, *, multiples: Ints) -> Tensor:
     return Tile(multiples)(x)
 
@@ -80,12 +68,12 @@ def one_hot(op: Op, x: Tensor, *, depth: int, on_value: int = 1, off_value: int 
     return arrays.one_hot(x, depth, on_value, off_value)
 
 
-@dragon2019("Fill")
+@dragon2019("Fill", described=["dims"])
 def fill(op: Op, *, dims: Ints = (), value: float = 0.0, dtype: str = "float32") -> Tensor:
     return Fill(dims, value, dtype_named(dtype))()
 
 
-@dragon2019("Arange")
+@dragon2019("Arange", described=["start", "stop", "step"])
 def arange(
     op: Op, *, start: int = 0, stop: int = 0, step: int = 1, dtype: str = "float32"
 ) -> Tensor:

@@ -18,7 +18,7 @@ from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.resize import Resize
 
 
-@dragon2019("NNResize", "BilinearResize")
+@dragon2019("NNResize", "BilinearResize", described=["dsize"])
 def resize(
     op: Op,
     x: Tensor,

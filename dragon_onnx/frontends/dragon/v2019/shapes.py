@@ -11,7 +11,7 @@ from dragon_onnx.ops import reshaping
 from dragon_onnx.ops.checks import require
 
 
-@dragon2019("Reshape", is_view=True)
+@dragon2019("Reshape", is_view=True, described=["dims"])
 def reshape(op: Op, x: Tensor, *, dims: Ints = (), shape_like: Tensor | None = None) -> Tensor:
     if dims:
         return reshaped(x, dims)

@@ -25,7 +25,7 @@ def _geometry(
     return geometry.with_same_padding(x, odd_unit_last=padding != "SAME_UPPER")
 
 
-@dragon2019("Conv2d", "DepthwiseConv2d", inert=_TRANSPOSED_ONLY)
+@dragon2019("Conv2d", "DepthwiseConv2d", inert=_TRANSPOSED_ONLY, described=_TRANSPOSED_ONLY)
 def conv(
     op: Op,
     x: Tensor,
@@ -52,7 +52,7 @@ def conv(
     return channels_first(x, data_format, compute)
 
 
-@dragon2019("ConvTranspose2d")
+@dragon2019("ConvTranspose2d", described=["output_padding", "output_shape"])
 def conv_transpose(
     op: Op,
     x: Tensor,

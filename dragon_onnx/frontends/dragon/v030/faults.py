@@ -1,0 +1,136 @@
+"""The uses of an operator for which Dragon 0.3.0 contradicts its own documentation.
+
+An export could give Dragon's numbers or the documented ones, but not both, so each is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import prod
+
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code
+from dragon_onnx.core.sizes import is_free
+from dragon_onnx.frontends.dragon.common.windows import Geometry
+from dragon_onnx.frontends.dragon.table import Ints
+from dragon_onnx.ops.activation import Relu
+from dragon_onnx.ops.checks import axis_of, require
+from dragon_onnx.ops.guards import with_least_sizes
+
+
+def _refuse_if(is_faulty: bool, fault: str, hint: str) -> None:
+    require(not is_faulty, f"Dragon 0.3.0 {fault}", hint, Code.UNSUPPORTED_LAYER)
+
+
+def _is_one(size: int) -> bool:
+    return size == 1 and not is_free(size)
+
+
+def check_clip(x: Tensor, low: float, high: float) -> None:
+    hint = "Use Maximum and Minimum instead."
+    is_rectified = x.producer is not None and x.producer.op == Relu(0.0)
+    _refuse_if(
+        x.dtype.name in ("float32", "float64", "int64") and low < 0 and not is_rectified,
+        f"clips {x.dtype} at 0 if the lower bound is negative or absent",
+        f"{hint} To keep Dragon's numbers, set the lower bound to 0.",
+    )
+    _refuse_if(
+        x.dtype.name in ("int32", "int64") and high >= 2 ** (8 * x.dtype.itemsize - 1),
+        f"overflows when it clips {x.dtype} without an upper bound",
+        hint,
+    )
+
+
+def check_division(a: Tensor, b: Tensor) -> None:
+    """Where `a` is repeated along b's first or last axes, Dragon computes a * (1 / b)."""
+    rank = max(a.rank, b.rank)
+    pairs = list(zip(*((1,) * (rank - x.rank) + x.shape for x in (a, b))))
+    spread = [axis for axis, (m, n) in enumerate(pairs) if _is_one(m) and not _is_one(n)]
+    if a.dtype.kind == "f" or not spread or any(_is_one(n) and m > 1 for m, n in pairs):
+        return
+    _refuse_if(
+        any(all(m == 1 for m, _ in part) for part in (pairs[: spread[-1]], pairs[spread[0] :])),
+        "gives 0 for most quotients of integers if the dividend is broadcast",
+        "Expand the dividend to the divisor's shape first.",
+    )
+
+
+def _count(x: Tensor, axes: Iterable[int]) -> int:
+    return prod(x.shape[axis] for axis in {axis_of(axis, x.rank) for axis in axes})
+
+
+def check_mean(x: Tensor, axes: Iterable[int]) -> None:
+    _refuse_if(
+        x.dtype.kind != "f" and not _is_one(_count(x, axes)),
+        "gives 0 as the mean of integers",
+        "Cast them to float32 first.",
+    )
+
+
+def with_several_values(x: Tensor, axes: Iterable[int]) -> Tensor:
+    """For a norm or a variance. Return x, guarded if a dynamic size could leave one value."""
+    count = _count(x, axes)
+    _refuse_if(
+        count == 1,
+        "gives a single value as its own norm or variance",
+        "Use Abs or Identity instead. If that axis is dynamic, give it a size above 1 in --input.",
+    )
+    return with_least_sizes(x, [(count, 2)], "more than one value to reduce")
+
+
+def check_pad(before: Ints, after: Ints) -> None:
+    _refuse_if(
+        any(before) and all(b + a == 0 for b, a in zip(before, after)),
+        "copies its input if the pads keep the shape",
+        "Cut with a Slice, and then pad.",
+    )
+
+
+def check_roll(x: Tensor, shifts: Ints, axes: Ints) -> None:
+    sizes = x.shape if axes else (x.size,)
+    totals = [0] * len(sizes)
+    for shift, axis in zip(shifts, axes or [0]):
+        totals[axis_of(axis, len(sizes))] += shift
+    _refuse_if(
+        any(not is_free(total, size) and total > size for total, size in zip(totals, sizes)),
+        "reads outside the tensor if a shift is above the axis's size",
+        "Give the shift modulo that size.",
+    )
+
+
+def check_lstm_cell(gates: Tensor) -> None:
+    _refuse_if(
+        not all(map(_is_one, gates.shape[1:-1])) or gates.rank < 2,
+        "computes all of an LSTMCell only for matrices",
+        "Reshape the gates and the cell to two axes first.",
+    )
+
+
+def check_aligned_corners(sizes: Ints) -> None:
+    _refuse_if(
+        len(sizes) == 1 or any(map(_is_one, sizes)),
+        "divides by zero if it aligns the corners of a result with one row or column",
+        "Set align_corners to 0.",
+    )
+
+
+def check_pointwise_transpose(is_pointwise: bool, x: Tensor, y: Tensor) -> None:
+    _refuse_if(
+        is_pointwise and x.shape[2:] != y.shape[2:],
+        "misplaces the values of a transposed 1x1 convolution of stride 1 that changes the size",
+        "Change the size with a Pad or a Slice instead.",
+    )
+
+
+def check_average(x: Tensor, y: Tensor, geometry: Geometry) -> None:
+    """The divisor counts the places up to the end, and as many more as the leading pad has."""
+    axes = zip(x.shape[2:], y.shape[2:], geometry.strides, geometry.before)
+    _refuse_if(
+        any(n + 2 * pad in range(0, places * stride, stride) for n, places, stride, pad in axes),
+        "divides by zero for a last window that lies beyond the input",
+        "Set ceil_mode to 0, or pad less at the end.",
+    )
+
+
+def check_col2im(is_same: bool) -> None:
+    _refuse_if(is_same, "cannot run Col2Im with SAME padding", "Use VALID, and give the pads.")
