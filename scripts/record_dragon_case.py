@@ -30,7 +30,8 @@ def run_graph(text, arrays):
     workspace = dragon.Workspace()
     for name, array in arrays.items():
         workspace.create_tensor(name).FromNumpy(array, True)
-    workspace.run_graph(workspace.create_graph(graph))
+    with workspace.as_default():  # for Python plugins
+        workspace.run_graph(workspace.create_graph(graph))
     return {name: fetched(workspace.get_tensor(name)) for name in graph.output}
 
 

@@ -1,0 +1,138 @@
+"""Run a plan of `dragon_graphs` in real Dragon 0.3.0, and write it as a case."""
+
+import multiprocessing
+import sys
+
+import dragon
+import numpy as np
+from dragon.core.framework import proto_util
+from dragon.core.proto import dragon_pb2
+from dragon.vm import torch
+
+from scripts.record_dragon_case import run_graph
+from tests.conformance import recorded
+from tests.generators.conditioning import UnsteadyError, unsteady_outputs
+
+UNSTEADY = 9  # the exit status if rounding decides every output
+PLUGIN = """import dragon
+
+
+class Scale:
+    def forward(self, inputs, outputs):
+        workspace = dragon.get_workspace()
+        x = workspace.get_tensor(inputs[0]).ToNumpy()
+        workspace.create_tensor(outputs[0]).FromNumpy(x * int(self.kwargs_str or 2), True)
+"""
+
+
+def values_of(leaf, run, has_ties, random):
+    dtype = np.dtype(leaf["dtype"])
+    if "values" in leaf:
+        return np.array(leaf["values"], dtype)
+    shape, (low, high) = leaf["shapes"][run], leaf["bounds"]
+    if dtype.kind == "b":
+        return np.asarray(random.rand(*shape) < 0.5)
+    if dtype.kind == "f":
+        values = np.asarray(random.uniform(low, high, shape))
+        values = np.round(values * 4) / 4 if has_ties else values
+    else:
+        info = np.iinfo(dtype)
+        values = np.asarray(random.randint(max(low, info.min), min(high, info.max) + 1, shape))
+    if leaf.get("nonzero"):
+        values = np.where(np.abs(values) < 0.25, 2, values)
+    if leaf.get("special"):
+        values = np.choose(random.randint(0, 4, shape), [values, np.nan, np.inf, -np.inf])
+    if leaf.get("regions"):
+        values[:, 0] = np.round(values[:, 0])
+    return np.array(values, dtype)
+
+
+def graph_of(plan, inputs):
+    graph = dragon_pb2.GraphDef(name="drawn", input=list(inputs))
+    for op in plan["ops"]:
+        arguments = [proto_util.make_argument(*item) for item in op["arguments"].items()]
+        graph.op.add(
+            type=op["type"],
+            name=op["name"],
+            input=op["inputs"],
+            output=op["outputs"],
+            arg=arguments,
+        )
+    for name in plan["outputs"]:
+        # An input that was overwritten would be renamed as an output.
+        if name in inputs:
+            graph.op.add(type="Identity", input=[name], output=[f"last_{name}"])
+        graph.output.append(f"last_{name}" if name in inputs else name)
+    if plan["phase"]:
+        graph.arg.add(name="phase", s=plan["phase"].encode())
+    return graph
+
+
+def flags_of(plan, fed):
+    flags = ["--format", "dragon"] + (["--opset", str(plan["opset"])] if plan["opset"] else [])
+    for name, leaf in fed.items():
+        first, second = leaf["shapes"]
+        flags += ["--input", f"{name}={','.join(map(str, first))}"]
+        flags += ["--dtype", f"{name}={leaf['dtype']}"]
+        if free := [str(axis) for axis, n in enumerate(first) if n != second[axis]]:
+            flags += ["--dynamic", f"{name}={','.join(free)}"]
+    return flags
+
+
+def record(plan, folder):
+    """Work in a child process: some of Dragon's kernels damage the heap, and its checks abort."""
+    child = multiprocessing.get_context("fork").Process(target=write_case, args=(plan, folder))
+    child.start()
+    child.join()
+    if child.exitcode == UNSTEADY:
+        raise UnsteadyError("rounding decides every output")
+    if child.exitcode:
+        raise RuntimeError(f"Dragon ended with status {child.exitcode}")
+
+
+def write_case(plan, folder):
+    random = np.random.RandomState(plan["seed"])
+    fed = {name: leaf for name, leaf in plan["leaves"].items() if leaf["fed"]}
+    weights, *feeds = (
+        {name: values_of(leaf, run, plan["has_ties"], random) for name, leaf in leaves.items()}
+        for run, leaves in [
+            (0, {name: leaf for name, leaf in plan["leaves"].items() if name not in fed}),
+            (0, fed),
+            (1, fed),
+        ]
+    )
+    graph, spec = graph_of(plan, fed), {"model": plan["model"], "args": flags_of(plan, fed)}
+    if any(op["type"] == "PythonPlugin" for op in plan["ops"]):
+        (folder / "scaling.py").write_text(PLUGIN)
+        spec["args"] += ["--python-path", "{case}"]
+        sys.path.append(str(folder))
+
+    def run(arrays):
+        return run_graph(str(graph), arrays)
+
+    inexact = {name for op in plan["ops"] for name in op["inexact"]}
+    runs, unsteady = [(inputs, run(weights | inputs)) for inputs in feeds], set()
+    for inputs, outputs in runs if inexact else ():
+        unsteady.update(unsteady_outputs(run, weights | inputs, outputs))
+    kept = [x for x in graph.output if x not in unsteady or x.removeprefix("last_") not in inexact]
+    if not kept:
+        sys.exit(UNSTEADY)
+    spec["unsteady"] = [name for name in graph.output if name not in kept]
+    graph.output[:] = kept
+    is_text = plan["model"].endswith("txt")
+    (folder / plan["model"]).write_bytes(
+        str(graph).encode() if is_text else graph.SerializeToString()
+    )
+    if weights:
+        spec["weights"] = plan["weights"]
+        if plan["weights"].endswith(".npz"):
+            np.savez(folder / plan["weights"], **weights)
+        else:
+            torch.save(weights, str(folder / plan["weights"]))
+    if any(op["halves"] for op in plan["ops"]):  # float32 results may have passed through float16
+        spec["tolerance"] = recorded.tolerance_for(np.float16)
+    runs = [(inputs, {name: outputs[name] for name in kept}) for inputs, outputs in runs]
+    about = f"generated: {', '.join(op['type'] for op in plan['ops'])}"
+    recorded.write_case(
+        folder, runs, oracle=f"Dragon {dragon.__version__}, CPU", about=about, **spec
+    )
