@@ -157,7 +157,9 @@ class Importer:
             name, top = f"{package}.{name}", f"{package}.{top}"
         elif not self._is_own(top):
             module = builtins.__import__(name, fromlist=fromlist or ())
-            return _with_old_load(module) if name == "yaml" else self._numpy.stand_in_for(module)
+            if name == "yaml":
+                return _with_old_load(module)
+            return self._python.module(self._numpy.stand_in_for(module))
         module = self._load(name)
         for item in fromlist or ():
             if item != "*" and not hasattr(module, item) and hasattr(module, "__path__"):

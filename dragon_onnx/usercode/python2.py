@@ -1,17 +1,16 @@
-"""Compile a layer's source as Python 2 or 3, noting where the two would part."""
+"""The rules of Python 2 or 3 for a user's code, and notes of where the two would part."""
 
 from __future__ import annotations
 
-import ast
 import functools
-import importlib.util
-import logging
+import math
 import operator
-import re
+import sys
+from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
-from math import copysign, floor, isfinite
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,18 +18,11 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing import nested
+from dragon_onnx.usercode import numpy1
+from dragon_onnx.usercode.rewriting import RULES, compiled
 
-_SYNTAX_FIXERS = (
-    "print", "except", "exec", "raise", "repr", "ne", "numliterals", "paren", "tuple_params",
-    "unicode", "imports", "itertools", "itertools_imports",
-)  # fmt: skip
-_ONLY_IN_3 = (
-    ast.JoinedStr, ast.AnnAssign, ast.MatMult, ast.NamedExpr, ast.Nonlocal, ast.YieldFrom,
-    ast.AsyncFunctionDef, ast.Match,
-)  # fmt: skip
-_DICT_METHODS = ("items", "keys", "values", "iteritems", "iterkeys", "itervalues", "has_key")
-_OLD_MODULES = re.compile(r"\b(cPickle|ConfigParser|Queue|__builtin__|izip|imap)\b")
-_RULES = "__python__"  # the name by which compiled code reaches its Python
+DICT_ORDER = "goes through a dict"
+_ORDERINGS = ("lt", "le", "gt", "ge")
 
 
 @dataclass(eq=False)
@@ -38,20 +30,24 @@ class Python:
     """One reading of a layer's source. The compiled code calls it where the versions differ."""
 
     version: int
-    reverses_dicts: bool = False  # Python 2's order cannot be known, only shown not to matter
+    # Python 2's order of a dict cannot be known, only shown not to matter.
+    reorder: Callable[[list[Any]], list[Any]] = list
     is_certain: bool = False  # some source is valid only in this version
-    doubts: set[str] = field(
-        default_factory=set
-    )  # what the other version would have done otherwise
+    has_numpy1: bool = False  # Python 2 always has
+    # What the other version would have done otherwise.
+    doubts: set[str] = field(default_factory=set)
     divides_unknowns: bool = False  # integers that depend on the input, or on its size
 
+    def __post_init__(self) -> None:
+        self.has_numpy1 |= self.version == 2
+
     def compile(self, source: bytes, filename: str) -> CodeType:
-        code, is_certain = _compiled(source, filename, self.version)
+        code, is_certain = compiled(source, filename, self.version)
         self.is_certain |= is_certain
         return code
 
     def builtins(self) -> dict[str, Any]:
-        own = {_RULES: self, "round": self.round}
+        own = {RULES: self, "round": self.round}
         if self.version == 3:
             return own
         eager = {f.__name__: _as_list(f) for f in (range, map, filter, zip)}
@@ -60,54 +56,154 @@ class Python:
             own
             | eager
             | renamed
-            | {"reduce": functools.reduce, "cmp": lambda a, b: (a > b) - (a < b)}
+            | {"reduce": functools.reduce, "cmp": lambda a, b: int(a > b) - int(a < b)}
         )
 
+    def module(self, module: Any) -> Any:
+        """Return what the code gets for a module that it imports."""
+        if module is math and self.version == 2:
+            return _Altered(module, _from_old_math)
+        if getattr(module, "__name__", None) == "numpy":
+            return _Altered(module, functools.partial(self._from_numpy, module))
+        return module
+
+    def _from_numpy(self, numpy: Any, name: str) -> Any:
+        found = getattr(numpy, name)
+        if name == "divide":  # it followed the interpreter's `/`
+            return _Ufunc(found, functools.partial(self._call_divide, numpy))
+        if not self.has_numpy1:
+            return found
+        if name in ("floor", "ceil", "trunc", "fix"):
+            return lambda x, *rest, **named: found(numpy1.as_floats(x), *rest, **named)
+        if name == "where":
+            return lambda mask, *both: found(mask, *(numpy1.promoted(*both) if both else ()))
+        ufunc = getattr(np, name, None)
+        if isinstance(ufunc, np.ufunc) and ufunc.nin == 2 and name != "ldexp":
+            return _Ufunc(found, functools.partial(self._call_ufunc, found))
+        return found
+
+    def _call_ufunc(self, ufunc: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
+        if method == "__call__" and self.has_numpy1:
+            arguments = (*numpy1.promoted(*arguments[:2]), *arguments[2:])
+        return getattr(ufunc, method)(*arguments, **keywords)
+
+    def _call_divide(self, numpy: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
+        operands = arguments[: 1 if method in ("reduce", "accumulate") else 2]
+        is_real = np.dtype(keywords.get("dtype") or int).kind == "f"
+        rounds = not is_real and self._rounds_down(operands[0], operands[-1])
+        ufunc = numpy.floor_divide if rounds else numpy.true_divide
+        return self._call_ufunc(ufunc, method, *arguments, **keywords)
+
+    def operate(self, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+        if self.has_numpy1:
+            a, b = numpy1.promoted(a, b, in_place)
+        orders_none = name in _ORDERINGS and (a is None or b is None)
+        if orders_none and self.version == 2 and not (np.ndim(a) or np.ndim(b)):
+            a, b = a is not None, b is not None  # None is less than anything else
+        return getattr(operator, f"i{name.rstrip('_')}" if in_place else name)(a, b)
+
     def divide(self, a: Any, b: Any, in_place: bool = False) -> Any:
-        if _is_whole(a) and _is_whole(b):
-            if self.version == 2:
-                return operator.ifloordiv(a, b) if in_place else a // b
-            if not nested.is_concrete((a, b)):
-                self.divides_unknowns = True
-            elif np.any(np.mod(*nested.shadows((a, b)))):
-                self.doubts.add("divides integers with `/`")
-        return operator.itruediv(a, b) if in_place else a / b
+        return self.operate("floordiv" if self._rounds_down(a, b) else "truediv", a, b, in_place)
 
-    def call_divide(self, function: Any, a: Any, b: Any) -> Any:
-        """NumPy's `divide` followed the interpreter's `/`."""
-        is_numpys = getattr(function, "__name__", "") in ("divide", "true_divide")
-        return self.divide(a, b) if is_numpys and _is_whole(a) and _is_whole(b) else function(a, b)
+    def _rounds_down(self, a: Any, b: Any) -> bool:
+        if not (_is_whole(a) and _is_whole(b)):
+            return False
+        if self.version == 3 and not nested.is_concrete((a, b)):
+            self.divides_unknowns = True
+        elif self.version == 3 and _leaves_remainder(*nested.shadows((a, b))):
+            self.doubts.add("divides integers with `/`")
+        return self.version == 2
 
-    def round(self, x: Any, *digits: Any) -> Any:
-        """Python 2 rounds halves away from zero, and gives a float."""
-        new = round(x, *digits)
-        if not isinstance(x, int | float | np.floating | np.integer):
-            return new
-        old = round_in_python2(x, *digits)
-        if self.version == 3 and old != new:
+    def round(self, number: Any, ndigits: Any = None) -> Any:
+        if isinstance(number, np.ndarray) and not number.ndim and self.version == 2:
+            number = float(number)
+        if not isinstance(number, int | float | np.floating | np.integer):
+            return round(number, ndigits)
+        old = round_in_python2(number, ndigits or 0)
+        if self.version == 2:
+            return old
+        if not np.isclose(new := round(number, ndigits), old, 1e-6, 0, equal_nan=True):
             self.doubts.add("rounds a half with `round`")
-        return old if self.version == 2 else new
+        return new
+
+    def evaluate(self, function: Any, has_classic_division: bool, *arguments: Any) -> Any:
+        """Call `eval` or `exec`. Their text follows the rules of the code that calls them."""
+        if function not in (eval, exec):
+            return function(*arguments)
+        (source, names, own), caller = (*arguments, None, None)[:3], sys._getframe(1)
+        if names is None:
+            names, own = caller.f_globals, caller.f_locals if own is None else own
+            if function is exec and self.version == 2 and own is not names:
+                raise ModelError(
+                    "it uses `exec` in a function, whose variables only Python 2 lets it change",
+                    "Give it a dict to work in, as in `exec(text, names)`.",
+                    Code.AMBIGUOUS,
+                )
+        names.setdefault("__builtins__", caller.f_builtins)
+        if names["__builtins__"] is not caller.f_builtins:
+            names[RULES] = self
+        if isinstance(source, str | bytes):
+            text, mode = source.encode() if isinstance(source, str) else source, function.__name__
+            text = text.lstrip(b" \t") if function is eval else text
+            source, _ = compiled(text, "<string>", self.version, mode, has_classic_division)
+        return function(source, names, own)
 
     def in_order(self, value: Any) -> Any:
-        if type(value) is not dict or len(value) < 2:
+        is_unordered = isinstance(value, dict | set | frozenset)
+        if not is_unordered or isinstance(value, OrderedDict) or len(value) < 2:
             return value
-        self.doubts.add("goes through a dict")
-        return dict(reversed(value.items())) if self.reverses_dicts else value
+        self.doubts.add(DICT_ORDER)
+        keys = self.reorder(list(value))
+        return {key: value[key] for key in keys} if isinstance(value, dict) else keys
 
     def method(self, owner: Any, name: str) -> Any:
-        if not isinstance(owner, dict):
+        if not isinstance(owner, dict) or (name == "popitem" and isinstance(owner, OrderedDict)):
             return getattr(owner, name)
         if name == "has_key":
             return owner.__contains__
-        return _as_list(getattr(self.in_order(owner), name.removeprefix("iter")))
+        if name == "popitem":
+            return lambda: (key := list(self.in_order(owner))[-1], owner.pop(key))
+        view = getattr(self.in_order(owner), name.removeprefix("iter").removeprefix("view"))
+        if name.startswith("iter"):
+            return lambda: iter(view())
+        return view if name.startswith("view") else _as_list(view)
+
+
+class _Altered(ModuleType):
+    def __init__(self, module: ModuleType, look_up: Callable[[str], Any]) -> None:
+        super().__init__(module.__name__)
+        self._look_up = look_up
+
+    def __getattr__(self, name: str) -> Any:
+        return self._look_up(name)
+
+
+class _Ufunc:
+    """`call` gets the name of the method, and then its arguments."""
+
+    def __init__(self, ufunc: Any, call: Callable[..., Any]) -> None:
+        self._ufunc, self._call = ufunc, call
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._call("__call__", *arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._ufunc, name)
+        return functools.partial(self._call, name) if callable(found) else found
+
+
+def _from_old_math(name: str) -> Any:
+    if name in ("floor", "ceil"):
+        return lambda x: float(getattr(np, name)(float(x)))
+    return [x for x in dir(math) if x[0] != "_"] if name == "__all__" else getattr(math, name)
 
 
 def round_in_python2(x: Any, digits: int = 0) -> float:
     """It rounds halves away from zero, and gives a float."""
-    if not isfinite(x):
-        return float(x)
+    if not math.isfinite(x := float(x)):
+        return x
     scale = Fraction(10) ** operator.index(digits)
-    return copysign(floor(abs(Fraction(float(x))) * scale + Fraction(1, 2)) / scale, x)
+    return math.copysign(math.floor(abs(Fraction(x)) * scale + Fraction(1, 2)) / scale, x)
 
 
 def _as_list(function: Any) -> Any:
@@ -115,92 +211,14 @@ def _as_list(function: Any) -> Any:
 
 
 def _is_whole(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_whole, value))
     kind = getattr(getattr(value, "dtype", None), "kind", None)
     return isinstance(value, int) or kind in ("i", "u", "b")
 
 
-@functools.lru_cache(maxsize=256)
-def _compiled(source: bytes, filename: str, version: int) -> tuple[CodeType, bool]:
-    """Also return whether the source is valid only in that version."""
+def _leaves_remainder(a: Any, b: Any) -> bool:
     try:
-        tree = ast.parse(source, filename)
-        is_certain = version == 3 and any(map(_is_only_in_3, ast.walk(tree)))
-        needs_fixing = version == 2 and bool(_OLD_MODULES.search(ast.unparse(tree)))
-    except SyntaxError:
-        if version == 3:
-            raise
-        is_certain = needs_fixing = True
-    if needs_fixing:
-        tree = ast.parse(_in_new_syntax(importlib.util.decode_source(source), filename), filename)
-    futures = {
-        alias.name
-        for node in tree.body
-        if isinstance(node, ast.ImportFrom) and node.module == "__future__"
-        for alias in node.names
-    }
-    tree = _Rewriter(version, "division" not in futures).visit(tree)
-    return compile(ast.fix_missing_locations(tree), filename, "exec", dont_inherit=True), is_certain
-
-
-def _is_only_in_3(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        return ast.unparse(node) == "super()" if not node.args else False
-    if isinstance(node, ast.arguments):
-        return bool(node.kwonlyargs or node.posonlyargs or any(x.annotation for x in node.args))
-    return isinstance(node, _ONLY_IN_3) or getattr(node, "returns", None) is not None
-
-
-def _in_new_syntax(text: str, filename: str) -> str:
-    try:
-        from fissix import refactor
-    except ImportError:
-        raise ModelError(
-            f"{filename} is not Python 3, and reading it as Python 2 needs fissix",
-            "Install the extra `python2`, or run: pip install fissix",
-            Code.MISSING_PACKAGE,
-        ) from None
-    tool = refactor.RefactoringTool([f"fissix.fixes.fix_{name}" for name in _SYNTAX_FIXERS])
-    tool.logger = logging.Logger("fissix", logging.CRITICAL)
-    # To Python 2, a tab in an indentation goes to the next multiple of eight.
-    text = re.sub(r"(?m)^[ \t]+", lambda indentation: indentation[0].expandtabs(8), text)
-    return str(tool.refactor_string(f"{text}\n", filename))
-
-
-class _Rewriter(ast.NodeTransformer):
-    def __init__(self, version: int, follows_division: bool) -> None:
-        self.is_old, self.follows_division = version == 2, follows_division
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if not (self.follows_division and isinstance(node.op, ast.Div)):
-            return node
-        return _call(node, "divide", node.left, node.right)
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        self.generic_visit(node)
-        if not (self.follows_division and isinstance(node.op, ast.Div)):
-            return node
-        old = type(node.target)(**{**dict(ast.iter_fields(node.target)), "ctx": ast.Load()})
-        value = _call(node, "divide", old, node.value, ast.Constant(True))
-        return ast.copy_location(ast.Assign([node.target], value), node)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(function := node.func, ast.Attribute):
-            if function.attr == "divide" and len(node.args) == 2 and not node.keywords:
-                return _call(node, "call_divide", function, *node.args)
-            if self.is_old and function.attr in _DICT_METHODS:
-                node.func = _call(node, "method", function.value, ast.Constant(function.attr))
-        return node
-
-    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
-        self.generic_visit(node)
-        node.iter = _call(node.iter, "in_order", node.iter) if self.is_old else node.iter
-        return node
-
-    visit_comprehension = visit_For
-
-
-def _call(place: ast.AST, method: str, *arguments: ast.expr) -> ast.expr:
-    function = ast.Attribute(ast.Name(_RULES, ast.Load()), method, ast.Load())
-    return ast.copy_location(ast.Call(function, list(arguments), []), place)
+        return bool(np.any(np.mod(np.asarray(a), np.asarray(b))))
+    except ValueError:  # of shapes that only `outer` combines
+        return True

@@ -1,4 +1,4 @@
-"""Settle whether a layer is Python 2 or 3, by running it both ways where that could matter."""
+"""Settle whether a layer is Python 2 or 3, by running it both ways if its source does not tell."""
 
 from __future__ import annotations
 
@@ -10,32 +10,48 @@ from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.tracing.refusals import running_user_code
-from dragon_onnx.usercode.python2 import Python
+from dragon_onnx.usercode.python2 import DICT_ORDER, Python
 from dragon_onnx.usercode.real_runs import histories
 
 Run = Callable[[Python, list[Array]], list[Array]]  # of a new layer, on real arrays
+
+# Between them, these move every item of a dict to another place.
+_OTHER_ORDERS = (lambda keys: keys[::-1], lambda keys: keys[1:] + keys[:1])
 
 
 def python_of(run: Run, inputs: Sequence[Tensor], options: ReadOptions) -> Python:
     """If the layer runs in neither, return the version whose error is the one to report."""
     if options.python2 and options.python3:
         raise UsageError("--python2 and --python3 contradict each other")
-    new, old = Python(3, is_certain=options.python3), Python(2, is_certain=options.python2)
+    new = Python(3, is_certain=options.python3, has_numpy1=True)
+    old = Python(2, is_certain=options.python2)
     failure = None
     for *_, arrays in histories(inputs):
         in_new = None if old.is_certain else _attempt(run, new, arrays)
-        if isinstance(in_new, list) and not new.doubts:
-            return new
         in_old = None if new.is_certain else _attempt(run, old, arrays)
         if isinstance(in_old, list):
+            is_by_chance = _depends_on_order(run, old, arrays, in_old)
             if isinstance(in_new, list):
                 if _differ(in_new, in_old):
-                    raise ambiguity(" and ".join(sorted(new.doubts)))
+                    raise ambiguity(" and ".join(sorted(new.doubts)) or "uses a rule that changed")
+                if is_by_chance:
+                    raise ambiguity(DICT_ORDER)
                 return new
-            _require_any_order(run, old, arrays, in_old)
+            if is_by_chance:
+                raise ModelError(
+                    "its result depends on the order of a dict, which Python 2 left to chance",
+                    "Put that loop into the order that the model was trained with.",
+                    Code.AMBIGUOUS,
+                )
             return old
-        if in_old is not None and in_old.problems[0].code == Code.MISSING_PACKAGE:
-            raise in_old  # Python 2 was not tried, so it is not ruled out
+        code = None if in_old is None else in_old.problems[0].code
+        if in_old is not None and code in (Code.MISSING_PACKAGE, Code.AMBIGUOUS):
+            # Python 2 was not tried to the end, so it is not ruled out.
+            if not isinstance(in_new, list) or (new.doubts and code == Code.MISSING_PACKAGE):
+                raise in_old
+            if code == Code.AMBIGUOUS:
+                raise ambiguity("uses `exec` in a function")
+            return new
         if isinstance(in_new, list):
             new.is_certain = True
             return new
@@ -64,15 +80,11 @@ def _differ(first: list[Array], second: list[Array]) -> bool:
     return any(map(differ, first, second))
 
 
-def _require_any_order(run: Run, old: Python, arrays: list[Array], results: list[Array]) -> None:
-    if old.doubts:
-        other = _attempt(run, Python(2, reverses_dicts=True), arrays)
-        if not isinstance(other, list) or _differ(results, other):
-            raise ModelError(
-                "its result depends on the order of a dict, which Python 2 left to chance",
-                "Put that loop into the order that the model was trained with.",
-                Code.AMBIGUOUS,
-            )
+def _depends_on_order(run: Run, old: Python, arrays: list[Array], results: list[Array]) -> bool:
+    others = (_attempt(run, Python(2, order), arrays) for order in _OTHER_ORDERS)
+    return DICT_ORDER in old.doubts and any(
+        not isinstance(other, list) or _differ(results, other) for other in others
+    )
 
 
 def _is_python2s(failure: ModelError | list[Array] | None) -> bool:

@@ -50,6 +50,16 @@ SETTLED = {
     "an f-string": ("f'{n}'\ny = n / 2", 2.5),
     "no difference": ("y = int(n / 2) + 6 / 2", 5),
     "order does not matter": ("y = 0\nfor k, v in {'a': 1, 'b': 2}.iteritems(): y += v", 3),
+    "print to a file": ("import sys\nprint >>sys.stderr, n\ny = n / 2", 2),
+    "print with a format": ("if n < 0: print ('%d') % n\ny = n / 2", 2),
+    "floor and ceil": ("print n\nfrom math import ceil\ny = ceil(6.5) / 2 + np.floor(n) / 2", 6),
+    "eval": ("print n\ny = eval('n / 2') + eval(' 010 / k', {'k': 3, '__builtins__': {}})", 4),
+    "round to digits": ("print n\ny = round(0.125, 2) * 100 + round(1.005, 2)", 14),
+    "divide by name": ("print n\nfrom numpy import divide as d\ny = d([7], 2)[0]", 3),
+    "a comprehension's variable": ("print n\ny = 9\n[y for y in range(3)]", 2),
+    "None is least": ("print n\ny = 1 + (None < -n)", 2),
+    "narrow scalars": ("y = np.uint8(200) + 100 + (np.uint8([200]) * np.int64(2))[0]", 444),
+    "a target is computed once": ("a, k = [1, 2], [0, 1]\na[k.pop()] += 5\ny = a[1]", 7),
     "old modules": ("import cPickle\ny = cPickle.loads(cPickle.dumps(n)) / 2", 2),
 }
 
@@ -70,6 +80,9 @@ def test_division_from_the_future(tmp_path):
     [
         ("y = n / 2", 2, 2.5, {}),
         ("y = round(n * 0.5)", 3, 2, {}),
+        ("y = eval('n / 2')", 2, 2.5, {}),
+        ("y = 9\n[y for y in range(3)]", 2, 9, {}),
+        ("import math\na = np.array([math.ceil(n)])\na[0] = 0.5\ny = a[0]", 0.5, 0, {}),
         ("y = (n + 1) / 2", 3, 3, {"dynamic_axes": {"data": [1]}}),
     ],
 )
@@ -80,9 +93,20 @@ def test_source_that_is_valid_in_both_needs_a_flag(body, old, new, options, tmp_
     assert factor(tmp_path, body, python3=True, **options) == new
 
 
-def test_a_result_that_depends_on_a_dicts_order_is_refused(tmp_path):
+@pytest.mark.parametrize("use", ["d.values()[0]", "d.values()[1]", "d[list(d)[0]]", "max(*d)"])
+def test_a_result_that_depends_on_a_dicts_order_is_refused(use, tmp_path):
+    body = f"print n\nd = {{'a': 1, 'b': 2, 'c': 3}}\nmax = lambda *keys: d[keys[0]]\ny = {use}"
     with pytest.raises(ModelError, match="order of a dict"):
-        factor(tmp_path, "print n\ny = {'a': 1, 'b': 2}.values()[0]")
+        factor(tmp_path, body)
+
+
+@pytest.mark.parametrize("body", ["y = list({3: 0, 1: 0})[0]", "y = 3\nexec('y = 1')"])
+def test_what_only_python3_settles_needs_its_flag(body, tmp_path):
+    with pytest.raises(ModelError, match="--python2 or --python3"):
+        factor(tmp_path, body)
+    with pytest.raises(ModelError, match="Python 2"):
+        factor(tmp_path, body, python2=True)
+    assert factor(tmp_path, body, python3=True) == 3
 
 
 def test_tabs_and_a_packages_own_modules(tmp_path):

@@ -147,9 +147,14 @@ def _pad(
     if mode not in ("constant", "reflect", "edge") or len(fills) != 1:
         refuse("numpy.pad is supported with one constant, with 'reflect' and with 'edge'")
     widths = np.broadcast_to(np.array(pad_width, object), (array.rank, 2))
-    return joining.Pad(
-        whole_numbers(widths[:, 0]), whole_numbers(widths[:, 1]), mode, float(fills[0])
-    )(array)
+    before, after = (list(whole_numbers(side)) for side in widths.T)
+    for axis, size in enumerate(array.shape):
+        pair = before[axis], after[axis]
+        if mode == "reflect" and not is_free(size, *pair) and max(pair) >= size:
+            # ONNX reflects only once.
+            array = Gather(axis)(array, tensor(np.pad(np.arange(size), pair, "reflect")))
+            before[axis] = after[axis] = 0
+    return joining.Pad(tuple(before), tuple(after), mode, float(fills[0]))(array)
 
 
 @rule(np.take)
