@@ -112,3 +112,12 @@ def test_a_layer_with_a_memory_is_refused_unless_each_call_is_the_first(name, tm
 def test_what_a_layer_keeps_only_for_backward_does_no_harm(tmp_path):
     line = "self.calls += 1; self.mask = x > 0; top[0].data[...] = x * self.mask"
     assert_same(run_onnx(converted(tmp_path, line).model, f32([[1, -2]] * 2))[0], f32([[1, 0]] * 2))
+
+
+def test_crossed_bounds_of_clip_are_refused():
+    with pytest.raises(ModelError, match="bounds are crossed"):
+        traced_graph(lambda np, x: np.clip(x, 1, -1), TENTHS)
+
+
+def test_a_reflection_may_be_wider_than_its_axis():
+    assert_traces(lambda np, x: np.pad(x, ((1, 7), (0, 2)), "reflect"), TENTHS)
