@@ -53,6 +53,7 @@ def convert(
     opset_version: int | None = None,
     precision: str = "float32",
     min_agreement: float | None = None,
+    metric: str | Sequence[str] | Mapping[str, str] | None = None,
     verify: bool = True,
     runtimes: Sequence[str] | None = None,
     optimize: bool = True,
@@ -109,6 +110,8 @@ def convert(
             needs `samples`.
         min_agreement: The agreement with the float32 model, from 0 to 1, that it must reach; by
             default 0.99 for float16, and 0.95 for int8.
+        metric: How that agreement is measured: "top-1", "labels" or "psnr", for all outputs but
+            boxes, or in a dict by output. By default an output's last operator tells.
         verify: Whether to compare onnxruntime's results with our reference run of the model.
         runtimes: Further runtimes to verify in: "opencv" or "openvino".
         optimize: Whether to fold and merge operators.

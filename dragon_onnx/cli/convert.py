@@ -86,11 +86,16 @@ def _precision_lines(reduction: Reduction, size: int) -> Iterator[str]:
     if reduction.calibration_samples:
         made += f", calibrated on {counted(reduction.calibration_samples, 'sample')}"
         tested = counted(reduction.test_samples, "other sample")
+    elif reduction.search_samples:
+        made += f", tuned on {counted(reduction.search_samples, 'sample')}"
+        tested = counted(reduction.test_samples, "other sample")
     elif not reduction.test_samples:
         tested = "random inputs; --sample gives the task's own figures"
     yield f"  {reduction.type:<8} {made}"
     least = f"at least {reduction.min_agreement:g} is needed"
     yield f"  agrees   {reduction.agreement:.3f} with float32 ({least}), on {tested}"
+    low, high = reduction.interval
+    yield f"           95% interval: {low:.3f} to {high:.3f}"
     several = len({figure.runtime for figure in reduction.figures}) > 1
     for figure in reduction.figures:
         yield f"           {figure}" + f", in {figure.runtime}" * several

@@ -20,6 +20,7 @@ from dragon_onnx.lowering.options import ReadOptions
 
 DEFAULT_OPSET = 17
 MIN_AGREEMENTS = {"float16": 0.99, "int8": 0.95}
+METRICS = ("top-1", "labels", "psnr")
 
 
 def _scale(scale: Any, what: str) -> Any:
@@ -32,6 +33,19 @@ def _share(share: Any, what: str) -> float:
     if not (isinstance(share, Real) and 0 <= float(share) <= 1):
         raise UsageError(f"{what} must be a number from 0 to 1, not {share!r}")
     return float(share)
+
+
+def _metrics(given: Any, what: str) -> list[str]:
+    """Return the flag's own form: each is `METRIC` or `OUTPUT=METRIC`."""
+    if isinstance(given, Mapping):
+        given = [f"{output}={x}" for output, x in arguments.by_name(given, what).items()]
+    chosen: dict[str, str] = {}
+    for text in arguments.names(given, what):
+        output, _, name = text.rpartition("=")
+        metric = arguments.one_of(*METRICS)(name.lower().replace("top1", "top-1"), what)
+        if chosen.setdefault(output, metric) != metric:
+            raise UsageError(f"--metric is given twice for {repr(output) if output else 'all'}")
+    return [f"{output}={metric}" if output else metric for output, metric in chosen.items()]
 
 
 def _channel_order(order: Any, what: str) -> str:
@@ -152,6 +166,13 @@ class ExportOptions(Options):
         flag_values.fraction,
         _share,
     )
+    metric: Sequence[str] = listed(
+        "--metric",
+        f"[OUTPUT=]{'|'.join(METRICS)}",
+        "how to measure that agreement (default: by classes after a softmax or ArgMax, by both "
+        "after a sigmoid, and otherwise by PSNR)",
+        _metrics,
+    )
     verify: bool = switch(
         "--no-verify", "do not compare the result with our reference run", default=True
     )
@@ -180,6 +201,13 @@ class ExportOptions(Options):
         super().__post_init__()
         if self.min_agreement is not None and not self.reduces:
             raise UsageError("--min-agreement needs --precision float16 or int8")
+        if self.metric and not self.reduces:
+            raise UsageError("--metric needs --precision float16 or int8")
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        """The metrics by output. The one for all others is under the empty name."""
+        return dict(text.rpartition("=")[::2] for text in self.metric)
 
     @property
     def reduces(self) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from dragon_onnx.core.errors import UsageError, quoted
-from dragon_onnx.core.samples import draw
+from dragon_onnx.core.samples import Indices, draw
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.lowering.sample_sets import Batch, batches_of, count_of
@@ -20,8 +20,11 @@ from dragon_onnx.pipeline.delivery import Target
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import MIN_AGREEMENTS, ExportOptions
 from dragon_onnx.precision import int8
+from dragon_onnx.precision.evidence import Evidence, Samples, shared_out
+from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import Reduction
-from dragon_onnx.precision.search import Evidence, Search
+from dragon_onnx.precision.search import Search
+from dragon_onnx.precision.task import Task
 from dragon_onnx.verify.exported import Verification
 from dragon_onnx.verify.runtimes import runtimes_named
 
@@ -44,17 +47,24 @@ def reduce(
 ) -> tuple[Assembly, Verification | None, Reduction]:
     """Have the float32 model delivered out of sight, and return the reduced one."""
     evidence = _evidence(export, options)
-    least = options.min_agreement
+    least, source = options.min_agreement, export.source
+    runtimes = runtimes_named(options.runtimes if options.verify else ())
+    network = Network(export.assembly, export.optimized)
+    task = Task(
+        export.optimized,
+        export.assembly,
+        network.weighted_layers(network.nodes),
+        options.metrics,
+        channels_last=source.channels_last and "channels_last" not in source.built_in,
+    )
     with tempfile.TemporaryDirectory(prefix="dragon-onnx-") as folder:
         path = Path(folder, "float32.onnx")
         target = Target(path, writer.needs_external_data(export.assembly))
         verification = deliver(target)
         size = sum(file.stat().st_size for file in (path, target.data_file) if file)
-        search = Search(options.precision, export.assembly, export.optimized, path, evidence)
+        search = Search(options.precision, network, task, path, evidence, runtimes)
         assembly, reduction = search.run(
-            MIN_AGREEMENTS[options.precision] if least is None else least,
-            runtimes_named(options.runtimes if options.verify else ()),
-            size,
+            MIN_AGREEMENTS[options.precision] if least is None else least, size
         )
     for warning in search.warnings:
         export.warn(warning)
@@ -77,6 +87,12 @@ def _evidence(export: Export, options: ExportOptions) -> Evidence:
             "Give them with --sample, or fix them with --constant.",
         )
 
+    if unknown and set(options.metrics.values()) - {"psnr"}:
+        raise UsageError(
+            f"random inputs have no class, so that --metric needs samples for {quoted(unknown)}",
+            "Give them with --sample, or leave out --metric.",
+        )
+
     def from_samples(places: Sequence[int]) -> Iterator[Batch]:
         for batch in batches_of(sets, places):
             given = drawn | batch.feeds
@@ -87,6 +103,14 @@ def _evidence(export: Export, options: ExportOptions) -> Evidence:
         for trial in (export.trials[place] for place in places):
             yield Batch({exported[k]: trial.feeds[x] for k, x in trial.graph.inputs.items()}, None)
 
+    def shuffled(batch: Batch) -> Batch:
+        rng, feeds = np.random.default_rng(0), dict(batch.feeds)
+        for name, x in inputs.items():
+            values = feeds[exported[name]]
+            if x.sampler is None or isinstance(x.sampler, Indices):  # others, as boxes, have a form
+                feeds[exported[name]] = rng.permutation(values.ravel()).reshape(values.shape)
+        return replace(batch, feeds=feeds)
+
     if unknown:
-        return Evidence(len(export.trials), from_trials, is_random=True)
-    return Evidence(count_of(sets), from_samples, is_random=False)
+        return shared_out(Samples(range(len(export.trials)), from_trials, True), shuffled)
+    return shared_out(Samples(range(count_of(sets)), from_samples, False), shuffled)

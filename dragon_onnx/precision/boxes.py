@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dragon_onnx.core.graph import Array
-from dragon_onnx.precision.measures import Measure, Results
+from dragon_onnx.precision.measures import Measure, Results, share_figure
 from dragon_onnx.precision.result import BOXES, Figure
 
 CONFIDENT = 0.5
@@ -51,10 +51,11 @@ class Boxes(Measure):
         if not self.best_score:
             return []
         line = CONFIDENT if self.best_score >= CONFIDENT else self.best_score / 2
-        own, new = (x[x[:, 0] >= line, 1] for x in map(np.vstack, (self.own, self.new)))
-        compared = len(own) + int((new == 0).sum())
-        share = float(own.sum()) / compared
-        return [Figure(self.output, BOXES, share, share, compared)]
+        tallies = []
+        for pair in zip(self.own, self.new):
+            own, new = (x[x[:, 0] >= line, 1] for x in pair)
+            tallies.append((float(own.sum()), len(own) + int((new == 0).sum())))
+        return share_figure(self.output, BOXES, tallies)
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import log10, sqrt
@@ -11,6 +11,7 @@ from math import log10, sqrt
 import numpy as np
 
 from dragon_onnx.core.graph import Array
+from dragon_onnx.precision.intervals import Tally, mean_interval, share_interval
 from dragon_onnx.precision.result import PSNR, TOP_1, Figure
 
 HIGHEST_PSNR = 150.0  # stands for no error, since JSON has no infinity
@@ -30,6 +31,19 @@ class Results:
     def __getitem__(self, name: str) -> Array:
         x = self.tensors[name]
         return x[: self.rows] if x.shape[:1] == (self.batch,) else x
+
+    def samples_in(self, name: str) -> int:
+        """A tensor without the batch axis counts as one."""
+        has_batch = self.tensors[name].shape[:1] == (self.batch,)
+        return len(self[name]) if has_batch else 1
+
+
+def share_figure(output: str, measure: str, tallies: Sequence[Tally]) -> list[Figure]:
+    """Each tally is a sample's: how many things agreed, and of how many."""
+    if not (compared := sum(count for _, count in tallies)):
+        return []
+    share = sum(agreed for agreed, _ in tallies) / compared
+    return [Figure(output, measure, share, share, compared, interval=share_interval(tallies))]
 
 
 class Measure(ABC):
@@ -53,17 +67,17 @@ class Labels(Measure):
     measure: str
     # Given both results, it says for each answer whether it is the same.
     same: Callable[[Array, Array], Array]
-    agreed: int = 0
-    compared: int = 0
+    tallies: list[Tally] = field(default_factory=list)
 
     def add(self, expected: Results, actual: Results) -> None:
         x, y = expected[self.output], actual[self.output]
         same = self.same(x, y if x.shape == y.shape else np.full(x.shape, np.nan))
-        self.agreed, self.compared = self.agreed + int(same.sum()), self.compared + same.size
+        if same.size:
+            rows = same.reshape(expected.samples_in(self.output), -1)
+            self.tallies += [(int(row.sum()), row.size) for row in rows]
 
     def figures(self) -> list[Figure]:
-        share = self.agreed / max(self.compared, 1)
-        return [Figure(self.output, self.measure, share, share, self.compared)][: self.compared]
+        return share_figure(self.output, self.measure, self.tallies)
 
 
 def same_best(x: Array, y: Array, axis: int) -> Array:
@@ -72,18 +86,14 @@ def same_best(x: Array, y: Array, axis: int) -> Array:
     return np.asarray((chosen == x.max(axis)) & ~np.isnan(y).any(axis))
 
 
-def same_side(x: Array, y: Array) -> Array:
-    """For probabilities of yes or no."""
-    return np.asarray(np.where(x > 0.5, y > 0.5, y <= 0.5))
+def same_side(x: Array, y: Array, line: float) -> Array:
+    """For scores of yes or no."""
+    return np.asarray(np.where(x > line, y > line, y <= line))
 
 
-def same_sides(x: Array, y: Array) -> Array:
+def same_sides(x: Array, y: Array, line: float) -> Array:
     """For a vector of such, all of which must stay."""
-    return np.asarray(same_side(x, y).all(1))
-
-
-def same_whole_number(x: Array, y: Array) -> Array:
-    return np.asarray(np.abs(x.astype(float) - y) < 0.5)
+    return np.asarray(same_side(x, y, line).all(1))
 
 
 @dataclass
@@ -91,30 +101,38 @@ class Noise(Measure):
     """PSNR. The peak is the float32 values' range, with 0: in each batch, if it has enough."""
 
     output: str
-    batches: list[tuple[float, float, int]] = field(default_factory=list)  # errors, peak, count
+    # For each sample: the sum of its squared errors, its batch's peak or 0, and its values' count.
+    samples: list[tuple[float, float, int]] = field(default_factory=list)
     low: float = 0
     high: float = 0
 
     def add(self, expected: Results, actual: Results) -> None:
         x, y = expected[self.output].astype(float), actual[self.output]
-        if (counts := np.abs(x) < np.finfo(np.float32).max / 2).any():
-            x, y = x[counts], y[counts] if x.shape == y.shape else np.array(np.nan)
-            peak = float(max(x.max(), 0) - min(x.min(), 0))
-            self.low, self.high = min(self.low, float(x.min())), max(self.high, float(x.max()))
-            self.batches.append((float(np.square(x - y).sum()), peak, x.size))
+        if not (counts := np.abs(x) < np.finfo(np.float32).max / 2).any():
+            return
+        low, high = min(float(x[counts].min()), 0), max(float(x[counts].max()), 0)
+        self.low, self.high = min(self.low, low), max(self.high, high)
+        peak = high - low if counts.sum() >= FEWEST_VALUES_FOR_A_PEAK else 0
+        errors = np.where(counts, np.square(x - (y if x.shape == y.shape else np.nan)), 0)
+        rows = expected.samples_in(self.output)
+        sums, sizes = (each.reshape(rows, -1).sum(1).tolist() for each in (errors, counts))
+        self.samples += [(total, peak, size) for total, size in zip(sums, sizes)]
 
     def figures(self) -> list[Figure]:
-        if not self.batches:
+        if not self.samples:
             return []
         widest = (self.high - self.low) or 1.0
-        count = sum(size for _, _, size in self.batches)
-        total = sum(
-            errors / (peak if peak and size >= FEWEST_VALUES_FOR_A_PEAK else widest) ** 2
-            for errors, peak, size in self.batches
-        )
-        noise = sqrt(total / count) if total < count else 1.0  # also for NaN
+        tallies = [(errors / (peak or widest) ** 2, size) for errors, peak, size in self.samples]
+        count = sum(size for _, size in tallies)
+        mean = sum(errors for errors, _ in tallies) / count
+        noise = sqrt(mean) if mean < 1 else 1.0  # also for NaN
         psnr = min(20 * log10(1 / noise), HIGHEST_PSNR) if noise else HIGHEST_PSNR
-        return [Figure(self.output, PSNR, psnr, max(1 - NOISE_WEIGHT * noise, 0), count)]
+        interval = [_agreement(x) for x in reversed(mean_interval(tallies))]
+        return [Figure(self.output, PSNR, psnr, _agreement(mean), count, interval=interval)]
+
+
+def _agreement(mean_square: float) -> float:
+    return max(1 - NOISE_WEIGHT * sqrt(mean_square), 0.0) if mean_square < 1 else 0.0
 
 
 class BestClass(Labels):
@@ -129,7 +147,7 @@ class BestClass(Labels):
         super().add(expected, actual)
 
     def doubt(self) -> str | None:
-        if len(self.winners) > 1 or self.compared < FEWEST_SAMPLES_FOR_VARIETY:
+        if len(self.winners) > 1 or len(self.tallies) < FEWEST_SAMPLES_FOR_VARIETY:
             return None
         return (
             f"the float32 model gives every test sample the same class in {self.output!r}, so "
@@ -137,18 +155,19 @@ class BestClass(Labels):
         )
 
 
-class Scores(Measure):
-    """For a vector that may be a classifier's scores, or a regression's values.
+@dataclass
+class YesOrNo(Measure):
+    """For scores that are probabilities if they all lie from 0 to 1, and otherwise logits."""
 
-    If the best place is the same in every sample, top-1 shows nothing, and PSNR is taken as well.
-    """
-
-    def __init__(self, output: str) -> None:
-        self.top, self.noise = BestClass(output), Noise(output)
+    probabilities: Labels
+    logits: Labels
+    are_logits: bool = False
 
     def add(self, expected: Results, actual: Results) -> None:
-        self.top.add(expected, actual)
-        self.noise.add(expected, actual)
+        x = expected[self.logits.output]
+        self.are_logits |= bool(((x < 0) | (x > 1)).any())
+        self.probabilities.add(expected, actual)
+        self.logits.add(expected, actual)
 
     def figures(self) -> list[Figure]:
-        return self.top.figures() + (self.noise.figures() if len(self.top.winners) < 2 else [])
+        return (self.logits if self.are_logits else self.probabilities).figures()

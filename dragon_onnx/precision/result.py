@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 TOP_1, BOXES, PIXEL_LABELS, LABELS, PSNR = (
     "top-1",
@@ -23,6 +23,7 @@ class Figure:
     agreement: float  # the same on a scale from 0 to 1
     compared: int  # how many answers, boxes, pixels or values
     runtime: str = ""
+    interval: list[float] = field(default_factory=lambda: [0.0, 1.0])  # of the agreement, at 95%
 
     def __str__(self) -> str:
         if self.measure == PSNR:
@@ -39,6 +40,8 @@ class Reduction:
     min_agreement: float
     figures: list[Figure]
     calibration_samples: int
-    test_samples: int  # that the figures come from; 0 if they come from random inputs
+    test_samples: int  # that give the figures, and shaped nothing; 0 for random inputs
     kept_in_float32: dict[str, str]  # layers, each with the reason
     float32_size: int  # in bytes
+    interval: list[float] = field(default_factory=lambda: [0.0, 1.0])  # of the agreement, at 95%
+    search_samples: int = 0  # that chose the layers to keep; for int8, those that calibrated it

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import ceil, floor
 from pathlib import Path
 
@@ -14,16 +13,16 @@ from onnx import NodeProto
 
 from dragon_onnx.core import progress
 from dragon_onnx.core.errors import ModelError, VerificationError, quoted
-from dragon_onnx.core.graph import Graph
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.check import check
-from dragon_onnx.lowering.sample_sets import Batch, spread
+from dragon_onnx.lowering.sample_sets import spread
 from dragon_onnx.precision import float16, int8
 from dragon_onnx.precision.bench import Bench, figures_of
+from dragon_onnx.precision.evidence import Evidence, Samples
 from dragon_onnx.precision.measures import Measure, Noise, Results
 from dragon_onnx.precision.network import Network
-from dragon_onnx.precision.result import Figure, Reduction
+from dragon_onnx.precision.result import PSNR, Figure, Reduction
 from dragon_onnx.precision.task import Task
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
 
@@ -34,79 +33,156 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The inputs that a reduction is made and judged on."""
+class Attempt:
+    """Layers to keep in float32, and how the model then does on some samples."""
 
-    count: int
-    batches: Callable[[Sequence[int]], Iterable[Batch]]  # of the samples at those places
-    is_random: bool
+    kept: dict[str, str]
+    samples: Samples
+    figures: list[Figure]
+    doubts: list[str]
+
+    @property
+    def agreement(self) -> float:
+        return min((x.agreement for x in self.figures), default=1.0)
+
+    @property
+    def interval(self) -> list[float]:
+        return [min((x.interval[end] for x in self.figures), default=1.0) for end in (0, 1)]
+
+    def is_likely_to_reach(self, least: float) -> bool:
+        """Leave half of the interval as a margin, since other samples will judge the model."""
+        has_margin = self.samples.count > 1
+        return all(
+            (x.agreement + x.interval[0]) / 2 >= least
+            if has_margin and x.agreement < 1
+            else x.agreement >= least
+            for x in self.figures
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    test: Attempt
+    search: Attempt | None = None  # of the same model
+
+    @property
+    def worst(self) -> Attempt:
+        """A lucky test does not outweigh a clear failure on the samples of the search."""
+        search = self.search
+        if search and search.samples.count and search.interval[1] < self.test.agreement:
+            return search
+        return self.test
+
+    @property
+    def reached(self) -> float:
+        return self.test.agreement if self.worst is self.test else self.worst.interval[1]
 
 
 class Search:
     def __init__(
-        self, precision: str, assembly: Assembly, graph: Graph, file: Path, evidence: Evidence
+        self,
+        precision: str,
+        network: Network,
+        task: Task,
+        file: Path,
+        evidence: Evidence,
+        runtimes: Sequence[Runtime],
     ) -> None:
-        """`file` holds the assembly, which was translated from `graph`."""
+        """`file` holds the float32 network."""
         self.precision, self.evidence, self.is_int8 = precision, evidence, precision == "int8"
         self.scheme = int8.SCHEME if self.is_int8 else float16.SCHEME
-        self.network = network = Network(assembly, graph)
-        self.task = Task(graph, assembly, network.weighted_layers(network.nodes))
+        self.network, self.task, self.runtimes = network, task, runtimes
         self.bench = Bench(file, network.outputs)
         self.warnings: list[str] = []
-        every = range(evidence.count)
-        # Alternate samples, since a folder's names often sort by class or by time.
-        self.tuning, self.test = (every[::2], every[1::2]) if self.is_int8 else (every, every)
+        self._known_ranges: dict[Samples, int8.Ranges] = {}
+        self._tests: dict[tuple[Samples, tuple[str, ...]], Attempt] = {}
+        self._tried: list[Attempt] = []
+        self._untried = self._choices()
 
-    def run(
-        self, least: float, runtimes: Sequence[Runtime], float32_size: int
-    ) -> tuple[Assembly, Reduction]:
-        """Return the first candidate that agrees well enough, or raise VerificationError."""
-        best: tuple[list[Figure], dict[str, str]] | None = None
-        for kept in self._choices():
+    def run(self, least: float, float32_size: int) -> tuple[Assembly, Reduction]:
+        """Return the model that the search ends with, if it passes the test."""
+        self._require_something_to_reduce()
+        verdict = self._verdict(least)
+        if verdict.reached < least:
+            raise self._too_low(verdict, least)
+        test, tuning = verdict.test, self.evidence.tuning
+        self.warnings = test.doubts
+        return self._reduced(test.kept), Reduction(
+            self.precision,
+            test.agreement,
+            least,
+            test.figures,
+            calibration_samples=tuning.count if self.is_int8 else 0,
+            test_samples=test.samples.count,
+            kept_in_float32=test.kept,
+            float32_size=float32_size,
+            interval=test.interval,
+            search_samples=tuning.count if verdict.search else 0,
+        )
+
+    def _verdict(self, least: float) -> Verdict:
+        # float16 needs no calibration, so if it needs no search either, every sample can test it.
+        whole = self.evidence.whole
+        if not self.is_int8 and not list(self._overflowing(whole)):
+            plain = self._tested({}, whole)
+            if plain.agreement >= least:
+                return Verdict(plain)
+        chosen = next((x for x in self._attempts() if x.is_likely_to_reach(least)), None)
+        chosen = chosen or max(self._tried, key=lambda x: x.agreement)
+        return Verdict(self._tested(chosen.kept, self.evidence.test), chosen)
+
+    def _attempts(self) -> Iterator[Attempt]:
+        yield from self._tried
+        for kept in self._untried:
             logger.info("measuring the %s model", self.precision)
-            nodes = self.network.reducible(self.scheme, kept)
-            figures = self._figures(self._as_on_a_device(nodes))
-            if _lowest(figures) >= least:
-                break
-            if best is None or _lowest(figures) > _lowest(best[0]):
-                best = figures, kept
-        else:
-            assert best is not None
-            raise self._too_low(*best, least)
-        reduced = (
-            self._as_on_a_device(nodes) if self.is_int8 else float16.in_float16(self.network, nodes)
-        )
-        check(reduced)
-        for runtime in runtimes:
-            if runtime is DEFAULT_RUNTIME and self.is_int8:
-                continue  # that very model was measured
-            logger.info("measuring the %s model in %s", self.precision, runtime.name)
-            more = self._figures(reduced, runtime)
-            if _lowest(more) < least:
-                raise self._too_low(more, kept, least)
-            figures = (
-                min(figures, more, key=_lowest) if runtime is DEFAULT_RUNTIME else figures + more
-            )
-        counts = len(self.tuning) * self.is_int8, len(self.test) * (not self.evidence.is_random)
-        return reduced, Reduction(
-            self.precision, _lowest(figures), least, figures, *counts, kept, float32_size
-        )
+            candidate = self._as_on_a_device(self.network.reducible(self.scheme, kept))
+            self._tried.append(self._measured(candidate, kept, self.evidence.tuning))
+            yield self._tried[-1]
 
-    def _choices(self) -> Iterator[dict[str, str]]:
-        """Yield more and more layers to keep in float32, up to half of those with weights."""
-        network = self.network
+    def _tested(self, kept: dict[str, str], samples: Samples) -> Attempt:
+        key = samples, tuple(kept)
+        if key not in self._tests:
+            logger.info("testing the %s model", self.precision)
+            reduced = self._reduced(kept)
+            check(reduced)
+            nodes = self.network.reducible(self.scheme, kept)
+            rounded = reduced if self.is_int8 else self._as_on_a_device(nodes)
+            test = self._measured(rounded, kept, samples)
+            if not test.figures:
+                raise VerificationError(
+                    "nothing can be compared: for the test samples, the float32 model's outputs "
+                    "are empty, NaN or random",
+                    "Give samples of what the model looks for, and check --mean and --scale.",
+                )
+            for runtime in self.runtimes:
+                if runtime is not DEFAULT_RUNTIME:
+                    logger.info("testing the %s model in %s", self.precision, runtime.name)
+                    more = self._measured(reduced, kept, samples, runtime)
+                    test = replace(test, figures=test.figures + more.figures)
+                elif not self.is_int8:
+                    own = self._measured(reduced, kept, samples)
+                    test = min(test, own, key=lambda x: x.agreement)
+            self._tests[key] = test
+        return self._tests[key]
+
+    def _require_something_to_reduce(self) -> None:
         if self.task.is_random:
             raise ModelError(
                 f"every output is random, so the {self.precision} model cannot be compared",
                 "Cut the model before its random layer with --output, or leave out --precision.",
             )
-        if not network.reducible(self.scheme):
+        if not self.network.reducible(self.scheme):
+            other = " For recurrent layers, use float16." if self.is_int8 else ""
             raise ModelError(
                 f"the model has no float32 weights that {self.precision} could hold",
-                "Leave out --precision." + " For recurrent layers, use float16." * self.is_int8,
+                f"Leave out --precision.{other}",
                 Code.UNSUPPORTED_LAYER,
             )
-        kept = dict.fromkeys(self._overflowing(), OVERFLOWS)
+
+    def _choices(self) -> Iterator[dict[str, str]]:
+        """Yield more and more layers to keep in float32, up to half of those with weights."""
+        network = self.network
+        kept = dict.fromkeys(self._overflowing(self.evidence.tuning), OVERFLOWS)
         if not (layers := network.weighted_layers(network.reducible(self.scheme, kept))):
             raise VerificationError(
                 f"every layer with weights overflows in {self.precision}: {quoted(kept)}",
@@ -120,21 +196,22 @@ class Search:
             count = min(max(count + 1, floor(count * 1.5)), most)
             yield kept | dict.fromkeys(ranked[:count], HURTS)
 
-    @cached_property
-    def _ranges(self) -> int8.Ranges:
-        logger.info("calibrating" if self.is_int8 else "looking for overflow")
-        network, nodes = self.network, self.network.reducible(self.scheme)
-        tensors = dict.fromkeys(name for node in nodes for name in self._tensors(node))
-        computed = [name for name in tensors if name not in network.weights]
-        return self.bench.ranges(computed, self.evidence.batches(self.tuning))
+    def _ranges(self, samples: Samples) -> int8.Ranges:
+        if samples not in self._known_ranges:
+            logger.info("calibrating" if self.is_int8 else "looking for overflow")
+            network, nodes = self.network, self.network.reducible(self.scheme)
+            tensors = dict.fromkeys(name for node in nodes for name in self._tensors(node))
+            computed = [name for name in tensors if name not in network.weights]
+            self._known_ranges[samples] = self.bench.ranges(computed, samples.batches())
+        return self._known_ranges[samples]
 
     def _tensors(self, node: NodeProto) -> list[str]:
         return [*self.network.operands(node), *self.network.floats(node.output)]
 
-    def _overflowing(self) -> Iterator[str]:
+    def _overflowing(self, samples: Samples) -> Iterator[str]:
         def overflows(name: str) -> bool:
             weight = self.network.weights.get(name)
-            values = weight.load() if weight else np.array(self._ranges[name])
+            values = weight.load() if weight else np.array(self._ranges(samples)[name])
             return not np.abs(values).max(initial=0) <= largest
 
         largest = int8.LARGEST if self.is_int8 else float16.LARGEST
@@ -145,10 +222,11 @@ class Search:
     def _ranked(self, layers: list[str]) -> list[str]:
         """Reduce one layer at a time, and put first those that then disturb the results most."""
         logger.info("finding the layers that lose most in %s", self.precision)
+        tuning = self.evidence.tuning
         with progress.listening(None):
-            batches = list(self.evidence.batches(spread(self.tuning, MOST_SAMPLES_FOR_RANKING)))
+            batches = list(tuning.read(spread(tuning.places, MOST_SAMPLES_FOR_RANKING)))
         weighted, noise = set(self.network.weighted_layers(self.network.nodes)), {}
-        overflowing = set(self._overflowing())
+        overflowing = set(self._overflowing(tuning))
         for layer in progress.tracked(layers, "layers"):
             nodes = self.network.reducible(self.scheme, weighted - {layer} | overflowing)
             with progress.listening(None):
@@ -158,44 +236,66 @@ class Search:
             noise[layer] = sum(10 ** (-x.value / 10) for x in figures_of(measures))
         return sorted(layers, key=lambda layer: -noise[layer])
 
+    def _reduced(self, kept: dict[str, str]) -> Assembly:
+        nodes = self.network.reducible(self.scheme, kept)
+        if self.is_int8:
+            return self._as_on_a_device(nodes)
+        return float16.in_float16(self.network, nodes)
+
     def _as_on_a_device(self, nodes: Sequence[NodeProto]) -> Assembly:
         if self.is_int8:
-            return int8.in_int8(self.network, nodes, self._ranges)
+            return int8.in_int8(self.network, nodes, self._ranges(self.evidence.tuning))
         return float16.as_on_a_device(self.network, nodes)
 
     def _noises(self, _: Results) -> list[Measure]:
         return [Noise(name) for name in self.task.signals]
 
-    def _figures(self, candidate: Assembly, runtime: Runtime = DEFAULT_RUNTIME) -> list[Figure]:
+    def _measured(
+        self,
+        candidate: Assembly,
+        kept: dict[str, str],
+        samples: Samples,
+        runtime: Runtime = DEFAULT_RUNTIME,
+    ) -> Attempt:
         """Random inputs have no class and no boxes, so those are not what is compared."""
-        task, batches = self.task, self.evidence.batches(self.test)
-        if self.evidence.is_random:
+        task, batches = self.task, samples.batches()
+        if samples.is_random:
             measures = self.bench.compare(candidate, batches, self._noises, task.signals, runtime)
         else:
             measures = self.bench.compare(candidate, batches, task.measures, task.probes, runtime)
-        self.warnings += filter(None, (measure.doubt() for measure in measures))
-        if not (figures := figures_of(measures, runtime)):
-            raise VerificationError(
-                "nothing can be compared: for the test samples, the float32 model's outputs are "
-                "empty, NaN or random",
-                "Give samples that show what the model looks for, and check --mean and --scale.",
-            )
-        return figures
+        doubts = [doubt for measure in measures if (doubt := measure.doubt())]
+        return Attempt(kept, samples, figures_of(measures, runtime), doubts)
 
-    def _too_low(
-        self, figures: list[Figure], kept: dict[str, str], least: float
-    ) -> VerificationError:
-        worst = min(figures, key=lambda figure: figure.agreement)
-        reached = floor(worst.agreement * 1000) / 1000
-        advice = "Try float16 or more samples" if self.is_int8 else "Give real inputs with --sample"
+    def _too_low(self, verdict: Verdict, least: float) -> VerificationError:
+        attempt = verdict.worst
+        worst = min(attempt.figures, key=lambda figure: figure.agreement)
+        count, (low, high) = attempt.samples.count, worst.interval
+        kind = "test sample" if attempt is verdict.test else "tuning sample"
+        where = f"{count} {kind}{'' if count == 1 else 's'}" if count else "random inputs"
+        kept = f", even with {quoted(attempt.kept)} in float32" if attempt.kept else ""
+        advice = "Give more samples" if count else "Give real inputs with --sample"
+        advice = "Try float16 or more samples" if self.is_int8 else advice
+        advice += ", and check --mean and --scale."
+        if count and worst.measure == PSNR and (metric := self.task.class_metric(worst.output)):
+            advice += (
+                f" If {worst.output!r} holds class scores, --metric {worst.output}={metric}"
+                " judges by the classes alone."
+            )
         return VerificationError(
-            f"in {worst.runtime}, the {self.precision} model's agreement with float32 is at best "
-            f"{reached:g} ({worst}), below {least:g}"
-            + (f", even with {quoted(kept)} in float32" if kept else ""),
-            f"{advice}, and check --mean and --scale. Or accept it: --min-agreement {reached:g}",
+            f"in {worst.runtime}, the {self.precision} model's agreement with float32 is "
+            f"{_rounded_down(worst.agreement):g} on {where} ({worst}; 95% interval {low:.3f} to "
+            f"{high:.3f}), below {least:g}{kept}",
+            f"{advice} Or accept it: --min-agreement {self._reachable(verdict):g}",
             Code.LOW_AGREEMENT,
         )
 
+    def _reachable(self, verdict: Verdict) -> float:
+        """A lower demand ends the search sooner, with another model, so it is tried first."""
+        while True:
+            least = _rounded_down(min(verdict.reached, verdict.worst.agreement))
+            if (verdict := self._verdict(least)).reached >= least:
+                return least
 
-def _lowest(figures: Sequence[Figure]) -> float:
-    return min(figure.agreement for figure in figures)
+
+def _rounded_down(agreement: float) -> float:
+    return floor(agreement * 1000) / 1000

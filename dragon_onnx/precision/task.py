@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from math import prod
+from math import log, prod
 
 import numpy as np
 
+from dragon_onnx.core.errors import UsageError, did_you_mean
 from dragon_onnx.core.graph import Array, Graph, Node, Tensor, ancestors
 from dragon_onnx.export.assemble import Assembly
+from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.detection.proposals import SelectProposals
 from dragon_onnx.ops.detection.results import PadRows, Selection
+from dragon_onnx.ops.elementwise import Apply
 from dragon_onnx.precision import boxes, measures
 from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
 from dragon_onnx.precision.measures import Labels, Measure, Noise, Results
 from dragon_onnx.precision.result import LABELS, PIXEL_LABELS, TOP_1
 from dragon_onnx.verify.trial import random_outputs
 
-EMBEDDING_SIZES = {2**n for n in range(6, 14)}
-
 
 class Task:
-    def __init__(self, graph: Graph, assembly: Assembly, weighted: Collection[str]) -> None:
-        """`weighted` names the layers that have weights."""
+    def __init__(
+        self,
+        graph: Graph,
+        assembly: Assembly,
+        weighted: Collection[str],
+        metrics: Mapping[str, str],
+        channels_last: bool,
+    ) -> None:
+        """`weighted` names the layers that have weights, and `channels_last` is of the outputs.
+
+        `metrics` are the user's choices, by output. The one under "" is for all others but boxes.
+        """
+        if unknown := sorted(metrics.keys() - {"", *graph.outputs}):
+            raise UsageError(
+                f"--metric names {unknown[0]!r}, which is no output",
+                did_you_mean(unknown[0], graph.outputs),
+            )
+        self._metrics, self._channels_last = metrics, channels_last
         self._graph, self._computed, self._weighted = graph, assembly.computed, weighted
         random = random_outputs(graph)
         self.is_random = len(random) == len(graph.outputs)
@@ -38,15 +55,28 @@ class Task:
 
     def measures(self, first: Results) -> list[Measure]:
         """Choose by the float32 model's results for one batch."""
-        found: list[Measure] = []
         left = {name: first[name] for name in self._outputs}
-        for name, tensor in self._outputs.items():
-            if (node := _maker(tensor)) and isinstance(node.op, Selection | PadRows):
+        named = {name: left.pop(name) for name in self._outputs if name in self._metrics}
+        found: list[Measure] = []
+        for name in list(left):
+            if (node := _maker(self._outputs[name])) and isinstance(node.op, Selection | PadRows):
                 found.append(MatchedBoxes(name, boxes.from_rows(name)))
                 del left[name]
         found += self._two_stages(left)
-        found += _candidates(left)
-        return found + [self._measure(name, x) for name, x in left.items() if x.size]
+        found += _candidates(left, [k for k in left if self._is_squashed(self._outputs[k])])
+        for name, x in (named | left).items():
+            if x.size:
+                metric = self._metrics.get(name) or self._metrics.get("")
+                found += [self._asked(name, x, metric)] if metric else self._suited(name, x)
+        return found
+
+    def class_metric(self, name: str) -> str | None:
+        """Return the `--metric` that would suit an output, if it holds class scores."""
+        tensor = self._outputs.get(name)
+        if tensor is None or tensor.rank < 2 or self._metrics.keys() & {name, ""}:
+            return None
+        has_one_class = tensor.shape[self._channel_axis(tensor.shape)] == 1
+        return LABELS if has_one_class or _is_sigmoid(_maker(tensor)) else TOP_1
 
     def _name(self, tensor: Tensor) -> str:
         own = (name for name, x in self._graph.outputs.items() if x is tensor)
@@ -55,13 +85,18 @@ class Task:
     def _follows_regions(self, tensor: Tensor) -> bool:
         return self._regions is not None and self._regions.producer in ancestors([tensor])
 
-    def _signals(self) -> Iterator[str]:
-        def has_weights(x: Tensor) -> bool:
-            origin = x.producer.origin if x.producer else None
-            return origin is not None and origin.name in self._weighted
+    def _has_weights(self, x: Tensor) -> bool:
+        origin = x.producer.origin if x.producer else None
+        return origin is not None and origin.name in self._weighted
 
+    def _is_squashed(self, tensor: Tensor) -> bool:
+        """Whether a softmax or a sigmoid lies between it and the last weights."""
+        last = ancestors([tensor], lambda x: self._has_weights(x) and not _squashes(_maker(x)))
+        return any(map(_squashes, last))
+
+    def _signals(self) -> Iterator[str]:
         for output in self._outputs.values():
-            choices = [node for node in ancestors([output], has_weights) if node.op.discrete]
+            choices = [node for node in ancestors([output], self._has_weights) if node.op.discrete]
             if self._regions and self._regions.producer and self._follows_regions(output):
                 choices = [self._regions.producer]
             for x in choices[0].inputs if choices else [output]:
@@ -82,37 +117,74 @@ class Task:
         offsets = next((name for name, x in own.items() if x.size == 4 * own[scores].size), None)
         return [MatchedBoxes(scores, boxes.from_regions(regions, scores, offsets))]
 
-    def _measure(self, name: str, x: Array) -> Measure:
+    def _suited(self, name: str, x: Array) -> list[Measure]:
+        """Only the last operator can show that values are classes. Their number cannot."""
         node = _maker(self._outputs[name])
-        is_vector = x.ndim > 1 and prod(x.shape[2:]) == 1
-        is_map = x.ndim > 3 and not is_vector
-        kind = PIXEL_LABELS if is_map else TOP_1
-        if x.dtype.kind != "f" or (node and node.op.discrete):
+        if _are_labels(x, node):
             is_map = sum(size > 1 for size in x.shape[1:]) > 1
-            return Labels(name, PIXEL_LABELS if is_map else TOP_1, measures.same_whole_number)
-        if is_vector and _class_axis(x) == 1:
-            return measures.BestClass(name)
-        if (axis := _class_axis(x)) is not None:
-            return Labels(name, kind, partial(measures.same_best, axis=axis))
-        if node and node.op.saturates and x.min() >= 0:
-            if is_vector and x.shape[1] > 1:
-                return Labels(name, LABELS, measures.same_sides)
-            if is_vector or (is_map and 1 in (x.shape[1], x.shape[-1])):
-                return Labels(name, kind, measures.same_side)
-        elif is_map and (axis := self._channel_axis(x)) is not None:
-            return Labels(name, kind, partial(measures.same_best, axis=axis))
-        elif is_vector and len(self._outputs) == 1 and x.shape[1] not in {1, *EMBEDDING_SIZES}:
-            return measures.Scores(name)
-        return Noise(name)
+            return [Labels(name, PIXEL_LABELS if is_map else TOP_1, np.equal)]
+        if node and isinstance(node.op, Softmax):
+            axis = _class_axis(np.exp(x) if node.op.log else x)
+            return [Noise(name) if axis is None else _best_class(name, x, axis)]
+        # A sigmoid may as well end a regression or an image, which its side of 0.5 would not
+        # show to be ruined. Nor would it for a mask that is nearly all background.
+        is_mask = x.ndim > 3 and 1 in (x.shape[1], x.shape[-1])
+        if _is_sigmoid(node) and (is_mask or _is_vector(x.shape)):
+            return [_sides(name, x, 0.5), Noise(name)]
+        return [Noise(name)]
 
-    def _channel_axis(self, x: Array) -> int | None:
-        """Scores for each pixel have the image's size, but not an image's channels."""
-        for image in self._graph.inputs.values():
-            for axis in (1, image.rank - 1) if image.rank == x.ndim else ():
-                own, other = (np.delete(shape, [0, axis]) for shape in (x.shape, image.shape))
-                if (own == other).all() and x.shape[axis] not in (1, 3, image.shape[axis]):
-                    return axis
-        return None
+    def _asked(self, name: str, x: Array, metric: str) -> Measure:
+        if metric not in (TOP_1, LABELS):
+            return Noise(name)
+        node = _maker(self._outputs[name])
+        if _are_labels(x, node):
+            return self._suited(name, x)[0]
+        if metric == LABELS:
+            if node and isinstance(node.op, Softmax) and node.op.log:
+                return _sides(name, x, log(0.5))
+            return measures.YesOrNo(_sides(name, x, 0.5), _sides(name, x, 0))
+        axis = _class_axis(x) or self._channel_axis(x.shape)
+        if x.ndim < 2 or x.shape[axis] < 2:
+            raise UsageError(
+                f"top-1 needs several classes, but the output {name!r} is {list(x.shape)}",
+                f"For it, give --metric {name}=labels or --metric {name}=psnr",
+            )
+        return _best_class(name, x, axis)
+
+    def _channel_axis(self, shape: Sequence[int]) -> int:
+        return len(shape) - 1 if self._channels_last and not _is_vector(shape) else 1
+
+
+def _are_labels(x: Array, maker: Node | None) -> bool:
+    """Caffe's ArgMax gives its classes as floats."""
+    return x.dtype.kind != "f" or bool(maker and maker.op.discrete and (x == np.round(x)).all())
+
+
+def _is_vector(shape: Sequence[int]) -> bool:
+    return len(shape) > 1 and prod(map(int, shape[2:])) == 1
+
+
+def _best_class(name: str, x: Array, axis: int) -> Measure:
+    if _is_vector(x.shape):
+        return measures.BestClass(name)
+    kind = PIXEL_LABELS if x.ndim > 3 else TOP_1
+    return Labels(name, kind, partial(measures.same_best, axis=axis))
+
+
+def _sides(name: str, x: Array, line: float) -> Labels:
+    if _is_vector(x.shape):
+        kind = LABELS if x.shape[1] > 1 else TOP_1
+        return Labels(name, kind, partial(measures.same_sides, line=line))
+    kind = PIXEL_LABELS if x.ndim > 3 else LABELS
+    return Labels(name, kind, partial(measures.same_side, line=line))
+
+
+def _is_sigmoid(node: Node | None) -> bool:
+    return node is not None and isinstance(node.op, Apply) and node.op.name == "Sigmoid"
+
+
+def _squashes(node: Node | None) -> bool:
+    return _is_sigmoid(node) or (node is not None and isinstance(node.op, Softmax))
 
 
 def _maker(tensor: Tensor) -> Node | None:
@@ -131,7 +203,7 @@ def _class_axis(x: Array) -> int | None:
     return next((a for a in axes if x.shape[a] > 1 and np.allclose(x.sum(a), 1, atol=1e-3)), None)
 
 
-def _candidates(left: dict[str, Array]) -> Iterator[Measure]:
+def _candidates(left: dict[str, Array], squashed: Sequence[str]) -> Iterator[Measure]:
     """Take out each pair of boxes, or of offsets from priors, and their scores."""
 
     def are_corners(x: Array) -> bool:
@@ -144,7 +216,8 @@ def _candidates(left: dict[str, Array]) -> Iterator[Measure]:
     fours = {name: x for name, x in left.items() if x.size and x.ndim > 2 and x.shape[-1] == 4}
     for name in sorted(fours, key=lambda name: not are_corners(fours[name])):
         x = fours[name]
-        scores = next((k for k, y in left.items() if name in left and are_scores(y, x)), None)
+        fitting = (k for k in squashed if k in left and name in left and are_scores(left[k], x))
+        scores = next(fitting, None)
         if scores is not None and (are_corners(x) or x.ndim == 3):
             del left[name], left[scores]
             decoded = MatchedBoxes(name, boxes.from_candidates(name, scores))

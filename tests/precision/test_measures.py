@@ -1,11 +1,14 @@
 """Agreement, on results whose figures can be worked out from the definitions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from dragon_onnx.precision import boxes, measures
 from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
-from dragon_onnx.precision.measures import Noise, Results, Scores
+from dragon_onnx.precision.intervals import mean_interval, share_interval
+from dragon_onnx.precision.measures import BestClass, Labels, Noise, Results
 
 FACE = [0, 1, 0.9, 0.1, 0.1, 0.3, 0.3]
 FAR = [0, 1, 0.8, 0.6, 0.6, 0.9, 0.9]
@@ -101,9 +104,46 @@ def test_top_1_allows_ties_and_no_nan():
 
 def test_rows_that_only_fill_a_batch_do_not_count():
     expected, actual = {"y": [[1, 0], [0, 1], [1, 0]]}, {"y": [[1, 0], [1, 0], [1, 0]]}
-    assert figures(Scores("y"), expected, actual, 3, 2) == [("top-1", 0.5, 2)]
+    assert figures(BestClass("y"), expected, actual, 3, 2) == [("top-1", 0.5, 2)]
 
 
-def test_a_vector_whose_best_place_never_changes_gets_psnr_too():
-    found = figures(Scores("y"), {"y": [[10, 0], [10, 0]]}, {"y": [[9, 1], [9, 1]]})
-    assert found == [("top-1", 1, 2), ("PSNR", 20, 4)]
+@pytest.mark.parametrize(
+    ("agreed", "count", "interval"),
+    [(50, 50, [0.9287, 1]), (0, 10, [0, 0.2775]), (81, 263, [0.2553, 0.3662]), (1, 1, [0.2065, 1])],
+)
+def test_wilsons_interval(agreed, count, interval):
+    tallies = [(place < agreed, 1) for place in range(count)]
+    assert share_interval(tallies) == pytest.approx(interval, abs=1e-4)
+
+
+def test_the_pixels_of_a_sample_are_not_independent():
+    """One picture of ten is all wrong, which says no more than one class of ten would."""
+    expected, measure = np.zeros((10, 8, 8)), Labels("y", "pixel labels", np.equal)
+    actual = expected + (np.arange(10) == 0)[:, None, None]
+    assert figures(measure, {"y": expected}, {"y": actual}, 10) == [("pixel labels", 0.9, 640)]
+    assert measure.figures()[0].interval == pytest.approx([0.5958, 0.9821], abs=1e-4)
+
+
+def test_students_interval():
+    """The mean is 3, its standard error the root of 1/2, and t is 2.776."""
+    factor = np.exp(2.776 * 0.5**0.5 / 3)
+    assert mean_interval([(x, 1) for x in range(1, 6)]) == pytest.approx(
+        [3 / factor, 3 * factor], 2e-3
+    )
+
+
+def test_the_interval_of_psnr_holds_the_truth_as_often_as_it_says():
+    rng, hits = np.random.default_rng(0), 0
+    for _ in range(400):
+        measure, expected = Noise("y"), np.ones((50, 4))
+        figures(measure, {"y": expected}, {"y": rng.normal(expected, 0.01)}, 50)
+        low, high = measure.figures()[0].interval
+        hits += low <= 0.96 <= high
+    assert 0.92 < hits / 400 < 0.98
+
+
+@pytest.mark.parametrize(("first", "share"), [(0.1, 0.5), (-3, 1)])
+def test_probabilities_are_judged_at_a_half_and_logits_at_0(first, share):
+    sides = (Labels("y", "labels", partial(measures.same_side, line=x)) for x in (0.5, 0))
+    found = figures(measures.YesOrNo(*sides), {"y": [first, 0.6]}, {"y": [first, 0.4]})
+    assert found == [("labels", share, 2)]

@@ -76,7 +76,13 @@ def test_a_classifier(shapes, tmp_path, command, precision, most, tested):
     target = tmp_path / "m.onnx"
     words = "convert", DEPLOY, WEIGHTS, "-o", target, "--scale", "1/255", "--metadata", "own=kept"
     words += "--sample", f"data={shapes}", "--precision", precision
-    assert f"prob: top-1 100.0% of {tested}" in command(*words).out
+    said = command(*words, "--report", tmp_path / "m.html").out
+    lowest = tested / (tested + 1.96**2)  # Wilson's
+    assert f"prob: top-1 100.0% of {tested}" in said
+    assert f"95% interval: {lowest:.3f} to 1.000" in said
+    report = " ".join((tmp_path / "m.html").read_text("utf-8").split())
+    assert f"(95% interval {lowest:.2%} to 100.00%)" in report
+    assert f"on {tested} test samples" in report
     first, outcome = target.read_bytes(), command(*words, "--json")
     assert (outcome.err, target.read_bytes()) == ("", first)
     result, model = json.loads(outcome.out), onnx.load(target)
@@ -179,23 +185,108 @@ def test_what_other_nodes_read_is_not_rounded(tmp_path):
     assert_allclose(run(model, x), x * 1.001, atol=2e-5)
 
 
+def ending(*kinds):
+    """Layers after c0, of which the last is y."""
+    settings = {
+        "pool": ("Pooling", "pooling_param { pool: AVE global_pooling: true }"),
+        "ArgMax": ("ArgMax", "argmax_param { axis: 1 }"),
+        "best value": ("ArgMax", "argmax_param { axis: 1 out_max_val: true }"),
+    }
+    names = ["c0", *(f"t{i}" for i in range(len(kinds) - 1)), "y"]
+    parts = (settings.get(kind, (kind, "")) for kind in kinds)
+    return "".join(
+        layer(b, kind, a, None, more) for a, b, (kind, more) in zip(names, names[1:], parts)
+    )
+
+
 @pytest.mark.parametrize(
-    ("channels", "last", "measure", "compared"),
+    ("channels", "kinds", "metric", "expected"),
     [
-        (3, "", "PSNR", 8 * 3 * 64),
-        (5, "", "pixel labels", 8 * 64),
-        (3, layer("y", "Softmax", "c0"), "pixel labels", 8 * 64),
-        (1, layer("y", "Sigmoid", "c0"), "pixel labels", 8 * 64),
-        (3, layer("y", "Sigmoid", "c0"), "PSNR", 8 * 3 * 64),
-        (3, layer("y", "ArgMax", "c0", None, "argmax_param { axis: 1 }"), "pixel labels", 8 * 64),
-        (3, layer("y", "Flatten", "c0"), "top-1", 8),
-        (2, layer("y", "Flatten", "c0"), "PSNR", 8 * 128),
+        (3, [], None, {"PSNR": 8 * 3 * 64}),
+        (5, [], None, {"PSNR": 8 * 5 * 64}),
+        (3, ["Softmax"], None, {"pixel labels": 8 * 64}),
+        (3, ["ArgMax"], None, {"pixel labels": 8 * 64}),
+        (3, ["best value"], None, {"PSNR": 8 * 64}),
+        (1, ["Sigmoid"], None, {"pixel labels": 8 * 64, "PSNR": 8 * 64}),
+        (3, ["Sigmoid"], None, {"PSNR": 8 * 3 * 64}),
+        (3, ["pool", "Flatten"], None, {"PSNR": 8 * 3}),
+        (3, ["pool", "Softmax", "Flatten"], None, {"top-1": 8}),
+        (1, ["pool", "Sigmoid"], None, {"top-1": 8, "PSNR": 8}),
+        (3, ["pool", "Sigmoid"], None, {"labels": 8, "PSNR": 8 * 3}),
+        (3, ["pool", "AbsVal", "TanH"], None, {"PSNR": 8 * 3}),
+        (5, ["ReLU"], "top-1", {"pixel labels": 8 * 64}),
+        (3, ["pool"], {"y": "top-1"}, {"top-1": 8}),
+        (3, ["pool", "ArgMax"], "top-1", {"top-1": 8}),
+        (3, ["pool"], "labels", {"labels": 8}),
+        (3, ["pool", "Sigmoid"], ["psnr", "y=labels"], {"labels": 8}),
+        (3, ["pool", "Softmax"], "PSNR", {"PSNR": 8 * 3}),
     ],
 )
-def test_the_measure_suits_the_task(tmp_path, channels, last, measure, compared):
-    files = chain(tmp_path, uniform(channels, 3), last=last)
-    [figure] = convert(*files, precision="float16", samples=noise(3, 8, 8)).precision.figures
-    assert (figure.measure, figure.compared) == (measure, compared)
+def test_the_measure_suits_the_task(tmp_path, channels, kinds, metric, expected):
+    files = chain(tmp_path, uniform(channels, 3), last=ending(*kinds))
+    options = {"samples": noise(3, 8, 8), "metric": metric, "min_agreement": 0}
+    figures = convert(*files, precision="float16", **options).precision.figures
+    assert {x.measure: x.compared for x in figures} == expected
+
+
+@pytest.mark.parametrize(("kinds", "metric"), [([], "top-1"), (["Sigmoid"], "labels")])
+def test_a_ruined_regression_is_refused_though_its_classes_stay(tmp_path, command, kinds, metric):
+    """An input that no output needs is so large that the others are rounded to -2, 0 or 2."""
+    files = chain(tmp_path, [[0, 1, 0], [0, -1, 0]], last=ending("pool", *kinds))
+    x = np.zeros((40, 3, 8, 8), np.float32)
+    x[:, 0, 0, :2] = -255, 255
+    x[:, 1] = (np.linspace(1.1, 1.6, 40) * np.resize([1, 1, -1, -1], 40))[:, None, None]
+    np.save(tmp_path / "x.npy", x)
+    words = "convert", *files, "-o", tmp_path / "m.onnx", "--precision", "int8"
+    words += "--sample", f"data={tmp_path / 'x.npy'}"
+    outcome = command(*words)
+    assert (outcome.status, "y: PSNR" in outcome.err) == (4, True)
+    assert f"--metric y={metric}" in outcome.err
+    assert f"y: {metric} 100.0% of 20" in command(*words, "--metric", f"y={metric}").out
+
+
+@pytest.mark.parametrize("precision", ["int8", "float16"])
+def test_the_test_samples_do_not_shape_the_model(tmp_path, precision):
+    """Whatever they are, the file is the same, and they alone give the figure."""
+    eye, scales = np.eye(3), np.array([1000, 1, 1] if precision == "int8" else [1e6, 1, 1])
+    files = chain(tmp_path, eye, eye * scales, eye / scales, eye)
+    samples, results = noise(3, 8, 8, count=9), []
+    for factor in (1, 0.9):
+        samples["data"][1::2] *= factor
+        results.append(convert(*files, precision=precision, samples=samples))
+        reduction, x = results[-1].precision, samples["data"][1::2]
+        assert (reduction.search_samples, reduction.test_samples) == (5, 4)
+        assert reduction.interval[0] < reduction.agreement < reduction.interval[1]
+        if precision == "int8":
+            error = np.concatenate([run(results[-1].model, row[None]) for row in x]) - x
+            assert reduction.agreement == pytest.approx(1 - 4 * error.std() / np.ptp(x), abs=1e-4)
+    assert results[0].precision.kept_in_float32
+    assert results[0].model.graph == results[1].model.graph
+    assert results[0].precision.agreement != results[1].precision.agreement
+
+
+def test_the_search_does_not_go_on_until_the_test_samples_pass(lopsided):
+    """Only they use the channels that int8 loses, so nothing that may guide it shows the loss."""
+    samples = noise(3, 8, 8)
+    samples["data"][::2, 1:] = 0
+    with pytest.raises(VerificationError, match=r"on 4 test samples .*95% interval"):
+        convert(*lopsided, precision="int8", samples=samples)
+
+
+def test_a_clear_failure_on_the_other_samples_counts(tmp_path):
+    samples = noise(3, 8, 8)
+    samples["data"][:, 0] *= 1000
+    samples["data"][1::2, 1:] = 0
+    with pytest.raises(VerificationError, match="on 4 tuning samples"):
+        convert(*chain(tmp_path, [[0, 1, 0]]), precision="int8", samples=samples)
+
+
+def test_the_agreement_that_a_refusal_offers_is_reached(lopsided):
+    options = {"precision": "int8", "samples": noise(3, 8, 8)}
+    with pytest.raises(VerificationError) as refusal:
+        convert(*lopsided, min_agreement=0.9999, **options)
+    offered = float(str(refusal.value).split()[-1])
+    assert convert(*lopsided, min_agreement=offered, **options).precision.agreement >= offered > 0.9
 
 
 @BOTH
@@ -257,6 +348,11 @@ def test_the_root_logger_is_left_alone(tmp_path, monkeypatch):
         ({"precision": "int4"}, "must be one of"),
         ({"min_agreement": 0.9}, "needs --precision"),
         ({"precision": "float16", "min_agreement": 95}, "from 0 to 1"),
+        ({"metric": "psnr"}, "needs --precision"),
+        ({"precision": "float16", "metric": "mse"}, "top-1, labels, psnr"),
+        ({"precision": "float16", "metric": ["psnr", "top-1"]}, "given twice"),
+        ({"precision": "float16", "metric": "top-1"}, "needs samples"),
+        ({"precision": "float16", "metric": {"porb": "psnr"}}, "Did you mean 'prob'"),
     ],
 )
 def test_wrong_usage(options, message):
