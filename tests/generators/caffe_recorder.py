@@ -5,10 +5,14 @@ import numpy as np
 from caffe.proto import caffe_pb2
 
 from tests.conformance import recorded
-from tests.generators.conditioning import UnsteadyError, unsteady_outputs
+from tests.generators.conditioning import STEPS, UnsteadyError, unsteady_outputs
 
 MODEL, WEIGHTS = "model.prototxt", "weights.caffemodel"
 WEIGHT = "weight/"  # marks the weights among a run's inputs
+ROUNDING = "rounding/"  # an input that is moved like the others, and then moves each layer's tops
+_STILL = np.full(997, 1.5, "f")
+_COPYING = ("Concat", "Crop", "Dropout", "Flatten", "Im2col", "Reshape", "Slice", "Split", "Tile")
+_SQUASHING = ("Sigmoid", "LSTM")  # libraries round these to a share of 1, not of the result
 
 
 def record(plan, folder):
@@ -26,10 +30,10 @@ def record(plan, folder):
         net = load()
         for name, blob in _blobs(net).items():
             blob.data[...] = inputs[name]
-        return _forward(net, plan, inputs)
+        return _forward(net, plan, inputs, inputs[ROUNDING] / _STILL - 1)
 
     _write_weights(plan, folder / WEIGHTS)
-    net, runs, unsteady = load(), [], set()
+    net, runs, unsteady, infinite = load(), [], set(), set()
     outputs = plan["outputs"] or net.outputs
     if not set(outputs).isdisjoint(plan["inputs"]):
         raise ValueError("an output has an input's name")
@@ -38,9 +42,13 @@ def record(plan, folder):
         inputs = {name: _values(name, position, **how) for name, how in plan["inputs"].items()}
         blobs = _forward(load(), plan, inputs)
         runs.append((inputs, {name: blobs[name] for name in outputs}))
-        unsteady.update(unsteady_outputs(run, dict(inputs, **weights), blobs))
-    for layer in net.layer_dict:  # the sign of a noisy 0 may look steady by chance
-        if unsteady.intersection(net.bottom_names[layer]):
+        if any(blobs[name].size and np.isnan(blobs[name]).all() for name in outputs):
+            raise ValueError("an output is NaN throughout")
+        unsteady.update(unsteady_outputs(run, {**inputs, **weights, ROUNDING: _STILL}, blobs))
+        infinite.update(name for name, y in blobs.items() if not np.isfinite(y).all())
+    # The sign of a noisy 0 may look steady by chance, and each library treats a NaN in its own way.
+    for layer in net.layer_dict:
+        if (unsteady | infinite).intersection(net.bottom_names[layer]):
             unsteady.update(net.top_names[layer])
     unsteady.intersection_update(outputs)
     if unsteady:
@@ -65,7 +73,7 @@ def _values(name, run, shapes, low, high, whole):
     return np.array(np.floor(values)) if whole else values
 
 
-def _forward(net, plan, inputs):
+def _forward(net, plan, inputs, noise=None):
     for name in plan["inputs"]:
         if plan["declaration"] == "MemoryData":
             # Layers that work in place write into this array.
@@ -74,11 +82,19 @@ def _forward(net, plan, inputs):
         else:
             net.blobs[name].reshape(*inputs[name].shape)
             net.blobs[name].data[...] = inputs[name]
-    net.forward()
-    blobs = {name: _copy(blob) for name, blob in net.blobs.items()}
-    if not all(np.isfinite(values).all() for values in blobs.values()):
-        raise UnsteadyError("a value overflows, or is not a number")
-    return blobs
+    for position, (name, layer) in enumerate(zip(net._layer_names, net.layers)):
+        net._forward(position, position)
+        if noise is not None and layer.type not in _COPYING:
+            for top in net.top_names[name]:
+                _round_otherwise(net.blobs[top], np.roll(noise, position), layer.type in _SQUASHING)
+    return {name: _copy(blob) for name, blob in net.blobs.items()}
+
+
+def _round_otherwise(blob, noise, is_squashed):
+    if blob.count:
+        y, noise = blob.data, np.resize(noise, tuple(blob.shape))
+        step = noise / STEPS if is_squashed else noise * y
+        y[...] = np.where(y == np.round(y), y, y + step)
 
 
 def _copy(blob):

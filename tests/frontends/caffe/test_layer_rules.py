@@ -209,6 +209,19 @@ def test_statistics_of_the_batch_are_exported_with_a_warning(tmp_path, capsys):
     assert "own statistics" in capsys.readouterr().err
 
 
+def test_a_product_in_place_may_not_read_what_it_has_overwritten(tmp_path):
+    product = 'type: "Eltwise" eltwise_param { operation: PROD } bottom: ["y", "b", "c"] top: "y"'
+    model, _ = write_net(tmp_path, "Split", f'top: "b" top: "c" }} layer {{ name: "p" {product}')
+    with pytest.raises(ModelError, match="overwrite values before reading"):
+        convert(model)
+
+
+def test_shared_recurrent_weights_need_the_test_phase(tmp_path):
+    body = 'phase: TRAIN param { name: "w" } recurrent_param { num_output: 1 }'
+    with pytest.raises(ModelError, match="first step only"):
+        convert(*write_net(tmp_path, "RNN", body, (2, 1), bottoms=2))
+
+
 def test_an_average_that_caffe_makes_nan_is_never_a_number(tmp_path):
     model, _ = write_net(tmp_path, "Pooling", pool("pool: AVE kernel_size: 1 stride: 2"))
     with pytest.raises(ModelError, match="Caffe gives NaN"):

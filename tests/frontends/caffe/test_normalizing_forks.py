@@ -88,6 +88,16 @@ def test_a_snapshots_statistics_are_not_guessed(factor, choice, said, tmp_path):
         convert(snapshot_in_training_mode(tmp_path, factor), batch_norm=choice)
 
 
+def test_a_net_saved_for_testing_keeps_a_layers_own_phase(tmp_path):
+    path = snapshot_in_training_mode(tmp_path, 2)
+    net = NetParameter.FromString(path.read_bytes())
+    net.layer[0].batch_norm_param.ClearField("use_global_stats")
+    net.layer.insert(0, type(net.layer[0])(type="ReLU", bottom=["x"], top=["x"], phase="TEST"))
+    path.write_bytes(net.SerializeToString())
+    with pytest.raises(ModelError, match="--batch-norm"):
+        convert(path)
+
+
 def test_a_normalize_without_blobs_is_not_ssds(tmp_path):
     layers = layer("scaled", "Scale", "data"), layer("unit", "Normalize", "scaled")
     files = write_net(tmp_path, (1, 1, 1, 2), *layers, weights={"scaled": [f32([1])]})

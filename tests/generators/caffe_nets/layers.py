@@ -171,7 +171,7 @@ def pooling(net, x):
     y = net.add("Pooling", [x], rule, pooling_param=p | {"global_pooling": net.rarely(False)})
     if net.chance(0.5):
         padded_by_a_layer(net, x, p)
-    if any(empty_windows):  # their -FLT_MAX would overflow in the next layer
+    if any(empty_windows) and net.chance(0.5):  # their -FLT_MAX may overflow in the next layer
         net.end_at(y.name)
 
 
@@ -228,7 +228,7 @@ def activation(net, x):
 @maker(2)
 def bounded_function(net, x):
     kind, scale = net.pick("Exp", "Log", "Power"), net.maybe(net.any_real())
-    p = {"scale": scale, "shift": net.real(0.1, 1) - min(scale or 0, 0)}  # the sum is above 0
+    p = {"scale": scale, "shift": net.real(0.1, 1) - min(scale or 0, 0)}  # above 0 for a sigmoid
     if kind == "Power":
         p["power"] = net.pick(0.5, -0.5, -1, -2, net.real(-2, 2))
         if p["power"] in (-1, -2) and net.chance(0.5):
@@ -237,7 +237,8 @@ def bounded_function(net, x):
         p["base"] = net.maybe(-1, 0.5, 2, 10, 1 if kind == "Exp" else 3)
     if kind == "Exp":
         p["shift"] = net.maybe(net.any_real())
-    net.add(kind, [net.add("Sigmoid", [x])], in_place=True, **{f"{kind.lower()}_param": p})
+    x = net.add("Sigmoid", [x]) if net.chance(0.6) else x
+    net.add(kind, [x], in_place=True, **{f"{kind.lower()}_param": p})
 
 
 @maker()
@@ -263,8 +264,7 @@ def batch_norm(net, x):
 
     stored, phase = net.pick(*[(None, None)] * 3, (True, "TRAIN"), (False, None), (None, "TRAIN"))
     is_measured = stored is False or (stored is None and phase == "TRAIN")
-    # With a tiny eps, the batch's own statistics would magnify rounding in flat channels.
-    eps = 0.1 if is_measured or not factor[0] else net.maybe(0, 0.01, 1, -1e-4)
+    eps = net.maybe(0.01, 0.1, 1) if is_measured or not factor[0] else net.maybe(0, 0.01, 1, -1e-4)
     p = {"use_global_stats": stored, "eps": eps, "moving_average_fraction": net.rarely(0, 0.9)}
     net.add("BatchNorm", [x], None, blobs, True, batch_norm_param=p, phase=phase)
     if is_measured:
@@ -292,9 +292,7 @@ def lrn(net, x):
 def mvn(net, x):
     need(len(x.shapes[0]) <= 4)
     p = {"across_channels": net.maybe(True, False), "normalize_variance": net.maybe(True, False)}
-    is_spread = x is net.data and x.name not in net.read and not net.layers
-    is_spread = is_spread and min(prod(shape[2:]) for shape in x.shapes) > 4
-    p["eps"] = net.maybe(0, -0.01, 0.1) if is_spread else net.pick(0.1, 2)
+    p["eps"] = net.maybe(0, -0.01, 0.1, 0.1, 2)
     net.add("MVN", [x], lambda s: s + (1,) * (4 - len(s)), in_place=True, mvn_param=p)
 
 

@@ -16,6 +16,9 @@ MOST_AXES = 6
 # Above the sizes from which an export folds, splits or samples its work in another way.
 LARGE_SHAPES = ((1, 1, 259, 262), (1, 3, 256, 257), (2, 96, 40, 41), (3, 700, 5, 6), (70, 4, 9, 9))
 
+# An input's lowest and highest value, and whether its values are whole, which makes ties.
+RANGES = (*[(-1, 1, False)] * 4, (0.1, 2, False), (-8, 8, False), (-2, 3, True), (0, 255, True))
+
 
 class Blob(NamedTuple):
     name: str
@@ -46,7 +49,7 @@ class Net:
         self.weighted = []  # the arguments of each `add` that had weights
         self.keeping_shapes = []  # the names of the layers whose one top is like their bottom
         self.flags = set()  # that the layers need
-        self.data = self.input("data", self._data_shapes())
+        self.data = self.input("data", self._data_shapes(), *self.pick(*RANGES))
         self.blobs.append(self.data)
 
     def _data_shapes(self):

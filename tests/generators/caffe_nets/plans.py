@@ -9,7 +9,7 @@ from tests.generators.caffe_nets.prototxt import in_version, pruned, text_of
 
 # "recipe" is a bare caffemodel, and "alone" one that Caffe saved, without its prototxt.
 STORAGE = ("recipe", "recipe", "saved", "saved", "alone", "alone", "hdf5", "old", "double")
-OPSETS = (None, None, None, None, 11, 12, 13, 14, 18, 19, 21)
+OPSETS = (None, None, None, None, None, 10, 11, 12, 13, 14, 18, 19, 21)
 MOST_WEIGHTS_IN_THE_TEXT = 60
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
+from dragon_onnx.frontends.caffe.layers.normalizations import refuse_dialects_bn
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import mul, sub
@@ -27,6 +28,7 @@ def four_blobs(rank: int, fit: Fit) -> Callable[[Clues], Fit]:
 
 def stored_statistics(layer: Layer, x: Tensor) -> list[Tensor]:
     """Return the four blobs as vectors."""
+    refuse_dialects_bn(layer)
     require(
         layer.param.bn_param.frozen or not layer.trains or layer.options.batch_norm == "stored",
         "with `phase: TRAIN` it uses the statistics of each batch",

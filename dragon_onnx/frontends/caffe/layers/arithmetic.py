@@ -8,11 +8,11 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.elementwise import add, maximum, mul, sub
+from dragon_onnx.ops.elementwise import Identity, add, maximum, mul, sub
 from dragon_onnx.ops.normalization import scale_and_shift
-from dragon_onnx.ops.reshaping import align
+from dragon_onnx.ops.reshaping import Reshape, align
 
 
 # SUM and MAX clear their top first.
@@ -28,6 +28,10 @@ def eltwise(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> Tenso
     )
     if operation == "PROD":
         require(not p.coeff, "PROD takes no coeff")
+        if layer.param.top[:1] == layer.param.bottom[:1] and not layer.copies:
+            # Caffe reads a third bottom only after it has written the first product.
+            is_safe = all(_viewed(x) is not _viewed(first) for x in more)
+            require(is_safe, *overwriting(layer.param.top[0]))
         return mul(*bottoms)
     if operation == "MAX":  # Caffe ignores coeff here
         return maximum(*bottoms)
@@ -36,6 +40,13 @@ def eltwise(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> Tenso
     for x, coefficient in zip(bottoms[1:], coefficients[1:]):
         total = sub(total, x) if coefficient == -1 else add(total, mul(x, coefficient))
     return total
+
+
+def _viewed(x: Tensor) -> Tensor:
+    """Return the tensor whose memory x may share."""
+    while x.producer is not None and isinstance(x.producer.op, Identity | Reshape):
+        x = x.producer.inputs[0]
+    return x
 
 
 @caffe_layer("Scale")

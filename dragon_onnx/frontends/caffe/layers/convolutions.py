@@ -37,7 +37,7 @@ def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
     tops = [slide(op, bottom, axis, *blobs) for bottom in (x, *others)]
     if in_place := [top for top in layer.param.top if top in layer.param.bottom]:
         # Caffe works on a copy of each item, except for a 1x1 kernel; the blob must keep its shape.
-        is_safe = prod(op.kernel) > 1 and tops[0].shape == x.shape
+        is_safe = prod(op.kernel) > 1 and tops[0].shape == x.shape and not others
         require(is_safe or layer.copies, *overwriting(in_place[0]))
     return tops
 
