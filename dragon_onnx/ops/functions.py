@@ -151,6 +151,19 @@ def _emit_cos(g: Builder, x: Value) -> Value:
     return g.Sin(x + np.pi / 2) if x.dtype == DOUBLE else g.Cos(x)  # older runtimes lack that Cos
 
 
+def _emit_tan(g: Builder, x: Value) -> Value:
+    return g.Sin(x) / _emit_cos(g, x) if x.dtype == DOUBLE else g.Tan(x)
+
+
+def _emit_cosh(g: Builder, x: Value) -> Value:
+    """onnxruntime lacks it in float64, and float32 would overflow."""
+    return (g.Exp(x) + g.Exp(g.Neg(x))) * 0.5 if x.dtype == DOUBLE else g.Cosh(x)
+
+
+def _emit_sinh(g: Builder, x: Value) -> Value:
+    return g.Tanh(x) * _emit_cosh(g, x) if x.dtype == DOUBLE else g.Sinh(x)
+
+
 def _emit_softplus(g: Builder, x: Value) -> Value:
     """OpenCV's Softplus overflows on large values."""
     return g.Relu(x) + emit_narrowly(g, "Softplus", g.Neg(g.Abs(x)))
@@ -232,12 +245,12 @@ UNARY = {
     "Reciprocal": _real(lambda x: 1 / x),
     "Sin": _real(np.sin),
     "Cos": _real(np.cos, _emit_cos),
-    "Tan": _narrow("Tan", np.tan),
+    "Tan": _real(np.tan, _emit_tan),
     "Asin": _narrow("Asin", np.arcsin),
     "Acos": _narrow("Acos", np.arccos),
     "Atan": _narrow("Atan", np.arctan),
-    "Sinh": _narrow("Sinh", np.sinh),
-    "Cosh": _narrow("Cosh", np.cosh),
+    "Sinh": _real(np.sinh, _emit_sinh),
+    "Cosh": _real(np.cosh, _emit_cosh),
     "Tanh": _real(np.tanh),
     "Erf": _narrow("Erf", erf),
     "Sigmoid": _real(sigmoid),

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf
 
 from dragon_onnx.core.graph import Tensor, constant
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
 from dragon_onnx.ops.indexing import GatherElements
 from dragon_onnx.ops.reduction import TopK, reduce
+from dragon_onnx.ops.reshaping import squeeze
+
+_LARGE = 240  # its square fits into float16
 
 
 def log1p(x: Tensor) -> Tensor:
@@ -16,6 +20,37 @@ def log1p(x: Tensor) -> Tensor:
     excess = sub(total, 1)
     correction = Where()(apply("IsInf", x), constant(1, x.dtype), div(x, excess))
     return Where()(apply("Equal", excess, 0), x, mul(apply("Log", total), correction))
+
+
+def expm1(x: Tensor) -> Tensor:
+    """Near 0, `exp(x) - 1` would lose its digits."""
+    return mul(apply("Tanh", mul(x, 0.5)), add(apply("Exp", x), 1))
+
+
+def atanh(x: Tensor) -> Tensor:
+    return mul(sub(log1p(x), log1p(apply("Neg", x))), 0.5)
+
+
+def asinh(x: Tensor) -> Tensor:
+    """The 1 under the root is lost beside a large square, which could also overflow."""
+    size = apply("Abs", x)
+    near = apply("Min", size, _LARGE)
+    squared = mul(near, near)
+    usual = log1p(add(near, div(squared, add(apply("Sqrt", add(squared, 1)), 1))))
+    beyond = apply("Log", apply("Max", div(size, _LARGE), 1))
+    return mul(apply("Sign", x), add(usual, beyond))
+
+
+def is_finite(x: Tensor) -> Tensor:
+    return apply("Less", apply("Abs", x), inf)
+
+
+def log_sum_exp(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
+    """The largest value is taken off first, unless it is infinite, which would leave NaN."""
+    top = reduce("Max", x, axes, keep=True)
+    top = Where()(is_finite(top), top, constant(0, x.dtype))
+    y = add(apply("Log", reduce("Sum", apply("Exp", sub(x, top)), axes, keep=True)), top)
+    return y if keep else squeeze(y, axes)
 
 
 def fmod(a: Tensor, b: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from dragon_onnx.ops.elementwise import (
     sub,
 )
 from dragon_onnx.ops.linear import MatMul
-from dragon_onnx.ops.numerics import floor_divide, fmod, log1p, remainder
+from dragon_onnx.ops.numerics import atanh, expm1, floor_divide, fmod, is_finite, log1p, remainder
 from dragon_onnx.tracing.functions import RULES
 from dragon_onnx.tracing.operands import tensor
 
@@ -61,10 +61,6 @@ def _trunc(x: Tensor) -> Tensor:
     return mul(apply("Sign", x), apply("Floor", apply("Abs", x)))
 
 
-def _expm1(x: Tensor) -> Tensor:
-    return mul(apply("Tanh", mul(x, 0.5)), add(apply("Exp", x), 1))  # exact near 0
-
-
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
     gap = Where()(apply("Equal", a, b), tensor(0, a.dtype), sub(a, b))  # two infinities have none
     return add(apply("Max", a, b), log1p(apply("Exp", apply("Neg", apply("Abs", gap)))))
@@ -83,7 +79,7 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "positive": lambda x: x,
     "square": lambda x: mul(x, x),
     "exp2": lambda x: apply("Exp", mul(x, log(2))),
-    "expm1": _expm1,
+    "expm1": expm1,
     "log2": lambda x: div(apply("Log", x), log(2)),
     "log10": lambda x: div(apply("Log", x), log(10)),
     "log1p": log1p,
@@ -94,13 +90,13 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "fmin": _skipping_nan("Min"),
     "fmod": lambda a, b: fmod(*_without_zero(a, b)),
     "cbrt": lambda x: mul(apply("Sign", x), apply("Pow", apply("Abs", x), 1 / 3)),
-    "arctanh": lambda x: mul(sub(log1p(x), log1p(apply("Neg", x))), 0.5),
+    "arctanh": atanh,
     "heaviside": lambda x, at_zero: Where()(
         apply("Equal", x, 0), at_zero, apply("Max", apply("Sign", x), 0)
     ),
     "floor_divide": lambda a, b: floor_divide(*_without_zero(a, b)),
     "remainder": lambda a, b: remainder(*_without_zero(a, b)),
-    "isfinite": lambda x: apply("Not", apply("Or", apply("IsNaN", x), apply("IsInf", x))),
+    "isfinite": is_finite,
     "matmul": lambda a, b: MatMul()(a, b),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: mul(x, pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: mul(x, 180 / pi)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -31,9 +32,12 @@ class Keras(Frontend):
 
     def layers(self, format: str) -> Iterable[SupportedLayer]:
         from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
-        from dragon_onnx.frontends.keras.table import keras_layer, keras_op
+        from dragon_onnx.frontends.keras.functions.table import FUNCTIONS
+        from dragon_onnx.frontends.keras.table import keras_layer
 
-        for kind, handler in {**keras_op, **keras_layer}.items():
-            package = "tensorflow" if kind.startswith("tf.") else "keras.ops"
-            source = "keras.layers" if kind in keras_layer else package
-            yield SupportedLayer(format, kind, source, note_of(handler.function))
+        for kind, handler in keras_layer.items():
+            yield SupportedLayer(format, kind, "keras.layers", note_of(handler.function))
+        for path, entry in FUNCTIONS.items():
+            package = "tensorflow" if path.startswith("tf") else "keras"
+            note = note_of(entry.compute) if inspect.isfunction(entry.compute) else ""
+            yield SupportedLayer(format, path, package, note)

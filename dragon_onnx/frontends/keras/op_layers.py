@@ -1,15 +1,31 @@
-"""The three ways in which a saved model records `x + y` and the like, read as one."""
+"""The three ways in which a saved model records `x + y` and the like: all call a function."""
 
 from __future__ import annotations
 
-from typing import Any
+import base64
+from typing import TYPE_CHECKING, Any
 
-from dragon_onnx.frontends.keras.encoding import Config, decode
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.frontends.keras.encoding import Config, decode, find
+from dragon_onnx.frontends.keras.functions.random_values import require_fixed
+from dragon_onnx.frontends.keras.functions.table import (
+    FUNCTIONS,
+    call_function,
+    calling,
+    entry_for,
+    shortened,
+)
+from dragon_onnx.ops.checks import require
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.keras.layer import Layer
 
 _LAMBDAS = ("TFOpLambda", "SlicingOpLambda")  # from TensorFlow 2.4
 _GRAPH_NODE = "TensorFlowOpLayer"  # before it
-_BOOKKEEPING = ("function", "node_def", "constants")
+_OF_EVERY_LAYER = ("name", "trainable", "training", "mask")
 _CHOSEN_TYPES = ("DstT", "out_type", "output_type")  # the other types follow from the inputs
+# Keras 3 names an operation's class after its function, in these modules.
+_OF_KERAS3 = ("ops.", "ops.image.", "activations.")
 _TYPE_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
@@ -43,6 +59,42 @@ def settings_of(config: Config) -> dict[str, Any]:
     }
 
 
+def function_path(config: Config) -> str | None:
+    """Return the table's path for an operator layer's function, if it has that function."""
+    name = operator_name(config) or ""
+    if name.startswith("tf."):
+        return path if entry_for(path := shortened(name)) else None
+    if name == "ReLU":  # "Relu" is the one without arguments
+        return "activations.relu"
+    paths = {path.replace("_", ""): path for path in FUNCTIONS if path.startswith(_OF_KERAS3)}
+    return next(filter(None, (paths.get(module + name.lower()) for module in _OF_KERAS3)), None)
+
+
+def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
+    config, path = layer.config, str(function_path(layer.config))
+    entry, arguments = entry_for(path), list(given)
+    assert entry is not None
+    if arguments and isinstance(arguments[0], Tensor):  # a list of one is saved as that one
+        is_list = next(iter(entry.kinds.values()), "").startswith("Sequence")
+        arguments[0] = arguments[:1] if is_list else arguments[0]
+    ignored = (*_OF_EVERY_LAYER, *layer.model.options.ignore_fields)
+    keywords = {
+        name: value
+        for name, value in (settings_of(config) | layer.keywords).items()
+        if name not in ignored or (name != "name" and name in entry.names)
+    }
+    with calling(path):
+        bound = entry.bind(arguments, keywords)
+    require(
+        not entry.lacks(bound) and bool(find(bound, Tensor)),
+        "the file does not record all its operands",
+        "Keras 2 loses those of ==, != and tf.einsum. Use tf.equal, tf.not_equal or tf.matmul.",
+    )
+    results = find(call_function(layer, path, *arguments, **keywords), Tensor)
+    require_fixed(layer, results, find(bound, Tensor))
+    return results
+
+
 def arguments_of(config: Config, arguments: list[Any]) -> list[Any]:
     """A graph node is called on a list of its tensors, and keeps its constant inputs itself."""
     if config["class_name"] != _GRAPH_NODE:
@@ -51,6 +103,8 @@ def arguments_of(config: Config, arguments: list[Any]) -> list[Any]:
     constants = config["config"].get("constants") or {}
     for position in sorted(constants, key=int):
         inputs.insert(int(position), decode(constants[position]))
+    if listed := config["config"]["node_def"].get("attr", {}).get("N"):  # so many form a list
+        inputs[: _attribute(listed)] = [inputs[: _attribute(listed)]]
     return inputs
 
 
@@ -62,4 +116,6 @@ def _attribute(value: dict[str, Any]) -> Any:
     if kind == "type":
         name = content.removeprefix("DT_").lower()
         return _TYPE_NAMES.get(name, name)
+    if kind == "s":
+        return base64.b64decode(content).decode(errors="replace")
     return int(content) if kind == "i" else content

@@ -2,8 +2,7 @@
 
 A handler's signature is its schema. After the `Layer` come the call's arguments (a tensor, or a
 list of them); the keyword-only parameters are the layer's settings, with Keras's names and
-defaults. An operator's arguments and settings are one list. Tensors keep Keras's own layout: the
-optimiser cancels the transposes.
+defaults. Tensors keep Keras's own layout: the optimiser cancels the transposes.
 """
 
 from __future__ import annotations
@@ -18,7 +17,13 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.frontends.keras.encoding import Config, find
-from dragon_onnx.frontends.keras.op_layers import operator_name, settings_of, type_of
+from dragon_onnx.frontends.keras.op_layers import (
+    function_path,
+    lower_operator,
+    operator_name,
+    settings_of,
+    type_of,
+)
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
@@ -93,7 +98,7 @@ class Table(HandlerTable[Handler]):
 
 
 keras_layer = Table()  # by class name
-keras_op = Table()  # by the names that `operator_name` gives
+OPERATOR = Handler(lower_operator, inert=frozenset("*"))  # the function checks its arguments
 
 
 # Each is given a layer and its arguments, and returns its results, or None if it lacks that class.
@@ -114,7 +119,9 @@ def handler_for(config: Config) -> Handler | None:
         return None
     if (name := operator_name(config)) is None:
         return keras_layer.get(config["class_name"])
-    return keras_op.get(name) or (None if "module" in config else keras_layer.get(name))
+    if function_path(config):
+        return OPERATOR
+    return None if "module" in config else keras_layer.get(name)
 
 
 def plugin_for(config: Config, options: ReadOptions) -> Plugin | None:

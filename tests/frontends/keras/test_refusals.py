@@ -34,7 +34,7 @@ REFUSED = {  # id: (what is done to the input, words of the message)
     "custom-with-stock-name": (lambda x: Attention(name="mine")(x), "'mine'.*Attention.*stock"),
     "custom-activation": (lambda x: L.Dense(2, relu, name="mine")(x), "'mine'.*activation 'relu'"),
     "wrapped": (lambda x: L.TimeDistributed(L.Lambda(relu))(x), "TimeDistributed.*function 'relu'"),
-    "operator": (lambda x: keras.ops.sort(x), "Sort"),
+    "operator": (lambda x: keras.ops.median(x), "Median"),
     "setting": (lambda x: L.Resizing(2, 3, pad_to_aspect_ratio=True)(x), "pad_to_aspect_ratio"),
     "training": (lambda x: L.Dropout(0.5)(x, training=True), "training=True"),
     "nested-training": (

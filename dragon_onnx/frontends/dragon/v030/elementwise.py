@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from math import inf
-
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Tensor
@@ -11,7 +9,7 @@ from dragon_onnx.frontends.dragon.common.arrays import require_mask
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dtype_named, weight
 from dragon_onnx.frontends.dragon.v030 import faults
-from dragon_onnx.ops import elementwise
+from dragon_onnx.ops import elementwise, numerics
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, apply
@@ -53,7 +51,7 @@ def rsqrt(op: Op, x: Tensor) -> Tensor:
 
 @dragon030("IsFinite")
 def is_finite(op: Op, x: Tensor) -> Tensor:
-    return apply("Less", apply("Abs", at_least_float32(x)), inf)
+    return numerics.is_finite(at_least_float32(x))
 
 
 @dragon030("Where")

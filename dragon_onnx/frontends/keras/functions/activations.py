@@ -5,17 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dragon_onnx.core.graph import Tensor, constant
 from dragon_onnx.core.sizes import is_free
-from dragon_onnx.frontends.keras.functions.operands import axes_of, real
+from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.operands import (
+    Axes,
+    Float,
+    Number,
+    Real,
+    axes_of,
+    plain,
+    promoted,
+    real,
+)
+from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.lowering.table import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
-from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
-from dragon_onnx.ops.joining import split_at
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, minimum, mul, sub
+from dragon_onnx.ops.joining import concat, split_at
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import move_axis, unsqueeze
@@ -23,26 +35,33 @@ from dragon_onnx.ops.reshaping import move_axis, unsqueeze
 # By name: the function, and the first release in which that name cannot be a user's own function.
 ACTIVATIONS: dict[str, tuple[Callable[[Layer, Tensor], Tensor], tuple[int, int]]] = {}
 
+_OF_LOGITS = "logits, axis, name, dim:axis"
+
 
 def _activation(
-    names: str, *operators: str, since: tuple[int, int] = (0, 0)
+    names: str, *signatures: str, since: tuple[int, int] = (0, 0)
 ) -> Callable[[Function], Function]:
+    """Add a function under the names that a layer's setting has for it, and to the table."""
+
     def register(function: Function) -> Function:
         ACTIVATIONS.update(dict.fromkeys(names.split(), (function, since)))
-        return keras_op(*operators, renamed={"alpha": "slope", "negative_slope": "slope"})(function)
+        return defines(*signatures)(function)
 
     return register
+
+
+def _in_keras(names: str) -> str:
+    return " ".join(f"ops.{name} activations.{name}" for name in names.split())
 
 
 def kept_where(condition: Tensor, x: Tensor, otherwise: float) -> Tensor:
     return Where()(condition, x, constant(otherwise, x.dtype))
 
 
-@keras_op("ReLU")
-@_activation("relu", "Relu", "tf.nn.relu", "tf.raw_ops.Relu")
+@_activation("relu", "ops.relu(x)", "tf.relu tf.raw_ops.Relu(features)")
 def relu(
     layer: Layer,
-    x: Tensor,
+    x: Number,
     *,
     max_value: float | None = None,
     negative_slope: float = 0.0,
@@ -57,112 +76,130 @@ def relu(
     return sub(y, mul(ops.Relu()(apply("Sub", threshold, x)), negative_slope))
 
 
-@_activation("relu6", "Relu6", "tf.nn.relu6", "tf.raw_ops.Relu6", since=(2, 6))
-def relu6(layer: Layer, x: Tensor) -> Tensor:
-    return ops.Clip(0, 6)(x)
+@_activation("relu6", _in_keras("relu6"), "tf.relu6 tf.raw_ops.Relu6(features)", since=(2, 6))
+def relu6(layer: Layer, x: Number) -> Tensor:
+    return ops.Clip(0, 6)(real(x) if layer.model.major_version > 2 else x)
 
 
-@_activation("leaky_relu", "LeakyRelu", "tf.nn.leaky_relu", "tf.raw_ops.LeakyRelu", since=(2, 6))
-def leaky_relu(layer: Layer, x: Tensor, slope: float = 0.2) -> Tensor:
+@_activation(
+    "leaky_relu",
+    f"{_in_keras('leaky_relu')}(x, negative_slope:slope)",
+    "tf.leaky_relu tf.raw_ops.LeakyRelu(features, alpha:slope)",
+    since=(2, 6),
+)
+def leaky_relu(layer: Layer, x: Real, slope: float = 0.2) -> Tensor:
     return ops.Relu(float(slope))(real(x))
 
 
-@keras_op("Threshold")
-def threshold(layer: Layer, x: Tensor, threshold: float, default_value: float) -> Tensor:
+@defines(_in_keras("threshold"))
+def threshold(layer: Layer, x: Float, threshold: float, default_value: float) -> Tensor:
     return kept_where(apply("Greater", x, threshold), x, default_value)
 
 
-@_activation("elu", "Elu", "tf.nn.elu", "tf.raw_ops.Elu", since=(1, 1))
-def elu(layer: Layer, x: Tensor, slope: float = 1.0) -> Tensor:
+@_activation(
+    "elu",
+    "K.elu ops.elu activations.elu(x, alpha:slope)",
+    "tf.elu tf.raw_ops.Elu(features)",
+    since=(1, 1),
+)
+def elu(layer: Layer, x: Real, slope: float = 1.0) -> Tensor:
     return ops.Elu(float(slope))(real(x))
 
 
-@_activation("selu", "Selu", "tf.nn.selu", "tf.raw_ops.Selu", since=(2, 0))
-def selu(layer: Layer, x: Tensor) -> Tensor:
+@_activation("selu", _in_keras("selu"), "tf.selu tf.raw_ops.Selu(features)", since=(2, 0))
+def selu(layer: Layer, x: Real) -> Tensor:
     return ops.Elu(1.6732632423543772, 1.0507009873554805)(x)
 
 
-@_activation("celu", "Celu", since=(3, 0))
-def celu(layer: Layer, x: Tensor, slope: float = 1.0) -> Tensor:
+@_activation("celu", "ops.celu activations.celu(x, alpha:slope)", since=(3, 0))
+def celu(layer: Layer, x: Real, slope: float = 1.0) -> Tensor:
     require(slope > 0, "its alpha must be above 0")
     return mul(ops.Elu()(div(x, slope)), slope)
 
 
-@_activation("gelu", "Gelu", "tf.nn.gelu", since=(2, 4))
-def gelu(layer: Layer, x: Tensor, approximate: bool = False) -> Tensor:
+@_activation(
+    "gelu",
+    "activations.gelu",
+    "ops.gelu(x, approximate=True)",
+    "tf.gelu(features, approximate)",
+    since=(2, 4),
+)
+def gelu(layer: Layer, x: Real, approximate: bool = False) -> Tensor:
     return ops.Gelu(approximate)(x)
 
 
 @_activation("swish", since=(2, 4))
-@_activation("silu", "Silu", "tf.nn.silu", "tf.nn.swish", since=(2, 6))
-def silu(layer: Layer, x: Tensor, beta: float = 1.0) -> Tensor:
+@_activation(
+    "silu", f"{_in_keras('silu swish')}(x)", "tf.silu tf.swish(features, beta)", since=(2, 6)
+)
+def silu(layer: Layer, x: Real, beta: float = 1.0) -> Tensor:
     return ops.swish(x, beta)
 
 
-@_activation("mish", "Mish", since=(2, 12))
-def mish(layer: Layer, x: Tensor) -> Tensor:
+@_activation("mish", "activations.mish", since=(2, 12))
+def mish(layer: Layer, x: Real) -> Tensor:
     return ops.mish(x)
 
 
-@_activation("hard_sigmoid", "HardSigmoid")
-def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
+@_activation("hard_sigmoid", _in_keras("hard_sigmoid"))
+def hard_sigmoid(layer: Layer, x: Real) -> Tensor:
     return ops.HardSigmoid(0.2 if layer.model.major_version == 2 else 1 / 6)(x)
 
 
-@_activation("hard_silu hard_swish", "HardSilu", since=(3, 0))
-def hard_silu(layer: Layer, x: Tensor) -> Tensor:
+@_activation("hard_silu hard_swish", _in_keras("hard_silu hard_swish"), since=(3, 0))
+def hard_silu(layer: Layer, x: Real) -> Tensor:
     return ops.hard_swish(x)
 
 
-@_activation("hard_tanh", "HardTanh", since=(3, 0))
-def hard_tanh(layer: Layer, x: Tensor) -> Tensor:
+@_activation("hard_tanh", _in_keras("hard_tanh"), since=(3, 0))
+def hard_tanh(layer: Layer, x: Number) -> Tensor:
     return ops.Clip(-1, 1)(x)
 
 
-@_activation("hard_shrink", "HardShrink", since=(3, 0))
-def hard_shrink(layer: Layer, x: Tensor, threshold: float = 0.5) -> Tensor:
+@_activation("hard_shrink", _in_keras("hard_shrink"), since=(3, 0))
+def hard_shrink(layer: Layer, x: Real, threshold: float = 0.5) -> Tensor:
     return kept_where(apply("Greater", apply("Abs", x), threshold), x, 0)
 
 
-@_activation("soft_shrink", "SoftShrink", since=(3, 0))
-def soft_shrink(layer: Layer, x: Tensor, threshold: float = 0.5) -> Tensor:
+@_activation("soft_shrink", _in_keras("soft_shrink"), since=(3, 0))
+def soft_shrink(layer: Layer, x: Real, threshold: float = 0.5) -> Tensor:
     return sub(x, ops.Clip(-threshold, threshold)(x))
 
 
-@_activation("tanh_shrink", "TanhShrink", since=(3, 0))
-def tanh_shrink(layer: Layer, x: Tensor) -> Tensor:
+@_activation("tanh_shrink", _in_keras("tanh_shrink"), since=(3, 0))
+def tanh_shrink(layer: Layer, x: Real) -> Tensor:
     return sub(x, apply("Tanh", x))
 
 
-@_activation("log_sigmoid", "LogSigmoid", "tf.math.log_sigmoid", since=(3, 0))
-def log_sigmoid(layer: Layer, x: Tensor) -> Tensor:
+@_activation("log_sigmoid", _in_keras("log_sigmoid"), "tf.log_sigmoid", since=(3, 0))
+def log_sigmoid(layer: Layer, x: Real) -> Tensor:
     return apply("Neg", apply("Softplus", apply("Neg", x)))
 
 
-@_activation("sparse_sigmoid", "SparseSigmoid", since=(3, 0))
-def sparse_sigmoid(layer: Layer, x: Tensor) -> Tensor:
+@_activation("sparse_sigmoid", _in_keras("sparse_sigmoid"), since=(3, 0))
+def sparse_sigmoid(layer: Layer, x: Real) -> Tensor:
     return ops.HardSigmoid(0.5)(x)
 
 
-@_activation("sparse_plus", "SparsePlus", since=(3, 0))
-def sparse_plus(layer: Layer, x: Tensor) -> Tensor:
+@_activation("sparse_plus", _in_keras("sparse_plus"), since=(3, 0))
+def sparse_plus(layer: Layer, x: Real) -> Tensor:
     ramp = ops.HardSigmoid(0.5)(x)
     return add(mul(ramp, ramp), ops.Relu()(sub(x, 1)))
 
 
-@_activation("squareplus", "Squareplus", since=(3, 0))
-def squareplus(layer: Layer, x: Tensor, b: float = 4) -> Tensor:
+@_activation("squareplus", _in_keras("squareplus"), since=(3, 0))
+def squareplus(layer: Layer, x: Real, b: float = 4) -> Tensor:
     return mul(add(x, apply("Sqrt", add(mul(x, x), b))), 0.5)
 
 
-@_activation("glu", "Glu", since=(3, 0))
-def glu(layer: Layer, x: Tensor, axis: int = -1) -> Tensor:
+@_activation("glu", _in_keras("glu"), since=(3, 0))
+def glu(layer: Layer, x: Real, axis: int = -1) -> Tensor:
     values, gates = split_at(x, axis_of(axis, x.rank), (), 2)
     return mul(values, apply("Sigmoid", gates))
 
 
-@_activation("sparsemax", "Sparsemax", since=(3, 0))
-def sparsemax(layer: Layer, x: Tensor, axis: int = -1) -> Tensor:
+@_activation("sparsemax", _in_keras("sparsemax"), since=(3, 0))
+def sparsemax(layer: Layer, x: Real, axis: int = -1) -> Tensor:
     """The shift is the largest of (the sum of the k best - 1) / k."""
     x = move_axis(x, axis, -1)
     count = x.shape[-1]
@@ -176,12 +213,12 @@ def sparsemax(layer: Layer, x: Tensor, axis: int = -1) -> Tensor:
 
 @_activation(
     "softmax softmax_v2",
-    "Softmax",
-    "tf.nn.softmax",
-    "tf.compat.v1.nn.softmax",
-    "tf.raw_ops.Softmax",
+    _in_keras("softmax"),
+    "K.softmax",
+    f"tf.softmax({_OF_LOGITS})",
+    "tf.raw_ops.Softmax(logits)",
 )
-def softmax(layer: Layer, x: Tensor, axis: Any = -1) -> Tensor:
+def softmax(layer: Layer, x: Real, axis: Axes | None = -1) -> Tensor:
     axes = _softmax_axes(layer, x, axis)
     if len(axes) == 1:
         return ops.Softmax(axes[0])(x)
@@ -191,13 +228,12 @@ def softmax(layer: Layer, x: Tensor, axis: Any = -1) -> Tensor:
 
 @_activation(
     "log_softmax log_softmax_v2",
-    "LogSoftmax",
-    "tf.nn.log_softmax",
-    "tf.compat.v1.nn.log_softmax",
-    "tf.raw_ops.LogSoftmax",
+    _in_keras("log_softmax"),
+    f"tf.log_softmax({_OF_LOGITS})",
+    "tf.raw_ops.LogSoftmax(logits)",
     since=(2, 6),
 )
-def log_softmax(layer: Layer, x: Tensor, axis: Any = -1) -> Tensor:
+def log_softmax(layer: Layer, x: Real, axis: Axes | None = -1) -> Tensor:
     axes = _softmax_axes(layer, x, axis)
     require(len(axes) == 1, "log_softmax over several axes is not supported")
     return ops.Softmax(axes[0], log=True)(x)
@@ -209,17 +245,49 @@ def _softmax_axes(layer: Layer, x: Tensor, axis: Any) -> list[int]:
     return [axis_of(one, x.rank) for one in axes_of(chosen, x)]
 
 
+@defines("K.hard_sigmoid")
+def old_hard_sigmoid(x: Float) -> Tensor:
+    return ops.HardSigmoid(0.2)(x)
+
+
+@defines("tf.crelu")
+def crelu(features: Number, axis: int = -1) -> Tensor:
+    return ops.Relu()(concat([features, apply("Neg", features)], axis))
+
+
+@defines("K.relu", "activations.relu(x, alpha, max_value, threshold, negative_slope:alpha)")
+def general_relu(
+    layer: Layer, x: Number, alpha: Any = 0.0, max_value: Any = None, threshold: float = 0.0
+) -> Tensor:
+    """The slope and the limit may be tensors."""
+    if find((alpha, max_value), Tensor):
+        require(not threshold, "with a threshold, its slope and its limit must be numbers")
+        x, slope, top = promoted(x, alpha, np.inf if max_value is None else max_value)
+        above, below = maximum(x, 0), mul(minimum(x, 0), slope)
+        if layer.model.release.on_theano:
+            return minimum(add(above, below), top)
+        return add(minimum(above, top), below)
+    slope, top = plain((alpha, max_value), "max_value")
+    is_plain = not (slope or threshold) and top is None
+    require(is_plain or x.dtype.kind == "f", f"with these arguments it cannot take {x.dtype}")
+    return relu(layer, x, max_value=top, negative_slope=slope, threshold=threshold)
+
+
 def _function(name: str) -> Callable[[Layer, Tensor], Tensor]:
-    return lambda layer, x: apply(name, real(x))
+    def compute(layer: Layer, x: Real) -> Tensor:
+        return apply(name, real(x))
+
+    return compute
 
 
-for _name, _kernel, _tf_names in (
-    ("sigmoid", "Sigmoid", ["math.sigmoid"]),
-    ("tanh", "Tanh", ["math.tanh"]),
-    ("exponential exp", "Exp", ["math.exp"]),
-    ("softplus", "Softplus", ["math.softplus"]),
-    ("softsign", "Softsign", ["nn.softsign", "math.softsign"]),
+for _name, _parameter in (
+    ("sigmoid", "x"),
+    ("tanh", "x"),
+    ("softplus", "features"),
+    ("softsign", "features"),
 ):
-    _operators = (_kernel, f"tf.raw_ops.{_kernel}", *(f"tf.{name}" for name in _tf_names))
-    _since = (2, 2) if _kernel == "Exp" else (0, 0)
-    _activation(_name, *_operators, since=_since)(_function(_kernel))
+    _in_tensorflow = f"tf.{_name} tf.raw_ops.{_name.title()}({_parameter})"
+    _activation(_name, _in_keras(_name), f"K.{_name}", _in_tensorflow)(_function(_name.title()))
+_activation(
+    "exponential exp", "activations.exponential ops.exp K.exp tf.exp tf.raw_ops.Exp", since=(2, 2)
+)(_function("Exp"))

@@ -1,243 +1,269 @@
-"""Element-wise operators and products, as `x + y`, `keras.ops` and `tf.math` leave them."""
+"""Functions of each element, and choices between tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import log
 from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
-from dragon_onnx.frontends.keras.functions.operands import promoted, real, tensor_of, type_named
+from dragon_onnx.core import native
+from dragon_onnx.core.graph import BOOL, FLOAT, DType, Tensor, constant
+from dragon_onnx.core.sizes import same_shape
+from dragon_onnx.frontends.keras.functions.environment import format_named, on_tensorflow_1
+from dragon_onnx.frontends.keras.functions.operands import Number, Operand, promoted, tensor_of
+from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.table import keras_op
+from dragon_onnx.frontends.keras.release import TENSORFLOW
+from dragon_onnx.ops import numerics
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.creation import Fill
-from dragon_onnx.ops.einsum import einsum
-from dragon_onnx.ops.elementwise import (
-    Where,
-    add,
-    apply,
-    cast,
-    div,
-    maximum,
-    minimum,
-    mul,
-    sub,
-)
-from dragon_onnx.ops.joining import broadcast_to
-from dragon_onnx.ops.linear import MatMul
-from dragon_onnx.ops.numerics import floor_divide, log1p, remainder
-from dragon_onnx.ops.reshaping import move_axis
-
-Unary = Callable[[Tensor], Tensor]
-Binary = Callable[[Tensor, Tensor], Tensor]
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, minimum, mul, sub
+from dragon_onnx.ops.reshaping import move_axis, unsqueeze
 
 
-def _spellings(names: str) -> list[str]:
-    """Expand "m.add" to "tf.math.add", "o.add" to Python's operator, and "r.Add" to a raw op."""
-    prefixes = {"m": "tf.math.", "o": "tf.__operators__.", "r": "tf.raw_ops."}
-    return [prefixes[name[0]] + name[2:] if name[1] == "." else name for name in names.split()]
+def _of_one(name: str) -> Callable[..., Tensor]:
+    return lambda x: apply(name, x)
 
 
-def _exact(name: str) -> Callable[..., Tensor]:
-    return lambda *operands: apply(name, *operands)
+def _of_two(name: str) -> Callable[..., Tensor]:
+    return lambda x, y: apply(name, x, y)
 
 
-def _real(name: str) -> Callable[..., Tensor]:
-    return lambda *operands: apply(name, *map(real, operands))
+def _logical(name: str) -> Callable[..., Tensor]:
+    return lambda x, y: apply(name, cast(x, BOOL), cast(y, BOOL))
 
 
-def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
-    """Unlike NumPy, TensorFlow takes the floor of the rounded quotient."""
-    return apply("Floor", div(a, b)) if a.dtype.kind == "f" else floor_divide(a, b)
-
-
-def _divide_no_nan(x: Tensor, y: Tensor) -> Tensor:
-    quotient = div(real(x), real(y))
-    return Where()(apply("Equal", y, 0), constant(0, quotient.dtype), quotient)
-
-
-_UNARY: dict[str, Unary] = {
-    "Abs Absolute m.abs r.Abs": _exact("Abs"),
-    "Negative m.negative r.Neg": _exact("Neg"),
-    "Sign m.sign r.Sign": _exact("Sign"),
-    "Square m.square r.Square": lambda x: mul(x, x),
-    "Sqrt m.sqrt r.Sqrt": _real("Sqrt"),
-    "Rsqrt m.rsqrt r.Rsqrt": lambda x: apply("Reciprocal", apply("Sqrt", real(x))),
-    "Reciprocal m.reciprocal r.Reciprocal": _real("Reciprocal"),
-    "Log m.log r.Log": _real("Log"),
-    "Log2": lambda x: div(apply("Log", real(x)), log(2)),
-    "Log10": lambda x: div(apply("Log", real(x)), log(10)),
-    "Log1p m.log1p r.Log1p": lambda x: log1p(real(x)),
-    "Sin m.sin r.Sin": _real("Sin"),
-    "Cos m.cos r.Cos": _real("Cos"),
-    "Tan m.tan r.Tan": _real("Tan"),
-    "Arcsin m.asin r.Asin": _real("Asin"),
-    "Arccos m.acos r.Acos": _real("Acos"),
-    "Arctan m.atan r.Atan": _real("Atan"),
-    "Sinh m.sinh r.Sinh": _real("Sinh"),
-    "Cosh m.cosh r.Cosh": _real("Cosh"),
-    "Erf m.erf r.Erf": _real("Erf"),
-    "Floor m.floor r.Floor": _real("Floor"),
-    "Ceil m.ceil r.Ceil": _real("Ceil"),
-    "Isnan m.is_nan r.IsNan": _real("IsNaN"),
-    "Isinf m.is_inf r.IsInf": _real("IsInf"),
-    "LogicalNot m.logical_not o.invert r.LogicalNot": _exact("Not"),
-    "StopGradient Copy tf.identity tf.stop_gradient r.Identity r.StopGradient": lambda x: x,
-}
-
-_BINARY: dict[str, Binary] = {
-    "Add m.add o.add r.Add r.AddV2": _exact("Add"),
-    "Subtract m.subtract r.Sub": _exact("Sub"),
-    "Multiply m.multiply r.Mul": _exact("Mul"),
-    "Divide TrueDivide r.RealDiv": _real("Div"),
-    "DivideNoNan m.divide_no_nan r.DivNoNan": _divide_no_nan,
-    "FloorDivide m.floordiv tf.compat.v1.floor_div r.FloorDiv": _floor_divide,
-    "Mod m.floormod r.FloorMod": remainder,
-    "Power m.pow r.Pow": _exact("Pow"),
-    "Maximum m.maximum r.Maximum": _exact("Max"),
-    "Minimum m.minimum r.Minimum": _exact("Min"),
-    "m.squared_difference r.SquaredDifference": lambda x, y: mul(*[sub(x, y)] * 2),
-    "Arctan2": _real("Atan2"),
-    "Equal m.equal o.eq r.Equal": _exact("Equal"),
-    "NotEqual m.not_equal o.ne r.NotEqual": _exact("NotEqual"),
-    "Less m.less r.Less": _exact("Less"),
-    "LessEqual m.less_equal r.LessEqual": _exact("LessOrEqual"),
-    "Greater m.greater r.Greater": _exact("Greater"),
-    "GreaterEqual m.greater_equal r.GreaterEqual": _exact("GreaterOrEqual"),
-    "LogicalAnd m.logical_and r.LogicalAnd": _exact("And"),
-    "LogicalOr m.logical_or r.LogicalOr": _exact("Or"),
-    "LogicalXor m.logical_xor": _exact("Xor"),
-}
-
-
-def _unary(function: Unary) -> Callable[..., Tensor]:
-    return lambda layer, x: function(x)
-
-
-def _binary(function: Binary) -> Callable[..., Tensor]:
-    return lambda layer, x, y: function(*promoted(x, y))
-
-
-for _names, _of_one in _UNARY.items():
-    keras_op(*_spellings(_names))(_unary(_of_one))
-for _names, _of_two in _BINARY.items():
-    keras_op(
-        *_spellings(_names),
-        inert=("incompatible_shape_error",),
-        renamed={"other": "y", "x1": "x", "x2": "y"},
-    )(_binary(_of_two))
-
-
-@keras_op("tf.math.truediv", "tf.math.divide")
-def divide(layer: Layer, x: Any, y: Any) -> Tensor:
+def _true_divide(x: Tensor, y: Tensor) -> Tensor:
     """TensorFlow divides wide integers in float64."""
-    x, y = promoted(x, y)
     dtype = x.dtype if x.dtype.kind == "f" else FLOAT if x.dtype.itemsize < 4 else np.float64
     return div(cast(x, dtype), cast(y, dtype))
 
 
-@keras_op("tf.math.atan2", "tf.raw_ops.Atan2")
-def atan2(layer: Layer, y: Any, x: Any) -> Tensor:
-    return apply("Atan2", *promoted(y, x))
+def _floor_of_quotient(x: Tensor, y: Tensor) -> Tensor:
+    """Unlike Python and JAX, TensorFlow rounds the quotient first, so that 1 // 0.1 is 10."""
+    return apply("Floor", div(x, y)) if x.dtype.kind == "f" else numerics.floor_divide(x, y)
 
 
-@keras_op("Round", "tf.math.round", "tf.raw_ops.Round")
-def round_to(layer: Layer, x: Tensor, decimals: int = 0) -> Tensor:
+def _classic_divide(x: Tensor, y: Tensor) -> Tensor:
+    """Python 2's `/`."""
+    return div(x, y) if x.dtype.kind == "f" else numerics.floor_divide(x, y)
+
+
+def _divide_no_nan(x: Tensor, y: Tensor) -> Tensor:
+    return Where()(apply("Equal", y, 0), constant(0, x.dtype), div(x, y))
+
+
+# By the types that they take. In these names "r." stands for "tf.raw_ops.".
+_UNARY: dict[str, dict[str, Callable[..., Tensor]]] = {
+    "Number": {
+        "tf.abs K.abs ops.abs ops.absolute r.Abs": _of_one("Abs"),
+        "tf.negative ops.negative r.Neg": _of_one("Neg"),
+        "tf.sign K.sign ops.sign r.Sign": _of_one("Sign"),
+        "tf.square K.square ops.square r.Square": lambda x: mul(x, x),
+    },
+    "Real": {
+        "tf.sqrt ops.sqrt r.Sqrt": _of_one("Sqrt"),
+        "K.sqrt": lambda x: apply("Sqrt", maximum(x, 0)),
+        "tf.rsqrt ops.rsqrt r.Rsqrt": lambda x: apply("Reciprocal", apply("Sqrt", x)),
+        "tf.reciprocal ops.reciprocal r.Reciprocal": _of_one("Reciprocal"),
+        "tf.expm1 ops.expm1": numerics.expm1,
+        "tf.log K.log ops.log r.Log": _of_one("Log"),
+        "ops.log2": lambda x: div(apply("Log", x), log(2)),
+        "ops.log10": lambda x: div(apply("Log", x), log(10)),
+        "tf.log1p ops.log1p r.Log1p": numerics.log1p,
+        "tf.sin K.sin ops.sin r.Sin": _of_one("Sin"),
+        "tf.cos K.cos ops.cos r.Cos": _of_one("Cos"),
+        "tf.tan ops.tan r.Tan": _of_one("Tan"),
+        "tf.asin ops.arcsin r.Asin": _of_one("Asin"),
+        "tf.acos ops.arccos r.Acos": _of_one("Acos"),
+        "tf.atan ops.arctan r.Atan": _of_one("Atan"),
+        "tf.sinh ops.sinh r.Sinh": _of_one("Sinh"),
+        "tf.cosh ops.cosh r.Cosh": _of_one("Cosh"),
+        "tf.asinh ops.arcsinh": numerics.asinh,
+        "tf.atanh ops.arctanh": numerics.atanh,
+        "tf.erf ops.erf r.Erf": _of_one("Erf"),
+        "tf.floor ops.floor r.Floor": _of_one("Floor"),
+        "tf.ceil ops.ceil r.Ceil": _of_one("Ceil"),
+        "tf.rint": _of_one("Round"),
+        "tf.is_nan ops.isnan r.IsNan": _of_one("IsNaN"),
+        "tf.is_inf ops.isinf r.IsInf": _of_one("IsInf"),
+        "tf.is_finite ops.isfinite": numerics.is_finite,
+    },
+    "Operand": {"tf.logical_not ops.logical_not r.LogicalNot": _of_one("Not")},
+    "Bits": {"tf.bitwise.invert ops.bitwise_invert ops.bitwise_not": _of_one("BitwiseNot")},
+}
+_BINARY: dict[str, dict[str, Callable[..., Tensor]]] = {
+    "Number": {
+        "tf.subtract ops.subtract r.Sub": _of_two("Sub"),
+        "tf.truediv tf.divide": _true_divide,
+        "tf.div": _classic_divide,
+        "tf.floordiv tf.floor_div r.FloorDiv": _floor_of_quotient,
+        "tf.floormod tf.mod ops.mod r.FloorMod": numerics.remainder,
+        "tf.pow ops.power r.Pow": _of_two("Pow"),
+        "tf.squared_difference r.SquaredDifference": lambda x, y: mul(*[sub(x, y)] * 2),
+    },
+    "Float": {"tf.realdiv r.RealDiv": _of_two("Div")},
+    "Real": {
+        "ops.divide ops.true_divide": _of_two("Div"),
+        "tf.divide_no_nan tf.div_no_nan ops.divide_no_nan r.DivNoNan": _divide_no_nan,
+    },
+    "Operand": {
+        "tf.add tf.__operators__.add ops.add r.Add r.AddV2": _of_two("Add"),
+        "tf.multiply ops.multiply r.Mul": _of_two("Mul"),
+        "tf.maximum K.maximum ops.maximum r.Maximum": _of_two("Max"),
+        "tf.minimum K.minimum ops.minimum r.Minimum": _of_two("Min"),
+        "tf.less K.less ops.less r.Less": _of_two("Less"),
+        "tf.less_equal K.less_equal ops.less_equal r.LessEqual": _of_two("LessOrEqual"),
+        "tf.greater K.greater ops.greater r.Greater": _of_two("Greater"),
+        "tf.greater_equal K.greater_equal ops.greater_equal r.GreaterEqual": _of_two(
+            "GreaterOrEqual"
+        ),
+        "tf.equal tf.__operators__.eq K.equal ops.equal": _of_two("Equal"),
+        "tf.not_equal tf.__operators__.ne K.not_equal ops.not_equal": _of_two("NotEqual"),
+    },
+    "Tensor": {
+        "tf.logical_and ops.logical_and r.LogicalAnd": _logical("And"),
+        "tf.logical_or ops.logical_or r.LogicalOr": _logical("Or"),
+        "tf.logical_xor ops.logical_xor": _logical("Xor"),
+    },
+}
+
+for _table, _usual, _of_ops in ((_UNARY, "x", "x"), (_BINARY, "x, y", "x1, x2")):
+    for _takes, _functions in _table.items():
+        for _paths, _compute in _functions.items():
+            for _path in _paths.replace(" r.", " tf.raw_ops.").split():
+                _names = _of_ops if _path.startswith("ops.") else _usual
+                defines(f"{_path}({_names})", takes=_takes)(_compute)
+
+for _name in ("And", "Or", "Xor"):
+    _paths = f"tf.bitwise.bitwise_{_name.lower()} ops.bitwise_{_name.lower()}"
+    defines(_paths, takes="Bits")(_of_two(f"Bitwise{_name}"))
+for _name in ("Equal", "NotEqual"):
+    _raw = f"tf.raw_ops.{_name}(x, y, incompatible_shape_error:_)"
+    defines(_raw, takes="Operand")(_of_two(_name))
+defines("K.pow(x, a)", takes="Number")(_of_two("Pow"))
+defines("tf.scalar_mul(scalar, x)", takes="Number")(_of_two("Mul"))
+defines("tf.atan2 tf.raw_ops.Atan2(y, x)", "ops.arctan2(x1, x2)", takes="Real")(_of_two("Atan2"))
+defines(
+    "tf.identity tf.stop_gradient tf.raw_ops.Identity tf.raw_ops.StopGradient(input)",
+    "K.identity ops.copy activations.linear(x)",
+    "K.stop_gradient(variables)",
+    "ops.stop_gradient(variable)",
+    "K.print_tensor(x, message:_)",
+    "tf.ensure_shape(x, shape:_)",
+    takes="Tensor",
+)(lambda x: x)
+
+
+@defines("ops.floor_divide(x1, x2)")
+def floor_divide(layer: Layer, x: Number, y: Number) -> Tensor:
+    on_tensorflow = layer.model.release.backend == TENSORFLOW
+    return (_floor_of_quotient if on_tensorflow else numerics.floor_divide)(x, y)
+
+
+@defines("ops.round", "tf.round K.round tf.raw_ops.Round(x)")
+def round_to(x: Number, decimals: int = 0) -> Tensor:
     if x.dtype.kind != "f" and decimals >= 0:
         return x
-    return cast(div(apply("Round", mul(real(x), 10.0**decimals)), 10.0**decimals), x.dtype)
+    wide = x if x.dtype == np.float64 else cast(x, FLOAT)
+    return cast(div(apply("Round", mul(wide, 10.0**decimals)), 10.0**decimals), x.dtype)
 
 
-@keras_op("tf.math.add_n", "tf.raw_ops.AddN")
-def add_all(layer: Layer, first: Any, *rest: Any) -> Tensor:
-    return add(*promoted(*(first if isinstance(first, list) else [first]), *rest))
+@defines("tf.add_n tf.raw_ops.AddN")
+def add_all(inputs: Sequence[Number]) -> Tensor:
+    return add(*inputs)
 
 
-@keras_op("tf.nn.bias_add")
-def bias_add(layer: Layer, x: Tensor, bias: Any, data_format: str | None = None) -> Tensor:
-    axis = 1 if (data_format or "").startswith("NC") else -1
-    return move_axis(add(*promoted(move_axis(x, axis, -1), bias)), -1, axis)
+@defines("K.bias_add", "tf.bias_add tf.raw_ops.BiasAdd(value, bias, data_format='NHWC')")
+def bias_add(layer: Layer, x: Number, bias: Number, data_format: str | None = None) -> Tensor:
+    if x.rank < 3 or format_named(layer, data_format) != "channels_first":
+        return add(x, bias)
+    require(bias.rank == 1, "with the channels first, its bias must have one axis")
+    return move_axis(add(move_axis(x, 1, -1), bias), -1, 1)
 
 
-@keras_op(
-    "Clip", "tf.clip_by_value", renamed={"clip_value_min": "x_min", "clip_value_max": "x_max"}
+@defines("ops.clip(x, x_min, x_max)")
+def clip(x: Number, low: Number | None, high: Number | None) -> Tensor:
+    if all(n is None or (n.constant and not n.rank) for n in (low, high)):
+        return Clip(*(n and native.value_of(n).item() for n in (low, high)))(x)
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+@defines("tf.clip_by_value(t, clip_value_min, clip_value_max)", "K.clip(x, min_value, max_value)")
+def clip_from_above(x: Number, low: Number | None, high: Number | None) -> Tensor:
+    """If the bounds cross, TensorFlow gives the lower one."""
+    return clip(x, low, high if low is None or high is None else maximum(low, high))
+
+
+@defines(
+    "tf.cast tf.dtypes.cast K.cast ops.cast",
+    "tf.raw_ops.Cast(x, DstT, Truncate)",
 )
-def clip(layer: Layer, x: Tensor, x_min: Any, x_max: Any) -> Tensor:
-    x, low, high = promoted(x, x_min, x_max)
-    if isinstance(x_min, int | float) and isinstance(x_max, int | float):
-        return Clip(x_min, x_max)(x)
-    return minimum(maximum(x, low), high)
+def cast_to(x: Tensor, dtype: DType) -> Tensor:
+    return cast(x, dtype)
 
 
-@keras_op("Where", "tf.where", "tf.raw_ops.SelectV2", renamed={"x1": "x", "x2": "y"})
-def where(layer: Layer, condition: Any, x: Any = None, y: Any = None) -> Tensor:
-    require(x is not None and y is not None, "only the form with three arguments is supported")
-    return Where()(cast(tensor_of(condition), BOOL), *promoted(x, y))
+defines("tf.to_float", takes="Tensor")(lambda x: cast(x, FLOAT))
+defines("tf.to_int32", takes="Tensor")(lambda x: cast(x, np.int32))
+defines("tf.to_int64", takes="Tensor")(lambda x: cast(x, np.int64))
 
 
-@keras_op(
-    "Cast",
-    "ConvertToTensor",
-    "tf.cast",
-    "tf.convert_to_tensor",
-    "tf.raw_ops.Cast",
-    renamed={"DstT": "dtype"},
-)
-def cast_to(layer: Layer, x: Tensor, dtype: str | None = None) -> Tensor:
-    return x if dtype is None else cast(x, type_named(dtype))
+@defines("K.cast_to_floatx")
+def cast_to_floatx(x: Any) -> Any:
+    return cast(x, FLOAT) if isinstance(x, Tensor) else np.asarray(x, FLOAT)
 
 
-@keras_op("FullLike")
-def full_like(layer: Layer, x: Tensor, fill_value: Any, dtype: str | None = None) -> Tensor:
-    wanted = type_named(dtype or x.dtype.name)
-    if isinstance(fill_value, int | float):
-        return Fill(x.shape, fill_value, wanted)()
-    return broadcast_to(cast(tensor_of(fill_value), wanted), x.shape)
+@defines("ops.where(condition, x1, x2)", "tf.raw_ops.SelectV2(condition, t, e)")
+def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    """Only the form with three arguments."""
+    return Where()(cast(condition, BOOL), x, y)
 
 
-@keras_op("ZerosLike", "tf.zeros_like", "tf.raw_ops.ZerosLike")
-def zeros_like(layer: Layer, x: Tensor, dtype: str | None = None) -> Tensor:
-    return full_like(layer, x, 0, dtype)
+@defines("tf1.where tf.raw_ops.Select")
+def where_by_rows(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    """In TensorFlow 1 a condition with one axis chooses rows."""
+    return where(unsqueeze(condition, range(condition.rank, x.rank)), x, y)
 
 
-@keras_op("OnesLike", "tf.ones_like", "tf.raw_ops.OnesLike")
-def ones_like(layer: Layer, x: Tensor, dtype: str | None = None) -> Tensor:
-    return full_like(layer, x, 1, dtype)
+@defines("tf.where")
+def either_where(layer: Layer, condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    """Only the form with three arguments."""
+    by_rows = condition.rank == 1 < x.rank and on_tensorflow_1(layer, "tf.where")
+    return (where_by_rows if by_rows else where)(condition, x, y)
 
 
-@keras_op(
-    *("Matmul", "tf.linalg.matmul", "tf.raw_ops.MatMul", "tf.raw_ops.BatchMatMulV2"),
-    renamed={"adjoint_a": "adj_x", "adjoint_b": "adj_y"},
-)
-def matmul(
-    layer: Layer,
-    a: Any,
-    b: Any,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
-    adj_x: bool = False,
-    adj_y: bool = False,
-) -> Tensor:
-    turned = transpose_a or adj_x, transpose_b or adj_y
-    return MatMul()(
-        *(move_axis(x, -1, -2) if turn else x for x, turn in zip(promoted(a, b), turned))
-    )
+def _value_of(expression: Any) -> Any:
+    return expression() if callable(expression) else expression
 
 
-@keras_op("tf.linalg.matrix_transpose")
-def matrix_transpose(layer: Layer, x: Tensor) -> Tensor:
-    return move_axis(x, -1, -2)
+@defines("K.switch")
+def switch(layer: Layer, condition: Tensor, then_expression: Any, else_expression: Any) -> Tensor:
+    """The condition goes with the first axes; in Keras 1 on Theano, with the last."""
+    by_rows = not layer.model.release.on_theano or layer.since(2, 0)
+    x, y = promoted(_value_of(then_expression), _value_of(else_expression))
+    return (where_by_rows if by_rows else where)(condition, x, y)
 
 
-@keras_op("tf.einsum")
-def tf_einsum(layer: Layer, equation: str, first: Any, *rest: Any) -> Tensor:
-    return einsum(equation, *promoted(first, *rest))
+@defines("ops.cond tf.cond")
+def cond(pred: Tensor, true_fn: Any, false_fn: Any) -> Any:
+    """If the choice depends on the input, both sides are computed."""
+    if pred.constant:
+        return true_fn() if native.value_of(pred).item() else false_fn()
+    x, y = true_fn(), false_fn()
+    require(not isinstance(x, list | tuple), "each side of its `cond` must give one tensor")
+    x, y = promoted(tensor_of(x), tensor_of(y))
+    same_shape(x.shape, y.shape, "the two sides of its `cond` differ in shape")
+    return where(pred, x, y)
 
 
-@keras_op("Einsum")
-def keras_einsum(layer: Layer, *operands: Any, subscripts: str) -> Tensor:
-    return einsum(subscripts, *promoted(*operands))
+@defines("K.in_train_phase")
+def in_train_phase(layer: Layer, x: Any, alt: Any, training: bool | None = None) -> Any:
+    return _value_of(x if (layer.is_training if training is None else training) else alt)
+
+
+@defines("K.in_test_phase")
+def in_test_phase(layer: Layer, x: Any, alt: Any, training: bool | None = None) -> Any:
+    return in_train_phase(layer, alt, x, training)

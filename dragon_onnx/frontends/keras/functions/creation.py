@@ -1,43 +1,199 @@
-"""Operators that make a tensor of a size which the model computes."""
+"""Functions that make a tensor, or tell its sizes."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import is_free
-from dragon_onnx.frontends.keras.functions.operands import sizes_of, tensor_of, type_named
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.table import keras_op
+import numpy as np
+
+from dragon_onnx.core.graph import BOOL, FLOAT, INT64, DType, Tensor, constant
+from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.limits import require_few
+from dragon_onnx.frontends.keras.functions.operands import (
+    INT32,
+    Index,
+    Operand,
+    constant_of,
+    sizes_of,
+    tensor_of,
+    usual_type,
+)
+from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.creation import Fill, Range
-from dragon_onnx.ops.elementwise import cast
-from dragon_onnx.ops.joining import expand
+from dragon_onnx.ops.creation import Fill, Range, Sizes
+from dragon_onnx.ops.elementwise import Where, apply, cast, sub
+from dragon_onnx.ops.joining import broadcast_to, expand
+from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
+
+defines("ops.ndim K.ndim", takes="Tensor")(lambda x: x.rank)
+defines("tf.rank(input)", takes="Tensor")(lambda x: tensor_of(x.rank))
+defines("tf.size(input)", "ops.size(x)", takes="Tensor")(lambda x: tensor_of(x.size))
+defines("K.count_params", takes="Tensor")(lambda x: x.size)
+defines("K.dtype", takes="Tensor")(lambda x: x.dtype.name)
 
 
-@keras_op("tf.fill", "tf.raw_ops.Fill")
-def fill(layer: Layer, dims: Any, value: Any) -> Tensor:
-    return expand(tensor_of(value), sizes_of(dims))
+@defines("tf.shape tf.raw_ops.Shape(input, out_type:dtype)", "K.shape(x)")
+def shape_of(x: Tensor, dtype: DType | None = None) -> Tensor:
+    return cast(Sizes(x.shape)(), INT32 if dtype is None else dtype)
 
 
-@keras_op("tf.zeros")
-def zeros(layer: Layer, shape: Any, dtype: str = "float32") -> Tensor:
-    return Fill(sizes_of(shape), 0, type_named(dtype))()
+@defines("ops.shape")
+def shape_as_tuple(x: Tensor) -> tuple[Any, ...]:
+    return tuple(tensor_of(size) if is_free(size) else size for size in x.shape)
 
 
-@keras_op("tf.ones")
-def ones(layer: Layer, shape: Any, dtype: str = "float32") -> Tensor:
-    return Fill(sizes_of(shape), 1, type_named(dtype))()
+@defines("tf.constant", "tf.convert_to_tensor(value, dtype)")
+def to_tensor(value: Any, dtype: DType | None = None, shape: Shape | None = None) -> Tensor:
+    if dtype is None:
+        x = tensor_of(value)
+    else:
+        is_computed = bool(find(value, Tensor))
+        x = cast(tensor_of(value), dtype) if is_computed else constant_of(value, dtype)
+    if shape is None:
+        return x
+    return reshape(x, shape) if x.rank else broadcast_to(x, shape)
 
 
-@keras_op("tf.range", "tf.raw_ops.Range")
+@defines("K.constant", "K.variable(value, dtype)")
+def to_floats(value: Any, dtype: DType | None = None, shape: Shape | None = None) -> Tensor:
+    return to_tensor(value, FLOAT if dtype is None else dtype, shape)
+
+
+@defines("ops.convert_to_tensor ops.array")
+def to_narrow_tensor(x: Any, dtype: DType | None = None) -> Tensor:
+    return to_tensor(x, usual_type(x) if dtype is None and not find(x, Tensor) else dtype)
+
+
+@defines("tf.fill tf.raw_ops.Fill")
+def fill(dims: Shape, value: Tensor) -> Tensor:
+    return expand(value, dims)
+
+
+@defines("ops.full")
+def full(shape: Shape, fill_value: Any, dtype: DType | None = None) -> Tensor:
+    dtype = FLOAT if dtype is None else dtype
+    if type(fill_value) in (bool, int, float):
+        constant_of(fill_value, dtype)  # it must fit
+        return Fill(shape, fill_value, dtype)()
+    return broadcast_to(to_tensor(fill_value, dtype), shape)
+
+
+@defines("ops.full_like")
+def full_like(x: Tensor, fill_value: Any, dtype: DType | None = None) -> Tensor:
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+
+
+def _add_filled(name: str, value: int) -> None:
+    @defines(f"tf.{name} K.{name} ops.{name}")
+    def filled(shape: Shape, dtype: DType | None = None) -> Tensor:
+        return full(shape, value, dtype)
+
+    @defines(
+        f"K.{name}_like ops.{name}_like",
+        f"tf.{name}_like(input, dtype)",
+        f"tf1.{name}_like(tensor, dtype, name, optimize:_)",
+        f"tf.raw_ops.{name.title()}Like(x)",
+    )
+    def filled_like(x: Tensor, dtype: DType | None = None) -> Tensor:
+        return full_like(x, value, dtype)
+
+
+_add_filled("zeros", 0)
+_add_filled("ones", 1)
+
+
+@defines(
+    "tf.range(start, limit:stop, delta:step, dtype)",
+    "tf.raw_ops.Range(start, limit:stop, delta:step)",
+    "K.arange(start, stop, step, dtype='int32')",
+    "ops.arange",
+)
 def count(
-    layer: Layer, start: Any, limit: Any = None, delta: Any = 1, dtype: str | None = None
+    start: Index, stop: Index | None = None, step: Index | None = None, dtype: DType | None = None
 ) -> Tensor:
     """Of whole numbers."""
-    bounds = [0, start, delta] if limit is None else [start, limit, delta]
-    types = [tensor_of(bound).dtype for bound in bounds]
-    require(all(x.kind == "i" for x in types), "only a range of whole numbers is supported")
-    first, last, step = sizes_of(bounds)
-    require(not is_free(step), "its step must be fixed")
-    return cast(Range(first, last, step)(), type_named(dtype) if dtype else max(types))
+    first, last, stride = sizes_of(
+        [0, start, step or 1] if stop is None else [start, stop, step or 1]
+    )
+    require(not is_free(stride), "its step must be fixed")
+    widest = np.result_type(*(x.dtype for x in (start, stop, step) if x))
+    return cast(Range(first, last, stride)(), widest if dtype is None else dtype)
+
+
+@defines("tf.linspace")
+def linspace(start: float, stop: float, num: int) -> Tensor:
+    require(isinstance(start, float), "its start must be a float")
+    require_few(num)
+    return constant(np.linspace(start, stop, num), FLOAT)
+
+
+@defines("tf.meshgrid ops.meshgrid")
+def meshgrid(first: Tensor, second: Tensor, indexing: str = "xy") -> list[Tensor]:
+    """Of two vectors."""
+    x, y = map(flatten, (first, second))
+    grids = [expand(z, (*x.shape, *y.shape)) for z in (unsqueeze(x, [1]), y)]
+    return [move_axis(z, 0, {"xy": 1, "ij": 0}[indexing]) for z in grids]
+
+
+def _lags(rows: int, columns: int) -> Tensor:
+    """Return how far above the diagonal each element is."""
+    return sub(Range(0, columns)(), unsqueeze(Range(0, rows)(), [1]))
+
+
+@defines(
+    "tf.eye(num_rows, num_columns:columns, batch_shape, dtype)",
+    "ops.eye(N, M:columns, k, dtype)",
+    "K.eye(size, dtype)",
+)
+def eye(
+    rows: Shape, columns: Shape | None = None, k: int = 0, dtype: DType | None = None
+) -> Tensor:
+    ones = apply("Equal", _lags(*rows, *(columns or rows)), k)
+    return cast(ones, FLOAT if dtype is None else dtype)
+
+
+@defines("ops.tril")
+def lower_triangle(x: Tensor, k: int = 0) -> Tensor:
+    return Where()(apply("LessOrEqual", _lags(*x.shape[-2:]), k), x, constant(0, x.dtype))
+
+
+@defines("ops.triu")
+def upper_triangle(x: Tensor, k: int = 0) -> Tensor:
+    return Where()(apply("GreaterOrEqual", _lags(*x.shape[-2:]), k), x, constant(0, x.dtype))
+
+
+@defines("tf.band_part tf.matrix_band_part(input, num_lower, num_upper)")
+def band(x: Tensor, below: int, above: int) -> Tensor:
+    """A negative count keeps that whole side."""
+    x = x if below < 0 else upper_triangle(x, -below)
+    return x if above < 0 else lower_triangle(x, above)
+
+
+@defines("ops.one_hot(x, num_classes, axis, dtype)", "K.one_hot(indices, num_classes)")
+def one_hot(x: Tensor, depth: Shape, axis: int | None = None, dtype: DType | None = None) -> Tensor:
+    x = x if x.dtype.kind == "f" else cast(x, INT64)
+    hits = apply("Equal", unsqueeze(x, [-1]), cast(Range(0, *depth)(), x.dtype))
+    hits = cast(hits, FLOAT if dtype is None else dtype)
+    return move_axis(hits, -1, -1 if axis is None else axis)
+
+
+@defines("tf.one_hot")
+def one_hot_of_values(
+    indices: Index,
+    depth: Shape,
+    on_value: Operand | None = None,
+    off_value: Operand | None = None,
+    axis: int | None = None,
+    dtype: DType | None = None,
+) -> Tensor:
+    if (given := on_value or off_value) is None:
+        return one_hot(indices, depth, axis, dtype)
+    on, off = on_value or constant(1, given.dtype), off_value or constant(0, given.dtype)
+    y = Where()(one_hot(indices, depth, axis, BOOL), on, off)
+    return y if dtype is None else cast(y, dtype)
+
+
+@defines("tf.sequence_mask")
+def sequence_mask(lengths: Index, maxlen: Shape, dtype: DType = BOOL) -> Tensor:
+    return cast(apply("Less", Range(0, *maxlen)(), unsqueeze(cast(lengths, INT64), [-1])), dtype)

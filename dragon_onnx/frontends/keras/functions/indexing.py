@@ -1,30 +1,35 @@
-"""Operators that slice and index."""
+"""Functions that slice and index."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from dragon_onnx.core.graph import INT64, Tensor
-from dragon_onnx.frontends.keras.functions.operands import sizes_of, tensor_of, type_named
-from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.table import keras_op
+from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.frontends.keras.functions.operands import Index, sizes_of, tensor_of
+from dragon_onnx.frontends.keras.functions.table import defines
+from dragon_onnx.ops import arrays
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.creation import Range
-from dragon_onnx.ops.elementwise import apply, cast
+from dragon_onnx.ops.elementwise import add, cast, mul
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import Slice, Window, crop
-from dragon_onnx.ops.reshaping import flatten, move_axis, unsqueeze
+from dragon_onnx.ops.reshaping import flatten, unsqueeze
+
+_STRIDED = (
+    "begin, end, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask"
+)
 
 
 def _window(part: slice) -> Window:
     start, stop, step = (
         n if n is None else sizes_of(n)[0] for n in (part.start, part.stop, part.step)
     )
+    require(step != 0 and not is_free(step), "the step of its slice must be fixed, and not 0")
     return start, stop, step or 1
 
 
-@keras_op("GetItem", "tf.__operators__.getitem", renamed={"slice_spec": "key"})
-def get_item(layer: Layer, x: Tensor, key: Any) -> Tensor:
+@defines("ops.get_item", "tf.__operators__.getitem(tensor, slice_spec, var)")
+def get_item(x: Tensor, key: Any) -> Tensor:
     """Integers, slices, None and `...`."""
     parts = list(key) if isinstance(key, list | tuple) else [key]
     used = sum(part is not None and part is not ... for part in parts)
@@ -45,23 +50,20 @@ def get_item(layer: Layer, x: Tensor, key: Any) -> Tensor:
     return unsqueeze(y, [axis for axis, part in enumerate(kept) if part is None])
 
 
-@keras_op("tf.strided_slice", "tf.raw_ops.StridedSlice")
+@defines(f"tf.strided_slice(input_, {_STRIDED})", f"tf.raw_ops.StridedSlice(input, {_STRIDED})")
 def strided_slice(
-    layer: Layer,
     x: Tensor,
-    begin: Any,
-    end: Any,
-    strides: Any = None,
+    begin: Shape,
+    end: Shape,
+    strides: Shape | None = None,
     begin_mask: int = 0,
     end_mask: int = 0,
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Tensor:
-    starts, stops = sizes_of(begin), sizes_of(end)
-    steps = (1,) * len(starts) if strides is None else sizes_of(strides)
     key: list[Any] = []
-    for position, (start, stop, step) in enumerate(zip(starts, stops, steps)):
+    for position, (start, stop, step) in enumerate(zip(begin, end, strides or (1,) * len(begin))):
         bit = 1 << position
         if (ellipsis_mask | new_axis_mask) & bit:
             key.append(... if ellipsis_mask & bit else None)
@@ -71,33 +73,45 @@ def strided_slice(
             key.append(
                 slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step)
             )
-    return get_item(layer, x, key)
+    return get_item(x, key)
 
 
-@keras_op(
-    "Slice", "tf.slice", "tf.raw_ops.Slice", renamed={"start_indices": "begin", "shape": "size"}
+@defines(
+    "tf.slice(input_, begin, size)",
+    "tf.raw_ops.Slice(input, begin, size)",
+    "K.slice(x, start, size)",
+    "ops.slice(inputs, start_indices, shape)",
 )
-def slice_by_size(layer: Layer, x: Tensor, begin: Any, size: Any) -> Tensor:
-    return crop(x, sizes_of(begin), [None if n < 0 else n for n in sizes_of(size)])
+def slice_by_size(x: Tensor, begin: Shape, size: Shape) -> Tensor:
+    return crop(x, begin, [None if n < 0 else n for n in size])
 
 
-@keras_op("Take")
-def take(layer: Layer, x: Any, indices: Any, axis: int | None = None) -> Tensor:
-    x = flatten(tensor_of(x)) if axis is None else tensor_of(x)
-    return Gather(axis_of(axis or 0, x.rank))(x, tensor_of(indices))
+@defines("ops.take")
+def take(x: Tensor, indices: Index, axis: int | None = None) -> Tensor:
+    return gather(flatten(x) if axis is None else x, indices, axis)
 
 
-@keras_op("tf.gather", "tf.compat.v1.gather", "tf.raw_ops.GatherV2", inert=("validate_indices",))
-def gather(
-    layer: Layer, x: Any, indices: Any, axis: int | None = None, batch_dims: int = 0
-) -> Tensor:
+@defines(
+    "tf.gather(params, indices, validate_indices:_, axis, batch_dims)",
+    "tf.raw_ops.GatherV2(params, indices, axis, batch_dims)",
+    "tf.embedding_lookup(params, ids)",
+    "K.gather(reference, indices)",
+)
+def gather(x: Tensor, indices: Index, axis: int | None = None, batch_dims: int = 0) -> Tensor:
     require(not batch_dims, "batch_dims is not supported")
-    return take(layer, x, indices, axis or 0)
+    return Gather(axis_of(axis or 0, x.rank))(x, indices)
 
 
-@keras_op("OneHot", "tf.one_hot", renamed={"depth": "num_classes"})
-def one_hot(
-    layer: Layer, x: Tensor, num_classes: int, axis: int | None = None, dtype: str | None = None
-) -> Tensor:
-    hits = apply("Equal", unsqueeze(cast(x, INT64), [-1]), Range(0, num_classes)())
-    return move_axis(cast(hits, type_named(dtype or "float32")), -1, -1 if axis is None else axis)
+@defines("ops.take_along_axis")
+def take_along_axis(x: Tensor, indices: Index, axis: int | None = None) -> Tensor:
+    return arrays.take_along_axis(x, cast(indices, INT64), axis)
+
+
+@defines("tf.gather_nd")
+def gather_nd(params: Tensor, indices: Index) -> Tensor:
+    count = indices.shape[-1]
+    require(not is_free(count) and 0 < count <= params.rank, "its indices do not fit its values")
+    places, *columns = (get_item(cast(indices, INT64), (..., i)) for i in range(count))
+    for column, size in zip(columns, params.shape[1:]):
+        places = add(mul(places, cast(tensor_of(size), INT64)), column)
+    return gather(flatten(params, 0, count), places)

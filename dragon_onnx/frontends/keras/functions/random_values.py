@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Tensor, ancestors
+from dragon_onnx.core.graph import FLOAT, DType, Tensor, ancestors
 from dragon_onnx.core.problems import Code
-from dragon_onnx.frontends.keras.functions.operands import sizes_of, type_named
+from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.table import defines
-from dragon_onnx.frontends.keras.layer import Layer
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.keras.layer import Layer
 
 DRAWING = """K.random_normal K.random_uniform K.random_binomial K.random_bernoulli
     K.truncated_normal tf.random.normal tf.random.uniform tf.random.truncated_normal
@@ -22,16 +24,19 @@ class RandomValues(Tensor):
     """It has no producer, so it must not get into the graph."""
 
 
-@defines(DRAWING)
-def draw(layer: Layer, shape: Any, *_: Any, dtype: str | None = None, **__: Any) -> Tensor:
-    return RandomValues(sizes_of(shape), type_named(dtype or "float32"))
+@defines(f"{DRAWING}(shape, ..., dtype)")
+def draw(shape: Shape, dtype: DType | None = None) -> Tensor:
+    return RandomValues(shape, FLOAT if dtype is None else dtype)
 
 
-@defines("K.dropout tf.dropout keras.random.dropout")
-def dropout(layer: Layer, x: Tensor, *amounts: Any, **keywords: Any) -> Tensor:
-    """An amount by position is the share to drop, or in TensorFlow 1 the share to keep."""
-    drops_none = keywords.get("rate", keywords.get("level")) == 0 or keywords.get("keep_prob") == 1
-    return x if drops_none else RandomValues(x.shape, x.dtype)
+@defines(
+    "K.dropout(x, level:rate, ...)",
+    "tf.dropout(x, rate, ..., keep_prob)",
+    "keras.random.dropout(inputs, rate, ...)",
+)
+def dropout(x: Tensor, rate: Any = None, keep_prob: Any = None) -> Tensor:
+    """Only one that drops nothing has a fixed result."""
+    return x if rate == 0 or keep_prob == 1 else RandomValues(x.shape, x.dtype)
 
 
 def require_fixed(layer: Layer, results: Sequence[Tensor], inputs: Collection[Tensor]) -> None:

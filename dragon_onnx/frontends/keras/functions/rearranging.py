@@ -1,51 +1,59 @@
-"""Operators that reshape, join, split, repeat or pad."""
+"""Functions that reshape, join, split, repeat or pad."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.graph import INT64, Tensor
+from dragon_onnx.core.sizes import Shape, is_free, larger, may_be_below
+from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.environment import format_named
+from dragon_onnx.frontends.keras.functions.limits import require_few
 from dragon_onnx.frontends.keras.functions.operands import (
+    Axes,
+    Operand,
     axes_of,
-    promoted,
+    constant_of,
     sizes_of,
     tensor_of,
-    type_named,
 )
+from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layout import from_channels_first, to_channels_first
-from dragon_onnx.frontends.keras.table import keras_op
-from dragon_onnx.ops import arrays, joining, reshaping
+from dragon_onnx.ops import arrays, joining, numerics, reshaping
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.creation import Sizes
-from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.elementwise import cast, minimum, sub
+from dragon_onnx.ops.indexing import Gather
+
+_ITEMS_PER_PART = 16  # a part of a tensor counts as so many items against the limit
+
+defines("ops.ravel K.flatten", takes="Tensor")(lambda x: reshaping.flatten(x))
+defines("K.batch_flatten", takes="Tensor")(lambda x: reshaping.flatten(x, 1))
+defines("tf.matrix_transpose(a)", takes="Tensor")(lambda x: reshaping.move_axis(x, -1, -2))
 
 
-@keras_op("tf.shape", "tf.compat.v1.shape", "tf.raw_ops.Shape")
-def shape_of(layer: Layer, x: Tensor, out_type: str | None = None) -> Tensor:
-    return cast(Sizes(x.shape)(), type_named(out_type or "int32"))
+@defines("K.reshape", "tf.reshape tf.raw_ops.Reshape(tensor, shape)", "ops.reshape(x, newshape)")
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    return reshaping.reshape(x, shape)
 
 
-@keras_op("Reshape", "Ravel", "tf.reshape", "tf.raw_ops.Reshape", renamed={"newshape": "shape"})
-def reshape(layer: Layer, x: Tensor, shape: Any = -1) -> Tensor:
-    return reshaping.reshape(x, sizes_of(shape))
-
-
-@keras_op("ExpandDims", "tf.expand_dims", "tf.raw_ops.ExpandDims")
-def expand_dims(layer: Layer, x: Tensor, axis: Any) -> Tensor:
+@defines(
+    "ops.expand_dims",
+    "tf.expand_dims(input, axis, name, dim:axis)",
+    "tf.raw_ops.ExpandDims(input, axis)",
+    "K.expand_dims(x, axis=-1, dim:axis)",
+)
+def expand_dims(x: Tensor, axis: Axes) -> Tensor:
     return reshaping.unsqueeze(x, axes_of(axis, x))
 
 
-@keras_op(
-    "Squeeze",
-    "tf.squeeze",
-    "tf.compat.v1.squeeze",
-    "tf.raw_ops.Squeeze",
-    renamed={"squeeze_dims": "axis"},
+@defines(
+    "ops.squeeze K.squeeze", "tf.squeeze tf.raw_ops.Squeeze(input, axis, name, squeeze_dims:axis)"
 )
-def squeeze(layer: Layer, x: Tensor, axis: Any = None) -> Tensor:
+def squeeze(x: Tensor, axis: Axes | None = None) -> Tensor:
     if axis is not None and axis != []:
         return reshaping.squeeze(x, axes_of(axis, x))
     require(
@@ -56,26 +64,26 @@ def squeeze(layer: Layer, x: Tensor, axis: Any = None) -> Tensor:
     return reshaping.reshape(x, (size for size in x.shape if size != 1))
 
 
-@keras_op(
-    "Transpose",
-    "tf.transpose",
-    "tf.compat.v1.transpose",
-    "tf.raw_ops.Transpose",
-    renamed={"perm": "axes"},
+@defines(
+    "ops.transpose",
+    "tf.transpose(a, perm:axes)",
+    "tf.raw_ops.Transpose(x, perm:axes)",
+    "K.transpose(x)",
+    "K.permute_dimensions(x, pattern:axes)",
 )
-def transpose(layer: Layer, x: Tensor, axes: Any = None) -> Tensor:
-    return reshaping.transpose(x, range(x.rank)[::-1] if axes is None else axes_of(axes, x))
+def transpose(x: Tensor, axes: Shape | None = None) -> Tensor:
+    return reshaping.transpose(x, range(x.rank)[::-1] if axes is None else axes)
 
 
-@keras_op("Swapaxes")
-def swapaxes(layer: Layer, x: Tensor, axis1: int, axis2: int) -> Tensor:
+@defines("ops.swapaxes")
+def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
     order = list(range(x.rank))
     order[axis1], order[axis2] = order[axis2], order[axis1]
     return reshaping.transpose(x, order)
 
 
-@keras_op("Moveaxis")
-def moveaxis(layer: Layer, x: Tensor, source: Any, destination: Any) -> Tensor:
+@defines("ops.moveaxis")
+def moveaxis(x: Tensor, source: Axes, destination: Axes) -> Tensor:
     old, new = (
         [axis_of(axis, x.rank) for axis in axes_of(axes, x)] for axes in (source, destination)
     )
@@ -83,148 +91,174 @@ def moveaxis(layer: Layer, x: Tensor, source: Any, destination: Any) -> Tensor:
     return reshaping.transpose(x, [moved[i] if i in moved else next(rest) for i in range(x.rank)])
 
 
-def _listed(values: Any) -> list[Tensor]:
-    return promoted(*(values if isinstance(values, list | tuple) else [values]))
+@defines(
+    "tf.concat tf.raw_ops.ConcatV2", "ops.concatenate(xs, axis)", "K.concatenate(tensors, axis=-1)"
+)
+def concatenate(values: Sequence[Operand], axis: int = 0) -> Tensor:
+    return joining.concat(values, axis)
 
 
-@keras_op("Concatenate", "tf.concat")
-def concatenate(layer: Layer, values: Any, axis: int = 0) -> Tensor:
-    return joining.concat(_listed(values), axis)
+@defines("tf.stack tf.raw_ops.Pack", "ops.stack K.stack(x, axis)")
+def stack(values: Sequence[Operand], axis: int = 0) -> Tensor:
+    return joining.stack(values, axis)
 
 
-@keras_op("tf.raw_ops.ConcatV2")
-def raw_concat(layer: Layer, *values: Any) -> Tensor:
-    return concatenate(layer, values[:-1], values[-1])
-
-
-@keras_op("Stack", "tf.stack")
-def stack(layer: Layer, values: Any, axis: int = 0) -> Tensor:
-    return joining.stack(_listed(values), axis)
-
-
-@keras_op("tf.raw_ops.Pack")
-def raw_stack(layer: Layer, *values: Any, axis: int = 0) -> Tensor:
-    return stack(layer, values, axis)
-
-
-@keras_op("Split", renamed={"indices_or_sections": "parts"})
-def split(layer: Layer, x: Tensor, parts: Any, axis: int = 0) -> list[Tensor]:
-    """`parts` is their number, or the positions of the cuts."""
-    points = () if isinstance(parts, int) else sizes_of(parts)
+@defines(
+    "ops.split(x, indices_or_sections, axis)",
+    "tf.raw_ops.Split(axis:axis, value:x, num_split:parts)",
+)
+def split(x: Tensor, parts: Axes, axis: int = 0) -> list[Tensor]:
+    """Into a number of parts, or at positions."""
+    points = [] if isinstance(parts, int) else [n + x.shape[axis] if n < 0 else n for n in parts]
     count = parts if isinstance(parts, int) else len(points) + 1
+    require_few(count * _ITEMS_PER_PART)
     return joining.split_at(x, axis_of(axis, x.rank), points, count)
 
 
-@keras_op("tf.split", inert=("num",), renamed={"num_or_size_splits": "parts"})
-def split_by_lengths(layer: Layer, x: Tensor, parts: Any, axis: int = 0) -> list[Tensor]:
-    if isinstance(parts, int):
-        return split(layer, x, parts, axis)
+@defines("tf.split(value, num_or_size_splits, axis, num:_)")
+def split_by_lengths(x: Tensor, parts: Any, axis: int = 0) -> list[Tensor]:
     given = sizes_of(parts)
+    if not tensor_of(parts).rank:
+        require(not is_free(*given), "the number of its parts must be fixed")
+        return split(x, given[0], axis)
+    require_few(len(given) * _ITEMS_PER_PART)
     rest = x.shape[axis] - sum(length for length in given if length >= 0)
-    return joining.Split(axis_of(axis, x.rank), tuple(n if n >= 0 else rest for n in given)).apply(
-        x
-    )
+    lengths = tuple(length if length >= 0 else rest for length in given)
+    return joining.Split(axis_of(axis, x.rank), lengths).apply(x)
 
 
-@keras_op("tf.raw_ops.Split")
-def raw_split(layer: Layer, axis: int, x: Tensor, num_split: int) -> list[Tensor]:
-    return split(layer, x, num_split, axis)
-
-
-@keras_op("Unstack", "tf.unstack", "tf.raw_ops.Unpack")
-def unstack(layer: Layer, x: Tensor, num: int | None = None, axis: int = 0) -> list[Tensor]:
+@defines("ops.unstack", "tf.unstack tf.raw_ops.Unpack(value, num, axis)")
+def unstack(x: Tensor, num: int | None = None, axis: int = 0) -> list[Tensor]:
     require(bool(num) or not is_free(x.shape[axis]), "the axis that it unstacks must be fixed")
+    require_few((num or x.shape[axis]) * _ITEMS_PER_PART)
     parts = joining.Split(axis_of(axis, x.rank), (1,) * (num or x.shape[axis])).apply(x)
     return [reshaping.squeeze(part, [axis]) for part in parts]
 
 
-@keras_op("Tile", "tf.tile", "tf.raw_ops.Tile", renamed={"multiples": "repeats"})
-def tile(layer: Layer, x: Any, repeats: Any) -> Tensor:
-    counts, x = sizes_of(repeats), tensor_of(x)
-    x = reshaping.unsqueeze(x, range(len(counts) - x.rank))
-    return joining.Tile((1,) * (x.rank - len(counts)) + counts)(x)
+@defines("K.rnn")
+def loop(
+    step_function: Any,
+    inputs: Tensor,
+    initial_states: Any,
+    go_backwards: bool = False,
+    mask: None = None,
+    constants: Any = None,
+    unroll: bool = False,
+    input_length: Any = None,
+) -> tuple[Tensor, Tensor, list[Tensor]]:
+    """Without a mask, and over a fixed number of steps."""
+    require(
+        not is_free(inputs.shape[1]),
+        "K.rnn needs a fixed number of steps",
+        "Fix the length of the sequence with --input.",
+    )
+    states, outputs = initial_states, []
+    steps = unstack(inputs, axis=1)
+    for x in steps[::-1] if go_backwards else steps:
+        y, states = step_function(x, (*states, *(constants or ())))
+        outputs.append(y)
+    return outputs[-1], stack(outputs, 1), list(states)
 
 
-@keras_op("Repeat", "tf.repeat")
-def repeat(layer: Layer, x: Any, repeats: Any, axis: int | None = None) -> Tensor:
-    counts, x = sizes_of(repeats), tensor_of(x)
-    require(len(counts) == 1, "a count for each element is not supported")
+@defines("ops.tile", "tf.tile tf.raw_ops.Tile(input, multiples)", "K.tile(x, n)")
+def tile(x: Tensor, repeats: Shape) -> Tensor:
+    x = reshaping.unsqueeze(x, range(len(repeats) - x.rank))
+    return joining.Tile((1,) * (x.rank - len(repeats)) + repeats)(x)
+
+
+@defines("ops.repeat", "tf.repeat(input, repeats, axis)", "K.repeat_elements(x, rep, axis)")
+def repeat(x: Tensor, repeats: Shape, axis: int | None = None) -> Tensor:
+    require(len(repeats) == 1, "a count for each element is not supported")
     x = reshaping.flatten(x) if axis is None else x
-    return joining.repeat(x, axis_of(axis or 0, x.rank), counts[0])
+    return joining.repeat(x, axis_of(axis or 0, x.rank), repeats[0])
 
 
-@keras_op("BroadcastTo", "tf.broadcast_to", "tf.raw_ops.BroadcastTo")
-def broadcast_to(layer: Layer, x: Any, shape: Any) -> Tensor:
-    x = tensor_of(x)
+@defines("K.repeat")
+def repeat_vector(x: Tensor, n: Shape) -> Tensor:
+    return joining.Tile((1, *n, 1))(reshaping.unsqueeze(x, [1]))
+
+
+@defines("ops.broadcast_to", "tf.broadcast_to tf.raw_ops.BroadcastTo(input, shape)")
+def broadcast_to(x: Tensor, shape: Any) -> Tensor:
     if isinstance(shape, list | tuple):  # Keras 3 records a free size as None
         shape = [x.shape[i - len(shape)] if n is None else n for i, n in enumerate(shape)]
     return joining.broadcast_to(x, sizes_of(shape))
 
 
-@keras_op(
-    "Pad",
-    "tf.pad",
-    "tf.compat.v1.pad",
-    "tf.raw_ops.Pad",
-    "tf.raw_ops.PadV2",
-    renamed={"paddings": "pad_width"},
+@defines(
+    "ops.pad",
+    "tf.pad(tensor, paddings, mode, constant_values)",
+    "tf.raw_ops.Pad(input, paddings)",
+    "tf.raw_ops.PadV2(input, paddings, constant_values)",
 )
 def pad(
     layer: Layer,
     x: Tensor,
     pad_width: Any,
-    constant_values: float | None = None,
     mode: str = "constant",
+    constant_values: float | None = None,
 ) -> Tensor:
     amounts, mode = sizes_of(pad_width), mode.lower()
-    amounts *= 2 * x.rank // len(amounts)
+    if tensor_of(pad_width).shape[-1:] in ((), (1,)):  # one amount for both sides
+        amounts = tuple(n for n in amounts for _ in range(2))
+    amounts *= x.rank if len(amounts) == 2 else 1
     before, after = amounts[::2], amounts[1::2]
-    if mode != "symmetric":
-        require(mode in ("constant", "reflect", "edge"), f"the mode {mode!r} is not supported")
-        return joining.Pad(before, after, mode, float(constant_values or 0))(x)
-    for axis, (first, last) in enumerate(zip(before, after)):
-        require(max(first, last) <= x.shape[axis], "its padding is longer than the axis")
-        head = [joining.cut(x, axis, first - 1, None, -1)] if first else []
-        tail = [joining.cut(x, axis, None, -last - 1, -1)] if last else []
-        x = joining.concat([*head, x, *tail], axis) if head or tail else x
+    require(len(before) == x.rank and min(amounts) >= 0, "its amounts do not fit its input")
+    require(
+        mode in ("constant", "reflect", "edge", "symmetric"), f"the mode {mode!r} is not supported"
+    )
+    # Only Keras 3 reflects an axis more than once.
+    may_repeat = layer.model.major_version > 2 and any(
+        may_be_below(size, max(sides) + 1) for size, *sides in zip(x.shape, before, after)
+    )
+    if mode != "symmetric" and not (mode == "reflect" and may_repeat):
+        constant_of(constant_values or 0, x.dtype)  # it must fit
+        return joining.Pad(before, after, mode, constant_values or 0.0)(x)
+    for axis, sides in enumerate(zip(before, after)):
+        if is_free(*sides) or any(sides):
+            x = Gather(axis)(x, _mirrored(x.shape[axis], *sides, mode == "symmetric"))
     return x
 
 
-@keras_op("Flip", "tf.reverse", "tf.raw_ops.ReverseV2")
-def flip(layer: Layer, x: Tensor, axis: Any = None) -> Tensor:
+def _mirrored(size: int, before: int, after: int, repeats_edge: bool) -> Tensor:
+    """Return the places that a padded axis reads, which go to and fro."""
+    period = cast(tensor_of(2 * size if repeats_edge else larger(2 * size - 2, 1)), INT64)
+    places = numerics.remainder(Range(-before, size + after)(), period)
+    return minimum(places, sub(sub(period, int(repeats_edge)), places))
+
+
+@defines("K.temporal_padding")
+def temporal_padding(layer: Layer, x: Tensor, padding: Axes = (1, 1)) -> Tensor:
+    return pad(layer, x, [(0, 0), [padding] * 2 if isinstance(padding, int) else padding, (0, 0)])
+
+
+@defines("K.spatial_2d_padding")
+def spatial_padding(
+    layer: Layer, x: Tensor, padding: Any = (1, 1), data_format: str | None = None
+) -> Tensor:
+    """Keras 1 has one amount for each axis."""
+    amounts = [(n, n) if isinstance(n, int) else n for n in padding]
+    is_first = format_named(layer, data_format) == "channels_first"
+    return pad(layer, x, [(0, 0), (0, 0), *amounts] if is_first else [(0, 0), *amounts, (0, 0)])
+
+
+@defines("ops.flip", "tf.reverse tf.raw_ops.ReverseV2(tensor, axis)", "K.reverse(x, axes:axis)")
+def flip(x: Tensor, axis: Axes | None = None) -> Tensor:
+    require(not find(axis, bool), "it has a flag for each axis, as only TensorFlow 0 had")
     return arrays.flip(x, axes_of(axis, x))
 
 
-@keras_op("tf.image.flip_left_right")
-def flip_left_right(layer: Layer, x: Tensor) -> Tensor:
-    return flip(layer, x, -2)
+@defines("ops.roll", "tf.roll(input, shift, axis)")
+def roll(x: Tensor, shift: Shape, axis: Axes | None = None) -> Tensor:
+    return arrays.roll(x, shift, None if axis is None else sizes_of(axis))
 
 
-@keras_op("tf.image.flip_up_down")
-def flip_up_down(layer: Layer, x: Tensor) -> Tensor:
-    return flip(layer, x, -3)
+def _add_block_move(name: str, kind: type[DepthToSpace | SpaceToDepth]) -> None:
+    @defines(f"tf.{name} tf.raw_ops.{kind.__name__}(input, block_size, data_format)")
+    def move_blocks(x: Tensor, block_size: int, data_format: str = "NHWC") -> Tensor:
+        require(data_format == "NHWC", f"the format {data_format} is not supported")
+        return from_channels_first(kind(block_size)(to_channels_first(x, None)), None)
 
 
-@keras_op("tf.keras.backend.batch_flatten")
-def batch_flatten(layer: Layer, x: Tensor) -> Tensor:
-    return reshaping.flatten(x, 1)
-
-
-@keras_op("tf.ensure_shape")
-def ensure_shape(layer: Layer, x: Tensor, shape: Any) -> Tensor:
-    return x
-
-
-def _move_blocks(move: DepthToSpace | SpaceToDepth, x: Tensor, data_format: str) -> Tensor:
-    require(data_format in ("NHWC", "channels_last"), f"the format {data_format} is not supported")
-    return from_channels_first(move(to_channels_first(x, None)), None)
-
-
-@keras_op("DepthToSpace", "tf.nn.depth_to_space", "tf.compat.v1.depth_to_space")
-def depth_to_space(layer: Layer, x: Tensor, block_size: int, data_format: str = "NHWC") -> Tensor:
-    return _move_blocks(DepthToSpace(block_size), x, data_format)
-
-
-@keras_op("SpaceToDepth", "tf.nn.space_to_depth", "tf.compat.v1.space_to_depth")
-def space_to_depth(layer: Layer, x: Tensor, block_size: int, data_format: str = "NHWC") -> Tensor:
-    return _move_blocks(SpaceToDepth(block_size), x, data_format)
+_add_block_move("depth_to_space", DepthToSpace)
+_add_block_move("space_to_depth", SpaceToDepth)

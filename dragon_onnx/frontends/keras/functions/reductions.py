@@ -1,26 +1,37 @@
-"""Operators that reduce axes."""
+"""Functions that reduce, rank or normalise along axes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from dragon_onnx.core.graph import BOOL, FLOAT, Tensor
+import numpy as np
+
+from dragon_onnx.core.graph import BOOL, FLOAT, INT64, DType, Tensor
+from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.functions.environment import EPSILON
 from dragon_onnx.frontends.keras.functions.operands import (
     INT32,
+    Axes,
+    Float,
+    Number,
+    Operand,
+    Real,
     axes_of,
     real,
-    sizes_of,
-    type_named,
 )
+from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.table import keras_op
+from dragon_onnx.ops import arrays, numerics
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, squeeze
 
 Reduction = Callable[[Tensor, list[int], bool], Tensor]
+
+# The last three are TensorFlow 1's.
+_OF_TENSORFLOW = "input_tensor, axis, keepdims, name, reduction_indices:axis, keep_dims:keepdims"
 
 
 def any_of(x: Tensor, axes: Iterable[int], keep: bool = False) -> Tensor:
@@ -36,104 +47,157 @@ def _plain(kind: str, prepare: Callable[[Tensor], Tensor] = lambda x: x) -> Redu
 
 
 def _widened(x: Tensor) -> Tensor:
+    """Keras 3 sums narrow integers in 32 bits."""
+    require(
+        x.dtype != np.uint8,
+        "its result is uint32, which is not supported",
+        "Cast the uint8 tensor to int32 first, and save the model again.",
+    )
     return cast(x, INT32) if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x
 
 
 def _variance(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    return moments(real(x), axes, keep)[1]
+    return moments(x, axes, keep)[1]
 
 
-def _logsumexp(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    top = reduce("Max", real(x), axes, keep=True)
-    y = add(apply("Log", reduce("Sum", apply("Exp", sub(real(x), top)), axes, keep=True)), top)
-    return y if keep else squeeze(y, axes)
+def _deviation(x: Tensor, axes: list[int], keep: bool) -> Tensor:
+    return apply("Sqrt", _variance(x, axes, keep))
 
 
-_REDUCTIONS: dict[tuple[str, ...], Reduction] = {
-    ("Sum",): _plain("Sum", _widened),
-    ("Prod",): _plain("Prod", _widened),
-    ("Mean",): _plain("Mean", real),
-    # TensorFlow's keep an integer's type.
-    ("tf.math.reduce_sum", "tf.raw_ops.Sum"): _plain("Sum"),
-    ("tf.math.reduce_prod", "tf.raw_ops.Prod"): _plain("Prod"),
-    ("tf.math.reduce_mean", "tf.raw_ops.Mean"): _plain("Mean"),
-    ("Max", "Amax", "tf.math.reduce_max", "tf.raw_ops.Max"): _plain("Max"),
-    ("Min", "Amin", "tf.math.reduce_min", "tf.raw_ops.Min"): _plain("Min"),
-    ("Any", "tf.math.reduce_any", "tf.raw_ops.Any"): any_of,
-    ("All", "tf.math.reduce_all", "tf.raw_ops.All"): all_of,
-    ("Var", "tf.math.reduce_variance"): _variance,
-    ("Std", "tf.math.reduce_std"): lambda *given: apply("Sqrt", _variance(*given)),
-    ("Logsumexp", "tf.math.reduce_logsumexp"): _logsumexp,
-}
+def _length(x: Tensor, axes: list[int], keep: bool) -> Tensor:
+    return arrays.norm(x, None, axes, keep)
 
 
-def _handler(reduction: Reduction) -> Callable[..., Tensor]:
-    def lower(
-        layer: Layer, x: Tensor, axis: Any = None, keepdims: bool = False, dtype: str | None = None
-    ) -> Tensor:
-        x = x if dtype is None else cast(x, type_named(dtype))
+def _add_reduction(paths: str, takes: str, reduction: Reduction) -> None:
+    def compute(x: Tensor, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
         return reduction(x, axes_of(axis, x), bool(keepdims))
 
-    return lower
+    compute.__annotations__["x"] = takes
+    for path in paths.split():
+        if path.startswith("tf.raw_ops."):
+            defines(f"{path}(input, axis, keep_dims:keepdims)")(compute)
+        elif path in ("tf.reduce_variance", "tf.reduce_std", "tf.reduce_euclidean_norm"):
+            defines(f"{path}(input_tensor, axis, keepdims)")(compute)
+        else:
+            defines(f"{path}({_OF_TENSORFLOW})" if path.startswith("tf.") else path)(compute)
 
 
-for _names, _reduction in _REDUCTIONS.items():
-    keras_op(*_names, renamed={"keep_dims": "keepdims"})(_handler(_reduction))
+for _row in (
+    ("tf.reduce_sum K.sum tf.raw_ops.Sum", "Number", _plain("Sum")),
+    ("ops.sum", "Operand", _plain("Sum", _widened)),
+    ("tf.reduce_prod K.prod tf.raw_ops.Prod", "Number", _plain("Prod")),
+    ("tf.reduce_mean tf.raw_ops.Mean", "Factor", _plain("Mean")),
+    ("ops.mean", "Real", _plain("Mean")),
+    ("tf.reduce_max K.max ops.max ops.amax tf.raw_ops.Max", "Operand", _plain("Max")),
+    ("tf.reduce_min K.min ops.min ops.amin tf.raw_ops.Min", "Operand", _plain("Min")),
+    ("tf.reduce_any K.any ops.any tf.raw_ops.Any", "Operand", any_of),
+    ("tf.reduce_all K.all ops.all tf.raw_ops.All", "Operand", all_of),
+    ("tf.reduce_variance K.var ops.var", "Real", _variance),
+    ("tf.reduce_std K.std ops.std", "Real", _deviation),
+    ("tf.reduce_logsumexp K.logsumexp ops.logsumexp", "Real", numerics.log_sum_exp),
+    ("tf.reduce_euclidean_norm", "Float", _length),
+):
+    _add_reduction(*_row)
 
 
-@keras_op("Moments", "tf.nn.moments", inert=("synchronized", "shift"))
-def mean_and_variance(layer: Layer, x: Tensor, axes: Any, keepdims: bool = False) -> list[Tensor]:
-    return list(moments(real(x), axes_of(axes, x), bool(keepdims)))
+@defines("K.mean")
+def mean(layer: Layer, x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """TensorFlow's mean of integers is an integer."""
+    x = real(x) if x.dtype == BOOL or layer.model.release.on_theano else x
+    return reduce("Mean", x, axes_of(axis, x), bool(keepdims))
 
 
-@keras_op("Cumsum")
-def running_sum(layer: Layer, x: Tensor, axis: int | None = None) -> Tensor:
-    x = cast(x, INT32) if x.dtype == BOOL else x
-    return tf_running_sum(layer, flatten(x) if axis is None else x, axis or 0)
-
-
-@keras_op("tf.math.cumsum", "tf.raw_ops.Cumsum")
-def tf_running_sum(
-    layer: Layer, x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False
+@defines("ops.prod")
+def product(
+    x: Operand, axis: Axes | None = None, keepdims: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    return CumSum(axis_of(axis, x.rank), exclusive, reverse)(x)
+    x = _widened(x) if dtype is None else cast(x, dtype)
+    return reduce("Prod", x, axes_of(axis, x), bool(keepdims))
 
 
-@keras_op("TopK", "tf.math.top_k", inert=("sorted", "is_stable"))
-def top_k(layer: Layer, x: Tensor, k: int = 1, index_type: str = "int32") -> list[Tensor]:
-    values, positions = TopK(x.rank - 1, sizes_of(k)[0]).apply(x)
-    return [values, cast(positions, type_named(index_type))]
+@defines("tf.count_nonzero(input, axis, keepdims, dtype='int64')", "ops.count_nonzero(x, axis)")
+def count_nonzero(
+    x: Operand, axis: Axes | None = None, keepdims: bool = False, dtype: DType = INT32
+) -> Tensor:
+    return cast(reduce("Sum", cast(cast(x, BOOL), INT32), axes_of(axis, x), bool(keepdims)), dtype)
 
 
-def _position_of_best(x: Tensor, axis: int | None, keepdims: bool, largest: bool) -> Tensor:
-    if axis is None:
-        return reshape(_position_of_best(flatten(x), 0, True, largest), [1] * x.rank * keepdims)
-    _, positions = TopK(axis_of(axis, x.rank), 1, largest).apply(x)
-    return positions if keepdims else squeeze(positions, [axis])
+@defines("ops.moments", "tf.moments(x, axes, shift:_, keepdims, name, keep_dims:keepdims)")
+def mean_and_variance(x: Float, axes: Axes | None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    return moments(x, axes_of(axes, x), bool(keepdims))
 
 
-def _ranking(largest: bool) -> Callable[..., Tensor]:
-    def lower(
-        layer: Layer,
-        x: Tensor,
-        axis: int | None = None,
-        keepdims: bool = False,
-        output_type: str = "int64",
-    ) -> Tensor:
-        if layer.model.major_version > 2:
-            return cast(_position_of_best(x, axis, keepdims, largest), INT32)
-        return cast(_position_of_best(x, axis or 0, False, largest), type_named(output_type))
-
-    return lower
+@defines("tf.cumsum tf.raw_ops.Cumsum", "K.cumsum(x, axis)")
+def running_sum(x: Number, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    return CumSum(axis_of(axis, x.rank), bool(exclusive), bool(reverse))(x)
 
 
-keras_op("Argmax", "tf.math.argmax", "tf.raw_ops.ArgMax")(_ranking(largest=True))
-keras_op("Argmin", "tf.math.argmin", "tf.raw_ops.ArgMin")(_ranking(largest=False))
+@defines("ops.cumsum")
+def running_sum_as(x: Operand, axis: int | None = None, dtype: DType | None = None) -> Tensor:
+    """Each value takes the type before it is added."""
+    require(dtype != BOOL, "a running sum cannot be bool")
+    x = cast(x, (INT32 if x.dtype == BOOL else x.dtype) if dtype is None else dtype)
+    return running_sum(flatten(x) if axis is None else x, axis or 0)
 
 
-@keras_op("tf.math.l2_normalize", renamed={"dim": "axis"})
+@defines("tf.top_k(input, k, sorted, index_type)", "ops.top_k(x, k, sorted, is_stable:_)")
+def top_k(
+    x: Number, k: Shape = (1,), sorted: bool = True, index_type: DType = INT32
+) -> list[Tensor]:
+    require(sorted, "with sorted=False, the order of its results is not defined")
+    values, positions = TopK(x.rank - 1, *k).apply(x)
+    return [values, cast(positions, index_type)]
+
+
+@defines("tf.sort(values, axis, direction)", "ops.sort(x, axis)")
+def sort(x: Number, axis: int = -1, direction: str = "ASCENDING") -> Tensor:
+    largest = {"ASCENDING": False, "DESCENDING": True}[direction]
+    return TopK(axis_of(axis, x.rank), x.shape[axis], largest).apply(x)[0]
+
+
+def _add_positions(name: str, largest: bool) -> None:
+    @defines(
+        f"tf.arg{name}(input, axis, output_type:dtype, name, dimension:axis)",
+        f"tf.raw_ops.Arg{name.title()}(input, dimension:axis, output_type:dtype)",
+        f"K.arg{name}(x, axis=-1)",
+    )
+    def along(x: Operand, axis: int | None = None, dtype: DType = INT64) -> Tensor:
+        _, positions = TopK(axis_of(axis or 0, x.rank), 1, largest).apply(x)
+        return cast(squeeze(positions, [axis or 0]), dtype)
+
+    @defines(f"ops.arg{name}")
+    def along_or_flat(x: Operand, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        y = along(flatten(x) if axis is None else x, axis, INT32)
+        axes = [axis_of(one, x.rank) for one in axes_of(axis, x)]
+        return reshape(y, (1 if i in axes else n for i, n in enumerate(x.shape))) if keepdims else y
+
+
+_add_positions("max", largest=True)
+_add_positions("min", largest=False)
+
+
+@defines("ops.norm", "tf.norm(tensor, ord, axis, keepdims, name, keep_dims:keepdims)")
+def norm(
+    x: Real, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
+) -> Tensor:
+    """The Euclidean norm, or any other along one axis."""
+    return arrays.norm(x, None if ord == "euclidean" else ord, axes_of(axis, x), bool(keepdims))
+
+
+@defines("tf.normalize(tensor, ord, axis)")
+def with_norm(x: Float, ord: float | str | None = None, axis: Axes | None = None) -> Any:
+    length = norm(x, ord, axis, keepdims=True)
+    return div(x, length), length
+
+
+@defines("tf.clip_by_norm(t, clip_norm, axes)")
+def clip_by_norm(x: Float, limit: Float, axes: Axes | None = None) -> Tensor:
+    return div(mul(x, limit), maximum(norm(x, None, axes, keepdims=True), limit))
+
+
+@defines("tf.l2_normalize(x, axis, epsilon, name, dim:axis)")
 def to_unit_length(
-    layer: Layer, x: Tensor, axis: Any | None = None, epsilon: float = 1e-12
+    layer: Layer, x: Float, axis: Axes | None = None, epsilon: float = 1e-12
 ) -> Tensor:
     """`epsilon` is the least sum of squares."""
     x = real(x)
@@ -141,9 +205,30 @@ def to_unit_length(
     return div(x, apply("Sqrt", maximum(squares, epsilon)))
 
 
-@keras_op("Normalize")
+@defines("K.l2_normalize")
+def l2_normalize(layer: Layer, x: Float, axis: Axes | None = None) -> Tensor:
+    on_theano = EPSILON if layer.since(2, 0) else 0.0
+    return to_unit_length(layer, x, axis, on_theano if layer.model.release.on_theano else 1e-12)
+
+
+@defines("ops.normalize")
 def normalize(
-    layer: Layer, x: Tensor, axis: Any = -1, order: int = 2, epsilon: float | None = None
+    layer: Layer, x: Real, axis: Axes | None = -1, order: int = 2, epsilon: float | None = None
 ) -> Tensor:
-    require(order == 2, "only the order 2 is supported")
-    return to_unit_length(layer, x, axis, (epsilon or 1e-7) ** 2)
+    least = EPSILON if epsilon is None else epsilon
+    if order == 2:
+        return to_unit_length(layer, x, axis, least**2)
+    return div(x, maximum(norm(x, order, axis, keepdims=True), least))
+
+
+@defines("tf.batch_normalization")
+def batch_normalization(
+    x: Float,
+    mean: Float,
+    variance: Float,
+    offset: Float | None,
+    scale: Float | None,
+    variance_epsilon: float,
+) -> Tensor:
+    y = div(sub(x, mean), apply("Sqrt", add(variance, variance_epsilon)))
+    return add(mul(y, scale or 1), offset or 0)

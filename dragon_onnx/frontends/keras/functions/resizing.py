@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
 from dragon_onnx.core.sizes import Shape, is_free
-from dragon_onnx.frontends.keras.functions.operands import sizes_of
+from dragon_onnx.frontends.keras.functions.environment import format_named, on_tensorflow_1
+from dragon_onnx.frontends.keras.functions.limits import require_few, spend
+from dragon_onnx.frontends.keras.functions.operands import Number, sizes_of
+from dragon_onnx.frontends.keras.functions.table import defines, unsupported
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layout import (
+    channel_axis,
     from_channels_first,
     to_channels_first,
 )
-from dragon_onnx.frontends.keras.table import keras_op
+from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.joining import crop
 from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.resize import Resize
 
 _FIXED_SIZE_HINT = "Fix the height and width with --input."
 _BICUBIC_TABLE = 1024  # TensorFlow looks its cubic weights up, at this many offsets
+_OLD_METHODS = ("bilinear", "nearest", "bicubic", "area")  # TensorFlow 1 numbered them
+_WITHOUT_MATRICES = ("bilinear", "nearest")
+_WEIGHTS_PER_TENSOR = 4096  # so many weights of a matrix count as one tensor against the limit
 
 
 def _cubic(d: Array) -> Array:
@@ -80,12 +90,6 @@ def _crop_to_aspect(x: Tensor, height: int, width: int) -> Tensor:
     return centre(x, *(max(size, 1) for size in kept))
 
 
-@keras_op(
-    "Resize",
-    "tf.image.resize",
-    inert=("fill_mode", "fill_value"),
-    renamed={"method": "interpolation"},
-)
 def resize(
     layer: Layer,
     x: Tensor,
@@ -101,17 +105,160 @@ def resize(
     return from_channels_first(resample(layer, x, sizes, interpolation, antialias), data_format)
 
 
-@keras_op("tf.raw_ops.ResizeBilinear", "tf.raw_ops.ResizeNearestNeighbor")
-def resize_on_grid(
+def _old_cubic_matrix(old: int, new: int, step: np.float32) -> Array:
+    places = np.arange(new, dtype=FLOAT) * step
+    weights = np.zeros((new, old))
+    for offset in (-1, 0, 1, 2):
+        d = np.abs(np.rint(places % 1 * _BICUBIC_TABLE) / _BICUBIC_TABLE - offset)
+        near, far = (1.25 * d - 2.25) * d * d + 1, ((3.75 - 0.75 * d) * d - 6) * d + 3
+        sources = np.clip(places.astype(int) + offset, 0, old - 1)
+        weights[np.arange(new), sources] += np.where(d <= 1, near, far)
+    return weights
+
+
+def _area_matrix(old: int, new: int, step: np.float32) -> Array:
+    edges, pixels = np.arange(new + 1)[:, None] * step, np.arange(old)
+    ends = np.append(pixels[1:], np.inf)  # the last pixel stands for all that is beyond it
+    return np.maximum(np.minimum(edges[1:], ends) - np.maximum(edges[:-1], pixels), 0) / step
+
+
+def _by_matrices(method: str, x: Tensor, sizes: tuple[int, ...], align_corners: bool) -> Tensor:
+    require(
+        not is_free(*sizes, *x.shape[2:]),
+        f"{method} resizing needs fixed sizes",
+        "Fix the height and width with --input.",
+    )
+
+    def matrix(old: int, new: int) -> Array:
+        less = int(align_corners and new > 1)
+        make = _area_matrix if method == "area" else _old_cubic_matrix
+        return make(old, new, np.float32((old - less) / (new - less)))
+
+    rows, columns = map(matrix, x.shape[2:], sizes)
+    return MatMul()(constant(rows, FLOAT), MatMul()(x, constant(columns.T, FLOAT)))
+
+
+def _check_sizes(sides: Shape, sizes: Shape, needs_matrices: bool) -> None:
+    require(len(sides) == len(sizes) == 2, "it needs a batch of images, a height and a width")
+    require(min(sizes) > 0, "it resizes to a size below 1")
+    require_few(max(map(int, sizes)))
+    if needs_matrices:
+        spend(sum(int(old) * int(new) for old, new in zip(sides, sizes)) // _WEIGHTS_PER_TENSOR)
+
+
+@defines(
+    "ops.image.resize(images, size, interpolation, antialias, crop_to_aspect_ratio, "
+    "pad_to_aspect_ratio, fill_mode:_, fill_value:_, data_format)"
+)
+def resize_in_keras(
     layer: Layer,
-    x: Tensor,
-    size: Any,
+    images: Number,
+    size: Shape,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+    crop_to_aspect_ratio: bool = False,
+    data_format: str | None = None,
+) -> Tensor:
+    data_format = format_named(layer, data_format)
+    sides = to_channels_first(images, data_format).shape[2:]
+    _check_sizes(sides, size, antialias or interpolation not in _WITHOUT_MATRICES)
+    y = resize(layer, images, size, interpolation, antialias, crop_to_aspect_ratio, data_format)
+    return cast(y, images.dtype) if images.dtype.kind == "f" else y
+
+
+def _resize_on_grid(
+    method: str,
+    layer: Layer,
+    images: Number,
+    size: Shape,
     align_corners: bool = False,
     half_pixel_centers: bool = False,
 ) -> Tensor:
-    linear = layer.config["config"]["node_def"]["op"] == "ResizeBilinear"
+    _check_sizes(images.shape[1:-1], size, method not in _WITHOUT_MATRICES)
+    if method == "bicubic" and half_pixel_centers:
+        return _resize_in_tensorflow_2(layer, images, size, method)
+    x = to_channels_first(images if method == "nearest" else cast(images, FLOAT), None)
+    if method in ("bicubic", "area"):
+        return from_channels_first(_by_matrices(method, x, size, align_corners), None)
     grid = (
         "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
     )
-    x = to_channels_first(cast(x, FLOAT) if linear else x, None)
-    return from_channels_first(Resize(sizes_of(size), linear, grid)(x), None)
+    return from_channels_first(Resize(size, method == "bilinear", grid)(x), None)
+
+
+_ON_GRID = "images, size, align_corners, name, half_pixel_centers"
+defines("tf.image.resize_area(images, size, align_corners)")(partial(_resize_on_grid, "area"))
+defines(f"tf.image.resize_bicubic({_ON_GRID})")(partial(_resize_on_grid, "bicubic"))
+for _method, _name in (("bilinear", "Bilinear"), ("nearest", "Nearest_Neighbor")):
+    defines(
+        f"tf.image.resize_{_name.lower()}({_ON_GRID})",
+        f"tf.raw_ops.Resize{_name.replace('_', '')}",
+    )(partial(_resize_on_grid, _method))
+
+
+@defines("tf.image.resize_images tf1.image.resize")
+def resize_in_tensorflow_1(
+    layer: Layer,
+    images: Number,
+    size: Shape,
+    method: int | str = "bilinear",
+    align_corners: bool = False,
+) -> Tensor:
+    method = _OLD_METHODS[method] if isinstance(method, int) else method
+    if method not in _OLD_METHODS:
+        raise unsupported(f"resizes with TensorFlow 1's method {method!r}, which is not supported")
+    if not is_free(*size, *images.shape[1:-1]) and size == images.shape[1:-1]:
+        return images  # it keeps its type
+    return _resize_on_grid(method, layer, images, size, align_corners)
+
+
+def _resize_in_tensorflow_2(
+    layer: Layer, images: Tensor, size: Shape, method: str, antialias: bool = False
+) -> Tensor:
+    if method == "area":
+        return _resize_on_grid(method, layer, images, size)
+    _check_sizes(images.shape[1:-1], size, antialias or method not in _WITHOUT_MATRICES)
+    # The rules are TensorFlow's, even if the model is of Keras 3.
+    in_tensorflow = replace(layer, model=replace(layer.model, release=Release((2, 15))))
+    return resize(in_tensorflow, images, size, method, antialias)
+
+
+@defines(
+    "tf.image.resize(images, size, method, preserve_aspect_ratio, antialias, name, align_corners)"
+)
+def resize_in_tensorflow(
+    layer: Layer,
+    images: Number,
+    size: Shape,
+    method: int | str = "bilinear",
+    antialias: bool | None = None,
+    align_corners: bool | None = None,
+) -> Tensor:
+    """Only TensorFlow 1 has `align_corners` and numbered methods, and only 2 has `antialias`."""
+    is_old = align_corners is not None or isinstance(method, int)
+    if is_old or (antialias is None and on_tensorflow_1(layer, "tf.image.resize")):
+        return resize_in_tensorflow_1(layer, images, size, method, bool(align_corners))
+    return _resize_in_tensorflow_2(layer, images, size, str(method), bool(antialias))
+
+
+@defines("K.resize_images")
+def resize_by_factors(
+    layer: Layer,
+    x: Number,
+    height_factor: int,
+    width_factor: int,
+    data_format: str,
+    interpolation: str = "nearest",
+) -> Tensor:
+    axis = channel_axis(format_named(layer, data_format))
+    images = move_axis(x, axis, -1)
+    sizes = images.shape[1] * height_factor, images.shape[2] * width_factor
+    if interpolation == "nearest":
+        y = _resize_on_grid(interpolation, layer, images, sizes)
+    elif layer.model.release.on_theano:
+        raise unsupported("resizes with Theano's own interpolation, which is not supported")
+    elif layer.model.release.is_standalone:
+        y = resize_in_tensorflow_1(layer, images, sizes, interpolation)
+    else:
+        y = resize_in_tensorflow(layer, images, sizes, interpolation)
+    return move_axis(y, -1, axis)

@@ -1,36 +1,58 @@
-"""The one table of the functions that a model's own code may call.
+"""The one table of functions, which operator layers and a model's own code both call.
 
 They go by short paths: `K.sum`, `ops.sum`, `activations.relu`, `tf.reduce_sum` (also for
 `tf.math`, `tf.nn` and `tf.linalg`), and `tf1.where` for what only TensorFlow 1 means by a name.
+
+The annotations of the Python function that computes an entry say how its arguments are read: as
+tensors of certain types (see `operands`), as sizes (`Shape`), as a type (`DType`), as constants
+(`int`, `Axes` and the like), or as they come (`Any`). Its first parameter may be the `layer`.
 """
 
 from __future__ import annotations
 
+import ast
 import inspect
+import re
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import Any
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
-from dragon_onnx.core import native
+import numpy as np
+
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.frontends.keras.encoding import find, substitute
-from dragon_onnx.frontends.keras.functions.operands import tensor_of
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions import operands
 from dragon_onnx.frontends.keras.settings import fits
-from dragon_onnx.frontends.keras.table import keras_op
 from dragon_onnx.lowering.table import Function, HandlerTable
 
-FUNCTIONS: HandlerTable[Callable[..., Any]] = HandlerTable()
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.keras.layer import Layer
 
-_PLAIN = ("int", "float", "bool", "str", "Axes")
-_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_signature = cache(inspect.signature)
+# What a wrong argument makes a function raise.
+MISUSES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 
+_IGNORED = "_"
+# Applied in order, each time that a path grows.
+_SHORTER = (
+    (r"tensorflow$", "tf"),
+    (r"numpy$", "np"),
+    (r"tf_keras$|tf1?(\.python|\.contrib)?\.keras$|keras\.src$", "keras"),
+    (r"tf\.compat\.v1$", "tf1"),
+    (r"tf\.compat\.v2$|K\.tf$", "tf"),
+    (r"tf\.python\.ops\.(math_ops|array_ops|clip_ops|nn|nn_ops|nn_impl)$", "tf1"),
+    (r"(tf1?)\.(math|nn)$", r"\1"),
+    (r"(tf1?)\.linalg\.(?!transpose$)(\w+)$", r"\1.\2"),  # that one turns only the last two axes
+    (r"keras\.backend$|K\.(tensorflow_backend|common)$", "K"),
+    (r"keras\.(ops|activations)$", r"\1"),
+    (r"ops\.(nn|numpy|linalg)$", "ops"),
+    (r"keras\.layers\.experimental(\.preprocessing)?$", "keras.layers"),
+)
 
 _refusals: ContextVar[list[ModelError] | None] = ContextVar("refusals", default=None)
 
@@ -55,98 +77,179 @@ def noting_refusals() -> Iterator[None]:
         raise refusals[0]
 
 
-def defines(paths: str) -> Callable[[Function], Function]:
-    """Add `f(layer, ...)`, whose other parameters have the names and order of the real one's."""
-    return FUNCTIONS.adding(paths.split(), lambda function: function)
+@dataclass(frozen=True)
+class Entry:
+    """One function of a framework."""
+
+    compute: Callable[..., Any]
+    kinds: dict[str, str]  # the annotations of its parameters
+    names: dict[str, str | None]  # the real parameters, in order, and what each is to `compute`
+    defaults: dict[str, Any]  # where the real ones differ from those of `compute`
+
+    def bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+        """Name a call's arguments. Keras 3 saves some by name, and the rest keep their order."""
+        open_names = [name for name in self.names if name not in keywords]
+        if open_names and open_names[-1].startswith("*"):
+            arguments = [*arguments[: len(open_names) - 1], arguments[len(open_names) - 1 :]]
+        if "..." in open_names:
+            arguments = arguments[: open_names.index("...")]
+            keywords = {name: value for name, value in keywords.items() if name in self.names}
+        if len(arguments) > len(open_names):
+            raise TypeError(f"it takes at most {len(self.names)} arguments")
+        bound: dict[str, Any] = {}
+        for name, value in (*zip(open_names, arguments), *keywords.items()):
+            own, is_set = self.names.get(name), value is not None and value is not False
+            if own is None and is_set and name != "name":
+                raise TypeError(f"its argument {name!r} is not supported")
+            if own not in (None, _IGNORED) and (is_set or own not in bound):
+                bound[str(own)] = value
+        return self.defaults | bound
+
+    def lacks(self, bound: dict[str, Any]) -> list[str]:
+        return [name for name in _required(self.compute) if name not in bound]
 
 
-def forward(paths: str, operator: str, parameters: str = "x", **defaults: Any) -> None:
-    """Add a function that an operator's handler computes.
+FUNCTIONS: HandlerTable[Entry] = HandlerTable()
 
-    `parameters` are the real function's, in order; "a:b" is one that the handler calls b.
+
+@cache
+def _parameters(compute: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(compute).parameters)
+
+
+def _required(compute: Callable[..., Any]) -> list[str]:
+    return [n for n, p in _parameters(compute).items() if p.default is p.empty and n != "layer"]
+
+
+def defines(*signatures: str, takes: str = "") -> Callable[[Function], Function]:
+    """Add functions, as in "tf.a tf.b(input, axis=-1, name, dim:axis)".
+
+    The real parameters follow the paths, unless they are the Python function's own. The leading
+    ones stand for its required parameters, whatever their names. The others go by name: "a:b" is
+    what it calls b, "a:_" cannot change the result, and one that it lacks must be None or False.
+    After "...", any other arguments are ignored. `takes` replaces all its annotations.
     """
-    names = {word.partition(":")[0]: word.rpartition(":")[2] for word in parameters.split()}
 
-    def function(layer: Layer, /, *arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) > len(names):
-            raise TypeError(f"it takes at most {len(names)} arguments")
-        handler, named = keras_op[operator], dict(defaults)
-        for key, value in (*zip(names, arguments), *keywords.items()):
-            name = names.get(key, handler.renamed.get(key, key))
-            if name in handler.parameters and (key in names or key in handler.renamed):
-                named[name] = named.get(name) if value is None else value
-            elif not (value is None or value is False or name in handler.inert):
-                raise TypeError(f"its argument {key!r} is not supported")
-        return invoke(handler.function, layer, **named)
+    def add(compute: Function) -> Function:
+        kinds = {
+            name: takes or parameter.annotation
+            for name, parameter in _parameters(compute).items()
+            if name != "layer"
+        }
+        for signature in signatures:
+            paths, _, listed = signature.removesuffix(")").partition("(")
+            words = listed.replace(",", " ").split() or list(kinds)
+            FUNCTIONS.adding(paths.split(), partial(_entry, kinds=kinds, words=words))(compute)
+        return compute
 
-    defines(paths)(function)
-
-
-def operate(operator: str, layer: Layer, /, *arguments: Any, **keywords: Any) -> Any:
-    """Call an operator's handler."""
-    return invoke(keras_op[operator].function, layer, *arguments, **keywords)
+    return add
 
 
-def invoke(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """Call a function, with tensors or plain values as its annotations ask."""
-    signature = _signature(function)
-    bound = signature.bind(*arguments, **keywords)
-    for name, value in bound.arguments.items():
-        annotation = signature.parameters[name].annotation
-        if annotation is signature.empty:
-            annotation = "Tensor" if list(signature.parameters)[1:] == [name] else "Any"
-        if signature.parameters[name].kind in _VARIADIC:
-            continue
-        if annotation == "Tensor":
-            bound.arguments[name] = tensor_of(value)
-        elif annotation.startswith(_PLAIN) or (name in ("axis", "axes") and annotation != "object"):
-            bound.arguments[name] = value = plain(value, name)
-            if not fits("", annotation, value):
-                raise TypeError(f"its {name!r} cannot be {reprlib.repr(value)}")
-    return function(*bound.args, **bound.kwargs)
+def _entry(compute: Callable[..., Any], kinds: dict[str, str], words: list[str]) -> Entry:
+    entry, required = Entry(compute, kinds, {}, {}), iter(_required(compute))
+    for word in words:
+        names, _, default = word.partition("=")
+        name, _, renamed = names.partition(":")
+        leading = next(required, None)
+        entry.names[name] = own = renamed or leading or (name if name in kinds else None)
+        if default:
+            entry.defaults[str(own)] = ast.literal_eval(default)
+    return entry
 
 
-def plain(value: Any, name: str) -> Any:
-    """Replace constant tensors with their values."""
-    if not all(x.constant for x in find(value, Tensor)):
-        raise TypeError(f"its {name!r} is computed, but must be a constant")
-    return substitute(value, Tensor, lambda x: native.value_of(x).tolist())
+def shortened(path: str) -> str:
+    """Return the table's spelling of a module's or a function's path."""
+    short = ""
+    for name in path.split("."):
+        short = f"{short}.{name}" if short else name
+        for pattern, shorter in _SHORTER:
+            short = re.sub(f"^(?:{pattern})", shorter, short)
+    return short
 
 
-@defines("K.image_data_format keras.config.image_data_format")
-def data_format_of(layer: Layer) -> str:
-    """A setting of the user's machine. Keras 1 changed its default, so there a layer must tell."""
-    formats = layer.model.data_formats
-    if "channels_first" in formats or not (formats or layer.since(2, 0)):
-        raise ModelError(
-            "it goes by Keras's image_data_format setting, which the file does not record",
-            code=Code.AMBIGUOUS,
+def entry_for(path: str) -> Entry | None:
+    return FUNCTIONS.get(path) or FUNCTIONS.get(re.sub(r"^tf1\.", "tf.", path))
+
+
+@contextmanager
+def calling(path: str) -> Iterator[None]:
+    """Refuse a call whose arguments make no sense: no framework has checked them for us."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except MISUSES as error:
+        raise unsupported(f"calls {path} in a way that is not supported: {error}") from error
+
+
+def call_function(layer: Layer, path: str, /, *arguments: Any, **keywords: Any) -> Any:
+    """Call one of the table's functions on tensors and plain values."""
+    if (entry := entry_for(path)) is None:
+        raise unsupported(f"calls {path}, which is not supported")
+    with calling(path):
+        bound = entry.bind(arguments, keywords)
+        if missing := entry.lacks(bound):
+            raise TypeError(f"it lacks its argument {missing[0]!r}")
+        is_keras3 = path.startswith("ops.") or (
+            layer.model.major_version > 2 and not path.startswith(("tf", "K."))
         )
-    return "channels_last"
+        read = _read(entry, bound, is_keras3, mixes=is_keras3 or layer.model.release.on_theano)
+        if "layer" in _parameters(entry.compute):
+            read["layer"] = layer
+        return entry.compute(**read)
 
 
-def format_named(layer: Layer, name: str | None) -> str:
-    """Read a data format as Keras 1, Keras 2 or TensorFlow spells it."""
-    if name in (None, "default"):
-        return data_format_of(layer)
-    if name in ("channels_first", "th", "NCW", "NCHW", "NCDHW"):
-        return "channels_first"
-    if name in ("channels_last", "tf", "NWC", "NHWC", "NDHWC"):
-        return "channels_last"
-    raise ValueError(f"there is no data format {name!r}")
+def tensor_kind(annotation: str) -> str | None:
+    """Return the word of `operands` in an annotation such as "Sequence[Number]"."""
+    word = annotation.removesuffix(" | None").removeprefix("Sequence[").removesuffix("]")
+    return word if word in operands.SEPARATE or word in operands.PROMOTED else None
 
 
-def on_tensorflow_1(layer: Layer, difference: str) -> bool:
-    """Ask only where it matters: the file does not say, and some releases of Keras ran on both."""
-    release = layer.model.release
-    if release.number >= (2, 4) or (release.in_tensorflow and release.number == (2, 3)):
-        return False
-    if release.tensorflow is not None:
-        return release.tensorflow < (2, 0)
-    if release.number < ((2, 2) if release.in_tensorflow else (2, 3)):
-        return True
-    raise ModelError(
-        f"{difference} differs between TensorFlow 1 and 2, and {release} ran on both",
-        "Say which, as in --keras-version tf1.15 or --keras-version tf2.1.",
-        code=Code.AMBIGUOUS,
-    )
+def _read(entry: Entry, bound: dict[str, Any], is_keras3: bool, mixes: bool) -> dict[str, Any]:
+    """`mixes` says that an integer tensor may meet a float, which TensorFlow does not allow."""
+    read, lists = {}, {}
+    for name, value in bound.items():
+        annotation = entry.kinds[name]
+        if value is None and annotation.endswith("| None"):
+            read[name] = None
+        elif tensor_kind(annotation) is None:
+            read[name] = _setting(name, annotation, value)
+        elif annotation.startswith("Sequence") and not isinstance(value, list | tuple):
+            raise TypeError(f"its {name!r} must be a list of tensors")
+        else:
+            items = value if annotation.startswith("Sequence") else [value]
+            lists[name] = [_as_keras3_reads(x) for x in items] if is_keras3 else items
+    kinds = {name: str(tensor_kind(entry.kinds[name])) for name in lists}
+    joint = [x for name, items in lists.items() if kinds[name] in operands.PROMOTED for x in items]
+    to_float = "Real" in kinds.values()
+    tensors = operands.promoted(*joint, to_float=to_float) if joint else []
+    own = {x.dtype.kind for x in joint if isinstance(x, Tensor)}
+    if own and "f" not in own and tensors[0].dtype.kind == "f" and not (mixes or to_float):
+        raise TypeError("it mixes a tensor of whole numbers with a float")
+    for name, items in lists.items():
+        is_joint = kinds[name] in operands.PROMOTED
+        made = [tensors.pop(0) if is_joint else operands.tensor_of(x) for x in items]
+        if made[0].dtype.name not in (operands.PROMOTED | operands.SEPARATE)[kinds[name]]:
+            raise TypeError(f"it cannot take a tensor of {made[0].dtype}")
+        read[name] = made if entry.kinds[name].startswith("Sequence") else made[0]
+    return read
+
+
+def _as_keras3_reads(value: Any) -> Any:
+    """Only Python's own numbers give way to a tensor's type; lists and arrays have their own."""
+    if isinstance(value, list | tuple | np.ndarray | np.generic) and not find(value, Tensor):
+        return operands.constant_of(value, operands.usual_type(value))
+    return value
+
+
+def _setting(name: str, annotation: str, value: Any) -> Any:
+    if annotation.startswith("Shape"):
+        return operands.sizes_of(value)
+    if annotation.startswith("DType"):
+        return operands.type_named(value)
+    if annotation == "Any":
+        return value
+    value = operands.plain(value, name)
+    if not fits("", annotation, value):
+        raise TypeError(f"its {name!r} cannot be {reprlib.repr(value)}")
+    return value

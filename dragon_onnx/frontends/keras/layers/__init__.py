@@ -1,11 +1,13 @@
-"""Keras's stock layers and operators, a module per family."""
+"""Keras's stock layers, a module per family. Importing them fills the table of functions too."""
 
 from dragon_onnx.frontends.keras.functions import (  # noqa: F401
     arithmetic,
     creation,
+    images,
     indexing,
     products,
     rearranging,
+    windows,
 )
 from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     activations,

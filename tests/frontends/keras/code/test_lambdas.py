@@ -1,7 +1,6 @@
 """Lambda layers from every Python: what is read, what is refused, and the limits."""
 
 import base64
-import inspect
 import json
 import random
 from contextlib import suppress
@@ -14,8 +13,6 @@ from numpy.testing import assert_allclose
 import dragon_onnx
 from dragon_onnx import ModelError
 from dragon_onnx.formats.bytecode import read_function
-from dragon_onnx.frontends.keras.functions.table import FUNCTIONS
-from dragon_onnx.frontends.keras.table import keras_op
 from tests.frontends.keras.code import snippets
 from tests.frontends.keras.code.models import X, lambda_layer, layer, result_of, write
 
@@ -133,7 +130,12 @@ REFUSED = {  # the source: words of the message
     "lambda x: tf.matmul(x, x, a_is_sparse=2)": "'a_is_sparse' is not supported",
     "lambda x: K.sum(x, axis=K.shape(x)[0])": "must be a constant",
     "0\ndef f(x):\n with tf.name_scope('a'): return x": "not read",
-    "lambda x: keras.activations.silu(x > 0)": "not booleans",
+    "lambda x: K.square(x > 0)": "cannot take a tensor of bool",
+    "lambda x: tf.concat(1, [x, x])": "must be a list of tensors",
+    "lambda x: tf.linalg.inv(x)": "tf.inv, which is not supported",
+    "lambda x: tf.linalg.transpose(x)": "tf.linalg.transpose, which is not supported",
+    "lambda x: tf.maximum(K.cast(x, 'uint8'), -1)": "constant -1 does not fit into uint8",
+    "lambda x: K.cast(x, 'int32') * np.array([0.5])": "mixes a tensor of whole numbers",
     "lambda x: sum(x, 1)": "imported function",
     "lambda x: ktf.sqrt(x)": "may be either",
     "lambda x: keras.layers.Dense(2)(x)": "keras.layers.Dense",
@@ -187,11 +189,6 @@ def test_ktf_is_tensorflow_where_the_backend_has_no_such_name(tmp_path):
     mine = lambda_layer("f = lambda x: ktf.image.resize_images(x, (1, 4))")
     path = write(tmp_path, mine, version="2.1.5", shape=(None, 1, 2, 1))
     assert_allclose(result_of(path, np.float32([[[[0], [4]]]])).ravel(), [0, 2, 4, 4])
-
-
-def test_tensorflow_0_took_the_axis_first(tmp_path):
-    mine = lambda_layer("f = lambda x: tf.concat(1, tf.split(2, 2, x))")
-    assert_allclose(result_of(write(tmp_path, mine)), np.hstack(np.split(X, 2, 2)))
 
 
 def from_file(file, name):
@@ -293,10 +290,3 @@ def test_damaged_code_is_read_or_refused(version, tmp_path):
             outcome = "converted"
         outcomes.add(outcome)
     assert outcomes == {"unreadable", "refused", "converted"}
-
-
-def test_every_function_finds_its_operator():
-    forwarded = [f for f in FUNCTIONS.values() if "forward." in repr(f)]
-    operators = {inspect.getclosurevars(f).nonlocals["operator"] for f in forwarded}
-    assert len(operators) > 100
-    assert operators <= set(keras_op)

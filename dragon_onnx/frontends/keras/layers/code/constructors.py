@@ -5,11 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.frontends.keras.encoding import Config
-from dragon_onnx.frontends.keras.functions.table import (
-    data_format_of,
-    on_tensorflow_1,
-    unsupported,
-)
+from dragon_onnx.frontends.keras.functions.environment import data_format_of, on_tensorflow_1
+from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.table import keras_layer
 

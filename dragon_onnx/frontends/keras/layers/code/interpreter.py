@@ -21,10 +21,10 @@ from dragon_onnx.formats.bytecode import Body
 from dragon_onnx.formats.instructions import Instruction
 from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.functions.limits import MOST_ITEMS
-from dragon_onnx.frontends.keras.functions.table import unsupported
+from dragon_onnx.frontends.keras.functions.table import MISUSES, unsupported
 from dragon_onnx.frontends.keras.layers.code import python
 from dragon_onnx.frontends.keras.layers.code.plain_values import items_of, weigh
-from dragon_onnx.frontends.keras.layers.code.symbols import MISUSES, Part, TypeName
+from dragon_onnx.frontends.keras.layers.code.symbols import Part, TypeName
 
 MOST_STEPS = 1 << 15
 _MOST_WORK = 16 * MOST_ITEMS  # items, in all the values that are made

@@ -13,46 +13,25 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dragon_onnx.core import native
-from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import BOOL, TYPES, Tensor, ancestors
+from dragon_onnx.core.graph import TYPES, Tensor
 from dragon_onnx.core.sizes import is_free, may_be_below
 from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.encoding import find, substitute
 from dragon_onnx.frontends.keras.functions.limits import require_few, spend
 from dragon_onnx.frontends.keras.functions.operands import tensor_of
 from dragon_onnx.frontends.keras.functions.table import (
-    FUNCTIONS,
-    defines,
-    invoke,
-    operate,
+    call_function,
+    calling,
+    shortened,
     unsupported,
 )
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.plain_values import CONSTANTS, plain_function
-from dragon_onnx.lowering.table import Function
-from dragon_onnx.ops.elementwise import Apply
-
-# What a wrong argument makes a function raise.
-MISUSES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 
 _MOST_AXES = 32  # NumPy's limit
 
 _active: ContextVar[Layer] = ContextVar("layer")
 
-# Applied in order, each time that a path grows.
-_SHORTER = (
-    (r"tensorflow$", "tf"),
-    (r"numpy$", "np"),
-    (r"tf_keras$|tf1?(\.python|\.contrib)?\.keras$|keras\.src$", "keras"),
-    (r"tf\.compat\.v1$", "tf1"),
-    (r"tf\.compat\.v2$|K\.tf$", "tf"),
-    (r"tf\.python\.ops\.(math_ops|array_ops|clip_ops|nn|nn_ops|nn_impl)$", "tf1"),
-    (r"(tf1?)\.(math|nn|linalg)$", r"\1"),
-    (r"keras\.backend$|K\.(tensorflow_backend|common)$", "K"),
-    (r"keras\.(ops|activations)$", r"\1"),
-    (r"ops\.(nn|numpy)$", "ops"),
-    (r"keras\.layers\.experimental(\.preprocessing)?$", "keras.layers"),
-)
 _METHODS = {"NEAREST_NEIGHBOR": "nearest"}
 
 
@@ -128,9 +107,16 @@ class Sizes(tuple[Any, ...]):
     __hash__ = tuple.__hash__
 
 
-def _operators(name: str) -> tuple[Any, Any]:
+def _operators(of_keras3: str, of_tensorflow: str) -> tuple[Any, Any]:
     """Return the methods for `x op y` and `y op x`."""
-    return (lambda x, y: call(f"ops.{name}", x, y)), (lambda x, y: call(f"ops.{name}", y, x))
+
+    def operate(x: Any, y: Any) -> Any:
+        # A dynamic size is a Python number when the model runs, so it may meet a float.
+        has_size = isinstance(x, DynamicSize) or isinstance(y, DynamicSize)
+        is_keras3 = has_size or active_layer().model.major_version > 2
+        return call(f"ops.{of_keras3}" if is_keras3 else f"tf.{of_tensorflow}", x, y)
+
+    return operate, lambda x, y: operate(y, x)
 
 
 def _method(path: str) -> Any:
@@ -180,40 +166,36 @@ class Symbol:
         turned = call("ops.transpose", self, [axis for axis in pattern if axis != "x"])
         return call("ops.expand_dims", turned, [i for i, axis in enumerate(pattern) if axis == "x"])
 
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("subtract")
-    __mul__, __rmul__ = _operators("multiply")
-    __floordiv__, __rfloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__ = _operators("mod")
-    __pow__, __rpow__ = _operators("power")
-    __matmul__, __rmatmul__ = _operators("matmul")
-    __and__, __rand__ = _operators("logical_and")
-    __or__, __ror__ = _operators("logical_or")
-    __xor__, __rxor__ = _operators("logical_xor")
-    __lt__, __gt__ = _operators("less")
-    __le__, __ge__ = _operators("less_equal")
-    __neg__, __abs__, __invert__ = map(_method, ("ops.negative", "ops.abs", "ops.logical_not"))
+    __add__, __radd__ = _operators("add", "add")
+    __sub__, __rsub__ = _operators("subtract", "subtract")
+    __mul__, __rmul__ = _operators("multiply", "multiply")
+    __truediv__, __rtruediv__ = _operators("divide", "truediv")
+    __floordiv__, __rfloordiv__ = _operators("floor_divide", "floordiv")
+    __mod__, __rmod__ = _operators("mod", "floormod")
+    __pow__, __rpow__ = _operators("power", "pow")
+    __matmul__, __rmatmul__ = _operators("matmul", "matmul")
+    __and__, __rand__ = _operators("bitwise_and", "bitwise.bitwise_and")
+    __or__, __ror__ = _operators("bitwise_or", "bitwise.bitwise_or")
+    __xor__, __rxor__ = _operators("bitwise_xor", "bitwise.bitwise_xor")
+    __lt__, __gt__ = _operators("less", "less")
+    __le__, __ge__ = _operators("less_equal", "less_equal")
+    __neg__, __abs__, __invert__ = map(_method, ("ops.negative", "ops.abs", "ops.bitwise_not"))
+    _equal, _not_equal = _operators("equal", "equal")[0], _operators("not_equal", "not_equal")[0]
     __hash__ = object.__hash__
 
     def __pos__(self) -> Symbol:
         return self
 
-    def __truediv__(self, other: Any) -> Symbol:
-        return _divide(self, other)
-
-    def __rtruediv__(self, other: Any) -> Symbol:
-        return _divide(other, self)
-
     def __eq__(self, other: Any) -> Any:
-        return other is not None and self._compared("ops.equal", other)
+        return other is not None and self._compared(other, equal=True)
 
     def __ne__(self, other: Any) -> Any:
-        return other is None or self._compared("ops.not_equal", other)
+        return other is None or self._compared(other, equal=False)
 
-    def _compared(self, path: str, other: Any) -> Any:
-        if not active_layer().since(2, 4):
+    def _compared(self, other: Any, equal: bool) -> Any:
+        if not (isinstance(self, DynamicSize) or active_layer().since(2, 4)):
             raise unsupported("uses == or != on a tensor, which TensorFlow 1 compared as an object")
-        return call(path, self, other)
+        return self._equal(other) if equal else self._not_equal(other)
 
     def __getitem__(self, key: Any) -> Symbol:
         parts = unwrap(key if isinstance(key, tuple) else (key,))
@@ -224,7 +206,7 @@ class Symbol:
             if all(isinstance(part, slice) or part is ... for part in leading):
                 axis = -1 if ... in leading else len(leading)
                 return call("ops.take", self[(*leading, slice(None))], places, axis)
-        return Symbol(operate("GetItem", active_layer(), self.tensor, parts))
+        return call("ops.get_item", self, parts)
 
     def __len__(self) -> int:
         if not self.tensor.rank or is_free(self.tensor.shape[0]):
@@ -265,27 +247,22 @@ class DynamicSize(Symbol):
     def __bool__(self) -> bool:
         return not may_be_below(self.size, 1) or super().__bool__()
 
-    def _compared(self, path: str, other: Any) -> Any:
-        if isinstance(other, DynamicSize) and other.size is self.size:
-            return path == "ops.equal"
-        return call(path, self, other)
+    def _compared(self, other: Any, equal: bool) -> Any:
+        is_same = isinstance(other, DynamicSize) and other.size is self.size
+        return equal if is_same else super()._compared(other, equal)
 
 
-def _divide(x: Any, y: Any) -> Symbol:
-    return call("tf.truediv" if active_layer().model.major_version == 2 else "ops.divide", x, y)
-
-
-def unwrap(value: Any) -> Any:
-    """Make what the table's functions take: tensors, and plain values of Python's own types."""
+def unwrap(value: Any, scalars: bool = True) -> Any:
+    """Make tensors and plain values of Python's own types. `scalars` includes NumPy's."""
     if isinstance(value, Symbol):
         return value.tensor
     if isinstance(value, list | tuple | range):
-        return (list if isinstance(value, list) else tuple)(map(unwrap, value))
+        return (list if isinstance(value, list) else tuple)(unwrap(x, scalars) for x in value)
     if isinstance(value, slice):
         return slice(*unwrap((value.start, value.stop, value.step)))
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, np.generic | Dimension):
+    if isinstance(value, Dimension) or (scalars and isinstance(value, np.generic)):
         return int(value) if isinstance(value, Dimension) else value.item()
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return np.dtype(value).name
@@ -306,48 +283,15 @@ def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
         return arguments[0].shape
     if path in ("tf.is_tensor", "ops.is_tensor", "K.is_tensor", "tf1.is_tensor"):
         return isinstance(arguments[0], Symbol)
-    keywords = {key: unwrap(value) for key, value in keywords.items() if key != "name"}
-    given = unwrap(arguments)
-    has_tensors = bool(find((given, keywords), Tensor))
-    on_plain = None if has_tensors else plain_function(path)
-    as_ops = re.sub(r"^np\.", "ops.", path) if has_tensors else path
-    function = FUNCTIONS.get(as_ops) or FUNCTIONS.get(re.sub(r"^tf1\.", "tf.", path))
-    if function is None and on_plain is None:
-        raise unsupported(f"calls {path}, which is not supported")
-    try:
-        if on_plain:
-            return on_plain(*given, **keywords)
-        assert function is not None
-        results = invoke(function, active_layer(), *given, **keywords)
-        _check_booleans(find(results, Tensor), find((given, keywords), Tensor))
-        return wrap(results)
-    except ModelError:
-        raise
-    except MISUSES as error:
-        raise unsupported(f"calls {path} in a way that is not supported: {error}") from error
-
-
-def _check_booleans(results: list[Tensor], inputs: list[Tensor]) -> None:
-    """A handler expects operands that Keras has accepted, and no one has checked these."""
-    if any(x.dtype == BOOL for x in inputs):
-        for node in ancestors(results, set(inputs).__contains__):
-            if not isinstance(op := node.op, Apply) or op.function.boolean:
-                continue
-            if node.inputs[0].dtype == BOOL and op.name not in ("Add", "Mul", "Max", "Min"):
-                raise TypeError("it takes numbers, and not booleans")
-
-
-def composes(paths: str) -> Callable[[Function], Function]:
-    """Add to the table a function that is written on symbols, as a model's own code is."""
-
-    def add(function: Function) -> Function:
-        def on_tensors(layer: Layer, /, *arguments: Any, **keywords: Any) -> Any:
-            return unwrap(function(*wrap(arguments), **wrap(keywords)))
-
-        defines(paths)(on_tensors)
-        return function
-
-    return add
+    named = {key: unwrap(value, scalars=False) for key, value in keywords.items() if key != "name"}
+    given = unwrap(arguments, scalars=False)
+    if find((given, named), Tensor):
+        path = re.sub(r"^np\.", "ops.", path)
+    elif on_plain := plain_function(path):
+        with calling(path):
+            return on_plain(*given, **named)
+    results = wrap(call_function(active_layer(), path, *given, **named))
+    return Ranked(results) if path.endswith(".top_k") else results
 
 
 class Part(ModuleType):
@@ -357,9 +301,7 @@ class Part(ModuleType):
     """
 
     def __init__(self, path: str, extras: Callable[[str], Any] = lambda _: NotImplemented) -> None:
-        for pattern, shorter in _SHORTER:
-            path = re.sub(f"^(?:{pattern})", shorter, path)
-        super().__init__(path)
+        super().__init__(shortened(path))
         self._extras = extras
 
     def __getattr__(self, name: str) -> Any:
@@ -406,6 +348,3 @@ def member(part: Part, name: str) -> Any:
         return _METHODS.get(name, name.lower())
     found = part._extras(path)
     return Part(path, part._extras) if found is NotImplemented else found
-
-
-K, ops, tf = Part("K"), Part("ops"), Part("tf")
