@@ -26,6 +26,13 @@ def require_indices(indices: Tensor, size: int) -> None:
         inside(native.value_of(indices), size)
 
 
+def positions_along(axis: int, indices: Array, x: Array) -> tuple[Array, ...]:
+    """Index x by each index's own position, but by its value on the axis."""
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
+    positions[axis] = indices
+    return tuple(map(inside, positions, x.shape))
+
+
 def inside(indices: Array, size: int) -> Array:
     """Return the indices, unless one misses the axis."""
     fit = indices.size == 0 or (-size <= int(indices.min()) and int(indices.max()) < size)
@@ -78,9 +85,7 @@ class GatherElements(Operator):
         return {1: Indices(x.shape[self.axis])}
 
     def run(self, x: Array, indices: Array) -> Array:
-        positions: list[Array] = list(np.indices(indices.shape, sparse=True))
-        positions[self.axis] = inside(indices, x.shape[self.axis])
-        return x[tuple(positions)]
+        return x[positions_along(self.axis, indices, x)]
 
     def translate(self, g: Builder, x: Value, indices: Value) -> Value:
         return g.GatherElements(x, g.cast(indices, INT64), axis=self.axis)

@@ -14,7 +14,12 @@ from dragon_onnx.core.sizes import is_free, same_shape, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.creation import Range
-from dragon_onnx.ops.indexing import Gather, from_the_front, inside, require_indices
+from dragon_onnx.ops.indexing import (
+    Gather,
+    from_the_front,
+    positions_along,
+    require_indices,
+)
 from dragon_onnx.ops.joining import Window, broadcast_to, concat, cut, is_whole
 from dragon_onnx.ops.value import Value
 
@@ -47,13 +52,12 @@ class ScatterElements(Operator):
         return {1: Indices(x.shape[self.axis])}
 
     def run(self, x: Array, indices: Array, updates: Array) -> Array:
-        positions: list[Array] = list(np.indices(indices.shape, sparse=True))
-        positions[self.axis] = inside(indices, x.shape[self.axis])
+        positions = positions_along(self.axis, indices, x)
         y = np.array(x)
         if self.add:
-            np.add.at(y, tuple(positions), updates)
+            np.add.at(y, positions, updates)
         else:
-            y[tuple(positions)] = updates
+            y[positions] = updates
         return y
 
     def translate(self, g: Builder, x: Value, indices: Value, updates: Value) -> Value:

@@ -73,13 +73,33 @@ def _operators(file: GraphFile, generation: str, options: ReadOptions) -> list[O
         origin = Origin("operator", name, kind, file.lines.get(position))
         strays = file.strays.get(position, ())
         operators.append(OperatorStep(op, origin, table.get(kind), strays, training, options))
+    _note_later_uses(operators, set(map(tensor_name, graph.output)))
+    return operators
+
+
+def _note_later_uses(operators: list[OperatorStep], outputs: set[str]) -> None:
+    """Some operators share or update memory that they do not list as an output."""
     overwritten: set[str] = set()
-    for operator in reversed(operators):
+    last_read = dict.fromkeys(outputs, len(operators))  # of the value that a name holds here
+    next_write: dict[str, int] = {}
+    for position, operator in reversed(list(enumerate(operators))):
+        ends = [
+            last_read.pop(name, position if outputs else len(operators))
+            for name in operator.outputs
+        ]
+        end = max(ends, default=position)
+        operator.read_again = frozenset(last_read.keys() & operator.inputs)
+        operator.rewritten_early = frozenset(
+            name for name in operator.inputs if name in next_write and next_write[name] <= end
+        )
+        next_write.update(dict.fromkeys(operator.outputs, position))
+        reads = operator.inputs[:1] if operator.ignores_statistics else operator.inputs
+        for name in reads if operator.handler else ():  # a gradient is cut off, or refused
+            last_read.setdefault(name, position)
         names = operator.inputs + operator.outputs
         operator.is_overwritten_later = not overwritten.isdisjoint(names)
         if not (operator.handler and operator.handler.is_view):
             overwritten.update(name for name in operator.outputs if name in operator.inputs)
-    return operators
 
 
 def _unread(operators: list[OperatorStep]) -> list[str]:

@@ -13,6 +13,7 @@ from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray
 from dragon_onnx.frontends.dragon.common.arrays import suggest_region
+from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE, uses_batch
 from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import Handler, Op
 from dragon_onnx.lowering.options import ReadOptions
@@ -62,11 +63,19 @@ class OperatorStep:
         self.outputs = list(map(tensor_name, definition.output))
         if handler and handler.reads_outputs and self._needs_old_outputs():
             self.inputs += self.outputs
-        self.is_overwritten_later = False  # set by whoever sees the whole graph
+        # Whoever sees the whole graph sets these. `Op` says what they mean.
+        self.is_overwritten_later = False
+        self.read_again = self.rewritten_early = frozenset[str]()
         self.named = self._named_tensors()
 
     def _needs_old_outputs(self) -> bool:
         return not (self.origin.type in _CASTS and self.inputs)
+
+    @property
+    def ignores_statistics(self) -> bool:
+        """Whether it is a batch normalisation that uses the batch's own."""
+        use_stats = self.given["use_stats"].i if "use_stats" in self.given else BY_PHASE
+        return self.origin.type.endswith("BatchNorm") and uses_batch(use_stats, self.training)
 
     def step(self) -> Step:
         reads = self.inputs + [name for names in self.named.values() for name in names]
@@ -159,6 +168,8 @@ class OperatorStep:
             self.options,
             log,
             self.is_overwritten_later,
+            self.read_again,
+            self.rewritten_early,
         )
         return call_handler(self.handler.function, op, tensors[: len(self.inputs)], **arguments)
 

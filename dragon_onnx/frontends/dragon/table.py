@@ -44,6 +44,9 @@ class Op:
     options: ReadOptions
     log: Log
     is_overwritten_later: bool = False  # an in-place operator writes to its input or an output
+    # The inputs whose values are used again, and those that are rewritten while an output is.
+    read_again: frozenset[str] = frozenset()
+    rewritten_early: frozenset[str] = frozenset()
 
     @property
     def type(self) -> str:

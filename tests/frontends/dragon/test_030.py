@@ -67,6 +67,18 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         np.float16([[[1, -np.inf]]]),
     ),
+    "sum-wraps-around": (op("ReduceSum"), np.int32([2**31 - 1, 2]), {}, np.int32(1 - 2**31)),
+    "prelu-of-a-vector": (op("PRelu", "x w"), -X[0], {"w": X[1]}, f32([-4, -10, -18])),
+    "whole-rewritten-after-its-parts": (
+        op("Split", "x", "a b", copy=0)
+        + op("Add", "a b", "t")
+        + op("Neg", "t", "x")
+        + op("Neg")
+        + 'output: "y"',
+        X,
+        {},
+        f32([[5, 7, 9]]),
+    ),
     "silu-in-float64": (
         op("Silu"),
         np.float64([-800, 0, np.log(3)]),
@@ -184,6 +196,20 @@ REFUSALS = {  # id: (operators, what is said)
         op("Split", "x", "y z", copy=0) + op("Neg", "y", "y"),
         "Record the graph with copy=True",
     ),
+    "write-to-a-shared-whole": (
+        op("Neg", "x", "t") + op("Split", "t", "y z", copy=0) + op("Exp", "x", "t"),
+        "Record the graph with copy=True",
+    ),
+    "updated-statistics": (
+        op("ReduceSum", "x", "m", axes=[0])
+        + op("BatchNorm", "x m m m m", "t", use_stats=0)
+        + op("Add", "t m"),
+        "updates its stored statistics",
+    ),
+    "global-pool-of-fewer-axes": (
+        op("Unsqueeze", "x", "t", axes=[0, 1]) + op("Pool", "t", kernel_shape=[1], global_pool=1),
+        "1 sizes for 2 spatial axes",
+    ),
     "window-outside": (op("Slice", starts=[1], sizes=[2]), "lies outside axis 0"),
     "float-mask": (op("BooleanMask", "x x"), "--dtype NAME=bool"),
     "linear-resize-of-bytes": (
@@ -225,6 +251,8 @@ FAULTS = {  # id: (operators, x)
         X[:1, None],
     ),
     "empty-average": (op("Pool", kernel_shape=[1], pads=[0, 1], mode="AVG"), X[None]),
+    "clip-outside-the-type": (op("Clip", low=200.0), np.int8(X)),
+    "repeated-axis": (op("ReduceMean", axes=[1, -1]), X),
     "col2im-same": (op("Col2Im", kernel_shape=[1, 1], padding="SAME"), IMAGE),
 }
 
@@ -233,3 +261,14 @@ FAULTS = {  # id: (operators, x)
 def test_what_dragon_computes_against_its_documentation_is_refused(text, x, tmp_path):
     with pytest.raises(ModelError, match=r"Dragon 0\.3\.0 "):
         converted(tmp_path, text, {"x": x}, format="dragon", outputs=["y"])
+
+
+def test_fixed_indices_scatter_into_a_dynamic_batch(tmp_path):
+    """Verification also tries a batch that is too small for them."""
+    x, weights = (
+        np.zeros((4, 1), np.float32),
+        {"i": np.zeros((4, 1), np.int64), "v": X[:, :2].reshape(4, 1)},
+    )
+    text, free = op("ScatterAdd", "x i v", axis=1), {"x": [0]}
+    model = converted(tmp_path, text, {"x": x}, weights, dynamic_axes=free).model
+    assert_same(run_onnx(model, np.zeros((5, 1), np.float32))[0], f32([[1], [2], [4], [5], [0]]))

@@ -186,10 +186,13 @@ def dropout(g, kind, x):
     return g.add(kind, [x], in_place=True, ratio=g.maybe(0.0, 0.25), **arguments)
 
 
-@recipe("PRelu BiasAdd", REAL, MATRICES)
+@recipe("PRelu", REAL, VECTORS)
+@recipe("BiasAdd", REAL, MATRICES)
 def per_channel(g, kind, x):
     last, data_format = g.layout()
-    shape = [1] if kind == "PRelu" and g.chance(0.3) else [x.shape[-1 if last else 1]]
+    shape = (
+        [1] if kind == "PRelu" and g.chance(0.3) else [x.shape[-1 if last or x.rank == 1 else 1]]
+    )
     inputs = [x, g.weight(shape, x.dtype)]
     return g.add(kind, inputs, rounded(x), in_place=kind == "BiasAdd", data_format=data_format)
 

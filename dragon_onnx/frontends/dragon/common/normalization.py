@@ -12,6 +12,10 @@ from dragon_onnx.ops.elementwise import cast
 BY_PHASE = -1  # as `use_stats`: the stored statistics, unless the graph is for training
 
 
+def uses_batch(use_stats: int, training: bool) -> bool:
+    return use_stats == 0 or (use_stats < 0 and training)
+
+
 def _format_of(x: Tensor, axis: int) -> str:
     axis = axis_of(axis, x.rank)
     require(axis in (1, x.rank - 1), f"its channels are on axis {axis}, not on 1 or the last")
@@ -33,6 +37,11 @@ def batch_norm(
     epsilon: float,
     use_stats: int,
 ) -> Tensor:
+    require(
+        not (uses_batch(use_stats, op.training) and op.read_again & {*op.input_names[1:]}),
+        "it updates its stored statistics on every run, and the graph reads its weights afterwards",
+        "Set its use_stats to 1.",
+    )
     if use_stats < 0 and op.training:
         op.log.warnings.append(
             "the graph's phase is TRAIN, so batch normalisation uses each batch's own statistics. "
@@ -40,7 +49,7 @@ def batch_norm(
         )
 
     def normalize(x: Tensor) -> Tensor:
-        if use_stats > 0 or (use_stats < 0 and not op.training):
+        if not uses_batch(use_stats, op.training):
             vectors = (weight(v, x.shape[1]) for v in (scale, bias, mean, variance))
             return normalization.BatchNorm(epsilon)(x, *vectors)
         y = normalization.batch_statistics_norm(at_least_float32(x), epsilon)

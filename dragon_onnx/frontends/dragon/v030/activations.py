@@ -26,7 +26,7 @@ def selu(op: Op, x: Tensor, *, alpha: float = 1.67326, gamma: float = 1.0507) ->
 
 @dragon030("PRelu")
 def prelu(op: Op, x: Tensor, slopes: Tensor, *, data_format: str = "NCHW") -> Tensor:
-    return activations.prelu(x, slopes, slopes.size == 1, data_format)
+    return activations.prelu(x, slopes, slopes.size == 1, "NHWC" if x.rank == 1 else data_format)
 
 
 @dragon030("Gelu")

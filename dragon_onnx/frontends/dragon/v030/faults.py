@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import prod
 
+import numpy as np
+
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
@@ -39,6 +41,12 @@ def check_clip(x: Tensor, low: float, high: float) -> None:
         f"overflows when it clips {x.dtype} without an upper bound",
         hint,
     )
+    if x.dtype.kind in "iu":
+        _refuse_if(
+            low > np.iinfo(x.dtype).max or high < np.iinfo(x.dtype).min,
+            f"overflows when it clips {x.dtype} to a range outside that type",
+            "Cast it to a wider type first.",
+        )
 
 
 def check_division(a: Tensor, b: Tensor) -> None:
@@ -56,12 +64,14 @@ def check_division(a: Tensor, b: Tensor) -> None:
 
 
 def _count(x: Tensor, axes: Iterable[int]) -> int:
-    return prod(x.shape[axis] for axis in {axis_of(axis, x.rank) for axis in axes})
+    chosen = [axis_of(axis, x.rank) for axis in axes]
+    _refuse_if(len(set(chosen)) < len(chosen), "counts a repeated axis twice", "List it once.")
+    return prod(x.shape[axis] for axis in chosen)
 
 
 def check_mean(x: Tensor, axes: Iterable[int]) -> None:
     _refuse_if(
-        x.dtype.kind != "f" and not _is_one(_count(x, axes)),
+        not _is_one(_count(x, axes)) and x.dtype.kind != "f",
         "gives 0 as the mean of integers",
         "Cast them to float32 first.",
     )

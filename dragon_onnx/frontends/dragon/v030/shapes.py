@@ -62,8 +62,8 @@ def split(
     """Refused if, with copy=0, an in-place operator would change both a part and the whole."""
     axis = axis_of(axis, x.rank)
     require(
-        copy or axis > 0 or not op.is_overwritten_later,
-        "its parts share their input's memory, and a later operator writes to that in place",
+        copy or axis > 0 or not (op.is_overwritten_later or op.rewritten_early),
+        "its parts share their input's memory, and a later operator writes to that",
         "Record the graph with copy=True.",
     )
     is_given = bool(split)

@@ -171,6 +171,10 @@ def pool(
     data_format: str = "NCHW",
 ) -> Tensor:
     def compute(x: Tensor) -> Tensor:
+        require(
+            len(kernel_shape) in (0, x.rank - 2),
+            f"its kernel_shape has {len(kernel_shape)} sizes for {x.rank - 2} spatial axes",
+        )
         if global_pool and not is_same(padding):
             return windows.global_pool(x, mode)
         if global_pool:  # SAME still pads, so the input-sized window visits every position
