@@ -92,7 +92,7 @@ def _forward(net, plan, inputs, noise=None):
 
 def _round_otherwise(blob, noise, is_squashed):
     if blob.count:
-        y, noise = blob.data, np.resize(noise, tuple(blob.shape))
+        y, noise = blob.data, np.resize(noise, blob.count).reshape(tuple(blob.shape))
         step = noise / STEPS if is_squashed else noise * y
         y[...] = np.where(y == np.round(y), y, y + step)
 
