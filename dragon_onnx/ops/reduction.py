@@ -63,8 +63,9 @@ class Reduce(Operator):
                 return g.GlobalAveragePool(x)
             if self.kind == "Max":
                 return g.GlobalMaxPool(x)
-        # onnxruntime's sum stops at the ends of int32, where the frameworks wrap around.
-        wide = g.cast(x, INT64) if self.kind == "Sum" and x.dtype == np.int32 else widen(g, x)
+        # onnxruntime stops at the ends of int32, where the frameworks wrap around.
+        may_wrap = self.kind in ("Sum", "Prod") and x.dtype == np.int32
+        wide = g.cast(x, INT64) if may_wrap else widen(g, x)
         [y] = g.emit(f"Reduce{self.kind}", 1, wide, axes=self.axes, keepdims=self.keep)
         return g.cast(y, x.dtype)
 

@@ -121,3 +121,7 @@ def test_crossed_bounds_of_clip_are_refused():
 
 def test_a_reflection_may_be_wider_than_its_axis():
     assert_traces(lambda np, x: np.pad(x, ((1, 7), (0, 2)), "reflect"), TENTHS)
+
+
+def test_a_product_of_integers_wraps_around():
+    assert_traces(lambda np, x: np.prod(x * 1000, 1, dtype=np.int32), TENTHS[::2])
