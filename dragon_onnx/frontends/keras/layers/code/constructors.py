@@ -49,7 +49,8 @@ WEIGHTLESS = _each(
         "GlobalAveragePooling*D GlobalMaxPooling*D": ("", {}),
         "UpSampling*D": ("size", {"size": 2}),
         "ZeroPadding*D": ("padding", {"padding": 1}),
-        "Cropping*D": ("cropping", {}),
+        "Cropping1D Cropping3D": ("cropping", {"cropping": 1}),
+        "Cropping2D": ("cropping", {"cropping": 0}),
     }
 )
 CONSTRUCTORS = WEIGHTLESS | _each(
@@ -63,7 +64,7 @@ CONSTRUCTORS = WEIGHTLESS | _each(
         "LayerNormalization": ("axis epsilon center scale", {"axis": -1}),
         "GroupNormalization": ("groups axis epsilon center scale", {"groups": 32}),
         "MultiHeadAttention": ("num_heads key_dim value_dim dropout use_bias", {}),
-        "Attention": ("use_scale", {}),
+        "Attention": ("use_scale", {"use_scale": False}),
         "AdditiveAttention": ("use_scale", {"use_scale": True}),
         "PReLU": ("", {}),
         "SimpleRNN": ("units activation use_bias", {}),

@@ -14,7 +14,7 @@ from dragon_onnx.frontends.keras.layers.code.custom_objects import custom_object
 from dragon_onnx.frontends.keras.layers.code.masks import in_order
 from dragon_onnx.frontends.keras.layers.code.stored_weights import run_with_weights
 from dragon_onnx.frontends.keras.layers.code.symbols import Dimension, Sizes, Symbol, wrap
-from dragon_onnx.frontends.keras.layers.code.tracking import Run, Tracker
+from dragon_onnx.frontends.keras.layers.code.tracking import Run, Tracker, active_run
 from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer, parameters_of
 from dragon_onnx.frontends.keras.op_layers import settings_of
 from dragon_onnx.frontends.keras.table import suppliers
@@ -80,7 +80,8 @@ def _build_as_recorded(made: UserLayer, config: Config, arguments: tuple[Any, ..
         return
     is_plain = isinstance(shape, list) and all(isinstance(n, int | None) for n in shape)
     if is_plain and len(shape) == x.rank and len(parameters_of(made.build)) == 1:
-        made.build(Sizes(None if n is None else Dimension(n) for n in shape))
+        with active_run().calling(made._record.number):
+            made.build(Sizes(None if n is None else Dimension(n) for n in shape))
         made.built = True
 
 

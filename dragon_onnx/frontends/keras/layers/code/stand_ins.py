@@ -29,7 +29,7 @@ _INITIALIZER = re.compile(r"\.(initializers|initializations)\.\w+$|^tf1?\.\w+_in
 _DRAWING = {*DRAWING.split(), "K.random_normal_variable", "K.random_uniform_variable"}
 _TF_VARIABLE = ("validate_shape", "caching_device", "name", "variable_def", "dtype")
 # What follows the first value.
-_VARIABLE_PARAMETERS = {
+VARIABLE_PARAMETERS = {
     "K.variable": ("dtype", "name"),
     "tf.Variable": ("trainable", *_TF_VARIABLE),
     "tf1.Variable": ("trainable", "collections", *_TF_VARIABLE),
@@ -95,7 +95,7 @@ def _variable(path: str, value: Any = None, *arguments: Any, **keywords: Any) ->
     """Its first value counts only if it is no layer's weight."""
     value = keywords.pop("initial_value", keywords.pop("initializer", value))
     is_tracked = path == "keras.Variable" if active_layer().since(3, 0) else tracks_attributes()
-    given = dict(zip(_VARIABLE_PARAMETERS[path], arguments)) | keywords
+    given = dict(zip(VARIABLE_PARAMETERS[path], arguments)) | keywords
     if isinstance(value, Initializer) or (isinstance(value, str) and path == "keras.Variable"):
         value = Weight(given.get("shape"))
     dtype, trainable = given.get("dtype"), given.get("trainable") in (None, True)
@@ -175,7 +175,7 @@ class StandIns:
             return partial(_drawn, path)
         if _INERT.search(path):
             return Inert()
-        if path in _VARIABLE_PARAMETERS:
+        if path in VARIABLE_PARAMETERS:
             return partial(_variable, path)
         if path in ("K.zeros", "K.ones"):
             return partial(_filled, path)

@@ -118,7 +118,9 @@ class StockLayer(UserLayer):
 
     def _is_setting(self, name: str) -> bool:
         known = keras_layer[self.kind].parameters
-        return name not in ("inputs", "x", "mask") and (name in known or name in _PARTS)
+        return name not in ("inputs", "x", "mask", "trainable") and (
+            name in known or name in _PARTS
+        )
 
     def __getattr__(self, name: str) -> Any:
         if "_settings" not in vars(self):

@@ -30,6 +30,7 @@ class Run:
 
     is_survey: bool = False
     made: int = 0
+    caller: int = 0  # the number of the layer that is being built or called
     values: dict[int, Tensor] = field(default_factory=dict)  # of weights
     variables: dict[int, Variables] = field(default_factory=dict)  # of stock layers
 
@@ -44,6 +45,14 @@ class Run:
             yield
         finally:
             _run.reset(token)
+
+    @contextmanager
+    def calling(self, number: int) -> Iterator[None]:
+        outer, self.caller = self.caller, number
+        try:
+            yield
+        finally:
+            self.caller = outer
 
 
 _run: ContextVar[Run | None] = ContextVar("run", default=None)
@@ -108,6 +117,7 @@ class Record:
     """What we note about a layer, apart from the attributes that its code sees."""
 
     number: int
+    maker: int  # the layer whose `build` or `call` made it; 0 if a constructor did
     has_given_name: bool = False
     is_called: bool = False  # by code, and not only by a wrapper
     layers: list[Tracker] = field(default_factory=list)  # in the order of Keras 3
@@ -151,7 +161,7 @@ class Tracker:
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         """Older layers set their attributes before they call `__init__`."""
-        self, record = super().__new__(cls), Record(active_run().number())
+        self, record = super().__new__(cls), Record(active_run().number(), active_run().caller)
         vars(self).update(_trainable_weights=[], _non_trainable_weights=[], _record=record)
         return self
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
-from dragon_onnx.core.graph import FLOAT
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import find, substitute
+from dragon_onnx.frontends.keras.functions.operands import type_named
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layers.code import masks
 from dragon_onnx.frontends.keras.layers.code.symbols import (
@@ -20,7 +20,12 @@ from dragon_onnx.frontends.keras.layers.code.symbols import (
     lowering,
     unwrap,
 )
-from dragon_onnx.frontends.keras.layers.code.tracking import Tracker, Weight, tracks_attributes
+from dragon_onnx.frontends.keras.layers.code.tracking import (
+    Tracker,
+    Weight,
+    active_run,
+    tracks_attributes,
+)
 from dragon_onnx.ops.elementwise import cast
 
 _BOOKKEEPING = ("name", "trainable", "dtype", "batch_input_shape", "batch_shape", "input_dtype")
@@ -150,14 +155,16 @@ class UserLayer(Tracker):
         layer, names = active_layer(), parameters_of(self.call)
         is_standalone = layer.model.release.is_standalone
         self._record.is_called = True
-        if self.autocast and "float" in self.dtype and layer.since(2, 4):
-            count = len(arguments) if layer.since(3, 0) else 1
-            arguments = (*substitute(arguments[:count], Symbol, _as_float32), *arguments[count:])
+        if self.autocast and layer.since(3, 0):
+            arguments, keywords = substitute((arguments, keywords), Symbol, self._autocast)
+        elif self.autocast and layer.since(2, 4) and self.dtype == "float32":
+            arguments = (*substitute(arguments[:1], Symbol, self._autocast), *arguments[1:])
         named = dict(zip(names, arguments)) | keywords
         inputs = arguments[0] if arguments else named[names[0]]
         tensors = {key: x for key, x in named.items() if key != "mask" and find(x, Symbol)}
         if not self.built:
-            self._build_for(inputs, tensors)
+            with active_run().calling(self._record.number):
+                self._build_for(inputs, tensors)
         carried = masks.masks_of(layer, inputs)
         mask = carried if named.get("mask") is None else named["mask"]
         training = training_for(named.get("training"))
@@ -177,7 +184,8 @@ class UserLayer(Tracker):
                     arguments = (*arguments[:place], value, *arguments[place + 1 :])
                 else:
                     keywords[key] = value
-        with lowering(replace(layer, keywords=layer.keywords | {"training": training})):
+        within = replace(layer, keywords=layer.keywords | {"training": training})
+        with lowering(within), active_run().calling(self._record.number):
             results = self.call(*arguments, **keywords)
         # Keras 2.15 does not look at an attribute of the class that hides its property.
         supports = self.supports_masking if layer.since(3, 0) else self._supports_masking
@@ -186,6 +194,13 @@ class UserLayer(Tracker):
         if is_standalone and isinstance(results, list) and isinstance(computed, Symbol):
             computed = [computed] * len(results)
         return masks.shaped_like(results, masks.with_masks(layer, inputs, results, computed))
+
+    def _autocast(self, x: Symbol) -> Symbol:
+        if isinstance(x, masks.Mask) or not x.dtype.is_floating or x.dtype == self.dtype:
+            return x
+        layer = active_layer()
+        y = cast(x.tensor, type_named(self.dtype))
+        return Symbol(layer.masked(y, layer.model.masks.get(x.tensor)))
 
     def _build_for(self, inputs: Any, tensors: dict[str, Any]) -> None:
         names = parameters_of(self.build)
@@ -201,13 +216,6 @@ class UserModel(UserLayer):
     """`keras.Model`, as a base class."""
 
     _is_model = True
-
-
-def _as_float32(x: Symbol) -> Symbol:
-    if isinstance(x, masks.Mask) or x.tensor.dtype.kind != "f" or x.tensor.dtype == FLOAT:
-        return x
-    layer = active_layer()
-    return Symbol(layer.masked(cast(x.tensor, FLOAT), layer.model.masks.get(x.tensor)))
 
 
 def _shapes_of(inputs: Any) -> Any:

@@ -7,12 +7,14 @@ has the names of some of the layers around the weight, as in "block/dense_3/kern
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.layers.code.stock_layers import StockLayer
-from dragon_onnx.frontends.keras.layers.code.tracking import StockWeights, unique
+from dragon_onnx.frontends.keras.layers.code.symbols import active_layer
+from dragon_onnx.frontends.keras.layers.code.tracking import StockWeights, tracks_attributes, unique
 from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer
 from dragon_onnx.frontends.keras.weight_lists import RESAVE_HINT
 
@@ -34,25 +36,50 @@ def in_stored_order(root: UserLayer, places: list[Any], paths: list[str]) -> lis
         is_called_so = is_called_so or _is_like(leaves[position], name)
         return is_called_so and known.intersection(folders[position]) <= own
 
-    if all(fits(*pair) for pair in enumerate(places)):
-        return places
+    if not all(fits(*pair) for pair in enumerate(places)):
+        places = _by_elimination(places, leaves, fits, around)
+    stored = {
+        id(layer): folder
+        for place, own in zip(places, folders)
+        for layer in around.get(id(place), [])
+        for folder in own[-1:]
+        if _may_name(folder, layer) and folder not in known
+    }
+    for series in _series(layers):
+        numbered = [stored[id(layer)] for layer in series if id(layer) in stored]
+        if numbered != sorted(numbered, key=_by_number):
+            raise _contradiction()
+    return places
+
+
+def _contradiction() -> ModelError:
+    return ModelError(
+        "the names of its stored weights contradict the order in which its code makes them, and "
+        "do not show which is which",
+        f"Check that this is the code that saved them. {RESAVE_HINT}",
+        Code.AMBIGUOUS,
+    )
+
+
+def _by_elimination(
+    places: list[Any],
+    leaves: list[str],
+    fits: Callable[[int, Any], bool],
+    around: dict[int, list[UserLayer]],
+) -> list[Any]:
+    """Each round settles the paths that only one layer's weights still fit."""
     found: dict[int, Any] = {}
     rest = list(places)
-    while rest:  # each round settles the paths that only one layer's weights still fit
-        choices = {i: [x for x in rest if fits(i, x)] for i in range(len(paths)) if i not in found}
+    while rest:
+        choices = {i: [x for x in rest if fits(i, x)] for i in range(len(places)) if i not in found}
         for position, fitting in choices.items():
             free = [x for x in fitting if any(x is y for y in rest)]
             if free and len({_owner(x, around) for x in fitting}) == 1:
                 found[position] = min(free, key=lambda x: _given_name(x) != leaves[position])
                 del rest[[x is found[position] for x in rest].index(True)]
         if len(rest) == len(choices):
-            raise ModelError(
-                "the names of its stored weights contradict the order in which its code makes "
-                "them, and do not show which is which",
-                f"Check that this is the code that saved them. {RESAVE_HINT}",
-                Code.AMBIGUOUS,
-            )
-    return [found[position] for position in range(len(paths))]
+            raise _contradiction()
+    return [found[position] for position in range(len(places))]
 
 
 def _note_layers(layer: Any, outer: list[UserLayer], around: dict[int, list[UserLayer]]) -> None:
@@ -97,14 +124,30 @@ def _folders(path: str, root: UserLayer, layers: list[UserLayer]) -> list[str]:
     return folders
 
 
+def _series(layers: list[UserLayer]) -> list[list[UserLayer]]:
+    """Group the unnamed layers that Keras numbers as they are made, from a start unknown to us.
+
+    TensorFlow counts in each graph apart, and may run a `build` or a `call` in a new one.
+    """
+    is_by_graph = tracks_attributes() and not active_layer().since(3, 0)
+    series: dict[object, list[UserLayer]] = {}
+    for layer in sorted(layers, key=lambda x: x._record.number):
+        if layer._record.is_called and not layer._record.has_given_name:
+            graph = layer._record.maker if is_by_graph else 0
+            series.setdefault((type(layer), graph), []).append(layer)
+    return list(series.values())
+
+
+def _by_number(name: str) -> tuple[int, str]:
+    return len(name), name
+
+
 def _stored_names(layers: list[UserLayer], folders: set[str]) -> dict[int, str]:
-    """Keras numbers the unnamed layers of a class as they are made, from a start unknown to us."""
     names = {id(x): x.name for x in layers if x._record.has_given_name}
-    unnamed = [x for x in layers if id(x) not in names and x._record.is_called]
-    folders = folders - set(names.values())
-    for kind in set(map(type, unnamed)):
-        own = sorted((x for x in unnamed if type(x) is kind), key=lambda x: x._record.number)
-        stored = sorted((x for x in folders if _may_name(x, own[0])), key=lambda x: (len(x), x))
-        if len(stored) == len(own):
+    folders, series = folders - set(names.values()), _series(layers)
+    for own in series:
+        stored = sorted((x for x in folders if _may_name(x, own[0])), key=_by_number)
+        is_only = sum(type(other[0]) is type(own[0]) for other in series) == 1
+        if is_only and len(stored) == len(own):
             names.update(zip(map(id, own), stored))
     return names
