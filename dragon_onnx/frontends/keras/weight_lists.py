@@ -82,12 +82,6 @@ def _between(places: list[list[int]], position: int, custom: list[int]) -> list[
 
 def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
     """A holder's variables share a folder."""
-    if any(map(holds_custom, layers)) and len(layers) > 1:
-        raise ModelError(
-            "a nested model has custom layers, and the weights' names do not show which are whose",
-            RESAVE_HINT,
-            Code.AMBIGUOUS,
-        )
     folders: dict[str, Named] = {}
     for pair in named:
         folders.setdefault(pair[0].rpartition("/")[0], []).append(pair)
@@ -97,6 +91,12 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
         for inner, frozen in inventory.plain_layers(layer)
         for is_fixed in _fixed_holders(inner)
     )
+    if len(holders) != len(folders) and any(map(holds_custom, layers)):
+        raise ModelError(
+            "a nested model has custom layers, and the weights' names do not show which are whose",
+            RESAVE_HINT,
+            Code.AMBIGUOUS,
+        )
     if len(holders) != len(folders):
         raise ModelError(
             "the weights of a nested model match its layers neither by name nor by order",

@@ -68,7 +68,7 @@ def plan_of(python, file_format, branches):
         script += [*branch.script, f"outputs.append(ShowMask(name='{branch.prefix}')(y))"]
     script += ["model = keras.Model(x, outputs)", *(x for branch in drawn for x in branch.later)]
     source = "\n\n".join([IMPORTS[python] + COMMON, *(x for b in drawn for x in b.classes)])
-    words = set(re.findall(r"\w+", source))
+    words = set(re.findall(r"\w+", "\n".join([source, *script])))
     used = {entry for entry in _layer_entries() if entry.partition(".")[2] in words}
     return {
         "python": python,

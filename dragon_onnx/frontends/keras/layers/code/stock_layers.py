@@ -148,6 +148,8 @@ class StockLayer(UserLayer):
                 raise unsupported(f"sets the {name} of {self.kind}, which is not supported")
             elif name in (*_METHODS, "supports_masking", "_supports_masking"):
                 vars(self)["_is_altered"] = True
+            elif callable(value) and type(self) in CLASSES.values():
+                raise unsupported(f"may replace the {name} of {self.kind}, which is not supported")
         super().__setattr__(name, value)
 
     def get_config(self) -> dict[str, Any]:

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dragon_onnx.core.graph import Array
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer
@@ -71,8 +69,8 @@ def _from_tree(layer: Layer, stored: Tree, holder: Tracker, run: Run) -> None:
     if hasattr(holder, "save_own_variables"):
         raise unsupported("stores its weights in a way of its own, which is not supported")
     run.variables[holder._record.number] = stored
-    trainable = [x for x in holder._trainable_weights if isinstance(x, Weight)]
-    weights = trainable + [x for x in holder._non_trainable_weights if isinstance(x, Weight)]
+    own = (*holder._trainable_weights, *holder._non_trainable_weights)
+    weights = [x for x in own if isinstance(x, Weight)]
     if not weights:
         return
     if any(isinstance(x, StockWeights) and x.count for x in holder._trainable_weights):
@@ -80,8 +78,6 @@ def _from_tree(layer: Layer, stored: Tree, holder: Tracker, run: Run) -> None:
     arrays = stored.take(stored.left())
     if isinstance(places := stored.group.attributes.get(UNORDERED), dict):
         arrays = _by_attribute(holder, weights, arrays, places)
-    elif len(arrays) > len(weights) and not layer.since(3, 0):
-        arrays = _without_copies(arrays, len(trainable), len(weights))
     if len(arrays) > len(weights):
         raise unsupported(f"makes {len(weights)} weights, but the file holds {len(arrays)} for it")
     for position, weight in enumerate(weights):
@@ -100,13 +96,6 @@ def _by_attribute(
     if sorted(order) != list(range(len(arrays))):
         raise unsupported("has other weights than the file holds for it")
     return [arrays[position] for position in order]
-
-
-def _without_copies(arrays: list[Array], trainable: int, count: int) -> list[Array]:
-    """Keras 2 stores a trainable weight again among the others, if its layer was frozen first."""
-    first = arrays[:trainable]
-    others = [x for x in arrays[trainable:] if not any(np.array_equal(x, y) for y in first)]
-    return first + others if trainable + len(others) == count else arrays
 
 
 def _items(value: Any) -> list[tuple[Any, Any]]:
