@@ -88,9 +88,7 @@ _SLICE = [_build("slice", 2), _binary("[]")]
 _FORMATS = "formats a string"
 _FIXED: dict[str, list[Instruction]] = {
     **{name: [] for name in ("NOP", "RESUME", "PRECALL", "PUSH_NULL", "NOT_TAKEN", "TO_BOOL")},
-    **{
-        name: [] for name in ("MAKE_CELL", "COPY_FREE_VARS", "SETUP_LOOP", "POP_BLOCK", "GEN_START")
-    },
+    **{name: [] for name in ("COPY_FREE_VARS", "SETUP_LOOP", "POP_BLOCK", "GEN_START")},
     **{f"BINARY_{name}": [_binary(symbol)] for name, symbol in _SYMBOLS.items()},
     **{f"INPLACE_{name}": [_binary(f"{symbol}=")] for name, symbol in _SYMBOLS.items()},
     "POP_TOP": [_POP],
@@ -182,13 +180,14 @@ class Translator:
             second = "LOAD_FAST" if second.startswith("LOAD") else "STORE_FAST"
             return self._local(first, index >> 4) + self._local(second, index & 15)
         variable = _at(self.code.variables, index)
-        if variable in self.shared:  # from 3.13 this is how a closure gets its cells
-            if name not in ("LOAD_FAST", "LOAD_FAST_BORROW"):
-                raise Malformed
-            return [Instruction("cell", 0, 1, variable)]
+        if variable in self.shared and self.version < (3, 12):
+            raise Malformed
         if name == "STORE_FAST":
             return [Instruction("store", 1, 0, variable)]
-        return [Instruction("save" if name.endswith("CLEAR") else "load", 0, 1, variable)]
+        if name.endswith("CLEAR"):
+            return [Instruction("shadow", 0, 1, variable)]
+        # From 3.13, this is also how a closure gets its cells.
+        return [Instruction("cell" if variable in self.shared else "load", 0, 1, variable)]
 
     def _call(self, name: str, count: int) -> list[Instruction]:
         if self.version < (3, 6):  # each keyword's name is on the stack, before its value
@@ -225,6 +224,8 @@ class Translator:
             return [Instruction("module", 2, 1, _at(code.names, index))]
         if name == "IMPORT_FROM":
             return [_copy(1), Instruction("attribute", 1, 1, _at(code.names, index))]
+        if name == "MAKE_CELL":
+            return [Instruction("share", 0, 0, _at(code.variables, index))]
         if name in ("LOAD_DEREF", "STORE_DEREF", "LOAD_CLOSURE"):
             variable = _at(code.variables if version >= (3, 11) else code.cells + code.free, index)
             if name == "STORE_DEREF":

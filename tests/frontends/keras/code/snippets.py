@@ -21,6 +21,12 @@ SOURCES = {
     "comprehension": "f = lambda x: np.stack([x[:, i] * i for i in range(4) if i != 2], axis=1)",
     "generator": "f = lambda x: x.reshape(tuple(n for n in (-1, 0, 24) if n)) * sum("
     "x[:, i, :1] for i in range(3))",
+    "shadowed": """
+def f(x, k=3):
+    products = [sum(i * j for j in (1, k)) for i in (2, 3)]
+    return x * sum(products) + sum([k for k in (4, 5)]) - k
+""",
+    "shifts": "f = lambda x, n=8: x * (1 << n) + (n >> 1)",
     "merged": "f = lambda x, more={'keepdims': True}: np.sum(x, axis=1, **more)",
     "choice": "f = lambda x, axis=None: x.sum(1) if axis is None and x.ndim in (2, 3) else x",
     "statements": """
@@ -59,6 +65,11 @@ def f(x):
 """,
     "long": "f = lambda x: x" + "".join(" + x * " + str(n) + ".5" for n in range(100, 140)),
     "division": "f = lambda x: x[:, :, :x.shape[2] // 2] * (7 / 2)",
+    "rounding": """
+def f(x, n=6.5):
+    import math
+    return x * (math.ceil(n) / 2 + round(n))
+""",
     "future": "from __future__ import division\nf = lambda x: x * (7 / 2)",
 }
 

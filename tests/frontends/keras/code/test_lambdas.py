@@ -21,11 +21,12 @@ COMPILED = {
     for path in sorted((Path(__file__).parent / "compiled").glob("*.json"))
 }
 VERSIONS = ["2.7", *(f"3.{minor}" for minor in range(5, 15))]
+IN_PYTHON2 = {"division": X[:, :, :3] * 3, "rounding": X * 10.5, "shadowed": X * 20 + 4}
 
 
 def expected(name, version):
-    if (name, version) == ("division", "2.7"):
-        return X[:, :, :3] * 3
+    if version == "2.7" and name in IN_PYTHON2:
+        return IN_PYTHON2[name]
     return snippets.function_of(snippets.SOURCES[name], {"np": np})(X)
 
 

@@ -46,6 +46,7 @@ class Item(NamedTuple):
 @dataclass(eq=False)
 class Cell:
     value: Any = _UNBOUND
+    is_private: bool = False  # a comprehension's variable that no inner function reads
 
 
 @dataclass(eq=False)
@@ -212,10 +213,17 @@ class _Frame:
         return self.variables.setdefault(name, Cell())
 
     def _do_cell(self, step: Instruction) -> Item:
-        return Item(self._cell(step.argument), step.argument)
+        cell = self._cell(step.argument)
+        return self._do_load(step) if cell.is_private else Item(cell, step.argument)
 
-    def _do_save(self, step: Instruction) -> Item:
-        return Item(self._cell(step.argument).value, "")
+    def _do_shadow(self, step: Instruction) -> Item:
+        """From Python 3.12, a comprehension sets a variable aside, and later stores it back."""
+        outer = self._cell(step.argument)
+        self.variables[step.argument] = Cell(is_private=True)
+        return Item(outer, "")
+
+    def _do_share(self, step: Instruction) -> None:
+        self._cell(step.argument).is_private = False
 
     def _do_load(self, step: Instruction) -> Item:
         value = self._cell(step.argument).value
@@ -224,7 +232,10 @@ class _Frame:
         return Item(self.attempt(lambda: value), step.argument)
 
     def _do_store(self, step: Instruction, item: Item) -> None:
-        self._cell(step.argument).value = item.value
+        if isinstance(item.value, Cell):
+            self.variables[step.argument] = item.value
+        else:
+            self._cell(step.argument).value = item.value
         if item.text:
             self.statements.append(f"{step.argument} = {item.text}")
 
