@@ -52,6 +52,8 @@ class Reduce(Operator):
         y = np.asarray(_KERNELS[self.kind](x, self.axes, keepdims=self.keep, **wide))
         if self.kind != "Mean":
             return y
+        if wide:  # the sum overflows where a framework's does
+            y = y.astype(x.dtype)
         return BINARY["Div"].kernel(y, np.asarray(prod(x.shape[i] for i in self.axes), y.dtype))
 
     def translate(self, g: Builder, x: Value) -> Value:

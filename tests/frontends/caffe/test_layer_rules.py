@@ -222,6 +222,13 @@ def test_shared_recurrent_weights_need_the_test_phase(tmp_path):
         convert(*write_net(tmp_path, "RNN", body, (2, 1), bottoms=2))
 
 
+def test_the_mean_of_empty_windows_overflows_as_in_caffe(tmp_path):
+    first, second = pool("kernel_size: 1 stride: 2"), pool("pool: AVE global_pooling: true")
+    mean = f'name: "mean" type: "Pooling" bottom: "y" top: "z" {second}'
+    model, _ = write_net(tmp_path, "Pooling", f"{first} }} layer {{ {mean}")
+    assert np.isneginf(run_onnx(convert(model).model, np.ones(IMAGE, "f"))[0]).all()
+
+
 def test_an_average_that_caffe_makes_nan_is_never_a_number(tmp_path):
     model, _ = write_net(tmp_path, "Pooling", pool("pool: AVE kernel_size: 1 stride: 2"))
     with pytest.raises(ModelError, match="Caffe gives NaN"):
