@@ -11,11 +11,12 @@ from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
 from dragon_onnx.frontends.keras.namesakes import why_not_stock
-from dragon_onnx.frontends.keras.op_layers import arguments_of, operator_name, type_of
+from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import (
     CUSTOM_HINT,
+    OPERATOR,
     check_stock,
     handler_for,
     may_be_supplied,
@@ -187,19 +188,14 @@ class Layer:
                 CUSTOM_HINT,
                 Code.UNSUPPORTED_LAYER,
             )
-        if operator_name(self.config) is None:
+        if handler is not OPERATOR:
             wrong = "the stock layer takes other inputs, so it is a custom layer of that name"
             require(handler.accepts(arguments), wrong, CUSTOM_HINT)
             arguments = self.prepared(arguments)
         named = handler.named(self.config, self.keywords)
         named = {name: value for name, value in named.items() if name in handler.parameters}
-        given = arguments_of(self.config, list(arguments))
-        require(
-            not (operator_name(self.config) and handler.lacks(len(given), named)),
-            "the file does not record all its operands",
-            "Keras 2 loses those of ==, != and tf.einsum. Use tf.equal, tf.not_equal or tf.matmul.",
-        )
-        inputs, results = find(given, Tensor), find(handler.function(self, *given, **named), Tensor)
+        inputs = find(arguments, Tensor)
+        results = find(handler.function(self, *arguments, **named), Tensor)
         results = [self._copy(y) if y in inputs else y for y in results]
         if handler.keeps_mask and inputs and inputs[0] in self.model.masks:
             self.model.masks.setdefault(results[0], self.model.masks[inputs[0]])

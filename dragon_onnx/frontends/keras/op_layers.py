@@ -72,7 +72,7 @@ def function_path(config: Config) -> str | None:
 
 def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
     config, path = layer.config, str(function_path(layer.config))
-    entry, arguments = entry_for(path), list(given)
+    entry, arguments = entry_for(path), _arguments_of(config, list(given))
     assert entry is not None
     if arguments and isinstance(arguments[0], Tensor):  # a list of one is saved as that one
         is_list = next(iter(entry.kinds.values()), "").startswith("Sequence")
@@ -95,7 +95,7 @@ def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
     return results
 
 
-def arguments_of(config: Config, arguments: list[Any]) -> list[Any]:
+def _arguments_of(config: Config, arguments: list[Any]) -> list[Any]:
     """A graph node is called on a list of its tensors, and keeps its constant inputs itself."""
     if config["class_name"] != _GRAPH_NODE:
         return arguments

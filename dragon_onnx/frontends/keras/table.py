@@ -66,11 +66,6 @@ class Handler:
             return bool(first.annotation != "Sequence[Tensor]")
         return first.annotation != "Tensor" and bool(find(arguments[0], Tensor))
 
-    def lacks(self, count: int, named: dict[str, Any]) -> bool:
-        """Whether a call with so many arguments and these keywords leaves a parameter out."""
-        rest = list(self.parameters.values())[count:]
-        return any(p.default is p.empty and p.name not in named for p in rest)
-
     def named(self, config: Config, keywords: dict[str, Any]) -> dict[str, Any]:
         """Return a layer's settings and its call's keywords, under the parameters' names."""
         given = (*settings_of(config).items(), *keywords.items())

@@ -10,7 +10,13 @@ from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
 from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.frontends.keras.functions.environment import format_named
 from dragon_onnx.frontends.keras.functions.indexing import get_item
-from dragon_onnx.frontends.keras.functions.operands import Float, Float32, Number, Real, tensor_of
+from dragon_onnx.frontends.keras.functions.operands import (
+    Float,
+    Float32,
+    Number,
+    real,
+    tensor_of,
+)
 from dragon_onnx.frontends.keras.functions.rearranging import swapaxes, unstack
 from dragon_onnx.frontends.keras.functions.table import defines, unsupported
 from dragon_onnx.frontends.keras.layer import Layer
@@ -146,8 +152,14 @@ def rotate(image: Tensor, k: int = 1) -> Tensor:
 
 @defines("keras.applications.imagenet_utils.preprocess_input")
 def preprocess(
-    layer: Layer, x: Real, data_format: str | None = None, mode: str = "caffe"
+    layer: Layer, x: Number, data_format: str | None = None, mode: str = "caffe"
 ) -> Tensor:
+    require(
+        x.dtype.kind == "f" or mode != "caffe",
+        "Keras takes the means off integer images in their own type, which is not supported",
+        "Cast the images to float32 first, and save the model again.",
+    )
+    x = real(x)
     if mode == "tf":
         return sub(div(x, 127.5), 1)
     require(mode in ("caffe", "torch"), f"there is no mode {mode!r}")
@@ -161,7 +173,7 @@ def preprocess(
 
 
 @defines("keras.applications.mobilenet_v2.preprocess_input")
-def preprocess_for_mobilenet_v2(layer: Layer, x: Real, data_format: str | None = None) -> Tensor:
+def preprocess_for_mobilenet_v2(layer: Layer, x: Number, data_format: str | None = None) -> Tensor:
     if not layer.since(2, 3):
         raise unsupported("prepares images for MobileNetV2, which old releases did in two ways")
     return preprocess(layer, x, data_format, "tf")

@@ -86,7 +86,7 @@ for _row in (
     ("tf.reduce_sum K.sum tf.raw_ops.Sum", "Number", _plain("Sum")),
     ("ops.sum", "Operand", _plain("Sum", _widened)),
     ("tf.reduce_prod K.prod tf.raw_ops.Prod", "Number", _plain("Prod")),
-    ("tf.reduce_mean tf.raw_ops.Mean", "Factor", _plain("Mean")),
+    ("tf.reduce_mean tf.raw_ops.Mean", "Number", _plain("Mean")),
     ("ops.mean", "Real", _plain("Mean")),
     ("tf.reduce_max K.max ops.max ops.amax tf.raw_ops.Max", "Operand", _plain("Max")),
     ("tf.reduce_min K.min ops.min ops.amin tf.raw_ops.Min", "Operand", _plain("Min")),

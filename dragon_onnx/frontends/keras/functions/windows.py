@@ -29,7 +29,8 @@ from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.normalization import LRN
 from dragon_onnx.ops.reshaping import reshape, transpose
 
-_WINDOW = "strides, padding, data_format='NHWC'"
+# What follows `name` in a signature is TensorFlow 1's.
+_REST = "padding, data_format='NHWC', dilations:dilation_rate, name"
 
 
 @defines("keras.utils.conv_utils.normalize_tuple(value, n, name, allow_zero:_)")
@@ -78,14 +79,15 @@ def _convolve(
 defines(
     "K.conv1d K.conv2d K.conv3d",
     "ops.conv(inputs, kernel, strides, padding, data_format, dilation_rate)",
-    "tf.conv1d(input, filters, stride:strides, padding, data_format='NWC', "
-    "dilations:dilation_rate)",
-    f"tf.conv2d tf.conv3d(input, filters, {_WINDOW}, dilations:dilation_rate, name, filter:kernel)",
+    f"tf.conv1d(input, filters, stride:strides, {_REST}, value:x, use_cudnn_on_gpu:_)",
+    f"tf.conv2d(input, filters, strides, {_REST}, filter:kernel, use_cudnn_on_gpu:_)",
+    f"tf.conv3d tf.convolution(input, filters, strides, {_REST}, filter:kernel)",
+    "tf1.convolution(input, filter, padding, strides, dilation_rate, name, data_format='NHWC')",
 )(partial(_convolve, False))
 defines(
     "K.depthwise_conv2d(x, depthwise_kernel, strides, padding, data_format, dilation_rate)",
     "ops.depthwise_conv(inputs, kernel, strides, padding, data_format, dilation_rate)",
-    f"tf.depthwise_conv2d(input, filter, {_WINDOW}, dilations:dilation_rate)",
+    f"tf.depthwise_conv2d(input, filter, strides, {_REST}, rate:dilation_rate)",
 )(partial(_convolve, True))
 
 
@@ -124,7 +126,9 @@ def _pool_in_tensorflow(
 for _kind, _short in (("Max", "max"), ("Average", "avg")):
     defines(f"ops.{_kind.lower()}_pool")(partial(_pool, _kind))
     _paths = " ".join(f"tf.{_short}_pool{axes}" for axes in ("", "1d", "2d", "3d"))
-    defines(_paths)(partial(_pool_in_tensorflow, _kind))
+    defines(f"{_paths}(input, ksize, strides, padding, data_format, name, value:input)")(
+        partial(_pool_in_tensorflow, _kind)
+    )
 
 
 @defines("K.pool2d K.pool3d")

@@ -291,3 +291,19 @@ def test_damaged_code_is_read_or_refused(version, tmp_path):
             outcome = "converted"
         outcomes.add(outcome)
     assert outcomes == {"unreadable", "refused", "converted"}
+
+
+def test_resizing_asks_which_tensorflow_if_the_code_belongs_to_no_module(tmp_path):
+    mine = lambda_layer("f = lambda x: tf.image.resize(x, (1, 4))", module=None)
+    path, imports = write(tmp_path, mine, shape=(None, 1, 2, 1)), tmp_path / "imports.py"
+    assert refusal_of(path).code == "ambiguous"
+    x = np.float32([0, 4]).reshape(1, 1, 2, 1)
+    for module, wanted in (("tensorflow.compat.v1", [0, 2, 4, 4]), ("tensorflow", [0, 1, 3, 4])):
+        imports.write_text(f"import {module} as tf")
+        assert_allclose(result_of(path, x, custom_objects=[imports]).ravel(), wanted)
+
+
+def test_log_sum_exp_keeps_infinities(tmp_path):
+    path = write(tmp_path, lambda_layer("f = lambda x: tf.reduce_logsumexp(x, 1)"), shape=(3, 2))
+    x = np.float32([[-np.inf, -np.inf], [np.inf, 1], [0, -np.inf]])
+    assert_allclose(result_of(path, x), [-np.inf, np.inf, 0])

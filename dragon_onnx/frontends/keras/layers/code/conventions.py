@@ -10,7 +10,9 @@ from functools import partial
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, unsupported
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.constructors import (
@@ -60,6 +62,8 @@ def global_named(layer: Layer, name: str) -> Any:
         return Part("K", _either_backend)
     if name == "ktf" and not is_keras3:
         return Part("tf", _only_tensorflows)
+    if name == "tf" and layer.config["config"].get("module", "") is None:
+        return Part("tf", _either_tensorflow)
     if name in _MODULES or (name == "ops" and is_keras3):
         return module_named(_MODULES.get(name, name))
     if name in BUILTINS:
@@ -125,6 +129,19 @@ def _only_tensorflows(path: str) -> Any:
     return NotImplemented
 
 
+def _either_tensorflow(path: str) -> Any:
+    """Code of no module was given its globals by a program, and not by the usual import."""
+    if path != "tf.image.resize":
+        return _stock_layers(path)
+
+    def resize(*arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) < 5 and not {"antialias", "align_corners"} & set(keywords):
+            raise _ambiguous(f"{path} differs between tensorflow and tensorflow.compat.v1", "tf")
+        return call(path, *arguments, **keywords)
+
+    return Allowed(resize)
+
+
 def _either_backend(path: str) -> Any:
     owner, _, name = path.partition(".")
     if owner != "K" or f"ops.{name}" not in FUNCTIONS:
@@ -132,7 +149,10 @@ def _either_backend(path: str) -> Any:
 
     def function(*arguments: Any, **keywords: Any) -> Any:
         lacks_axis = len(arguments) < 2 and "axis" not in keywords
-        if name in _UNLIKE or (name in _OTHER_AXIS and lacks_axis):
+        is_whole_mean = name == "mean" and any(
+            x.dtype.kind in "iu" for x in find(unwrap([*arguments, *keywords.values()]), Tensor)
+        )
+        if name in _UNLIKE or is_whole_mean or (name in _OTHER_AXIS and lacks_axis):
             raise _ambiguous(f"{path} differs between keras.ops and tf.keras.backend", "K")
         return call(path if path in FUNCTIONS else f"ops.{name}", *arguments, **keywords)
 
