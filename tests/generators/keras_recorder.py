@@ -8,6 +8,8 @@ The plan's keys:
 - `format`: one of FORMATS.
 - `runs`: for each run, {input: {shape, low, high, dtype, and optionally `padded` or `values`}}.
 - `args`: more words for the command. `keep_weights`: the script sets the weights itself.
+- `policy`: the global dtype policy, if any.
+- `widen`: record an output in the 64-bit type that Keras 3 declares for it.
 """
 
 import linecache
@@ -45,10 +47,17 @@ else:
 
 def record(plan, folder):
     keras.backend.clear_session(**({"free_memory": False} if IS_KERAS3 else {}))
+    policy = plan.get("policy") or "float32"
+    if not IS_STANDALONE:
+        keras.mixed_precision.set_global_policy(policy)
     model = build(plan, folder)
     if not plan.get("keep_weights"):
         randomize(model)
     spec = save(model, folder, plan["format"])
+    if "float16" in policy:  # an output of float32 then has no more digits than one of float16
+        spec["tolerance"] = recorded.tolerance_for(np.float16)
+    if not (IS_KERAS3 or IS_STANDALONE):
+        _allow_channels_first(model)
     runs, unsteady = [], set()
     for index, described in enumerate(plan["runs"]):
         inputs = {name: draw_input(f"{name}#{index}", **how) for name, how in described.items()}
@@ -81,6 +90,14 @@ def build(plan, folder):
         exec(compile(plan["custom_objects"], str(folder / "custom.py"), "exec"), names)
     exec(compile(plan["script"], plan.get("script_name", "train.py"), "exec"), names)
     return names["model"]
+
+
+def _allow_channels_first(model):
+    """TensorFlow's own kernels for the processor take only the channels last; XLA's take both."""
+    for layer in model._flatten_layers():
+        is_windowed = hasattr(layer, "strides") and "LSTM" not in type(layer).__name__
+        if is_windowed and layer.data_format == "channels_first":
+            layer.call = tf.function(layer.call, jit_compile=True, autograph=False)
 
 
 def randomize(model):
@@ -134,7 +151,15 @@ def predict(model, plan, inputs):
         results = [results[key] for key in sorted(results)]
     results = results if isinstance(results, (list, tuple)) else [results]
     names = plan.get("outputs") or [x._keras_history[0].name for x in model.outputs]
-    return {name: np.asarray(y) for name, y in zip(names, results)}
+    results = [np.asarray(y) for y in results]
+    return dict(zip(names, map(_widened, results, model.outputs) if plan.get("widen") else results))
+
+
+def _widened(y, declared):
+    """JAX has no 64-bit types unless it is asked to, so it narrows those that Keras declares."""
+    return (
+        y.astype(declared.dtype) if str(declared.dtype) == y.dtype.name.replace("32", "64") else y
+    )
 
 
 def _reset_states(model):

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import BOOL, FLOAT, Array, Tensor, constant
+from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
 from dragon_onnx.frontends.keras.namesakes import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
-from dragon_onnx.frontends.keras.release import Release
+from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
+from dragon_onnx.frontends.keras.release import TENSORFLOW, Release
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import (
     CUSTOM_HINT,
     OPERATOR,
+    Handler,
     check_stock,
     handler_for,
     may_be_supplied,
@@ -32,6 +34,8 @@ from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, cast
 from dragon_onnx.usercode.declaring import Plugin
 from dragon_onnx.usercode.plugins import lower_plugin
+
+_NEED_FLOATS = (Floats.SINGLE, Floats.DOUBLE)
 
 
 class UnknownMask(Tensor):
@@ -50,6 +54,13 @@ def known(mask: Tensor) -> Tensor:
         Code.AMBIGUOUS,
     )
     return mask
+
+
+def original(x: Tensor) -> Tensor:
+    """In Keras, a layer that does nothing returns the very tensor that it was given."""
+    while x.producer is not None and isinstance(x.producer.op, Identity):
+        x = x.producer.inputs[0]
+    return x
 
 
 def _may_make_mask(settings: dict[str, Any]) -> bool:
@@ -71,6 +82,7 @@ class Model:
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
     shared_calls: dict[int, dict[str, Any]] = field(default_factory=dict)  # of custom layers
+    in_float32: dict[Tensor, Tensor] = field(default_factory=dict)  # before a policy's cast
 
     @property
     def major_version(self) -> int:
@@ -89,9 +101,10 @@ class Layer:
     log: Log
     is_shared: bool = False  # the model calls it more than once
     role: str = ""  # which part of a wrapper it is, as its states' names end
+    dtype: DType = FLOAT  # of the floats that its handler computes
 
     def weights(self, *shapes: Shape, part: str | None = None) -> list[Tensor]:
-        """Take the next variables, as float32. Ask in the order in which Keras creates them.
+        """Take the next variables, as floats. Ask in the order in which Keras creates them.
 
         `part` is the attribute of the layer that owns them, such as "cell" or "query_dense".
         """
@@ -109,7 +122,7 @@ class Layer:
             )
             if problem not in self.log.problems:
                 self.log.problems.append(problem)
-            zeros = [Fill(tuple(map(int, shape)))() for shape in shapes]
+            zeros = [Fill(tuple(map(int, shape)), 0, self.dtype)() for shape in shapes]
             self.log.weights += zeros
             return zeros
         tensors = []
@@ -121,7 +134,7 @@ class Layer:
                 "Check that the weights are this model's, and that the input has the size that "
                 "it was built for.",
             )
-            tensors.append(cast(self._stored(array), FLOAT))
+            tensors.append(cast(self._stored(array), self.dtype))
         return tensors
 
     def weight(self, shape: Shape, wanted: bool = True, part: str | None = None) -> Tensor | None:
@@ -149,11 +162,24 @@ class Layer:
         asked = bool(self.keywords.get("training"))
         return asked and (self.model.major_version == 2 or self.since(3, 16))
 
+    @property
+    def casts_images(self) -> bool:
+        """Whether every image layer makes its input float, as in Keras 3's TensorFlow graphs."""
+        return self.since(3, 0) and self.model.release.backend == TENSORFLOW
+
     def require_inference(self) -> None:
         require(
             not self.is_training,
             "it runs with training=True, so its numbers are not fixed",
             "Build the model without that argument, here and in earlier layers, and save it again.",
+        )
+
+    def require_floats(self, x: Tensor, is_fine: bool = False) -> None:
+        """Refuse an input that Keras would compute in its own type, with overflow or truncation."""
+        require(
+            is_fine or x.dtype.kind == "f",
+            f"it is not supported with an input of {x.dtype}, which Keras leaves in that type",
+            "Put a Rescaling(1.0) layer before it, and save the model again.",
         )
 
     def warn(self, warning: str) -> None:
@@ -165,7 +191,7 @@ class Layer:
         require(fits(part, "Config", config), f"its {part!r} is not a layer")
         variables = self.variables.of_part(part, config)
         keywords.setdefault("training", self.keywords.get("training"))
-        return replace(self, config=config, variables=variables, keywords=keywords)
+        return replace(self, config=config, variables=variables, keywords=keywords, dtype=FLOAT)
 
     def __call__(self, *arguments: Any) -> list[Tensor]:
         """Lower this layer, or model, on the arguments."""
@@ -175,7 +201,8 @@ class Layer:
             return self._plugged(plugin, find((arguments, self.keywords), Tensor))
         for supply in suppliers if may_be_supplied(self.config, self.model.options) else ():
             if (supplied := supply(self, *arguments)) is not None:
-                return supplied
+                policy = self.policy(find(arguments, Tensor), Floats.ANY)
+                return [self.in_policy(y, policy) if y.dtype == FLOAT else y for y in supplied]
         if problems := check_stock(self.config, self.keywords, self.origin, self.model.options):
             kind, problem = type_of(self.config), problems[0]
             within = f"{kind}: " * (kind != self.origin.type)
@@ -188,10 +215,20 @@ class Layer:
                 CUSTOM_HINT,
                 Code.UNSUPPORTED_LAYER,
             )
-        if handler is not OPERATOR:
-            wrong = "the stock layer takes other inputs, so it is a custom layer of that name"
-            require(handler.accepts(arguments), wrong, CUSTOM_HINT)
-            arguments = self.prepared(arguments)
+        if handler is OPERATOR:
+            return self._handled(handler, arguments)
+        wrong = "the stock layer takes other inputs, so it is a custom layer of that name"
+        require(handler.accepts(arguments), wrong, CUSTOM_HINT)
+        floats = handler.floats
+        policy = self.policy(find(arguments, Tensor), floats)
+        if floats in (Floats.POLICY, Floats.AS_GIVEN):
+            taken = policy if floats is Floats.POLICY else None
+            return self._handled(handler, self.prepared(arguments, taken))
+        dtype = FLOAT if policy == HALF or floats is Floats.SINGLE else policy
+        results = replace(self, dtype=dtype)._handled(handler, self.prepared(arguments, dtype))
+        return [self.in_policy(y, policy) for y in results]
+
+    def _handled(self, handler: Handler, arguments: tuple[Any, ...]) -> list[Tensor]:
         named = handler.named(self.config, self.keywords)
         named = {name: value for name, value in named.items() if name in handler.parameters}
         inputs = find(arguments, Tensor)
@@ -225,25 +262,23 @@ class Layer:
         mask = self.model.masks.get(x) if self.model.major_version > 2 else None
         return self.masked(x, mask) if mask else Identity()(x)
 
-    def _check_policy(self) -> None:
-        policy = self.config["config"].get("dtype")
-        if isinstance(policy, dict):
-            settings = policy.get("config", {})
-            policy = str(settings.get("name") or settings.get("mode") or policy.get("class_name"))
-            require(
-                policy.startswith(("float", "bfloat", "mixed_")) and "mode" not in settings,
-                f"its dtype policy {policy!r} is quantised, which is not supported",
-                "Convert the model as it was before quantize(), and quantise the ONNX model.",
-            )
-        if policy in ("float16", "bfloat16", "float64", "mixed_float16", "mixed_bfloat16"):
-            self.warn(
-                f"layers with the dtype policy {policy} are exported in float32, so results differ "
-                "from Keras's by rounding, and in type"
-            )
+    def policy(self, inputs: list[Tensor], floats: Floats = Floats.SINGLE) -> DType:
+        """Return the type of the layer's floats. Standalone Keras goes by the input alone."""
+        named = policy_type(self.config["config"], self.model.options)
+        is_standalone = self.model.release.is_standalone
+        is_float = named is not None and named.kind == "f"
+        require(
+            is_float or named is None or is_standalone or floats not in _NEED_FLOATS,
+            f"its dtype is {named}, and it is supported only with floats",
+            "Build the layer without that dtype, and save the model again.",
+        )
+        own = named if named is not None and is_float else FLOAT
+        if named is not None and (self.since(3, 0) or (is_float and not is_standalone)):
+            return named  # Keras 3 casts floats even to integers
+        return next((x.dtype for x in inputs if x.dtype.kind == "f"), own)
 
-    def prepared(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Cast floats to float32, as a layer does, and attach the masks that the call names."""
-        self._check_policy()
+    def prepared(self, arguments: tuple[Any, ...], dtype: DType | None = FLOAT) -> tuple[Any, ...]:
+        """Cast floats to the type, as a layer does, and attach the masks that the call names."""
         given = self.keywords.get("mask")
         masks = iter(given if isinstance(given, list | tuple) else [given])
 
@@ -251,11 +286,30 @@ class Layer:
             mask, carried = next(masks, None), self.model.masks.get(x)
             if isinstance(carried, UnknownMask) and "mask" in self.keywords and self.since(3, 0):
                 x, carried = Identity()(x), None  # Keras 3 records the mask, or that there is none
-            if x.dtype.kind == "f" and x.dtype != FLOAT:
-                return self.masked(cast(x, FLOAT), mask or carried)
+            if dtype is not None and x.dtype.kind == "f" and x.dtype != dtype:
+                return self.masked(self.as_type(x, dtype), mask or carried)
             return x if mask is carried else self.masked(x, mask)
 
         return substitute(arguments, Tensor, prepare)
+
+    def as_type(self, x: Tensor, dtype: DType) -> Tensor:
+        """Cast x, from its float32 form if an earlier layer computed one."""
+        exact = self.model.in_float32.get(original(x))
+        return cast(Identity()(exact) if exact and dtype.kind == "f" else x, dtype)
+
+    def in_policy(self, y: Tensor, policy: DType) -> Tensor:
+        """Give a result of floats the policy's type."""
+        if y.dtype.kind != "f" or policy.kind != "f" or y.dtype == policy:
+            return y
+        if policy == HALF:
+            self.warn(
+                "layers with a float16 dtype policy are computed in float32, so results differ "
+                "from Keras's by float16's rounding; --ignore-field dtype keeps outputs in float32"
+            )
+        typed = cast(y, policy)
+        if y.dtype == FLOAT:
+            self.model.in_float32[typed] = y
+        return self.masked(typed, self.model.masks.get(y))
 
     def _inline(self, inputs: list[Tensor]) -> list[Tensor]:
         values = {f"input{position}": x for position, x in enumerate(inputs)}

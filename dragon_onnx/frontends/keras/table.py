@@ -24,6 +24,7 @@ from dragon_onnx.frontends.keras.op_layers import (
     settings_of,
     type_of,
 )
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
@@ -39,7 +40,7 @@ CUSTOM_HINT = (
 
 # `Layer` attends to the dtype, the mask and the training flag, for all handlers alike.
 _COMMON = frozenset(
-    {"name", "trainable", "dtype", "autocast", "seed", "mask", "training", "quantization_config"}
+    {"name", "trainable", "dtype", "seed", "mask", "training", "quantization_config"}
     | {"batch_input_shape", "batch_shape", "input_shape", "input_dim", "input_length"}
 )
 _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")
@@ -51,6 +52,7 @@ class Handler:
     inert: frozenset[str] = frozenset()  # settings that cannot change the result; "*" is all
     keeps_mask: bool = False  # its result has its first input's mask
     renamed: Mapping[str, str] = field(default_factory=dict)  # other names for its parameters
+    floats: Floats = Floats.SINGLE
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -86,10 +88,10 @@ class Table(HandlerTable[Handler]):
         inert: Sequence[str] = (),
         keeps_mask: bool = False,
         renamed: Mapping[str, str] | None = None,
+        floats: Floats = Floats.SINGLE,
     ) -> Callable[[Function], Function]:
-        return self.adding(
-            types, lambda function: Handler(function, frozenset(inert), keeps_mask, renamed or {})
-        )
+        traits = frozenset(inert), keeps_mask, renamed or {}, floats
+        return self.adding(types, lambda function: Handler(function, *traits))
 
 
 keras_layer = Table()  # by class name

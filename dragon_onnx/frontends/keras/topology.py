@@ -79,6 +79,12 @@ def plan_of(
         )
     for position, (ref, settings) in enumerate(inputs.items()):
         names[ref] = ref.layer if given is None else given[position]
+        if given is not None and (entry := by_name.get(ref.layer)):
+            names[ref] = prefix + ref.layer
+            arguments = [Name(given[position])]
+            plan.calls.append(
+                Call(names[ref], _entry(entry[0]), Listed([]), arguments, {}, [names[ref]])
+            )
         plan.inputs[names[ref]] = settings
     counts: dict[Key, int] = {}
     for ref in (*outputs, *find(list(nodes.values()), Ref)):
@@ -104,6 +110,14 @@ def plan_of(
         call.is_shared = uses[id(call.layer)] > 1
     plan.outputs = [names[ref] for ref in outputs]
     return plan
+
+
+def _entry(layer: Config) -> Config:
+    """Spell a nested model's InputLayer as a layer that is called on what the model is given."""
+    settings = layer["config"]
+    shape = settings.get("batch_shape") or settings.get("batch_input_shape")
+    declared = {"declared_type": settings.get("dtype"), "declared_shape": shape}
+    return {"class_name": "InputLayer", "module": "keras.layers", "config": declared}
 
 
 def _calls_within(call: Call, depth: int) -> list[Call]:

@@ -20,9 +20,12 @@ from dragon_onnx.frontends.keras.functions.activations import (
 from dragon_onnx.frontends.keras.functions.operands import real
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.custom_layers import custom_activation
-from dragon_onnx.frontends.keras.release import Release
+from dragon_onnx.frontends.keras.policies import Floats, require_same_policy
+from dragon_onnx.frontends.keras.release import TENSORFLOW, Release
+from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
 from dragon_onnx.ops import activation as ops
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, apply, cast, mul
 from dragon_onnx.usercode.declaring import KERAS_ACTIVATION
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
@@ -33,7 +36,10 @@ MASKED_SCORE = -1e9
 def activate(layer: Layer, x: Tensor, activation: Any) -> Tensor:
     """Apply a layer's `activation` setting: a name, a function's record, or another layer."""
     if isinstance(activation, dict) and activation.get("class_name") != "function":
-        return layer.inner(activation, "activation")(x)[0]
+        require(fits("activation", "Config", activation), "its 'activation' is not a layer")
+        require_same_policy(layer.config, activation, layer.model.options)
+        in_our_type = {**activation, "config": {**activation["config"], "dtype": x.dtype.name}}
+        return layer.inner(in_our_type, "activation")(x)[0]
     name = activation
     is_stock = _release_has(layer.model.release, str(name))
     if isinstance(activation, dict):
@@ -52,6 +58,12 @@ def activate(layer: Layer, x: Tensor, activation: Any) -> Tensor:
             + plugin_line("keras_activation", str(name), 1),
             Code.UNSUPPORTED_LAYER,
         )
+    if name in ("relu", "relu6"):
+        return relu_layer(layer, x, max_value=6 if name == "relu6" else None)
+    if name == "hard_tanh":
+        layer.require_floats(x, x.dtype.kind == "i")
+        return ACTIVATIONS[name][0](layer, x)
+    layer.require_floats(x, name != "log_sigmoid" or x.dtype.kind == "i")  # it negates first
     return ACTIVATIONS[name][0](layer, real(x))
 
 
@@ -78,35 +90,53 @@ def _release_has(release: Release, name: str) -> bool:
     return name in ACTIVATIONS and release.number >= ACTIVATIONS[name][1]
 
 
-@keras_layer("Activation", keeps_mask=True)
+@keras_layer("Activation", keeps_mask=True, floats=Floats.ANY)
 def activation_layer(layer: Layer, x: Tensor, *, activation: Any) -> Tensor:
     """`hard_sigmoid` has the slope 0.2 in Keras 2, and 1/6 in Keras 3."""
     return activate(layer, x, activation)
 
 
-keras_layer("ReLU", keeps_mask=True)(relu)
-keras_layer("ELU", keeps_mask=True, renamed={"alpha": "slope"})(elu)
+@keras_layer("ReLU", keeps_mask=True, floats=Floats.ANY)
+def relu_layer(
+    layer: Layer,
+    x: Tensor,
+    *,
+    max_value: float | None = None,
+    negative_slope: float = 0.0,
+    threshold: float = 0.0,
+) -> Tensor:
+    """Integers stay integers, except with a slope, and for the limit 6 on JAX."""
+    is_on_jax = layer.since(3, 0) and layer.model.release.backend != TENSORFLOW
+    if not threshold and (max_value is None if negative_slope else max_value == 6 and is_on_jax):
+        x = real(x)
+    layer.require_floats(x, x.dtype != BOOL and not negative_slope)
+    return relu(layer, x, max_value=max_value, negative_slope=negative_slope, threshold=threshold)
 
 
-@keras_layer("LeakyReLU", keeps_mask=True, renamed={"alpha": "negative_slope"})
+@keras_layer("ELU", keeps_mask=True, floats=Floats.ANY)
+def elu_layer(layer: Layer, x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return elu(layer, real(x), alpha)
+
+
+@keras_layer("LeakyReLU", keeps_mask=True, floats=Floats.ANY, renamed={"alpha": "negative_slope"})
 def leaky_relu_layer(layer: Layer, x: Tensor, *, negative_slope: float = 0.3) -> Tensor:
     return leaky_relu(layer, x, negative_slope)
 
 
-@keras_layer("PReLU", keeps_mask=True)
+@keras_layer("PReLU", keeps_mask=True, floats=Floats.DOUBLE)
 def prelu(layer: Layer, x: Tensor, *, shared_axes: Sequence[int] | None = None) -> Tensor:
     shape = list(x.shape[1:])
     for axis in shared_axes or ():
         shape[axis - 1] = 1
-    return ops.PRelu()(real(x), *layer.weights(tuple(shape)))
+    return ops.PRelu()(cast(x, layer.dtype), *layer.weights(tuple(shape)))
 
 
-@keras_layer("ThresholdedReLU", keeps_mask=True)
+@keras_layer("ThresholdedReLU", keeps_mask=True, floats=Floats.ANY)
 def thresholded_relu(layer: Layer, x: Tensor, *, theta: float = 1.0) -> Tensor:
     return threshold(layer, x, theta, 0)
 
 
-@keras_layer("Softmax", keeps_mask=True)
+@keras_layer("Softmax", keeps_mask=True, floats=Floats.ANY)
 def softmax_layer(layer: Layer, x: Tensor, *, axis: Any = -1) -> Tensor:
     """Before TensorFlow 2.4, it ignores a mask."""
     # Only a release that heeds masks can be called with one.

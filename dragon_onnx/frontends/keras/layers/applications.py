@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.functions.operands import real
 from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, mul
@@ -18,7 +19,7 @@ def layer_scale(layer: Layer, x: Tensor, *, init_values: float, projection_dim: 
     return mul(real(x), *layer.weights((projection_dim,)))
 
 
-@keras_layer("StochasticDepth")
+@keras_layer("StochasticDepth", floats=Floats.ANY)
 def stochastic_depth(layer: Layer, x: Tensor, *, drop_path_rate: float) -> Tensor:
     """ConvNeXt's, from keras.applications. It does nothing at inference."""
     if drop_path_rate:

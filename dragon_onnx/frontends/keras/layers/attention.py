@@ -9,14 +9,14 @@ from math import sqrt
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.operands import tensor_of
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import Layer, original
 from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax, softmax
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops import reduction
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.einsum import contract
-from dragon_onnx.ops.elementwise import Identity, Where, add, apply, cast, mul, sub
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, mul, sub
 from dragon_onnx.ops.joining import repeat
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
@@ -96,7 +96,7 @@ def multi_head_attention(
         keys, values = (repeat(x, x.rank - 2, num_heads // groups) for x in (keys, values))
 
     rank = queries.rank
-    axes = [axis_of(axis, query.rank) for axis in attention_axes or range(1, query.rank - 1)]
+    axes = _attention_axes(layer, attention_axes or range(1, query.rank - 1), query.rank)
     of_queries: list[Hashable] = list(range(rank))
     of_keys: list[Hashable] = [f"key {axis}" if axis in axes else axis for axis in range(rank)]
     of_scores = [*(i for i in range(rank - 1) if i not in axes), *axes, *(of_keys[i] for i in axes)]
@@ -117,23 +117,26 @@ def multi_head_attention(
     return [y, weights] if return_attention_scores else [y]
 
 
+def _attention_axes(layer: Layer, axes: Sequence[int], rank: int) -> list[int]:
+    """Keras 2 counts a negative axis from the end of the projection, which also has the heads."""
+    require(
+        min(axes, default=0) >= 0 or not layer.since(3, 0) or layer.since(3, 16),
+        "its attention_axes are negative, and their meaning changed within Keras 3",
+        "Count them from the front, and save the model again.",
+    )
+    return [axis_of(axis, rank if layer.since(3, 0) else rank + 1) for axis in axes]
+
+
 def _take_masks(layer: Layer, *inputs: Tensor | None) -> list[Tensor | None]:
     """Keras heeds the inputs' masks since 2.10. Since 3.8 it removes them, for later layers too."""
     masks = [x and layer.mask_of(x) for x in inputs]
     if not any(masks) or not layer.since(2, 10):
         return [None] * len(inputs)
     if layer.since(3, 8):
-        taken = set(map(_original, filter(None, inputs)))
-        for x in [x for x in layer.model.masks if _original(x) in taken]:
+        taken = set(map(original, filter(None, inputs)))
+        for x in [x for x in layer.model.masks if original(x) in taken]:
             del layer.model.masks[x]
     return masks
-
-
-def _original(x: Tensor) -> Tensor:
-    """In Keras, a layer that does nothing returns the very tensor that it was given."""
-    while x.producer is not None and isinstance(x.producer.op, Identity):
-        x = x.producer.inputs[0]
-    return x
 
 
 @keras_layer(
@@ -152,8 +155,14 @@ def attention(
     if dropout:
         layer.require_inference()
     require(len(inputs) in (2, 3), f"it has {len(inputs)} inputs, but takes 2 or 3")
+    for x in inputs:
+        layer.require_floats(x, x.dtype.kind == "i" and x.dtype.itemsize >= 4)
     query, value, key = (cast(inputs[position], FLOAT) for position in (0, 1, -1))
     query_mask, value_mask = map(layer.mask_of, inputs[:2])
+    require(
+        query.rank > 2 or not (query_mask or value_mask or use_causal_mask),
+        "its inputs have no time axis, so it is not supported with a mask",
+    )
     pairs = add(unsqueeze(query, [-2]), unsqueeze(key, [-3]))
     if layer.config["class_name"] == "AdditiveAttention":
         scale = layer.weight(query.shape[-1:], use_scale) or 1

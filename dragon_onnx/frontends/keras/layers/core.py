@@ -3,30 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from dragon_onnx.core.graph import FLOAT, Tensor, constant
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.frontends.keras.functions.operands import INT32, promoted
 from dragon_onnx.frontends.keras.functions.reductions import any_of
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
+from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.einsum import contract, parse
 from dragon_onnx.ops.elementwise import Where, add, apply, cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.linear import Dense, MatMul
-from dragon_onnx.ops.reshaping import unsqueeze
+from dragon_onnx.ops.reshaping import reshape, unsqueeze
 
 LORA = ("lora_rank", "lora_alpha")  # the saved kernel already includes the update
+# The augmentations that do not cast their input at inference: in Keras 2, and in Keras 3.
+_KEEP_INTEGERS = (
+    {"RandomHeight", "RandomWidth"},
+    {"RandomBrightness", "RandomContrast", "RandomHue", "RandomSaturation", "RandomGrayscale"}
+    | {"RandomInvert", "RandomColorJitter", "RandomColorDegeneration", "RandomPosterization"}
+    | {"MixUp"},
+)
 
 
-@keras_layer("ActivityRegularization", inert=("l1", "l2"), keeps_mask=True)
+@keras_layer("InputLayer", floats=Floats.AS_GIVEN)
+def nested_input(
+    layer: Layer, x: Tensor, *, declared_type: Any, declared_shape: Sequence[Any] | None
+) -> Tensor:
+    """A nested model gives its input its own type, and adds or drops a last axis of 1."""
+    y = x
+    if not layer.model.release.is_standalone:
+        rank = len(declared_shape or x.shape)
+        if x.rank == rank + 1 and x.shape[-1] == 1:
+            y = reshape(x, x.shape[:-1])
+        elif declared_shape and x.rank == rank - 1 and declared_shape[-1] == 1:
+            y = unsqueeze(x, [-1])
+        y = layer.as_type(y, policy_type({"dtype": declared_type}, layer.model.options) or y.dtype)
+    # Keras 2 leaves the mask on the tensor that it was given.
+    return layer.masked(y, layer.model.masks.get(x) if y is x or layer.since(3, 0) else None)
+
+
+@keras_layer("ActivityRegularization", inert=("l1", "l2"), keeps_mask=True, floats=Floats.ANY)
 def activity_regularization(layer: Layer, x: Tensor) -> Tensor:
     return x
 
 
-@keras_layer("Identity")
+@keras_layer("Identity", floats=Floats.ANY)
 def identity(layer: Layer, x: Tensor) -> Tensor:
     """It passes a mask on only in Keras 3."""
     return x
@@ -37,6 +63,7 @@ def identity(layer: Layer, x: Tensor) -> Tensor:
     *("AlphaDropout", "GaussianDropout", "GaussianNoise"),
     inert=("noise_shape", "data_format"),
     keeps_mask=True,
+    floats=Floats.ANY,
 )
 def noise(layer: Layer, x: Tensor, *, rate: float = 0, stddev: float = 0) -> Tensor:
     if rate or stddev:
@@ -51,26 +78,28 @@ def noise(layer: Layer, x: Tensor, *, rate: float = 0, stddev: float = 0) -> Ten
     *("RandomColorJitter", "RandomColorDegeneration", "RandomPosterization", "RandomPerspective"),
     *("RandomGaussianBlur", "RandomElasticTransform", "RandAugment", "AugMix", "CutMix", "MixUp"),
     inert=("*",),
+    floats=Floats.DOUBLE,
 )
 def augmentation(layer: Layer, x: Tensor) -> Tensor:
     """It does nothing at inference."""
     layer.require_inference()
-    return cast(x, FLOAT)
+    keeps_type = layer.config["class_name"] in _KEEP_INTEGERS[layer.model.major_version > 2]
+    return x if keeps_type and not layer.casts_images else cast(x, layer.dtype)
 
 
-@keras_layer("Dense", inert=LORA, keeps_mask=True)
+@keras_layer("Dense", inert=LORA, keeps_mask=True, floats=Floats.DOUBLE)
 def dense(
     layer: Layer, x: Tensor, *, units: int, activation: Any = None, use_bias: bool = True
 ) -> Tensor:
     require(x.rank > 0, "its input has no axes")
     [kernel] = layer.weights((x.shape[-1], units))
     bias = layer.weights((units,)) if use_bias else []
-    x = cast(x, FLOAT)
+    x = cast(x, layer.dtype)
     y = Dense(False)(x, kernel, *bias) if x.rank == 2 else add(MatMul()(x, kernel), *bias)
     return activate(layer, y, activation)
 
 
-@keras_layer("EinsumDense", inert=LORA)
+@keras_layer("EinsumDense", inert=LORA, floats=Floats.DOUBLE)
 def einsum_dense(
     layer: Layer,
     x: Tensor,
@@ -86,24 +115,28 @@ def einsum_dense(
     new = {label: size for label, size in zip(letters[::-1], declared[::-1]) if size}
     sizes: dict[Any, int] = {**dict(zip(of_x, x.shape)), **new}
     [kernel] = layer.weights(tuple(sizes[label] for label in of_kernel))
-    y = contract(cast(x, FLOAT), of_x, kernel, of_kernel, wanted)
+    y = contract(cast(x, layer.dtype), of_x, kernel, of_kernel, wanted)
     if bias_axes:
         biased = wanted[min(map(wanted.index, bias_axes)) :]
         y = add(y, *layer.weights(tuple(sizes[a] if a in set(bias_axes) else 1 for a in biased)))
     return activate(layer, y, activation)
 
 
-@keras_layer("Embedding", inert=LORA)
+@keras_layer("Embedding", inert=LORA, floats=Floats.AS_GIVEN)
 def embedding(
     layer: Layer, x: Tensor, *, input_dim: int, output_dim: int, mask_zero: bool = False
 ) -> Tensor:
     """An index outside the table is an error when the model runs."""
-    [table] = layer.weights((input_dim, output_dim))
+    policy = layer.policy([])
+    [table] = replace(layer, dtype=FLOAT if policy == HALF else policy).weights(
+        (input_dim, output_dim)
+    )
     y = Gather(0)(table, x if x.dtype.kind == "i" else cast(x, INT32))
-    return layer.masked(y, apply("NotEqual", x, 0) if mask_zero else None)
+    return layer.masked(layer.in_policy(y, policy), apply("NotEqual", x, 0) if mask_zero else None)
 
 
-@keras_layer("Masking")
+@keras_layer("Masking", floats=Floats.ANY)
 def masking(layer: Layer, x: Tensor, *, mask_value: Any = 0.0) -> Tensor:
+    layer.require_floats(x, x.dtype != BOOL)
     mask = any_of(apply("NotEqual", *promoted(x, mask_value)), [-1])
     return layer.masked(Where()(unsqueeze(mask, [-1]), x, constant(0, x.dtype)), mask)

@@ -9,13 +9,16 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.frontends.keras.variables import Listed
 
 _FIXED = {"activation": "tanh", "recurrent_activation": "sigmoid", "use_bias": True}
 
 
-@keras_layer("CuDNNLSTM", "CuDNNGRU", inert=("*",))  # the settings are checked when passed on
+@keras_layer(
+    "CuDNNLSTM", "CuDNNGRU", inert=("*",), floats=Floats.AS_GIVEN
+)  # the settings are checked when passed on
 def cudnn(
     layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, units: int
 ) -> list[Tensor]:

@@ -14,12 +14,13 @@ from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import decode
 from dragon_onnx.frontends.keras.functions.operands import INT32, tensor_of
 from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.frontends.keras.vocabularies import IDF_WEIGHTS, VOCABULARY
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
-from dragon_onnx.ops.elementwise import Cast, Where, add, apply, cast, mul, sub
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, mul, sub
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.numerics import fmod, remainder
 from dragon_onnx.ops.reduction import reduce
@@ -56,12 +57,6 @@ def _own_type(layer: Layer, usual: DType) -> DType:
     return np.dtype(name) if name in ("int32", "int64") else usual
 
 
-def _as_given(x: Tensor) -> Tensor:
-    """Undo the cast to float32 that other layers get: rounding could change the index."""
-    node = x.producer
-    return node.inputs[0] if node and node.origin is None and isinstance(node.op, Cast) else x
-
-
 def _numbers(value: Any, dtype: DType, what: str) -> Array:
     try:
         return np.array(decode(value), dtype).reshape(-1)
@@ -69,7 +64,7 @@ def _numbers(value: Any, dtype: DType, what: str) -> Array:
         raise ModelError(f"its {what} is not a list of numbers") from None
 
 
-@keras_layer("CategoryEncoding", renamed={"max_tokens": "num_tokens"})
+@keras_layer("CategoryEncoding", renamed={"max_tokens": "num_tokens"}, floats=Floats.ANY)
 def category_encoding(
     layer: Layer,
     x: Tensor,
@@ -84,7 +79,7 @@ def category_encoding(
     return _encoded(layer, cast(x, INT64), output_mode, num_tokens, dtype, count_weights)
 
 
-@keras_layer("Discretization", inert=("epsilon",))
+@keras_layer("Discretization", inert=("epsilon",), floats=Floats.AS_GIVEN)
 def discretization(
     layer: Layer,
     x: Tensor,
@@ -105,9 +100,10 @@ def discretization(
     table = _numbers(bin_boundaries, FLOAT, "bin_boundaries")
     require(bool(np.all(table[1:] >= table[:-1])), "its bin_boundaries do not ascend")
     dtype = _own_type(layer, FLOAT)
-    if dtype != FLOAT and layer.model.major_version == 2:
-        x = _as_given(x)
-    elif dtype != FLOAT and x.dtype == FLOAT and layer.model.release.backend in _TENSORFLOW:
+    if x.dtype.kind == "f" and (dtype == FLOAT or layer.since(3, 0)):
+        x = cast(x, FLOAT)
+    is_cut = layer.since(3, 0) and layer.model.release.backend in _TENSORFLOW
+    if dtype != FLOAT and x.dtype == FLOAT and is_cut:
         layer.warn(
             f"as in Keras 3's fit() and predict() on TensorFlow, a Discretization of type {dtype} "
             "first cuts its input to whole numbers; an eager call, or another backend, does not"
@@ -133,6 +129,7 @@ def _quantiles(summary: Array, count: int) -> Array:
 @keras_layer(
     "IntegerLookup",
     inert=("vocabulary_dtype", "vocabulary_size", "has_input_vocabulary", "salt"),
+    floats=Floats.AS_GIVEN,
 )
 def integer_lookup(
     layer: Layer,
@@ -157,7 +154,7 @@ def integer_lookup(
     require(start >= len(reserved), "its num_oov_indices is negative")
     head = listed[:start].tolist()
     has_special = len(head) == start and head == reserved + [oov_token] * num_oov_indices
-    tokens, x = listed[start * has_special :], cast(_as_given(x), INT64)
+    tokens, x = listed[start * has_special :], cast(x, INT64)
     require(0 < len(tokens) == len(np.unique(tokens)), "its vocabulary is empty, or repeats itself")
     places = np.arange(len(tokens)) + start
 

@@ -10,6 +10,7 @@ from dragon_onnx.frontends.keras.functions.operands import promoted, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -50,7 +51,7 @@ def _merged_mask(layer: Layer, masks: Masks) -> Tensor | None:
     return _fold("And", present) if present else None
 
 
-@keras_layer(*_FUNCTIONS)
+@keras_layer(*_FUNCTIONS, floats=Floats.ANY)
 def elementwise(layer: Layer, inputs: Tensors) -> Tensor:
     kind = layer.config["class_name"]
     tensors, masks = _with_masks(layer, inputs)
@@ -66,7 +67,9 @@ def elementwise(layer: Layer, inputs: Tensors) -> Tensor:
         )
     else:
         y = _fold(function, tensors)
-    y = div(real(y), len(tensors)) if kind == "Average" else y
+    if kind == "Average":
+        layer.require_floats(y, layer.since(3, 0) or y.dtype.itemsize < 4)  # else it is float64
+        y = div(real(y), len(tensors))
     return layer.masked(y, _merged_mask(layer, masks))
 
 
@@ -86,7 +89,7 @@ def _masked_extreme(function: str, tensors: list[Tensor], masks: Masks) -> Tenso
     return y
 
 
-@keras_layer("Concatenate")
+@keras_layer("Concatenate", floats=Floats.ANY)
 def concatenate(layer: Layer, inputs: Tensors, *, axis: int = -1) -> Tensor:
     tensors, masks = _with_masks(layer, inputs)
     y = concat(tensors, axis)
@@ -98,7 +101,7 @@ def concatenate(layer: Layer, inputs: Tensors, *, axis: int = -1) -> Tensor:
     return layer.masked(y, _merged_mask(layer, list(filled)))
 
 
-@keras_layer("Dot")
+@keras_layer("Dot", floats=Floats.ANY)
 def dot(
     layer: Layer, inputs: Sequence[Tensor], *, axes: int | Sequence[int], normalize: bool = False
 ) -> Tensor:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, Tensor, constant
+from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
 from dragon_onnx.core.samples import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.operands import axes_of
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -131,6 +132,7 @@ def layer_normalization(
     scale: bool = True,
     rms_scaling: bool = False,
 ) -> Tensor:
+    layer.require_floats(x, not layer.since(3, 0))
     axes, x = _axes(axis, x), cast(x, FLOAT)
     shape = _sizes(x, axes)
     if rms_scaling:  # despite the name, it divides by the standard deviation
@@ -160,7 +162,8 @@ def group_normalization(
         "Keras 2's GroupNormalization is not supported with a mask",
         "Convert the part before it with --output.",
     )
-    x = move_axis(cast(x, FLOAT), axis, 1)
+    layer.require_floats(x)
+    x = move_axis(x, axis, 1)
     y = group_norm(x, max(groups, 0), epsilon)
     if scale or center:
         gamma, beta = _gamma_and_beta(layer, x.shape[1:2], scale, center)
@@ -170,6 +173,7 @@ def group_normalization(
 
 @keras_layer("RMSNormalization")
 def rms_normalization(layer: Layer, x: Tensor, *, axis: Axes, epsilon: float) -> Tensor:
+    layer.require_floats(x, not layer.since(3, 0))
     axes, x = _axes(axis, x), cast(x, FLOAT)
     [scale] = layer.weights(_sizes(x, axes))
     return mul(l2_normalize(x, axes, epsilon, "Mean"), scale)
@@ -185,14 +189,14 @@ def _preprocessed(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
     return layer.masked(y, layer.mask_of(x) if layer.model.major_version > 2 else None)
 
 
-@keras_layer("Rescaling")
+@keras_layer("Rescaling", floats=Floats.DOUBLE)
 def rescaling(layer: Layer, x: Tensor, *, scale: Any, offset: Any = 0.0) -> Tensor:
     if np.abs(scale).max() < PIXEL_SCALE:
         suggest_pixels(x)
-    return _preprocessed(layer, x, add(mul(cast(x, FLOAT), scale), offset))
+    return _preprocessed(layer, x, add(mul(cast(x, layer.dtype), scale), offset))
 
 
-@keras_layer("Normalization")
+@keras_layer("Normalization", floats=Floats.DOUBLE)
 def normalization(
     layer: Layer,
     x: Tensor,
@@ -208,15 +212,17 @@ def normalization(
         statistics = layer.weights(shape, shape)
         layer.variables.discard()  # the count of samples
     else:
-        statistics = [_given(values, tuple(map(int, shape))) for values in (mean, variance)]
+        statistics = [
+            _given(values, tuple(map(int, shape)), layer.dtype) for values in (mean, variance)
+        ]
     centre, spread = (_spread(values, x, axes) for values in statistics)
-    deviation, y = maximum(apply("Sqrt", spread), KERAS_EPSILON), cast(x, FLOAT)
+    deviation, y = maximum(apply("Sqrt", spread), KERAS_EPSILON), cast(x, layer.dtype)
     y = add(mul(y, deviation), centre) if invert else div(sub(y, centre), deviation)
     return _preprocessed(layer, x, y)
 
 
-def _given(values: Any, shape: Shape) -> Tensor:
-    array = np.asarray(values, FLOAT)
+def _given(values: Any, shape: Shape, dtype: DType) -> Tensor:
+    array = np.asarray(values, dtype)
     return constant(
         array.reshape(shape) if array.size == prod(shape) else np.broadcast_to(array, shape)
     )

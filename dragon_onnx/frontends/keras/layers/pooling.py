@@ -47,6 +47,7 @@ def pooling(
     padding: str = "valid",
     data_format: str | None = None,
 ) -> Tensor:
+    layer.require_floats(x, _is_max(layer) or x.dtype.itemsize >= 4)  # the sum would overflow
     x = to_channels_first(x, data_format)
     window, steps, gaps = (per_axis(n, x.rank - 2) for n in (pool_size, strides or pool_size, 1))
     release = layer.model.release
@@ -70,6 +71,7 @@ def global_pooling(
     axes, mask = spatial_axes(x, data_format), layer.mask_of(x)
     if _is_max(layer):
         return reduce("Max", x, axes, keepdims)
+    layer.require_floats(x, layer.since(3, 0) or x.dtype == BOOL)  # Keras 2 truncates the mean
     x = cast(x, FLOAT)
     if mask is None or x.rank != 3:
         return reduce("Mean", x, axes, keepdims)

@@ -13,6 +13,7 @@ from dragon_onnx.frontends.keras.cudnn import with_plain_weights
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, State
@@ -47,11 +48,17 @@ def kept_mask(layer: Layer, mask: Tensor | None) -> Tensor | None:
 
 def kept_states(layer: Layer, letters: str, shape: Shape, given: list[Tensor]) -> list[State]:
     """Return a stateful layer's states. In Keras 3, an initial state always replaces them."""
-    if layer.model.options.stateless or (given and layer.model.major_version > 2):
+    if given and layer.model.major_version > 2:
+        return []
+    require(
+        not layer.is_shared,
+        "it is stateful, and the model calls it more than once",
+        "Build the model with `return_state` instead, and save it again.",
+    )
+    if layer.model.options.stateless:
         return []
     hint = "Build the model with `return_state` instead or, to start afresh, pass --stateless."
     require(not given, "it is stateful, and has an initial state as well", hint)
-    require(not layer.is_shared, "it is stateful, and the model calls it more than once", hint)
     return [layer.log.state(f"{layer.origin.name}{layer.role}_{x}", shape) for x in letters]
 
 
@@ -121,17 +128,25 @@ def recurrent(
     for state, value in zip(kept, final):
         state.last = Identity()(value)
     last = final[0]
-    if steps and (
-        shown := shown_steps(layer, steps, go_backwards, bool(states), zero_output_for_mask, unroll)
-    ):
+    zeroes = zero_output_for_mask
+    # Unrolled and backwards, TensorFlow zeroes the sequence by the mask in the other order.
+    is_mirrored = zeroes and unroll and go_backwards and return_sequences and _on_tensorflow(layer)
+    zeroes = zeroes and not is_mirrored
+    if steps and (shown := shown_steps(layer, steps, go_backwards, bool(states), zeroes, unroll)):
         y = Where()(unsqueeze(shown, [2]), y, constant(0, FLOAT))
         last = Gather(0)(y, constant(0 if go_backwards else -1))
+    if steps and is_mirrored:
+        y = Where()(unsqueeze(reversed_along(steps, 0), [2]), y, constant(0, FLOAT))
     if return_sequences:
         y = reversed_along(y, 0) if go_backwards != then_reversed else y
         last = layer.masked(move_axis(y, 0, time_axis), kept_mask(layer, mask))
     elif return_state:
         last = Identity()(last)  # a tensor of its own, since it gets another name
     return [last, *final] if return_state else [last]
+
+
+def _on_tensorflow(layer: Layer) -> bool:
+    return layer.model.major_version == 2 or layer.model.release.backend == TENSORFLOW
 
 
 def shown_steps(
@@ -141,7 +156,7 @@ def shown_steps(
     release = layer.model.release
     if release.masked_steps_show_state and not unroll:
         return None
-    on_tensorflow = layer.model.major_version == 2 or release.backend == TENSORFLOW
+    on_tensorflow = _on_tensorflow(layer)
     if zero_output and (on_tensorflow or not unroll):
         return steps
     if not has_states or not (on_tensorflow or unroll):
@@ -154,7 +169,9 @@ def shown_steps(
     return apply("GreaterOrEqual", ages, first)
 
 
-@keras_layer("RNN", inert=("*",))  # the settings are checked when they are passed on
+@keras_layer(
+    "RNN", inert=("*",), floats=Floats.AS_GIVEN
+)  # the settings are checked when they are passed on
 def rnn(
     layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, cell: Config
 ) -> list[Tensor]:

@@ -11,30 +11,31 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layout import spatial_axes
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Pad, Slice, Tile
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, transpose, unsqueeze
 
 
-@keras_layer("Flatten")
+@keras_layer("Flatten", floats=Floats.ANY)
 def flatten_layer(layer: Layer, x: Tensor, *, data_format: str | None = None) -> Tensor:
     # Channels come last in the result, whatever the input's format.
     moves = data_format == "channels_first" and x.rank > 1
     return flatten(move_axis(x, 1, -1) if moves else x, 1)
 
 
-@keras_layer("Reshape")
+@keras_layer("Reshape", floats=Floats.ANY)
 def reshape_layer(layer: Layer, x: Tensor, *, target_shape: Sequence[int]) -> Tensor:
     return reshape(x, (x.shape[0], *(max(size, -1) for size in target_shape)))
 
 
-@keras_layer("Permute")
+@keras_layer("Permute", floats=Floats.ANY)
 def permute(layer: Layer, x: Tensor, *, dims: Sequence[int]) -> Tensor:
     return transpose(x, (0, *dims))
 
 
-@keras_layer("RepeatVector")
+@keras_layer("RepeatVector", floats=Floats.ANY)
 def repeat_vector(layer: Layer, x: Tensor, *, n: int) -> Tensor:
     return Tile((1, n, 1))(unsqueeze(x, [1]))
 
@@ -47,7 +48,7 @@ def _margins(x: Tensor, amounts: Any, data_format: str | None) -> list[list[int]
     return margins.tolist()
 
 
-@keras_layer("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D")
+@keras_layer("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", floats=Floats.ANY)
 def zero_padding(
     layer: Layer, x: Tensor, *, padding: Any, data_format: str | None = None
 ) -> Tensor:
@@ -55,7 +56,7 @@ def zero_padding(
     return Pad(before, after)(x)
 
 
-@keras_layer("Cropping1D", "Cropping2D", "Cropping3D")
+@keras_layer("Cropping1D", "Cropping2D", "Cropping3D", floats=Floats.ANY)
 def cropping(layer: Layer, x: Tensor, *, cropping: Any, data_format: str | None = None) -> Tensor:
     margins = _margins(x, cropping, data_format)
     if not any(map(any, margins)) and layer.model.release.backend in (None, "jax"):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.functions.resizing import centre, resample, resize
@@ -17,11 +19,21 @@ from dragon_onnx.frontends.keras.layout import (
 )
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
+from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.elementwise import apply, cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import repeat
 from dragon_onnx.ops.resize import Resize
+
+
+def _like_input(layer: Layer, y: Tensor, x: Tensor) -> Tensor:
+    """Keras 3 rounds resized integers, and limits them to their type's range."""
+    if y.dtype == x.dtype or not layer.since(3, 0):
+        return y
+    layer.require_floats(x, x.dtype != BOOL)
+    limits = np.iinfo(x.dtype)
+    return cast(Clip(limits.min, limits.max)(apply("Round", y)), x.dtype)
 
 
 @keras_layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
@@ -52,7 +64,7 @@ def upsampling(
     elif release.samples_pixel_corners:
         y = Resize(sizes, True)(cast(x, FLOAT))
     else:
-        y = resample(layer, x, sizes, interpolation)
+        y = _like_input(layer, resample(layer, x, sizes, interpolation), x)
     return from_channels_first(y, data_format)
 
 
@@ -69,10 +81,9 @@ def resizing(
     data_format: str | None = None,
 ) -> Tensor:
     """Anything but plain nearest or bilinear resizing needs fixed sizes."""
-    size = height, width
-    return resize(
-        layer, cast(x, FLOAT), size, interpolation, antialias, crop_to_aspect_ratio, data_format
-    )
+    x = x if layer.since(3, 0) and not layer.casts_images else cast(x, FLOAT)
+    options = interpolation, antialias, crop_to_aspect_ratio, data_format
+    return _like_input(layer, resize(layer, x, (height, width), *options), x)
 
 
 @keras_layer("CenterCrop", inert=("bounding_box_format",))
@@ -80,10 +91,11 @@ def center_crop(
     layer: Layer, x: Tensor, *, height: int, width: int, data_format: str | None = None
 ) -> Tensor:
     """With a free height or width, the run fails on an input that is smaller than the crop."""
+    x = cast(x, FLOAT)
     sides = to_channels_first(x, data_format).shape[2:]
     if is_free(*sides) or (sides[0] >= height and sides[1] >= width):
         need = f"images of at least {height}x{width}"
-        x = with_least_sizes(cast(x, FLOAT), zip(sides, (height, width)), need)
+        x = with_least_sizes(x, zip(sides, (height, width)), need)
         images = to_channels_first(x, data_format)
         return from_channels_first(centre(images, height, width), data_format)
     return resize(layer, x, (height, width), crop_to_aspect_ratio=True, data_format=data_format)
@@ -95,12 +107,12 @@ def random_crop(
 ) -> Tensor:
     """At inference Keras 2 crops to the ratio and resizes, and Keras 3.16 does nothing."""
     layer.require_inference()
-    x = cast(x, FLOAT)
     if layer.since(3, 16):
-        return x
+        return cast(x, FLOAT) if layer.casts_images else x
     require(
         (2, 7) <= layer.model.release.number < (3, 0),
         f"RandomCrop is not supported as {layer.model.release} runs it at inference",
         "Replace it with CenterCrop or Resizing, and save the model again.",
     )
+    x = cast(x, FLOAT)
     return resize(layer, x, (height, width), crop_to_aspect_ratio=True, data_format=data_format)

@@ -6,17 +6,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from dragon_onnx.core.graph import Tensor
-from dragon_onnx.frontends.keras.encoding import Config, find
+from dragon_onnx.core.graph import Tensor, ancestors
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find
 from dragon_onnx.frontends.keras.functions.reductions import any_of
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.recurrent import kept_mask
+from dragon_onnx.frontends.keras.policies import Floats, policy_name, require_same_policy
 from dragon_onnx.frontends.keras.table import keras_layer
+from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, mul
 from dragon_onnx.ops.joining import concat
+from dragon_onnx.ops.normalization import LayerNorm, Standardize
+from dragon_onnx.ops.reduction import CumSum, Reduce, TopK
 from dragon_onnx.ops.reshaping import flatten, reshape
 
+_ALONG_AXES = (Softmax, Reduce, CumSum, TopK, Standardize, LayerNorm)
 _MERGES = {
     "concat": lambda a, b: [concat([a, b], -1)],
     "sum": lambda a, b: [add(a, b)],
@@ -30,7 +35,7 @@ def _with(config: Config, **settings: Any) -> Config:
     return {**config, "config": {**config["config"], **settings}}
 
 
-@keras_layer("Bidirectional", renamed={"layer": "forward_layer"})
+@keras_layer("Bidirectional", renamed={"layer": "forward_layer"}, floats=Floats.POLICY)
 def bidirectional(
     layer: Layer,
     inputs: Tensor | Sequence[Tensor],
@@ -61,7 +66,7 @@ def bidirectional(
     return [*merged, *first_states, *last_states]
 
 
-@keras_layer("TimeDistributed", renamed={"layer": "inner"})
+@keras_layer("TimeDistributed", renamed={"layer": "inner"}, floats=Floats.POLICY)
 def time_distributed(
     layer: Layer, inputs: Tensor | Sequence[Tensor], *, inner: Config
 ) -> list[Tensor]:
@@ -75,7 +80,15 @@ def time_distributed(
         layer.masked(flatten(x, 0, 2), flatten(own, 0, 2) if own and shares_masks else None)
         for x, own in zip(tensors, map(layer.mask_of, tensors))
     ]
+    if layer.since(3, 0) and inner["class_name"] not in MODEL_CLASSES:
+        # Keras 3 goes round the inner layer's casts, so a mixed policy is the wrapper's.
+        own, inners = (policy_name(config["config"]) for config in (layer.config, inner))
+        if {own, inners} == {"float32", "mixed_float16"}:
+            inner = _with(inner, dtype=own)
+        require_same_policy(layer.config, inner, layer.model.options)
     results = layer.inner(inner, "layer")(frames[0] if isinstance(inputs, Tensor) else frames)
+    if layer.since(3, 0):
+        _require_separate_steps(frames, results)
 
     def restored(y: Tensor) -> Tensor:
         return reshape(y, (*leading, *y.shape[1:]))
@@ -90,7 +103,29 @@ def time_distributed(
     return [layer.masked(restored(y), mask_for(y)) for y in results]
 
 
-@keras_layer("SpectralNormalization", inert=("power_iterations",), renamed={"layer": "inner"})
+def _require_separate_steps(frames: list[Tensor], results: list[Tensor]) -> None:
+    """Keras 3 runs each step by itself. We join them to the batch, so nothing may span that."""
+    joined, inside = frames[0].shape[0], set(frames)
+    for node in ancestors(results, inside.__contains__):
+        if inside.isdisjoint(node.inputs):
+            continue
+        inside.update(node.outputs)
+        axes = getattr(node.op, "axes", None) or [getattr(node.op, "axis", None)]
+        require(
+            not (
+                isinstance(node.op, _ALONG_AXES) and 0 in axes and node.inputs[0].shape[0] == joined
+            ),
+            "its layer mixes the samples of a batch, which is not supported",
+            "Give that layer an axis other than the batch's, and save the model again.",
+        )
+
+
+@keras_layer(
+    "SpectralNormalization",
+    inert=("power_iterations",),
+    renamed={"layer": "inner"},
+    floats=Floats.POLICY,
+)
 def spectral_normalization(layer: Layer, x: Tensor, *, inner: Config) -> list[Tensor]:
     """Training has left the kernel normalised."""
     layer.require_inference()

@@ -1,0 +1,73 @@
+"""A layer's dtype policy: the type of floats that it takes and returns.
+
+We compute a float16 layer in float32 and round only where the type shows, as at an output. Keras's
+backends differ among themselves by as much, since XLA too leaves out roundings between layers.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import FLOAT, TYPES, DType
+from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.encoding import Config
+from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.ops.checks import require
+
+HALF: DType = np.dtype("float16")
+_FLOAT32_HINT = "To export it in float32, pass --ignore-field dtype."
+
+
+class Floats(Enum):
+    """The floats that a handler is given. Those that it returns get the policy's type."""
+
+    SINGLE = auto()  # float32, since runtimes have no float64 kernels for it
+    DOUBLE = auto()  # float64 too, if the policy says so
+    ANY = auto()  # the same; and it needs no policy, as it can work in its input's type
+    POLICY = auto()  # exactly the policy's. It runs other layers or code, so its results stay.
+    AS_GIVEN = auto()  # Keras casts nothing for it, and its results stay
+
+
+def policy_name(settings: dict[str, Any]) -> str | None:
+    """Return a name such as "mixed_float16"; None if the layer takes its input's type."""
+    policy = settings.get("dtype", FLOAT.name)
+    if not isinstance(policy, dict):
+        return None if policy is None else str(policy)
+    within = policy.get("config", {})
+    name = within.get("mode") or within.get("name") or policy.get("class_name")
+    return None if "infer" in str(name) else str(name)
+
+
+def policy_type(settings: dict[str, Any], options: ReadOptions) -> DType | None:
+    """Return the type in which Keras computes the layer, if the layer names one."""
+    if (name := policy_name(settings)) is None:
+        return None
+    computed = name.removeprefix("mixed_").removesuffix("_with_float32_vars")
+    require(
+        computed in (*TYPES, "bfloat16"),
+        f"its dtype policy {name!r} is quantised or unknown, which is not supported",
+        "Convert the model as it was before quantize(), and quantise the ONNX model.",
+    )
+    if "dtype" in options.ignore_fields and "float" in computed:
+        return FLOAT
+    if computed == "bfloat16":
+        raise ModelError(
+            f"its dtype policy {name} keeps under 3 digits, and we cannot reproduce its rounding",
+            _FLOAT32_HINT,
+            Code.UNKNOWN_FIELD,
+        )
+    return TYPES[computed]
+
+
+def require_same_policy(outer: Config, inner: Config, options: ReadOptions) -> None:
+    """For a layer that is part of another, where Keras has no one rule for a mixture."""
+    one, other = (policy_type(layer["config"], options) for layer in (outer, inner))
+    require(
+        one is None or other is None or one == other or one.kind != "f",
+        f"it computes in {one}, but its {inner['class_name']} in {other}",
+        _FLOAT32_HINT,
+    )

@@ -1,0 +1,207 @@
+"""Recipes for convolutions, pooling, padding, resizing and the augmentations of images."""
+
+from tests.generators.keras_layers.basic import lora
+from tests.generators.keras_layers.draft import is_fixed, like, need, recipe
+
+FIRST, LAST = "channels_first", "channels_last"
+_AUGMENTATIONS = {
+    **{f"Random{name}": {} for name in "Flip Grayscale Invert Erasing ColorJitter".split()},  # noqa: SIM905
+    **{f"Random{name}": {} for name in ("Perspective", "GaussianBlur", "ElasticTransform")},
+    **{name: {} for name in ("RandAugment", "AugMix", "CutMix", "MixUp")},
+    **{
+        f"Random{name}": {"factor": 0.2}
+        for name in ("Brightness", "Contrast", "Rotation", "Height", "Width", "Hue", "Saturation")
+    },
+    "RandomSharpness": {"factor": 0.2},
+    "RandomColorDegeneration": {"factor": 0.2},
+    "RandomPosterization": {"factor": 4},
+    "RandomShear": {"x_factor": 0.2},
+    "RandomZoom": {"height_factor": 0.2},
+    "RandomTranslation": {"height_factor": 0.2, "width_factor": 0.1},
+}
+
+
+class Layout:
+    """A shape, split into its channels and its other sizes by a random `data_format`."""
+
+    def __init__(self, d, kind, shape):
+        need(d.has(kind))
+        self.draft, self.kind = d, kind
+        self.format = FIRST if d.has(f"{kind}.data_format") and d.chance(0.25) else LAST
+        first = self.format == FIRST
+        self.channels, self.sizes = (shape[0], shape[1:]) if first else (shape[-1], shape[:-1])
+
+    def shape(self, sizes, channels=None):
+        channels = channels or self.channels
+        return (channels, *sizes) if self.format == FIRST else (*sizes, channels)
+
+    def counts(self, most, least=1, same=False):
+        """Return a setting, as one number or one for each axis, and its value for each axis."""
+        counts = tuple(self.draft.randint(least, most) for _ in self.sizes)
+        if same or self.draft.flip():
+            return counts[0], counts[:1] * len(counts)
+        return counts, counts
+
+    def window(self, paddings=("valid", "same"), same_strides=False):
+        """Return a convolution's settings, and each axis's size, span and stride."""
+        d = self.draft
+        (kernel, widths), is_dilated = self.counts(4), d.chance(0.25)
+        is_dilated &= d.has(f"{self.kind}.dilation_rate") and not self.kind.startswith("Locally")
+        strides, steps = self.counts(1 if is_dilated else d.one(1, 3), same=same_strides)
+        rate, gaps = self.counts(2 if is_dilated else 1)
+        if len(steps) == 3 and not d.is_keras3:
+            # Without oneDNN, TensorFlow shifts a window of a volume that is less than its stride.
+            need("Transpose" in self.kind or all(k >= s for k, s in zip(widths, steps)))
+        settings = {"kernel_size": kernel, "strides": strides, "padding": d.choice(paddings)}
+        settings |= {"data_format": self.format, "use_bias": d.chance(0.7)}
+        spans = [(width - 1) * gap + 1 for width, gap in zip(widths, gaps)]
+        return settings | {"dilation_rate": rate}, list(zip(self.sizes, spans, steps))
+
+    def apply(self, x, sizes, channels=None, **settings):
+        shape = self.shape(sizes, channels)
+        return self.draft.apply(self.kind, x, shape, **{"data_format": self.format} | settings)
+
+
+def positions(axes, padding):
+    return [like(n, (n - (span if padding == "valid" else 1)) // s + 1) for n, span, s in axes]
+
+
+@recipe(2, 3, 4, weight=6)
+def convolution(d, x):
+    n = len(x.shape) - 1
+    others = f"DepthwiseConv{n}D SeparableConv{n}D" * (n < 3)
+    layout = Layout(d, d.kind(f"Conv{n}D {others}"), x.shape)
+    need(is_fixed(layout.channels))
+    is_plain = layout.kind.startswith("Conv")
+    causal = ["causal"] * (n == 1 and is_plain and layout.format == LAST)
+    settings, axes = layout.window(["valid", "same", *causal], same_strides=not is_plain)
+    filters, settings["activation"] = d.width(), d.activation(0.3)
+    if is_plain:
+        groups = d.choice([g for g in (1, 1, 2, 3, layout.channels) if layout.channels % g == 0])
+        filters *= groups if d.has(f"{layout.kind}.groups") else 1
+        settings |= {"filters": filters, "groups": groups, **lora(d)}
+    else:
+        settings |= {"depth_multiplier": d.one(1, 1, 2, 3), "saved": ["groups"]}
+        if layout.kind.startswith("Separable"):
+            settings["filters"] = filters
+        else:
+            filters = layout.channels * settings["depth_multiplier"]
+    return layout.apply(x, positions(axes, settings["padding"]), filters, **settings)
+
+
+@recipe(2, 3, 4, weight=3)
+def transposed(d, x):
+    layout = Layout(d, f"Conv{len(x.shape) - 1}DTranspose", x.shape)
+    need(is_fixed(layout.channels))
+    settings, axes = layout.window()
+    is_same = settings["padding"] == "same"
+    if not d.is_keras3 and settings["dilation_rate"] not in (1, (1,) * len(axes)):
+        need(len(axes) == 2 and isinstance(settings["dilation_rate"], int))  # as TensorFlow does
+    sizes = [n * s + (0 if is_same else max(span - s, 0)) for n, span, s in axes]
+    if d.chance(0.35):
+        extra = settings["output_padding"] = tuple(d.randrange(s) for _, _, s in axes)
+        cuts = [span // 2 * 2 * is_same - e for (_, span, _), e in zip(axes, extra)]
+        sizes = [(n - 1) * s + span - cut for (n, span, s), cut in zip(axes, cuts)]
+        if is_same and not d.is_keras3:  # TensorFlow checks the size against a convolution's
+            need(all(-(-size // s) == n for size, (n, _, s) in zip(sizes, axes)))
+    settings |= {"filters": d.width(), "activation": d.activation(0.2), "saved": ["groups"]}
+    return layout.apply(x, list(map(like, layout.sizes, sizes)), settings["filters"], **settings)
+
+
+@recipe(2, 3)
+def locally_connected(d, x):
+    need(is_fixed(*x.shape) and not d.is_large)
+    layout = Layout(d, f"LocallyConnected{len(x.shape) - 1}D", x.shape)
+    implementation = 1 if d.is_standalone else d.randint(1, 3)
+    settings, axes = layout.window(["valid", "same"][:implementation])
+    del settings["dilation_rate"]
+    need(layout.format == LAST or len(axes) == 2 or not d.is_standalone)
+    settings |= {"filters": d.width(), "activation": d.activation(0.2)}
+    sizes = positions(axes, settings["padding"])
+    return layout.apply(x, sizes, settings["filters"], implementation=implementation, **settings)
+
+
+@recipe(2, 3, 4, weight=4)
+def pooling(d, x):
+    layout = Layout(d, f"{d.one('Max', 'Average')}Pooling{len(x.shape) - 1}D", x.shape)
+    need(x.is_float or d.is_keras3 or len(x.shape) < 4)
+    need(x.is_float or "Max" in layout.kind or x.dtype in ("int32", "int64") or d.rarely())
+    (size, spans), padding = layout.counts(9 if d.is_large else 3), d.one("valid", "same")
+    strides, steps = d.one((None, spans), layout.counts(3))
+    sizes = positions(zip(layout.sizes, spans, steps), padding)
+    return layout.apply(x, sizes, pool_size=size, strides=strides, padding=padding)
+
+
+@recipe(2, 3, 4, weight=3)
+def global_pooling(d, x):
+    layout = Layout(d, f"Global{d.one('Max', 'Average')}Pooling{len(x.shape) - 1}D", x.shape)
+    need(layout.format == LAST or not x.has_mask)
+    need(x.is_float or d.is_keras3 or "Max" in layout.kind or d.rarely())
+    keeps = d.has(f"{layout.kind}.keepdims") and d.chance(0.3)
+    layer = d.layer(layout.kind, data_format=layout.format, keepdims=keeps)
+    return d.call(layer, x, layout.shape([1] * len(layout.sizes) * keeps))
+
+
+@recipe(2, 3, 4, weight=3)
+def margins(d, x):
+    stem = d.one("ZeroPadding", "Cropping")
+    layout = Layout(d, f"{stem}{len(x.shape) - 1}D", x.shape)
+    amounts, counts = layout.counts(2, 0)
+    totals = [2 * count for count in counts]
+    if d.flip() or (len(counts) == 1 and amounts is counts):
+        pairs = tuple((d.randint(0, 2), d.randint(0, 2)) for _ in counts)
+        amounts, totals = pairs if pairs[1:] else pairs[0], map(sum, pairs)
+    sign, key = (1, "padding") if stem == "ZeroPadding" else (-1, "cropping")
+    sizes = [like(n, n + sign * total) for n, total in zip(layout.sizes, totals)]
+    return layout.apply(x, sizes, **{key: amounts})
+
+
+def _interpolation(d, x, layout):
+    names = ["nearest", "bilinear"] * 2
+    if not d.is_standalone and (is_fixed(*layout.sizes) or d.rarely()):
+        names += ["bicubic", "lanczos3", "lanczos5"]
+    return d.choice(names) if x.dtype != "bool" or d.rarely() else "nearest"
+
+
+@recipe(2, 3, 4, weight=3)
+def upsampling(d, x):
+    layout = Layout(d, f"UpSampling{len(x.shape) - 1}D", x.shape)
+    interpolation = _interpolation(d, x, layout)
+    most = 45 if len(x.shape) == 3 and not d.is_large and d.chance(0.03) else 3
+    # Integers are rounded, and only halves and quarters give the same ties everywhere.
+    size, factors = layout.counts(most if x.is_float else 2, same=len(x.shape) == 2)
+    sizes = [like(n, n * factor) for n, factor in zip(layout.sizes, factors)]
+    return layout.apply(x, sizes, size=size, interpolation=interpolation)
+
+
+@recipe(3, weight=5)
+def resizing(d, x):
+    layout = Layout(d, d.kind("Resizing Resizing CenterCrop RandomCrop"), x.shape)
+    sizes = d.randint(1, 9), d.randint(1, 9)
+    settings = {"height": sizes[0], "width": sizes[1], "bounding_box_format": "xyxy"}
+    need(d.is_keras3 or max(sizes) <= min(sizes) * min(layout.sizes))  # a crop of nothing
+    if layout.kind == "Resizing":
+        settings |= {"interpolation": _interpolation(d, x, layout), "antialias": False}
+        settings |= {"fill_mode": "constant", "fill_value": 3.0}
+        if is_fixed(*layout.sizes):
+            settings |= {"crop_to_aspect_ratio": d.chance(0.3), "antialias": d.chance(0.3)}
+        need(x.is_float or not d.is_keras3 or settings["interpolation"] != "bilinear")  # ties
+    elif layout.kind == "CenterCrop":
+        need(is_fixed(*layout.sizes) or all(n >= m for n, m in zip(layout.sizes, sizes)))
+    elif d.is_keras3:  # it crops only in training, but declares the smaller shape
+        need(is_fixed(*layout.sizes))
+        sizes = settings["height"], settings["width"] = layout.sizes
+    else:
+        need(is_fixed(*layout.sizes))
+    return layout.apply(x, sizes, **settings)
+
+
+@recipe(3, weight=12)
+def augmentation(d, x):
+    kind = d.kind(" ".join(_AUGMENTATIONS))
+    need(is_fixed(*x.shape))
+    need(x.shape[-1] == 3 or not d.is_keras3)
+    y = d.apply(kind, x, **_AUGMENTATIONS[kind], seed=1)
+    if kind in ("RandomHeight", "RandomWidth"):  # these declare a dynamic size
+        return d.apply("Reshape", y, target_shape=x.shape)
+    return y
