@@ -73,7 +73,8 @@ def multi_head_attention(
     if dropout:
         layer.require_inference()
     own_mask, *others = _take_masks(layer, query, value, key)
-    query_mask = query_mask or own_mask
+    # Since Keras 3.8, MultiHeadAttention takes no notice of a query_mask that it is given.
+    query_mask = own_mask if layer.since(3, 8) and not key_heads else query_mask or own_mask
     key_masks = [given or own for given, own in zip((value_mask, key_mask), others)]
     lags = _lags(query.shape[1], value.shape[1])
     mask = _all_of(

@@ -76,7 +76,11 @@ def category_encoding(
     """An index outside the tokens counts as none."""
     suggest(x, Indices(num_tokens))
     dtype = _own_type(layer, FLOAT)
-    return _encoded(layer, cast(x, INT64), output_mode, num_tokens, dtype, count_weights)
+    indices = cast(x, INT64)
+    if x.dtype.kind == "f" and layer.since(3, 0) and layer.model.release.backend != TENSORFLOW:
+        is_whole = apply("Equal", cast(indices, x.dtype), x)  # JAX does not cut a fraction off
+        indices = Where()(is_whole, indices, constant(_NOWHERE, INT64))
+    return _encoded(layer, indices, output_mode, num_tokens, dtype, count_weights)
 
 
 @keras_layer("Discretization", inert=("epsilon",), floats=Floats.AS_GIVEN)
