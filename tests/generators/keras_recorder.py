@@ -9,7 +9,7 @@ The plan's keys:
 - `runs`: for each run, {input: {shape, low, high, dtype, and optionally `padded` or `values`}}.
 - `args`: more words for the command. `keep_weights`: the script sets the weights itself.
 - `policy`: the global dtype policy, if any.
-- `widen`: record an output in the 64-bit type that Keras 3 declares for it.
+- `int64`: for Keras 3, the outputs of that type. With this key, 64-bit outputs are recorded so.
 """
 
 import linecache
@@ -151,15 +151,14 @@ def predict(model, plan, inputs):
         results = [results[key] for key in sorted(results)]
     results = results if isinstance(results, (list, tuple)) else [results]
     names = plan.get("outputs") or [x._keras_history[0].name for x in model.outputs]
-    results = [np.asarray(y) for y in results]
-    return dict(zip(names, map(_widened, results, model.outputs) if plan.get("widen") else results))
-
-
-def _widened(y, declared):
-    """JAX has no 64-bit types unless it is asked to, so it narrows those that Keras declares."""
-    return (
-        y.astype(declared.dtype) if str(declared.dtype) == y.dtype.name.replace("32", "64") else y
-    )
+    outputs = {name: np.asarray(y) for name, y in zip(names, results)}
+    for (name, y), declared in zip(outputs.items(), model.outputs if "int64" in plan else ()):
+        # JAX has no 64-bit types unless it is asked to, and narrows them without a word.
+        if y.dtype == "int32" and name in plan["int64"]:
+            outputs[name] = y.astype("int64")
+        elif y.dtype == "float32" and declared.dtype == "float64":
+            outputs[name] = y.astype("float64")
+    return outputs
 
 
 def _reset_states(model):

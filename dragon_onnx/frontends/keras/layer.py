@@ -26,7 +26,7 @@ from dragon_onnx.frontends.keras.table import (
     suppliers,
 )
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
-from dragon_onnx.frontends.keras.variables import Variables
+from dragon_onnx.frontends.keras.variables import Listed, Variables
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.checks import require
@@ -108,6 +108,11 @@ class Layer:
 
         `part` is the attribute of the layer that owns them, such as "cell" or "query_dense".
         """
+        require(
+            not (self.config["config"].get("lora_rank") and isinstance(self.variables, Listed)),
+            "it has a LoRA update, which an .h5 file keeps apart from the kernel",
+            "Save the model as .keras.",
+        )
         arrays = (self.variables.of_part(part) if part else self.variables).take(len(shapes))
         title = self.model.weights_title
         if len(arrays) < len(shapes):
@@ -163,9 +168,14 @@ class Layer:
         return asked and (self.model.major_version == 2 or self.since(3, 16))
 
     @property
+    def on_tensorflow(self) -> bool:
+        """Whether it has TensorFlow's ways. A file of Keras 3 that names no backend gets JAX's."""
+        return self.model.major_version == 2 or self.model.release.backend == TENSORFLOW
+
+    @property
     def casts_images(self) -> bool:
         """Whether every image layer makes its input float, as in Keras 3's TensorFlow graphs."""
-        return self.since(3, 0) and self.model.release.backend == TENSORFLOW
+        return self.since(3, 0) and self.on_tensorflow
 
     def require_inference(self) -> None:
         require(

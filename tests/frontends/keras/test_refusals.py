@@ -69,12 +69,16 @@ def test_architecture_alone_asks_for_weights(tmp_path):
         dragon_onnx.convert(architecture)
 
 
-def test_mixed_precision_is_exported_in_float32_with_a_warning(tmp_path, caplog):
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_a_16_bit_policy_is_exported_in_float32_on_request(policy, tmp_path):
     model = oracle.build(
-        lambda: keras.Sequential([L.Input((4,), name="x"), L.Dense(2, dtype="mixed_float16")])
+        lambda: keras.Sequential([L.Input((4,), name="x"), L.Dense(2, dtype=policy)])
     )
-    dragon_onnx.convert(*oracle.save(model, tmp_path, "keras"), tmp_path / "out.onnx")
-    assert "mixed_float16" in caplog.text
+    files = oracle.save(model, tmp_path, "keras")
+    if policy == "mixed_bfloat16":
+        with pytest.raises(ModelError, match="--ignore-field dtype"):
+            dragon_onnx.convert(*files)
+    dragon_onnx.convert(*files, tmp_path / "out.onnx", ignore_fields=["dtype"])
     x, (kernel, bias) = np.float32([[1, 2, 3, 4]]), model.get_weights()
     assert_agrees(tmp_path / "out.onnx", [({"x": x}, [x @ kernel + bias])])
 

@@ -10,7 +10,9 @@ _APPLICATIONS = "__import__('keras.src.applications.{}', fromlist=['*']).{}"
 
 
 def lora(d):
-    return {"lora_rank": 1, "lora_alpha": 2} if d.chance(0.05) else {}
+    """An .h5 file keeps the update apart from the kernel, and is refused."""
+    is_used = d.chance(0.08) and (d.format != "h5" or d.rarely())
+    return {"lora_rank": 1, "lora_alpha": 2} if is_used else {}
 
 
 def _axis(d, x):
@@ -68,7 +70,8 @@ def activation(d, x):
         need(x.is_float or name not in ("silu", "swish"))
     else:
         name = d.one("relu", "relu6", "leaky_relu", "linear")
-    dtype = None if name in ("relu", "linear", None) else "float32"
+    keeping = ("relu", "hard_tanh", "linear", None, *["relu6"] * (not d.is_keras3))
+    dtype = None if name in keeping else "float32"
     return d.call(d.layer("Activation", activation=name), x, dtype=dtype)
 
 
@@ -193,7 +196,9 @@ def merge(d, x):
         others[0] = d.input(x.shape, d.one("uint8", "int8", "int32", "float16", "float32"))
     inputs = [x, *others] if d.chance(0.7) else [*others, x]
     need(x.is_float or inputs[0].dtype != "bool" or kind != "Subtract")
-    return d.call(d.layer(kind), inputs, x.shape, has_mask=x.has_mask)
+    dtype = np.result_type(*(one.dtype for one in inputs))
+    dtype = dtype.name if dtype.kind != "f" and kind != "Average" else None
+    return d.call(d.layer(kind), inputs, x.shape, has_mask=x.has_mask, dtype=dtype)
 
 
 @recipe(weight=2)
@@ -260,10 +265,10 @@ def embedding(d, shape, mask_zero):
 def _encoded(d, layer, x, depth, **keywords):
     mode = layer.settings["output_mode"]
     if mode == "int":
-        return d.call(layer, x, dtype="int64")
+        return d.call(layer, x, dtype="int32" if d.is_keras3 else "int64")
     has_steps = mode == "one_hot" and x.shape[-1] > 1
-    dtype = "int64" if d.is_keras3 and layer.kind == "IntegerLookup" else "float32"
-    return d.call(layer, x, (*x.shape, depth) if has_steps else [depth], dtype=dtype, **keywords)
+    shape = (*x.shape, depth) if has_steps else [depth]
+    return d.call(layer, x, shape, dtype="float32", **keywords)
 
 
 def encoding(d):

@@ -112,7 +112,7 @@ class Draft(random.Random):
         self.release, self.lines, self.outputs = release, {}, []
         self.is_keras3, self.is_standalone = release == KERAS3, release == KERAS22
         self.batch = self.choice([2, 3]) if self.chance(0.2) else None
-        self.policy, self.is_large, self.depth = None, False, 0
+        self.policy, self.is_large, self.depth, self.format = None, False, 0, None
         return self
 
     def chance(self, share):
@@ -217,10 +217,11 @@ class Draft(random.Random):
             self.outputs += others
         is_plain = first is x and x.path is not None and len(given) == results == 1
         keeps_type = self.is_standalone or (not first.is_float and matches(kind, _KEEP_TYPE))
+        dtype = self.lines[name]["dtype"] = dtype or (first.dtype if keeps_type else "float32")
         return Tensor(
             name,
             first.shape if shape is None else tuple(shape),
-            dtype or (first.dtype if keeps_type else "float32"),
+            dtype,
             first.has_mask and keeps_mask if has_mask is None else has_mask,
             (*x.path, layer) if is_plain else None,
         )

@@ -62,6 +62,7 @@ def draw(release, seed):
     d.is_large = not d.policy and d.chance(0.03)
     formats = ["h5"] * 4 + ["keras"] * 5 + ["json+h5"] * 2 + ["savedmodel"]
     model = {"format": d.choice([name for name in formats if d.has(f"format={name}")])}
+    d.format = model["format"]
     if d.chance(0.15):
         y = _chain(d, is_plain=True)
         model["sequential"], d.outputs = [layer.name for layer in y.path], [y.name]
@@ -137,11 +138,13 @@ def _plan(release, model):
         "runs": _runs({name: lines[name] for name in inputs}, model["batch"]),
         "args": ["--stateless"] * any(line.get("stateful") for line in lines.values()),
         "policy": model["policy"],
-        "widen": release == KERAS3,
         "model": model | {"lines": lines},
     }
-    if release == KERAS3 and model["format"] == "json+h5":  # it records no release
-        plan["args"] += ["--keras-version", "3.16"]
+    if release == KERAS3:
+        types = zip(plan["outputs"], (lines[name].get("dtype") for name in model["results"]))
+        plan["int64"] = [name for name, dtype in types if dtype == "int64"]
+        if model["format"] == "json+h5":  # it records no release
+            plan["args"] += ["--keras-version", "3.16"]
     return plan
 
 

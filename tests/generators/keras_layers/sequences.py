@@ -123,6 +123,7 @@ def multi_head_attention(d, x):
         settings["sliding_window"] = d.randint(1, 3)
     value, shape = _memory(d, x, d.one(x.shape[-1], 3)), x.shape
     if kind == "GroupedQueryAttention":
+        need(value.shape[-1] == x.shape[-1])
         groups = d.randint(1, 2)
         settings |= {"head_dim": d.width(3), "num_key_value_heads": groups}
         settings["num_query_heads"] = groups * d.randint(1, 3)

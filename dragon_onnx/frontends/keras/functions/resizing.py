@@ -63,7 +63,7 @@ def resample(layer: Layer, x: Tensor, sizes: Shape, method: str, antialias: bool
         f"{'antialiased' if antialias else method} resizing needs fixed sizes",
         _FIXED_SIZE_HINT,
     )
-    tabled = method == "bicubic" and not antialias and layer.model.major_version == 2
+    tabled = method == "bicubic" and not antialias and layer.on_tensorflow
     rows, columns = (
         _filter_matrix(old, new, method, antialias, tabled) for old, new in zip(x.shape[2:], sizes)
     )

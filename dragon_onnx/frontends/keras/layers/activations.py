@@ -21,7 +21,7 @@ from dragon_onnx.frontends.keras.functions.operands import real
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.code.custom_layers import custom_activation
 from dragon_onnx.frontends.keras.policies import Floats, require_same_policy
-from dragon_onnx.frontends.keras.release import TENSORFLOW, Release
+from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
 from dragon_onnx.ops import activation as ops
@@ -106,8 +106,8 @@ def relu_layer(
     threshold: float = 0.0,
 ) -> Tensor:
     """Integers stay integers, except with a slope, and for the limit 6 on JAX."""
-    is_on_jax = layer.since(3, 0) and layer.model.release.backend != TENSORFLOW
-    if not threshold and (max_value is None if negative_slope else max_value == 6 and is_on_jax):
+    is_relu6_on_jax = max_value == 6 and not layer.on_tensorflow
+    if not threshold and (max_value is None if negative_slope else is_relu6_on_jax):
         x = real(x)
     layer.require_floats(x, x.dtype != BOOL and not negative_slope)
     return relu(layer, x, max_value=max_value, negative_slope=negative_slope, threshold=threshold)

@@ -77,7 +77,7 @@ def category_encoding(
     suggest(x, Indices(num_tokens))
     dtype = _own_type(layer, FLOAT)
     indices = cast(x, INT64)
-    if x.dtype.kind == "f" and layer.since(3, 0) and layer.model.release.backend != TENSORFLOW:
+    if x.dtype.kind == "f" and not layer.on_tensorflow:
         is_whole = apply("Equal", cast(indices, x.dtype), x)  # JAX does not cut a fraction off
         indices = Where()(is_whole, indices, constant(_NOWHERE, INT64))
     return _encoded(layer, indices, output_mode, num_tokens, dtype, count_weights)

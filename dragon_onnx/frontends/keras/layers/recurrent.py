@@ -14,7 +14,6 @@ from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.policies import Floats
-from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, State
 from dragon_onnx.ops.checks import require
@@ -130,7 +129,7 @@ def recurrent(
     last = final[0]
     zeroes = zero_output_for_mask
     # Unrolled and backwards, TensorFlow zeroes the sequence by the mask in the other order.
-    is_mirrored = zeroes and unroll and go_backwards and return_sequences and _on_tensorflow(layer)
+    is_mirrored = zeroes and unroll and go_backwards and return_sequences and layer.on_tensorflow
     zeroes = zeroes and not is_mirrored
     if steps and (shown := shown_steps(layer, steps, go_backwards, bool(states), zeroes, unroll)):
         y = Where()(unsqueeze(shown, [2]), y, constant(0, FLOAT))
@@ -145,10 +144,6 @@ def recurrent(
     return [last, *final] if return_state else [last]
 
 
-def _on_tensorflow(layer: Layer) -> bool:
-    return layer.model.major_version == 2 or layer.model.release.backend == TENSORFLOW
-
-
 def shown_steps(
     layer: Layer, steps: Tensor, reverse: bool, has_states: bool, zero_output: bool, unroll: bool
 ) -> Tensor | None:
@@ -156,10 +151,9 @@ def shown_steps(
     release = layer.model.release
     if release.masked_steps_show_state and not unroll:
         return None
-    on_tensorflow = _on_tensorflow(layer)
-    if zero_output and (on_tensorflow or not unroll):
+    if zero_output and (layer.on_tensorflow or not unroll):
         return steps
-    if not has_states or not (on_tensorflow or unroll):
+    if not has_states or not (layer.on_tensorflow or unroll):
         return None
     # A masked step repeats the last output, and before the first real step there is none.
     count = steps.shape[0]

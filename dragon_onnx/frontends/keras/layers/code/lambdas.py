@@ -31,6 +31,7 @@ from dragon_onnx.frontends.keras.layers.code.interpreter import Cell, Function, 
 from dragon_onnx.frontends.keras.layers.code.plain_values import weigh
 from dragon_onnx.frontends.keras.layers.code.symbols import lowering, wrap
 from dragon_onnx.frontends.keras.layers.code.user_layers import parameters_of
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
 
 _read_function = lru_cache(maxsize=64)(read_function)
@@ -42,6 +43,7 @@ _read_function = lru_cache(maxsize=64)(read_function)
         *("function_type", "module", "mask_type", "mask_module"),
         *("output_shape", "output_shape_type", "output_shape_module"),
     ),
+    floats=Floats.POLICY,
 )
 def lambda_layer(
     layer: Layer, inputs: Any, *, function: Any, arguments: Any = None
