@@ -38,7 +38,9 @@ def policy_name(settings: dict[str, Any]) -> str | None:
     if not isinstance(policy, dict):
         return None if policy is None else str(policy)
     within = policy.get("config", {})
-    name = within.get("mode") or within.get("name") or policy.get("class_name")
+    if mode := within.get("mode"):  # of quantisation
+        return f"{mode}_from_{within.get('source_name')}"
+    name = within.get("name") or policy.get("class_name")
     return None if "infer" in str(name) else str(name)
 
 
