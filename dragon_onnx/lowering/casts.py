@@ -5,21 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dragon_onnx.core.graph import DType, Tensor
+from dragon_onnx.core.graph import DType, Graph, Tensor
 from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.samples import PIXELS
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.indexing import Gather
 
 
 def with_casts(source: Source, request: Request) -> Source:
     """Cast the inputs that are asked for in another type than the model's floats.
 
-    The type may also be the model's own: a graph need not declare one, and indices are best left
-    as integers. So a cast is certain only for narrow integers, in place of declared floats.
-    Otherwise there is one if the model needs it.
+    An input that the model declares as floats is cast, unless it holds only indices, which are
+    best left as integers. A graph that declares no type may have the one asked for as its own, so
+    it gets a cast only if it is faulty without.
     """
     own = {name: Input() for name in Program(source.steps).leaves} | source.inputs
     changed = {
@@ -28,10 +29,16 @@ def with_casts(source: Source, request: Request) -> Source:
         if name in own and name not in request.constants
         if own[name].dtype.kind == "f" and dtype != own[name].dtype
     }
-    for name, declared in list(changed.items()):
+    declared_names = [name for name, declared in changed.items() if declared.shape is not None]
+    as_declared = None
+    for name in declared_names:
         dtype = request.dtypes[name]
-        if declared.shape is not None and dtype.kind != "f" and dtype.itemsize <= 2:
-            source = _with_cast(source, name, changed.pop(name), dtype)
+        if dtype.kind in "iu" and dtype.itemsize > 2:
+            kept = {key: x for key, x in request.dtypes.items() if key not in changed}
+            as_declared = as_declared or lower(source, replace(request, dtypes=kept)).graph
+            if _holds_only_indices(as_declared, name):
+                continue
+        source = _with_cast(source, name, changed.pop(name), dtype)
     problems = _faults(source, request) if changed else 0
     if not problems:
         return source
@@ -39,6 +46,19 @@ def with_casts(source: Source, request: Request) -> Source:
     for name, declared in changed.items():
         source = _with_cast(source, name, declared, request.dtypes[name])
     return source if _faults(source, request) < problems else plain
+
+
+def _holds_only_indices(graph: Graph, name: str) -> bool:
+    """Whether the graph only moves an input's floats, compares them, and makes them integers."""
+    floats = {graph.inputs[name]} if name in graph.inputs else set()
+    for node in graph.nodes:
+        if floats.isdisjoint(node.inputs):
+            continue
+        if node.op.moves_values and node.inputs[0] in floats:
+            floats.update(node.outputs)
+        elif not isinstance(node.op, Gather) and any(y.dtype.kind == "f" for y in node.outputs):
+            return False
+    return floats.isdisjoint(graph.outputs.values())
 
 
 def _faults(source: Source, request: Request) -> int:

@@ -70,6 +70,13 @@ def test_bytes_do_not_wrap_around_in_a_layer_that_would_take_them(tmp_path):
     assert run(result, data=np.uint8([[200, 3]])).tolist() == [[400, 6]]
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float16", "float64"])
+def test_an_inputs_type_does_not_change_that_of_a_declared_nets_output(dtype, tmp_path):
+    files = write_net(tmp_path, (1, 2), layer("sum", "Eltwise", "data data"))
+    y = run(convert(*files, dtypes={"data": dtype}), data=np.array([[40000, 3]], dtype))
+    assert (y.tolist(), y.dtype) == ([[80000, 6]], np.float32)
+
+
 def test_a_graph_that_declares_no_type_computes_in_the_given_one():
     graph = graph_def(op("Flatten", "x", "y"), inputs="x")
     result = convert(graph, inputs={"x": [2, 3]}, dtypes={"x": "uint8"})

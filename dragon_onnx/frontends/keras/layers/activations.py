@@ -12,7 +12,6 @@ from dragon_onnx.frontends.keras.functions.activations import (
     ACTIVATIONS,
     elu,
     kept_where,
-    leaky_relu,
     relu,
     softmax,
     threshold,
@@ -120,7 +119,7 @@ def elu_layer(layer: Layer, x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 @keras_layer("LeakyReLU", keeps_mask=True, floats=Floats.ANY, renamed={"alpha": "negative_slope"})
 def leaky_relu_layer(layer: Layer, x: Tensor, *, negative_slope: float = 0.3) -> Tensor:
-    return leaky_relu(layer, x, negative_slope)
+    return relu_layer(layer, real(x) if layer.since(3, 0) else x, negative_slope=negative_slope)
 
 
 @keras_layer("PReLU", keeps_mask=True, floats=Floats.DOUBLE)
