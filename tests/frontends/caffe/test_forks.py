@@ -177,6 +177,14 @@ def test_the_sign_of_a_blob_does_not_choose_the_release(tmp_path):
     np.testing.assert_allclose(y.flat, normalized(1e-5, SCALE, -VARIANCE), 1e-5)
 
 
+def test_the_order_of_five_single_values_comes_from_a_wider_layer(tmp_path):
+    blobs = {"y": [f32([n]) for n in (1, 4, 1, 3, 10)]}  # in the order of release 0.16
+    assert "scale_bias: true" in refused(tmp_path, NORM, (1, 1), blobs).next_step
+    text = NORM + layer("Concat", "x x", "two") + layer("BatchNorm", "two", "z")
+    model = export(tmp_path, text, (1, 1), blobs | {"z": ORDERS["0.16"][0]}).model
+    np.testing.assert_allclose(run_onnx(model, f32([[5]]))[0], [[16]], 1e-5)
+
+
 def binary_net(folder, kind, extra, on_data=b""):
     def text(number, value):
         return wire.prefix(number, len(value)) + value.encode()

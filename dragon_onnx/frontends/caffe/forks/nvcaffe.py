@@ -6,6 +6,7 @@ from math import prod
 
 from dragon_onnx.core import native
 from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
@@ -63,7 +64,7 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
         # Release 0.16 stores plain statistics beside a 0 or a 1. Only running sums have another.
         mean, variance = stored_statistics(sums, factor) if native.value_of(factor)[0] else sums
         scale, shift = Fill(mean.shape, 1)(), Fill(mean.shape, 0)()
-    elif len(stored) == 5 and prod(stored[4]) == 1:  # 0.15
+    elif len(stored) == 5 and _has_factor_last(layer):  # 0.15
         scale, shift, mean, variance, _ = _flat_blobs(layer, *[vector] * 4, (1,))
     else:
         mean, variance, _, scale, shift = _flat_blobs(layer, vector, vector, (1,), vector, vector)
@@ -79,6 +80,22 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
     if layer.trains and layer.options.batch_norm != "stored":
         return scale_and_shift(by_the_batch(layer, x, epsilon, "phase: TEST"), scale, shift)
     return BatchNorm(epsilon)(x, scale, shift, mean, variance)
+
+
+def _has_factor_last(layer: Layer) -> bool:
+    """With one channel, all five blobs look alike, and only a wider layer shows their order."""
+    for other in (layer.definition, *layer.net.layers):
+        sizes = [prod(blob.values.shape) for blob in layer.blobs.stored_for(other).values()]
+        if other.message.type == "BatchNorm" and len(sizes) == 5 and max(sizes) > 1:
+            return sizes[4] == 1
+    require(
+        layer.param.batch_norm_param.HasField("scale_bias"),
+        "NVCaffe's releases order its five blobs differently, and one channel does not show how",
+        "If it is from release 0.16 or later, write `scale_bias: true` in its batch_norm_param. "
+        "Otherwise supply the layer with --plugin.",
+        Code.AMBIGUOUS,
+    )
+    return False
 
 
 def _flat_blobs(layer: Layer, *vectors: Shape) -> list[Tensor]:
