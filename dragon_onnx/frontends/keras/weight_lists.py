@@ -172,6 +172,12 @@ def _by_cell(cells: list[Config], is_frozen: bool, named: Named) -> Named:
     folders = [path.rpartition("/")[0].rpartition("/")[2] for path, _ in named]
     if set(folders) == set(names) and len(set(names)) == len(names):
         return [pair for name in names for pair, folder in zip(named, folders) if folder == name]
+    numbers: list[int] = []  # TensorFlow 1 numbers the kernels as it makes them
+    for path, _ in named:
+        kernel = re.search(r"/kernel(?:_(\d+))?:0$", path)
+        numbers += [int(kernel[1] or 0)] if kernel else numbers[-1:]
+    if len(set(folders)) == 1 and len(set(numbers)) == len(cells) and len(numbers) == len(named):
+        return [named[i] for i in sorted(range(len(named)), key=numbers.__getitem__)]
     if len(set(map(_is_frozen, cells))) == 1:
         return named
     places = sorted(

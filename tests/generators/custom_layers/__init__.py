@@ -67,6 +67,8 @@ def plan_of(python, file_format, branches):
         KINDS[kind](branch)
         script += [*branch.script, f"outputs.append(ShowMask(name='{branch.prefix}')(y))"]
     script += ["model = keras.Model(x, outputs)", *(x for branch in drawn for x in branch.later)]
+    if file_format == "savedmodel" and branches[0][1] % 3 == 0:  # with traces, which is slow
+        script.append("model.save = lambda path, **_: keras.Model.save(model, path)")
     source = "\n\n".join([IMPORTS[python] + COMMON, *(x for b in drawn for x in b.classes)])
     words = set(re.findall(r"\w+", "\n".join([source, *script])))
     used = {entry for entry in _layer_entries() if entry.partition(".")[2] in words}

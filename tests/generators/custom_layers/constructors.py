@@ -76,6 +76,12 @@ PAIRS = "Add Subtract Multiply Average Maximum Minimum Concatenate Dot Attention
 NEWER = """Random.* Resizing CenterCrop Rescaling Identity EinsumDense .*Attention Conv1DTranspose
     DepthwiseConv1D (Unit|Layer|Group)Normalization GlobalAvgPool.D"""
 
+STANDALONE_POSITIONS = {
+    **dict.fromkeys(("Dense", "SimpleRNN", "LSTM", "GRU", "MaxPooling", "AveragePooling"), 1),
+    **dict.fromkeys(("Conv", "ConvTranspose", "SeparableConv"), 2),
+    **{"BatchNormalization": 0, "PReLU": 0},
+}
+
 
 def draw(branch):
     kinds = [kind for kind in (*CONSTRUCTORS, *ALIASES, *MERGING) if _exists(branch, kind)]
@@ -88,7 +94,7 @@ def draw(branch):
         arguments = _arguments(branch, ALIASES.get(kind, kind))
         init.append(f"self.part{position} = {called(f'layers.{kind}', *arguments)}")
         results.append(f"self.part{position}({_input(ALIASES.get(kind, kind))})")
-    call = [f"y = [layers.Flatten()(one) for one in [{', '.join(results)}]]"]
+    call = [f"y = [layers.Flatten()(one[:, None]) for one in [{', '.join(results)}]]"]
     if branch.python == STANDALONE:
         parts = ", ".join(line.partition(" ")[0] for line in init)
         for kind in ("trainable_weights", "non_trainable_weights"):
@@ -110,6 +116,8 @@ def _arguments(branch, kind):
         required = set(REQUIRED.split()) - ({"activation"} if kind != "Activation" else set())
         required |= {"pool_size"} if branch.python == KERAS3 and "Average" in kind else set()
         names = [name for name in names if {name, f"{family}.{name}"} & required]
+    if branch.python == STANDALONE:  # it checks that the rest are given by keyword
+        names = names[: STANDALONE_POSITIONS.get(family, len(names))]
     branch.compares.update(f"{kind}.{name}" for name in names)
     return [VALUES.get(f"{family}.{name}") or VALUES[name] for name in names]
 

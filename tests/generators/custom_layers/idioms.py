@@ -58,6 +58,9 @@ IDIOMS = [
           "return self.b(self.a(x)) * n * self.c.output_dim"),
           compares=tuple(f"read {name}" for name in ("kernel_size", "strides", "dilation_rate",
           "pool_size", "filters", "input_dim", "output_dim"))),
+    Idiom(MODERN, layer("self.a = layers.GRU(2); self.b = layers.Embedding(3, 2, mask_zero=True)",
+          "return self.a(x) * (2.0 + self.a.return_sequences - self.b.mask_zero)"),
+          compares=("read return_sequences", "read mask_zero")),
     Idiom(MODERN, layer("self.a = layers.Dense(4); self.b = layers.Dense(4); "
           "self.each = layers.TimeDistributed(self.a)", "return self.a(self.b(self.each(x)))")),
     Idiom(MODERN, layer("self.a = layers.Dense(4, layers.PReLU()); self.b = layers.Dense(4)",

@@ -1,6 +1,6 @@
 """Stock models that are nested, wrapped and partly frozen, which changes their weights' order."""
 
-from tests.generators.custom_layers.branch import STANDALONE, STEPS, WIDTH, called
+from tests.generators.custom_layers.branch import KERAS2, STANDALONE, STEPS, WIDTH, called
 
 
 def draw(branch):
@@ -84,4 +84,8 @@ def _functional(branch, members, shape):
     branch.script.append(f"{start} = layers.Input({shape})")
     for member in members:
         expression = f"{member}({expression})"
-    return _keep(branch, f"keras.Model({start}, {expression})")
+    branch.script.append(f"end = {expression}")
+    if branch.chance(0.2):  # the weights keep the old names, so only their order is left
+        name = "_name" if branch.python == KERAS2 else "name"
+        branch.script += [f"{x}.{name} = '{x}'" for x in members if x.isidentifier()]
+    return _keep(branch, f"keras.Model({start}, end)")

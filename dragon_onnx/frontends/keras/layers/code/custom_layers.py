@@ -75,7 +75,7 @@ def _earlier_call(layer: Layer, call: Any) -> list[Any]:
 
 def _build_as_recorded(made: UserLayer, config: Config, arguments: tuple[Any, ...]) -> None:
     """A .keras file has the shape that the layer was built for, which need not be its input's."""
-    shape = (config.get("build_config") or {}).get("input_shape")
+    shape: Any = (config.get("build_config") or {}).get("input_shape")
     if made.built or not arguments or not isinstance(x := arguments[0], Tensor):
         return
     is_plain = isinstance(shape, list) and all(isinstance(n, int | None) for n in shape)

@@ -42,7 +42,10 @@ _TRIAL_SIZES = (1024, 2048)
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint", "seed")
 
 # The settings that code may read from a layer, which Keras keeps as they were given.
-READABLE = ("units", "filters", "input_dim", "output_dim", "use_bias", "epsilon", "rate")
+READABLE = (
+    *("units", "filters", "input_dim", "output_dim", "epsilon", "rate"),
+    *("use_bias", "mask_zero", "return_sequences"),
+)
 READABLE_WINDOWS = ("kernel_size", "strides", "dilation_rate", "pool_size")  # one for each axis
 # Those that it may set, which Keras reads at each call.
 CHANGEABLE = ("activation", "epsilon", "momentum", "rate")
@@ -100,7 +103,7 @@ class StockLayer(UserLayer):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         _require_no_hooks(type(self))
         settings = settings_for(self.kind, arguments, keywords)
-        inner = settings.get("layer")
+        inner: Any = settings.get("layer")
         is_trainable = inner.trainable if inner and self.kind == "Bidirectional" else True
         super().__init__(
             name=keywords.get("name"), trainable=keywords.get("trainable", is_trainable)

@@ -118,6 +118,8 @@ def _folders(path: str, root: UserLayer, layers: list[UserLayer]) -> list[str]:
     folders = path.split("/")[:-1]
     if root.name in folders:
         folders = folders[folders.index(root.name) + 1 :]
+    elif folders and folders[0] in re.split(r"/|_call\d+", active_layer().origin.name):
+        folders = folders[1:]  # a wrapper builds its layer under its own name
     for position, folder in enumerate(folders):
         if any(isinstance(x, StockLayer) and _may_name(folder, x) for x in layers):
             return folders[: position + 1]
