@@ -102,7 +102,9 @@ def _allow_channels_first(model):
 
 def randomize(model):
     rng, values = np.random.RandomState(0), model.get_weights()
-    for index, (variable, old) in enumerate(zip(model.weights, values)):
+    # Standalone Keras gives the values layer by layer, but lists the trainable variables first.
+    variables = [w for x in model.layers for w in x.weights] if IS_STANDALONE else model.weights
+    for index, (variable, old) in enumerate(zip(variables, values)):
         if np.asarray(old).dtype.kind == "f":
             values[index] = _random_weight(rng, variable.name, np.shape(old)).astype(old.dtype)
     model.set_weights(values)
