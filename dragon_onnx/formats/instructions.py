@@ -247,6 +247,8 @@ class Translator:
                 return [_value(n)]
             case "SWAP" | "COPY" if n:
                 return [_swap(n) if name == "SWAP" else _copy(n)]
+            case "DUP_TOPX" if n in (2, 3):
+                return [_copy(n)] * n
             case "BUILD_TUPLE" | "BUILD_LIST" | "BUILD_SLICE":
                 return [_build(name[6:].lower(), n)]
             case "BUILD_TUPLE_UNPACK" | "BUILD_LIST_UNPACK":

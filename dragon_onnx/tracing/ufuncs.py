@@ -22,6 +22,7 @@ from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.numerics import atanh, expm1, floor_divide, fmod, is_finite, log1p, remainder
 from dragon_onnx.tracing.functions import RULES
 from dragon_onnx.tracing.operands import tensor
+from dragon_onnx.tracing.refusals import refuse
 
 _NAMED = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "true_divide": "Div",
@@ -117,6 +118,8 @@ def rule_for(ufunc: np.ufunc, method: str, shadows: Sequence[Any]) -> Callable[.
         return None
 
     def rule(result: DType, *operands: Any, dtype: Any = None, casting: Any = None) -> Tensor:
+        if result == np.float16 and common.kind != "f":  # runtimes would keep more digits
+            refuse(f"numpy.{name} of {common} gives float16; cast to float32 first")
         # A comparison works in its operands' common type, and anything else in the result's.
         compared = INT64 if common.kind in "iu" else common
         tensors = [tensor(x, compared if result == BOOL else result) for x in operands]

@@ -23,6 +23,7 @@ from dragon_onnx.usercode.rewriting import RULES, compiled
 
 DICT_ORDER = "goes through a dict"
 _ORDERINGS = ("lt", "le", "gt", "ge")
+_UNPROMOTED = ("ldexp", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 @dataclass(eq=False)
@@ -52,12 +53,8 @@ class Python:
             return own
         eager = {f.__name__: _as_list(f) for f in (range, map, filter, zip)}
         renamed = {"xrange": range, "long": int, "unicode": str, "basestring": str}
-        return (
-            own
-            | eager
-            | renamed
-            | {"reduce": functools.reduce, "cmp": lambda a, b: int(a > b) - int(a < b)}
-        )
+        others = {"reduce": functools.reduce, "cmp": _compare, "isinstance": _is_instance}
+        return own | eager | renamed | others
 
     def module(self, module: Any) -> Any:
         """Return what the code gets for a module that it imports."""
@@ -75,10 +72,14 @@ class Python:
             return found
         if name in ("floor", "ceil", "trunc", "fix"):
             return lambda x, *rest, **named: found(numpy1.as_floats(x), *rest, **named)
+        if name == "linspace" and self.version == 2:  # since NumPy 1.20, integers are rounded down
+            return lambda *given, dtype=None, **named: (
+                found(*given, **named) if dtype is None else found(*given, **named).astype(dtype)
+            )
         if name == "where":
             return lambda mask, *both: found(mask, *(numpy1.promoted(*both) if both else ()))
         ufunc = getattr(np, name, None)
-        if isinstance(ufunc, np.ufunc) and ufunc.nin == 2 and name != "ldexp":
+        if isinstance(ufunc, np.ufunc) and ufunc.nin == 2 and name not in _UNPROMOTED:
             return _Ufunc(found, functools.partial(self._call_ufunc, found))
         return found
 
@@ -94,8 +95,25 @@ class Python:
         ufunc = numpy.floor_divide if rounds else numpy.true_divide
         return self._call_ufunc(ufunc, method, *arguments, **keywords)
 
+    def clipper(self, function: Any) -> Any:
+        """Return `np.clip` or an array's `clip`, which casts its bounds as NumPy 1 did."""
+        owner = getattr(function, "__self__", None)
+
+        def clip(*arguments: Any, **keywords: Any) -> Any:
+            x = owner if isinstance(owner, np.ndarray) or not arguments else arguments[0]
+
+            def fitted(bound: Any) -> Any:
+                is_scalar = isinstance(bound, int | np.number) and _is_whole(x)
+                return numpy1.promoted(x, bound)[1] if is_scalar and bound is not x else bound
+
+            named = {key: fitted(value) for key, value in keywords.items()}
+            return function(*map(fitted, arguments), **named)
+
+        return clip if self.has_numpy1 else function
+
     def operate(self, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
-        if self.has_numpy1:
+        is_exact = name in (*_ORDERINGS, "eq", "ne") and _is_whole(a) and _is_whole(b)
+        if self.has_numpy1 and not is_exact:
             a, b = numpy1.promoted(a, b, in_place)
         orders_none = name in _ORDERINGS and (a is None or b is None)
         if orders_none and self.version == 2 and not (np.ndim(a) or np.ndim(b)):
@@ -126,11 +144,25 @@ class Python:
             self.doubts.add("rounds a half with `round`")
         return new
 
-    def evaluate(self, function: Any, has_classic_division: bool, *arguments: Any) -> Any:
-        """Call `eval` or `exec`. Their text follows the rules of the code that calls them."""
-        if function not in (eval, exec):
-            return function(*arguments)
-        (source, names, own), caller = (*arguments, None, None)[:3], sys._getframe(1)
+    def evaluator(self, function: Any, has_classic_division: bool) -> Any:
+        """Text that is compiled later follows the rules of the code that compiles it."""
+        if function is eval or function is exec:
+            return functools.partial(self._evaluate, function, has_classic_division)
+        if function is not compile:
+            return function
+
+        def compile_text(source: Any, file: str, mode: str, *rest: Any, **named: Any) -> Any:
+            if rest or named or not isinstance(source, str):
+                return compile(source, file, mode, *rest, **named)
+            return compiled(source.encode(), file, self.version, mode, has_classic_division)[0]
+
+        return compile_text
+
+    def _evaluate(self, function: Any, has_classic_division: bool, *arguments: Any) -> Any:
+        source, names, own = (*arguments, None, None)[:3]
+        caller = sys._getframe(1)
+        while RULES not in caller.f_builtins and caller.f_back:  # such as Python 2's `map`
+            caller = caller.f_back
         if names is None:
             names, own = caller.f_globals, caller.f_locals if own is None else own
             if function is exec and self.version == 2 and own is not names:
@@ -204,6 +236,15 @@ def round_in_python2(x: Any, digits: int = 0) -> float:
         return x
     scale = Fraction(10) ** operator.index(digits)
     return math.copysign(math.floor(abs(Fraction(x)) * scale + Fraction(1, 2)) / scale, x)
+
+
+def _compare(a: Any, b: Any) -> int:
+    return int(a > b) - int(a < b)
+
+
+def _is_instance(value: Any, kinds: Any) -> bool:
+    """NumPy's int64 derived from Python 2's `int`."""
+    return isinstance(value, kinds) or (isinstance(value, np.int64) and isinstance(0, kinds))
 
 
 def _as_list(function: Any) -> Any:

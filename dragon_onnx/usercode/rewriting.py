@@ -174,12 +174,16 @@ class _Rewriter(ast.NodeTransformer):
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
         return node  # a pattern may hold no call
 
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id not in ("eval", "exec", "compile") or not isinstance(node.ctx, ast.Load):
+            return node
+        return _call(node, "evaluator", node, ast.Constant(self.has_classic_division))
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         function = node.func
-        if getattr(function, "id", None) in ("eval", "exec"):
-            arguments = function, ast.Constant(self.has_classic_division), *node.args
-            return _call(node, "evaluate", *arguments) if not node.keywords else node
+        if getattr(function, "attr", None) == "clip":
+            node.func = _call(node, "clipper", function)
         if getattr(function, "id", getattr(function, "attr", None)) in _LOOPING:
             node.args = [x if isinstance(x, ast.Starred) else self._ordered(x) for x in node.args]
         if self.is_old and isinstance(function, ast.Attribute) and function.attr in _DICT_METHODS:

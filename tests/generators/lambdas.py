@@ -69,6 +69,7 @@ GRAMMAR = {
         round($real / 4, «1 ¦ 2 ¦ -1»)
         «math ¦ np».«sqrt ¦ log ¦ log2 ¦ log10»($positive)
         math.«sin ¦ cos ¦ tan ¦ tanh ¦ exp ¦ radians ¦ degrees»($real_leaf)
+        np.«sin ¦ cos ¦ tanh ¦ exp»($real_leaf)
         math.«pow ¦ log»($positive, 3)
         «math.pi ¦ math.e ¦ np.pi ¦ np.e» * $real
         min($real, «np.inf ¦ np.Inf ¦ math.inf ¦ float('inf')»)
@@ -128,7 +129,7 @@ GRAMMAR = {
         $array «+ ¦ - ¦ * ¦ /» «$array ¦ $real»
         $array_leaf «// ¦ % ¦ ** ¦ /» 2
         -$array[::-1]
-        np.«abs ¦ square ¦ cumsum ¦ sin ¦ cos ¦ tanh ¦ exp ¦ floor ¦ ceil ¦ round»($array_leaf) / 2
+        np.«abs ¦ square ¦ cumsum ¦ floor ¦ ceil ¦ round»($array_leaf) / 2
         np.«maximum ¦ minimum ¦ divide ¦ power»($array, 2)
         $array_leaf.astype(«int ¦ float ¦ 'int32' ¦ np.float32») / 2
         ($array_leaf «> ¦ ==» 1) * $real

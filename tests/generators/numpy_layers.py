@@ -83,7 +83,7 @@ GRAMMAR = {
         $whole_leaf ** 2
         np.«abs ¦ negative ¦ sign ¦ square ¦ round»($whole)
         np.round($whole_leaf, -1)
-        np.clip($whole, 1, 4)
+        «np.clip($whole, ¦ $whole.clip(»«1, 4 ¦ -1, 100 ¦ np.int64(2), np.int64(90)») * 3
         np.where($mask, $whole, «$whole ¦ 3»)
         np.argsort(«x ¦ y», «$fixed ¦ axis=$fixed»)
         np.argsort($ranked, $fixed, kind='mergesort')
@@ -93,7 +93,7 @@ GRAMMAR = {
     """),
     "mask_leaf": ["(x > 0)", "(y <= 0.5)"],
     "mask": forms("""
-        $ranked «< ¦ <= ¦ == ¦ != ¦ > ¦ >=» «$ranked ¦ 1 ¦ 0.5 ¦ -1»
+        $ranked «< ¦ <= ¦ == ¦ != ¦ > ¦ >=» «$ranked ¦ 1 ¦ 0.5 ¦ -1 ¦ 300»
         np.«equal ¦ not_equal ¦ less ¦ greater ¦ less_equal ¦ greater_equal»($ranked, $ranked)
         $mask «& ¦ | ¦ ^ ¦ + ¦ * ¦ == ¦ != ¦ >» $mask
         ~$mask
@@ -111,6 +111,8 @@ GRAMMAR = {
         «round ¦ int ¦ math.floor ¦ math.ceil ¦ np.floor ¦ np.ceil ¦ np.round»($number) / 2
         round($number_leaf / 4.0, «1 ¦ 2»)
         «eval(self.param_str) ¦ eval('k / 2') ¦ eval('a / 4', {'a': k})»
+        «sum(map(eval, ['k / 2', '1 / 4'])) ¦ eval(compile('k / 4', 'text', 'eval'))»
+        1 + isinstance(«k ¦ np.int64(k) ¦ 0.5», «int ¦ (int, float)»)
         np.«divide ¦ true_divide»(«k ¦ [k] ¦ np.array([-k])», 2).sum()
         np.«uint8(200) ¦ int8(100) ¦ int16(9)» «+ ¦ *» «100 ¦ k»
         (np.array([200], np.uint8) «+ ¦ *» «np.int64(2) ¦ 100 ¦ -1»)[0] / 8
@@ -210,6 +212,7 @@ ONLY_IN_2 = {
         sum(xrange(4)) / 2 + (range(2) + map(abs, [-k]))[2] / 2
         reduce(lambda a, b: a / b, [50, k, 2]) + cmp(k, 9) + long(2.5)
         sum(v for _, v in {'a': 3, 'b': k}.iteritems()) / 4 + {1: 2}.has_key(1)
+        np.linspace(-2, 1, 5, dtype=int)[1]
         (None < -k) + (None >= 0) * 2
     """),
     "step": ["r = $whole.astype(type(7 / 2))\nr /= $integer"],
