@@ -230,7 +230,10 @@ class Layer:
         wrong = "the stock layer takes other inputs, so it is a custom layer of that name"
         require(handler.accepts(arguments), wrong, CUSTOM_HINT)
         floats = handler.floats
-        policy = self.policy(find(arguments, Tensor), floats)
+        inputs = find(arguments, Tensor)
+        policy = self.policy(inputs, floats)
+        if floats is Floats.ANY and all(x.dtype.kind != "f" for x in inputs):
+            policy = FLOAT  # a function makes integers float32, whatever the policy
         if floats in (Floats.POLICY, Floats.AS_GIVEN):
             taken = policy if floats is Floats.POLICY else None
             return self._handled(handler, self.prepared(arguments, taken))

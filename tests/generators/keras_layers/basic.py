@@ -268,7 +268,7 @@ def _encoded(d, layer, x, depth, **keywords):
         return d.call(layer, x, dtype="int32" if d.is_keras3 else "int64")
     has_steps = mode == "one_hot" and x.shape[-1] > 1
     shape = (*x.shape, depth) if has_steps else [depth]
-    return d.call(layer, x, shape, dtype="float32", **keywords)
+    return d.call(layer, x, shape, dtype=layer.settings.get("dtype", "float32"), **keywords)
 
 
 def encoding(d):
@@ -279,7 +279,8 @@ def encoding(d):
     if kind == "CategoryEncoding":
         x = d.input(shape, d.one("int32", "int64", "float32"), low=0, high=5)
         keywords = {"count_weights": d.input(shape)} if mode == "count" and d.flip() else {}
-        return _encoded(d, d.layer(kind, num_tokens=5, output_mode=mode), x, 5, **keywords)
+        typed = {} if keywords else d.one({}, {}, {"dtype": "int32"}, {"dtype": "float16"})
+        return _encoded(d, d.layer(kind, num_tokens=5, output_mode=mode, **typed), x, 5, **keywords)
     if kind == "Discretization":
         x = d.input(shape, d.one("float32", "float32", "float64", *["int32"] * d.is_keras3))
         edges = sorted(round(d.uniform(-2, 2), 2) for _ in range(d.one(1, 3, 8, 40)))

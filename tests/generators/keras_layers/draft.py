@@ -25,7 +25,7 @@ _WHOLE = "Add Subtract Multiply Maximum Minimum *MaxPooling* UpSampling2D ReLU A
 _CASTING = "Dense *BatchNormalization LayerNormalization Unit* Normalization Res* *Crop Random*"
 # The layers that Keras can run on integers, and those of them that may return integers.
 _TAKE_INTEGERS = {
-    KERAS22: f"{_MOVERS} Add Subtract Multiply Maximum Minimum GlobalMaxPooling*",
+    KERAS22: "Flatten Reshape Permute ZeroPadding* Cropping* Concatenate Embedding Add Multiply",
     KERAS2: f"{_MOVERS} {_WHOLE} {_CASTING} GlobalAverage* Average LeakyReLU Dot Category* Int*",
     KERAS3: "*",
 }
@@ -65,6 +65,10 @@ class Open(int):
 def like(old, new):
     need(new > 0)
     return Open(new) if isinstance(old, Open) else int(new)
+
+
+def keeps_masks(kind):
+    return matches(kind, _KEEP_MASK)
 
 
 def is_fixed(*sizes):
@@ -199,7 +203,7 @@ class Draft(random.Random):
     def call(self, layer, x, shape=None, *more, results=1, has_mask=None, dtype=None, **keywords):
         """Return the first result. Any others become outputs. `x` may be a list."""
         first, kind = x[0] if isinstance(x, list) else x, layer.kind
-        keeps_mask = matches(kind, _KEEP_MASK)
+        keeps_mask = keeps_masks(kind)
         if not first.is_float and kind != "Model":
             need(matches(kind, _TAKE_INTEGERS[self.release]) and not matches(kind, _NO_INTEGERS))
             takes_bools = not matches(kind, _NO_BOOLS) if self.is_keras3 else matches(kind, _MOVERS)

@@ -59,8 +59,9 @@ _GONE_IN_KERAS3 = """
     GroupQueryAttention* *.synchronized
 """
 _NEEDS_TENSORFLOW = "IntegerLookup*"
+_NOT_SAVED = "*.mask"  # Keras 2.2 leaves a call's keywords out of the file if one is a tensor
 _ABSENT = {
-    KERAS22: f"{_NEW_IN_KERAS3} {_NEW_IN_KERAS2}",
+    KERAS22: f"{_NEW_IN_KERAS3} {_NEW_IN_KERAS2} {_NOT_SAVED}",
     KERAS2: _NEW_IN_KERAS3,
     KERAS3: f"{_GONE_IN_KERAS3} {_NEEDS_TENSORFLOW}",
 }

@@ -1,6 +1,7 @@
 """Draw a model as a few chains of layers, write its plan, and shrink it."""
 
 import contextlib
+import re
 from math import prod
 
 from tests.generators.keras_layers import basic, sequences, spatial, wrappers
@@ -50,6 +51,11 @@ def _chain(d, is_plain):
                 x = d.step(x, _HEED_MASKS if x.has_mask and d.chance(0.6) else None)
                 need(prod(x.shape) < (_MOST_VALUES_IF_LARGE if d.is_large else _MOST_VALUES))
             need(not is_plain or (x.path and d.outputs == outputs))
+            if is_plain and d.is_standalone:  # the first layer declares an input of floats
+                inputs = [
+                    line["run"] for line in _used(d.lines, [x.name]).values() if "run" in line
+                ]
+                need(x.path[0].kind != "Model" and inputs[0]["dtype"] == "float32")
             need(not d.is_large or is_fixed(*x.shape))
             return x
         d.outputs = outputs
@@ -105,17 +111,20 @@ def _named_outputs(lines, results):
 def _script(release, model, lines, inputs):
     lines, outputs = _named_outputs(lines, model["results"])
     script, chain = [], model.get("sequential")
+    if chain and release == KERAS22:  # it would leave an input layer out of the file
+        shape = re.search(r"shape=\(.*?\)", lines[inputs[0]]["source"])[0]
+        source = lines[chain[0]]["source"].replace("(", f"(batch_input_{shape}, ", 1)
+        name = "" if "name=" in source else "name='first', "
+        lines[chain[0]] = {"source": source.replace("(", f"({name}", 1)}
     for name, line in lines.items():
         if not (chain and name[0] in "ty" and ("y" in name or inputs[0] in _used(lines, [name]))):
             script.append(f"{name} = {line['source']}")
         if "then" in line:
             script.append(f"{name}.{line['then']}")
     if chain:
-        start = inputs[0]
-        if release == KERAS22:
-            start = lines[start]["source"].replace("Input(batch", "InputLayer(batch_input")
+        start = inputs[: release != KERAS22]
         ends = ["end0"] if "end0" in lines else []
-        return [*script, f"model = keras.Sequential([{', '.join([start, *chain, *ends])}])"]
+        return [*script, f"model = keras.Sequential([{', '.join([*start, *chain, *ends])}])"]
     ins, outs = (f"[{', '.join(side)}]" for side in (inputs, outputs))
     if model["dicts"]:
         names = [f"y{i:02}" for i in range(len(outputs))]
@@ -140,6 +149,9 @@ def _plan(release, model):
         "policy": model["policy"],
         "model": model | {"lines": lines},
     }
+    if model.get("sequential") and release == KERAS22:
+        name = "first_input" if "name='first'" in plan["script"] else "y0_input"
+        plan["runs"] = [{name: run[inputs[0]]} for run in plan["runs"]]
     if release == KERAS3:
         types = zip(plan["outputs"], (lines[name].get("dtype") for name in model["results"]))
         plan["int64"] = [name for name, dtype in types if dtype == "int64"]

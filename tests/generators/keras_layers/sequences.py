@@ -27,7 +27,7 @@ def _run(d, layer, x, shape, state_shapes, settings):
     keywords = {}
     if state_shapes and not settings["stateful"] and d.chance(0.25):
         keywords["initial_state"] = [d.input(state) for state in state_shapes]
-    if is_fixed(x.shape[0]) and len(x.shape) == 2 and d.chance(0.12):
+    if is_fixed(x.shape[0]) and len(x.shape) == 2 and d.has("*.mask") and d.chance(0.12):
         keywords["mask"] = d.input(x.shape[:1], "bool")
     is_sequence = settings["return_sequences"]
     results = 1 + len(state_shapes) * settings["return_state"]
@@ -92,6 +92,7 @@ def stacked_cells(d, x):
 def conv_lstm(d, x):
     layout = Layout(d, f"ConvLSTM{len(x.shape) - 2}D", x.shape[1:])
     need(is_fixed(*x.shape[1:]) and not (x.has_mask and (d.is_keras3 or layout.format != LAST)))
+    need(not (x.has_mask and d.is_standalone))
     settings, axes = layout.window()
     settings |= _cell_settings(d, layout.kind) | _loop_settings(d, x) | {"filters": d.width(3)}
     shape = layout.shape(positions(axes, settings["padding"]), settings["filters"])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.generators.keras_layers import basic, spatial
-from tests.generators.keras_layers.draft import Layer, need, recipe
+from tests.generators.keras_layers.draft import Layer, keeps_masks, need, recipe
 
 
 def _inner_chain(d, shape, dtype, length, functions=None, has_mask=False):
@@ -55,6 +55,8 @@ def time_distributed(d, x):
     finally:
         d.batch = batch
     need(y.path)
+    # Keras 2 asks the inner layers for their masks, and they fail if they have none.
+    need(d.is_keras3 or not x.has_mask or all(keeps_masks(one.kind) for one in y.path))
     inner = y.path[0] if len(y.path) == 1 else _model(d, first, y)
     return d.apply("TimeDistributed", x, (x.shape[0], *y.shape), layer=inner)
 

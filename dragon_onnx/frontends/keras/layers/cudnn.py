@@ -16,9 +16,8 @@ from dragon_onnx.frontends.keras.variables import Listed
 _FIXED = {"activation": "tanh", "recurrent_activation": "sigmoid", "use_bias": True}
 
 
-@keras_layer(
-    "CuDNNLSTM", "CuDNNGRU", inert=("*",), floats=Floats.AS_GIVEN
-)  # the settings are checked when passed on
+# The settings are checked when they are passed on.
+@keras_layer("CuDNNLSTM", "CuDNNGRU", inert=("*",), floats=Floats.AS_GIVEN)
 def cudnn(
     layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, units: int
 ) -> list[Tensor]:

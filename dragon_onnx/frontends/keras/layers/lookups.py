@@ -14,7 +14,7 @@ from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import decode
 from dragon_onnx.frontends.keras.functions.operands import INT32, tensor_of
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.policies import Floats
+from dragon_onnx.frontends.keras.policies import Floats, policy_name, policy_type
 from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.frontends.keras.vocabularies import IDF_WEIGHTS, VOCABULARY
@@ -53,8 +53,11 @@ def _encoded(
 
 
 def _own_type(layer: Layer, usual: DType) -> DType:
-    name = layer.config["config"].get("dtype")
-    return np.dtype(name) if name in ("int32", "int64") else usual
+    """Return the type of an encoding. Of a mixed policy, Keras 3 takes that of the weights."""
+    settings = layer.config["config"]
+    dtype = policy_type(settings, layer.model.options)
+    is_mixed = layer.since(3, 0) and str(policy_name(settings)).startswith("mixed_")
+    return usual if dtype is None or dtype == FLOAT or is_mixed else dtype
 
 
 def _numbers(value: Any, dtype: DType, what: str) -> Array:
@@ -64,7 +67,7 @@ def _numbers(value: Any, dtype: DType, what: str) -> Array:
         raise ModelError(f"its {what} is not a list of numbers") from None
 
 
-@keras_layer("CategoryEncoding", renamed={"max_tokens": "num_tokens"}, floats=Floats.ANY)
+@keras_layer("CategoryEncoding", renamed={"max_tokens": "num_tokens"}, floats=Floats.AS_GIVEN)
 def category_encoding(
     layer: Layer,
     x: Tensor,
@@ -104,16 +107,18 @@ def discretization(
     table = _numbers(bin_boundaries, FLOAT, "bin_boundaries")
     require(bool(np.all(table[1:] >= table[:-1])), "its bin_boundaries do not ascend")
     dtype = _own_type(layer, FLOAT)
-    if x.dtype.kind == "f" and (dtype == FLOAT or layer.since(3, 0)):
+    if x.dtype.kind == "f" and layer.since(3, 0):
         x = cast(x, FLOAT)
+    elif x.dtype.kind == dtype.kind == "f":
+        x = cast(x, dtype)
     is_cut = layer.since(3, 0) and layer.model.release.backend in _TENSORFLOW
-    if dtype != FLOAT and x.dtype == FLOAT and is_cut:
+    if dtype.kind != "f" and x.dtype == FLOAT and is_cut:
         layer.warn(
             f"as in Keras 3's fit() and predict() on TensorFlow, a Discretization of type {dtype} "
             "first cuts its input to whole numbers; an eager call, or another backend, does not"
         )
         x = cast(x, dtype)
-    if output_mode == "int" and dtype == FLOAT:
+    if output_mode == "int" and dtype.kind == "f":
         dtype = INT32
     x = x if x.dtype == np.float64 else cast(x, FLOAT)
     indices = Bucket()(x, constant(table, x.dtype))

@@ -163,9 +163,8 @@ def shown_steps(
     return apply("GreaterOrEqual", ages, first)
 
 
-@keras_layer(
-    "RNN", inert=("*",), floats=Floats.AS_GIVEN
-)  # the settings are checked when they are passed on
+# The settings are checked when they are passed on.
+@keras_layer("RNN", inert=("*",), floats=Floats.AS_GIVEN)
 def rnn(
     layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, cell: Config
 ) -> list[Tensor]:
