@@ -104,8 +104,10 @@ def randomize(model):
     rng, values = np.random.RandomState(0), model.get_weights()
     # Standalone Keras gives the values layer by layer, but lists the trainable variables first.
     variables = [w for x in model.layers for w in x.weights] if IS_STANDALONE else model.weights
+    # A lookup's weights are a copy of one of its settings.
+    kept = [id(w) for x in model.layers if hasattr(x, "idf_weights") for w in x.weights]
     for index, (variable, old) in enumerate(zip(variables, values)):
-        if np.asarray(old).dtype.kind == "f":
+        if np.asarray(old).dtype.kind == "f" and id(variable) not in kept:
             values[index] = _random_weight(rng, variable.name, np.shape(old)).astype(old.dtype)
     model.set_weights(values)
     if not IS_STANDALONE:

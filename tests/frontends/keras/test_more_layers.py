@@ -92,5 +92,6 @@ def test_bfloat16_weights_are_widened_exactly(file_format, tmp_path):
     model = keras.Model(x, dense(x))
     kernel = np.float32([[1.5, -2], [2.0**-100, 3 * 2.0**100], [0, -0.375]])
     dense.kernel.assign(kernel)
-    dragon_onnx.convert(*oracle.save(model, tmp_path, file_format), tmp_path / "out.onnx")
+    files = oracle.save(model, tmp_path, file_format)
+    dragon_onnx.convert(*files, tmp_path / "out.onnx", ignore_fields=["dtype"])
     assert np.array_equal(run_onnx(tmp_path / "out.onnx", x=np.eye(3, dtype="f"))[0], kernel)

@@ -39,9 +39,12 @@ def _model(d, first, y):
 def nested(d, x):
     # A nested model casts what it is given to the type of its own input.
     dtype = x.dtype if d.is_standalone or d.chance(0.8) else d.one("float32", "int32")
-    first, y = _inner_chain(d, x.shape, dtype, d.randint(1, 2), has_mask=x.has_mask)
+    shape = x.shape
+    if not (d.is_standalone or x.has_mask) and d.chance(0.1):  # and it adds or drops an axis of 1
+        shape = shape[:-1] if shape[-1] == 1 and shape[1:] else (*shape, 1)
+    first, y = _inner_chain(d, shape, dtype, d.randint(1, 2), has_mask=x.has_mask)
     model = _model(d, first, y)
-    need(dtype == x.dtype or first.name in d.lines[model.name]["source"])
+    need((dtype, shape) == (x.dtype, x.shape) or first.name in d.lines[model.name]["source"])
     return d.call(model, x, y.shape, has_mask=y.has_mask, dtype=y.dtype)
 
 
