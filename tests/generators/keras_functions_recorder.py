@@ -40,7 +40,7 @@ def node_layer(function, inputs):
     assert all(value is not None for value in constants.values())
     tensors = [given[x.name] for x in node.inputs if x.name in given]
     name = f"node{keras.backend.get_uid()}"
-    layer = TensorFlowOpLayer(node.node_def, name, constants)
+    layer = TensorFlowOpLayer(node.node_def.SerializeToString(), name, constants)
     layer._autocast = False
     return tf.nest.flatten(layer(tensors))[result.value_index]
 """
@@ -122,7 +122,8 @@ def _as_layer(name, text, way):
         taken = f"{MODULE}.cast({taken}, '{given[-7:]}')" if is_cast else taken
         text = re.sub(rf"\b{given}\b", taken, text)
     listed = f"[{', '.join(inputs)}]" if len(inputs) > 1 else inputs[0]
-    shape = ", output_shape=(1,)" if IS_KERAS3 else ""
+    # These would try the code on floats to find its shape, which is then not checked.
+    shape = ", output_shape=(1,)" if IS_KERAS3 or IS_STANDALONE else ""
     return f"layers.Lambda(lambda given: {text}, name='{name}'{shape})({listed})"
 
 
@@ -167,7 +168,9 @@ def _run(plan, text):
         )
     elif IS_STANDALONE:
         with tf.Graph().as_default(), tf.Session() as session:
-            result = session.run(compute({name: tf.constant(x) for name, x in arrays.items()}))
+            result = compute({name: tf.constant(x) for name, x in arrays.items()})
+            session.run(tf.global_variables_initializer())
+            result = session.run(result)
     else:
         tensors = {name: tf.constant(x) for name, x in arrays.items()}
         compute(tensors)  # some kernels exist only in a graph, and some conversions only outside

@@ -42,7 +42,7 @@ USUAL = {
     **dict.fromkeys(("keepdims", "exclusive", "reverse", "approximate", "antialias"), _FLAG),
     **dict.fromkeys(("align_corners", "crop_to_aspect_ratio", "go_backwards", "unroll"), _FLAG),
     **dict.fromkeys(("sorted", "is_stable", "incompatible_shape_error", "optimize"), "True"),
-    **dict.fromkeys(("validate_indices", "saturate", "allow_zero", "use_cudnn_on_gpu"), "True"),
+    **dict.fromkeys(("validate_indices", "saturate", "use_cudnn_on_gpu"), "True"),
     **dict.fromkeys(("slope", "alpha", "beta"), "0.1|0.5|1.0|1.5"),
     **dict.fromkeys(("threshold", "default_value", "epsilon"), "0.25|1.0|1.5"),
     "axis": "1|-1|2|-2",

@@ -52,7 +52,8 @@ def _classic_divide(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _divide_no_nan(x: Tensor, y: Tensor) -> Tensor:
-    return Where()(apply("Equal", y, 0), constant(0, x.dtype), div(x, y))
+    quotient = _true_divide(x, y)
+    return Where()(apply("Equal", y, 0), constant(0, quotient.dtype), quotient)
 
 
 # By the types that they take. In these names "r." stands for "tf.raw_ops.".
@@ -98,6 +99,7 @@ _BINARY: dict[str, dict[str, Callable[..., Tensor]]] = {
     "Number": {
         "tf.subtract ops.subtract r.Sub": _of_two("Sub"),
         "tf.truediv tf.divide": _true_divide,
+        "tf.divide_no_nan tf.div_no_nan r.DivNoNan": _divide_no_nan,
         "tf.div": _classic_divide,
         "tf.floordiv tf.floor_div r.FloorDiv": _floor_of_quotient,
         "tf.floormod tf.mod ops.mod r.FloorMod": numerics.remainder,
@@ -107,7 +109,7 @@ _BINARY: dict[str, dict[str, Callable[..., Tensor]]] = {
     "Float": {"tf.realdiv r.RealDiv": _of_two("Div")},
     "Real": {
         "ops.divide ops.true_divide": _of_two("Div"),
-        "tf.divide_no_nan tf.div_no_nan ops.divide_no_nan r.DivNoNan": _divide_no_nan,
+        "ops.divide_no_nan": _divide_no_nan,
     },
     "Operand": {
         "tf.add tf.__operators__.add ops.add r.Add r.AddV2": _of_two("Add"),

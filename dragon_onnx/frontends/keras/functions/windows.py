@@ -33,7 +33,7 @@ from dragon_onnx.ops.reshaping import reshape, transpose
 _REST = "padding, data_format='NHWC', dilations:dilation_rate, name"
 
 
-@defines("keras.utils.conv_utils.normalize_tuple(value, n, name, allow_zero:_)")
+@defines("keras.utils.conv_utils.normalize_tuple(value, n, name)")
 def normalize_tuple(value: Axes, n: int) -> tuple[int, ...]:
     require_few(n)
     return per_axis(value, n)
