@@ -55,7 +55,10 @@ def run(generator, options, frameworks, case):
         verdict = try_plan(plan, seed, frameworks, case)
         counts[verdict.kind] += 1
         if verdict.kind == AGREES:
-            if not recorded.read_spec(case).get("unsteady"):
+            spec = recorded.read_spec(case)
+            if "compared" in spec:  # the recorder knows which parts it kept
+                compared.update(spec["compared"])
+            elif not spec.get("unsteady"):
                 compared.update(plan["compares"])
             continue
         if verdict.kind in FAULTS and options.shrink:

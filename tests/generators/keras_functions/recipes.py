@@ -29,7 +29,8 @@ _OF_OPERATORS = r"tf\.__operators__\..*|ops\.get_item"  # the operators' calls a
 ABSENT = {
     "keras22": r"K\.random_bernoulli",
     "keras215": rf"{_OF_OPERATORS}|activations\.({_NEW_ACTIVATIONS}|relu\.negative_slope)|"
-    r"K\.(\w+_dim_ordering|normalize_data_format)|keras\.utils\..*",
+    r"K\.(\w+_dim_ordering|normalize_data_format|identity|logsumexp|slice)|keras\.utils\..*|"
+    r"K\.(eye|ones|zeros|variable)|__pos__|.*raw_ops.*squeeze_dims",
     "keras3": rf"{_OF_OPERATORS}|activations\.relu\.alpha|.*\.(regnet|resnet_rs)\..*",
 }
 BY_POSITION = r".*meshgrid|.*stop_gradient"

@@ -172,7 +172,7 @@ def tanh_shrink(layer: Layer, x: Real) -> Tensor:
 
 
 @_activation("log_sigmoid", _in_keras("log_sigmoid"), "tf.log_sigmoid", since=(3, 0))
-def log_sigmoid(layer: Layer, x: Real) -> Tensor:
+def log_sigmoid(layer: Layer, x: Float) -> Tensor:
     return apply("Neg", apply("Softplus", apply("Neg", x)))
 
 

@@ -94,12 +94,19 @@ def take(x: Tensor, indices: Index, axis: int | None = None) -> Tensor:
 @defines(
     "tf.gather(params, indices, validate_indices:_, axis, batch_dims)",
     "tf.raw_ops.GatherV2(params, indices, axis, batch_dims)",
-    "tf.embedding_lookup(params, ids)",
     "K.gather(reference, indices)",
 )
 def gather(x: Tensor, indices: Index, axis: int | None = None, batch_dims: int = 0) -> Tensor:
     require(not batch_dims, "batch_dims is not supported")
     return Gather(axis_of(axis or 0, x.rank))(x, indices)
+
+
+@defines(
+    "tf.embedding_lookup(params, ids, max_norm, name, partition_strategy:_, validate_indices:_)"
+)
+def look_up(table: Any, indices: Index) -> Tensor:
+    require(not isinstance(table, list | tuple), "a table in several parts is not supported")
+    return gather(tensor_of(table), indices)
 
 
 @defines("ops.take_along_axis")
@@ -108,7 +115,8 @@ def take_along_axis(x: Tensor, indices: Index, axis: int | None = None) -> Tenso
 
 
 @defines("tf.gather_nd")
-def gather_nd(params: Tensor, indices: Index) -> Tensor:
+def gather_nd(params: Tensor, indices: Index, batch_dims: int = 0) -> Tensor:
+    require(not batch_dims, "batch_dims is not supported")
     count = indices.shape[-1]
     require(not is_free(count) and 0 < count <= params.rank, "its indices do not fit its values")
     places, *columns = (get_item(cast(indices, INT64), (..., i)) for i in range(count))

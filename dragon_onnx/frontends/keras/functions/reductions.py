@@ -178,7 +178,7 @@ _add_positions("min", largest=False)
 
 @defines("ops.norm", "tf.norm(tensor, ord, axis, keepdims, name, keep_dims:keepdims)")
 def norm(
-    x: Real, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
+    x: Float, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Tensor:
     """The Euclidean norm, or any other along one axis."""
     return arrays.norm(x, None if ord == "euclidean" else ord, axes_of(axis, x), bool(keepdims))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
+from dragon_onnx.core.graph import BOOL, FLOAT, Array, Tensor, constant
 from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.frontends.keras.functions.environment import format_named, on_tensorflow_1
 from dragon_onnx.frontends.keras.functions.limits import require_few, spend
@@ -23,8 +23,9 @@ from dragon_onnx.frontends.keras.layout import (
 )
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
+from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.elementwise import apply, cast
 from dragon_onnx.ops.joining import crop
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import move_axis
@@ -76,6 +77,15 @@ def _filter_matrix(old: int, new: int, method: str, antialias: bool, tabled: boo
     width = max(old / new, 1) if antialias else 1
     weights = _FILTERS[method](np.abs(centres - np.arange(old)) / width)
     return weights / weights.sum(1, keepdims=True)
+
+
+def like_input(layer: Layer, y: Tensor, x: Tensor) -> Tensor:
+    """Keras 3 rounds resized integers, and limits them to their type's range."""
+    if y.dtype == x.dtype or not layer.since(3, 0):
+        return y
+    layer.require_floats(x, x.dtype != BOOL)
+    limits = np.iinfo(x.dtype)
+    return cast(Clip(limits.min, limits.max)(apply("Round", y)), x.dtype)
 
 
 def centre(x: Tensor, height: int, width: int) -> Tensor:
@@ -163,7 +173,7 @@ def resize_in_keras(
     sides = to_channels_first(images, data_format).shape[2:]
     _check_sizes(sides, size, antialias or interpolation not in _WITHOUT_MATRICES)
     y = resize(layer, images, size, interpolation, antialias, crop_to_aspect_ratio, data_format)
-    return cast(y, images.dtype) if images.dtype.kind == "f" else y
+    return cast(y, images.dtype) if images.dtype.kind == "f" else like_input(layer, y, images)
 
 
 def _resize_on_grid(

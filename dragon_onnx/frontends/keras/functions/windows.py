@@ -125,10 +125,10 @@ def _pool_in_tensorflow(
 
 for _kind, _short in (("Max", "max"), ("Average", "avg")):
     defines(f"ops.{_kind.lower()}_pool")(partial(_pool, _kind))
-    _paths = " ".join(f"tf.{_short}_pool{axes}" for axes in ("", "1d", "2d", "3d"))
-    defines(f"{_paths}(input, ksize, strides, padding, data_format, name, value:input)")(
-        partial(_pool_in_tensorflow, _kind)
-    )
+    defines(
+        f"tf.{_short}_pool(input, ksize, strides, padding, data_format, name, value:input)",
+        " ".join(f"tf.{_short}_pool{axes}d" for axes in (1, 2, 3)),
+    )(partial(_pool_in_tensorflow, _kind))
 
 
 @defines("K.pool2d K.pool3d")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import BOOL, FLOAT, Tensor
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_free
-from dragon_onnx.frontends.keras.functions.resizing import centre, resample, resize
+from dragon_onnx.frontends.keras.functions.resizing import centre, like_input, resample, resize
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layout import (
     Counts,
@@ -19,21 +17,11 @@ from dragon_onnx.frontends.keras.layout import (
 )
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
-from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import apply, cast
+from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import repeat
 from dragon_onnx.ops.resize import Resize
-
-
-def _like_input(layer: Layer, y: Tensor, x: Tensor) -> Tensor:
-    """Keras 3 rounds resized integers, and limits them to their type's range."""
-    if y.dtype == x.dtype or not layer.since(3, 0):
-        return y
-    layer.require_floats(x, x.dtype != BOOL)
-    limits = np.iinfo(x.dtype)
-    return cast(Clip(limits.min, limits.max)(apply("Round", y)), x.dtype)
 
 
 @keras_layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
@@ -64,7 +52,7 @@ def upsampling(
     elif release.samples_pixel_corners:
         y = Resize(sizes, True)(cast(x, FLOAT))
     else:
-        y = _like_input(layer, resample(layer, x, sizes, interpolation), x)
+        y = like_input(layer, resample(layer, x, sizes, interpolation), x)
     return from_channels_first(y, data_format)
 
 
@@ -83,7 +71,7 @@ def resizing(
     """Anything but plain nearest or bilinear resizing needs fixed sizes."""
     x = x if layer.since(3, 0) and not layer.casts_images else cast(x, FLOAT)
     options = interpolation, antialias, crop_to_aspect_ratio, data_format
-    return _like_input(layer, resize(layer, x, (height, width), *options), x)
+    return like_input(layer, resize(layer, x, (height, width), *options), x)
 
 
 @keras_layer("CenterCrop", inert=("bounding_box_format",))
