@@ -15,6 +15,8 @@ from dragon_onnx.ops.value import Value
 
 # The smallest whole factor for which float32's i * (in / out) falls short of a whole number.
 FIRST_INEXACT_FACTOR = 41
+# onnxruntime moves no Transpose past a node whose type has one of these words.
+_FIXED_LAYOUTS = ("Conv", "Pool", "Normalization", "Reshape", "MatMul", "Gemm", "Shape")
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,12 @@ class Resize(Operator):
                 return (g.Resize if g.opset == 10 else g.Upsample)(x, scales, mode="nearest")
             return self._emit_resize(g, x, "nearest", "asymmetric", scales=scales)
         if self.linear and g.opset >= 11:
-            return self._emit_resize(g, x, "linear", self.grid, sizes=[*x.shape[:2], *self.sizes])
+            sizes = [*x.shape[:2], *self.sizes]
+            if _follows_odd_transpose(g, x):
+                # onnxruntime would move that past the Resize, onto axes that it cannot resize.
+                channels = g.Range(np.int64(0), g.constant(x.shape[1], INT64), 1)
+                x = g.Gather(x, channels, axis=1)
+            return self._emit_resize(g, x, "linear", self.grid, sizes=sizes)
         # Runtimes round a position near a whole number in their own way, so spell out the indices.
         y = x
         for axis, (old, new) in enumerate(zip(x.shape[2:], self.sizes), start=2):
@@ -101,6 +108,21 @@ class Resize(Operator):
         else:
             positions = index * (old_size / new_size)
         return g.cast(g.Min(positions, old_size - 1), INT64)
+
+
+def _follows_odd_transpose(g: Builder, x: Value) -> bool:
+    """Whether a Transpose of four axes reaches x, other than the one from NHWC to NCHW."""
+    pending, seen = [x], set()
+    while pending:
+        node = g.producers.get(pending.pop())
+        if node is None or node in seen or any(word in node.type for word in _FIXED_LAYOUTS):
+            continue
+        seen.add(node)
+        if node.type != "Transpose":
+            pending += node.reads()
+        elif len(order := tuple(node.attributes["perm"])) == 4 and order != (0, 3, 1, 2):
+            return True
+    return False
 
 
 def _whole_factor(old: int, new: int) -> int:

@@ -107,8 +107,11 @@ def write_case(plan, folder):
         spec["args"] += ["--python-path", "{case}"]
         sys.path.append(str(folder))
 
+    # Arguments and other chosen numbers stay as they are in the test for steadiness.
+    chosen = {name: x for name, x in weights.items() if "values" in plan["leaves"][name]}
+
     def run(arrays):
-        return run_graph(str(graph), arrays)
+        return run_graph(str(graph), arrays | chosen)
 
     inexact = {name for op in plan["ops"] for name in op["inexact"]}
     runs, unsteady = [(inputs, run(weights | inputs)) for inputs in feeds], set()

@@ -79,6 +79,14 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         f32([[5, 7, 9]]),
     ),
+    "linear-resize-after-a-transpose": (
+        op("Transpose", "x", "t", perm=[0, 2, 3, 1])
+        + op("Abs", "t", "u")
+        + op("Resize", "u", sizes=[1, 1], mode="LINEAR"),
+        f32([[[[1, 2], [5, 6]], [[3, 6], [7, 10]]]]),
+        {},
+        f32([[[[3]], [[7]]]]),
+    ),
     "silu-in-float64": (
         op("Silu"),
         np.float64([-800, 0, np.log(3)]),
@@ -253,6 +261,12 @@ FAULTS = {  # id: (operators, x)
     "empty-average": (op("Pool", kernel_shape=[1], pads=[0, 1], mode="AVG"), X[None]),
     "clip-outside-the-type": (op("Clip", low=200.0), np.int8(X)),
     "repeated-axis": (op("ReduceMean", axes=[1, -1]), X),
+    "broadcast-that-fits-the-first-axes": (
+        op("Stack", "x x", "t")
+        + op("ReduceMax", "x", "m", axes=[1], keepdims=1)
+        + op("Add", "t m"),
+        X,
+    ),
     "col2im-same": (op("Col2Im", kernel_shape=[1, 1], padding="SAME"), IMAGE),
 }
 

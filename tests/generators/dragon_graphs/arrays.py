@@ -13,6 +13,7 @@ from tests.generators.dragon_graphs.draft import (
     TYPES,
     WIDE,
     count,
+    fits_by_chance,
     fixed,
     is_fixed,
     least,
@@ -167,6 +168,7 @@ def take_region(g, kind, x):
 def assign(g, kind, x):
     starts, sizes, shape = region(g, x)
     value = g.operand(g.narrowed(shape), x.dtype)
+    need(not fits_by_chance(value.shape, shape))
     return g.add(kind, [x, value], in_place=True, starts=starts, sizes=sizes, copy=g.flag())
 
 

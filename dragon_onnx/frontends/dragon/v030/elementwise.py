@@ -35,11 +35,13 @@ def unary(op: Op, x: Tensor) -> Tensor:
 @dragon030("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
 @dragon030("And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
 def binary(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    faults.check_broadcast(a.shape, b.shape)
     return apply(RENAMED.get(op.type, op.type), a, b)
 
 
 @dragon030("Div")
 def divide(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    faults.check_broadcast(a.shape, b.shape)
     faults.check_division(a, b)
     return apply("Div", a, b)
 

@@ -6,18 +6,20 @@ An export could give Dragon's numbers or the documented ones, but not both, so e
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import dropwhile, zip_longest
 from math import prod
 
 import numpy as np
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import Shape, is_free, show
 from dragon_onnx.frontends.dragon.common.windows import Geometry
 from dragon_onnx.frontends.dragon.table import Ints
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.guards import with_least_sizes
+from dragon_onnx.ops.reshaping import identical
 
 
 def _refuse_if(is_faulty: bool, fault: str, hint: str) -> None:
@@ -47,6 +49,26 @@ def check_clip(x: Tensor, low: float, high: float) -> None:
             f"overflows when it clips {x.dtype} to a range outside that type",
             "Cast it to a wider type first.",
         )
+
+
+def check_broadcast(a: Shape, b: Shape) -> None:
+    """Shapes of different ranks are first aligned from the right, and then from the left."""
+    if len(a) == len(b) or prod(a) == prod(b):
+        return
+    small, large = sorted((a, b), key=prod)
+    turned = (tuple(map(int, shape[::-1])) for shape in (small, large))
+    _refuse_if(
+        _fills_first_axes(small, large) and not _fills_first_axes(*turned),
+        f"broadcasts {show(small)} along the first axes of {show(large)}, whose sizes it has",
+        "Give both the same rank with an Unsqueeze, or choose other sizes in --input.",
+    )
+
+
+def _fills_first_axes(small: Shape, large: Shape) -> bool:
+    """Whether `small` begins with the sizes of `large`, and has only ones after them."""
+    pairs = zip_longest(small, large, fillvalue=1)
+    rest = dropwhile(lambda pair: identical(pair[:1], pair[1:]), pairs)
+    return all(_is_one(size) for size, _ in rest)
 
 
 def check_division(a: Tensor, b: Tensor) -> None:

@@ -6,20 +6,23 @@ from dragon_onnx.core.graph import Tensor, constant
 from dragon_onnx.core.sizes import same_size, show
 from dragon_onnx.frontends.dragon.common import arrays
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.frontends.dragon.v030.creation import diagonals
 from dragon_onnx.frontends.dragon.v030.shapes import axis_range
 from dragon_onnx.ops import scatter
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.indexing import Gather, GatherElements
-from dragon_onnx.ops.joining import crop_like
+from dragon_onnx.ops.joining import Slice, crop_like
 from dragon_onnx.ops.reshaping import flatten, identical, reshape, transpose
 from dragon_onnx.ops.selection import NonZero, Unique, boolean_mask
 
 
 @dragon030("Assign", inert=["copy"], described=["starts", "sizes"])
 def assign(op: Op, x: Tensor, value: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
-    return scatter.assign(x, arrays.region_windows(x, starts, sizes), value)
+    windows = arrays.region_windows(x, starts, sizes)
+    faults.check_broadcast(value.shape, Slice(windows).infer(x).shape)
+    return scatter.assign(x, windows, value)
 
 
 @dragon030("Trilu")

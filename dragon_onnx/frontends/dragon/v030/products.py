@@ -6,6 +6,7 @@ from math import prod
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.table import Op, dragon030
+from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, mul
 from dragon_onnx.ops.linear import Dense, MatMul
@@ -33,6 +34,8 @@ def gemm(
     left = transpose(flatten(a, 0, a.rank - 1), (1, 0) if transA else (0, 1))
     rows = a.shape[-1:] if transA else a.shape[:-1]
     columns = b.shape[:-1] if transB else b.shape[-1:]
+    if c is not None:
+        faults.check_broadcast(c.shape, rows + columns)
     operands = left, flatten(b, 0, b.rank - 1)
     if c is not None and alpha == beta == 1 and c.shape == columns == (prod(columns),):
         return reshape(Dense(transB)(*operands, c), rows + columns)

@@ -46,7 +46,9 @@ def unsqueeze(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
 @dragon030("Expand", described=["dims"])
 def expand(op: Op, x: Tensor, *, dims: Ints = ()) -> Tensor:
     arrays.with_fixed_markers("dims", dims)
-    return joining.expand(x, tuple(1 if size < 0 else size for size in dims))
+    y = joining.expand(x, tuple(1 if size < 0 else size for size in dims))
+    faults.check_broadcast(x.shape, y.shape)
+    return y
 
 
 @dragon030("Tile", described=["repeats"])
