@@ -42,6 +42,8 @@ def asinh(x: Tensor) -> Tensor:
 
 
 def is_finite(x: Tensor) -> Tensor:
+    if x.dtype.kind != "f":
+        return apply("Equal", x, x)
     return apply("Less", apply("Abs", x), inf)
 
 

@@ -125,3 +125,8 @@ def test_a_reflection_may_be_wider_than_its_axis():
 
 def test_a_product_of_integers_wraps_around():
     assert_traces(lambda np, x: np.prod(x * 1000, 1, dtype=np.int32), TENTHS[::2])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "bool"])
+def test_integers_are_finite(dtype):
+    assert_traces(lambda np, x: np.isfinite(x), np.arange(3).astype(dtype))
