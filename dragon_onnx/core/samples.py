@@ -30,6 +30,7 @@ SPREADS = (
     Spread((1, 3), (1, 2)),
     Spread((1e2, 1e3), (1, 2)),
     Spread((1e7, 1e9), (1, 2)),
+    Spread((-0.01, 0.01), (1, 2)),  # so that a shift keeps a sum above 0
 )
 
 

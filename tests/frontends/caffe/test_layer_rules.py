@@ -229,6 +229,17 @@ def test_the_mean_of_empty_windows_overflows_as_in_caffe(tmp_path):
     assert np.isneginf(run_onnx(convert(model).model, np.ones(IMAGE, "f"))[0]).all()
 
 
+def test_no_layer_may_overwrite_the_state_of_an_lstm_with_one_step(tmp_path):
+    cell = "recurrent_param { num_output: 1 weight_filler { value: 1 } }"
+    later = 'layer { name: "next" bottom: "y" top: "y" type:'
+    files = write_net(tmp_path, "LSTM", f'{cell} }} {later} "ReLU"', (1, 1), bottoms=2)
+    with pytest.raises(ModelError, match="changes its state too"):
+        convert(*files)
+    assert len(convert(*files, stateless=True).model.graph.output) == 1
+    files = write_net(tmp_path, "LSTM", f'{cell} }} {later} "Dropout"', (1, 1), bottoms=2)
+    assert len(convert(*files).model.graph.output) == 3
+
+
 def test_an_average_that_caffe_makes_nan_is_never_a_number(tmp_path):
     model, _ = write_net(tmp_path, "Pooling", pool("pool: AVE kernel_size: 1 stride: 2"))
     with pytest.raises(ModelError, match="Caffe gives NaN"):

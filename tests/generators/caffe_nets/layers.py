@@ -143,7 +143,7 @@ def pooling(net, x):
     need(len(x.shapes[0]) == 4)
     method = net.pick("MAX", "AVE")
     tops = net.pick(1, 1, 2) if method == "MAX" else 1
-    p = {"pool": net.spelt(method, "MAX"), "engine": engine(net)}
+    p = {"pool": net.maybe("MAX") if method == "MAX" else method, "engine": engine(net)}
     if net.chance(0.12):
         p |= {"global_pooling": True, "stride": net.rarely(1), "pad": net.rarely(0)}
         net.add("Pooling", [x], lambda s: [(*s[:2], 1, 1)] * tops, pooling_param=p)

@@ -52,7 +52,7 @@ def _uses_stored_statistics(layer: Layer) -> bool:
     blobs = layer.blobs.stored_for(layer.definition)
     has_statistics = 2 in blobs and bool(np.asarray(blobs[2].values).any())
     require(
-        choice or not has_statistics,
+        choice is not None or not has_statistics,
         "it was saved in training mode, and the file does not say which statistics a deployed "
         "net uses",
         "Pass --batch-norm stored for those that it gathered in training, as deploy files usually "

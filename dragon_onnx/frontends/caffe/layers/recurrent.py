@@ -22,7 +22,27 @@ from dragon_onnx.ops.sequences import LSTM, Recurrent, SimpleRNN, recur
 def lstm(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
     """Its state is an input and an output, unless `cont` starts with 0 or you pass --stateless."""
     tops, _ = _unroll(layer, LSTM(), "ifoc", x, cont, rest)
+    if x.shape[0] == 1 and (tops[1:] or not (layer.options.stateless or _starts_afresh(cont))):
+        _require_no_later_write(layer)
     return tops
+
+
+def _require_no_later_write(layer: Layer) -> None:
+    """With one step, Caffe's result shares its memory with the last hidden state."""
+    names, layers = set(layer.param.top[:2]), layer.net.layers
+    for later in layers[layers.index(layer.definition) + 1 :]:
+        message = later.message
+        handler = caffe_layer.get(message.type)
+        if names.isdisjoint(message.bottom[:1]) or message.type == "Dropout":
+            continue
+        if handler and handler.is_view(message):
+            names.update(message.top)
+        else:
+            require(
+                message.top[:1] != message.bottom[:1],
+                f"{later.origin} works in place on its one step, and so changes its state too",
+                "Give that layer's top a name of its own, also in the layers that read it.",
+            )
 
 
 @caffe_layer("RNN", states="h")
