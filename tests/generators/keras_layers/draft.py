@@ -152,6 +152,7 @@ class Draft(random.Random):
         """`values` are the recorder's: `low`, `high` or `padded`."""
         if not values and "int" in dtype:
             low, high = {"uint8": (0, 256), "int8": (-128, 128)}.get(dtype, (-9, 10))
+            low = 0 if dtype[0] == "u" else low
             values = {"low": low, "high": high}
         declared = (self.batch, *(size if is_fixed(size) else None for size in shape))
         key = "batch_input_shape" if self.release == KERAS2 else "batch_shape"

@@ -4,11 +4,11 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 import dragon_onnx.frontends.keras.source  # noqa: F401  (it fills the table)
+from dragon_onnx.core.graph import TYPES
 from dragon_onnx.frontends.keras.layers.activations import ACTIVATIONS
 from dragon_onnx.frontends.keras.table import keras_layer
 
 KERAS22, KERAS2, KERAS3 = RELEASES = "keras22", "keras215", "keras3"  # their interpreters
-TYPES = ("float16", "float64", "uint8", "int8", "int16", "int32", "int64", "bool")
 POLICIES = ("float16", "mixed_float16", "float64")
 COMMON = ("trainable", "seed", "mask", "training", "initializer", "regularizer", "constraint")
 

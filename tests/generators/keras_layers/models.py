@@ -37,9 +37,11 @@ def _start(d):
             return basic.embedding(d, (steps,), d.chance(0.85))
         x = d.input((steps, *_shape(d, d.one(1, 1, 1, 2, 3))[-3:]), padded=True)
         return d.call(d.layer("Masking", mask_value=0.0), x, has_mask=True)
+    if choice < 0.23:  # one value for each sample
+        return basic.embedding(d, (), False) if d.flip() else d.apply("Flatten", d.input(()), [1])
     if choice < 0.3:
         return basic.encoding(d)
-    return d.input(shape, d.choice(TYPES) if d.chance(0.3) else "float32")
+    return d.input(shape, d.choice(list(TYPES)) if d.chance(0.3) else "float32")
 
 
 def _chain(d, is_plain):
@@ -47,8 +49,9 @@ def _chain(d, is_plain):
         outputs = list(d.outputs)
         with contextlib.suppress(UnfitError):
             x = _start(d)
+            was_masked = x.has_mask  # a layer that should drop a mask may yet pass it on
             for _ in range(d.one(1, 2) if d.policy or d.is_large else d.one(1, 2, 2, 3, 4)):
-                x = d.step(x, _HEED_MASKS if x.has_mask and d.chance(0.6) else None)
+                x = d.step(x, _HEED_MASKS if was_masked and d.chance(0.55) else None)
                 need(prod(x.shape) < (_MOST_VALUES_IF_LARGE if d.is_large else _MOST_VALUES))
             need(not is_plain or (x.path and d.outputs == outputs))
             if is_plain and d.is_standalone:  # the first layer declares an input of floats

@@ -59,7 +59,7 @@ def recurrent(d, x):
     if d.chance(0.65):
         return _run(d, layer, x, (units,), states, settings)
     wrapper = {"layer": layer, "merge_mode": d.one("concat", "concat", "sum", "mul", "ave", None)}
-    if d.chance(0.3):
+    if d.chance(0.3) or (d.is_keras3 and settings["go_backwards"]):
         reverse = settings | {"go_backwards": not settings["go_backwards"]}
         other = _cell_settings(d, kind) | {"units": units}
         wrapper["backward_layer"] = _recurrent_layer(d, kind, reverse, other)
