@@ -88,6 +88,7 @@ def activation_layer(d, x):
         need(x.is_float or is_plain or d.rarely())
     elif kind == "LeakyReLU":
         settings = {"negative_slope" if d.is_keras3 else "alpha": d.one(0.0, 0.1, 0.3, 2.0)}
+        need(not d.is_standalone or settings["alpha"] < 1 or d.rarely())
     elif kind == "PReLU":
         axes = [i + 1 for i, size in enumerate(x.shape) if not is_fixed(size) or d.chance(0.3)]
         settings = {"shared_axes": axes or None}
@@ -165,8 +166,12 @@ def normalization(d, x):
         groups = d.choice([-1, *(n for n in range(1, count + 1) if count % n == 0)])
         need(prod(x.shape) > 2 * (count if groups < 0 else groups))
         return d.apply(kind, x, groups=groups, axis=axis, **_affine(d))
-    settings = {"epsilon": d.one(1e-6, 0.1)} if kind == "RMSNormalization" else {}
-    return d.apply(kind, x, axis=axis, **settings)
+    if kind == "UnitNormalization":
+        return d.apply(kind, x, axis=axis)
+    # Whatever the axes, its scale is broadcast against the last ones.
+    sizes = [x.shape[i - 1] for i in sorted(np.ravel(axis) % (len(x.shape) + 1))]
+    need(is_fixed(*x.shape[-len(sizes) :]) and sizes == list(x.shape[-len(sizes) :]))
+    return d.apply(kind, x, axis=axis, epsilon=d.one(1e-6, 0.1))
 
 
 @recipe(weight=2)
@@ -234,7 +239,7 @@ def reshaping(d, x):
     kind, rank = d.kind("Flatten Reshape Permute RepeatVector"), len(x.shape)
     total = prod(x.shape) if is_fixed(*x.shape) else like(max(x.shape, key=_is_open), prod(x.shape))
     if kind == "Flatten":
-        need(is_fixed(total) or not d.is_standalone)
+        need(not d.is_standalone or (is_fixed(total) and rank > 1))
         return d.apply(kind, x, [total], data_format=d.one(None, "channels_first"))
     if kind == "Permute":
         dims = d.sample(range(1, rank + 1), rank)

@@ -81,7 +81,7 @@ def stacked_cells(d, x):
     need(is_fixed(x.shape[1]))
     cells, settings = [], _loop_settings(d, x) | {"return_state": False}
     units = d.width()
-    for kind in d.choices(["SimpleRNN", "LSTM", "GRU"], k=d.randint(1, 3)):
+    for kind in d.choices(["SimpleRNN", "LSTM", "GRU"], k=d.randint(1 + d.is_keras3, 3)):
         units = units if d.is_standalone and x.has_mask else d.width()
         frozen = {"trainable": False} if d.chance(0.2) else {}
         cells.append(_cell(kind, _cell_settings(d, kind) | frozen | {"units": units}))

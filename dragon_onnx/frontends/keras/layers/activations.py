@@ -105,6 +105,12 @@ def relu_layer(
     threshold: float = 0.0,
 ) -> Tensor:
     """Integers stay integers, except with a slope, and for the limit 6 on JAX."""
+    is_early = layer.since(2, 1) and not (layer.since(2, 4) or layer.model.release.on_theano)
+    require(
+        not (is_early and negative_slope > 1 and max_value is None and not threshold),
+        "its slope is above 1, and the releases of TensorFlow for this Keras differ on that",
+        "Load the model in Keras 2.4 or later, check its results, and save it again.",
+    )
     is_relu6_on_jax = max_value == 6 and not layer.on_tensorflow
     if not threshold and (max_value is None if negative_slope else is_relu6_on_jax):
         x = real(x)
