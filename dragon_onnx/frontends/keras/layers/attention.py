@@ -8,9 +8,10 @@ from math import sqrt
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.functions.activations import softmax
 from dragon_onnx.frontends.keras.functions.operands import tensor_of
 from dragon_onnx.frontends.keras.layer import Layer, original
-from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax, softmax
+from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops import reduction
 from dragon_onnx.ops.checks import axis_of, require
