@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from typing import TYPE_CHECKING, Any
 
 from dragon_onnx.core.graph import Tensor
@@ -11,7 +12,6 @@ from dragon_onnx.frontends.keras.functions.random_values import require_fixed
 from dragon_onnx.frontends.keras.functions.table import (
     FUNCTIONS,
     call_function,
-    calling,
     entry_for,
     shortened,
 )
@@ -24,8 +24,10 @@ _LAMBDAS = ("TFOpLambda", "SlicingOpLambda")  # from TensorFlow 2.4
 _GRAPH_NODE = "TensorFlowOpLayer"  # before it
 _OF_EVERY_LAYER = ("name", "trainable", "training", "mask")
 _CHOSEN_TYPES = ("DstT", "out_type", "output_type")  # the other types follow from the inputs
-# Keras 3 names an operation's class after its function, in these modules.
-_OF_KERAS3 = ("ops.", "ops.image.", "activations.")
+# Keras 3 names an operation's class after its function, which is in keras.ops but for these.
+_ACTIVATION_CLASSES = ("ReLU", "Mish")
+_NO_CLASSES = ("Swish", "HardSwish", "Shape", "Size", "Ndim")  # so a user's class has the name
+_LOSE_OPERANDS = ("tf.__operators__.eq", "tf.__operators__.ne", "tf.einsum", "tf.meshgrid")
 _TYPE_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
@@ -64,10 +66,11 @@ def function_path(config: Config) -> str | None:
     name = operator_name(config) or ""
     if name.startswith("tf."):
         return path if entry_for(path := shortened(name)) else None
-    if name == "ReLU":  # "Relu" is the one without arguments
-        return "activations.relu"
-    paths = {path.replace("_", ""): path for path in FUNCTIONS if path.startswith(_OF_KERAS3)}
-    return next(filter(None, (paths.get(module + name.lower()) for module in _OF_KERAS3)), None)
+    if name in _ACTIVATION_CLASSES:
+        return f"activations.{name.lower()}"
+    function = re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()
+    paths = (f"{module}.{function}" for module in ("ops", "ops.image"))
+    return None if name in _NO_CLASSES else next((x for x in paths if x in FUNCTIONS), None)
 
 
 def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
@@ -83,15 +86,13 @@ def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
         for name, value in (settings_of(config) | layer.keywords).items()
         if name not in ignored or (name != "name" and name in entry.names)
     }
-    with calling(path):
-        bound = entry.bind(arguments, keywords)
     require(
-        not entry.lacks(bound) and bool(find(bound, Tensor)),
+        path not in _LOSE_OPERANDS,
         "the file does not record all its operands",
         "Keras 2 loses those of ==, != and tf.einsum. Use tf.equal, tf.not_equal or tf.matmul.",
     )
     results = find(call_function(layer, path, *arguments, **keywords), Tensor)
-    require_fixed(layer, results, find(bound, Tensor))
+    require_fixed(layer, results, find((arguments, keywords), Tensor))
     return results
 
 

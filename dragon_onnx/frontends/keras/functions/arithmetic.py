@@ -15,7 +15,6 @@ from dragon_onnx.frontends.keras.functions.environment import format_named, on_t
 from dragon_onnx.frontends.keras.functions.operands import Number, Operand, promoted, tensor_of
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.ops import numerics
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
@@ -161,8 +160,7 @@ defines(
 
 @defines("ops.floor_divide(x1, x2)")
 def floor_divide(layer: Layer, x: Number, y: Number) -> Tensor:
-    on_tensorflow = layer.model.release.backend == TENSORFLOW
-    return (_floor_of_quotient if on_tensorflow else numerics.floor_divide)(x, y)
+    return (_floor_of_quotient if layer.on_tensorflow else numerics.floor_divide)(x, y)
 
 
 @defines("ops.round", "tf.round K.round tf.raw_ops.Round(x)")
@@ -189,7 +187,7 @@ def bias_add(layer: Layer, x: Number, bias: Number, data_format: str | None = No
 @defines("ops.clip(x, x_min, x_max)")
 def clip(x: Number, low: Number | None, high: Number | None) -> Tensor:
     if all(n is None or (n.constant and not n.rank) for n in (low, high)):
-        return Clip(*(n and native.value_of(n).item() for n in (low, high)))(x)
+        return Clip(*(native.value_of(n).item() if n else None for n in (low, high)))(x)
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
 
@@ -204,7 +202,12 @@ def clip_from_above(x: Number, low: Number | None, high: Number | None) -> Tenso
     "tf.cast tf.dtypes.cast K.cast ops.cast",
     "tf.raw_ops.Cast(x, DstT, Truncate)",
 )
-def cast_to(x: Tensor, dtype: DType) -> Tensor:
+def cast_to(layer: Layer, x: Tensor, dtype: DType) -> Tensor:
+    is_narrow = dtype.kind in "iu" and dtype.itemsize < 4
+    if is_narrow and x.dtype.kind == "f" and not layer.on_tensorflow:
+        x = Clip(np.iinfo(dtype).min, np.iinfo(dtype).max)(
+            cast(x, np.promote_types(x.dtype, FLOAT))
+        )  # JAX saturates
     return cast(x, dtype)
 
 

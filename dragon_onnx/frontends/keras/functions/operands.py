@@ -23,7 +23,13 @@ INT32: DType = np.dtype("int32")
 Axes = int | Sequence[int]
 
 # As a parameter's annotation, each of these says which types a function takes.
-Index = Operand = Number = Bits = Factor = Real = Float = Float32 = Tensor
+Index = Tensor
+Operand = Tensor
+Number = Tensor
+Factor = Tensor
+Real = Tensor
+Float = Tensor
+Float32 = Tensor
 
 _INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
 _FLOATS = ("float16", "float32", "float64")

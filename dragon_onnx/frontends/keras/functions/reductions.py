@@ -145,7 +145,7 @@ def top_k(
     x: Number, k: Shape = (1,), sorted: bool = True, index_type: DType = INT32
 ) -> list[Tensor]:
     require(sorted, "with sorted=False, the order of its results is not defined")
-    values, positions = TopK(x.rank - 1, *k).apply(x)
+    values, positions = TopK(x.rank - 1, k[0]).apply(x)
     return [values, cast(positions, index_type)]
 
 

@@ -207,7 +207,8 @@ def tensor_kind(annotation: str) -> str | None:
 
 def _read(entry: Entry, bound: dict[str, Any], is_keras3: bool, mixes: bool) -> dict[str, Any]:
     """`mixes` says that an integer tensor may meet a float, which TensorFlow does not allow."""
-    read, lists = {}, {}
+    read: dict[str, Any] = {}
+    lists = {}
     for name, value in bound.items():
         annotation = entry.kinds[name]
         if value is None and annotation.endswith("| None"):
