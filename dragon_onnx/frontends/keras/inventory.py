@@ -25,22 +25,19 @@ def plain_layers(layer: Config, frozen: bool = False) -> Iterator[tuple[Config, 
 
 
 def has_weights(layer: Config) -> bool:
-    return any(count_holders(inner) for inner, _ in plain_layers(layer))
+    return any(_holds_variables(inner) for inner, _ in plain_layers(layer))
 
 
-def count_holders(layer: Config) -> int:
-    """Count the parts of a plain layer that hold variables, each under a name of its own."""
+def _holds_variables(layer: Config) -> bool:
     kind, settings = layer["class_name"], layer["config"]
     if kind in ("MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention"):
-        return 4 + bool(settings.get("use_gate"))
+        return True
+    if kind in ("RNN", "SpectralNormalization", "LayerScale"):
+        return True
     if kind == "Bidirectional":
-        return 2 * count_holders(settings["layer"])
-    if kind in ("SpectralNormalization", "LayerScale"):
-        return 1
+        return _holds_variables(settings["layer"])
     if kind == "Discretization":
         return settings.get("bin_boundaries") is None
-    if kind == "RNN":
-        return len(settings["cell"]["config"].get("cells", [None]))
     if kind == "Normalization":
         return settings.get("mean") is None
     if kind in ("Attention", "AdditiveAttention"):

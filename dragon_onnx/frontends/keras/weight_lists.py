@@ -21,6 +21,11 @@ Named = list[tuple[str, Array]]
 OTHER_MODEL_HINT = "Check that these weights were saved from this model."
 RESAVE_HINT = "Save the model as .keras, which stores each weight under its layer."
 
+# The folders of a stock layer's parts, any of which may be frozen alone.
+_PART = re.compile(
+    r"/((for|back)ward_[^/]*|stacked_rnn_cells(_\d+)?|query|key|value|gate|attention_output)(/.*)?$"
+)
+
 
 def holds_custom(layer: Config) -> bool:
     """Whether it is, or holds, a layer of which the configuration does not show the weights."""
@@ -81,15 +86,16 @@ def _between(places: list[list[int]], position: int, custom: list[int]) -> list[
 
 
 def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
-    """A holder's variables share a folder."""
+    """A layer's variables share a folder. The layers that have trainable ones come first."""
     folders: dict[str, Named] = {}
     for pair in named:
-        folders.setdefault(pair[0].rpartition("/")[0], []).append(pair)
+        folder = re.sub(r"^backward_", "forward_", _PART.sub("", pair[0].rpartition("/")[0]))
+        folders.setdefault(folder, []).append(pair)
     holders = sorted(
-        (frozen or is_fixed, position)
+        (frozen or _is_fixed(inner), position)
         for position, layer in enumerate(layers)
         for inner, frozen in inventory.plain_layers(layer)
-        for is_fixed in _fixed_holders(inner)
+        if inventory.has_weights(inner)
     )
     if len(holders) != len(folders) and any(map(holds_custom, layers)):
         raise ModelError(
@@ -108,13 +114,11 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
     return lists
 
 
-def _fixed_holders(layer: Config) -> list[bool]:
-    """Return for each part of a plain layer that holds variables whether none is trained."""
-    parts = _directions(layer) or _stacked_cells(layer)
-    if parts:
-        return [_is_frozen(layer) or fixed for part in parts for fixed in _fixed_holders(part)]
-    is_fixed = _is_frozen(layer) or inventory.has_only_statistics(layer)
-    return [is_fixed] * inventory.count_holders(layer)
+def _is_fixed(layer: Config) -> bool:
+    """Whether none of a plain layer's variables is trained."""
+    if parts := _directions(layer) or _stacked_cells(layer):
+        return _is_frozen(layer) or all(map(_is_fixed, parts))
+    return _is_frozen(layer) or inventory.has_only_statistics(layer)
 
 
 def _is_frozen(layer: Config) -> bool:
@@ -135,6 +139,8 @@ def _stacked_cells(layer: Config) -> list[Config]:
 
 def _names_within(layer: Config) -> Iterator[str]:
     yield name_of(layer)
+    if (directions := _directions(layer)) and name_of(directions[0]).startswith("forward_"):
+        yield from map(name_of, directions)  # Keras 3 may leave the wrapper out of their paths
     for inner in inventory.inner_layers(layer):
         yield from _names_within(inner)
 

@@ -85,7 +85,7 @@ def _functional(branch, members, shape):
     for member in members:
         expression = f"{member}({expression})"
     branch.script.append(f"end = {expression}")
-    if branch.chance(0.2):  # the weights keep the old names, so only their order is left
+    if branch.chance(0.1):  # the weights keep the old names, so only their order is left
         name = "_name" if branch.python == KERAS2 else "name"
         branch.script += [f"{x}.{name} = '{x}'" for x in members if x.isidentifier()]
     return _keep(branch, f"keras.Model({start}, end)")
