@@ -20,7 +20,7 @@ from tests.generators.python_grammar import expand, forms, with_fewer
 LAYERS, SHAPE = 8, (2, 3, 4)
 
 # `M` is the module of tensor functions. The function has an int `n`, a float `c`, a list of
-# ints `sizes`, a dict `table`, a string `mode`, and `nothing`, which is None.
+# ints `sizes`, a dict `table`, a string `mode`, `nothing`, which is None, `training` and `mask`.
 GRAMMAR = {
     "int_leaf": forms("«0 ¦ 1 ¦ 2 ¦ 3 ¦ 7 ¦ (-1) ¦ (-5) ¦ 10 ¦ 255»\nn\nsizes[«0 ¦ 1 ¦ -1»]"),
     "small": ["1", "2", "3", "n", "len(sizes)"],
@@ -97,6 +97,7 @@ GRAMMAR = {
         isinstance(«n ¦ c ¦ nothing ¦ $list ¦ (1, n) ¦ $real_leaf ¦ range(2)», $type)
         «$list ¦ range(3) ¦ tuple($list)» «== ¦ !=» «[0, 1, 2] ¦ (0, 1, 2) ¦ $list»
         $list < $list
+        «not training ¦ training is None ¦ mask is None»
     """),
     "type": ["int", "float", "list", "tuple", "(list, tuple)", "(int, float)"],
     "list_leaf": ["[n, 2, -3]", "[0, 1, 2]", "[4, n, n, 1]", "list(sizes)"],
@@ -285,6 +286,7 @@ def _draw_function(rng, grammar, may_be_def):
     parameters = ["x", *(name for name in values if ways[name] == "argument")]
     parameters += [f"{name}={values[name]!r}" for name in values if ways[name] == "default"]
     parameters += [f"{name}=4" for name in values if ways[name] == "both"]
+    parameters += ["training=None", "mask=None"]
     if may_be_def and rng.random() < 0.5:
         lines = ["k = $int", *["$statement"] * rng.randint(1, 4), "return $tensor + k"]
         body = expand("\n".join(lines), grammar, rng, 1).replace("\n", "\n  ")
