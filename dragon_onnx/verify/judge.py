@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
 from dragon_onnx.core import native
 from dragon_onnx.core.closeness import TOLERANCE, error_of, tolerance_for
-from dragon_onnx.core.graph import Array, Node, Tensor
+from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor
 from dragon_onnx.core.native import Kernel
 from dragon_onnx.core.sizes import show
+from dragon_onnx.ops.reduction import Reduce
 
 ROUNDINGS_PER_OPERATOR = 4
 NOISE_MARGIN = 8
@@ -99,6 +100,8 @@ def follow(
         results = kernel(inputs)
         if rng is not None and op.saturates:
             results = [np.asarray(y + SATURATED_ERROR, y.dtype) for y in results]
+        if rng is not None and isinstance(op, Reduce) and op.kind in ("Sum", "Mean"):
+            results = [_with_summing_error(op, inputs[0], results[0])]
         for position, (tensor, result) in enumerate(zip(node.outputs, results)):
             known = actual.get(tensor)
             if known is not None:
@@ -113,6 +116,16 @@ def follow(
     return computed | {
         x: given[x] for x in wanted if x in actual and (x.constant or not x.producer)
     }
+
+
+def _with_summing_error(op: Reduce, x: Array, y: Array) -> Array:
+    """A runtime rounds each partial sum, whereas jitter in many terms would cancel out."""
+    if x.dtype.kind != "f" or not y.size:
+        return y
+    with np.errstate(all="ignore"):
+        partial_sums = op.run(np.abs(x)) + sqrt(x.size / y.size) * np.abs(y)
+        moved = np.asarray(y + partial_sums * float(np.finfo(FLOAT).eps) / 2, y.dtype)
+    return np.where(np.isfinite(moved), moved, y)
 
 
 def _jitter(x: Array, rng: np.random.Generator) -> Array:

@@ -286,3 +286,11 @@ def test_fixed_indices_scatter_into_a_dynamic_batch(tmp_path):
     text, free = op("ScatterAdd", "x i v", axis=1), {"x": [0]}
     model = converted(tmp_path, text, {"x": x}, weights, dynamic_axes=free).model
     assert_same(run_onnx(model, np.zeros((5, 1), np.float32))[0], f32([[1], [2], [4], [5], [0]]))
+
+
+def test_the_rounding_of_a_long_sum_is_no_failure_of_verification(tmp_path):
+    text = op("ReduceMean", "x", "t", axes=[0]) + op("Sub", "t w")
+    x = np.random.default_rng(0).uniform(0, 2, (200_000, 2)).astype(np.float32)
+    weights = {"w": f32(x.mean(dtype=float) - 1e-2)}
+    result = converted(tmp_path, text, {"x": x}, weights, samples={"x": x})
+    assert run_onnx(result.model, x)[0] == pytest.approx(x.mean(0, float) - weights["w"], abs=1e-4)
