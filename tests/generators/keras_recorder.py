@@ -168,6 +168,10 @@ def predict(model, plan, inputs):
 def _reset_states(model):
     if not IS_KERAS3:
         model.reset_states()
+        for cell in () if IS_STANDALONE else model._flatten_layers():
+            if hasattr(cell, "reset_dropout_mask"):  # a ConvLSTM would keep the last run's
+                cell.reset_dropout_mask()
+                cell.reset_recurrent_dropout_mask()
         return
     for layer in model._flatten_layers():
         if getattr(layer, "stateful", False):

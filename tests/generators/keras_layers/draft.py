@@ -171,6 +171,7 @@ class Draft(random.Random):
             return "tanh" if bounded else self.one(None, "linear")
         names = [name for name in ACTIVATIONS if self.has(f"activation={name}") and name != "glu"]
         name = self.choice([x for x in names if not (bounded and x[:3] in ("exp", "log", "squ"))])
+        need(not (bounded and name == "sparsemax") or self.rarely())
         if name.endswith("_v2"):
             return Code(f"tf.nn.{name[:-3]}")
         if self.has("activation=layer") and self.chance(0.08):

@@ -79,6 +79,7 @@ def time_major(d, x):
 @recipe(2)
 def stacked_cells(d, x):
     need(is_fixed(x.shape[1]))
+    need(x.is_float)
     cells, settings = [], _loop_settings(d, x) | {"return_state": False}
     units = d.width()
     for kind in d.choices(["SimpleRNN", "LSTM", "GRU"], k=d.randint(1 + d.is_keras3, 3)):
