@@ -156,5 +156,7 @@ def _leading_axes(node: Node) -> tuple[int, ...]:
 def _part_of(x: Tensor, shape: tuple[int, ...]) -> Any:
     if shape == x.shape or x.nbytes <= _LARGEST_COPIED_CONSTANT or x.dtype.kind != "f":
         return native.value_of(x)[tuple(map(slice, shape))]
-    low = 0.1 if x.rank == 1 else -1  # a vector may hold variances
-    return np.random.default_rng(0).uniform(low, 1, shape).astype(x.dtype)
+    rng = np.random.default_rng(0)
+    if x.rank == 1:  # a vector may hold variances, or a sorted table
+        return np.sort(rng.uniform(0.1, 1, shape)).astype(x.dtype)
+    return rng.uniform(-1, 1, shape).astype(x.dtype)

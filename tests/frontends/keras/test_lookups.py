@@ -36,3 +36,11 @@ def test_an_absent_vocabulary_is_refused_with_a_way_to_save_it(given, advice, tm
     lookup = {"vocabulary": None, "num_oov_indices": 1, "has_input_vocabulary": given}
     with pytest.raises(ModelError, match=advice):
         convert(sequential(tmp_path, (4,), ("IntegerLookup", lookup)))
+
+
+def test_a_table_that_verification_shortens_stays_sorted(tmp_path):
+    edges = np.linspace(-2, 2, 20_000, dtype=np.float32)
+    model = sequential(tmp_path, (4,), ("Discretization", {"bin_boundaries": edges.tolist()}))
+    convert(model, None, tmp_path / "out.onnx")
+    [y] = run_onnx(tmp_path / "out.onnx", l0=np.float32([[-3, edges[7], 0, 3]]))
+    assert y.tolist() == [[0, 8, 10_000, 20_000]]
