@@ -110,6 +110,10 @@ class Slice(Operator):
                 # Steps came with opset 10.
                 x = g.Gather(x, np.arange(shape[axis], dtype=INT64)[start:stop:step], axis=axis)
             elif not is_whole(start, stop, step):
+                if step < 0 and start and start < -1 and may_be_below(shape[axis], -start):
+                    # From before the axis, Python steps back over nothing, and ONNX over one value.
+                    x = g.Slice(x, starts=[-1], ends=[-END], axes=[axis], steps=[-1])
+                    start, stop, step = -start - 1, None if stop is None else -stop - 1, -step
                 axes.append(axis)
                 starts.append((0 if step > 0 else -1) if start is None else start)
                 ends.append((END if step > 0 else -END) if stop is None else stop)

@@ -11,6 +11,7 @@ from dragon_onnx.frontends.keras.encoding import Config, decode, find
 from dragon_onnx.frontends.keras.functions.random_values import require_fixed
 from dragon_onnx.frontends.keras.functions.table import (
     FUNCTIONS,
+    Entry,
     call_function,
     entry_for,
     shortened,
@@ -77,9 +78,8 @@ def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
     config, path = layer.config, str(function_path(layer.config))
     entry, arguments = entry_for(path), _arguments_of(config, list(given))
     assert entry is not None
-    if arguments and isinstance(arguments[0], Tensor):  # a list of one is saved as that one
-        is_list = next(iter(entry.kinds.values()), "").startswith("Sequence")
-        arguments[0] = arguments[:1] if is_list else arguments[0]
+    if arguments and isinstance(arguments[0], Tensor) and _was_list_of_one(layer, entry):
+        arguments[0] = arguments[:1]
     ignored = (*_OF_EVERY_LAYER, *layer.model.options.ignore_fields)
     keywords = {
         name: value
@@ -94,6 +94,14 @@ def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
     results = find(call_function(layer, path, *arguments, **keywords), Tensor)
     require_fixed(layer, results, find((arguments, keywords), Tensor))
     return results
+
+
+def _was_list_of_one(layer: Layer, entry: Entry) -> bool:
+    """A list of one tensor is read as that tensor. Only later releases save the two differently."""
+    nodes = layer.config.get("inbound_nodes")
+    if nodes and layer.config["class_name"] == "TFOpLambda" and layer.since(2, 6):
+        return not isinstance(next(iter(nodes[0]), ""), str)
+    return next(iter(entry.kinds.values()), "").startswith("Sequence")
 
 
 def _arguments_of(config: Config, arguments: list[Any]) -> list[Any]:

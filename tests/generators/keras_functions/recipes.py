@@ -64,7 +64,8 @@ USUAL = {
 
 _INDEXES = (
     "x[:, 1];x[:, -1, ::2];x[..., None];x[:, ::-1, 1:3];x[:, None, :-1];x[..., -3:9];x[0];"
-    "x[:, 2:0:-1];x[..., 3::-2];x[:, 1:, -2];x[None, ..., 1];m[:, -9:2, 4:1:-1]"
+    "x[:, 2:0:-1];x[..., 3::-2];x[:, 1:, -2];x[None, ..., 1];m[:, -9:2, 4:1:-1];"
+    "x[:, -4::-1];m[:, -9::-2];x[:, -2:0:-1]"
 )
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"}
 _BITS = {"and": "&", "or": "|", "xor": "^"}
@@ -80,7 +81,7 @@ OPERATORS = {
     **{f"__{n}__": ("Bits", f"(wide {s} OTHER)") for n, s in _BITS.items()},
     **{f"__r{n}__": ("Bits", f"(NUMBER {s} wide)") for n, s in _BITS.items()},
     **{f"__{n}__": ("Operand", f"(x {s} OTHER)") for n, s in _COMPARISONS.items()},
-    "__pow__": ("Number", "(x ** 2);(p ** p);(x ** 3)"),
+    "__pow__": ("Number", "(x ** 2);(p ** p);(wide ** 3)"),
     "__rpow__": ("Number", "(2 ** p)"),
     "__matmul__": ("Factor", "(x @ C(4, 2));(image @ m)"),
     "__rmatmul__": ("Factor", "(C(2, 3) @ m)"),

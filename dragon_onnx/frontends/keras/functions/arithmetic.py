@@ -21,6 +21,8 @@ from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, minimum, mul, sub
 from dragon_onnx.ops.reshaping import move_axis, unsqueeze
 
+_MOST_FACTORS = 64
+
 
 def _of_one(name: str) -> Callable[..., Tensor]:
     return lambda x: apply(name, x)
@@ -43,6 +45,15 @@ def _true_divide(x: Tensor, y: Tensor) -> Tensor:
 def _floor_of_quotient(x: Tensor, y: Tensor) -> Tensor:
     """Unlike Python and JAX, TensorFlow rounds the quotient first, so that 1 // 0.1 is 10."""
     return apply("Floor", div(x, y)) if x.dtype.kind == "f" else numerics.floor_divide(x, y)
+
+
+def _power(x: Tensor, y: Tensor) -> Tensor:
+    """Runtimes raise integers in floats, which lose digits and do not wrap. Products are exact."""
+    is_fixed = x.dtype.kind != "f" and y.constant and not y.rank
+    exponent = native.value_of(y).item() if is_fixed else 0
+    if not 0 < exponent <= _MOST_FACTORS:
+        return apply("Pow", x, y)
+    return mul(*[x] * exponent)
 
 
 def _classic_divide(x: Tensor, y: Tensor) -> Tensor:
@@ -102,7 +113,7 @@ _BINARY: dict[str, dict[str, Callable[..., Tensor]]] = {
         "tf.div": _classic_divide,
         "tf.floordiv tf.floor_div r.FloorDiv": _floor_of_quotient,
         "tf.floormod tf.mod ops.mod r.FloorMod": numerics.remainder,
-        "tf.pow ops.power r.Pow": _of_two("Pow"),
+        "tf.pow ops.power r.Pow": _power,
         "tf.squared_difference r.SquaredDifference": lambda x, y: mul(*[sub(x, y)] * 2),
     },
     "Float": {"tf.realdiv r.RealDiv": _of_two("Div")},
@@ -144,7 +155,7 @@ for _name in ("And", "Or", "Xor"):
 for _name in ("Equal", "NotEqual"):
     _raw = f"tf.raw_ops.{_name}(x, y, incompatible_shape_error:_)"
     defines(_raw, takes="Operand")(_of_two(_name))
-defines("K.pow(x, a)", takes="Number")(_of_two("Pow"))
+defines("K.pow(x, a)", takes="Number")(_power)
 defines("tf.scalar_mul(scalar, x)", takes="Number")(_of_two("Mul"))
 defines("tf.atan2 tf.raw_ops.Atan2(y, x)", "ops.arctan2(x1, x2)", takes="Real")(_of_two("Atan2"))
 defines(
@@ -205,9 +216,9 @@ def clip_from_above(x: Number, low: Number | None, high: Number | None) -> Tenso
 def cast_to(layer: Layer, x: Tensor, dtype: DType) -> Tensor:
     is_narrow = dtype.kind in "iu" and dtype.itemsize < 4
     if is_narrow and x.dtype.kind == "f" and not layer.on_tensorflow:
-        x = Clip(np.iinfo(dtype).min, np.iinfo(dtype).max)(
-            cast(x, np.promote_types(x.dtype, FLOAT))
-        )  # JAX saturates
+        # JAX stops at the type's limits. In TensorFlow, a value beyond them has no fixed result.
+        limits = np.iinfo(dtype)
+        x = Clip(limits.min, limits.max)(cast(x, np.promote_types(x.dtype, FLOAT)))
     return cast(x, dtype)
 
 

@@ -94,8 +94,8 @@ def promoted(*operands: Any, to_float: bool = False) -> list[Tensor]:
     """Give operands one type: of the highest kind among them, as wide as the tensors have it."""
     operands = tuple(x if _is_plain(x) else tensor_of(x) for x in operands)
     of_tensors = [x.dtype for x in operands if isinstance(x, Tensor)]
-    of_plain = [_own_type(x) for x in operands if not isinstance(x, Tensor)]
-    highest = max((dtype.kind for dtype in of_tensors + of_plain), key="buif".index)
+    of_plain = [_own_type(x) for x in operands if not isinstance(x, Tensor) and np.size(x)]
+    highest = max((dtype.kind for dtype in of_tensors + of_plain), key="buif".index, default="f")
     kinds = "f" if to_float else "ui" if highest in "ui" else highest
     leading = [dtype for dtype in of_tensors or of_plain if dtype.kind in kinds]
     dtype = np.result_type(*leading) if leading else {"f": FLOAT, "b": BOOL}.get(kinds, INT32)
