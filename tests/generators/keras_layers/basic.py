@@ -193,6 +193,7 @@ def scaling(d, x):
 @recipe(weight=4)
 def merge(d, x):
     kind = d.kind("Add Subtract Multiply Average Maximum Minimum")
+    need(kind != "Average" or d.is_keras3 or x.dtype not in ("int32", "int64") or d.rarely())
     others = [d.beside(x) for _ in range(1 if kind == "Subtract" else d.one(1, 1, 2))]
     if is_fixed(*x.shape) and not x.has_mask and d.chance(0.3):  # one that broadcasts
         shape = d.one(x.shape[-1:], [d.one(1, size) for size in x.shape])
@@ -283,7 +284,11 @@ def encoding(d):
     shape = [1 if mode == "one_hot" and not d.is_keras3 else d.randint(1, 5)]
     if kind == "CategoryEncoding":
         x = d.input(shape, d.one("int32", "int64", "float32"), low=0, high=5)
-        keywords = {"count_weights": d.input(shape)} if mode == "count" and d.flip() else {}
+        keywords = (
+            {"count_weights": d.input(shape)}
+            if mode == "count" and not d.policy and d.flip()
+            else {}
+        )
         typed = {} if keywords else d.one({}, {}, {"dtype": "int32"}, {"dtype": "float16"})
         return _encoded(d, d.layer(kind, num_tokens=5, output_mode=mode, **typed), x, 5, **keywords)
     if kind == "Discretization":
@@ -306,7 +311,7 @@ def _integer_lookup(d, x, mode):
     if mode == "count" and d.flip():
         mode, settings["idf_weights"] = "tf_idf", [round(d.uniform(0.2, 2), 2) for _ in tokens]
     saved = ["vocabulary_dtype", "vocabulary_size", "has_input_vocabulary"]
-    vocabulary = d.one(tokens, Code(f"np.array({tokens})"))
+    vocabulary = Code(f"np.array({tokens})") if d.format != "keras" and d.flip() else tokens
     layer = d.layer(
         "IntegerLookup", None, saved, vocabulary=vocabulary, output_mode=mode, **settings
     )

@@ -97,6 +97,7 @@ def conv_lstm(d, x):
     settings, axes = layout.window()
     settings |= _cell_settings(d, layout.kind) | _loop_settings(d, x) | {"filters": d.width(3)}
     shape = layout.shape(positions(axes, settings["padding"]), settings["filters"])
+    need(not x.has_mask or shape[:-1] == x.shape[1:-1])  # the mask has a value for each pixel
     settings["unroll"] = False  # Keras cannot unroll it
     return _run(d, d.layer(layout.kind, **settings), x, shape, [shape] * 2, settings)
 

@@ -80,8 +80,8 @@ def category_encoding(
     suggest(x, Indices(num_tokens))
     dtype = _own_type(layer, FLOAT)
     indices = cast(x, INT64)
-    if x.dtype.kind == "f" and not layer.on_tensorflow:
-        is_whole = apply("Equal", cast(indices, x.dtype), x)  # JAX does not cut a fraction off
+    if x.dtype.kind == "f" and not layer.on_tensorflow and output_mode in ("one_hot", "count"):
+        is_whole = apply("Equal", cast(indices, x.dtype), x)  # there JAX cuts no fraction off
         indices = Where()(is_whole, indices, constant(_NOWHERE, INT64))
     return _encoded(layer, indices, output_mode, num_tokens, dtype, count_weights)
 
