@@ -1,8 +1,5 @@
-import tensorflow as tf
-from tensorflow import keras
 from tensorflow.keras import backend as K
 from tensorflow.keras import layers
-import numpy as np
 
 
 def soft(x):

@@ -1,7 +1,5 @@
-import keras
 from keras import layers
 from keras import ops as K
-import numpy as np
 
 
 def soft(x):
@@ -18,13 +16,16 @@ class ShowMask(layers.Layer):
 
 class Innerb29id0(layers.Layer):
     def __init__(self, **kwargs):
-        super().__init__(**kwargs); 
+        super().__init__(**kwargs)
+
     def call(self, x):
         return x * 0.44
-    
+
+
 class Mineb29id0(layers.Layer):
     def __init__(self, **kwargs):
-        super().__init__(**kwargs); self.a = Innerb29id0(dtype='int32')
+        super().__init__(**kwargs)
+        self.a = Innerb29id0(dtype="int32")
+
     def call(self, x):
-        return self.a(x) + K.cast(K.cast(x * 3.0, self.a.dtype), 'float32')
-    
+        return self.a(x) + K.cast(K.cast(x * 3.0, self.a.dtype), "float32")
