@@ -76,6 +76,7 @@ class Split(Operator):
     def translate(self, g: Builder, x: Value) -> list[Value]:
         if not is_free(*self.lengths):
             return g.emit("Split", len(self.lengths), x, axis=self.axis, split=self.lengths)
+        x = _without_labels(g, x, [x.shape[self.axis]])
         cuts = [0, *accumulate(self.lengths[:-1]), END]
         return [g.slice(x, self.axis, start, end) for start, end in pairwise(cuts)]
 
@@ -120,9 +121,15 @@ class Slice(Operator):
                 steps.append(step)
         if not axes:
             return x
+        x = _without_labels(g, x, [shape[axis] for axis in axes])
         return g.Slice(
             x, starts=starts, ends=ends, axes=axes, steps=steps if set(steps) != {1} else None
         )
+
+
+def _without_labels(g: Builder, x: Value, cut_sizes: Sequence[int]) -> Value:
+    """In opset 10 a cut dynamic axis keeps its label, so onnxruntime mixes up buffers."""
+    return g.Reshape(x, g.Shape(x)) if g.opset == 10 and is_free(*cut_sizes) else x
 
 
 def is_whole(start: int | None, stop: int | None, step: int) -> bool:
