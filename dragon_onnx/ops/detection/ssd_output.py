@@ -50,6 +50,7 @@ class SelectDetections(Selection):
 
     def infer(self, boxes: Tensor, scores: Tensor) -> Spec:
         require(bool(self.labels(scores.shape[2])), "it has no class but the background")
+        require(boxes.shape[-1] == 4 + self.extras, f"each box needs {4 + self.extras} values")
         return super().infer(boxes, scores)
 
     def samplers(self, boxes: Tensor, scores: Tensor) -> dict[int, Sampler]:
