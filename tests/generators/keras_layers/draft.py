@@ -240,7 +240,7 @@ class Draft(random.Random):
     def step(self, x, functions=None):
         """Put a random layer that fits on x. Lines that nothing uses are dropped later."""
         fitting = [r for r in RECIPES if len(x.shape) in r[1] and r[0] in (functions or [r[0]])]
-        for _ in range(40 if fitting else 0):
+        for _ in range(30 // (1 + 2 * self.depth) if fitting else 0):
             [(function, _, _)] = self.choices(fitting, [weight for _, _, weight in fitting])
             outputs = list(self.outputs)
             try:

@@ -12,10 +12,12 @@ KERAS22, KERAS2, KERAS3 = RELEASES = "keras22", "keras215", "keras3"  # their in
 POLICIES = ("float16", "mixed_float16", "float64")
 COMMON = ("trainable", "seed", "mask", "training", "initializer", "regularizer", "constraint")
 
-# No release here can draw these. Recorded cases have them, or the generator of code does.
+# No release here can draw these: Lambdas, which have their own generator; the layers of older
+# releases; a second name in Keras 3's files; and what Keras 3 has only with TensorFlow.
 ELSEWHERE = """
     Lambda* Highway* MaxoutDense* ParametricSoftplus* SReLU* Merge Merge.* CuDNN*
     BatchNormalizationV1* *Normalization.mode *Transpose.output_size activation=exp
+    GroupQueryAttention* IntegerLookup.oov_method IntegerLookup.salt
 """
 # Parameters by which one handler calls another, and those of a sibling that shares the handler.
 _NOT_SETTINGS = """
@@ -36,7 +38,7 @@ _NEW_IN_KERAS3 = """
     *.lora_* *.use_cudnn *.use_gate *.sliding_window *.flash_attention *.rms_scaling
     MultiHeadAttention.*y_mask MultiHeadAttention.value_mask ZeroPadding1D.data_format
     Resizing.antialias Resizing.fill_* Resizing.data_format *Crop.data_format *.bounding_box_format
-    IntegerLookup.oov_method IntegerLookup.salt activation=celu activation=hard_silu
+    activation=celu activation=hard_silu
     activation=hard_swish activation=hard_tanh
     activation=*_shrink activation=log_sigmoid activation=sparse* activation=squareplus
     activation=glu
@@ -56,7 +58,7 @@ _GONE_IN_KERAS3 = """
     ThresholdedReLU* RandomHeight RandomWidth LocallyConnected* SyncBatchNormalization* Custom>*
     *.time_major *.enable_caching_device *.implementation *.fused MultiHeadAttention.*[ye]_shape
     Depthwise*.groups Separable*.groups *Transpose.groups activation=*_v2 format=savedmodel
-    GroupQueryAttention* *.synchronized
+    *.synchronized
 """
 _NEEDS_TENSORFLOW = "IntegerLookup*"
 _NOT_SAVED = "*.mask"  # Keras 2.2 leaves a call's keywords out of the file if one is a tensor

@@ -41,7 +41,10 @@ def _start(d):
         return basic.embedding(d, (), False) if d.flip() else d.apply("Flatten", d.input(()), [1])
     if choice < 0.3:
         return basic.encoding(d)
-    return d.input(shape, d.choice(list(TYPES)) if d.chance(0.3) else "float32")
+    dtype = d.choice(list(TYPES)) if d.chance(0.3) else "float32"
+    if choice < 0.35:  # there are many of these layers, and few tensors suit them
+        return spatial.augmentation(d, d.input((d.randint(3, 6), d.randint(3, 6), 3), dtype))
+    return d.input(shape, dtype)
 
 
 def _chain(d, is_plain):

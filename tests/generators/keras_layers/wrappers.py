@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.generators.keras_layers import basic, spatial
-from tests.generators.keras_layers.draft import Layer, keeps_masks, need, recipe
+from tests.generators.keras_layers.draft import RECIPES, Layer, keeps_masks, need, recipe
 
 
 def _inner_chain(d, shape, dtype, length, functions=None, has_mask=False):
@@ -76,8 +76,9 @@ def spectral_normalization(d, x):
 @recipe(weight=2)
 def shared(d, x):
     """Call one layer on x and on a second tensor, whose result becomes an output."""
-    y = d.step(replace(x, path=()))
-    need(y.path and len(y.path) == 1 and not d.depth)
+    need(not d.depth)
+    y = d.step(replace(x, path=()), [function for function, *_ in RECIPES if function != shared])
+    need(y.path and len(y.path) == 1)
     [layer] = y.path
     need(not any(line.get("stateful") for line in d.lines.values()) or d.rarely())
     d.outputs.append(d.call(layer, d.beside(x), y.shape).name)
