@@ -29,7 +29,9 @@ def custom_layer(layer: Layer, *arguments: Any) -> list[Tensor] | None:
     if kind is None:
         return None
     arguments = layer.prepared(arguments)
-    keywords = {key: x for key, x in layer.keywords.items() if key != "training" and x is not None}
+    keywords = {key: x for key, x in layer.keywords.items() if key != "training"}
+    if keywords.get("mask") is None and (layer.role or layer.since(3, 0)):
+        keywords.pop("mask", None)  # a wrapper or Keras 3 put it there, and not the user
     if layer.model.release.is_standalone and layer.is_training:
         keywords["training"] = True
     calls = [*_earlier_call(layer, (arguments, keywords)), (arguments, keywords)]
