@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import Shape
+from dragon_onnx.core.sizes import Shape, is_free
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.release import THEANO
 from dragon_onnx.ops.checks import require
@@ -47,10 +47,24 @@ def window_pads(
     if padding != "same":
         return none if padding == "valid" else widest, widest if padding == "full" else none
     if not release.on_theano:
+        if len(kernel) == 3 and layer.on_tensorflow:
+            _require_one_placement(sizes, spans, strides)
         return same_padding(sizes, spans, strides, odd_unit_last=True)
     # Theano pads by half a window, whatever the stride. Keras itself padded volumes at first.
     small, large = tuple(n // 2 for n in widest), tuple(span // 2 for span in spans)
     return (small, large) if len(kernel) == 3 and not release.since(1, 1, 1) else (large, small)
+
+
+def _require_one_placement(sizes: Shape, spans: Shape, strides: Shape) -> None:
+    """If the windows leave a volume's end over, TensorFlow's CPU kernels alone centre them."""
+    for size, span, stride in zip(sizes, spans, strides):
+        left_over = (stride if is_free(size) else (size - 1) % stride + 1) - span
+        require(
+            left_over < 2,
+            "its stride is well above its window, and with the padding 'same' TensorFlow places "
+            "such a window in three dimensions differently from one device to another",
+            "Use the padding 'valid', and save the model again.",
+        )
 
 
 def require_padding(layer: Layer, padding: str, *others: str) -> None:

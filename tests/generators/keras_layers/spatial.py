@@ -50,16 +50,17 @@ class Layout:
         strides, steps = self.counts(1 if is_dilated else d.one(1, 3), same=same_strides)
         rate, gaps = self.counts(2 if is_dilated else 1)
         if "Transpose" not in self.kind:
-            self.need_sound_kernel(widths, steps)
+            self.seldom_leave_gaps(widths, steps)
         settings = {"kernel_size": kernel, "strides": strides, "padding": d.choice(paddings)}
         settings |= {"data_format": self.format, "use_bias": d.chance(0.7)}
         spans = [(width - 1) * gap + 1 for width, gap in zip(widths, gaps)]
         return settings | {"dilation_rate": rate}, list(zip(self.sizes, spans, steps))
 
-    def need_sound_kernel(self, widths, steps):
-        """Without oneDNN, TensorFlow misplaces a volume's window that is less than its stride."""
-        is_volume = len(steps) == 3 and not self.draft.is_keras3
-        need(not is_volume or all(width >= step for width, step in zip(widths, steps)))
+    def seldom_leave_gaps(self, widths, steps):
+        """TensorFlow's kernels differ on such windows of a volume, so most are refused."""
+        d = self.draft
+        has_gaps = len(steps) == 3 and any(step > width + 1 for width, step in zip(widths, steps))
+        need(d.is_keras3 or not has_gaps or d.rarely())
 
     def apply(self, x, sizes, channels=None, **settings):
         shape = self.shape(sizes, channels)
@@ -132,7 +133,7 @@ def pooling(d, x):
     need(x.is_float or "Max" in layout.kind or x.dtype in ("int32", "int64") or d.rarely())
     (size, spans), padding = layout.counts(9 if d.is_large else 3), d.one("valid", "same")
     strides, steps = d.one((None, spans), layout.counts(3))
-    layout.need_sound_kernel(spans, steps)
+    layout.seldom_leave_gaps(spans, steps)
     sizes = positions(zip(layout.sizes, spans, steps), padding)
     return layout.apply(x, sizes, pool_size=size, strides=strides, padding=padding)
 

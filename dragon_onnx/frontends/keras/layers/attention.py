@@ -12,6 +12,7 @@ from dragon_onnx.frontends.keras.functions.activations import softmax
 from dragon_onnx.frontends.keras.functions.operands import tensor_of
 from dragon_onnx.frontends.keras.layer import Layer, original
 from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops import reduction
 from dragon_onnx.ops.checks import axis_of, require
@@ -38,14 +39,18 @@ def _all_of(masks: Sequence[Tensor | None]) -> Tensor | None:
 def _project(layer: Layer, part: str, x: Tensor, axes: int, shape: Shape, use_bias: bool) -> Tensor:
     """Map x's last axes to `shape`."""
     [kernel] = layer.weights((*x.shape[-axes:], *shape), part=part)
-    y = MatMul()(flatten(cast(x, FLOAT), x.rank - axes), flatten(flatten(kernel, axes), 0, axes))
+    y = MatMul()(
+        flatten(cast(x, layer.dtype), x.rank - axes), flatten(flatten(kernel, axes), 0, axes)
+    )
     if bias := layer.weight(shape, use_bias, part):
         y = add(y, flatten(bias))
     return reshape(y, (*y.shape[:-1], *shape))
 
 
 @keras_layer(
-    "MultiHeadAttention", inert=("query_shape", "key_shape", "value_shape", "flash_attention")
+    "MultiHeadAttention",
+    inert=("query_shape", "key_shape", "value_shape", "flash_attention"),
+    floats=Floats.DOUBLE,
 )
 def multi_head_attention(
     layer: Layer,
@@ -109,7 +114,9 @@ def multi_head_attention(
     key_axes = list(range(-len(axes), 0))
     if mask and rank == 4 and not (dropout or return_attention_scores) and layer.since(3, 7):
         # The backend's own attention, which leaves a row that is all masked even.
-        weights = softmax(layer, Where()(mask, scores, constant(MASKED_SCORE, FLOAT)), key_axes)
+        weights = softmax(
+            layer, Where()(mask, scores, constant(MASKED_SCORE, layer.dtype)), key_axes
+        )
     else:
         weights = masked_softmax(layer, scores, key_axes, mask)
     y = contract(weights, of_scores, values, of_keys, of_queries)
@@ -142,7 +149,11 @@ def _take_masks(layer: Layer, *inputs: Tensor | None) -> list[Tensor | None]:
 
 
 @keras_layer(
-    "Attention", "AdditiveAttention", keeps_mask=True, renamed={"causal": "use_causal_mask"}
+    "Attention",
+    "AdditiveAttention",
+    keeps_mask=True,
+    renamed={"causal": "use_causal_mask"},
+    floats=Floats.DOUBLE,
 )
 def attention(
     layer: Layer,
@@ -159,7 +170,7 @@ def attention(
     require(len(inputs) in (2, 3), f"it has {len(inputs)} inputs, but takes 2 or 3")
     for x in inputs:
         layer.require_floats(x, x.dtype.kind == "i" and x.dtype.itemsize >= 4)
-    query, value, key = (cast(inputs[position], FLOAT) for position in (0, 1, -1))
+    query, value, key = (cast(inputs[position], layer.dtype) for position in (0, 1, -1))
     query_mask, value_mask = map(layer.mask_of, inputs[:2])
     require(
         query.rank > 2 or not (query_mask or value_mask or use_causal_mask),
@@ -176,10 +187,10 @@ def attention(
         scores = mul(MatMul()(query, move_axis(key, -1, -2)), layer.weight((), use_scale) or 1)
     causal = apply("Greater", _lags(*scores.shape[-2:]), -1) if use_causal_mask else None
     if mask := _all_of([value_mask and unsqueeze(value_mask, [-2]), causal]):
-        mask = cast(mask, FLOAT)
+        mask = cast(mask, layer.dtype)
         scores = add(scores, mul(apply("Sub", 1, mask), MASKED_SCORE))
     weights = softmax(layer, scores)
     weights = mul(weights, mask) if mask and value_mask and layer.since(3, 16) else weights
     y = MatMul()(weights, value)
-    y = mul(y, unsqueeze(cast(query_mask, FLOAT), [-1])) if query_mask else y
+    y = mul(y, unsqueeze(cast(query_mask, layer.dtype), [-1])) if query_mask else y
     return [y, weights] if return_attention_scores else [y]
