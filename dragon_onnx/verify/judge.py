@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import inf, sqrt
+from math import inf, prod, sqrt
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from dragon_onnx.core.closeness import TOLERANCE, error_of, tolerance_for
 from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor
 from dragon_onnx.core.native import Kernel
 from dragon_onnx.core.sizes import show
+from dragon_onnx.ops.normalization import Standardize
 from dragon_onnx.ops.reduction import Reduce
 
 ROUNDINGS_PER_OPERATOR = 4
 NOISE_MARGIN = 8
+_HALF_STEP = float(np.finfo(FLOAT).eps) / 2  # the largest relative error of one rounding
 SATURATED_ERROR = 1.2e-7  # onnxruntime's sigmoid is this close to the truth, however small that is
 
 
@@ -102,6 +104,9 @@ def follow(
             results = [np.asarray(y + SATURATED_ERROR, y.dtype) for y in results]
         if rng is not None and isinstance(op, Reduce) and op.kind in ("Sum", "Mean"):
             results = [_with_summing_error(op, inputs[0], results[0])]
+        if rng is not None and isinstance(op, Standardize):  # its variance is such a sum
+            terms = prod(inputs[0].shape[axis] for axis in op.axes)
+            results = [results[0] * (1 + sqrt(terms) * _HALF_STEP)]
         for position, (tensor, result) in enumerate(zip(node.outputs, results)):
             known = actual.get(tensor)
             if known is not None:
@@ -124,7 +129,7 @@ def _with_summing_error(op: Reduce, x: Array, y: Array) -> Array:
         return y
     with np.errstate(all="ignore"):
         partial_sums = op.run(np.abs(x)) + sqrt(x.size / y.size) * np.abs(y)
-        moved = np.asarray(y + partial_sums * float(np.finfo(FLOAT).eps) / 2, y.dtype)
+        moved = np.asarray(y + partial_sums * _HALF_STEP, y.dtype)
     return np.where(np.isfinite(moved), moved, y)
 
 
