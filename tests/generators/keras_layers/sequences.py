@@ -81,6 +81,7 @@ def stacked_cells(d, x):
     need(is_fixed(x.shape[1]))
     need(x.is_float)
     cells, settings = [], _loop_settings(d, x) | {"return_state": False}
+    settings["stateful"] &= not d.is_keras3  # it fails on a stack's nested states
     units = d.width()
     for kind in d.choices(["SimpleRNN", "LSTM", "GRU"], k=d.randint(1 + d.is_keras3, 3)):
         units = units if d.is_standalone and x.has_mask else d.width()
