@@ -152,7 +152,7 @@ def hard_silu(layer: Layer, x: Real) -> Tensor:
 
 
 @_activation("hard_tanh", _in_keras("hard_tanh"), since=(3, 0))
-def hard_tanh(layer: Layer, x: Number) -> Tensor:
+def hard_tanh(layer: Layer, x: Float) -> Tensor:
     return ops.Clip(-1, 1)(x)
 
 

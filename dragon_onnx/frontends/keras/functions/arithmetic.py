@@ -112,7 +112,7 @@ _BINARY: dict[str, dict[str, Callable[..., Tensor]]] = {
         "tf.divide_no_nan tf.div_no_nan r.DivNoNan": _divide_no_nan,
         "tf.div": _classic_divide,
         "tf.floordiv tf.floor_div r.FloorDiv": _floor_of_quotient,
-        "tf.floormod tf.mod ops.mod r.FloorMod": numerics.remainder,
+        "tf.floormod tf.mod r.FloorMod": lambda x, y: numerics.remainder(x, y),
         "tf.pow ops.power r.Pow": _power,
         "tf.squared_difference r.SquaredDifference": lambda x, y: mul(*[sub(x, y)] * 2),
     },
@@ -169,9 +169,26 @@ defines(
 )(lambda x: x)
 
 
+def _zeros_in(layer: Layer, divisor: Tensor) -> Tensor | None:
+    """JAX has a result for an integer divided by 0. TensorFlow and the runtimes fail."""
+    if divisor.dtype.kind == "f" or layer.on_tensorflow or divisor.constant:
+        return None
+    return apply("Equal", divisor, 0)
+
+
+@defines("ops.mod(x1, x2)")
+def modulo(layer: Layer, x: Number, y: Number) -> Tensor:
+    zeros = _zeros_in(layer, y)
+    return numerics.remainder(x, add(y, cast(zeros, y.dtype)) if zeros else y)
+
+
 @defines("ops.floor_divide(x1, x2)")
 def floor_divide(layer: Layer, x: Number, y: Number) -> Tensor:
-    return (_floor_of_quotient if layer.on_tensorflow else numerics.floor_divide)(x, y)
+    if (zeros := _zeros_in(layer, y)) is None:
+        return (_floor_of_quotient if layer.on_tensorflow else numerics.floor_divide)(x, y)
+    all_bits = constant(np.invert(np.zeros((), x.dtype)))
+    rounded_down = all_bits if x.dtype.kind == "u" else sub(all_bits, cast(cast(x, BOOL), x.dtype))
+    return Where()(zeros, rounded_down, numerics.floor_divide(x, add(y, cast(zeros, y.dtype))))
 
 
 @defines("ops.round", "tf.round K.round tf.raw_ops.Round(x)")
