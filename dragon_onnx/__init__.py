@@ -51,12 +51,13 @@ if TYPE_CHECKING:
     from dragon_onnx.tools.inspection import Inspection, LayerInfo, inspect_model
     from dragon_onnx.tools.net import Net
     from dragon_onnx.tools.onnx_calls import extract_onnx, upgrade_onnx, verify_onnx
-    from dragon_onnx.tools.onnx_files.comparing import Comparison, LayerError
+    from dragon_onnx.tools.onnx_files.comparing import Comparison
     from dragon_onnx.tools.onnx_files.rewriting import Rewritten
     from dragon_onnx.tools.support import supported_layers
     from dragon_onnx.training.hook import SnapshotHook
     from dragon_onnx.training.watcher import watch
     from dragon_onnx.verify.exported import Verification
+    from dragon_onnx.verify.layer_errors import LayerError
 
 _HOMES = {
     "conversion": ["convert", "keras_graph_to_onnx_graph"],
@@ -98,7 +99,8 @@ _HOMES = {
     "training.hook": ["SnapshotHook"],
     "training.watcher": ["watch"],
     "verify.exported": ["Verification"],
-    "tools.onnx_files.comparing": ["Comparison", "LayerError"],
+    "tools.onnx_files.comparing": ["Comparison"],
+    "verify.layer_errors": ["LayerError"],
 }
 _MODULES = ("plugins", "workspace")
 

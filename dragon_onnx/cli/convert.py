@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dragon_onnx
-from dragon_onnx.cli import flags, html_report
+from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report, counted, listed, shape_text
 from dragon_onnx.core import collector
 from dragon_onnx.core.errors import quoted
@@ -30,7 +30,7 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     flags.add_target(parser)
-    html_report.add_flag(parser)
+    flags.add_report(parser)
     flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
     flags.add_flags(parser, "the export", flags.EXPORT_FLAGS)
 
@@ -38,12 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
     collector.import_for_good("dragon_onnx.conversion")
-    result = html_report.around(
-        arguments,
-        lambda: dragon_onnx.convert(
+    if arguments.report is None:
+        result = dragon_onnx.convert(
             arguments.model, arguments.weights, arguments.target, **options
-        ),
-    )
+        )
+    else:
+        from dragon_onnx.tools.reports.single import convert_and_report
+
+        paths = *flags.model_files(arguments), Path(arguments.target)
+        result = convert_and_report(*paths, options, arguments.report)
     report.result(result.as_dict(), _summary(result, arguments))
 
 

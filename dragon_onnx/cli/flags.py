@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core import flag_values
@@ -41,6 +42,14 @@ def add_target(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="the file to write",
     )
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE.html", help="write a report, for a browser")
+
+
+def model_files(arguments: argparse.Namespace) -> tuple[Path, Path | None]:
+    return Path(arguments.model), None if arguments.weights is None else Path(arguments.weights)
 
 
 def only(*keywords: str) -> dict[str, Flag]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dragon_onnx
-from dragon_onnx.cli import flags, html_report
+from dragon_onnx.cli import flags
 from dragon_onnx.cli.convert import input_lines
 from dragon_onnx.cli.reporting import Report, counted, listed
 from dragon_onnx.core.errors import VerificationError, located
@@ -26,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     parser.add_argument("--onnx", metavar="FILE", required=True, help="the file to check")
     parser.add_argument("--plot", metavar="FILE.png", help="draw the error along the net")
-    html_report.add_flag(parser)
+    flags.add_report(parser)
     parser.add_argument(
         "--tolerance",
         type=float,
@@ -40,18 +42,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
-    result = html_report.around(
-        arguments,
-        lambda: dragon_onnx.verify_onnx(
-            arguments.model,
-            arguments.weights,
-            onnx=arguments.onnx,
-            plot=arguments.plot,
-            tolerance=arguments.tolerance,
-            **options,
-        ),
-        _failure,
-    )
+    own = {"onnx": arguments.onnx, "plot": arguments.plot, "tolerance": arguments.tolerance}
+    verify = partial(dragon_onnx.verify_onnx, arguments.model, arguments.weights, **own, **options)
+    if arguments.report is None:
+        result = verify()
+    else:
+        from dragon_onnx.tools.reports.single import verify_and_report
+
+        paths = *flags.model_files(arguments), Path(arguments.onnx)
+        result = verify_and_report(*paths, options, arguments.report, verify, _failure)
     several = len(result.runtimes) > 1
     rows = [["layer", "type", "tensor", "error", ""]]
     for layer in result.layers:

@@ -40,6 +40,11 @@ class Lowered:
 
     lacks_factor: int = 1  # a problem is that a size is not a multiple of it
 
+    @property
+    def result_names(self) -> list[str]:
+        """The names of the tensors that the steps give, in order."""
+        return list(dict.fromkeys(x.name for step in self.steps for x in step.results or ()))
+
     def checked(self) -> Lowered:
         if self.log.problems:
             raise refusal(f"cannot convert {self.title}", self.log.problems)

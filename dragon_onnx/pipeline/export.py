@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
-from dragon_onnx.core.errors import plain
-from dragon_onnx.core.graph import Array, Graph
+from dragon_onnx.core.errors import ModelError, plain
+from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.export.assemble import Assembly
+from dragon_onnx.export.tensor_map import TensorMap
 from dragon_onnx.lowering.lower import Lowered
 from dragon_onnx.lowering.other_sizes import lower_at_smaller_size
 from dragon_onnx.lowering.sample_sets import count_of, spread
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline.samples import on_samples, trial_on
-from dragon_onnx.verify.trial import Trial, make_trials, watched
+from dragon_onnx.verify.trial import Trial, make_trials, named_tensors, watched
 
 MOST_SAMPLES_VERIFIED = 8  # their results are all held at once; `verify` takes every sample
 
@@ -29,7 +32,9 @@ class Export:
     larger: Lowered | None  # the same at a larger size, if an axis is free
     optimized: Graph
     assembly: Assembly
+    tensors: TensorMap
     warnings: list[str] = field(default_factory=list)
+    keeps_layers: bool = False  # the trials also hold each layer's result, if memory allows
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -40,17 +45,42 @@ class Export:
     def trials(self) -> list[Trial]:
         """The native runs that the export is verified against."""
         logger.info("making the reference run")
-        smaller = lower_at_smaller_size(self.source, self.request, self.lowered)
-        graphs = [x.graph for x in (self.lowered, self.larger, smaller) if x]
-        wanted = partial(watched, exported=self.assembly.computed)
-        trials = make_trials(graphs, wanted)
-        places = spread(range(count_of(self.request.sample_sets)), MOST_SAMPLES_VERIFIED)
-        for lowered, feeds in on_samples(self.source, self.request, self.lowered, places[1:]):
-            trials.append(trial_on(lowered.graph, feeds, wanted(lowered.graph), trials[0]))
-        return trials
+        if self.keeps_layers:
+            with suppress(ModelError):
+                return self._trials(set(self.lowered.result_names) & self.tensors.inner.keys())
+        return self._trials(())
+
+    def _trials(self, kept: Container[str]) -> list[Trial]:
+        def wanted(graph: Graph) -> list[Tensor]:
+            return list(dict.fromkeys([*self.watched(graph), *named_tensors(graph, kept)]))
+
+        model = self.source, self.request, self.lowered, self.larger
+        return list(trials_of(*model, wanted, MOST_SAMPLES_VERIFIED))
+
+    def watched(self, graph: Graph) -> list[Tensor]:
+        """Return the tensors that verification compares."""
+        return watched(graph, self.tensors.inner)
 
     def sample(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the inputs and outputs of the first native run."""
         trial, graph = self.trials[0], self.lowered.graph
         inputs = {name: trial.feeds[tensor] for name, tensor in graph.inputs.items()}
         return inputs, {name: trial.expected[tensor] for name, tensor in graph.outputs.items()}
+
+
+def trials_of(
+    source: Source,
+    request: Request,
+    lowered: Lowered,
+    larger: Lowered | None,
+    wanted: Callable[[Graph], list[Tensor]],
+    most_samples: int | None = None,
+) -> Iterator[Trial]:
+    """Run the model at each of its sizes, and then on one further sample at a time."""
+    smaller = lower_at_smaller_size(source, request, lowered)
+    trials = make_trials([x.graph for x in (lowered, larger, smaller) if x], wanted)
+    yield from trials
+    places: Sequence[int] = range(count_of(request.sample_sets))
+    places = places if most_samples is None else spread(places, most_samples)
+    for other, feeds in on_samples(source, request, lowered, places[1:]):
+        yield trial_on(other.graph, feeds, wanted(other.graph), trials[0])

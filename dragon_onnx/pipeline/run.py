@@ -11,7 +11,7 @@ from dragon_onnx import __version__
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError
-from dragon_onnx.export import sample, writer
+from dragon_onnx.export import sample, tensor_map, writer
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.optimize import optimize
 from dragon_onnx.export.translate import check_opset, translate
@@ -41,13 +41,16 @@ def run(
     options: ExportOptions,
     output: PathLike | None,
     cross_check: CrossCheck | None = None,
+    report: Callable[[Export], None] | None = None,
 ) -> Conversion:
+    """`report` is given the finished export, whose trials then hold every layer's result."""
     path = None if output is None else arguments.file_path(output, "output")
     target = _checked_before_work(source, options, path)
     if options.reduces:
         request = with_rows_as_samples(source, request)
         reducing.check_request(request, options)
     export = prepare(source, request, options)
+    export.keeps_layers = report is not None and options.verify
     if writer.needs_external_data(export.assembly):
         target = Target.checked(path, True, source.files)
     if cross_check is not None:
@@ -62,6 +65,8 @@ def run(
         verification = _deliver(export, options, target)
     if options.save_sample is not None and saved is not None:
         sample.save_sample(options.save_sample, *saved)
+    if report is not None:
+        report(export)
     return conversion_of(export, target, verification, reduction)
 
 
@@ -83,7 +88,7 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
     lowered = lower(source, request).checked()
     larger = lower_at_larger_size(source, request, lowered)
     logger.info("translating")
-    graph = optimize(lowered.graph) if options.optimize else lowered.graph
+    graph, aliases = optimize(lowered.graph) if options.optimize else (lowered.graph, {})
     assembly = assemble(
         translate(graph, options.opset_version, source.title),
         request.renamed_inputs,
@@ -91,7 +96,12 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
         request.spare_constants,
         _metadata(source, options.metadata),
     )
-    export = Export(source, request, lowered, larger, graph, assembly)
+    tensors = tensor_map.map_of(lowered.graph, aliases, assembly)
+    key = f"dragon_onnx.{tensor_map.METADATA_KEY}"
+    moved = tensor_map.to_metadata(tensors, lowered.result_names)
+    if moved and key not in options.metadata:
+        assembly.model.metadata_props.add(key=key, value=moved)
+    export = Export(source, request, lowered, larger, graph, assembly, tensors)
     for warning in (
         *lowered.log.warnings,
         *source.warnings,

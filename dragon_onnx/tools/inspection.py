@@ -11,7 +11,8 @@ from dragon_onnx.core.problems import Code, Finding, Problem
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.interop.live import opened
-from dragon_onnx.lowering.lower import StepRecord, lower
+from dragon_onnx.lowering.lower import Lowered, StepRecord, lower
+from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.lowering.work import multiply_adds
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.result import TensorInfo
@@ -60,12 +61,23 @@ def inspect_model(
     opset = ExportOptions.among({"opset_version": opset_version}).opset_version
     check_opset(opset)
     with opened(model, weights, ModelOptions(**options)) as (source, request):
-        wanted = lower(source, request)
-        untranslated: list[Finding] = []
-        try:
-            translate(wanted.graph, opset, source.title)
-        except ModelError as error:
-            untranslated = problems_of(error)
+        return inspect_source(source, request, opset)
+
+
+def inspect_source(source: Source, request: Request, opset: int) -> Inspection:
+    wanted = lower(source, request)
+    try:
+        translate(wanted.graph, opset, source.title)
+    except ModelError as error:
+        return inspection_of(source, request, wanted, problems_of(error))
+    return inspection_of(source, request, wanted, [])
+
+
+def inspection_of(
+    source: Source, request: Request, wanted: Lowered, untranslated: list[Finding]
+) -> Inspection:
+    everything = wanted
+    if len(wanted.steps) < len(source.steps):
         everything = lower(source, replace(request, every_step=True))
     needed = {step.origin for step in wanted.steps}
     reasons = {problem.origin: problem.message for problem in untranslated}

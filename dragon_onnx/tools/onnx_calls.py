@@ -66,10 +66,10 @@ def verify_onnx(
         ends = [*asked.outputs, *comparing.matched_outputs(file, source).values()]
         source, request = with_image_steps(source, replace(asked, outputs=ends), given)
         request = replace(request, outputs=asked.outputs)
-        request, inputs, outputs = comparing.request_for(file, source, request)
-        pairing = comparing.Pairing(file, *ready_to_feed(source, request, given), inputs, outputs)
+        request, matched = comparing.request_for(file, source, request)
+        source, request = ready_to_feed(source, request, given)
         logger.info("running both models")
-        comparison = pairing.compare(chosen, tolerance)
+        comparison = comparing.compare(file, source, request, matched, chosen, tolerance)
     if comparison.unmatched_outputs:
         logger.warning("cannot match the outputs %s by name", quoted(comparison.unmatched_outputs))
     if plot is not None:

@@ -10,8 +10,9 @@ from dragon_onnx.core.graph import Graph, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.verify.alone import verify_alone
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
+from dragon_onnx.verify.session import Session
 from dragon_onnx.verify.trial import Trial, random_outputs
-from dragon_onnx.verify.written import WrittenFile
+from dragon_onnx.verify.whole_model import WholeModel
 
 
 @dataclass(frozen=True)
@@ -28,21 +29,21 @@ class Verification:
 
 
 def verify_export(
-    files: Sequence[WrittenFile], exported: Graph, trials: Sequence[Trial]
+    sessions: Sequence[Session], exported: Graph, opset: int, trials: Sequence[Trial]
 ) -> Verification:
     """Raise VerificationError unless the file, made of `exported`, agrees with every trial."""
     outputs: dict[str, float] = {}
     inner: dict[str, float] = {}
     skipped = random_outputs(trials[0].graph)
-    results = (x for file in files for x in zip(trials, _errors(file, exported, trials)))
+    results = (x for one in sessions for x in zip(trials, _errors(one, exported, opset, trials)))
     for trial, errors in results:
         for name, tensor in trial.graph.outputs.items():
             if name not in skipped:
                 outputs[name] = max(outputs.get(name, 0), errors.get(tensor, 0))
         for tensor in errors.keys() - set(trial.graph.outputs.values()):
             inner[tensor.name] = max(inner.get(tensor.name, 0), errors[tensor])
-    runtimes = [file.runtime for file in files]
-    operators = verify_alone(exported, files[0].opset, runtimes)
+    runtimes = [session.runtime for session in sessions]
+    operators = verify_alone(exported, opset, runtimes)
     shapes = {t.graph: {x.name: value.shape for x, value in t.feeds.items()} for t in trials}
     largest = max([0.0, *outputs.values(), *inner.values()])
     return Verification(
@@ -57,15 +58,15 @@ def verify_export(
 
 
 def _errors(
-    file: WrittenFile, exported: Graph, trials: Sequence[Trial]
+    session: Session, exported: Graph, opset: int, trials: Sequence[Trial]
 ) -> list[dict[Tensor, float]]:
     try:
-        return file.errors(trials)
+        return WholeModel(session).errors(trials)
     except VerificationError as error:
         # onnxruntime's own errors name the layer; the others' often do not.
         if (
             error.problems[0].code == Code.RUNTIME_FAILED.value
-            and file.runtime is not DEFAULT_RUNTIME
+            and session.runtime is not DEFAULT_RUNTIME
         ):
-            verify_alone(exported, file.opset, [file.runtime])
+            verify_alone(exported, opset, [session.runtime])
         raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +33,10 @@ class Trial:
         return any(
             nan_share(x) or (x.size != 1 and (x.ravel() == x.ravel()[:1]).all()) for x in values
         )
+
+    def of(self, tensors: Iterable[Tensor]) -> Trial:
+        """Return the trial with only those of its results."""
+        return Trial(self.graph, self.feeds, {x: self.expected[x] for x in tensors})
 
     def calmer(self) -> Iterator[Trial]:
         """Yield the same with ever smaller random values. The user's samples stay as they are."""
@@ -72,6 +76,12 @@ def watched(graph: Graph, exported: Container[str]) -> list[Tensor]:
     needed = {x for node in graph.nodes if node.op.discrete for x in node.outputs}
     needed.update(graph.outputs.values())
     return [x for x in found if x.name in exported or x in needed]
+
+
+def named_tensors(graph: Graph, names: Container[str]) -> list[Tensor]:
+    """Return the outputs, and the tensors that have one of the names."""
+    tensors = [*graph.inputs.values(), *(y for node in graph.nodes for y in node.outputs)]
+    return [*graph.outputs.values(), *(x for x in tensors if x.name in names)]
 
 
 def _only_rearranged_into(graph: Graph) -> set[Tensor]:

@@ -140,7 +140,7 @@ GRAPHS = {
 def test_transposes_cancel(build, nodes, free):
     x = uniform(2, 3, 5, 4)
     graph = graph_of(build, x, free=free)
-    model = export(optimize(graph))
+    model = export(optimize(graph)[0])
     assert node_types(model) == nodes.split()
     assert_same(run_onnx(model, x)[0], run_onnx(export(graph), x)[0])
 
@@ -153,14 +153,14 @@ def test_a_free_size_survives_the_tensor_that_it_was_read_from():
         return [small, flatten(crop_like(x, small.shape, 2, [1]))]
 
     graph, other = graph_of(build, uniform(1, 2, 7, 7), free=[2, 3]), uniform(1, 2, 12, 9)
-    model = export(optimize(graph))
+    model = export(optimize(graph)[0])
     assert node_types(model).count("Conv") == 1
     assert_same(run_onnx(model, other)[1], other[:, :, 1:6, 1:5].ravel())
 
 
 def test_equal_small_constants_are_stored_once():
     graph = graph_of(lambda x: mul(Relu()(mul(x, 3)), 3), uniform(2))
-    assert len(export(optimize(graph)).graph.initializer) == 1
+    assert len(export(optimize(graph)[0]).graph.initializer) == 1
 
 
 def test_nodes_keep_their_layers_names():
@@ -196,4 +196,4 @@ def test_a_small_or_grouped_kernel_reads_colour_pixels_as_they_are(kernel, group
 
 def test_a_scale_and_a_shift_of_rows_stay_two_vectors():
     graph = graph_of(lambda x: add(mul(x, uniform(5)), uniform(5, seed=1)), uniform(2, 5))
-    assert node_types(export(optimize(graph))) == ["Mul", "Add"]
+    assert node_types(export(optimize(graph)[0])) == ["Mul", "Add"]

@@ -18,7 +18,7 @@ def traced_graph(function, *arrays, free=False):
 
 def assert_traces(function, *arrays, free=False, then=None, tolerance=1e-5):
     """With `then`, the same export must also be right for those other arrays."""
-    model = export(optimize(traced_graph(function, *arrays, free=free)))
+    model = export(optimize(traced_graph(function, *arrays, free=free))[0])
     for inputs in filter(None, (arrays, then)):
         with np.errstate(all="ignore"):
             expected = np.asarray(function(np, *(x.copy() for x in inputs)))

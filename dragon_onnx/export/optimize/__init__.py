@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dragon_onnx.core.graph import Graph
+from dragon_onnx.core.names import Names
 from dragon_onnx.export.optimize import affine, few_channels, layout, redundancy
-from dragon_onnx.export.optimize.rewriter import rewrite
+from dragon_onnx.export.optimize.rewriter import Rewriter
+from dragon_onnx.export.tensor_map import Aliases
 
 # The passes of one stage work together in one sweep; readers are counted afresh between stages.
 STAGES = (
@@ -24,8 +26,10 @@ STAGES = (
 )
 
 
-def optimize(graph: Graph) -> Graph:
-    """Return a new graph. A tensor that keeps its name keeps its value."""
+def optimize(graph: Graph) -> tuple[Graph, Aliases]:
+    """Return a new graph, and where values went. A tensor that keeps its name keeps its value."""
+    names = Names([*graph.inputs, *(x.name for node in graph.nodes for x in node.outputs)])
+    aliases: Aliases = {}
     for passes in STAGES:
-        graph = rewrite(graph, passes)
-    return graph
+        graph = Rewriter(graph, passes, names, aliases).run()
+    return graph, aliases

@@ -11,14 +11,12 @@ from dragon_onnx.core.names import Names
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.sizes import Free, Shape
+from dragon_onnx.export.tensor_map import Aliases, Location
+from dragon_onnx.ops.reshaping import Transpose
 
 # Returns a tensor with the value of the node's one result, or None to leave the node.
 Pass = Callable[["Rewriter", Node], Tensor | None]
 Kind = TypeVar("Kind", bound=Operator)
-
-
-def rewrite(graph: Graph, passes: Sequence[Pass]) -> Graph:
-    return Rewriter(graph, passes).run()
 
 
 def made_by(tensor: Tensor, kind: type[Kind]) -> tuple[Kind, Tensor] | None:
@@ -32,11 +30,13 @@ def made_by(tensor: Tensor, kind: type[Kind]) -> tuple[Kind, Tensor] | None:
 class Rewriter:
     """The old graph is left as it is: it is the reference for verification."""
 
-    def __init__(self, graph: Graph, passes: Sequence[Pass]) -> None:
+    def __init__(
+        self, graph: Graph, passes: Sequence[Pass], names: Names, aliases: Aliases
+    ) -> None:
         self.graph, self.passes = graph, passes
+        self._names, self._aliases = names, aliases
         self.seen: dict[Any, Tensor] = {}  # for passes that look for something equal
         self._origin: Origin | None = None
-        self._names = Names([*graph.inputs, *(x.name for n in graph.nodes for x in n.outputs)])
         self._carriers: dict[int, Tensor] = {}  # the newest tensor with each free size
         self._readers = Counter(x for node in graph.nodes for x in node.inputs)
         self._readers.update(graph.outputs.values())
@@ -101,13 +101,19 @@ class Rewriter:
             tensor = old if old.constant else Tensor(old.shape, old.dtype, old.name, node)
             self._readers[tensor] = self._readers[old]
             node.outputs.append(tensor)
+        if isinstance(op, Transpose):
+            self._note(like[0], inputs[0], op.order)
         for simplify in self.passes if len(like) == 1 else ():
             if (simpler := simplify(self, node)) is not None:
                 if simpler.name != like[0].name:  # an older tensor, which gains this one's readers
+                    self._note(like[0], simpler)
                     released = simpler is inputs[0] or not self.is_shared(inputs[0])
                     self._readers[simpler] += self._readers[like[0]] - released
                 return [simpler]
         return node.outputs
+
+    def _note(self, tensor: Tensor, other: Tensor, order: tuple[int, ...] = ()) -> None:
+        self._aliases.setdefault(tensor.name, []).append(Location(other.name, order))
 
     def _carry(self, tensor: Tensor) -> None:
         for size in tensor.shape:

@@ -7,11 +7,10 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx.conversion import convert
 from dragon_onnx.core import arguments
 from dragon_onnx.core.errors import Error, ModelError, OutputError, owning_faults
 from dragon_onnx.core.problems import Code
@@ -25,7 +24,7 @@ from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
 from dragon_onnx.tools.folders import checksums
 from dragon_onnx.tools.folders.suiting import without_idle
 from dragon_onnx.tools.folders.walking import RECORDS
-from dragon_onnx.tools.reports.entries import Details, details_of
+from dragon_onnx.tools.reports.entries import Details, convert_with_details
 
 MARK = "dragon_onnx.folder"  # in the metadata of an export that a later run may replace
 _MOVE_IT = "Move or delete that file, or choose another output folder."
@@ -50,7 +49,7 @@ def recorded_exports(out_dir: Path) -> Iterator[Path]:
 @dataclass(frozen=True)
 class Outcome:
     result: dict[str, Any] | None = None
-    details: Details | None = None  # None until they have been worked out
+    details: Details | None = None
     error: Error | None = None
     options: Mapping[str, Any] | None = None  # that the error came with
 
@@ -126,23 +125,19 @@ class Job:
         return own | {"external_data": data}
 
     def run(self) -> Outcome:
-        options = self.options
+        options, details = self.options, Details()
         try:
             with owning_faults(), files.writing(self.target):
                 with Reads([*self._sources(), self.target]) as reads:  # plugins are loaded here too
                     options = without_idle(self.model, self.weights, options)
-                return self._described(self.finished() or self._convert(options, reads), options)
+                return self._convert(options, reads, details)
         except MemoryError:
             message = "there is not enough memory for this model"
             return Outcome(error=ModelError(message, "Try --jobs 1.", Code.ABOVE_LIMIT))
-        except ModelError as error:
-            return Outcome(
-                None, details_of(self.model, self.weights, options, None), error, options
-            )
         except Error as error:
-            return Outcome(error=error, options=options)
+            return Outcome(None, details, error, options)
 
-    def _convert(self, options: Mapping[str, Any], reads: Reads) -> Outcome:
+    def _convert(self, options: Mapping[str, Any], reads: Reads, details: Details) -> Outcome:
         self._require_own_target()
         stamp, name = "", self.name.as_posix()
         with suppress(ModelError):  # the conversion says it better
@@ -150,7 +145,9 @@ class Job:
         own = {KEY: stamp, MARK: name, checksums.KEY: checksums.BLANK}
         options = {**options, "metadata": {**(options.get("metadata") or {}), **own}}
         with reads:
-            result = convert(self.model, self.weights, self.target, **options).as_dict()
+            result = convert_with_details(
+                self.model, self.weights, self.target, options, details
+            ).as_dict()
         checksums.fill_in(self.target)
         record: dict[str, Any] = {"name": name, "stamp": stamp, "written": self._written()}
         record["sample"] = self._sample()
@@ -158,14 +155,8 @@ class Job:
             record["surroundings"] = self._surroundings({})
         elif reads.are_complete():
             record["surroundings"] = self._surroundings(reads.states)
-        self._keep(record | {"result": result, "details": None})
-        return Outcome(json.loads(json.dumps(result)))
-
-    def _described(self, outcome: Outcome, options: Mapping[str, Any]) -> Outcome:
-        """Add the report's figures. They may take as long again, so the export is noted first."""
-        details = details_of(self.model, self.weights, options, self.target)
-        self._keep(_record_in(self._record_file) | {"details": details})
-        return replace(outcome, details=details)
+        self._keep(record | {"result": result, "details": details})
+        return Outcome(json.loads(json.dumps(result)), details)
 
     def _require_own_target(self) -> None:
         target, data = self.target, self.target.with_name(f"{self.target.name}.data")

@@ -149,8 +149,7 @@ def _convert(
     for position, job in enumerate(progress.tracked(work, "models")):
         if position not in outcomes and (finished := job.finished()):
             outcomes[position] = finished
-    complete = {i for i, x in outcomes.items() if x.error or x.details is not None}
-    due = [position for position in range(len(work)) if position not in complete]
+    due = [position for position in range(len(work)) if position not in outcomes]
     unchanged = set(outcomes)
     logger.info("converting")
     progress.report(0, len(due), "models")

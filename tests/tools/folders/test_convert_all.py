@@ -16,10 +16,9 @@ import onnx
 import pytest
 
 import dragon_onnx
-from dragon_onnx.formats.regions import signature_of
 from dragon_onnx.pipeline import fingerprint
-from dragon_onnx.tools.folders import exporting
 from dragon_onnx.tools.folders.exporting import Job
+from dragon_onnx.tools.reports import entries
 from tests.conformance import recorded
 from tests.support.folders import model, net, put, python_net, weight_in, weights
 from tests.support.models import CASES, ROOT, layer
@@ -131,17 +130,15 @@ def job_for(root, out):
     return Job(root / "a.prototxt", root / "a.caffemodel", [], out, Path("a.onnx"), {}, "")
 
 
-def test_figures_that_an_interruption_cut_off_are_added_later(root, out, monkeypatch):
+def test_figures_that_an_interruption_cut_off_are_made_by_the_next_run(root, out, monkeypatch):
     job = job_for(root, out)
     with monkeypatch.context() as patch:
-        patch.setattr(exporting, "details_of", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(entries, "layer_errors", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             job.run()
-    written = signature_of(job.target)
-    assert job.finished().details is None
-    job.run()
+    assert job.finished() is None
+    assert job.run().error is None
     assert job.finished().details["comparison"]["passed"]
-    assert signature_of(job.target) == written
 
 
 def test_an_edited_export_is_still_known_after_an_upgrade(root, out, monkeypatch):

@@ -1,11 +1,10 @@
-"""A file that we wrote, in one runtime: run it on the trials, and judge what comes out."""
+"""Run an export on the trials, and tell a fault in it from rounding."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from dragon_onnx.core import limits
@@ -13,11 +12,9 @@ from dragon_onnx.core.closeness import tolerance_for
 from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.sizes import show
-from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.verify.alone import FAULT_HINT
 from dragon_onnx.verify.judge import Difference, judge, least_scale_of, replay
-from dragon_onnx.verify.probe import Probed
-from dragon_onnx.verify.runtimes import Run, Runtime
+from dragon_onnx.verify.session import Session
 from dragon_onnx.verify.trial import Trial
 
 logger = logging.getLogger(__name__)
@@ -34,33 +31,14 @@ class _Outcome(NamedTuple):
     failure: VerificationError | None = None  # to raise unless calmer inputs agree
 
 
-class WrittenFile:
-    def __init__(self, path: Path, assembly: Assembly, runtime: Runtime) -> None:
-        self.path, self.assembly, self.runtime = path, assembly, runtime
-        self.opset = assembly.model.opset_import[0].version
-        self._session = ExitStack()
-        self._loaded: tuple[set[str], Run] | None = None
-
-    def load(self, probed: Iterable[str]) -> Run:
-        """Load it with those tensors as further outputs, unless that was done ahead of time."""
-        computed = self.assembly.computed
-        outputs = {output.name for output in self.assembly.model.graph.output}
-        infos = (computed[name] for name in probed if name in computed)
-        probes = {info.name: info for info in infos if info.name not in outputs}
-        if self._loaded is None or self._loaded[0] != probes.keys():
-            self.close()
-            opened = self.runtime.opened(Probed(self.path, list(probes.values())))
-            self._loaded = set(probes), self._session.enter_context(opened)
-        return self._loaded[1]
-
-    def close(self) -> None:
-        self._loaded = None
-        self._session.close()
+class WholeModel:
+    def __init__(self, session: Session) -> None:
+        self.session, self.runtime = session, session.runtime
 
     def errors(self, trials: Sequence[Trial]) -> list[dict[Tensor, float]]:
         logger.info("verifying in %s", self.runtime.name)
         probed = dict.fromkeys(tensor.name for trial in trials for tensor in trial.expected)
-        names = self.assembly.computed if trials[0].says_little() else probed
+        names = self.session.tensors.inner if trials[0].says_little() else probed
         results = self._run(trials, names)
         return [self._errors(trial, actual, names) for trial, actual in zip(trials, results)]
 
@@ -82,22 +60,13 @@ class WrittenFile:
         limits.check_bytes(
             sum(y.nbytes for y in results if y.name in probed), "comparing inner tensors"
         )
-        with closing(self):
-            run = self.load(probed)
-            return [self._actual(run, trial) for trial in trials]
-
-    def _actual(self, run: Run, trial: Trial) -> dict[Tensor, Array]:
-        graph, exported = trial.graph, self.assembly.model.graph
-        values = run(
-            {i.name: trial.feeds[x] for i, x in zip(exported.input, graph.inputs.values())}
-        )
-        actual = {
-            tensor: values[info.name]
-            for node in graph.nodes
-            for tensor in node.outputs
-            if (info := self.assembly.computed.get(tensor.name)) and info.name in values
-        }
-        return actual | {x: values[o.name] for o, x in zip(exported.output, graph.outputs.values())}
+        with closing(self.session):
+            runs = (self.session.run(trial, probed) for trial in trials)
+            # One tensor of the file may hold several of the model's, not all of them wanted.
+            return [
+                {x: y.value for x, y in run.items() if x.name in probed or x in trial.expected}
+                for trial, run in zip(trials, runs)
+            ]
 
     def _judge(self, trial: Trial, actual: dict[Tensor, Array]) -> _Outcome:
         """Raise VerificationError for a difference that rounding cannot have made."""
@@ -110,7 +79,7 @@ class WrittenFile:
         if all(error <= tolerance_for(x.dtype) for x, error in errors.items()):
             return _Outcome(errors)
         # Noise may explain it, but only if each operator is right when it is checked by itself.
-        [each] = self._run([trial], self.assembly.computed)
+        [each] = self._run([trial], self.session.tensors.inner)
         failure = None
         for x, found in _differences(trial, each).items():
             if not found.agrees:

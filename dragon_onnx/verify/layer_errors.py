@@ -1,0 +1,85 @@
+"""Measure a file's error at every layer that it shares with the reference run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from math import inf, isfinite
+
+from dragon_onnx.core.closeness import error_of, nan_share, tolerance_for
+from dragon_onnx.core.graph import Graph, Tensor
+from dragon_onnx.export.tensor_map import Found
+from dragon_onnx.verify.judge import least_scale_of, replay
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
+from dragon_onnx.verify.session import Session
+from dragon_onnx.verify.trial import Trial, random_tensors
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """One compared tensor. `error` is None if the shapes differ, or only one side is finite."""
+
+    layer: str
+    type: str
+    tensor: str  # its name in the ONNX file
+    error: float | None  # a share of the reference's largest value, with all errors before it
+    agrees: bool  # given the file's own values for the compared tensors before it
+    runtime: str = DEFAULT_RUNTIME.name  # in which it was worst
+
+
+def layer_errors(
+    sessions: Sequence[Session],
+    trials: Iterable[Trial],
+    probed: Collection[str],
+    tolerance: float | None = None,
+) -> list[LayerError]:
+    """A layer's worst result counts, among all the trials and runtimes."""
+    worst: dict[str, LayerError] = {}
+    with ExitStack() as stack:
+        for session in sessions:
+            stack.enter_context(closing(session))
+        for trial in trials:
+            for session in sessions:
+                for row in _rows(trial, session.run(trial, probed), tolerance):
+                    rows = worst.get(row.tensor), replace(row, runtime=session.runtime.name)
+                    worst[row.tensor] = max(filter(None, rows), key=_badness)
+    return list(worst.values())
+
+
+def _badness(row: LayerError) -> tuple[bool, float]:
+    return not row.agrees, inf if row.error is None else row.error
+
+
+def _rows(
+    trial: Trial, found: Mapping[Tensor, Found], tolerance: float | None
+) -> Iterator[LayerError]:
+    expected, random = trial.expected, random_tensors(trial.graph)
+    first: dict[str, Tensor] = {}  # a layer that changes nothing shares the tensor before it
+    for x in sorted(found, key=lambda x: x.producer.order if x.producer else -1):
+        if x in expected and x not in random and expected[x].size and nan_share(expected[x]) < 1:
+            first.setdefault(found[x].name, x)
+    actual = {x: found[x].value for x in first.values()}
+    errors = {x: error_of(expected[x], actual[x], least_scale_of(x)) for x in actual}
+    is_close = all(error <= tolerance_for(x.dtype) for x, error in errors.items())
+    differences = {} if is_close else replay(list(actual), trial.feeds, actual)
+    selected = _after_a_selection(trial.graph) & differences.keys()
+    for tensor, error in errors.items():
+        origin = tensor.producer and tensor.producer.origin
+        layer, kind = (origin.name, origin.type) if origin else (tensor.name, "Input")
+        agrees = tensor not in differences or differences[tensor].agrees
+        if tolerance is not None:
+            # After a selection, a near-tie that fell the other way would exceed any tolerance.
+            own = differences[tensor].error if tensor in selected else error
+            agrees = min(error, own) <= tolerance
+        yield LayerError(
+            layer, kind, found[tensor].name, error if isfinite(error) else None, agrees
+        )
+
+
+def _after_a_selection(graph: Graph) -> set[Tensor]:
+    found: set[Tensor] = set()
+    for node in graph.nodes:
+        if node.op.discrete or not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found

@@ -1,0 +1,50 @@
+"""An ONNX file in one runtime, whoever wrote it. Every comparison with a model runs it here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import onnx
+
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.export.tensor_map import Found, TensorMap
+from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.runtimes import Run, Runtime
+from dragon_onnx.verify.trial import Trial
+
+
+class Session:
+    def __init__(
+        self,
+        path: Path,
+        tensors: TensorMap,
+        runtime: Runtime,
+        declarations: Iterable[onnx.ValueInfoProto] = (),
+    ) -> None:
+        """`declarations` give the types of inner tensors, where those are known."""
+        self.path, self.tensors, self.runtime = path, tensors, runtime
+        self._declarations = {info.name: info for info in declarations}
+        self._open = ExitStack()
+        self._loaded: tuple[set[str], Run] | None = None
+
+    def load(self, probed: Iterable[str]) -> Run:
+        """Load it with those tensors of the model as further outputs, unless that is done."""
+        names = self.tensors.probes(probed)
+        if self._loaded is None or self._loaded[0] != set(names):
+            self.close()
+            probes = [self._declarations.get(x) or onnx.ValueInfoProto(name=x) for x in names]
+            opened = self.runtime.opened(Probed(self.path, probes))
+            self._loaded = set(names), self._open.enter_context(opened)
+        return self._loaded[1]
+
+    def run(self, trial: Trial, probed: Iterable[str]) -> Mapping[Tensor, Found]:
+        """Return the file's outputs for the trial's inputs, and the probed tensors."""
+        graph = trial.graph
+        feeds = {name: trial.feeds[graph.inputs[own]] for name, own in self.tensors.inputs.items()}
+        return self.tensors.find(graph, self.load(probed)(feeds), trial.expected)
+
+    def close(self) -> None:
+        self._loaded = None
+        self._open.close()
