@@ -115,6 +115,8 @@ class Python:
         is_exact = name in (*_ORDERINGS, "eq", "ne") and _is_whole(a) and _is_whole(b)
         if self.has_numpy1 and not is_exact:
             a, b = numpy1.promoted(a, b, in_place)
+        if name == "mod" and isinstance(a, str) and self.version == 2:
+            b = tuple(map(_for_text, b)) if isinstance(b, tuple) else _for_text(b)
         orders_none = name in _ORDERINGS and (a is None or b is None)
         if orders_none and self.version == 2 and not (np.ndim(a) or np.ndim(b)):
             a, b = a is not None, b is not None  # None is less than anything else
@@ -143,6 +145,21 @@ class Python:
         if not np.isclose(new := round(number, ndigits), old, 1e-6, 0, equal_nan=True):
             self.doubts.add("rounds a half with `round`")
         return new
+
+    def formatter(self, function: Any) -> Any:
+        """Return `str` or a `format`, which gives a float the 12 digits that Python 2 did."""
+        if function not in (str, format) and not isinstance(getattr(function, "__self__", 0), str):
+            return function
+        return lambda *given, **named: function(
+            *map(_for_text, given), **{key: _for_text(x) for key, x in named.items()}
+        )
+
+    def long_test(self) -> Any:
+        raise ModelError(
+            "it tells Python 2's `long` from `int`, which depended on the operating system",
+            "Test for `(int, long)`.",
+            Code.AMBIGUOUS,
+        )
 
     def evaluator(self, function: Any, has_classic_division: bool) -> Any:
         """Text that is compiled later follows the rules of the code that compiles it."""
@@ -222,6 +239,15 @@ class _Ufunc:
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._ufunc, name)
         return functools.partial(self._call, name) if callable(found) else found
+
+
+class _OldFloat(float):
+    def __str__(self) -> str:
+        return repr(float(f"{float(self):.12g}"))
+
+
+def _for_text(value: Any) -> Any:
+    return _OldFloat(value) if type(value) is float else value
 
 
 def _from_old_math(name: str) -> Any:

@@ -186,6 +186,11 @@ class _Rewriter(ast.NodeTransformer):
             node.func = _call(node, "clipper", function)
         if getattr(function, "id", getattr(function, "attr", None)) in _LOOPING:
             node.args = [x if isinstance(x, ast.Starred) else self._ordered(x) for x in node.args]
+        name = getattr(function, "id", getattr(function, "attr", None))
+        if self.is_old and name in ("str", "unicode", "format"):
+            node.func = _call(node, "formatter", function)
+        if self.is_old and name == "isinstance" and _names_only_long(node.args[1:]):
+            node.func = _call(node, "long_test")
         if self.is_old and isinstance(function, ast.Attribute) and function.attr in _DICT_METHODS:
             node.func = _call(node, "method", function.value, ast.Constant(function.attr))
         return node
@@ -216,6 +221,11 @@ class _Rewriter(ast.NodeTransformer):
         if self.is_old and node.name == "__nonzero__":
             node.name = "__bool__"
         return node
+
+
+def _names_only_long(kinds: list[ast.expr]) -> bool:
+    names = {getattr(x, "id", None) for kind in kinds for x in ast.walk(kind)}
+    return "long" in names and "int" not in names
 
 
 def _leak_variables(node: ast.AST, may_assign: bool = True) -> None:

@@ -62,6 +62,10 @@ SETTLED = {
     "None is least": ("print n\ny = 1 + (None < -n)", 2),
     "narrow scalars": ("y = np.uint8(200) + 100 + (np.uint8([200]) * np.int64(2))[0]", 444),
     "a target is computed once": ("a, k = [1, 2], [0, 1]\na[k.pop()] += 5\ny = a[1]", 7),
+    "a float as text": (
+        "print n\ny = len(str(n / 3.) + '%s' % (0.1 + 0.2) + '{}'.format(n / 7.) + repr(1 / 3.))",
+        48,
+    ),
     "old modules": ("import cPickle\ny = cPickle.loads(cPickle.dumps(n)) / 2", 2),
 }
 
@@ -141,3 +145,9 @@ def test_printing_leaves_the_json_whole(tmp_path, command):
         "convert", net, "-o", tmp_path / "m.onnx", "--python-path", tmp_path, "--json"
     )
     assert json.loads(outcome.out)["nodes"] == 1
+
+
+def test_telling_long_from_int_is_refused(tmp_path):
+    assert factor(tmp_path, "print n\ny = 1 + isinstance(n, (int, long))") == 2
+    with pytest.raises(ModelError, match=r"\(int, long\)"):
+        factor(tmp_path, "print n\ny = 1 + isinstance(n, long)")
