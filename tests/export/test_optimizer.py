@@ -180,7 +180,8 @@ def test_a_strided_convolution_reads_pixels_in_blocks(
     weights = {"c": [uniform(2, channels, kernel, kernel), uniform(2)]}
     files = write_net(tmp_path, (1, channels, height, 256), first, weights=weights)
     model, plain = (convert(*files, dynamic_axes=dynamic, optimize=x).model for x in (True, False))
-    assert node_types(model)[-2:] == ["SpaceToDepth", "Conv"]
+    may_overhang = dynamic and kernel - 2 * pad > 1  # its padding then depends on the size
+    assert node_types(model)[-2:] == ["Pad" if may_overhang else "SpaceToDepth", "Conv"]
     for images, *sides in [(1, 6, 9), (2, 7, 8)] if dynamic else [(1, height, 256)]:
         x = uniform(images, channels, *sides)
         assert_same(run_onnx(model, x)[0], run_onnx(plain, x)[0])
