@@ -67,6 +67,10 @@ class Operator:
         """Whether runtimes must agree with the kernel on these values."""
         return True
 
+    def summing_error(self, *values: Any, **_: Any) -> Any:
+        """Given its result and inputs, return how far long sums can move it, in roundings."""
+        return 0
+
     def with_gate_error(self, error: float) -> Operator:
         """If it has gates, return it with each of them off by `error`, as a runtime's may be."""
         return self

@@ -65,6 +65,11 @@ class Standardize(Operator):
         variance = np.square(centred).mean(self.axes, np.float64, keepdims=True)
         return centred / np.sqrt(variance + self.epsilon).astype(x.dtype)
 
+    def summing_error(self, y: Array, x: Array) -> Array:
+        mean = x.mean(self.axes, np.float64, keepdims=True)
+        spread = np.sqrt(x.var(self.axes, np.float64, keepdims=True) + self.epsilon)
+        return np.sqrt(x.size / mean.size) * np.abs(mean) / spread
+
     def translate(self, g: Builder, x: Value) -> Value:
         y = g.cast(x, FLOAT) if x.dtype == np.float16 else x  # squares overflow float16
         centred = y - g.ReduceMean(y, axes=self.axes)
@@ -92,6 +97,9 @@ class LayerNorm(Operator):
 
     def run(self, x: Array, scale: Array, bias: Array) -> Array:
         return self._standardize(x.ndim).run(x) * scale + bias
+
+    def summing_error(self, y: Array, x: Array, scale: Array, bias: Array) -> Array:
+        return self._standardize(x.ndim).summing_error(y, x) * scale
 
     def translate(self, g: Builder, x: Value, scale: Value, bias: Value) -> Value:
         y = g.cast(x, scale.dtype)

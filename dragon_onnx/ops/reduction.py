@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,11 @@ class Reduce(Operator):
         if wide:  # the sum overflows where a framework's does
             y = y.astype(x.dtype)
         return BINARY["Div"].kernel(y, np.asarray(prod(x.shape[i] for i in self.axes), y.dtype))
+
+    def summing_error(self, y: Array, x: Array) -> Any:
+        if self.kind not in ("Sum", "Mean") or x.dtype.kind != "f":
+            return 0
+        return self.run(np.abs(x)) + np.sqrt(x.size / y.size) * np.abs(y)
 
     def translate(self, g: Builder, x: Value) -> Value:
         if self.kind == "Mean" and x.dtype.kind != "f":

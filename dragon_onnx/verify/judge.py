@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import inf, prod, sqrt
+from math import inf
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from dragon_onnx.core import native
 from dragon_onnx.core.closeness import TOLERANCE, error_of, tolerance_for
 from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor
 from dragon_onnx.core.native import Kernel
+from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import show
-from dragon_onnx.ops.normalization import Standardize
-from dragon_onnx.ops.reduction import Reduce
 
 ROUNDINGS_PER_OPERATOR = 4
 NOISE_MARGIN = 8
@@ -102,11 +101,8 @@ def follow(
         results = kernel(inputs)
         if rng is not None and op.saturates:
             results = [np.asarray(y + SATURATED_ERROR, y.dtype) for y in results]
-        if rng is not None and isinstance(op, Reduce) and op.kind in ("Sum", "Mean"):
-            results = [_with_summing_error(op, inputs[0], results[0])]
-        if rng is not None and isinstance(op, Standardize):  # its variance is such a sum
-            terms = prod(inputs[0].shape[axis] for axis in op.axes)
-            results = [results[0] * (1 + sqrt(terms) * _HALF_STEP)]
+        if rng is not None and results[0].dtype.kind == "f" and results[0].size:
+            results[0] = _with_summing_error(op, inputs, results[0])
         for position, (tensor, result) in enumerate(zip(node.outputs, results)):
             known = actual.get(tensor)
             if known is not None:
@@ -123,13 +119,10 @@ def follow(
     }
 
 
-def _with_summing_error(op: Reduce, x: Array, y: Array) -> Array:
+def _with_summing_error(op: Operator, inputs: list[Array], y: Array) -> Array:
     """A runtime rounds each partial sum, whereas jitter in many terms would cancel out."""
-    if x.dtype.kind != "f" or not y.size:
-        return y
     with np.errstate(all="ignore"):
-        partial_sums = op.run(np.abs(x)) + sqrt(x.size / y.size) * np.abs(y)
-        moved = np.asarray(y + partial_sums * _HALF_STEP, y.dtype)
+        moved = np.asarray(y + op.summing_error(y, *inputs) * np.finfo(FLOAT).eps / 2, y.dtype)
     return np.where(np.isfinite(moved), moved, y)
 
 

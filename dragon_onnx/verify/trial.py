@@ -16,7 +16,7 @@ from dragon_onnx.core.graph import Array, Graph, Node, Tensor
 from dragon_onnx.core.peak import peak_of
 from dragon_onnx.verify.inputs import SEED, search, search_large
 
-CALMER_TRIALS = 3
+OTHER_SCALES = (1 / 16, 1 / 256, 1 / 4096, 8)
 
 
 @dataclass
@@ -38,21 +38,21 @@ class Trial:
         """Return the trial with only those of its results."""
         return Trial(self.graph, self.feeds, {x: self.expected[x] for x in tensors})
 
-    def calmer(self) -> Iterator[Trial]:
-        """Yield the same with ever smaller random values. The user's samples stay as they are."""
+    def rescaled(self) -> Iterator[Trial]:
+        """Yield the same with random values of other scales. The user's samples stay as they are."""
         drawn = [x for x in self.feeds if x.sample is None]
-        for attempt in range(1, CALMER_TRIALS + 1) if drawn else ():
-            feeds = self.feeds | {x: _calmed(x, self.feeds[x], attempt) for x in drawn}
+        for attempt in range(len(OTHER_SCALES)) if drawn else ():
+            feeds = self.feeds | {x: _rescaled(x, self.feeds[x], attempt) for x in drawn}
             with suppress(ModelError):
                 trial = Trial(self.graph, feeds, native.run(self.expected, feeds))
                 if not any(map(nan_share, trial.expected.values())):
                     yield trial
 
 
-def _calmed(x: Tensor, values: Array, attempt: int) -> Array:
+def _rescaled(x: Tensor, values: Array, attempt: int) -> Array:
     if x.dtype.kind == "f" and x.sampler is None:
-        return np.asarray(values / 16**attempt, x.dtype)
-    return samples.draw(x, SEED + attempt)
+        return np.asarray(values * OTHER_SCALES[attempt], x.dtype)
+    return samples.draw(x, SEED + 1 + attempt)
 
 
 def watched(graph: Graph, exported: Container[str]) -> list[Tensor]:

@@ -19,6 +19,7 @@ from dragon_onnx.verify.trial import Trial
 
 logger = logging.getLogger(__name__)
 
+_ALL_NOISE = 0.1  # an allowance for rounding that leaves a result no digit to compare
 _ROUNDING_HINT = (
     "On these inputs the model amplifies rounding errors, so the export cannot be judged. "
     "Give inputs like those that it was trained on, with --sample."
@@ -28,7 +29,7 @@ _ROUNDING_HINT = (
 class _Outcome(NamedTuple):
     errors: dict[Tensor, float]
     amplifies_rounding: bool = False
-    failure: VerificationError | None = None  # to raise unless calmer inputs agree
+    failure: VerificationError | None = None  # to raise unless inputs of another scale agree
 
 
 class WholeModel:
@@ -45,10 +46,10 @@ class WholeModel:
     def _errors(
         self, trial: Trial, actual: dict[Tensor, Array], probed: Collection[str]
     ) -> dict[Tensor, float]:
-        """Random values far from a model's range may make it chaotic, so try calmer ones then."""
+        """Random values far from a model's range may make it chaotic, so try other scales then."""
         outcome = self._judge(trial, actual)
-        for calmer in trial.calmer() if outcome.amplifies_rounding else ():
-            again = self._judge(calmer, self._run([calmer], probed)[0])
+        for other in trial.rescaled() if outcome.amplifies_rounding else ():
+            again = self._judge(other, self._run([other], probed)[0])
             if not again.amplifies_rounding:
                 return again.errors
         if outcome.failure is not None:
@@ -89,7 +90,10 @@ class WholeModel:
         for x, found in differences.items():
             if not found.agrees:
                 # With every tensor as an output, the runtime's optimiser could merge nothing.
-                if not (found.ill_conditioned or judge(each[x], actual[x]).agrees):
+                is_as_unmerged = judge(each[x], actual[x]).agrees
+                if found.allowed >= _ALL_NOISE and is_as_unmerged:
+                    continue  # every layer is right, and the model's own result is only noise
+                if not (found.ill_conditioned or is_as_unmerged):
                     hint = f"Each operator agrees by itself: {self.runtime.name}'s optimiser fails."
                     raise self._failure(trial, x, found, hint)
                 failure = failure or self._failure(trial, x, found, _ROUNDING_HINT)
