@@ -39,7 +39,7 @@ class Trial:
         return Trial(self.graph, self.feeds, {x: self.expected[x] for x in tensors})
 
     def rescaled(self) -> Iterator[Trial]:
-        """Yield the same with random values of other scales. The user's samples stay as they are."""
+        """Yield the same with random values of other scales. The user's samples stay."""
         drawn = [x for x in self.feeds if x.sample is None]
         for attempt in range(len(OTHER_SCALES)) if drawn else ():
             feeds = self.feeds | {x: _rescaled(x, self.feeds[x], attempt) for x in drawn}
