@@ -67,7 +67,7 @@ def record_lambdas(folder):
     """An expression that this release cannot compute is left out."""
     shapes = expressions["INPUTS"]
     inputs = {name: L.Input(shape, name=name) for name, shape in shapes.items()}
-    names = {"K": K, "keras": keras, "np": np, "math": math}
+    names = {"__name__": "__main__", "K": K, "keras": keras, "np": np, "math": math}
     families = ["PYTHON", "BACKEND"]
     if K.backend() == "tensorflow":
         names["tf"] = __import__("tensorflow")

@@ -181,7 +181,12 @@ def _emit_common_bits(g: Builder, a: Value, b: Value) -> Value:
         return shifted - shifted / 2 * 2
 
     both_negative = g.cast(g.And(g.Less(widen(g, a), 0), g.Less(widen(g, b), 0)), INT64)
-    return g.cast(g.MatMul(spread(a) * spread(b), worth) + both_negative * info.min, a.dtype)
+    bits = spread(a) * spread(b)
+    if a.dtype == INT64:  # onnxruntime's ReduceSum has only the digits of float64
+        total = g.MatMul(bits, worth)
+    else:  # TensorRT has no MatMul of integers
+        total = g.ReduceSum(bits * worth, axes=[bits.rank - 1], keepdims=0)
+    return g.cast(total + both_negative * info.min, a.dtype)
 
 
 def _bitwise(name: str, kernel: Callable[..., Array], older: Callable[..., Value]) -> Function:

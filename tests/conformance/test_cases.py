@@ -18,6 +18,8 @@ CONVERTED = [case for case in CASES if case not in REFUSED + REFUSABLE]
 ON_WINDOWS = [
     pytest.param(x, marks=[pytest.mark.windows] * (n % 8 == 0)) for n, x in enumerate(CONVERTED)
 ]
+# TensorRT has running sums only of floats, which would lose the digits of large integers.
+BEYOND_TENSORRT = {"k3-cumsum-dtype": {"CumSum of INT32"}}
 EXTRA_FLAGS = {"unoptimized": ["--no-optimize"], "opset21": ["--opset", "21"]}
 
 
@@ -29,7 +31,7 @@ def test_the_default_export_gives_the_recorded_outputs(case, tmp_path):
     for runtime in installed_runtimes() if is_portable else [in_onnxruntime]:
         assert_matches_record(case, tmp_path / "out.onnx", runtime)
     if is_portable:
-        assert not beyond_tensorrt(tmp_path / "out.onnx")
+        assert beyond_tensorrt(tmp_path / "out.onnx") == BEYOND_TENSORRT.get(case.name, set())
 
 
 @pytest.mark.slow
