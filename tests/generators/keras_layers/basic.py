@@ -223,7 +223,7 @@ def concatenate(d, x):
 @recipe(1, 2, 3)
 def dot(d, x):
     need(is_fixed(*x.shape) and not x.has_mask)
-    need(x.is_float or d.is_keras3 or x.dtype in ("int32", "int64"))
+    need(x.is_float or x.dtype in ("int32", "int64") or (d.is_keras3 and d.rarely()))
     need(len(x.shape) < 3 or not d.is_standalone)
     axis, other = _axis(d, x), [d.randint(1, 4) for _ in range(d.one(1, 2))]
     position = d.randrange(len(other))

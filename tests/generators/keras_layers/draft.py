@@ -33,7 +33,7 @@ _KEEP_TYPE = f"{_MOVERS} {_WHOLE} Masking Dot Resizing Rand* *Mix* Activity* Sto
 _NO_INTEGERS = "Depthwise* Separable* *Transpose Spectral*"
 _NO_BOOLS = "Subtract Category* PReLU AveragePooling* Embedding"
 _KEEP_MASK = """
-    Dense Activation *ReLU ELU Softmax *Dropout* GaussianNoise *Normalization Activity* Masking
+    Dense Activation *ReLU ELU Softmax *Dropout* GaussianNoise ?*Normalization Activity* Masking
     Add Subtract Multiply Average Maximum Minimum Concatenate *RNN LSTM GRU Bidirectional ConvLSTM*
     TimeDistributed *Attention
 """
@@ -182,7 +182,7 @@ class Draft(random.Random):
         """Leave out the settings that this release lacks. Keras adds those in `saved` itself."""
         need(self.has(kind))
         settings = {key: x for key, x in settings.items() if self.has(entry_for(kind, key))}
-        if self.chance(0.1):
+        if kind != "Discretization" and self.chance(0.1):
             settings["trainable"] = False
         if matches(kind, _WITH_KERNEL) and self.chance(0.1):
             settings["bias_initializer"], settings["bias_constraint"] = "ones", "non_neg"

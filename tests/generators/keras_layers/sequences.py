@@ -94,7 +94,7 @@ def stacked_cells(d, x):
 def conv_lstm(d, x):
     layout = Layout(d, f"ConvLSTM{len(x.shape) - 2}D", x.shape[1:])
     need(is_fixed(*x.shape[1:]) and not (x.has_mask and (d.is_keras3 or layout.format != LAST)))
-    need(not (x.has_mask and d.is_standalone))
+    need(x.is_float and not (x.has_mask and d.is_standalone))
     settings, axes = layout.window()
     settings |= _cell_settings(d, layout.kind) | _loop_settings(d, x) | {"filters": d.width(3)}
     shape = layout.shape(positions(axes, settings["padding"]), settings["filters"])
@@ -121,6 +121,7 @@ def _attention_keywords(d, x):
 def multi_head_attention(d, x):
     kind = d.kind("MultiHeadAttention" + " GroupedQueryAttention" * (len(x.shape) == 2))
     need(is_fixed(*x.shape[1:]) and (len(x.shape) == 2 or not x.has_mask))
+    need("int8" not in x.dtype)  # scores in the thousands leave Keras's own softmax few digits
     settings = {"dropout": d.one(0.0, 0.0, 0.2), "use_bias": d.chance(0.7)}
     settings |= {"use_gate": d.chance(0.2), "flash_attention": d.one(None, False)}
     if len(x.shape) == 2 and d.chance(0.15):

@@ -206,7 +206,7 @@ def resizing(d, x):
 def augmentation(d, x):
     kind = d.kind(" ".join(_AUGMENTATIONS))
     need(is_fixed(*x.shape))
-    need(x.shape[-1] == 3 or not d.is_keras3)
+    need(not d.is_keras3 or (x.shape[-1] == 3 and d.format != "h5"))  # it cannot write most so
     y = d.apply(kind, x, **_AUGMENTATIONS[kind], seed=1)
     if kind in ("RandomHeight", "RandomWidth"):  # these declare a dynamic size
         return d.apply("Reshape", y, target_shape=x.shape)

@@ -40,7 +40,8 @@ def nested(d, x):
     # A nested model casts what it is given to the type of its own input.
     dtype = x.dtype if d.is_standalone or d.chance(0.8) else d.one("float32", "int32")
     shape = x.shape
-    if not (d.is_standalone or x.has_mask) and d.chance(0.1):  # and it adds or drops an axis of 1
+    if not (d.is_standalone or x.has_mask) and d.chance(0.03 if d.is_keras3 else 0.1):
+        # It also adds or drops an axis of 1, if Keras 3 gets past working out the shapes.
         shape = shape[:-1] if shape[-1] == 1 and shape[1:] else (*shape, 1)
     first, y = _inner_chain(d, shape, dtype, d.randint(1, 2), has_mask=x.has_mask)
     model = _model(d, first, y)
