@@ -1,7 +1,9 @@
-"""`convert`, whose signature and docstring are the reference for every option."""
+"""`convert`, whose docstring lists the options as their fields declare them."""
 
 from __future__ import annotations
 
+import inspect
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +12,7 @@ import onnx
 
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.interop import live
-from dragon_onnx.pipeline.options import split_options
+from dragon_onnx.pipeline.options import all_flags, split_options
 from dragon_onnx.pipeline.request import DynamicAxes, Values
 from dragon_onnx.pipeline.result import Conversion
 from dragon_onnx.pipeline.run import run
@@ -60,64 +62,21 @@ def convert(
     external_data: bool = False,
     metadata: Mapping[str, object] | None = None,
     save_sample: PathLike | None = None,
+    **options: Any,
 ) -> Conversion:
     """Convert a model to ONNX, verify the result, and only then replace `output`.
 
-    For any option, None stands for its default.
+    Each option does what its flag does, and None stands for its default. A flag that takes
+    NAME=VALUE is a dict here, and one that can be repeated is a list. In a shape, None or a label
+    is a free axis. `dynamic_axes` is `{name: [axes]}` or `{name: {axis: label}}`. Arrays can stand
+    for files of values, and modules for plugins. `options` are any further ones of a framework's.
 
     Args:
         model: A prototxt, caffemodel, solver, GraphDef or Keras file; a GraphDef message; or a
             live Keras model, which is then verified against its own prediction too.
         weights: A file; a folder or prefix of snapshots; a workspace; or a dict of arrays.
         output: The file to write. Without it, the result holds the `model`.
-        inputs: Shapes by name. A size of None, or a label, is a free axis. An inner tensor's name
-            cuts the model there, and its shape may be None.
-        outputs: Names of any tensors; by default, the model's own outputs.
-        dynamic_axes: `{name: [axes]}` or `{name: {axis: label}}`: the axes that may change.
-        dtypes: Input types by name; one that the model does not compute in is cast in the graph.
-        constants: Values, or .npy files, that replace tensors.
-        samples: Values, .npy files, pictures or folders of those, to run on instead of random ones.
-        sample_order: "RGB" or "BGR": how pictures are fed. By default the model itself sees RGB
-            if it is from Keras, and otherwise BGR.
-        format: "caffe", "dragon-caffe", "dragon2019", "dragon" (0.3.0) or "keras", where the
-            content cannot tell.
-        fork: The Caffe that the model was made for, as "owner/repo", where the files cannot tell.
-        batch_norm: The statistics for a Caffe BatchNorm in training mode: "stored" for those in
-            the weights, or "batch" for each batch's own.
-        keras_version: The Keras that it was made with, where the files cannot tell.
-        backend: The backend that Keras ran on, where the files cannot tell.
-        detections: A detector's result: "rows", "padded" to a fixed shape, or "raw" boxes and
-            scores with no selection.
-        ignore_fields: Unknown fields or arguments that the caller knows to change nothing.
-        stages: Caffe's stages, for include and exclude rules.
-        level: Caffe's level, for the same.
-        stateless: Vouches that every call starts afresh, so no state becomes an input or output.
-        python_path: Allows Python layers to be imported, from these folders only.
-        python2: Python layers that are valid in both Python 2 and 3 are Python 2.
-        python3: They are Python 3.
-        custom_objects: Python files that define a Keras model's custom layers and activations.
-        plugins: Custom layers: files, modules, or what `dragon_onnx.plugins` returns.
-        mean: Subtracted in the graph: a value per channel, or a .binaryproto or .npy image.
-        scale: Multiplies the image after that.
-        swap_rb: Exchanges the first and third channels before both.
-        channels_first: Makes an NHWC model's image inputs and outputs NCHW.
-        channels_last: Makes the image inputs NHWC.
-        iteration: The snapshot to take from a folder or prefix; by default, the latest.
-        max_memory: The most bytes that a run of the model may need at its estimated peak, or a
-            file once it is unpacked; 16 GiB by default.
-        opset_version: 9 or later; 17 by default.
-        precision: "float16" or "int8" makes a smaller model from the verified float32 one. int8
-            needs `samples`.
-        min_agreement: The agreement with the float32 model, from 0 to 1, that it must reach; by
-            default 0.99 for float16, and 0.95 for int8.
-        metric: How that agreement is measured: "top-1", "labels" or "psnr", for all outputs but
-            boxes, or in a dict by output. By default an output's last operator tells.
-        verify: Whether to compare onnxruntime's results with our reference run of the model.
-        runtimes: Further runtimes to verify in: "opencv" or "openvino".
-        optimize: Whether to fold and merge operators.
-        external_data: Puts the weights in `<output>.data`, as is done anyway above 2 GiB.
-        metadata: Goes into the model's `metadata_props`.
-        save_sample: A folder for an input and its expected outputs, in `test_data_set_0`.
+        {options}
 
     Raises:
         UsageError: An argument is wrong.
@@ -126,11 +85,23 @@ def convert(
             `min_agreement`.
         OutputError: The output cannot be written.
     """
-    keywords = {key: x for key, x in locals().items() if key not in ("model", "weights", "output")}
-    reading, exporting = split_options(keywords)
+    keywords = {key: x for key, x in locals().items() if key in all_flags()}
+    reading, exporting = split_options(keywords | options)
     with live.opened(model, weights, reading) as (source, request):
         cross_check = live.cross_check_for(model, reading) if exporting.verify else None
         return run(source, request, exporting, output, cross_check)
+
+
+def _documented_options() -> str:
+    lines = (f"{key}: `{flag.name}`. {flag.plain_help}" for key, flag in all_flags().items())
+    return "\n".join(
+        textwrap.fill(line, 96, initial_indent=" " * 4, subsequent_indent=" " * 8) for line in lines
+    )
+
+
+convert.__doc__ = inspect.cleandoc(convert.__doc__ or "").replace(
+    "    {options}", _documented_options()
+)
 
 
 def keras_graph_to_onnx_graph(

@@ -8,7 +8,7 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from dragon_onnx import __version__
 from dragon_onnx.cli import convert, convert_all, extract, inspect, ops, upgrade, verify, watch
@@ -50,9 +50,17 @@ exit status: 0 done, 1 cannot write, 2 wrong usage, 3 model refused, 4 verificat
 
 
 class _Parser(argparse.ArgumentParser):
+    words: Sequence[str] = ()
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self.words = args or ()
+        return super().parse_known_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
         if message.endswith("required: -o"):
             message += ", which says where to write (--output names a tensor)"
+            if slip := next((x for x in self.words[1:] if x.lower().endswith(".onnx")), None):
+                message += f"; did you mean -o {slip}?"
         self.exit(USAGE, f"error: {plain(message)}\nSee '{self.prog} --help'.\n")
 
 

@@ -13,6 +13,7 @@ from dragon_onnx.cli.reporting import Report, counted, listed, shape_text
 from dragon_onnx.core import collector
 from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.limits import show_bytes
+from dragon_onnx.pipeline.options import all_flags
 
 if TYPE_CHECKING:
     from dragon_onnx import Comparison, Conversion, Verification
@@ -31,8 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     flags.add_target(parser)
     flags.add_report(parser)
-    flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
-    flags.add_flags(parser, "the export", flags.EXPORT_FLAGS)
+    flags.add_flags(parser, all_flags())
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

@@ -13,7 +13,7 @@ from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report, counted
 from dragon_onnx.cli.statuses import status_of
 from dragon_onnx.core.limits import show_bytes
-from dragon_onnx.tools.folders.options import NAMING_TENSORS
+from dragon_onnx.pipeline.options import NAMING_TENSORS, all_flags
 
 if TYPE_CHECKING:
     from dragon_onnx import FolderConversion
@@ -36,9 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="models to convert at a time (default: one for each processor, up to 4)",
     )
-    left_out = *NAMING_TENSORS, "sample_order"
-    flags.add_flags(parser, "the models", flags.without(flags.MODEL_FLAGS, *left_out))
-    flags.add_flags(parser, "the exports", flags.without(flags.EXPORT_FLAGS, *NAMING_TENSORS))
+    flags.add_flags(parser, flags.without(all_flags(), *NAMING_TENSORS, "sample_order"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

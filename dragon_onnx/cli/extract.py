@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a tensor to start from (default: the model's inputs)",
     )
-    flags.add_flags(parser, "the model", flags.only("outputs", "samples"))
+    flags.add_flags(parser, flags.only("outputs", "samples"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

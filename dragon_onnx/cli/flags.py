@@ -9,11 +9,8 @@ from typing import Any
 
 from dragon_onnx.core import flag_values
 from dragon_onnx.core.errors import UsageError
-from dragon_onnx.core.options import Flag
-from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
-
-MODEL_FLAGS, EXPORT_FLAGS = ModelOptions.flags(), ExportOptions.flags()
-ALL_FLAGS = MODEL_FLAGS | EXPORT_FLAGS
+from dragon_onnx.core.options import Flag, Group
+from dragon_onnx.pipeline.options import all_flags
 
 
 def add_model_files(parser: argparse.ArgumentParser) -> None:
@@ -53,15 +50,16 @@ def model_files(arguments: argparse.Namespace) -> tuple[Path, Path | None]:
 
 
 def only(*keywords: str) -> dict[str, Flag]:
-    return {keyword: ALL_FLAGS[keyword] for keyword in keywords}
+    return {keyword: all_flags()[keyword] for keyword in keywords}
 
 
 def without(flags: Mapping[str, Flag], *keywords: str) -> dict[str, Flag]:
     return {keyword: flag for keyword, flag in flags.items() if keyword not in keywords}
 
 
-def add_flags(parser: argparse.ArgumentParser, title: str, flags: Mapping[str, Flag]) -> None:
-    group = parser.add_argument_group(title)
+def add_flags(parser: argparse.ArgumentParser, flags: Mapping[str, Flag]) -> None:
+    used = {flag.group for flag in flags.values()}
+    groups = {x: parser.add_argument_group(x.value) for x in Group if x in used}
     for keyword, flag in flags.items():
         settings: dict[str, Any] = {"action": "store_const", "const": True}
         if flag.form is not None:
@@ -70,7 +68,8 @@ def add_flags(parser: argparse.ArgumentParser, title: str, flags: Mapping[str, F
             settings = {"action": action, "metavar": flag.form, "type": parse}
         elif flag.name.startswith("--no-"):
             settings["const"] = False
-        group.add_argument(flag.name, dest=keyword, help=flag.help, **settings)
+        text = flag.plain_help.replace("%", "%%")
+        groups[flag.group].add_argument(flag.name, dest=keyword, help=text, **settings)
 
 
 _FORMS: dict[Callable[[str], Any], str] = {
@@ -94,7 +93,7 @@ def options_from(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the library's keywords for the shared flags that were given."""
     return {
         keyword: _merged(flag, value) if flag.collects is dict else value
-        for keyword, flag in ALL_FLAGS.items()
+        for keyword, flag in all_flags().items()
         if (value := getattr(arguments, keyword, None)) is not None
     }
 

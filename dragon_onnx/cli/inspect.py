@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import dragon_onnx
 from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report, shape_text
+from dragon_onnx.pipeline.options import ModelOptions
 
 if TYPE_CHECKING:
     from dragon_onnx import Inspection
@@ -21,7 +22,7 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
-    flags.add_flags(parser, "the model", flags.MODEL_FLAGS | flags.only("opset_version"))
+    flags.add_flags(parser, ModelOptions.flags() | flags.only("opset_version"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="the opset to move to",
     )
-    flags.add_flags(parser, "the model", flags.only("samples"))
+    flags.add_flags(parser, flags.only("samples"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

@@ -13,6 +13,7 @@ from dragon_onnx.cli.convert import input_lines
 from dragon_onnx.cli.reporting import Report, counted, listed
 from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.problems import Origin
+from dragon_onnx.pipeline.options import ModelOptions
 
 if TYPE_CHECKING:
     from dragon_onnx import Comparison
@@ -36,8 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the largest error to accept, as a share of a tensor's largest value "
         "(default: only rounding)",
     )
-    flags.add_flags(parser, "the runtimes", flags.only("runtimes"))
-    flags.add_flags(parser, "the model", flags.MODEL_FLAGS)
+    flags.add_flags(parser, ModelOptions.flags() | flags.only("runtimes"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 import dragon_onnx
 from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report
+from dragon_onnx.pipeline.options import all_flags
 
 EXAMPLES = """\
   dragon-onnx watch solver.prototxt --deploy deploy.prototxt -o exports
@@ -32,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep-last", type=int, metavar="N", help="delete all but the last N exports of this run"
     )
-    flags.add_flags(parser, "the model", flags.without(flags.MODEL_FLAGS, "iteration"))
-    flags.add_flags(parser, "the export", flags.without(flags.EXPORT_FLAGS, "save_sample"))
+    flags.add_flags(parser, flags.without(all_flags(), "iteration", "save_sample"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:

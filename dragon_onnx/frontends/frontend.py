@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from dragon_onnx.formats import archives, hdf5, textproto, wire
 from dragon_onnx.formats.regions import Region, whole_file
@@ -18,6 +18,7 @@ from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source
 
 Weights = Path | Mapping[str, Any] | None
+Own = TypeVar("Own", bound=ReadOptions)
 
 _COMMENT = re.compile(rb"(?<!\S)#[^\n]*")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
@@ -83,17 +84,18 @@ class ModelFile:
         return any(entry.name in names for entry in self.entries)
 
 
-class Frontend(ABC):
+class Frontend(ABC, Generic[Own]):
     formats: ClassVar[Mapping[str, str]]  # the names that --format takes, and their titles
+    options: type[Own]  # all that its models take; reading refuses any other
 
     @abstractmethod
     def recognises(self, file: ModelFile) -> bool:
         """Whether the content shows it to be a model of this frontend's."""
 
     @abstractmethod
-    def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source: ...
+    def read(self, file: ModelFile, weights: Weights, options: Own) -> Source: ...
 
-    def read_object(self, model: Any, weights: Weights, options: ReadOptions) -> Source | None:
+    def read_object(self, model: Any, weights: Weights, options: Own) -> Source | None:
         """Read a model that is in memory, if it is of this frontend's kind."""
         return None
 

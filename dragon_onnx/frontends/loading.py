@@ -1,31 +1,74 @@
-"""The list of frontends, and the choice among them by a model's content."""
+"""Choose a frontend by a model's content, and read the model with that frontend's options."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files, saved_model, snapshots
 from dragon_onnx.formats.onnx_file import is_onnx
-from dragon_onnx.frontends.caffe.frontend import Caffe
-from dragon_onnx.frontends.dragon.frontend import Dragon
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, Weights
-from dragon_onnx.frontends.keras.frontend import Keras
+from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions, takes
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import SWAPPED_HINT, Source, only_weights
-
-# The first that recognises a file reads it.
-FRONTENDS: list[Frontend] = [Keras(), Dragon(), Caffe()]
-FORMATS = {name: frontend for frontend in FRONTENDS[::-1] for name in frontend.formats}
+from dragon_onnx.usercode.plugins import load_plugins
 
 _ANY_MODEL = "a model that dragon-onnx reads"
 
+# Plugins and custom objects run once for each object of options, so each is resolved once.
+_resolved: WeakKeyDictionary[ReadOptions, dict[type, ReadOptions]] = WeakKeyDictionary()
+
+
+def formats() -> dict[str, Frontend[Any]]:
+    """Return the frontends by the names that --format takes."""
+    return {name: frontend for frontend in list(FRONTENDS)[::-1] for name in frontend.formats}
+
 
 def check_format(format: str | None) -> None:
-    if format not in (None, *FORMATS):
-        raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
+    if format not in (None, *formats()):
+        raise UsageError(f"the format must be one of {', '.join(formats())}, not {format!r}")
+
+
+def options_for(frontend: Frontend[Any] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the keywords of `convert` that are for the models of other frontends."""
+    specific = FRONTENDS.flags()
+
+    def applies(key: str, value: Any) -> bool:
+        if key == "format":
+            return frontend is not None and value in frontend.formats
+        return key not in specific or (frontend is not None and takes(frontend.options, key, value))
+
+    return {key: value for key, value in keywords.items() if applies(key, value)}
+
+
+def _own_options(frontend: Frontend[Any], options: ReadOptions) -> ReadOptions:
+    if type(options) is frontend.options:
+        return options
+    known = _resolved.setdefault(options, {})
+    if frontend.options not in known:
+        known[frontend.options] = frontend.options.among(
+            options_for(frontend, options.keywords()) | {"format": options.format}
+        )
+    return known[frontend.options]
+
+
+def _require_own(frontend: Frontend[Any], options: ReadOptions, title: object) -> None:
+    """Refuse an option of another frontend's."""
+    given = options.specific if isinstance(options, AnyFrontendOptions) else {}
+    for key, value in given.items():
+        if key in frontend.options.flags():
+            frontend.options.checked(key, value)
+            continue
+        owners = " and ".join(type(x).__name__ for x in FRONTENDS if key in x.options.flags())
+        raise UsageError(
+            f"{FRONTENDS.flags()[key].name} is for {owners} models, and {title} is a "
+            f"{type(frontend).__name__} model",
+            "Leave it out.",
+        )
 
 
 def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
@@ -56,7 +99,7 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
     return source
 
 
-def frontend_for(file: ModelFile) -> Frontend:
+def frontend_for(file: ModelFile) -> Frontend[Any]:
     """Return the frontend that recognises the file, or say what the file is instead."""
     with files.reading(file.path, _ANY_MODEL):
         found = next((frontend for frontend in FRONTENDS if frontend.recognises(file)), None)
@@ -67,12 +110,18 @@ def frontend_for(file: ModelFile) -> Frontend:
 
 def _from_file(path: Path, weights: Weights, options: ReadOptions) -> Source:
     file = ModelFile(path)
-    return frontend_for(file).read(file, weights, options)
+    frontend = frontend_for(file)
+    _require_own(frontend, options, path)
+    load_plugins(own := _own_options(frontend, options))
+    return frontend.read(file, weights, own)
 
 
 def _from_object(model: Any, weights: Weights, options: ReadOptions) -> Source:
     for frontend in FRONTENDS:
-        if source := frontend.read_object(model, weights, options):
+        own = _own_options(frontend, options)
+        if source := frontend.read_object(model, weights, own):
+            _require_own(frontend, options, source.title)
+            load_plugins(own)
             return source
     raise UsageError(
         f"expected a path or a GraphDef, not {type(model).__name__}",

@@ -58,7 +58,7 @@ def require_keras_agrees(model: Any, options: ModelOptions, export: Export) -> N
         _compare(model, options, export)
         return
     shapes = {name: shape for name, shape in options.inputs.items() if name in source.inputs}
-    whole = ModelOptions.among(vars(ReadOptions.among(vars(options))))
+    whole = ModelOptions(**ReadOptions.among(vars(options)).keywords(), **options.specific)
     whole = replace(whole, inputs=shapes, channels_first=options.channels_first)
     try:
         with opened(source.model_file, source.weights_file, whole) as (source, request):

@@ -1,15 +1,15 @@
-"""What the user says about how a model's files are to be understood. Frontends read these."""
+"""The options that several frontends share. Each frontend's own class is built of these."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core import arguments
 from dragon_onnx.core.errors import UsageError
-from dragon_onnx.core.options import Options, listed, single, switch
+from dragon_onnx.core.options import Check, Group, Options, listed, single, switch
 
 
 def _folders(value: Any, what: str) -> tuple[Path, ...] | None:
@@ -22,73 +22,89 @@ def _folders(value: Any, what: str) -> tuple[Path, ...] | None:
 
 @dataclass(frozen=True, eq=False)
 class ReadOptions(Options):
+    """What every frontend takes."""
+
     format: str | None = single(
-        "--format", "NAME", "the model's format, where its content cannot tell; `ops` lists them"
-    )
-    fork: str | None = single(
-        "--fork",
-        "OWNER/REPO",
-        "the Caffe that the model was made for, where the files cannot tell; `ops` lists them",
-        check=arguments.text,
-    )
-    batch_norm: str | None = single(
-        "--batch-norm",
-        "stored|batch",
-        "the statistics for a Caffe BatchNorm in training mode: those in the weights, or each "
-        "batch's own",
-        check=arguments.one_of("stored", "batch"),
-    )
-    keras_version: str | None = single(
-        "--keras-version",
-        "X.Y.Z",
-        "the Keras that the model was made with, where the files cannot tell",
-        check=arguments.text,
-    )
-    backend: str | None = single(
-        "--backend",
+        Group.READING,
+        "--format",
         "NAME",
-        "the backend that Keras ran on, such as theano or tensorflow, where the files cannot tell",
-        check=arguments.text,
+        "The model's format, where its content cannot tell. `dragon-onnx ops` lists them.",
     )
+    ignore_fields: frozenset[str] = listed(
+        Group.READING,
+        "--ignore-field",
+        "NAME",
+        "You vouch that this unknown field or argument does not change the result",
+        lambda value, what: frozenset(arguments.names(value, what)),
+    )
+    plugins: Sequence[Any] = listed(
+        Group.CODE,
+        "--plugin",
+        "FILE.py",
+        "A [plugin](plugins.md), which adds a layer or replaces ours",
+        lambda value, _: arguments.several(value),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class CodeOptions(ReadOptions):
+    """For a framework whose layers can keep a state, and can be written in Python."""
+
+    stateless: bool = switch(
+        Group.PART,
+        "--stateless",
+        "You vouch that every call starts afresh, so a layer's [state](#memory-between-calls) is "
+        "no input or output",
+    )
+    python2: bool = switch(
+        Group.CODE,
+        "--python2",
+        "Your layers' source is Python 2, where it is valid in both 2 and 3",
+    )
+    python3: bool = switch(Group.CODE, "--python3", "That source is Python 3")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.python2 and self.python3:
+            raise UsageError("--python2 and --python3 contradict each other", "Give one of them.")
+
+
+@dataclass(frozen=True, eq=False)
+class PythonLayerOptions(CodeOptions):
+    """For a framework that imports its Python layers by their modules' names."""
+
+    # None forbids importing a model's code.
+    python_path: Sequence[Path] | None = listed(
+        Group.CODE,
+        "--python-path",
+        "DIR",
+        "Allows a model's [Python layers](python-layers.md), imported from this folder",
+        _folders,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class DetectorOptions(ReadOptions):
+    """For a framework that has detection layers."""
+
     detections: str = single(
+        Group.PART,
         "--detections",
         "rows|padded|raw",
-        "a detector's result: a row for each (default), a fixed number of rows, or all boxes and "
-        "scores with no selection",
+        "A [detector's result](runtimes.md#detectors): `rows` (the default), `padded` to a fixed "
+        "shape, or `raw` boxes and scores",
         check=arguments.one_of("rows", "padded", "raw"),
         default="rows",
     )
-    ignore_fields: frozenset[str] = listed(
-        "--ignore-field",
-        "NAME",
-        "vouch that an unknown field or argument does not change the result",
-        lambda value, what: frozenset(arguments.names(value, what)),
-    )
-    stages: Sequence[str] = listed(
-        "--stage", "NAME", "a Caffe stage, for include and exclude rules"
-    )
-    level: int | None = single(
-        "--level", "N", "the Caffe level (default: 0)", int, arguments.whole_number
-    )
-    stateless: bool = switch(
-        "--stateless",
-        "vouch that every call starts afresh, so a layer's state is no input or output",
-    )
-    # None forbids importing a model's code.
-    python_path: Sequence[Path] | None = listed(
-        "--python-path", "DIR", "allow Python layers, imported from this folder", _folders
-    )
-    python2: bool = switch("--python2", "Python layers that are valid in both are Python 2")
-    python3: bool = switch("--python3", "Python layers that are valid in both are Python 3")
-    custom_objects: Sequence[Any] = listed(
-        "--custom-objects",
-        "FILE.py",
-        "run the custom Keras layers and activations in this file",
-        lambda value, _: (value,) if isinstance(value, Mapping) else arguments.several(value),
-    )
-    plugins: Sequence[Any] = listed(
-        "--plugin",
-        "FILE.py",
-        "load custom layers from this file",
-        lambda value, _: arguments.several(value),
+
+
+def fork_option(resolve: Check) -> Any:
+    """Declare `--fork`. `resolve` turns a name into the frontend's own fork."""
+    return single(
+        Group.READING,
+        "--fork",
+        "OWNER/REPO",
+        "The [fork of the framework](forks.md) that the model was made for. `dragon-onnx ops` "
+        "lists them.",
+        check=resolve,
     )

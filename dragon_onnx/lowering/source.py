@@ -109,6 +109,9 @@ class Source:
     model_file: Path | None = None
     weights_file: Path | None = None
     channels_last: bool = False  # its images are NHWC
+    channel_order: str = "BGR"  # or "RGB": how its framework loads pictures
+    # Options that were given, but are about a part that it lacks: why, by their keywords.
+    idle_options: dict[str, str] = field(default_factory=dict)
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
     warnings: list[str] = field(default_factory=list)
     built_in: dict[str, str] = field(default_factory=dict)  # steps that were added on request

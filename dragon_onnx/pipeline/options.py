@@ -1,4 +1,4 @@
-"""The options of the public calls, which are also the command's flags. `convert` documents them."""
+"""The options of the public calls, which are also the command's flags."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from typing import Any
 from dragon_onnx.core import arguments, flag_values
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.flag_values import pair
-from dragon_onnx.core.options import Options, by_name, listed, single, switch
+from dragon_onnx.core.options import Flag, Group, Options, by_name, listed, single, switch
 from dragon_onnx.formats.pictures import samples_in
-from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions
 
 DEFAULT_OPSET = 17
 MIN_AGREEMENTS = {"float16": 0.99, "int8": 0.95}
 METRICS = ("top-1", "labels", "psnr")
+# These are about one model, so a folder cannot take them.
+NAMING_TENSORS = ("inputs", "outputs", "dynamic_axes", "dtypes", "constants", "samples", "metric")
 
 
 def _scale(scale: Any, what: str) -> Any:
@@ -52,74 +54,111 @@ def _channel_order(order: Any, what: str) -> str:
     return arguments.one_of("RGB", "BGR")(arguments.text(order, what).upper(), what)
 
 
-@dataclass(frozen=True, eq=False)
-class ModelOptions(ReadOptions):
+@dataclass(frozen=True, eq=False, init=False)
+class ModelOptions(AnyFrontendOptions):
     """Which model is meant. Every call that reads one takes these."""
 
     inputs: Mapping[str, Any] = by_name(
+        Group.PART,
         "--input",
         "NAME=1,3,224,224",
-        "an input and its shape; an inner tensor cuts the model there",
+        "An input's shape; `NAME=` is a scalar. An inner tensor [cuts the "
+        "model](#cutting-a-model) there, and needs no shape.",
         pair(flag_values.shape, optional=True),
     )
     outputs: Sequence[str] = listed(
-        "--output", "NAME", "an output, inner tensors too (default: the model's own)"
+        Group.PART,
+        "--output",
+        "NAME",
+        "An output, which may be an inner tensor. By default, the model's own.",
     )
     dynamic_axes: Mapping[str, Any] = by_name(
+        Group.PART,
         "--dynamic",
         "NAME=0:batch,2,3",
-        "the axes of an input that may change, each with an optional label",
+        "The [axes whose size may change](#dynamic-axes), each with an optional label",
         pair(flag_values.free_axes),
     )
     dtypes: Mapping[str, Any] = by_name(
-        "--dtype", "NAME=uint8", "an input's type, cast in the graph where needed", pair(str)
+        Group.INPUT,
+        "--dtype",
+        "NAME=uint8",
+        "An input's type, cast in the graph where needed. By default the model's own, or float32.",
+        pair(str),
     )
     constants: Mapping[str, Any] = by_name(
+        Group.PART,
         "--constant",
         "NAME=FILE.npy|1,2,3",
-        "fix a tensor's values",
+        "Fixes a tensor's values. What depends only on it is computed now, and stored.",
         pair(flag_values.numbers_or_file),
     )
     samples: Mapping[str, Any] = by_name(
+        Group.INPUT,
         "--sample",
         "NAME=PATH",
-        "run on a picture, an .npy file or a folder of them, not on random values",
+        "Runs on a [picture, an `.npy` file or a folder of them](inputs.md), instead of random "
+        "values",
         pair(str),
     )
     sample_order: str | None = single(
+        Group.INPUT,
         "--sample-order",
         "RGB|BGR",
-        "the channel order to feed pictures in (default: so that the model sees its framework's)",
+        "The channel order that pictures are fed in. By default the model itself sees its "
+        "framework's.",
         check=_channel_order,
     )
+    swap_rb: bool = switch(
+        Group.INPUT,
+        "--swap-rb",
+        "Exchanges an image's first and third channels [in the graph](inputs.md)",
+    )
     mean: Any = single(
+        Group.INPUT,
         "--mean",
         "104,117,123|FILE",
-        "subtract a mean in the graph: values, or a .binaryproto or .npy image",
+        "Then subtracts a value for each channel, or a `.binaryproto` or `.npy` image",
         flag_values.numbers_or_file,
     )
     scale: float | None = single(
-        "--scale", "X", "then multiply by X, such as 0.017 or 1/255", flag_values.fraction, _scale
+        Group.INPUT, "--scale", "X", "Then multiplies", flag_values.fraction, _scale
     )
-    swap_rb: bool = switch("--swap-rb", "before both, exchange the first and third channels")
     channels_first: bool = switch(
-        "--channels-first", "make an NHWC model's image inputs and outputs NCHW"
+        Group.INPUT,
+        "--channels-first",
+        "Makes the image inputs and outputs of an NHWC model, as most from Keras are, NCHW",
     )
-    channels_last: bool = switch("--channels-last", "make the image inputs NHWC")
+    channels_last: bool = switch(Group.INPUT, "--channels-last", "Makes the image inputs NHWC")
     iteration: int | None = single(
+        Group.PART,
         "--iter",
         "N",
-        "the snapshot to take from a folder or prefix (default: the latest)",
+        "The [snapshot](training.md) to take from a folder or prefix; by default, the latest",
         int,
         partial(arguments.whole_number, least=0),
     )
     max_memory: int | None = single(
+        Group.READING,
         "--max-memory",
         "SIZE",
-        "refuse a model if a run is estimated to need more at its peak (default: 16G)",
+        "Refuses a model if a run is estimated to need more than this at its peak, or a file once"
+        " it is unpacked. The [limit](troubleshooting.md#limits) is 16 GiB by default; in Python,"
+        " give bytes.",
         flag_values.byte_count,
         partial(arguments.whole_number, least=1),
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.channels_first and self.channels_last:
+            raise UsageError("give --channels-first or --channels-last, not both")
+
+    def named_files(self) -> list[Any]:
+        """Return the plugins, and what a frontend's options give in the place of a FILE."""
+        flags = FRONTENDS.flags()
+        named = (x for key, x in self.specific.items() if "FILE" in (flags[key].form or ""))
+        return [*self.plugins, *(item for x in named for item in arguments.several(x))]
 
     @property
     def preprocesses(self) -> bool:
@@ -131,8 +170,7 @@ class ModelOptions(ReadOptions):
         """Return the files that the options name, and the samples in a folder."""
         given = [
             self.mean,
-            *self.plugins,
-            *self.custom_objects,
+            *self.named_files(),
             *self.constants.values(),
             *self.samples.values(),
         ]
@@ -145,55 +183,73 @@ class ExportOptions(Options):
     """What is made of the model."""
 
     opset_version: int = single(
+        Group.EXPORT,
         "--opset",
         "N",
-        f"the ONNX opset, 9 or later (default: {DEFAULT_OPSET})",
+        f"The [version of ONNX's operators](#opsets), 9 or later; {DEFAULT_OPSET} by default",
         int,
         default=DEFAULT_OPSET,
     )
     precision: str = single(
+        Group.EXPORT,
         "--precision",
         "float16|int8",
-        "make a smaller model from the verified float32 one; int8 needs --sample",
+        "Makes a [smaller model](precision.md) from the verified float32 one. `int8` needs "
+        "`--sample`.",
         check=arguments.one_of("float32", *MIN_AGREEMENTS),
         default="float32",
     )
     min_agreement: float | None = single(
+        Group.EXPORT,
         "--min-agreement",
         "X",
-        "the agreement with float32, from 0 to 1, that it must reach (default: "
-        f"{', '.join(f'{least} for {name}' for name, least in MIN_AGREEMENTS.items())})",
+        "How well that must agree with float32, from 0 to 1: by default "
+        f"{MIN_AGREEMENTS['float16']} for float16, and {MIN_AGREEMENTS['int8']} for int8",
         flag_values.fraction,
         _share,
     )
     metric: Sequence[str] = listed(
+        Group.EXPORT,
         "--metric",
         f"[OUTPUT=]{'|'.join(METRICS)}",
-        "how to measure that agreement (default: by classes after a softmax or ArgMax, by both "
-        "after a sigmoid, and otherwise by PSNR)",
+        "[How that is measured](precision.md#choosing-the-measure), for all outputs or for one. "
+        "By default an output's last operator tells.",
         _metrics,
     )
     verify: bool = switch(
-        "--no-verify", "do not compare the result with our reference run", default=True
+        Group.EXPORT,
+        "--no-verify",
+        "Skips [verification](#verification). `--precision` still measures its agreement.",
+        default=True,
     )
     runtimes: Sequence[str] = listed(
-        "--runtime", "NAME", "verify in this runtime as well as in onnxruntime: opencv or openvino"
+        Group.EXPORT,
+        "--runtime",
+        "NAME",
+        "Verifies in [`opencv` or `openvino`](runtimes.md) as well as in onnxruntime",
     )
-    optimize: bool = switch("--no-optimize", "keep a node for every layer", default=True)
+    optimize: bool = switch(
+        Group.EXPORT, "--no-optimize", "Skips [optimisation](#optimisation)", default=True
+    )
     external_data: bool = switch(
-        "--external-data", "put the weights in OUT.onnx.data (automatic above 2 GiB)"
+        Group.EXPORT,
+        "--external-data",
+        "Puts the weights in `OUT.onnx.data`, as happens anyway above 2 GiB. OUT must not be a "
+        "link into another folder.",
     )
     metadata: Mapping[str, object] = by_name(
+        Group.EXPORT,
         "--metadata",
         "KEY=VALUE",
-        "store this in the model's metadata_props",
+        "Stores this [in the file](#metadata-and-a-test-sample)",
         flag_values.key_and_value,
         arguments.mapping,
     )
     save_sample: Path | None = single(
+        Group.EXPORT,
         "--save-sample",
         "DIR",
-        "write an input and its expected outputs to DIR/test_data_set_0",
+        "Writes an input and its expected outputs to `DIR/test_data_set_0`",
         check=arguments.path,
     )
 
@@ -201,6 +257,8 @@ class ExportOptions(Options):
         super().__post_init__()
         if self.min_agreement is not None and not self.reduces:
             raise UsageError("--min-agreement needs --precision float16 or int8")
+        if self.runtimes and not self.verify:
+            raise UsageError("--runtime and --no-verify contradict each other", "Give one of them.")
         if self.metric and not self.reduces:
             raise UsageError("--metric needs --precision float16 or int8")
 
@@ -219,3 +277,9 @@ def split_options(keywords: Mapping[str, Any]) -> tuple[ModelOptions, ExportOpti
     exporting = ExportOptions.flags()
     rest = {key: value for key, value in keywords.items() if key not in exporting}
     return ModelOptions(**rest), ExportOptions.among(keywords)
+
+
+def all_flags() -> dict[str, Flag]:
+    """Return the flags of `convert` by their keywords, in the order of the help."""
+    flags = ModelOptions.flags() | ExportOptions.flags()
+    return {key: x for group in Group for key, x in flags.items() if x.group is group}

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,30 @@ from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import request_of, values_of
 from dragon_onnx.pipeline.samples import with_images_fitted, with_samples
-from dragon_onnx.usercode.plugins import load_plugins
 
 logger = logging.getLogger(__name__)
+
+_passed_over: ContextVar[set[str] | None] = ContextVar("passed_over", default=None)
+
+
+@contextmanager
+def passing_over_idle_options() -> Iterator[set[str]]:
+    """Inside the block, an option about a part that the model lacks is no error.
+
+    The set collects the keywords of those options.
+    """
+    keywords: set[str] = set()
+    token = _passed_over.set(keywords)
+    try:
+        yield keywords
+    finally:
+        _passed_over.reset(token)
+
+
+def _pass_over(keyword: str, error: UsageError) -> None:
+    if (keywords := _passed_over.get()) is None:
+        raise error
+    keywords.add(keyword)
 
 
 @contextmanager
@@ -32,20 +54,24 @@ def opened(model: Any, weights: Any, options: ModelOptions) -> Iterator[tuple[So
     """Read the model. The memory limit holds inside the block."""
     with owning_faults(), limits.memory_limit(options.max_memory), without_full_collections():
         request = request_of(options)
-        load_plugins(options)
         logger.info("reading")
         model = (
             arguments.path(model, "the model") if isinstance(model, str | os.PathLike) else model
         )
         source = load(model, _weights(weights, options.iteration), options)
         source = replace(source, files=source.files + options.files())
-        if options.detections != "rows":
-            source = replace(source, built_in=source.built_in | {"detections": options.detections})
+        for keyword, reason in source.idle_options.items():
+            _pass_over(keyword, UsageError(reason, "Leave it out."))
         yield ready_to_feed(*with_image_steps(source, request, options), options)
 
 
 def _weights(weights: Any, iteration: int | None) -> Path | Mapping[str, Any] | None:
     if isinstance(weights, str | os.PathLike):
+        if Path(weights).suffix.lower() == ".onnx":
+            raise UsageError(
+                f"{os.fspath(weights)} is given as the weights, but is named like an ONNX file",
+                "To write it, put -o before it; in Python, pass it as output=.",
+            )
         return choose_snapshot(arguments.path(weights, "the weights"), iteration)
     if iteration is not None:
         raise UsageError("--iter needs a folder or prefix of snapshots as the weights")
@@ -61,11 +87,9 @@ def with_image_steps(
     source: Source, request: Request, options: ModelOptions
 ) -> tuple[Source, Request]:
     """Add the preprocessing, and the change of layout."""
-    if options.channels_first and options.channels_last:
-        raise UsageError("give --channels-first or --channels-last, not both")
     if options.channels_first and source.channels_last:
         source = layouts.with_channels_first(source, request)
-    turns = options.channels_last and not source.channels_last
+    turns = options.channels_last and not source.channels_last and _can_turn(source, request)
     if turns:
         request = layouts.in_own_layout(source, request)
     request = with_images_fitted(source, request)
@@ -74,6 +98,15 @@ def with_image_steps(
         steps = images.Preprocessing(mean, options.scale, options.swap_rb, source.channels_last)
         source = steps.added_to(source, request)
     return layouts.with_channels_last(source, request) if turns else (source, request)
+
+
+def _can_turn(source: Source, request: Request) -> bool:
+    try:
+        images.image_inputs(source, request, "--channels-last needs")
+    except UsageError as error:
+        _pass_over("channels_last", error)
+        return False
+    return True
 
 
 def ready_to_feed(

@@ -11,7 +11,6 @@ from dragon_onnx.core import native
 from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
 from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.core.samples import PIXELS, draw
-from dragon_onnx.frontends.keras.reader import KERAS
 from dragon_onnx.lowering.images import IMAGE_RANK, input_shapes
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.sample_sets import SampleInfo, SampleSet, batches_of, count_of
@@ -94,7 +93,7 @@ def _slot(name: str, source: Source, request: Request, options: ModelOptions) ->
     shape = input_shapes(source, request).get(name)
     dtype = request.dtypes.get(name, source.inputs.get(name, Input()).dtype)
     # The model itself is to see its framework's order, also behind a swap.
-    is_rgb = (source.format == KERAS) != options.swap_rb
+    is_rgb = (source.channel_order == "RGB") != options.swap_rb
     order = options.sample_order or ("RGB" if is_rgb else "BGR")
     dynamic = frozenset(axis % len(shape) for axis in request.free_axes.get(name, ()) if shape)
     return Slot(name, shape, dtype, source.channels_last, order, dynamic)

@@ -197,7 +197,7 @@ class Net:
         """Convert the net as it is now, at its inputs' shapes. It takes `convert`'s options."""
         if output is not None:
             files.check_target(arguments.file_path(output, "output"), self._files, ONNX_FILE)
-        own = vars(self._options)
+        own = self._options.keywords()
         options = own | options | {"inputs": self._exported_inputs(options)}
         return convert(self._definition, self._weights(), output, **options)
 

@@ -7,7 +7,7 @@ from typing import Any
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import CAFFE
 from dragon_onnx.frontends.frontend import SupportedLayer
-from dragon_onnx.frontends.loading import FORMATS, check_format
+from dragon_onnx.frontends.loading import check_format, formats
 
 
 def supported_layers(format: str | None = None) -> list[SupportedLayer]:
@@ -15,8 +15,8 @@ def supported_layers(format: str | None = None) -> list[SupportedLayer]:
     check_format(format)
     return [
         layer
-        for name in ([format] if format else FORMATS)
-        for layer in sorted(FORMATS[name].layers(name), key=lambda layer: layer.type)
+        for name in ([format] if format else formats())
+        for layer in sorted(formats()[name].layers(name), key=lambda layer: layer.type)
     ]
 
 

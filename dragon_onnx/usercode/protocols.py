@@ -14,7 +14,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.caffemodel import TEST
-from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.options import PythonLayerOptions
 from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import WAYS_OUT
@@ -43,7 +43,7 @@ class PythonLayer:
     attributes: Mapping[str, str]  # set on the instance, such as `param_str`
     input_names: Sequence[str]
     output_names: Sequence[str]
-    options: ReadOptions
+    options: PythonLayerOptions
     training: bool = False
     # Given their shapes, return the weights that a Caffe layer declares.
     weights: Callable[..., list[Tensor]] | None = None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from dragon_onnx.core.closeness import differ
-from dragon_onnx.core.errors import ModelError, UsageError
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.lowering.options import CodeOptions
 from dragon_onnx.tracing.refusals import running_user_code
 from dragon_onnx.usercode.python2 import DICT_ORDER, Python
 from dragon_onnx.usercode.real_runs import histories
@@ -19,10 +19,8 @@ Run = Callable[[Python, list[Array]], list[Array]]  # of a new layer, on real ar
 _OTHER_ORDERS = (lambda keys: keys[::-1], lambda keys: keys[1:] + keys[:1])
 
 
-def python_of(run: Run, inputs: Sequence[Tensor], options: ReadOptions) -> Python:
+def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Python:
     """If the layer runs in neither, return the version whose error is the one to report."""
-    if options.python2 and options.python3:
-        raise UsageError("--python2 and --python3 contradict each other")
     new = Python(3, is_certain=options.python3, has_numpy1=True)
     old = Python(2, is_certain=options.python2)
     failure = None

@@ -7,7 +7,8 @@ import pytest
 
 import dragon_onnx
 from dragon_onnx import UsageError, convert
-from dragon_onnx.pipeline.options import ExportOptions, ModelOptions, split_options
+from dragon_onnx.frontends.registry import FRONTENDS
+from dragon_onnx.pipeline.options import ExportOptions, ModelOptions, all_flags, split_options
 from tests.support.models import DEPLOY, WEIGHTS, graph_def, op
 
 WRONG = [
@@ -36,16 +37,16 @@ def test_convert_names_a_wrong_argument(options, words):
 def test_converts_signature_has_every_option_with_its_default():
     parameters = inspect.signature(convert).parameters.values()
     defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
-    assert defaults.keys() == ModelOptions.flags().keys() | ExportOptions.flags().keys()
+    assert all_flags().keys() - FRONTENDS.flags().keys() <= defaults.keys() <= all_flags().keys()
     assert list(map(vars, split_options(defaults))) == [vars(ModelOptions()), vars(ExportOptions())]
-    assert [name for name in defaults if f"    {name}: " not in convert.__doc__] == []
+    assert [name for name in all_flags() if f"    {name}: " not in convert.__doc__] == []
 
 
 SWITCHES = [
     (kind, name)
-    for kind in (ModelOptions, ExportOptions)
+    for kind in (ModelOptions, ExportOptions, *FRONTENDS.options())
     for name, flag in kind.flags().items()
-    if flag.form is None
+    if flag.form is None and hasattr(kind(), name)
 ]
 
 

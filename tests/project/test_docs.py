@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import dragon_onnx
-from dragon_onnx.cli import flags
+from dragon_onnx.pipeline.options import all_flags
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.functions import RULES
 from tests.conformance import recorded
@@ -129,7 +129,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_flag_and_public_name_is_documented():
-    for keyword, flag in flags.ALL_FLAGS.items():
+    for keyword, flag in all_flags().items():
         assert re.search(rf"`{flag.name}[ `].*\|.*`{keyword}[=`]", text_of("convert.md"))
     for name in dragon_onnx.__all__:
         assert f"{name}`" in text_of("library.md")

@@ -13,6 +13,7 @@ from dragon_onnx.frontends.caffe import blobs, reader
 from dragon_onnx.frontends.caffe.choice import spell_old_types
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.input_shapes import without_placeholders
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import caffe_source
@@ -26,12 +27,12 @@ from dragon_onnx.frontends.frontend import (
     note_of,
     title_of,
 )
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source, only_weights
 
 
-class Caffe(Frontend):
+class Caffe(Frontend[CaffeOptions]):
     formats: ClassVar = {CAFFE: "Caffe", DRAGON_CAFFE: "Dragon's dialect of Caffe"}
+    options = CaffeOptions
 
     def recognises(self, file: ModelFile) -> bool:
         if file.is_text:
@@ -40,7 +41,7 @@ class Caffe(Frontend):
         is_old = caffemodel.V1_LAYER in file.numbers and file.data.start[0] != 8
         return caffemodel.LAYER in file.numbers or is_old
 
-    def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:
+    def read(self, file: ModelFile, weights: Weights, options: CaffeOptions) -> Source:
         if not file.is_text:
             net = _binary_net(file, options)
             return _source(net, str(file.path), file.path if weights is None else weights, options)
@@ -58,7 +59,7 @@ class Caffe(Frontend):
         source.files = [path] if isinstance(named, Path) else []
         return source
 
-    def read_object(self, model: Any, weights: Weights, options: ReadOptions) -> Source | None:
+    def read_object(self, model: Any, weights: Weights, options: CaffeOptions) -> Source | None:
         if not isinstance(model, NetDef):
             return None
         return _source(model, f"the net {model.message.name!r}", weights, options)
@@ -69,7 +70,7 @@ class Caffe(Frontend):
             yield SupportedLayer(format, kind, handler.source, note_of(handler.function))
 
 
-def _text_net(entries: list[Any], path: Path, options: ReadOptions) -> NetDef:
+def _text_net(entries: list[Any], path: Path, options: CaffeOptions) -> NetDef:
     ignored = options.ignore_fields | inert_fields()
     net = reader.from_text(
         without_placeholders(entries), str(path), reader.dialect_of(options), ignored
@@ -80,7 +81,7 @@ def _text_net(entries: list[Any], path: Path, options: ReadOptions) -> NetDef:
     return net
 
 
-def _binary_net(file: ModelFile, options: ReadOptions) -> NetDef:
+def _binary_net(file: ModelFile, options: CaffeOptions) -> NetDef:
     with files.reading(file.path, "a caffemodel"):
         net = reader.from_binary(file.data, reader.dialect_of(options))
     if not any(layer.message.top for layer in net.layers):
@@ -88,7 +89,7 @@ def _binary_net(file: ModelFile, options: ReadOptions) -> NetDef:
     return net
 
 
-def _source(net: NetDef, title: str, weights: Weights, options: ReadOptions) -> Source:
+def _source(net: NetDef, title: str, weights: Weights, options: CaffeOptions) -> Source:
     if isinstance(weights, Path):
         stored = blobs.read_stored(weights)
     else:

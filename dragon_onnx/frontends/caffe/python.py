@@ -6,9 +6,9 @@ from dragon_onnx.core.errors import ModelError, problems_of
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Finding
 from dragon_onnx.frontends.caffe.forks.faster_rcnn import is_proposal_layer, proposal_layer
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import call_handler
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 from dragon_onnx.usercode.protocols import PythonLayer
@@ -37,7 +37,7 @@ def code_problems(layer: Layer) -> list[Finding]:
     return []
 
 
-def plugin_handler(definition: LayerDef, is_known: bool, options: ReadOptions) -> Handler | None:
+def plugin_handler(definition: LayerDef, is_known: bool, options: CaffeOptions) -> Handler | None:
     """A plugin is registered for a layer's type, or for a Python layer's class."""
     name, p = definition.message.type, definition.message.python_param
     is_built_in = is_known or name == "Input"

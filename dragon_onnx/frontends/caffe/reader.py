@@ -15,7 +15,7 @@ from dragon_onnx.formats.caffemodel import TEST, TRAIN
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import PLACEHOLDER, Entry, to_plain
 from dragon_onnx.frontends.caffe import upgrade
-from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 CAFFE, DRAGON_CAFFE = "caffe", "dragon-caffe"
 NetParameter = schemas.message_class("caffe.NetParameter")
@@ -111,7 +111,7 @@ class NetDef:
     strays: list[Stray] = field(default_factory=list)  # among the net's own fields
 
 
-def dialect_of(options: ReadOptions) -> str:
+def dialect_of(options: CaffeOptions) -> str:
     return DRAGON_CAFFE if options.format == DRAGON_CAFFE else CAFFE
 
 

@@ -12,9 +12,9 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import schemas
 from dragon_onnx.formats.binding import bind
 from dragon_onnx.formats.textproto import Entry, to_plain
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import NetDef
 from dragon_onnx.frontends.caffe.training import active_layers
-from dragon_onnx.lowering.options import ReadOptions
 
 _TEST_NETS = ("test_net_param", "test_net")  # in the order in which Caffe numbers them
 _SHARED_NETS = ("net", "net_param")
@@ -93,7 +93,7 @@ class Solver:
                 return [self.path.parent / written.relative_to(net.parent)]
         return [written, self.path.parent / written]
 
-    def apply_state(self, net: NetDef, options: ReadOptions) -> None:
+    def apply_state(self, net: NetDef, options: CaffeOptions) -> None:
         """Give the net the solver's `test_state`. --stage and --level choose one, or replace it."""
         states = [self._state(entry, net) for entry in self._named("test_state")]
         if options.stages or options.level is not None:

@@ -10,8 +10,8 @@ from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
 from dragon_onnx.frontends.caffe.choice import Choice, choose, forks_with
 from dragon_onnx.frontends.caffe.fork import BVLC
-from dragon_onnx.frontends.caffe.forks import fork_named
 from dragon_onnx.frontends.caffe.input_shapes import with_image_shapes
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import (
     CAFFE,
     DRAGON_CAFFE,
@@ -25,7 +25,6 @@ from dragon_onnx.frontends.caffe.table import (
     dragon_layer,
 )
 from dragon_onnx.frontends.caffe.wiring import Wiring
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source
 
 
@@ -36,7 +35,7 @@ class CaffeSource(Source):
 
 
 def caffe_source(
-    net: NetDef, title: str, stored: Stored, weights_title: str | None, options: ReadOptions
+    net: NetDef, title: str, stored: Stored, weights_title: str | None, options: CaffeOptions
 ) -> CaffeSource:
     dialect = dialect_of(options)
     active = training.active_layers(net, options)
@@ -49,7 +48,7 @@ def caffe_source(
         raise ModelError(f"{title} has no layers that compute anything")
     blobs = Blobs(stored, weights_title, layers, loose=dialect == DRAGON_CAFFE)
     inputs = with_image_shapes(inputs, active, blobs)
-    named = None if options.fork is None else fork_named(options.fork)
+    named = options.fork
     if dialect == CAFFE:
         strays = [*net.strays, *(stray for layer in net.layers for stray in layer.strays)]
         choices, shown = choose(layers, blobs, named, strays)
@@ -69,11 +68,8 @@ def caffe_source(
     for fork in (named or BVLC, *shown):
         setting.note(fork)
     steps = _steps(choices, setting, set(inputs))
-    if options.detections != "rows" and not any(step.detects for step in steps):
-        raise UsageError(
-            f"--detections is for SSD's and YOLO's detection layers, and {title} has none",
-            "Leave it out.",
-        )
+    reshapes, detects = options.detections != "rows", any(step.detects for step in steps)
+    no_detector = f"--detections is for SSD's and YOLO's detection layers, and {title} has none"
     outputs, heads, warning = training.default_outputs(layers, list(inputs))
     results = {top: step.results(top) for step in steps for top in step.layer.message.top}
     return CaffeSource(
@@ -87,6 +83,8 @@ def caffe_source(
         outputs_warning=warning,
         net=replace(net, layers=active),
         blobs=blobs,
+        built_in={"detections": options.detections} if reshapes and detects else {},
+        idle_options={"detections": no_detector} if reshapes and not detects else {},
     )
 
 

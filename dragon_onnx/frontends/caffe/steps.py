@@ -14,6 +14,7 @@ from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.choice import Choice, ambiguity, known_spelling
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import darknet, opencv
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.other_priors import hint_about_priors
 from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef, field_problem
 from dragon_onnx.frontends.caffe.strays import stray_problems
@@ -25,7 +26,6 @@ from dragon_onnx.frontends.caffe.table import (
     overwriting,
 )
 from dragon_onnx.frontends.caffe.wiring import Wiring
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.detection.results import result_names
 from dragon_onnx.ops.elementwise import Identity
@@ -38,7 +38,7 @@ class Setting:
     dialect: str
     blobs: Blobs
     net: Wiring
-    options: ReadOptions
+    options: CaffeOptions
     named: Fork | None
     reading: dict[str, str] = field(default_factory=dict)  # the source's
     prior_shapes: dict[LayerDef, list[Shape]] = field(default_factory=dict)  # of PriorBox's bottoms

@@ -16,9 +16,9 @@ from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.formats.caffemodel import TRAIN
 from dragon_onnx.frontends.caffe.blobs import Blobs
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
 from dragon_onnx.frontends.caffe.wiring import Wiring
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Log, State
 from dragon_onnx.lowering.table import Function, HandlerTable
 
@@ -31,7 +31,7 @@ class Layer:
 
     definition: LayerDef
     blobs: Blobs
-    options: ReadOptions
+    options: CaffeOptions
     log: Log
     net: Wiring
     param: Any  # the LayerParameter, in the current format and in the handler's fork's schema

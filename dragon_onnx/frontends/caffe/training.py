@@ -8,9 +8,9 @@ from typing import Any
 
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.formats.caffemodel import TEST
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import LayerDef, NetDef
 from dragon_onnx.frontends.caffe.transforms import transform_of
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Input, OpenShape, Step
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import axis_of
@@ -24,7 +24,7 @@ _TRAINING_TYPES = re.compile(
 _LAYERS_WITHOUT_BOTTOMS = ("Parameter", "DummyData", "ContinuationIndicator")
 
 
-def active_layers(net: NetDef, options: ReadOptions) -> list[LayerDef]:
+def active_layers(net: NetDef, options: CaffeOptions) -> list[LayerDef]:
     """Apply the layers' include and exclude rules, in the TEST phase."""
     # Caffe adds its caller's stages to those in the file.
     stages = {*net.message.state.stage, *options.stages}

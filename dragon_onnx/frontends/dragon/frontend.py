@@ -11,6 +11,7 @@ from dragon_onnx.core.graph import constant
 from dragon_onnx.formats import caffemodel, files, snapshots
 from dragon_onnx.frontends.dragon import reader
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, TABLES
+from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.source import dragon_source
 from dragon_onnx.frontends.frontend import (
@@ -21,12 +22,12 @@ from dragon_onnx.frontends.frontend import (
     note_of,
     title_of,
 )
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source
 
 
-class Dragon(Frontend):
+class Dragon(Frontend[DragonOptions]):
     formats: ClassVar = {DRAGON_2019: "Dragon 2019", DRAGON_030: "Dragon 0.3.0"}
+    options = DragonOptions
 
     def recognises(self, file: ModelFile) -> bool:
         if file.is_text:
@@ -34,10 +35,10 @@ class Dragon(Frontend):
         could_be = file.numbers and caffemodel.LAYER not in file.numbers
         return bool(could_be) and reader.binary_schema(file.data) is not None
 
-    def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:
+    def read(self, file: ModelFile, weights: Weights, options: DragonOptions) -> Source:
         return _source(read_graph(file, options), str(file.path), weights, options)
 
-    def read_object(self, model: Any, weights: Weights, options: ReadOptions) -> Source | None:
+    def read_object(self, model: Any, weights: Weights, options: DragonOptions) -> Source | None:
         if (graph := reader.from_message(model)) is None:
             return None
         title = f"the graph {model.name!r}" if model.name else "the graph"
@@ -48,7 +49,7 @@ class Dragon(Frontend):
             yield SupportedLayer(format, kind, "", note_of(handler.function))
 
 
-def read_graph(file: ModelFile, options: ReadOptions) -> GraphFile:
+def read_graph(file: ModelFile, options: DragonOptions) -> GraphFile:
     if file.is_text:
         generation = options.format if options.format in Dragon.formats else None
         return reader.from_text(file.entries, str(file.path), generation, options.ignore_fields)
@@ -56,7 +57,7 @@ def read_graph(file: ModelFile, options: ReadOptions) -> GraphFile:
         return reader.from_bytes(bytes(file.data), reader.binary_schema(file.data))
 
 
-def _source(graph: GraphFile, title: str, weights: Weights, options: ReadOptions) -> Source:
+def _source(graph: GraphFile, title: str, weights: Weights, options: DragonOptions) -> Source:
     arrays = snapshots.read_snapshot(weights) if isinstance(weights, Path) else weights
     source = dragon_source(
         graph, title, {} if arrays is None else arrays, title_of(weights), options

@@ -8,11 +8,11 @@ from typing import Any
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.frontends.dragon.generations import TABLES
+from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
 from dragon_onnx.frontends.dragon.undecided import either_step
 from dragon_onnx.lowering.layouts import takes_channels_last
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Input, Source, Step
 from dragon_onnx.lowering.ssa import Program
 
@@ -30,7 +30,7 @@ def dragon_source(
     title: str,
     weights: Mapping[str, Array],
     weights_title: str | None,
-    options: ReadOptions,
+    options: DragonOptions,
 ) -> Source:
     graph = file.graph
     operators = _operators(file, file.generation, options)
@@ -63,7 +63,7 @@ def dragon_source(
     )
 
 
-def _operators(file: GraphFile, generation: str, options: ReadOptions) -> list[OperatorStep]:
+def _operators(file: GraphFile, generation: str, options: DragonOptions) -> list[OperatorStep]:
     graph, table = file.graph, TABLES[generation]
     training = any(argument.name == "phase" and argument.s == b"TRAIN" for argument in graph.arg)
     operators = []

@@ -14,9 +14,9 @@ from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import Stray
 from dragon_onnx.frontends.dragon.common.arrays import suggest_region
 from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE, uses_batch
+from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import Handler, Op
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.elementwise import Cast
 from dragon_onnx.usercode.plugins import find_plugin
@@ -52,7 +52,7 @@ class OperatorStep:
         handler: Handler | None,
         strays: Sequence[Stray],
         training: bool,
-        options: ReadOptions,
+        options: DragonOptions,
     ) -> None:
         self.given = {tensor_name(argument.name): argument for argument in definition.arg}
         if plugin := find_plugin(options, "dragon", [origin.type], handler is not None):

@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from dragon_onnx.core.errors import ModelError, UsageError
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.options import BACKENDS, RELEASE, KerasOptions
 from dragon_onnx.frontends.keras.release import TENSORFLOW, THEANO, Release
-from dragon_onnx.lowering.options import ReadOptions
-
-_BACKENDS = (TENSORFLOW, THEANO, "jax", "torch", "numpy", "openvino")
 
 # The releases in which some layer's numbers changed. Each stands for those up to the next.
 _TURNING_POINTS = [
@@ -57,7 +55,7 @@ def possible_releases(
     recorded: Release | None,
     of_weights: Release | None,
     weight_names: list[str],
-    options: ReadOptions,
+    options: KerasOptions,
 ) -> list[Release]:
     """Return a release for each way of computing that the evidence leaves, the newest first."""
     generation = generation_of(text, recorded)
@@ -132,11 +130,8 @@ def _stated(
     version: str, recorded: Release | None, generation: int, possible: list[Release], text: str
 ) -> list[Release]:
     """Apply --keras-version, which names a release of Keras or, as in tf1.14, of TensorFlow."""
-    match = re.fullmatch(r"(tf)?([0-3])\.(\d{1,3})(?:\.(\d{1,3}))?(-tf)?", version)
-    if match is None:
-        raise UsageError(
-            f"--keras-version takes a release such as 1.2.2, 3.10 or tf1.14, not {version!r}"
-        )
+    match = RELEASE.fullmatch(version)
+    assert match is not None
     number, patch = (int(match[2]), int(match[3])), match[4] and int(match[4])
     if recorded and recorded.number == number and patch == recorded.patch and not match[1]:
         return possible
@@ -179,8 +174,6 @@ def _backends(
     stated: str | None,
 ) -> list[tuple[str | None, str | None]]:
     """Return pairs of the backend that ran the model, and the one that saved its weights."""
-    if stated not in (None, *_BACKENDS):
-        raise UsageError(f"--backend must be one of {', '.join(_BACKENDS)}, not {stated!r}")
     saved_on = of_weights.backend if of_weights else None
     named = _backend_in_names(weight_names)
     if release.number[0] == 2 and not release.is_standalone:
@@ -190,7 +183,7 @@ def _backends(
     if is_from_keras1 and named == THEANO and recorded == TENSORFLOW:
         return [(recorded, one) for one in ([stated] if stated else [recorded, THEANO])]
     if known := [backend for backend in (recorded, saved_on) if backend]:
-        if known[0] not in _BACKENDS:
+        if known[0] not in BACKENDS:
             if stated != TENSORFLOW:
                 raise ModelError(
                     f"the model ran on {known[0]}, a backend whose numbers we cannot reproduce",

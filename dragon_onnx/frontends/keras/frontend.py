@@ -8,15 +8,16 @@ from typing import ClassVar
 
 from dragon_onnx.formats.saved_model import is_saved_model
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
+from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.reader import KERAS, is_architecture, is_keras_container
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source
 
 
-class Keras(Frontend):
+class Keras(Frontend[KerasOptions]):
     """Its handlers are imported on first use, which spares other formats' conversions the wait."""
 
     formats: ClassVar = {KERAS: "Keras"}
+    options = KerasOptions
 
     def recognises(self, file: ModelFile) -> bool:
         if is_saved_model(file.path):
@@ -25,7 +26,7 @@ class Keras(Frontend):
             return is_architecture(bytes(file.data))
         return is_keras_container(file.data)
 
-    def read(self, file: ModelFile, weights: Weights, options: ReadOptions) -> Source:
+    def read(self, file: ModelFile, weights: Weights, options: KerasOptions) -> Source:
         from dragon_onnx.frontends.keras.source import keras_source
 
         return keras_source(file.path, weights, options)

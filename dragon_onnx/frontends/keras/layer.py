@@ -12,6 +12,7 @@ from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
 from dragon_onnx.frontends.keras.namesakes import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
+from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
 from dragon_onnx.frontends.keras.release import TENSORFLOW, Release
 from dragon_onnx.frontends.keras.settings import fits
@@ -27,7 +28,6 @@ from dragon_onnx.frontends.keras.table import (
 )
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
 from dragon_onnx.frontends.keras.variables import Listed, Variables
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
@@ -77,7 +77,7 @@ class Model:
 
     release: Release
     weights_title: str | None
-    options: ReadOptions
+    options: KerasOptions
     data_formats: frozenset[str] = frozenset()  # those that its layers record
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared

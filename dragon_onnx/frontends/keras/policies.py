@@ -15,7 +15,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, TYPES, DType
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import Config
-from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.ops.checks import require
 
 HALF: DType = np.dtype("float16")
@@ -44,7 +44,7 @@ def policy_name(settings: dict[str, Any]) -> str | None:
     return None if "infer" in str(name) else str(name)
 
 
-def policy_type(settings: dict[str, Any], options: ReadOptions) -> DType | None:
+def policy_type(settings: dict[str, Any], options: KerasOptions) -> DType | None:
     """Return the type in which Keras computes the layer, if the layer names one."""
     if (name := policy_name(settings)) is None:
         return None
@@ -65,7 +65,7 @@ def policy_type(settings: dict[str, Any], options: ReadOptions) -> DType | None:
     return TYPES[computed]
 
 
-def require_same_policy(outer: Config, inner: Config, options: ReadOptions) -> None:
+def require_same_policy(outer: Config, inner: Config, options: KerasOptions) -> None:
     """For a layer that is part of another, where Keras has no one rule for a mixture."""
     one, other = (policy_type(layer["config"], options) for layer in (outer, inner))
     require(

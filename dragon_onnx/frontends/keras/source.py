@@ -20,6 +20,7 @@ from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, decode, 
 from dragon_onnx.frontends.keras.evidence import generation_of, possible_releases, reading_of
 from dragon_onnx.frontends.keras.layer import Model
 from dragon_onnx.frontends.keras.op_layers import type_of
+from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.reader import KERAS, KerasFile, is_keras_container, read_file
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check
@@ -34,11 +35,10 @@ from dragon_onnx.frontends.keras.upgrade.models import upgrade_model
 from dragon_onnx.frontends.keras.upgrade.weights import upgrade_weights
 from dragon_onnx.frontends.keras.variables import Listed, Variables, lists_in, tree_in
 from dragon_onnx.lowering.layouts import takes_channels_last
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, only_weights
 
 
-def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
+def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
     file = stored = read_file(path)
     if file.config is None:
         raise only_weights(path)
@@ -78,12 +78,20 @@ def keras_source(path: Path, weights: Any, options: ReadOptions) -> Source:
         reading = reading_of(releases)
         last = takes_channels_last(steps, inputs, usual=True)
         return Source(
-            str(path), name, KERAS, steps, inputs, plan.outputs, channels_last=last, reading=reading
+            str(path),
+            name,
+            KERAS,
+            steps,
+            inputs,
+            plan.outputs,
+            channels_last=last,
+            channel_order="RGB",
+            reading=reading,
         )
 
 
 def _understood(
-    config: Config, recorded: Release | None, stored: KerasFile, options: ReadOptions
+    config: Config, recorded: Release | None, stored: KerasFile, options: KerasOptions
 ) -> tuple[Config, Variables, list[Release]]:
     """Return the model and its weights as the handlers read them, and who can have made them."""
     text, root = json.dumps(config), stored.weights or Group()

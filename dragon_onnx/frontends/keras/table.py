@@ -24,9 +24,9 @@ from dragon_onnx.frontends.keras.op_layers import (
     settings_of,
     type_of,
 )
+from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.settings import fits
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.lowering.table import Function, HandlerTable
 from dragon_onnx.usercode.declaring import Plugin
@@ -102,7 +102,7 @@ OPERATOR = Handler(lower_operator, inert=frozenset("*"))  # the function checks 
 suppliers: list[Callable[..., Any]] = []
 
 
-def may_be_supplied(config: Config, options: ReadOptions) -> bool:
+def may_be_supplied(config: Config, options: KerasOptions) -> bool:
     """Whether the user's custom objects are asked for a layer. They may replace a stock name."""
     is_stock = str(config.get("module")).split(".")[0] in STOCK_PACKAGES
     is_operator = config["class_name"] != type_of(config)
@@ -121,7 +121,7 @@ def handler_for(config: Config) -> Handler | None:
     return None if "module" in config else keras_layer.get(name)
 
 
-def plugin_for(config: Config, options: ReadOptions) -> Plugin | None:
+def plugin_for(config: Config, options: KerasOptions) -> Plugin | None:
     """Look under the layer's own name, then under its class's, with and without its package."""
     kind = type_of(config)
     names = [str(config["config"].get("name")), kind, kind.rpartition(">")[2]]
@@ -139,7 +139,7 @@ def plugin_line(decorator: str, name: str, inputs: int) -> str:
 
 
 def check(
-    config: Config, keywords: dict[str, Any], origin: Origin, options: ReadOptions
+    config: Config, keywords: dict[str, Any], origin: Origin, options: KerasOptions
 ) -> list[Finding]:
     if plugin_for(config, options) or may_be_supplied(config, options):
         return []
@@ -147,7 +147,7 @@ def check(
 
 
 def check_stock(
-    config: Config, keywords: dict[str, Any], origin: Origin, options: ReadOptions
+    config: Config, keywords: dict[str, Any], origin: Origin, options: KerasOptions
 ) -> list[Finding]:
     handler = handler_for(config)
     if handler is None:
@@ -179,7 +179,7 @@ def check_stock(
     ]
 
 
-def _why_unsupported(config: Config, options: ReadOptions) -> tuple[str, str]:
+def _why_unsupported(config: Config, options: KerasOptions) -> tuple[str, str]:
     if str(operator_name(config)).startswith("tf.") or ".ops" in (config.get("module") or ""):
         return "this operator is not supported", UNSUPPORTED_HINT
     found = "this is not a stock layer that is supported, and the file does not hold its code"

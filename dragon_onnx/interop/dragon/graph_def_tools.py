@@ -19,12 +19,12 @@ from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.formats import schemas, wire
 from dragon_onnx.frontends.dragon.frontend import Dragon, read_graph
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, TABLES
+from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.frontend import ModelFile
 from dragon_onnx.frontends.loading import frontend_for, load
 from dragon_onnx.interop.dragon.workspace_graphs import CreateGraph, RunGraph
 from dragon_onnx.interop.workspaces import WorkspaceWeights
 from dragon_onnx.lowering.lower import lower
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Request
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.options import DEFAULT_OPSET
@@ -43,7 +43,7 @@ def load_graph_def(path: PathLike, *, format: str | None = None) -> Any:
             "dragon_onnx.convert reads it.",
             Code.WRONG_FILE,
         )
-    file = read_graph(model, ReadOptions(format))
+    file = read_graph(model, DragonOptions(format=format))
     if problems := [stray.problem() for strays in file.strays.values() for stray in strays]:
         raise refusal(f"cannot read {path}", problems)
     return file.graph
@@ -90,7 +90,7 @@ def native_run_graph(
     """
     from onnx.backend.base import namedtupledict
 
-    source, names = load(graph_def, None, ReadOptions()), list(initializer or ())
+    source, names = load(graph_def, None, DragonOptions()), list(initializer or ())
     with Workspace().as_default() as workspace:
         for name in (*names, *Program(source.steps).leaves):
             CreateTensor(name)
@@ -131,7 +131,7 @@ def get_nodes_def(
     for argument in op_def.arg:
         op.arg.add().MergeFromString(argument.SerializeToString())
     weights = WorkspaceWeights(ws)
-    source = load(graph_def, weights, ReadOptions.among({"python_path": python_path}))
+    source = load(graph_def, weights, DragonOptions.among({"python_path": python_path}))
     read = [
         name
         for name in source.steps[0].reads

@@ -18,6 +18,7 @@ from dragon_onnx.core.graph import FLOAT, Array, DType
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.store import CreateTensor, Workspace, get_default_workspace
 from dragon_onnx.export.check import check
+from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.interop.dragon.after_a_run import (
     require_input_shapes_known,
@@ -25,7 +26,6 @@ from dragon_onnx.interop.dragon.after_a_run import (
 )
 from dragon_onnx.interop.dragon.callers import require_recording_holds
 from dragon_onnx.interop.workspaces import WorkspaceWeights, is_dragon030_workspace
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Input, OpenShape, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.export import Export
@@ -91,9 +91,9 @@ class GraphExport:
                 require_recording_holds(export, self.workspace)
 
         with without_full_collections():
-            return run(*self._read(ReadOptions.among(options)), exporting, output, cross_check)
+            return run(*self._read(DragonOptions.among(options)), exporting, output, cross_check)
 
-    def _read(self, options: ReadOptions) -> tuple[Source, Request]:
+    def _read(self, options: DragonOptions) -> tuple[Source, Request]:
         infos = {
             name: _read_info(name, x)
             for name, x in arguments.mapping(self.value_info, "value_info").items()

@@ -12,11 +12,11 @@ import numpy as np
 from dragon_onnx.core.errors import UsageError, VerificationError
 from dragon_onnx.core.graph import FLOAT, Array
 from dragon_onnx.core.sizes import show
+from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.interop.dragon.graph_def_tools import surgery_on_graph_def
 from dragon_onnx.interop.dragon.recording import Recording
 from dragon_onnx.interop.workspaces import WorkspaceWeights
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.ssa import Program
 
 
@@ -128,7 +128,7 @@ class Call:
         surgery_on_graph_def(graph, dict(zip(ids, ins)), ins, outs)
         live = WorkspaceWeights(self.dragon.get_workspace())
         _spell_out_arguments(graph, live)
-        leaves = Program(load(graph, None, ReadOptions()).steps).leaves
+        leaves = Program(load(graph, None, DragonOptions()).steps).leaves
         held = ChainMap(recording.first_values, live)  # type: ignore[arg-type]
         return Trace(
             graph,

@@ -18,9 +18,9 @@ from dragon_onnx.core.store import (
     get_default_workspace,
     name_of,
 )
+from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering.lower import lower
-from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.lowering.ssa import Program
 
@@ -36,7 +36,7 @@ def CreateGraph(graph_def: Any, *, python_path: PathLike | Sequence[PathLike] | 
 
     Whatever it reads must exist already. `python_path` allows its Python operators.
     """
-    source = load(graph_def, None, ReadOptions.among({"python_path": python_path}))
+    source = load(graph_def, None, DragonOptions.among({"python_path": python_path}))
     if missing := [name for name in _leaves(source, source.outputs) if not HasTensor(name)]:
         raise ModelError(
             f"{source.title} reads {quoted(missing)}, which the workspace lacks",

@@ -21,8 +21,8 @@ from dragon_onnx.formats.onnx_file import metadata_of
 from dragon_onnx.formats.saved_model import files_of
 from dragon_onnx.pipeline.dependencies import Reads, states_of
 from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
+from dragon_onnx.pipeline.reading import passing_over_idle_options
 from dragon_onnx.tools.folders import checksums
-from dragon_onnx.tools.folders.suiting import without_idle
 from dragon_onnx.tools.folders.walking import RECORDS
 from dragon_onnx.tools.reports.entries import Details, convert_with_details
 
@@ -125,16 +125,15 @@ class Job:
         return own | {"external_data": data}
 
     def run(self) -> Outcome:
-        options, details = self.options, Details()
+        details, idle = Details(), set[str]()
         try:
-            with owning_faults(), files.writing(self.target):
-                with Reads([*self._sources(), self.target]) as reads:  # plugins are loaded here too
-                    options = without_idle(self.model, self.weights, options)
-                return self._convert(options, reads, details)
+            with owning_faults(), files.writing(self.target), passing_over_idle_options() as idle:
+                return self._convert(self.options, Reads([*self._sources(), self.target]), details)
         except MemoryError:
             message = "there is not enough memory for this model"
             return Outcome(error=ModelError(message, "Try --jobs 1.", Code.ABOVE_LIMIT))
         except Error as error:
+            options = {key: x for key, x in self.options.items() if key not in idle}
             return Outcome(None, details, error, options)
 
     def _convert(self, options: Mapping[str, Any], reads: Reads, details: Details) -> Outcome:

@@ -5,7 +5,9 @@ import gc
 import onnx.defs
 import onnxruntime  # noqa: F401
 
+from dragon_onnx.frontends.registry import FRONTENDS
 from dragon_onnx.tools.folders import exporting, supervisor, surveying  # noqa: F401
 
+list(FRONTENDS)  # imports them
 onnx.defs.get_all_schemas()
 gc.freeze()  # a collection would copy every page that the workers share

@@ -14,15 +14,14 @@ from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import InternalError, ModelError, UsageError, plain
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.translate import check_opset
-from dragon_onnx.frontends.caffe.forks import fork_named
-from dragon_onnx.frontends.loading import check_format
+from dragon_onnx.frontends.loading import check_format, options_for
+from dragon_onnx.frontends.registry import FRONTENDS
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
-from dragon_onnx.pipeline.options import split_options
+from dragon_onnx.pipeline.options import NAMING_TENSORS, split_options
 from dragon_onnx.tools.folders import processes
 from dragon_onnx.tools.folders.exporting import Job, Outcome, recorded_exports
 from dragon_onnx.tools.folders.finding import find_models
 from dragon_onnx.tools.folders.naming import names_of
-from dragon_onnx.tools.folders.options import NAMING_TENSORS
 from dragon_onnx.tools.folders.out_dir import held, tidied
 from dragon_onnx.tools.folders.outlines import Net
 from dragon_onnx.tools.folders.pairing import Model
@@ -33,7 +32,6 @@ from dragon_onnx.tools.folders.results import (
     FolderConversion,
     ModelResult,
 )
-from dragon_onnx.tools.folders.suiting import options_for
 from dragon_onnx.tools.reports import page
 from dragon_onnx.tools.reports.entries import Entry
 from dragon_onnx.verify.runtimes import runtimes_named
@@ -98,16 +96,12 @@ def _checked(options: dict[str, Any]) -> str:
             "int8 needs samples of each model's input, so a folder cannot take it",
             "Use `convert` with --sample for each model, or --precision float16.",
         )
-    if reading.channels_first and reading.channels_last:
-        raise UsageError("give --channels-first or --channels-last, not both")
-    for code in (*reading.plugins, *reading.custom_objects):
+    for code in reading.named_files():
         if not isinstance(code, str | os.PathLike):
             raise UsageError("plugins and custom_objects must be files: other processes load them")
     check_format(reading.format)
-    if reading.fork is not None:
-        fork_named(reading.fork)
     check_opset(exporting.opset_version)
-    runtimes_named(exporting.runtimes if exporting.verify else ())
+    runtimes_named(exporting.runtimes)
     return fingerprint([*reading.files(), *code_files(options)], {})
 
 
@@ -133,7 +127,7 @@ def _require_some(models: Sequence[Model], root: Path, passed_over: Mapping[Path
 
 
 def _job(model: Model, out: Path, name: Path, options: Mapping[str, Any], shared: str) -> Job:
-    own = options_for(model.file.family, options)
+    own = options_for(FRONTENDS.named(model.file.family), options)
     if "save_sample" in own:
         own["save_sample"] = Path(own["save_sample"], name.with_suffix(""))
     weights = model.weights.path if model.weights else None

@@ -17,7 +17,8 @@ from dragon_onnx.frontends.caffe import training
 from dragon_onnx.frontends.caffe.solver import is_solver
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.frontends.frontend import ModelFile
-from dragon_onnx.frontends.loading import FRONTENDS
+from dragon_onnx.frontends.loading import options_for
+from dragon_onnx.frontends.registry import FRONTENDS
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.source import Source
 from dragon_onnx.lowering.ssa import Program
@@ -35,7 +36,6 @@ from dragon_onnx.tools.folders.outlines import (
     nameless,
     squeezed,
 )
-from dragon_onnx.tools.folders.suiting import options_for
 from dragon_onnx.tools.folders.walking import NET_SUFFIXES, WEIGHTS_SUFFIXES, has_layers
 
 # The options that change which layers a net has. None of them runs any code.
@@ -120,7 +120,11 @@ def _solver(file: ModelFile, options: Mapping[str, Any]) -> Net | None:
 
 
 def _net(path: Path, family: str, options: Mapping[str, Any], text: str) -> Net:
-    reading = {key: x for key, x in options_for(family, options).items() if key in _READING}
+    reading = {
+        key: x
+        for key, x in options_for(FRONTENDS.named(family), options).items()
+        if key in _READING
+    }
     try:
         with opened(path, None, ModelOptions(**reading)) as (source, request):
             if family == DRAGON:

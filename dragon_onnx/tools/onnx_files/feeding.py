@@ -18,7 +18,7 @@ _LAYOUTS = ("channels_first", "channels_last")
 def for_reading(file: OnnxFile, options: ModelOptions) -> ModelOptions:
     """Return the options that read the model with its own inputs, and the file's form of result."""
     changes: dict[str, Any] = dict.fromkeys((*_PREPROCESSING, *_LAYOUTS, "dtypes", "samples"))
-    if options.detections == "rows":
+    if "detections" not in options.specific:
         changes["detections"] = file.recorded("detections")
     return replace(options, **changes)
 

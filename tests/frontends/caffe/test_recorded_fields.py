@@ -9,8 +9,8 @@ import pytest
 
 from dragon_onnx.frontends.caffe.fork import BVLC
 from dragon_onnx.frontends.caffe.forks import known_forks
+from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.loading import load
-from dragon_onnx.lowering.options import ReadOptions
 from tests.conformance import recorded
 from tests.generators.caffe_nets import opencv_layers
 from tests.generators.caffe_nets.entries import OUTSIDE_AN_EXPORT, entries, entries_of, fields_under
@@ -79,7 +79,7 @@ def recorded_entries(scratch):
             continue
         fork = args[args.index("--fork") + 1] if "--fork" in args else None
         model, weights = [*recorded.model_files(path.parent, scratch), None][:2]
-        for step in load(model, weights, ReadOptions(fork=fork)).steps:
+        for step in load(model, weights, CaffeOptions(fork=fork)).steps:
             choice = getattr(getattr(step.lower, "__self__", None), "choice", None)
             for reading in (choice, *choice.claimants) if choice else ():
                 yield f"{reading.fork.name}:{reading.layer.message.type}"

@@ -102,7 +102,7 @@ def _settings(layer: Layer) -> dict[str, Any]:
         )
     unset = [f"'{key}': {value}" for key, value in _CONFIGURED.items() if key not in given]
     require(
-        not unset or (layer.options.fork or "").lower() == FASTER_RCNN.name,
+        not unset or layer.options.fork is FASTER_RCNN,
         "py-faster-rcnn keeps this layer's settings in a project's configuration, not in the model",
         f"If yours has the defaults ({', '.join(unset)}), pass --fork {FASTER_RCNN.name}. "
         "Otherwise add those keys to its param_str, with your values.",

@@ -11,7 +11,6 @@ from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks import fork_named
 from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.table import Fit, Layer
 from dragon_onnx.ops.arrays import flip
@@ -154,7 +153,7 @@ def roi_align(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
     p = layer.param.roi_pooling_param
     require(
         p.HasField("pad_ratio")
-        or (layer.options.fork is not None and MSCNN in fork_named(layer.options.fork).lineage())
+        or (layer.options.fork is not None and MSCNN in layer.options.fork.lineage())
         or any(other.message.type in _OWN_TYPES for other in layer.net.layers),
         "several forks have a ROIAlign with a roi_pooling_param, and give it different numbers",
         f"If the model was made for MS-CNN, pass --fork {MSCNN.name}. If not, export its bottoms "

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks import fork_named
 from dragon_onnx.frontends.caffe.table import Layer
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.arrays import flip
@@ -40,7 +39,7 @@ def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
     """It needs its `alpha`, or the fork's name."""
     p, named = layer.param.hard_sigmoid_param, layer.options.fork
     require(
-        p.HasField("alpha") or (named is not None and fork_named(named) is SYNOPSYS),
+        p.HasField("alpha") or named is SYNOPSYS,
         "its slope is 0.2 in Synopsys' Caffe and Keras 2, but 1/6 in MobileNetV3",
         f"Write `hard_sigmoid_param {{ alpha: 0.16666667 }}`, or pass --fork {SYNOPSYS.name}.",
         Code.AMBIGUOUS,

@@ -23,7 +23,7 @@ from dragon_onnx.frontends.keras.layers.code.stand_ins import StandIns, merge
 from dragon_onnx.frontends.keras.layers.code.stock_layers import CLASSES, StockLayer
 from dragon_onnx.frontends.keras.layers.code.symbols import Part, Symbol, lowering
 from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer
-from dragon_onnx.lowering.options import ReadOptions
+from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.usercode.files import is_only_python2, run_file, running_with_lines
 from dragon_onnx.usercode.python2 import Python
 from dragon_onnx.usercode.versions import ambiguity
@@ -57,7 +57,7 @@ class _Python(Python):
 class CustomObjects:
     """What the files define, by name. A model's names can reach nothing else."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: KerasOptions) -> None:
         self._stand_ins = StandIns()
         self._rebind = Rebinder(self._stand_ins)
         self._names: dict[str, Any] = {}
@@ -70,7 +70,7 @@ class CustomObjects:
             else:
                 self._names |= self._namespace(item, options)
 
-    def _namespace(self, item: Any, options: ReadOptions) -> dict[str, Any]:
+    def _namespace(self, item: Any, options: KerasOptions) -> dict[str, Any]:
         if not isinstance(item, str | os.PathLike) or not Path(item).is_file():
             raise UsageError(
                 f"there is no file {item}, which was given for the custom objects",
@@ -163,7 +163,7 @@ class CustomObjects:
                 raise ambiguity(" and ".join(sorted(doubts)))
 
 
-_loaded: WeakKeyDictionary[ReadOptions, CustomObjects] = WeakKeyDictionary()
+_loaded: WeakKeyDictionary[KerasOptions, CustomObjects] = WeakKeyDictionary()
 
 
 def custom_objects(layer: Layer) -> CustomObjects:

@@ -1,0 +1,112 @@
+"""The list of frontends, and the options that they declare. Nothing here imports NumPy.
+
+A frontend's package has two modules: `options`, which is quick to import and names its class
+`OPTIONS`, and `frontend`, which defines its `Frontend`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dragon_onnx.core.errors import UsageError
+from dragon_onnx.core.options import Flag
+from dragon_onnx.lowering.options import ReadOptions
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.frontend import Frontend
+
+
+@dataclass
+class Frontends:
+    """Iterating gives the frontends themselves, and only then imports them."""
+
+    packages: list[str]
+
+    def __iter__(self) -> Iterator[Frontend[Any]]:
+        return map(_frontend_in, self.packages)
+
+    def named(self, name: str | None) -> Frontend[Any] | None:
+        return next((frontend for frontend in self if type(frontend).__name__ == name), None)
+
+    def options(self) -> list[type[ReadOptions]]:
+        return [import_module(f"{package}.options").OPTIONS for package in self.packages]
+
+    def flags(self) -> dict[str, Flag]:
+        """Return the flags that frontends add to those that all take."""
+        found = {key: flag for own in self.options() for key, flag in own.flags().items()}
+        return {key: flag for key, flag in found.items() if key not in ReadOptions.flags()}
+
+
+# The first that recognises a file reads it.
+FRONTENDS = Frontends(
+    [
+        "dragon_onnx.frontends.keras",
+        "dragon_onnx.frontends.dragon",
+        "dragon_onnx.frontends.caffe",
+    ]
+)
+
+
+@cache
+def _frontend_in(package: str) -> Frontend[Any]:
+    from dragon_onnx.frontends.frontend import Frontend
+
+    module = import_module(f"{package}.frontend")
+    (own,) = (x for x in Frontend.__subclasses__() if x.__module__ == module.__name__)
+    return own()  # type: ignore[abstract]
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class AnyFrontendOptions(ReadOptions):
+    """Options for a model whose frontend is not known yet. It takes every frontend's keywords.
+
+    Subclasses must be declared with `init=False` too.
+    """
+
+    # The frontends' own options that were given. Each suits at least one frontend.
+    specific: Mapping[str, Any] = field(default_factory=dict)
+
+    def __init__(self, specific: Mapping[str, Any] | None = None, **keywords: Any) -> None:
+        for key in super().flags():
+            object.__setattr__(self, key, keywords.pop(key, None))
+        given = {key: _checked(key, x) for key, x in {**(specific or {}), **keywords}.items()}
+        object.__setattr__(self, "specific", {k: x for k, x in given.items() if x is not None})
+        self.__post_init__()
+        for own in FRONTENDS.options():  # refuse what contradicts itself
+            own.among({k: x for k, x in self.specific.items() if takes(own, k, x)})
+
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | dict(self.specific)
+
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        return super().flags() | FRONTENDS.flags()
+
+
+def takes(options: type[ReadOptions], keyword: str, value: Any) -> bool:
+    """Whether a frontend has the option, and accepts the value: two may know different forks."""
+    if keyword not in options.flags():
+        return False
+    try:
+        options.checked(keyword, value)
+    except UsageError:
+        return False
+    return True
+
+
+def _checked(keyword: str, value: Any) -> Any:
+    """Return None for the default. A single value stays as given, for its frontend to resolve."""
+    errors = []
+    for own in FRONTENDS.options():
+        if flag := own.flags().get(keyword):
+            try:
+                kept = own.checked(keyword, value)
+            except UsageError as error:
+                errors.append(error)
+                continue
+            return None if kept == own.checked(keyword, None) else kept if flag.collects else value
+    raise errors[-1] if errors else TypeError(f"got an unexpected keyword argument {keyword!r}")
