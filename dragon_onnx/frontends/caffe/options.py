@@ -27,7 +27,7 @@ def _fork(name: Any, what: str) -> Fork:
 
 @dataclass(frozen=True, eq=False)
 class CaffeOptions(PythonLayerOptions, DetectorOptions):
-    fork: Fork | None = fork_option(_fork)  # noqa: RUF009  (it declares a field)
+    fork: Fork | None = fork_option(_fork)
     batch_norm: str | None = single(
         Group.READING,
         "--batch-norm",

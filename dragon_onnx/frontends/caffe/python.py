@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from dragon_onnx.core.errors import ModelError, problems_of
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Finding
 from dragon_onnx.frontends.caffe.forks.faster_rcnn import is_proposal_layer, proposal_layer
-from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
 from dragon_onnx.lowering.source import call_handler
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 from dragon_onnx.usercode.protocols import PythonLayer
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 
 @caffe_layer("Python")

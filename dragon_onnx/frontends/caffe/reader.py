@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
@@ -15,7 +15,9 @@ from dragon_onnx.formats.caffemodel import TEST, TRAIN
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import PLACEHOLDER, Entry, to_plain
 from dragon_onnx.frontends.caffe import upgrade
-from dragon_onnx.frontends.caffe.options import CaffeOptions
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 CAFFE, DRAGON_CAFFE = "caffe", "dragon-caffe"
 NetParameter = schemas.message_class("caffe.NetParameter")

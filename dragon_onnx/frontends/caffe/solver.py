@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dragon_onnx.core.errors import ModelError, quoted, refusal
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import schemas
 from dragon_onnx.formats.binding import bind
 from dragon_onnx.formats.textproto import Entry, to_plain
-from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import NetDef
 from dragon_onnx.frontends.caffe.training import active_layers
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 _TEST_NETS = ("test_net_param", "test_net")  # in the order in which Caffe numbers them
 _SHARED_NETS = ("net", "net_param")

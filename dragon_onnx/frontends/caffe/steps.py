@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from dragon_onnx.core.errors import ModelError, problems_of
 from dragon_onnx.core.graph import Tensor
@@ -14,7 +15,6 @@ from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.choice import Choice, ambiguity, known_spelling
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import darknet, opencv
-from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.other_priors import hint_about_priors
 from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef, field_problem
 from dragon_onnx.frontends.caffe.strays import stray_problems
@@ -29,6 +29,9 @@ from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.detection.results import result_names
 from dragon_onnx.ops.elementwise import Identity
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 
 @dataclass

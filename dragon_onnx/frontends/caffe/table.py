@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.formats.caffemodel import TRAIN
 from dragon_onnx.frontends.caffe.blobs import Blobs
-from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
 from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.source import Log, State
 from dragon_onnx.lowering.table import Function, HandlerTable
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 DIALECT_HINT = f"That is how Dragon's dialect of Caffe has it: pass --format {DRAGON_CAFFE}."
 

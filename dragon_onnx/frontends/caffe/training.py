@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.formats.caffemodel import TEST
-from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import LayerDef, NetDef
 from dragon_onnx.frontends.caffe.transforms import transform_of
 from dragon_onnx.lowering.source import Input, OpenShape, Step
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import axis_of
+
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 _SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss", "SoftmaxWithLossOHEM")
 # Forks put words on both sides, as in SoftmaxWithLossOHEM, or SEG_ACCURACY in the V1 format.
