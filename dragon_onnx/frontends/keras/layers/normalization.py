@@ -140,7 +140,9 @@ def layer_normalization(
         return mul(div(x, deviation), _spread(layer.weights(shape)[0], x, axes))
     if not (scale or center):
         return standardize(x, axes, epsilon)
-    gamma, beta = _gamma_and_beta(layer, shape, scale, center)
+    # Keras 2 shapes its weights by the axes as they are listed, and reshapes them to use them.
+    stored = shape if layer.since(3, 0) else _sizes(x, axes_of(axis, x))
+    gamma, beta = (reshape(w, shape) for w in _gamma_and_beta(layer, stored, scale, center))
     if axes == list(range(axes[0], x.rank)):
         return LayerNorm(axes[0], epsilon)(x, gamma, beta)
     return add(mul(standardize(x, axes, epsilon), _spread(gamma, x, axes)), _spread(beta, x, axes))

@@ -15,6 +15,7 @@ from dragon_onnx.frontends.keras.layout import (
     spatial_axes,
     to_channels_first,
 )
+from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.checks import require
@@ -24,7 +25,7 @@ from dragon_onnx.ops.joining import repeat
 from dragon_onnx.ops.resize import Resize
 
 
-@keras_layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
+@keras_layer("UpSampling1D", "UpSampling2D", "UpSampling3D", floats=Floats.POLICY)
 def upsampling(
     layer: Layer,
     x: Tensor,
@@ -52,7 +53,9 @@ def upsampling(
     elif release.samples_pixel_corners:
         y = Resize(sizes, True)(cast(x, FLOAT))
     else:
-        y = like_input(layer, resample(layer, x, sizes, interpolation), x)
+        y = resample(layer, x, sizes, interpolation)  # Keras 2 leaves it float32
+        if layer.since(3, 0):
+            y = layer.in_policy(y, x.dtype) if x.dtype.kind == "f" else like_input(layer, y, x)
     return from_channels_first(y, data_format)
 
 
