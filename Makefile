@@ -24,6 +24,7 @@ schemas: $(VENV)/.dev
 
 docs: $(VENV)/.product
 	$(BIN)/python scripts/list_layers.py > docs/layers.md
+	$(BIN)/python scripts/list_flags.py
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy.typing as npt
 import onnx
+from typing_extensions import Unpack
 
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.interop import live
+from dragon_onnx.pipeline.keywords import ConvertKeywords
 from dragon_onnx.pipeline.options import all_flags, split_options
 from dragon_onnx.pipeline.request import DynamicAxes, Values
 from dragon_onnx.pipeline.result import Conversion
@@ -105,7 +107,7 @@ convert.__doc__ = inspect.cleandoc(convert.__doc__ or "").replace(
 
 
 def keras_graph_to_onnx_graph(
-    model: Any, name: str | None = None, **options: Any
+    model: Any, name: str | None = None, **options: Unpack[ConvertKeywords]
 ) -> onnx.GraphProto:
     """Export a live Keras model, verified against its own prediction, to a GraphProto.
 

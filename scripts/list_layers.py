@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from dragon_onnx import supported_layers
-from dragon_onnx.frontends.loading import FORMATS
+from dragon_onnx.frontends.loading import formats
 
 INTRODUCTION = """\
 # Supported layers
@@ -16,7 +16,7 @@ write a [plugin](plugins.md). Caffe's data layers become inputs, and its losses 
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for format, frontend in FORMATS.items():
+    for format, frontend in formats().items():
         title = frontend.formats[format]
         layers = sorted(supported_layers(format), key=lambda x: (x.source, x.note))
         sourced = any(layer.source for layer in layers)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from typing_extensions import Unpack
+
 from dragon_onnx.core.errors import ModelError, describe, problems_of
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Problem
@@ -14,6 +16,7 @@ from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.lower import Lowered, StepRecord, lower
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.lowering.work import multiply_adds
+from dragon_onnx.pipeline.keywords import ModelKeywords
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.result import TensorInfo
 
@@ -52,7 +55,11 @@ class Inspection:
 
 
 def inspect_model(
-    model: Any, weights: Any = None, *, opset_version: int | None = None, **options: Any
+    model: Any,
+    weights: Any = None,
+    *,
+    opset_version: int | None = None,
+    **options: Unpack[ModelKeywords],
 ) -> Inspection:
     """List a model's layers. It needs no weights, and a layer that is refused does not stop it.
 

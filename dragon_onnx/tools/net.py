@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+from typing_extensions import Unpack
 
 from dragon_onnx.conversion import convert
 from dragon_onnx.core import arguments, native
@@ -22,6 +23,7 @@ from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.lower import Lowered, lower
+from dragon_onnx.pipeline.keywords import ConvertKeywords, ModelKeywords
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import values_of
 from dragon_onnx.pipeline.result import Conversion
@@ -44,7 +46,7 @@ class Net:
         *weights_and_phase: Any,
         weights: Any = None,
         phase: int | str = "TEST",
-        **options: Any,
+        **options: Unpack[ModelKeywords],
     ) -> None:
         if len(weights_and_phase) > 2:
             raise UsageError("a Net takes the model, its weights and the phase, then only keywords")
@@ -193,13 +195,15 @@ class Net:
             file.write(self._definition.message.SerializeToString())
             caffemodel.write_layers(file, layers)
 
-    def export(self, output: PathLike | None = None, **options: Any) -> Conversion:
+    def export(
+        self, output: PathLike | None = None, **options: Unpack[ConvertKeywords]
+    ) -> Conversion:
         """Convert the net as it is now, at its inputs' shapes. It takes `convert`'s options."""
         if output is not None:
             files.check_target(arguments.file_path(output, "output"), self._files, ONNX_FILE)
         own = self._options.keywords()
-        options = own | options | {"inputs": self._exported_inputs(options)}
-        return convert(self._definition, self._weights(), output, **options)
+        given = {**own, **options, "inputs": self._exported_inputs(options)}
+        return convert(self._definition, self._weights(), output, **given)
 
     def _exported_inputs(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Naming an input keeps it in the export, so name only those that the cut needs."""

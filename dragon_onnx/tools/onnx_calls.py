@@ -10,6 +10,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
@@ -18,6 +20,7 @@ from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.images import IMAGE_CHANNELS
+from dragon_onnx.pipeline.keywords import ModelKeywords
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import ready_to_feed, with_image_steps
 from dragon_onnx.pipeline.request import Values, pictures_and_folders, request_of
@@ -41,7 +44,7 @@ def verify_onnx(
     plot: PathLike | None = None,
     tolerance: float | None = None,
     runtimes: Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[ModelKeywords],
 ) -> Comparison:
     """Compare an ONNX file, whoever wrote it, with the source model's native run.
 

@@ -9,6 +9,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+from typing_extensions import Unpack
+
 from dragon_onnx.conversion import convert
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
@@ -16,6 +18,7 @@ from dragon_onnx.core.errors import UsageError
 from dragon_onnx.export.translate import check_opset
 from dragon_onnx.formats import checkpoints, files
 from dragon_onnx.formats.regions import Signature, signature_of
+from dragon_onnx.pipeline.keywords import ConvertKeywords
 from dragon_onnx.pipeline.options import split_options
 
 logger = logging.getLogger(__name__)
@@ -45,7 +48,7 @@ class SnapshotHook:
         every: int = 1,
         keep_last: int | None = None,
         strict: bool = False,
-        **options: Any,
+        **options: Unpack[ConvertKeywords],
     ) -> None:
         # A slip shows now, not in a day.
         check_opset(split_options(options)[1].opset_version)
@@ -56,7 +59,8 @@ class SnapshotHook:
         if prefix is not None and Path(prefix).name != prefix:
             raise UsageError(f"the prefix {prefix!r} must be a plain name; the folder is `out_dir`")
         self._model, self._folder = model, arguments.path(out_dir, "out_dir")
-        self._prefix, self._options = prefix, options
+        self._prefix = prefix
+        self._options: dict[str, Any] = dict(options)
         self._every, self._keep_last, self._strict = every, keep_last, strict
         self._written: dict[Path, dict[Path, Signature | None]] = {}  # oldest first
 

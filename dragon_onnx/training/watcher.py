@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import Error, ModelError, refusal
@@ -19,6 +21,7 @@ from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.pipeline.dependencies import Reads
 from dragon_onnx.pipeline.fingerprint import KEY, code_files, fingerprint, is_current
+from dragon_onnx.pipeline.keywords import ConvertKeywords
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.training.hook import SnapshotHook
@@ -35,7 +38,7 @@ def watch(
     *,
     deploy: PathLike | None = None,
     once: bool = False,
-    **options: Any,
+    **options: Unpack[ConvertKeywords],
 ) -> Iterator[Path]:
     """Export a Caffe solver's snapshots as they appear, and yield each file that is written.
 
@@ -45,7 +48,7 @@ def watch(
     """
     paths = arguments.path(solver, "solver"), arguments.path(out_dir, "out_dir")
     once = arguments.switch(once, "once", False)
-    return _Watcher(*paths, deploy, options).run(once)
+    return _Watcher(*paths, deploy, dict(options)).run(once)
 
 
 class _Watcher:

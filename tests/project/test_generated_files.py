@@ -1,5 +1,6 @@
 """What a make target generates is up to date."""
 
+import runpy
 import subprocess
 import sys
 
@@ -13,6 +14,11 @@ def test_the_table_of_layers():
     script = ROOT / "scripts" / "list_layers.py"
     page = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert page.stdout == (ROOT / "docs" / "layers.md").read_text("utf-8"), "run `make docs`"
+
+
+def test_the_tables_of_flags():
+    script = runpy.run_path(str(ROOT / "scripts" / "list_flags.py"))
+    assert script["page"]() == script["PAGE"].read_text("utf-8"), "run `make docs`"
 
 
 def test_the_shipped_schemas(tmp_path):

@@ -19,7 +19,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import TYPES, DType, Tensor
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.sizes import same_size, show
-from dragon_onnx.frontends.dragon.options import DragonOptions
+from dragon_onnx.lowering.options import PythonLayerOptions
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.lowering.table import Function, HandlerTable
 from dragon_onnx.ops.checks import require
@@ -41,7 +41,7 @@ class Op:
     input_names: Sequence[str]
     output_names: Sequence[str]
     training: bool  # the graph's phase is TRAIN
-    options: DragonOptions
+    options: PythonLayerOptions
     log: Log
     is_overwritten_later: bool = False  # an in-place operator writes to its input or an output
     # The inputs whose values are used again, and those that are rewritten while an output is.

@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypedDict, cast
 
 import numpy as np
 import numpy.typing as npt
 import onnx
+from typing_extensions import Unpack
 
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
@@ -26,6 +27,24 @@ from dragon_onnx.pipeline.result import Conversion
 
 Constants = Mapping[str, npt.ArrayLike]
 InitFunc = Callable[[], object]
+
+
+class GraphKeywords(TypedDict, total=False):
+    input_names: Sequence[str] | None
+    output_names: Sequence[str] | None
+    input_shapes: Mapping[str, Sequence[Any]] | Sequence[Sequence[Any]] | None
+    dynamic_axes: DynamicAxes | None
+    opset_version: int | None
+    workspace: Any
+    python_path: PathLike | Sequence[PathLike] | None
+    plugins: Sequence[Any] | None
+    ignore_fields: Sequence[str] | None
+    optimize: bool
+    verify: bool | None
+
+
+class GraphFileKeywords(GraphKeywords, total=False):
+    enable_onnx_checker: bool
 
 
 def make_value_info(shape: Sequence[Any], dtype: npt.DTypeLike = "float32") -> tuple[int, Any]:
@@ -110,7 +129,7 @@ class DragonFrontend:
         enforce_no_running: bool = False,
         *,
         enable_onnx_checker: bool = True,
-        **options: Any,
+        **options: Unpack[GraphKeywords],
     ) -> onnx.ModelProto:
         """Like `graph_def_to_onnx_graph`, whose options it takes, but return a whole model."""
         given = graph_def, init_func, constants, value_info, graph_name, verbose, enforce_no_running
@@ -140,7 +159,7 @@ def export_from_graph_def(
     graph_name: str | None = None,
     verbose: bool = True,
     enforce_no_running: bool = False,
-    **options: Any,
+    **options: Unpack[GraphFileKeywords],
 ) -> None:
     """Export to a path or a binary file. It takes the options of `graph_def_to_onnx_model`."""
     given = graph_def, init_func, constants, value_info, graph_name, verbose, enforce_no_running
@@ -158,7 +177,7 @@ def export_from_graph_text(
     value_info: ValueInfo | None = None,
     graph_name: str | None = None,
     verbose: bool = True,
-    **options: Any,
+    **options: Unpack[GraphFileKeywords],
 ) -> None:
     """Like `export_from_graph_def`, for a graph in a file."""
     if isinstance(f, str | os.PathLike):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
@@ -16,6 +17,7 @@ from dragon_onnx.interop.dragon.checks import require_example_agrees, require_ru
 from dragon_onnx.interop.dragon.graph_def_tools import load_graph_def
 from dragon_onnx.interop.dragon.trace import Call, Trace
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.keywords import ConvertKeywords, ModelKeywords
 from dragon_onnx.pipeline.options import split_options
 from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.pipeline.result import Conversion
@@ -35,7 +37,7 @@ def export_module(
     *,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[ConvertKeywords],
 ) -> Conversion:
     """Trace a `dragon.vm.torch` module, an eager function or a `dragon.function`, and export it.
 
@@ -52,7 +54,7 @@ def export_module(
         output_names: By default "output", "output_0" and so on, or the keys of a returned dict.
     """
     call = Call(module, example_inputs)
-    return _export(call, call.trace(input_names, output_names), path, options)
+    return _export(call, call.trace(input_names, output_names), path, dict(options))
 
 
 def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, Any]) -> Conversion:
@@ -101,7 +103,7 @@ def save_traced(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     verify: bool = True,
-    **options: Any,
+    **options: Unpack[ModelKeywords],
 ) -> None:
     """Trace and verify as `export_module` does, and save what `convert` needs without Dragon.
 
@@ -120,7 +122,7 @@ def save_traced(
     trace = call.trace(input_names, output_names)
     if verify:
         _export(call, trace, None, dict(options))
-        mark_traced_axes(trace.graph_def, _traced_axes(call, trace, options))
+        mark_traced_axes(trace.graph_def, _traced_axes(call, trace, dict(options)))
     blanks = {name: np.zeros_like(x) for name, x in trace.inputs.items()}
     with files.replacing(graph_file) as scratch:
         scratch.write_text(str(trace.graph_def), encoding="utf-8")

@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from dragon_onnx.core import arguments, progress
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import InternalError, ModelError, UsageError, plain
@@ -17,6 +19,7 @@ from dragon_onnx.export.translate import check_opset
 from dragon_onnx.frontends.loading import check_format, options_for
 from dragon_onnx.frontends.registry import FRONTENDS
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
+from dragon_onnx.pipeline.keywords import FolderKeywords
 from dragon_onnx.pipeline.options import NAMING_TENSORS, split_options
 from dragon_onnx.tools.folders import processes
 from dragon_onnx.tools.folders.exporting import Job, Outcome, recorded_exports
@@ -43,7 +46,11 @@ logger = logging.getLogger(__name__)
 
 
 def convert_all(
-    folder: PathLike, out_dir: PathLike, *, jobs: int | None = None, **options: Any
+    folder: PathLike,
+    out_dir: PathLike,
+    *,
+    jobs: int | None = None,
+    **options: Unpack[FolderKeywords],
 ) -> FolderConversion:
     """Convert every model under `folder` into the same place under `out_dir`, and write a report.
 
@@ -59,16 +66,16 @@ def convert_all(
     root, out = arguments.path(folder, "folder"), arguments.path(out_dir, "out_dir")
     usual = min(processes.processors(), MOST_JOBS_BY_DEFAULT)
     jobs = usual if jobs is None else arguments.whole_number(jobs, "jobs", least=1)
-    options = {key: value for key, value in options.items() if value is not None}
-    shared = _checked(options)
-    iteration = options.pop("iteration", None)
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    shared = _checked(given)
+    iteration = given.pop("iteration", None)
     _require_folders(root, out)
     with ExitStack() as after_the_workers:
         with processes.started(jobs) as pool:
-            models, passed_over = find_models(root, options, iteration, pool)
+            models, passed_over = find_models(root, given, iteration, pool)
             _require_some(models, root, passed_over)
             names = names_of(models, root)
-            work = [_job(x, out, name, options, shared) for x, name in zip(models, names)]
+            work = [_job(x, out, name, given, shared) for x, name in zip(models, names)]
             after_the_workers.enter_context(held(out))
             after_the_workers.enter_context(tidied(job.target.parent for job in work))
             outcomes, results = _convert(models, work, pool)

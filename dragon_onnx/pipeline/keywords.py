@@ -1,0 +1,70 @@
+"""The types of `**options` in the public calls. A test holds them to `convert`'s signature."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy.typing as npt
+
+from dragon_onnx.core.arguments import PathLike
+from dragon_onnx.pipeline.request import DynamicAxes, Values
+
+
+class _Reading(TypedDict, total=False):
+    sample_order: str | None
+    format: str | None
+    fork: str | None
+    batch_norm: str | None
+    keras_version: str | None
+    backend: str | None
+    detections: str
+    ignore_fields: Sequence[str] | None
+    stages: Sequence[str] | None
+    level: int | None
+    stateless: bool
+    python_path: PathLike | Sequence[PathLike] | None
+    python2: bool
+    python3: bool
+    custom_objects: PathLike | Sequence[PathLike] | None
+    plugins: Sequence[Any] | None
+    mean: Values | None
+    scale: float | None
+    swap_rb: bool
+    channels_first: bool
+    channels_last: bool
+    iteration: int | None
+    max_memory: int | None
+
+
+class _Exporting(TypedDict, total=False):
+    opset_version: int | None
+    precision: str
+    min_agreement: float | None
+    verify: bool
+    runtimes: Sequence[str] | None
+    optimize: bool
+    external_data: bool
+    metadata: Mapping[str, object] | None
+    save_sample: PathLike | None
+
+
+class ModelKeywords(_Reading, total=False):
+    """Those that describe the model."""
+
+    inputs: Mapping[str, Sequence[int | str | None] | None] | None
+    outputs: Sequence[str] | None
+    dynamic_axes: DynamicAxes | None
+    dtypes: Mapping[str, npt.DTypeLike] | None
+    constants: Mapping[str, Values] | None
+    samples: Mapping[str, Values] | None
+
+
+class FolderKeywords(_Reading, _Exporting, total=False):
+    """Those that name no tensor."""
+
+
+class ConvertKeywords(ModelKeywords, _Exporting, total=False):
+    """All of them."""
+
+    metric: str | Sequence[str] | Mapping[str, str] | None
