@@ -79,6 +79,18 @@ class SpaceToDepth(_BlockMove):
         return g.SpaceToDepth(x, blocksize=self.block)
 
 
+def reorg(x: Tensor, stride: int, reverse: bool) -> Tensor:
+    """Darknet's layer, on NCHW. It gives SpaceToDepth's shape, but another order of values."""
+    (n, c, h, w), s = x.shape, stride
+    complaint = f"an input of {show(x.shape)} cannot be rearranged with the stride {s}"
+    require(s > 0 and int(c) % (s * s) == 0, complaint)
+    if reverse:
+        return DepthToSpace(s)(x)
+    require(int(h) % s == 0 and int(w) % s == 0, complaint)
+    blocks = transpose(reshape(x, (n, c // (s * s), h, s, w, s)), (0, 3, 5, 1, 2, 4))
+    return reshape(blocks, (n, c * s * s, h // s, w // s))
+
+
 def shuffle(x: Tensor, axis: int, groups: int) -> Tensor:
     """View an axis as (groups, rest), and swap the two."""
     size = x.shape[axis]

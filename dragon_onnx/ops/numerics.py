@@ -1,9 +1,9 @@
-"""Functions whose plain formulas lose digits, infinities or NaN."""
+"""Functions that ONNX lacks, in formulas that keep digits, infinities and NaN."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf
+from math import inf, log
 
 from dragon_onnx.core.graph import Tensor, constant
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
@@ -12,6 +12,18 @@ from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import squeeze
 
 _LARGE = 240  # its square fits into float16
+
+
+def rsqrt(x: Tensor) -> Tensor:
+    return apply("Reciprocal", apply("Sqrt", x))
+
+
+def log2(x: Tensor) -> Tensor:
+    return div(apply("Log", x), log(2))
+
+
+def log10(x: Tensor) -> Tensor:
+    return div(apply("Log", x), log(10))
 
 
 def log1p(x: Tensor) -> Tensor:

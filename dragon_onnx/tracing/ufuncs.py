@@ -10,16 +10,9 @@ import numpy as np
 
 from dragon_onnx.core import native
 from dragon_onnx.core.graph import BOOL, INT64, DType, Tensor
-from dragon_onnx.ops.elementwise import (
-    Where,
-    add,
-    apply,
-    div,
-    mul,
-    sub,
-)
+from dragon_onnx.ops import numerics
+from dragon_onnx.ops.elementwise import Where, add, apply, mul, sub
 from dragon_onnx.ops.linear import MatMul
-from dragon_onnx.ops.numerics import atanh, expm1, floor_divide, fmod, is_finite, log1p, remainder
 from dragon_onnx.tracing.functions import RULES
 from dragon_onnx.tracing.operands import tensor
 from dragon_onnx.tracing.refusals import refuse
@@ -64,7 +57,7 @@ def _trunc(x: Tensor) -> Tensor:
 
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
     gap = Where()(apply("Equal", a, b), tensor(0, a.dtype), sub(a, b))  # two infinities have none
-    return add(apply("Max", a, b), log1p(apply("Exp", apply("Neg", apply("Abs", gap)))))
+    return add(apply("Max", a, b), numerics.log1p(apply("Exp", apply("Neg", apply("Abs", gap)))))
 
 
 def _skipping_nan(name: str) -> Callable[[Tensor, Tensor], Tensor]:
@@ -80,24 +73,24 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "positive": lambda x: x,
     "square": lambda x: mul(x, x),
     "exp2": lambda x: apply("Exp", mul(x, log(2))),
-    "expm1": expm1,
-    "log2": lambda x: div(apply("Log", x), log(2)),
-    "log10": lambda x: div(apply("Log", x), log(10)),
-    "log1p": log1p,
+    "expm1": numerics.expm1,
+    "log2": numerics.log2,
+    "log10": numerics.log10,
+    "log1p": numerics.log1p,
     "logaddexp": _logaddexp,
     "hypot": lambda a, b: apply("Sqrt", add(mul(a, a), mul(b, b))),
     "trunc": _trunc,
     "fmax": _skipping_nan("Max"),
     "fmin": _skipping_nan("Min"),
-    "fmod": lambda a, b: fmod(*_without_zero(a, b)),
+    "fmod": lambda a, b: numerics.fmod(*_without_zero(a, b)),
     "cbrt": lambda x: mul(apply("Sign", x), apply("Pow", apply("Abs", x), 1 / 3)),
-    "arctanh": atanh,
+    "arctanh": numerics.atanh,
     "heaviside": lambda x, at_zero: Where()(
         apply("Equal", x, 0), at_zero, apply("Max", apply("Sign", x), 0)
     ),
-    "floor_divide": lambda a, b: floor_divide(*_without_zero(a, b)),
-    "remainder": lambda a, b: remainder(*_without_zero(a, b)),
-    "isfinite": is_finite,
+    "floor_divide": lambda a, b: numerics.floor_divide(*_without_zero(a, b)),
+    "remainder": lambda a, b: numerics.remainder(*_without_zero(a, b)),
+    "isfinite": numerics.is_finite,
     "matmul": lambda a, b: MatMul()(a, b),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: mul(x, pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: mul(x, 180 / pi)),

@@ -48,7 +48,7 @@ def divide(op: Op, a: Tensor, b: Tensor) -> Tensor:
 
 @dragon030("Rsqrt")
 def rsqrt(op: Op, x: Tensor) -> Tensor:
-    return apply("Reciprocal", apply("Sqrt", x))
+    return numerics.rsqrt(x)
 
 
 @dragon030("IsFinite")

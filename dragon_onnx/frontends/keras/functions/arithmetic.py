@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import log
 from typing import Any
 
 import numpy as np
@@ -77,12 +76,12 @@ _UNARY: dict[str, dict[str, Callable[..., Tensor]]] = {
     "Real": {
         "tf.sqrt ops.sqrt r.Sqrt": _of_one("Sqrt"),
         "K.sqrt": lambda x: apply("Sqrt", maximum(x, 0)),
-        "tf.rsqrt ops.rsqrt r.Rsqrt": lambda x: apply("Reciprocal", apply("Sqrt", x)),
+        "tf.rsqrt ops.rsqrt r.Rsqrt": numerics.rsqrt,
         "tf.reciprocal ops.reciprocal r.Reciprocal": _of_one("Reciprocal"),
         "tf.expm1 ops.expm1": numerics.expm1,
         "tf.log K.log ops.log r.Log": _of_one("Log"),
-        "ops.log2": lambda x: div(apply("Log", x), log(2)),
-        "ops.log10": lambda x: div(apply("Log", x), log(10)),
+        "ops.log2": numerics.log2,
+        "ops.log10": numerics.log10,
         "tf.log1p ops.log1p r.Log1p": numerics.log1p,
         "tf.sin K.sin ops.sin r.Sin": _of_one("Sin"),
         "tf.cos K.cos ops.cos r.Cos": _of_one("Cos"),
