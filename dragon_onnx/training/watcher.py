@@ -96,13 +96,15 @@ class _Watcher:
             if not self.hook._target(iteration, path).exists():
                 self.tried[path] = self._signatures(path)
         while True:
+            # Asked before the pass: a snapshot may come to rest while others are exported.
+            is_late = time.monotonic() > deadline
             waiting = []
             for iteration, snapshot in self._due():
                 if not _is_left_alone(snapshot):
                     waiting.append(snapshot)
                 elif target := self._export(iteration, snapshot):
                     yield target
-            if once and (not waiting or time.monotonic() > deadline):
+            if once and (is_late or not waiting):
                 break
             logger.info("waiting for snapshots with the prefix %r", self.prefix)
             time.sleep(POLL_SECONDS)

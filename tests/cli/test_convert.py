@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -57,8 +58,14 @@ def test_progress_shows_on_a_terminal(tmp_path):
         "-o",
         tmp_path / "m.onnx",
     ]
-    subprocess.run(words, stderr=follower, check=True, env=os.environ | {"TERM": "xterm"})
-    assert b"verifying" in os.read(leader, 1 << 16)
+    shown = b""
+    with subprocess.Popen(words, stderr=follower, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(follower)
+        # The bar is drawn ten times a second, so a slow run gives more than a terminal holds.
+        with suppress(OSError), os.fdopen(leader, "rb", buffering=0) as terminal:
+            while more := terminal.read(4096):
+                shown += more
+    assert (process.returncode, b"verifying" in shown) == (0, True)
 
 
 @pytest.mark.parametrize(

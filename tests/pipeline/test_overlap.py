@@ -26,7 +26,7 @@ def target(monkeypatch, tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(b"the old one")
     yield path
     assert list(tmp_path.iterdir()) == [path]
-    assert threading.enumerate() == threads
+    assert set(threading.enumerate()) <= set(threads)  # an earlier test's may have ended
     assert all(library in threadpool_info() for library in blas)
 
 

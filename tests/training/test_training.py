@@ -270,3 +270,14 @@ def test_an_export_is_redone_if_a_file_that_its_layer_reads_changes(solver, net,
         (tmp_path / "code" / "n.txt").write_text(text)
         found = watch(solver, tmp_path / "out", once=True, python_path=tmp_path / "code")
         assert len(list(found)) == exports
+
+
+def test_once_looks_again_at_a_snapshot_after_a_long_export(solver, tmp_path, monkeypatch):
+    fresh, clock = save(solver, 1, 1, state=False), SimpleNamespace(sleep=lambda _: None)
+    clock.monotonic, clock.time = lambda: 0, lambda: fresh.stat().st_mtime
+    monkeypatch.setattr(watcher, "time", clock)
+    save(solver, 2, 2)
+    watching = watch(solver, tmp_path / "out", once=True)
+    assert next(watching).name == "a_iter_2.onnx"
+    clock.monotonic, clock.time = lambda: 60, lambda: fresh.stat().st_mtime + 60
+    assert names(watching) == ["a_iter_1.onnx"]
