@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from dragon_onnx.core.problems import Code, Finding, Origin, Problem
+from dragon_onnx.core.problems import Candidate, Code, Finding, Origin, Problem
 
 MOST_PROBLEMS_SHOWN = 20
 MOST_NAMES_SHOWN = 8
@@ -108,9 +108,22 @@ def located(error: AnyError, *, origin: Origin | None = None, line: int | None =
     return error
 
 
+def offering(error: AnyError, candidates: Iterable[Candidate]) -> AnyError:
+    """Note as data the readings that the error's hint offers."""
+    error._problems[0] = replace(error._problems[0], candidates=tuple(candidates))
+    return error
+
+
+def question(message: str, hint: str, candidates: Iterable[Candidate]) -> ModelError:
+    """Return the refusal of files that can be read in several ways."""
+    return offering(ModelError(message, hint, Code.AMBIGUOUS), candidates)
+
+
 def reword(error: Error, message: str, hint: str | None) -> None:
-    """Give the error other words. It keeps its class, its cause and its first code."""
-    Error.__init__(error, message, hint, error._problems[0].code)
+    """Give the error other words. It keeps its class, its cause, its first code and candidates."""
+    first = error._problems[0]
+    Error.__init__(error, message, hint, first.code)
+    offering(error, first.candidates)
 
 
 def problems_of(error: Exception, origin: Origin | None = None) -> list[Finding]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
+
+Candidate = Mapping[str, Any]  # the options that choose a reading, such as {"backend": "theano"}
 
 
 class Code(str, Enum):
@@ -79,6 +82,7 @@ class Finding:
     code: Code = Code.INVALID_MODEL
     line: int | None = None  # where that is more exact than the origin's
     says_origin: bool = False  # the message names it itself
+    candidates: tuple[Candidate, ...] = field(default=(), compare=False)  # if it is a question
 
     def published(self) -> Problem:
         origin = self.origin

@@ -43,6 +43,12 @@ class Log:
     weights: list[Tensor] = field(default_factory=list)  # those that steps fetched for themselves
     states: list[State] = field(default_factory=list)
 
+    def extend(self, other: Log) -> None:
+        self.problems += [problem for problem in other.problems if problem not in self.problems]
+        self.warnings += other.warnings
+        self.weights += other.weights
+        self.states += other.states
+
     def state(self, name: str, shape: Shape) -> State:
         """Add an input, whose name the step has listed. The caller sets its `last`."""
         self.states.append(State(Tensor(shape, FLOAT, name)))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, offering
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.problems import Code
+from dragon_onnx.core.problems import Candidate, Code
 
 
 def at(*index: Any) -> tuple[Any, ...]:
@@ -24,11 +25,15 @@ def axis_of(axis: int, rank: int) -> int:
 
 
 def require(
-    condition: bool, complaint: str, hint: str | None = None, code: Code | None = None
+    condition: bool,
+    complaint: str,
+    hint: str | None = None,
+    code: Code | None = None,
+    candidates: Iterable[Candidate] = (),
 ) -> None:
     """Refuse the model unless the condition holds."""
     if not condition:
-        raise ModelError(complaint, hint, code)
+        raise offering(ModelError(complaint, hint, code), candidates)
 
 
 def same_type(*tensors: Tensor) -> np.dtype[Any]:

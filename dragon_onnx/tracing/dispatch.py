@@ -13,6 +13,7 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.ops.elementwise import Where
+from dragon_onnx.ops.equivalence import same_graph
 from dragon_onnx.ops.joining import expand
 from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.tracing import ufuncs
@@ -23,7 +24,7 @@ from dragon_onnx.tracing.nested import is_concrete, lifted, shadows, stand_ins_i
 from dragon_onnx.tracing.operands import tensor, whole_numbers
 from dragon_onnx.tracing.positions import Positions, with_masks
 from dragon_onnx.tracing.refusals import Untraceable, refuse
-from dragon_onnx.tracing.selecting import Mask, same_values, select, write_back
+from dragon_onnx.tracing.selecting import Mask, select, write_back
 from dragon_onnx.tracing.size import Size
 
 Rule = Callable[..., Any]
@@ -257,7 +258,7 @@ def _unmasked(value: Any, mask: Mask) -> Any:
     """Return what stands for the value at every position, chosen by the mask or not."""
     if type(value) is Traced and value.mask is not None:
         is_aligned = (value.mask.axis, value.mask.later_axes) == (mask.axis, mask.later_axes)
-        if not is_aligned or not same_values(value.mask.chosen, mask.chosen):
+        if not is_aligned or not same_graph(value.mask.chosen, mask.chosen):
             refuse("it combines selections by different masks")
         return Traced.of(value.read_whole())
     # An array is the same for every chosen position if it spans only the axes after the mask's.

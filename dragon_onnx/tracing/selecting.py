@@ -160,20 +160,3 @@ def _scatter(x: Tensor, axis: int, indices: Tensor, new: Tensor) -> Tensor:
     shape = (*x.shape[:axis], prod(indices.shape), *x.shape[axis + 1 :])
     spread = expand(reshape(indices, (shape[axis], *[1] * (x.rank - axis - 1))), shape)
     return ScatterElements(axis)(x, spread, reshape(new, shape))
-
-
-def same_values(a: Tensor, b: Tensor, depth: int = 8) -> bool:
-    """Whether two tensors are computed alike, as the masks in `x[x < 0] = -x[x < 0]` are."""
-    if a is b:
-        return True
-    if a.constant and b.constant:
-        return a.dtype == b.dtype and np.array_equal(native.value_of(a), native.value_of(b))
-    first, second = a.producer, b.producer
-    if first is None or second is None or depth == 0 or first.op != second.op:
-        return False
-    same_result = first.outputs.index(a) == second.outputs.index(b) and len(first.inputs) == len(
-        second.inputs
-    )
-    return same_result and all(
-        same_values(x, y, depth - 1) for x, y in zip(first.inputs, second.inputs)
-    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from dragon_onnx.core.closeness import differ
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, question
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.lowering.options import CodeOptions
@@ -59,10 +59,10 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Pytho
 
 
 def ambiguity(doubt: str) -> ModelError:
-    return ModelError(
+    return question(
         f"its code is valid in Python 2 and in 3, and {doubt}, which gives other results in each",
         "Say which it was written for: --python2 or --python3. Code of Caffe's time is mostly 2.",
-        Code.AMBIGUOUS,
+        [{"python2": True}, {"python3": True}],
     )
 
 

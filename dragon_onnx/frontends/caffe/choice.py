@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.problems import Code
+from dragon_onnx.core.errors import ModelError, question
 from dragon_onnx.formats.binding import Stray
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
@@ -139,8 +138,8 @@ def ambiguity(choices: Sequence[Choice]) -> ModelError:
         for x in choices
         if x.handler
     ]
-    return ModelError(
+    return question(
         "Caffe's forks give it different numbers, and the files do not say which one is meant",
         f"Name the Caffe that the model was made for: {', or '.join(flags)}.",
-        Code.AMBIGUOUS,
+        [{"fork": x.fork.name} for x in choices],
     )

@@ -19,8 +19,8 @@ from dragon_onnx.lowering.source import call_handler
 
 def hint_about_priors(
     output: Layer, bottoms: Sequence[Tensor], shapes: Mapping[LayerDef, list[Shape]]
-) -> str | None:
-    """`shapes` has those of each PriorBox's bottoms."""
+) -> tuple[str, list[Fork]] | None:
+    """Return a hint, and the forks that fit. `shapes` has those of each PriorBox's bottoms."""
     p = output.param.detection_output_param
     wanted = int(prod(bottoms[0].shape[1:])) // (1 if p.share_location else p.num_classes)
     joiner = output.net.maker(output.definition, 2)
@@ -33,16 +33,15 @@ def hint_about_priors(
     if len(priors) < len(makers):
         return None
     fitting = [
-        f"--fork {fork.name}"
-        for fork in forks_with("PriorBox")
-        if _values(fork, output, priors, shapes) == wanted
+        fork for fork in forks_with("PriorBox") if _values(fork, output, priors, shapes) == wanted
     ]
     if not fitting:
         return (
             "No known fork's PriorBox fits. Compare min_size, max_size, aspect_ratio and flip with "
             "the num_output of the layers that give the offsets, or supply yours with --plugin."
-        )
-    return f"Another fork's PriorBox fits these offsets: pass {', or '.join(fitting)}."
+        ), []
+    flags = ", or ".join(f"--fork {fork.name}" for fork in fitting)
+    return f"Another fork's PriorBox fits these offsets: pass {flags}.", fitting
 
 
 def _values(

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from dragon_onnx.core.errors import ModelError, problems_of
+from dragon_onnx.core.errors import ModelError, offering, problems_of
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.sizes import FixedSizeError, Shape
@@ -19,6 +18,7 @@ from dragon_onnx.frontends.caffe.other_priors import hint_about_priors
 from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef, field_problem
 from dragon_onnx.frontends.caffe.strays import stray_problems
 from dragon_onnx.frontends.caffe.table import (
+    AS_DIALECT,
     DIALECT_HINT,
     Handler,
     Layer,
@@ -26,9 +26,9 @@ from dragon_onnx.frontends.caffe.table import (
     overwriting,
 )
 from dragon_onnx.frontends.caffe.wiring import Wiring
+from dragon_onnx.lowering.readings import lower_each
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.detection.results import result_names
-from dragon_onnx.ops.elementwise import Identity
 
 if TYPE_CHECKING:
     from dragon_onnx.frontends.caffe.options import CaffeOptions
@@ -120,7 +120,8 @@ class LayerStep:
             hint = DIALECT_HINT if is_dragons else UNSUPPORTED_HINT
             if self.setting.dialect == CAFFE and (meant := known_spelling(origin.type)):
                 hint = f"If it is the same as {meant!r}, write that. Otherwise: {hint}"
-        return Finding(complaint, hint, origin, code=Code.UNSUPPORTED_LAYER)
+        candidates = AS_DIALECT if DIALECT_HINT in hint else ()
+        return Finding(complaint, hint, origin, Code.UNSUPPORTED_LAYER, candidates=candidates)
 
     def _overwriting(self, handler: Handler) -> list[Finding]:
         message = self.layer.message
@@ -150,11 +151,15 @@ class LayerStep:
         except ModelError as error:
             [problem, *_] = problems_of(error)
             is_misfit = problem.code in (Code.SHAPE_MISMATCH, Code.FIXED_SIZE)
-            if is_misfit and (hint := self._fork_that_fits(choice, bottoms)):
-                raise ModelError(problem.message, hint, problem.code) from None
+            if is_misfit and (found := self._fork_that_fits(choice, bottoms)):
+                hint, forks = found
+                misfit = ModelError(problem.message, hint, problem.code)
+                raise offering(misfit, ({"fork": fork.name} for fork in forks)) from None
             raise
 
-    def _fork_that_fits(self, choice: Choice, bottoms: list[Tensor]) -> str | None:
+    def _fork_that_fits(
+        self, choice: Choice, bottoms: list[Tensor]
+    ) -> tuple[str, list[Fork]] | None:
         setting, kind = self.setting, self.layer.message.type
         if kind == "DetectionOutput":
             return hint_about_priors(self._layer(choice, Log()), bottoms, setting.prior_shapes)
@@ -169,21 +174,14 @@ class LayerStep:
                 return choice
         if not self.choice.rivals:
             return self.choice
-        fitting, are_copies = [], True
-        for choice in (self.choice, *self.choice.rivals):
-            try:
-                tops = self._lower(choice, bottoms, Log())
-            except FixedSizeError:  # it may fit at another size
-                tops = bottoms
-            except ModelError as error:
-                if problems_of(error)[0].code is not Code.AMBIGUOUS:
-                    continue
-                tops = bottoms  # it fits, and has a question of its own
-            fitting.append(choice)
-            are_copies &= all(_is_copy(top, bottoms) for top in tops)
-        if fitting[1:] and not are_copies:
-            raise ambiguity(fitting)
-        return fitting[0] if fitting else self.choice
+        (choice, _), *_ = lower_each(
+            [self.choice, *self.choice.rivals],
+            lambda choice, log: self._lower(choice, bottoms, log),
+            ambiguity,
+            Log(),
+            _rules_out,
+        )
+        return choice
 
     def _layer(self, choice: Choice, log: Log) -> Layer:
         setting, param = self.setting, choice.layer.message
@@ -205,6 +203,7 @@ class LayerStep:
         return tops
 
 
-def _is_copy(top: Tensor, bottoms: Sequence[Tensor]) -> bool:
-    node = top.producer
-    return node is not None and isinstance(node.op, Identity) and node.inputs[0] is bottoms[0]
+def _rules_out(error: ModelError) -> bool:
+    """Not if the reading may fit at another size, or fits and has a question of its own."""
+    is_question = problems_of(error)[0].code is Code.AMBIGUOUS
+    return not (is_question or isinstance(error, FixedSizeError))

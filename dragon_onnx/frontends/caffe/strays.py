@@ -17,7 +17,7 @@ from dragon_onnx.frontends.caffe.reader import (
     LayerDef,
     field_problem,
 )
-from dragon_onnx.frontends.caffe.table import DIALECT_HINT
+from dragon_onnx.frontends.caffe.table import AS_DIALECT, DIALECT_HINT
 from dragon_onnx.frontends.caffe.unread_fields import forks_defining
 
 # These only steer training, or where results are saved.
@@ -79,6 +79,7 @@ def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator
             )
         elif stray.path == ROUND_MODE:
             hint = "If it is BVLC's round_mode, pass --fork BVLC/caffe."
+            problem = replace(problem, candidates=({"fork": BVLC.name},))
         elif layer.numbered and knowing:
             hint = "A prototxt names its fields, where a caffemodel only numbers them."
         elif stray.complaint and stray.line:
@@ -92,6 +93,7 @@ def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator
             )
         elif _dialect_has(stray.path):
             hint = f"{DIALECT_HINT} For another fork's, supply the layer with --plugin."
+            problem = replace(problem, candidates=AS_DIALECT)
         elif stray.path[-1].isdecimal():  # a number in a caffemodel that no known fork uses
             hint = stray.problem().hint
         else:

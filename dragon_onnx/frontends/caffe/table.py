@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dragon_onnx.frontends.caffe.options import CaffeOptions
 
 DIALECT_HINT = f"That is how Dragon's dialect of Caffe has it: pass --format {DRAGON_CAFFE}."
+AS_DIALECT = ({"format": DRAGON_CAFFE},)
 
 
 @dataclass

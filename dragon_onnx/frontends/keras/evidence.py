@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, question
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.options import BACKENDS, RELEASE, KerasOptions
 from dragon_onnx.frontends.keras.release import TENSORFLOW, THEANO, Release
@@ -185,11 +185,11 @@ def _backends(
     if known := [backend for backend in (recorded, saved_on) if backend]:
         if known[0] not in BACKENDS:
             if stated != TENSORFLOW:
-                raise ModelError(
+                raise question(
                     f"the model ran on {known[0]}, a backend whose numbers we cannot reproduce",
                     "Pass --backend tensorflow to get what Keras on TensorFlow computes from these "
                     "files, and check the accuracy: backends differ, as in the padding `same`.",
-                    Code.AMBIGUOUS,
+                    [{"backend": TENSORFLOW}],
                 )
         elif stated not in (None, *known):
             raise ModelError(

@@ -42,12 +42,12 @@ def _is_darknets(p: Any) -> bool:
     return not others and (p.pool, p.kernel_size, p.stride, p.pad) == (p.MAX, 2, 1, 0)
 
 
-def hint_about_pooling(net: Wiring) -> str | None:
+def hint_about_pooling(net: Wiring) -> tuple[str, list[Fork]] | None:
     """For maps that do not fit together."""
     for layer in net.layers:
         if layer.message.type == "Pooling" and _is_darknets(layer.message.pooling_param):
             return (
                 f"In a net from Darknet, {layer.origin} may be meant to keep its input's size: "
                 f"for that, pass --fork {DARKNET.name}. Otherwise check --input."
-            )
+            ), [DARKNET]
     return None

@@ -107,6 +107,7 @@ def _settings(layer: Layer) -> dict[str, Any]:
         f"If yours has the defaults ({', '.join(unset)}), pass --fork {FASTER_RCNN.name}. "
         "Otherwise add those keys to its param_str, with your values.",
         Code.AMBIGUOUS,
+        [{"fork": FASTER_RCNN.name}],
     )
     return settings
 

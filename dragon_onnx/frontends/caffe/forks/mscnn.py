@@ -159,6 +159,7 @@ def roi_align(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
         f"If the model was made for MS-CNN, pass --fork {MSCNN.name}. If not, export its bottoms "
         "with --output, or supply the layer with --plugin.",
         Code.AMBIGUOUS,
+        [{"fork": MSCNN.name}],
     )
     image, *corners = _with_context(p, x, rois)
     low, high = (sub(mul(corner, p.spatial_scale), 0.5) for corner in corners)

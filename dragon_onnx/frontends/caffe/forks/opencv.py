@@ -70,6 +70,7 @@ def clustered_priors(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
         "it lacks `clip`, whose default is false in Intel's Caffe and true in OpenCV",
         f"Write it, or pass --fork {OPENCV.name}.",
         Code.AMBIGUOUS,
+        [{"fork": OPENCV.name}],
     )
     return prior_box(layer, features, image)
 

@@ -43,6 +43,7 @@ def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
         "its slope is 0.2 in Synopsys' Caffe and Keras 2, but 1/6 in MobileNetV3",
         f"Write `hard_sigmoid_param {{ alpha: 0.16666667 }}`, or pass --fork {SYNOPSYS.name}.",
         Code.AMBIGUOUS,
+        [{"fork": SYNOPSYS.name}],
     )
     return activation.HardSigmoid(p.alpha, p.beta)(x)
 

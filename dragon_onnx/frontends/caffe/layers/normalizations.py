@@ -13,7 +13,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
-from dragon_onnx.frontends.caffe.table import DIALECT_HINT, Fit, Layer, caffe_layer
+from dragon_onnx.frontends.caffe.table import AS_DIALECT, DIALECT_HINT, Fit, Layer, caffe_layer
 from dragon_onnx.ops import normalization
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
@@ -30,7 +30,12 @@ from dragon_onnx.ops.reshaping import reshape
 )
 def batch_norm(layer: Layer, x: Tensor) -> Tensor:
     p = layer.param.batch_norm_param
-    require(len(layer.stored_shapes) != 4, "it has 4 blobs, where Caffe's has 3", DIALECT_HINT)
+    require(
+        len(layer.stored_shapes) != 4,
+        "it has 4 blobs, where Caffe's has 3",
+        DIALECT_HINT,
+        candidates=AS_DIALECT,
+    )
     vector = (channels_of(x),)
     is_stored = p.use_global_stats if p.HasField("use_global_stats") else not layer.trains
     if not (is_stored or _uses_stored_statistics(layer)):
@@ -58,6 +63,7 @@ def _uses_stored_statistics(layer: Layer) -> bool:
         "Pass --batch-norm stored for those that it gathered in training, as deploy files usually "
         "do, or --batch-norm batch for each batch's own.",
         Code.AMBIGUOUS,
+        [{"batch_norm": "stored"}, {"batch_norm": "batch"}],
     )
     require(
         not choice or has_statistics or layer.blobs.title is None,
@@ -75,11 +81,17 @@ def stored_statistics(sums: Sequence[Tensor], factor: Tensor) -> list[Tensor]:
 
 def refuse_dialects_bn(layer: Layer) -> None:
     """Dragon's dialect has a BN as well, which no fork's may be taken for."""
-    require(not layer.param.HasField("batch_norm_param"), "it has a batch_norm_param", DIALECT_HINT)
+    require(
+        not layer.param.HasField("batch_norm_param"),
+        "it has a batch_norm_param",
+        DIALECT_HINT,
+        candidates=AS_DIALECT,
+    )
     require(
         layer.param.HasField("bn_param") or [len(x) for x in layer.stored_shapes] != [1] * 4,
         "its blobs are four vectors, which neither SegNet's BN nor PSPNet's has",
         DIALECT_HINT,
+        candidates=AS_DIALECT,
     )
 
 

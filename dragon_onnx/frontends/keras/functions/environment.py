@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, question
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
@@ -18,10 +18,11 @@ defines("K.learning_phase")(lambda layer: int(layer.is_training))
 def backend(layer: Layer) -> str:
     name = layer.model.release.backend or ("tensorflow" if layer.model.major_version == 2 else None)
     if name is None:
-        raise ModelError(
+        others = ("jax", "torch") if layer.model.major_version > 2 else ("theano",)
+        raise question(
             "it asks for Keras's backend, which the file does not record",
             "Name it with --backend.",
-            Code.AMBIGUOUS,
+            [{"backend": x} for x in ("tensorflow", *others)],
         )
     return name
 
@@ -70,8 +71,8 @@ def on_tensorflow_1(layer: Layer, difference: str) -> bool:
         return release.tensorflow < (2, 0)
     if release.number < ((2, 2) if release.in_tensorflow else (2, 3)):
         return True
-    raise ModelError(
+    raise question(
         f"{difference} differs between TensorFlow 1 and 2, and {release} ran on both",
         "Say which, as in --keras-version tf1.15 or --keras-version tf2.1.",
-        code=Code.AMBIGUOUS,
+        [{"keras_version": "tf1.15"}, {"keras_version": "tf2.1"}],
     )
