@@ -7,13 +7,12 @@ import pytest
 from dragon_onnx import InternalError
 from dragon_onnx.cli import main
 
-# By their paths under tests/. The slow ones run real frameworks, the docs, or random searches.
-# Under Wine a process takes many seconds to start, so only some tests of folders carry its mark.
-MARKED = {
-    "slow": r"real_|frontends/keras/|random|damaged|project/test_(docs|examples)",
-    "windows": r"tools/(?!.*(convert_all|report))|"
-    r"cli/|formats/test_(file_h|saved|hostile)|training/|usercode/|stored_files",
-}
+# By their paths under tests/. Under Wine a process takes many seconds to start, so only some tests
+# of folders run there.
+WINDOWS = (
+    r"tools/(?!.*(convert_all|report))|"
+    r"cli/|formats/test_(file_h|saved|hostile)|training/|usercode/|stored_files"
+)
 
 
 def pytest_configure():
@@ -23,9 +22,8 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        for marker, pattern in MARKED.items():
-            if re.search(pattern, item.nodeid.partition("::")[0]):
-                item.add_marker(marker)
+        if re.search(WINDOWS, item.nodeid.partition("::")[0]):
+            item.add_marker("windows")
 
 
 class Outcome(NamedTuple):

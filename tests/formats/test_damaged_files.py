@@ -10,6 +10,8 @@ from dragon_onnx.formats import wire
 from tests.formats.damage import SAMPLES, convert_or_refuse, copies_of
 from tests.support.models import DEPLOY, WEIGHTS
 
+pytestmark = pytest.mark.slow
+
 ABSURD = [
     b"0",
     b"-1",

@@ -14,7 +14,7 @@ from tests.support.frameworks import needs_dragon
 from tests.support.models import EXAMPLES, uniform
 from tests.support.operators import assert_same, run_onnx
 
-pytestmark = needs_dragon
+pytestmark = [pytest.mark.slow, needs_dragon]
 
 X = uniform(2, 3, 8, 8)
 WORKSPACES = []  # Dragon crashes if a tensor is collected after its workspace

@@ -11,6 +11,8 @@ from dragon_onnx.ops.detection.region_pooling import PositionSensitivePool, RoiM
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
 from tests.support.operators import assert_same, export, f32, graph_of, run_native, run_onnx
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(25)
 
 

@@ -18,6 +18,8 @@ from tests.conformance import recorded
 from tests.support import detector
 from tests.support.models import CASES, EXAMPLES, ROOT, WEIGHTS, conv, layer, uniform, write_net
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 LIBRARIES = {"from-opencv.md": "cv2", "keras.md": "keras"}  # that a page's Python needs
 

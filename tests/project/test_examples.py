@@ -5,10 +5,13 @@ import sys
 
 import numpy as np
 import onnx
+import pytest
 
 from dragon_onnx import Net
 from tests.support.models import DEPLOY, EXAMPLES, WEIGHTS, uniform
 from tests.support.operators import assert_same, run_onnx
+
+pytestmark = pytest.mark.slow
 
 X = uniform(1, 1, 16, 16, low=0)
 

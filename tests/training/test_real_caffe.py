@@ -12,7 +12,7 @@ from tests.support.frameworks import CAFFE, CAFFE_PYTHON, needs_caffe
 from tests.support.models import DEPLOY, EXAMPLES, WEIGHTS, uniform
 from tests.support.operators import assert_same, run_onnx
 
-pytestmark = needs_caffe
+pytestmark = [pytest.mark.slow, needs_caffe]
 
 X = uniform(1, 1, 16, 16, low=0)
 SCORES = """

@@ -14,6 +14,8 @@ from tests.frontends.keras import oracle  # noqa: E402
 from tests.frontends.keras.agreement import TOLERANCE, assert_agrees  # noqa: E402
 from tests.support.operators import node_types  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 APPLICATIONS = {  # name: (image size, largest pixel value that it expects)
     "ResNet50": (64, 1),
     "MobileNetV2": (64, 1),

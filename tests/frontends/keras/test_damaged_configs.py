@@ -9,6 +9,8 @@ from dragon_onnx import ModelError, convert
 from tests.formats.damage import convert_or_refuse
 from tests.frontends.keras.edited import Edited
 
+pytestmark = pytest.mark.slow
+
 WRONG = [None, 0, -1, 7, 2**40, 0.5, True, "", "th", "cos", [], [0], [1, 2, 3], [[1], None], {}]
 SAMPLES = [
     "keras-old/k1-batchnorm-modes",

@@ -11,6 +11,8 @@ from tests.frontends.keras import oracle  # noqa: E402
 from tests.frontends.keras.agreement import assert_agrees  # noqa: E402
 from tests.frontends.keras.catalog import MODELS  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 # Keras 3 cannot write its augmentation layers to .h5, and Keras 2 drops calls of shared layers.
 UNSAVED = ("nested_and_shared" if oracle.IS_KERAS2 else "training_only", "h5")
 # Keras 3's JSON records no release, and RandomCrop changed within Keras 3.

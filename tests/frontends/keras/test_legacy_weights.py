@@ -9,6 +9,8 @@ from dragon_onnx.core.errors import ModelError  # noqa: E402
 from tests.frontends.keras import oracle  # noqa: E402
 from tests.frontends.keras.agreement import assert_agrees  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 L = keras.layers
 
 

@@ -12,6 +12,8 @@ from tests.frontends.keras import oracle  # noqa: E402
 from tests.frontends.keras.agreement import assert_agrees  # noqa: E402
 from tests.support.operators import node_types  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 L = keras.layers
 
 

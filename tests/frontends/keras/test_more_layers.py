@@ -15,6 +15,8 @@ from tests.frontends.keras.agreement import assert_agrees  # noqa: E402
 from tests.frontends.keras.catalog import ALL, FIRST, each, embed  # noqa: E402
 from tests.support.operators import run_onnx  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 
 def conv_lstm():
     line, volume = L.Input((None, 2, 6), name="line"), L.Input((3, 3, 2, 4, 2), name="volume")
@@ -65,7 +67,6 @@ def convnext():
     return ConvNeXt([1, 2, 1, 1], [2, 3, 4, 4], 0.1, weights=None, weights_name=None, **settings)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("make", [conv_lstm, grouped_attention, encodings, applications, convnext])
 def test_export_gives_keras_numbers(make, tmp_path):
     model = oracle.build(make)

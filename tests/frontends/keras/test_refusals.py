@@ -12,6 +12,8 @@ from tests.frontends.keras.agreement import assert_agrees  # noqa: E402
 from tests.support.models import uniform  # noqa: E402
 from tests.support.operators import assert_same, run_onnx  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 L = keras.layers
 
 

@@ -10,6 +10,8 @@ from tests.frontends.keras import oracle  # noqa: E402
 from tests.support.models import uniform  # noqa: E402
 from tests.support.operators import assert_same, run_onnx  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 L = keras.layers
 NAMED = {"stateful": True, "name": "rnn"}
 LAYERS = {  # the layers, and the states that they keep
