@@ -89,7 +89,8 @@ def with_image_steps(
     """Add the preprocessing, and the change of layout."""
     if options.channels_first and source.channels_last:
         source = layouts.with_channels_first(source, request)
-    turns = options.channels_last and not source.channels_last and _can_turn(source, request)
+    turns = options.channels_last and not source.channels_last
+    turns = turns and not _passes_over_turning(source, request)
     if turns:
         request = layouts.in_own_layout(source, request)
     request = with_images_fitted(source, request)
@@ -100,13 +101,16 @@ def with_image_steps(
     return layouts.with_channels_last(source, request) if turns else (source, request)
 
 
-def _can_turn(source: Source, request: Request) -> bool:
+def _passes_over_turning(source: Source, request: Request) -> bool:
+    """Whether --channels-last is idle, and may be. Otherwise the turn itself says what is wrong."""
+    if _passed_over.get() is None:
+        return False
     try:
         images.image_inputs(source, request, "--channels-last needs")
     except UsageError as error:
         _pass_over("channels_last", error)
-        return False
-    return True
+        return True
+    return False
 
 
 def ready_to_feed(

@@ -157,3 +157,15 @@ def test_the_typed_keywords_of_a_graph_def_agree_with_the_signature():
     hints, parameters = get_type_hints(call), inspect.signature(call).parameters.values()
     keywords = {x.name: hints[x.name] for x in parameters if x.kind is x.KEYWORD_ONLY}
     assert get_type_hints(GraphFileKeywords) == keywords
+
+
+def test_a_folder_turns_a_dragon_graph_as_convert_does(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    pool = op(
+        "Pool2d", "x", "y", mode="MAX", kernel_shape=[2], strides=[2], pads=[0], data_format="NHWC"
+    )
+    (folder / "g.pbtxt").write_text(str(graph_def(pool, inputs="x")))
+    np.savez(folder / "g.npz", x=np.zeros((1, 4, 6, 3), "float32"))
+    (model,) = dragon_onnx.convert_all(folder, tmp_path / "out", jobs=1, channels_first=True).models
+    assert model.error is None
+    assert model.result["inputs"]["x"]["shape"] == [1, 3, 4, 6]
