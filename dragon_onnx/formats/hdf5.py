@@ -71,14 +71,7 @@ class _CheckedFile(io.BufferedReader):
 
 def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = ()) -> Group:
     """Read a file, or `content` taken from it, without the top-level groups named in `skip`."""
-    try:
-        import h5py
-    except ImportError:
-        raise ModelError(
-            f"{path} is an HDF5 file, and reading it needs h5py",
-            "Install the extra `hdf5`, or run: pip install h5py",
-            code=Code.MISSING_PACKAGE,
-        ) from None
+    h5py = _h5py(path)
     seen: set[Any] = set()
     total = 0
 
@@ -114,11 +107,46 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
         return visit(file, 0)
 
 
+def _h5py(path: Path) -> Any:
+    try:
+        import h5py
+    except ImportError:
+        raise ModelError(
+            f"{path} is an HDF5 file, and reading it needs h5py",
+            "Install the extra `hdf5`, or run: pip install h5py",
+            code=Code.MISSING_PACKAGE,
+        ) from None
+    return h5py
+
+
+def has_group(file: Any, name: str) -> bool:
+    """Whether an opened file holds that group itself, and not a link to one."""
+    import h5py
+
+    is_own = isinstance(file.get(name, getlink=True), h5py.HardLink)
+    return is_own and isinstance(file[name], h5py.Group)
+
+
+def contents(file: Any) -> tuple[dict[str, Any], dict[str, tuple[int, ...]]]:
+    """Return an opened file's groups and the shapes of its floats by path, reading no array."""
+    import h5py
+
+    groups, shapes = {}, {}
+
+    def note(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Group):
+            groups[name] = item
+        elif item.dtype.kind == "f":
+            shapes[name] = item.shape or ()
+
+    file.visititems(note)  # which follows no link out of the file
+    return groups, shapes
+
+
 @contextmanager
 def opened(path: Path, content: Data | None = None) -> Iterator[Any]:
     """Yield an `h5py.File` that cannot hang on a damaged heap. Nothing else may open one."""
-    import h5py
-
+    h5py = _h5py(path)
     with ExitStack() as stack:
         try:
             if content is None:  # opened by its name, it is locked against writers

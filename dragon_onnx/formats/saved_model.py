@@ -47,6 +47,7 @@ def saved_model_in(folder: Path) -> Path | None:
 
 def files_of(folder: Path) -> list[Path]:
     found = [*(folder / name for name in _NAMES), *sorted(folder.glob("variables/variables.*"))]
+    found += sorted(folder.glob("assets/*"))
     return [path for path in found if path.is_file()]
 
 

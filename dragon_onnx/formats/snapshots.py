@@ -13,6 +13,7 @@ from dragon_onnx.core.graph import Array
 from dragon_onnx.formats import archives, caffemodel, files, pickles, wire
 from dragon_onnx.formats.regions import whole_file
 
+KIND = "tensors by name"  # of the weights that Caffe and Dragon share
 FORMATS = ("pickle", "npz", "caffe")
 _PICKLE_PROTOCOL = 4  # fixed, so that the bytes do not depend on the interpreter
 

@@ -1,4 +1,4 @@
-"""What a frontend offers: to recognise a model, to read it, and to list its layers."""
+"""What a frontend offers: to know its files, to read a model, and to list its layers."""
 
 from __future__ import annotations
 
@@ -11,9 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from dragon_onnx.core.errors import Error
+from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import archives, hdf5, textproto, wire
 from dragon_onnx.formats.regions import Region, whole_file
 from dragon_onnx.formats.textproto import Entry
+from dragon_onnx.frontends.outline import Found, Reader
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source
 
@@ -22,7 +25,10 @@ Own = TypeVar("Own", bound=ReadOptions)
 
 _COMMENT = re.compile(rb"(?<!\S)#[^\n]*")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_PICKLE, _CAFFE_LAYER = b"\x80", b"\xa2\x06"
+_PICKLE = b"\x80"
+_TEXT_PROTOBUF = re.compile(rb"\s*[a-z_]+\s*[:{<]")
+_BINARY_PROTOBUF = re.compile(rb"[\n\x12\x1a\x22\x28\x32\x38\x42]|\xa2\x06")  # the usual first tags
+_LONGEST_PREAMBLE = 1 << 16  # bytes of comments and inputs before a text's first layer
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class ModelFile:
     def is_text(self) -> bool:
         start = self.data.start
         has_controls = _CONTROL.search(_COMMENT.sub(b"", start))  # a comment may hold any bytes
-        is_binary = has_controls or start.startswith((_PICKLE, _CAFFE_LAYER))
+        is_binary = has_controls or start.startswith(_PICKLE)
         return not (is_binary or hdf5.is_hdf5(self.data))
 
     @cached_property
@@ -84,9 +90,33 @@ class ModelFile:
         return any(entry.name in names for entry in self.entries)
 
 
+def is_binary_protobuf(start: bytes) -> bool:
+    return bool(_BINARY_PROTOBUF.match(start) and re.search(rb"[\x00-\x08\x0e-\x1f]", start))
+
+
+def opens_message(path: Path, start: bytes, name: bytes) -> bool:
+    """Whether a file begins as a text protobuf and opens that message, sound or not."""
+
+    def bare(text: bytes) -> bytes:
+        return re.sub(rb"#[^\n]*", b"", text.removeprefix(b"\xef\xbb\xbf")).strip()
+
+    if bare(start) and not _TEXT_PROTOBUF.match(bare(start)):
+        return False
+    with path.open("rb") as file:
+        text = bare(file.read(len(start) + _LONGEST_PREAMBLE))
+    return bool(
+        _TEXT_PROTOBUF.match(text) and re.search(rb"\b%s\s*(:\s*(\[\s*)?)?[{<]" % name, text)
+    )
+
+
 class Frontend(ABC, Generic[Own]):
     formats: ClassVar[Mapping[str, str]]  # the names that --format takes, and their titles
     options: type[Own]  # all that its models take; reading refuses any other
+    # In a folder, a file with such a name is reported even if it cannot be read.
+    model_suffixes: ClassVar[tuple[str, ...]] = ()
+    weights_suffixes: ClassVar[tuple[str, ...]] = ()
+    weights_kind: ClassVar[str] = ""  # frontends of one kind read each other's files of weights
+    mending_flags: ClassVar[Mapping[Code, list[str]]] = {}  # that a report offers for a problem
 
     @abstractmethod
     def recognises(self, file: ModelFile) -> bool:
@@ -97,6 +127,33 @@ class Frontend(ABC, Generic[Own]):
 
     def read_object(self, model: Any, weights: Weights, options: Own) -> Source | None:
         """Read a model that is in memory, if it is of this frontend's kind."""
+        return None
+
+    def sniff(self, path: Path, start: bytes) -> bool:
+        """Whether a file without the suffixes is worth outlining. It must be quick and safe."""
+        return False
+
+    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+        """Tell what the file needs or holds, if it is a model or weights of this frontend's."""
+        return None
+
+    def place_in_run(self, path: Path) -> tuple[str, int] | None:
+        """If it is named as a checkpoint, return what its run's names share, and its number."""
+        return None
+
+    def file_in(self, folder: Path) -> Path | None:
+        """Return the file that stands for the folder, if that is a model."""
+        return None
+
+    def parts(self, path: Path) -> list[Path]:
+        """Return the files that belong with this one, such as shards. It never raises."""
+        return []
+
+    def check_file(self, path: Path) -> None:
+        """Refuse a file of this framework's that can serve neither as a model nor as weights."""
+
+    def explain(self, file: ModelFile) -> Error | None:
+        """Say what a file is that no frontend recognises."""
         return None
 
     @abstractmethod

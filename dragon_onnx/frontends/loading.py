@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats import files, saved_model, snapshots
+from dragon_onnx.formats import files, snapshots
 from dragon_onnx.formats.onnx_file import is_onnx
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, Weights
 from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions, takes
@@ -31,6 +31,17 @@ def formats() -> dict[str, Frontend[Any]]:
 def check_format(format: str | None) -> None:
     if format not in (None, *formats()):
         raise UsageError(f"the format must be one of {', '.join(formats())}, not {format!r}")
+
+
+def main_file(path: Path) -> Path:
+    """Return the file that stands for a folder that is a model. Any other path stays."""
+    return next(filter(None, (frontend.file_in(path) for frontend in FRONTENDS)), path)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return all the files of a model, or of its weights."""
+    main = main_file(path)
+    return list(dict.fromkeys([main, *(x for each in FRONTENDS for x in each.parts(main))]))
 
 
 def options_for(frontend: Frontend[Any] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,13 +83,14 @@ def _require_own(frontend: Frontend[Any], options: ReadOptions, title: object) -
 
 
 def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
-    """`model` is a file, a SavedModel's folder, or an object such as a GraphDef message."""
+    """`model` is a file, a folder, or an object in memory."""
     check_format(options.format)
-    if isinstance(model, Path):
-        model = saved_model.saved_model_in(model) or model
-        saved_model.require_no_checkpoint(model)
+    model = main_file(model) if isinstance(model, Path) else model
+    paths = [x for x in (model, weights) if isinstance(x, Path)]
+    for path in paths:
+        for frontend in FRONTENDS:
+            frontend.check_file(path)
     if isinstance(weights, Path):
-        saved_model.require_no_checkpoint(weights)
         _require_no_text(ModelFile(weights))
     source = (
         _from_file(model, weights, options)
@@ -93,9 +105,7 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
         )
     source.model_file = model if isinstance(model, Path) else None
     source.weights_file = weights if isinstance(weights, Path) else None
-    source.files = [*filter(None, (source.model_file, source.weights_file)), *source.files]
-    if isinstance(model, Path) and saved_model.is_saved_model(model):
-        source.files += saved_model.files_of(model.parent)
+    source.files = [*(file for path in paths for file in files_of(path)), *source.files]
     return source
 
 
@@ -146,8 +156,7 @@ def _no_model(file: ModelFile) -> Exception:
         found = "holds no layers and no operators, so it is not a model"
     elif is_onnx(file.data):
         found, hint = "is already an ONNX model", "`dragon-onnx upgrade` changes its opset."
-    elif file.data.start[0] == 8 and 2 in file.numbers:
-        found, hint = "is a solver's state", "Use the caffemodel of the same iteration."
     else:
-        return ValueError("it holds no layers")
+        explained = filter(None, (frontend.explain(file) for frontend in FRONTENDS))
+        return next(explained, None) or ValueError("it holds no layers")
     return ModelError(f"{file.path} {found}", hint, Code.WRONG_FILE)

@@ -29,9 +29,6 @@ class Frontends:
     def __iter__(self) -> Iterator[Frontend[Any]]:
         return map(_frontend_in, self.packages)
 
-    def named(self, name: str | None) -> Frontend[Any] | None:
-        return next((frontend for frontend in self if type(frontend).__name__ == name), None)
-
     def options(self) -> list[type[ReadOptions]]:
         return [import_module(f"{package}.options").OPTIONS for package in self.packages]
 

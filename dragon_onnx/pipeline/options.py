@@ -127,7 +127,7 @@ class ModelOptions(AnyFrontendOptions):
     channels_first: bool = switch(
         Group.INPUT,
         "--channels-first",
-        "Makes the image inputs and outputs of an NHWC model, as most from Keras are, NCHW",
+        "Makes the image inputs and outputs of an NHWC model NCHW",
     )
     channels_last: bool = switch(Group.INPUT, "--channels-last", "Makes the image inputs NHWC")
     iteration: int | None = single(

@@ -156,7 +156,7 @@ class Task:
 
 
 def _are_labels(x: Array, maker: Node | None) -> bool:
-    """Caffe's ArgMax gives its classes as floats."""
+    """Some frameworks' ArgMax gives the classes as floats."""
     return x.dtype.kind != "f" or bool(maker and maker.op.discrete and (x == np.round(x)).all())
 
 

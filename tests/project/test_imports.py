@@ -89,3 +89,18 @@ def test_what_a_part_must_not_know(part, unknown):
     ]
     assert "numpy" in names
     assert [name for name in names if re.match(unknown, name)] == []
+
+
+FRAMEWORKS = re.compile(
+    r"caffe|keras|darknet|tensorflow|theano|dragon(?![-_]onnx)|(proto|meta)txt|saved_?model"
+    r"|graph_?def|\bsolver",
+    re.IGNORECASE,
+)
+
+
+@pytest.mark.parametrize("part", ["pipeline", "precision", "tools/folders", "tools/reports"])
+def test_only_a_frontend_names_its_framework(part):
+    paths = [x for x in (PACKAGE / part).rglob("*") if x.suffix in (".py", ".html", ".css")]
+    assert paths
+    lines = [(x.name, line) for x in paths for line in x.read_text("utf-8").splitlines()]
+    assert [(name, line) for name, line in lines if FRAMEWORKS.search(line)] == []

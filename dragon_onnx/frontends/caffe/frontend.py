@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats import caffemodel, files
-from dragon_onnx.frontends.caffe import blobs, reader
+from dragon_onnx.formats import caffemodel, files, hdf5, snapshots
+from dragon_onnx.frontends.caffe import blobs, outline, reader
 from dragon_onnx.frontends.caffe.choice import spell_old_types
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.input_shapes import without_placeholders
@@ -24,15 +24,38 @@ from dragon_onnx.frontends.frontend import (
     ModelFile,
     SupportedLayer,
     Weights,
+    is_binary_protobuf,
     note_of,
+    opens_message,
     title_of,
 )
+from dragon_onnx.frontends.outline import Found, Reader
 from dragon_onnx.lowering.source import Source, only_weights
 
 
 class Caffe(Frontend[CaffeOptions]):
     formats: ClassVar = {CAFFE: "Caffe", DRAGON_CAFFE: "Dragon's dialect of Caffe"}
     options = CaffeOptions
+    model_suffixes = (".prototxt",)
+    weights_suffixes = (".caffemodel", ".caffemodel.h5", ".h5", ".hdf5")
+    weights_kind = snapshots.KIND
+
+    def sniff(self, path: Path, start: bytes) -> bool:
+        is_binary = is_binary_protobuf(start) or hdf5.is_hdf5(memoryview(start))
+        return is_binary or opens_message(path, start, outline.LAYERS)
+
+    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+        if hdf5.is_hdf5(file.data):
+            return outline.hdf5_weights(file.path)
+        if file.is_text:
+            return outline.text_net(file, read)
+        return outline.binary_weights(file) if self.recognises(file) else None
+
+    def explain(self, file: ModelFile) -> ModelError | None:
+        if file.data.start[0] == 8 and 2 in file.numbers:
+            hint = "Use the caffemodel of the same iteration."
+            return ModelError(f"{file.path} is a solver's state", hint, Code.WRONG_FILE)
+        return None
 
     def recognises(self, file: ModelFile) -> bool:
         if file.is_text:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from dragon_onnx.core.errors import Error
 from dragon_onnx.core.graph import constant
 from dragon_onnx.formats import caffemodel, files, snapshots
-from dragon_onnx.frontends.dragon import reader
+from dragon_onnx.frontends.dragon import outline, reader
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, TABLES
 from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.reader import GraphFile
@@ -19,15 +20,33 @@ from dragon_onnx.frontends.frontend import (
     ModelFile,
     SupportedLayer,
     Weights,
+    is_binary_protobuf,
     note_of,
+    opens_message,
     title_of,
 )
+from dragon_onnx.frontends.outline import Found, Reader
 from dragon_onnx.lowering.source import Source
 
 
 class Dragon(Frontend[DragonOptions]):
     formats: ClassVar = {DRAGON_2019: "Dragon 2019", DRAGON_030: "Dragon 0.3.0"}
     options = DragonOptions
+    model_suffixes = (".metatxt",)
+    weights_kind = snapshots.KIND
+
+    def sniff(self, path: Path, start: bytes) -> bool:
+        is_snapshot = snapshots.snapshot_format(start) in ("pickle", "npz")
+        return is_snapshot or is_binary_protobuf(start) or opens_message(path, start, b"op")
+
+    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+        if found := outline.snapshot(file):
+            return found
+        try:
+            is_graph = self.recognises(file)
+        except Error:
+            is_graph = opens_message(file.path, file.data.start, b"op")
+        return outline.graph(file, read) if is_graph else None
 
     def recognises(self, file: ModelFile) -> bool:
         if file.is_text:

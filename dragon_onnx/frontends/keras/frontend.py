@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable
+from pathlib import Path
 from typing import ClassVar
 
-from dragon_onnx.formats.saved_model import is_saved_model
+from dragon_onnx.core.problems import Code
+from dragon_onnx.formats import saved_model
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
+from dragon_onnx.frontends.keras import outline
 from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.reader import KERAS, is_architecture, is_keras_container
+from dragon_onnx.frontends.outline import Found, Reader, Whole
 from dragon_onnx.lowering.source import Source
 
 
@@ -18,9 +22,35 @@ class Keras(Frontend[KerasOptions]):
 
     formats: ClassVar = {KERAS: "Keras"}
     options = KerasOptions
+    model_suffixes = (".keras",)
+    weights_suffixes = (".h5", ".hdf5")
+    weights_kind = KERAS
+    mending_flags: ClassVar = {
+        code: ["--custom-objects", "FILE.py"]
+        for code in (Code.UNSUPPORTED_LAYER, Code.CODE_NOT_ALLOWED)
+    }
+
+    def sniff(self, path: Path, start: bytes) -> bool:
+        return outline.sniff(start)
+
+    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+        is_folder = saved_model.is_saved_model(file.path)
+        return Whole(file.path) if is_folder else outline.outline(file, read)
+
+    def place_in_run(self, path: Path) -> tuple[str, int] | None:
+        return outline.place_in_run(path)
+
+    def file_in(self, folder: Path) -> Path | None:
+        return saved_model.saved_model_in(folder)
+
+    def parts(self, path: Path) -> list[Path]:
+        return saved_model.files_of(path.parent) if saved_model.is_saved_model(path) else []
+
+    def check_file(self, path: Path) -> None:
+        saved_model.require_no_checkpoint(path)
 
     def recognises(self, file: ModelFile) -> bool:
-        if is_saved_model(file.path):
+        if saved_model.is_saved_model(file.path):
             return True
         if file.is_json or (file.is_text and not file.is_container):
             return is_architecture(bytes(file.data))

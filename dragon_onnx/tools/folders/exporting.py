@@ -18,7 +18,7 @@ from dragon_onnx.export.sample import DATA_SET
 from dragon_onnx.export.writer import data_file_of
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import metadata_of
-from dragon_onnx.formats.saved_model import files_of
+from dragon_onnx.frontends.loading import files_of
 from dragon_onnx.pipeline.dependencies import Reads, states_of
 from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
 from dragon_onnx.pipeline.reading import passing_over_idle_options
@@ -58,7 +58,7 @@ class Outcome:
 class Job:
     model: Path
     weights: Path | None
-    named: Sequence[Path]  # the files that the model names, as a solver does its net
+    named: Sequence[Path]  # the files that the model names
     out_dir: Path
     name: Path  # of the export, below `out_dir`
     options: Mapping[str, Any]
@@ -74,8 +74,8 @@ class Job:
         return self.out_dir / RECORDS / f"{digest[:24]}.json"
 
     def _sources(self) -> list[Path]:
-        own = files_of(self.model) if self.model.is_dir() else [self.model]
-        return [*own, *filter(None, [self.weights]), *self.named]
+        own = filter(None, [self.model, self.weights])
+        return [*(file for path in own for file in files_of(path)), *self.named]
 
     def _stamp(self) -> str:
         own = self._sources()

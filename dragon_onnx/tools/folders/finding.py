@@ -11,12 +11,12 @@ from typing import Any
 from dragon_onnx.core import progress
 from dragon_onnx.core.errors import Error
 from dragon_onnx.formats.checkpoints import choose_snapshot, prefix_and_iteration
+from dragon_onnx.frontends.outline import Deferred, Found, Net
 from dragon_onnx.tools.folders import walking
-from dragon_onnx.tools.folders.outlines import CAFFE, DRAGON, Found, Net
 from dragon_onnx.tools.folders.pairing import Model, models_among
 from dragon_onnx.tools.folders.processes import Pool
 from dragon_onnx.tools.folders.runs import one_of_each_run
-from dragon_onnx.tools.folders.surveying import survey, unreadable
+from dragon_onnx.tools.folders.surveying import survey, survey_deferred, unreadable
 
 FILES_PER_PROCESS = 100
 
@@ -30,21 +30,23 @@ def find_models(
     logger.info("looking for models")
     unseen: dict[Path, str] = {}
     paths = one_of_each_run(walking.candidates(root, unseen), iteration, unseen)
-    found = _surveyed(paths, partial(survey, options=options, pickles=False), pool)
+    found = _surveyed(paths, partial(survey, options=options), pool)
     models = models_among(found, left_out := dict[Path, str]())
-    pickles = [x.path for x in found if type(x) is Found]
-    if pickles and any(map(_may_want_a_pickle, models)):
-        found += _surveyed(pickles, partial(survey, options=options, pickles=True), pool)
+    wanted = {x.file.frontend.weights_kind for x in models if x.file.frontend and _wants_more(x)}
+    deferred = {
+        x.path: x
+        for x in found
+        if isinstance(x, Deferred) and x.frontend and x.frontend.weights_kind in wanted
+    }
+    if deferred:
+        found += _surveyed(list(deferred), partial(survey_deferred, deferred=deferred), pool)
         models = models_among(found, left_out := dict[Path, str]())
     return [_at(iteration, model) for model in models], dict(sorted((unseen | left_out).items()))
 
 
-def _may_want_a_pickle(model: Model) -> bool:
+def _wants_more(model: Model) -> bool:
     net = model.file
-    lacks_weights = isinstance(net, Net) and bool(net.required) and model.weights is None
-    return isinstance(net, Net) and (
-        net.family == DRAGON or (net.family == CAFFE and lacks_weights)
-    )
+    return isinstance(net, Net) and (net.takes_examples or bool(net.required and not model.weights))
 
 
 def _at(iteration: int | None, model: Model) -> Model:

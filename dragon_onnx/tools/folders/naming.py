@@ -26,7 +26,7 @@ def names_of(models: Sequence[Model], root: Path) -> list[Path]:
 def _choices(model: Model, root: Path) -> list[Path]:
     """Return ever longer names: with the weights' name, with their folder, and with suffixes."""
     file, weights = model.file, model.weights
-    is_root = file.path == root  # a SavedModel
+    is_root = file.path == root  # the folder is itself a model
     folder = Path() if is_root else file.folder.relative_to(root)
     whole = root.resolve().name if is_root else file.path.name
     own = whole if is_root else _run_of(file.path) or file.stem

@@ -14,7 +14,8 @@ from typing import Any, Generic, TypeVar
 
 from dragon_onnx.core.errors import Error, ModelError, quoted
 from dragon_onnx.core.problems import Code
-from dragon_onnx.tools.folders.outlines import DRAGON, KERAS, Found, Net, Weights, Whole
+from dragon_onnx.frontends.outline import Found, Net, Weights, Whole
+from dragon_onnx.tools.folders.outlines import fits, likeness, takes
 
 ALIKE = 0.5  # the likeness from which weights that do not fit were probably meant for the net
 AT_HOME = 1  # the distance of what is anywhere under a file's own folder
@@ -77,7 +78,7 @@ def _rank(net: Net, weights: Weights) -> tuple[Any, ...]:
 
 def models_among(found: Sequence[Found], passed_over: dict[Path, str]) -> list[Model]:
     """What is left out on purpose goes into `passed_over`, with the reason."""
-    nets = _without_nets_of_solvers([x for x in found if isinstance(x, Net)], passed_over)
+    nets = _without_inner_nets([x for x in found if isinstance(x, Net)], passed_over)
     weights = [x for x in found if isinstance(x, Weights)]
     wholes = [x for x in found if isinstance(x, Whole)]
     pairs = _without_training_twins(_fitting(nets, weights), passed_over)
@@ -91,16 +92,16 @@ def models_among(found: Sequence[Found], passed_over: dict[Path, str]) -> list[M
     for file in (x for x in weights if x not in taken):
         if file.has_net or file.is_damaged:
             models.append(Model(file))
-        elif file.family != DRAGON:  # whose files cannot be told from a data set's
+        elif not file.may_be_data:
             passed_over[file.path] = "it holds weights, but no net fits them"
     return sorted(models, key=lambda x: (x.file.path, (x.weights or x.file).path))
 
 
-def _without_nets_of_solvers(nets: list[Net], passed_over: dict[Path, str]) -> list[Net]:
-    solvers = {path: solver for solver in nets for path in solver.stands_for}
+def _without_inner_nets(nets: list[Net], passed_over: dict[Path, str]) -> list[Net]:
+    outers = {path: outer for outer in nets for path in outer.stands_for}
     for net in nets:
-        if solver := solvers.get(net.path.resolve()):
-            passed_over[net.path] = f"it is read through {solver.path.name}, which has its stages"
+        if outer := outers.get(net.path.resolve()):
+            passed_over[net.path] = f"it is read through {outer.path.name}, which has its stages"
     return [net for net in nets if net.path not in passed_over]
 
 
@@ -114,8 +115,8 @@ def _fitting(nets: list[Net], weights: list[Weights]) -> list[Pair]:
     def nets_for(file: Weights) -> list[Net]:
         # Nothing can beat a flawless namesake, so a folder of a thousand needs no search.
         named = namesakes.get((file.folder, file.stem), ())
-        flawless = [net for net in named if net.fits(file) and not any(_misfit(net, file))]
-        return flawless or net_places.best(file, lambda x: x.fits(file), lambda x: _rank(x, file))
+        flawless = [net for net in named if fits(net, file) and not any(_misfit(net, file))]
+        return flawless or net_places.best(file, lambda x: fits(x, file), lambda x: _rank(x, file))
 
     pairs += [(net, file) for file in weights for net in nets_for(file)]
     claims = {x: _distance(x, net) for net, x in pairs if not net.is_for_training}
@@ -124,7 +125,7 @@ def _fitting(nets: list[Net], weights: list[Weights]) -> list[Pair]:
     def weights_for(net: Net) -> list[Weights]:
         return weights_places.best(
             net,
-            lambda x: net.fits(x) and (x not in claims or _distance(x, net) <= claims[x]),
+            lambda x: fits(net, x) and (x not in claims or _distance(x, net) <= claims[x]),
             lambda x: _rank(net, x),
         )
 
@@ -166,14 +167,14 @@ def _near_misses(nets: list[Net], weights: list[Weights], taken: set[Weights]) -
     def likeliest(net: Net) -> list[Weights]:
         def could_be(x: Weights) -> bool:
             is_beside = x.folder == net.folder
-            if not net.takes(x) or (x in taken and not is_beside):
+            if not takes(net, x) or (x in taken and not is_beside):
                 return False
-            if x.is_damaged or (net.family == KERAS and x not in taken and is_beside):
+            if x.is_damaged or (net.is_ordered and x not in taken and is_beside):
                 return x.folder.is_relative_to(net.folder)
-            return net.likeness(x) >= ALIKE
+            return likeness(net, x) >= ALIKE
 
         best = places.best(
-            net, could_be, lambda x: (x in taken, -net.likeness(x), -len(net.words & x.words))
+            net, could_be, lambda x: (x in taken, -likeness(net, x), -len(net.words & x.words))
         )
         return best[:1] if best and (best[0] in taken or best[0].is_damaged) else best
 

@@ -11,11 +11,13 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import dragon_onnx
 from dragon_onnx.core.errors import InternalError
+from dragon_onnx.frontends.registry import FRONTENDS
 
 Result = TypeVar("Result")
 
@@ -27,6 +29,12 @@ def processors() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def _with_frontends(packages: list[str], call: Callable[[], Result]) -> Result:
+    """The caller may have added frontends to those that a new process knows."""
+    FRONTENDS.packages = packages
+    return call()
+
+
 class Pool:
     def __init__(self, requests: IO[bytes], answers: IO[bytes], reader: ThreadPoolExecutor) -> None:
         self._requests, self._answers, self._reader = requests, answers, reader
@@ -36,7 +44,13 @@ class Pool:
         folder = Path.cwd()
         try:
             for position, call in enumerate(calls):
-                pickle.dump((position, pickle.dumps((folder, call))), self._requests)
+                pickle.dump(
+                    (
+                        position,
+                        pickle.dumps((folder, partial(_with_frontends, FRONTENDS.packages, call))),
+                    ),
+                    self._requests,
+                )
             self._requests.flush()
             for _ in calls:
                 answer = self._reader.submit(pickle.load, self._answers)

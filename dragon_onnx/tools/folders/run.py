@@ -17,7 +17,7 @@ from dragon_onnx.core.errors import InternalError, ModelError, UsageError, plain
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.translate import check_opset
 from dragon_onnx.frontends.loading import check_format, options_for
-from dragon_onnx.frontends.registry import FRONTENDS
+from dragon_onnx.frontends.outline import Net
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
 from dragon_onnx.pipeline.keywords import FolderKeywords
 from dragon_onnx.pipeline.options import NAMING_TENSORS, split_options
@@ -26,7 +26,6 @@ from dragon_onnx.tools.folders.exporting import Job, Outcome, recorded_exports
 from dragon_onnx.tools.folders.finding import find_models
 from dragon_onnx.tools.folders.naming import names_of
 from dragon_onnx.tools.folders.out_dir import held, tidied
-from dragon_onnx.tools.folders.outlines import Net
 from dragon_onnx.tools.folders.pairing import Model
 from dragon_onnx.tools.folders.results import (
     CONVERTED,
@@ -134,7 +133,7 @@ def _require_some(models: Sequence[Model], root: Path, passed_over: Mapping[Path
 
 
 def _job(model: Model, out: Path, name: Path, options: Mapping[str, Any], shared: str) -> Job:
-    own = options_for(FRONTENDS.named(model.file.family), options)
+    own = options_for(model.file.frontend, options)
     if "save_sample" in own:
         own["save_sample"] = Path(own["save_sample"], name.with_suffix(""))
     weights = model.weights.path if model.weights else None

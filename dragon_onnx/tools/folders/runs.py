@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from dragon_onnx.formats.checkpoints import prefix_and_iteration
-
-# Keras's users name checkpoints themselves: model_epoch_12.h5, or weights.12-0.53.hdf5 with a loss.
-# A bare number may as well be a net's depth or its input size, so it makes no run.
-_EPOCH = re.compile(
-    r"(?P<prefix>(.*[\W_])?ep(och)?[-_=.]?|(weights|checkpoint|ckpt)\D*(?=\d\d+-\D*\d+\.\d\d))"
-    r"(?P<epoch>\d+)(?P<rest>.*\.(h5|hdf5|keras))",
-    re.IGNORECASE,
-)
-_METRIC = re.compile(r"\d+\.\d+")
+from dragon_onnx.frontends.registry import FRONTENDS
 
 
 def one_of_each_run(
@@ -43,6 +34,4 @@ def _place_in_run(path: Path) -> tuple[str, int] | None:
     """Return what the names of a run have in common, and the iteration or epoch."""
     if key := prefix_and_iteration(path):
         return f"{key[0]}/{path.suffix}", key[1]
-    if match := _EPOCH.fullmatch(path.name):
-        return f"{match['prefix']}/{_METRIC.sub('', match['rest'])}", int(match["epoch"])
-    return None
+    return next(filter(None, (frontend.place_in_run(path) for frontend in FRONTENDS)), None)

@@ -13,6 +13,7 @@ from typing import Any
 from dragon_onnx.core import arguments
 from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.problems import Code, Problem
+from dragon_onnx.frontends.loading import formats
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.tools.reports.entries import Entry
 
@@ -53,10 +54,6 @@ _MENDING_FLAGS = {
     Code.KEEPS_STATE: ["--stateless"],
     Code.OPSET_TOO_LOW: ["--opset", "N"],
     Code.INTERNAL: ["-v"],
-}
-_FOR_KERAS = {
-    code: ["--custom-objects", "FILE.py"]
-    for code in (Code.UNSUPPORTED_LAYER, Code.CODE_NOT_ALLOWED)
 }
 
 
@@ -108,8 +105,8 @@ def _command(entry: Entry) -> str:
     weights = entry.weights or ("WEIGHTS" if Code.NO_WEIGHTS in codes else None)
     words = ["dragon-onnx", "convert", *map(_operand, filter(None, (entry.model, weights)))]
     words += ["-o", _operand(f"{entry.name.replace('/', '-')}.onnx"), *_flags(entry.options)]
-    is_keras = entry.details.get("inspection", {}).get("format") == "keras"
-    mending = _MENDING_FLAGS | (_FOR_KERAS if is_keras else {})
+    frontend = formats().get(entry.details.get("inspection", {}).get("format"))
+    mending = {**_MENDING_FLAGS, **(frontend.mending_flags if frontend else {})}
     words += dict.fromkeys(word for code in codes for word in mending.get(code, ()))
     if any(x.code == Code.CODE_NOT_ALLOWED and x.type == "Python" for x in entry.problems):
         words += ["--python-path", _operand(entry.model.parent)]

@@ -1,0 +1,1 @@
+"""A frontend from outside the package. Its models multiply their input by stored factors."""
