@@ -6,12 +6,13 @@ A frontend's package has two modules: `options`, which is quick to import and na
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
+from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.options import Flag
 from dragon_onnx.lowering.options import ReadOptions
@@ -46,6 +47,23 @@ FRONTENDS = Frontends(
         "dragon_onnx.frontends.caffe",
     ]
 )
+
+
+class FrontendKeywords(TypedDict, total=False):
+    """The types of their own options, for a type checker."""
+
+    fork: str | None
+    batch_norm: str | None
+    keras_version: str | None
+    backend: str | None
+    detections: str
+    stages: Sequence[str] | None
+    level: int | None
+    stateless: bool
+    python_path: PathLike | Sequence[PathLike] | None
+    python2: bool
+    python3: bool
+    custom_objects: PathLike | Sequence[PathLike] | None
 
 
 @cache

@@ -8,25 +8,14 @@ from typing import Any, TypedDict
 import numpy.typing as npt
 
 from dragon_onnx.core.arguments import PathLike
+from dragon_onnx.frontends.registry import FrontendKeywords
 from dragon_onnx.pipeline.request import DynamicAxes, Values
 
 
-class _Reading(TypedDict, total=False):
+class _Reading(FrontendKeywords, total=False):
     sample_order: str | None
     format: str | None
-    fork: str | None
-    batch_norm: str | None
-    keras_version: str | None
-    backend: str | None
-    detections: str
     ignore_fields: Sequence[str] | None
-    stages: Sequence[str] | None
-    level: int | None
-    stateless: bool
-    python_path: PathLike | Sequence[PathLike] | None
-    python2: bool
-    python3: bool
-    custom_objects: PathLike | Sequence[PathLike] | None
     plugins: Sequence[Any] | None
     mean: Values | None
     scale: float | None
