@@ -67,8 +67,8 @@ class Operator:
         """Whether runtimes must agree with the kernel on these values."""
         return True
 
-    def summing_error(self, *values: Any, **_: Any) -> Any:
-        """Given its result and inputs, return how far long sums can move it, in roundings."""
+    def rounding_error(self, *values: Any, **_: Any) -> Any:
+        """Given its result and inputs, return how far a runtime may be off, in roundings of 1."""
         return 0
 
     def with_gate_error(self, error: float) -> Operator:

@@ -96,7 +96,8 @@ def draw(tensor: Tensor, seed: int = 0, spread: Spread = SPREADS[0]) -> Array:
         values = rng.random(shape, np.float32) * (high - low) + low
     else:
         values = rng.integers(*_whole_range(tensor, spread), shape)
-    return np.asarray(values, tensor.dtype).reshape(shape)
+    with np.errstate(over="ignore"):  # the largest range exceeds float16
+        return np.asarray(values, tensor.dtype).reshape(shape)
 
 
 def _whole_range(tensor: Tensor, spread: Spread) -> tuple[int, int]:

@@ -60,6 +60,9 @@ class Elu(Elementwise):
     def run(self, x: Array) -> Array:
         return self.gamma * np.where(x > 0, x, self.alpha * np.expm1(np.minimum(x, 0)))
 
+    def rounding_error(self, y: Array, x: Array) -> Array:
+        return np.where(x > 0, 0, self.gamma * self.alpha)  # runtimes compute exp(x) - 1
+
     def translate(self, g: Builder, x: Value) -> Value:
         if x.dtype == DOUBLE:
             return g.Where(g.Greater(x, 0), x, (g.Exp(x) - 1) * self.alpha) * self.gamma

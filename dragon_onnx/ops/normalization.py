@@ -65,7 +65,7 @@ class Standardize(Operator):
         variance = np.square(centred).mean(self.axes, np.float64, keepdims=True)
         return centred / np.sqrt(variance + self.epsilon).astype(x.dtype)
 
-    def summing_error(self, y: Array, x: Array) -> Array:
+    def rounding_error(self, y: Array, x: Array) -> Array:
         mean = x.mean(self.axes, np.float64, keepdims=True)
         spread = np.sqrt(x.var(self.axes, np.float64, keepdims=True) + self.epsilon)
         return np.sqrt(x.size / mean.size) * np.abs(mean) / spread
@@ -98,8 +98,8 @@ class LayerNorm(Operator):
     def run(self, x: Array, scale: Array, bias: Array) -> Array:
         return self._standardize(x.ndim).run(x) * scale + bias
 
-    def summing_error(self, y: Array, x: Array, scale: Array, bias: Array) -> Array:
-        return self._standardize(x.ndim).summing_error(y, x) * scale
+    def rounding_error(self, y: Array, x: Array, scale: Array, bias: Array) -> Array:
+        return self._standardize(x.ndim).rounding_error(y, x) * scale
 
     def translate(self, g: Builder, x: Value, scale: Value, bias: Value) -> Value:
         y = g.cast(x, scale.dtype)

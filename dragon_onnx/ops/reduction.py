@@ -57,7 +57,7 @@ class Reduce(Operator):
             y = y.astype(x.dtype)
         return BINARY["Div"].kernel(y, np.asarray(prod(x.shape[i] for i in self.axes), y.dtype))
 
-    def summing_error(self, y: Array, x: Array) -> Any:
+    def rounding_error(self, y: Array, x: Array) -> Any:
         if self.kind not in ("Sum", "Mean") or x.dtype.kind != "f":
             return 0
         return self.run(np.abs(x)) + np.sqrt(x.size / y.size) * np.abs(y)

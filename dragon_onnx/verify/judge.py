@@ -102,7 +102,7 @@ def follow(
         if rng is not None and op.saturates:
             results = [np.asarray(y + SATURATED_ERROR, y.dtype) for y in results]
         if rng is not None and results[0].dtype.kind == "f" and results[0].size:
-            results[0] = _with_summing_error(op, inputs, results[0])
+            results[0] = _with_rounding_error(op, inputs, results[0])
         for position, (tensor, result) in enumerate(zip(node.outputs, results)):
             known = actual.get(tensor)
             if known is not None:
@@ -119,10 +119,10 @@ def follow(
     }
 
 
-def _with_summing_error(op: Operator, inputs: list[Array], y: Array) -> Array:
-    """A runtime rounds each partial sum, whereas jitter in many terms would cancel out."""
+def _with_rounding_error(op: Operator, inputs: list[Array], y: Array) -> Array:
+    """Add the errors that arise inside an operator, which jitter in its inputs does not show."""
     with np.errstate(all="ignore"):
-        moved = np.asarray(y + op.summing_error(y, *inputs) * np.finfo(FLOAT).eps / 2, y.dtype)
+        moved = np.asarray(y + op.rounding_error(y, *inputs) * np.finfo(FLOAT).eps / 2, y.dtype)
     return np.where(np.isfinite(moved), moved, y)
 
 

@@ -8,7 +8,10 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from dragon_onnx import cli
+from tests.conformance import recorded
 from tests.conformance.checking import assert_matches_record, convert
 from tests.support.thresholds import as_if_large
 
@@ -44,7 +47,7 @@ def judge(case, large):
 def _judge(case, scratch, large):
     with as_if_large() if large else contextlib.nullcontext():
         status, said = _convert(case, scratch)
-    if status == cli.REFUSED:
+    if status == cli.REFUSED or (status == cli.UNVERIFIED and _is_rightly_called_nan(case, said)):
         return Verdict(REFUSED, said)
     if status == cli.UNVERIFIED:
         # Verification may have been right to stop it. That is a fault too, but of another kind.
@@ -54,6 +57,15 @@ def _judge(case, scratch, large):
         return Verdict(CRASH, f"exit {status}: {said}")
     mismatch = _mismatch(case, scratch)
     return Verdict(WRONG, mismatch) if mismatch else Verdict(AGREES)
+
+
+def _is_rightly_called_nan(case, said):
+    """An output that is NaN throughout in the framework too is refused as unverifiable."""
+    [(_, outputs), *_] = recorded.read_runs(case)
+    return any(
+        f"{name!r} is NaN throughout" in said and np.isnan(values).all()
+        for name, (_, values) in outputs.items()
+    )
 
 
 def _convert(case, scratch, *flags):
