@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Code
@@ -19,7 +21,7 @@ from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.elementwise import apply, cast, mul
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import repeat
 from dragon_onnx.ops.resize import Resize
@@ -55,6 +57,15 @@ def upsampling(
     else:
         y = resample(layer, x, sizes, interpolation)  # Keras 2 leaves it float32
         if layer.since(3, 0):
+            if (
+                x.dtype.itemsize == 1
+                and interpolation == "bilinear"
+                and set(factors) <= {1, 2, 4, 8}
+            ):
+                # The results are exact multiples of this step, many of them halves. OpenCV's are
+                # slightly off, and would round the other way.
+                steps = 4 * prod(factors)
+                y = mul(apply("Round", mul(y, steps)), 1 / steps)
             y = layer.in_policy(y, x.dtype) if x.dtype.kind == "f" else like_input(layer, y, x)
     return from_channels_first(y, data_format)
 
