@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import output_of, print_table
-from dragon_onnx.core import native, samples
+from dragon_onnx.core import random_inputs, reference
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.options import ReadOptions
@@ -35,6 +35,8 @@ def compare(models: list[tuple[Path, Path]], caffe_python: Path) -> None:
 
 def _native_seconds(model: Path, weights: Path) -> float:
     graph = lower(load(model, weights, ReadOptions()), Request()).checked().graph
-    feeds = {tensor: samples.draw(tensor) for tensor in graph.inputs.values()}
-    times = timeit.repeat(lambda: native.run(graph.outputs.values(), feeds), number=1, repeat=RUNS)
+    feeds = {tensor: random_inputs.draw(tensor) for tensor in graph.inputs.values()}
+    times = timeit.repeat(
+        lambda: reference.run(graph.outputs.values(), feeds), number=1, repeat=RUNS
+    )
     return median(times)

@@ -43,21 +43,21 @@ if TYPE_CHECKING:
         make_value_info,
     )
     from dragon_onnx.interop.dragon.modules import export_module, save_traced
-    from dragon_onnx.lowering.sample_sets import SampleInfo
     from dragon_onnx.pipeline.result import Conversion, TensorInfo
     from dragon_onnx.precision.result import Figure, Reduction
-    from dragon_onnx.tools.folders.results import FolderConversion, ModelResult
-    from dragon_onnx.tools.folders.run import convert_all
+    from dragon_onnx.samples.sets import SampleInfo
+    from dragon_onnx.tools.batch.results import FolderConversion, ModelResult
+    from dragon_onnx.tools.batch.run import convert_all
     from dragon_onnx.tools.inspection import Inspection, LayerInfo, inspect_model
     from dragon_onnx.tools.net import Net
     from dragon_onnx.tools.onnx_calls import extract_onnx, upgrade_onnx, verify_onnx
-    from dragon_onnx.tools.onnx_files.comparing import Comparison
-    from dragon_onnx.tools.onnx_files.rewriting import Rewritten
+    from dragon_onnx.tools.onnx_files.comparison import Comparison
+    from dragon_onnx.tools.onnx_files.rewrite import Rewritten
     from dragon_onnx.tools.support import supported_layers
     from dragon_onnx.training.hook import SnapshotHook
     from dragon_onnx.training.watcher import watch
-    from dragon_onnx.verify.exported import Verification
     from dragon_onnx.verify.layer_errors import LayerError
+    from dragon_onnx.verify.verification import Verification
 
 _HOMES = {
     "conversion": ["convert", "keras_graph_to_onnx_graph"],
@@ -75,16 +75,15 @@ _HOMES = {
         "graph_def_to_onnx_model",
         "make_value_info",
     ],
-    "tools.inspection": ["Inspection", "LayerInfo", "inspect_model"],
+    "tools.inspection": ["Inspection", "LayerInfo", "inspect_model", "supported_layers"],
     "interop.dragon.modules": ["export_module", "save_traced"],
-    "tools.folders.results": ["FolderConversion", "ModelResult"],
-    "tools.folders.run": ["convert_all"],
+    "tools.batch.results": ["FolderConversion", "ModelResult"],
+    "tools.batch.run": ["convert_all"],
     "tools.net": ["Net"],
     "tools.onnx_calls": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
-    "lowering.sample_sets": ["SampleInfo"],
+    "samples.sets": ["SampleInfo"],
     "precision.result": ["Figure", "Reduction"],
     "pipeline.result": ["Conversion", "TensorInfo"],
-    "tools.support": ["supported_layers"],
     "frontends.frontend": ["SupportedLayer"],
     "core.problems": ["Problem"],
     "core.errors": [
@@ -95,11 +94,11 @@ _HOMES = {
         "UsageError",
         "VerificationError",
     ],
-    "tools.onnx_files.rewriting": ["Rewritten"],
+    "tools.onnx_files.rewrite": ["Rewritten"],
     "training.hook": ["SnapshotHook"],
     "training.watcher": ["watch"],
-    "verify.exported": ["Verification"],
-    "tools.onnx_files.comparing": ["Comparison"],
+    "verify.verification": ["Verification"],
+    "tools.onnx_files.comparison": ["Comparison"],
     "verify.layer_errors": ["LayerError"],
 }
 _MODULES = ("plugins", "workspace")

@@ -10,7 +10,7 @@ The function is traced, so it needs no ONNX. Pass its file as `--plugin`, or it,
 file in `plugins=`; or publish the module in the entry-point group `dragon_onnx.plugins`.
 """
 
-from dragon_onnx.usercode.declaring import (
+from dragon_onnx.usercode.plugin_api import (
     GraphBuilder,
     Layer,
     Plugin,

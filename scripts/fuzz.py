@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["dragon_onnx"]):
     from dragon_onnx import inspect_model
     from dragon_onnx.core import limits
     from dragon_onnx.core.errors import ModelError, UsageError
-    from dragon_onnx.formats import saved_tables, snapshots, tensor_bundle
+    from dragon_onnx.formats import saved_tables, tensor_files, tf_checkpoint
     from dragon_onnx.frontends.caffe.blobs import read_stored
     from dragon_onnx.frontends.loading import load  # noqa: F401  (so that it is instrumented)
 
@@ -33,7 +33,7 @@ def as_part_of_a_saved_model(name: str) -> tuple[Callable[[Path], object], list[
     def read(path: Path) -> object:
         if not (folder := path.with_name("saved")).exists():
             shutil.copytree(SAVED_MODEL, folder, copy_function=shutil.copyfile)
-            tensor_bundle.require_intact = lambda *_: None  # no mutation would pass a checksum
+            tf_checkpoint.require_intact = lambda *_: None  # no mutation would pass a checksum
         if name == "saved_model.pb":  # it is read only if there is no metadata
             (folder / "keras_metadata.pb").unlink(missing_ok=True)
         shutil.copyfile(path, folder / name)
@@ -69,7 +69,7 @@ READERS = {  # the call, and its seeds
     "graph": (inspect_model, ["*.metatxt", "*.pbtxt", "graph.pb", "*.meta"]),
     "caffemodel": (read_stored, ["*.caffemodel"]),
     "caffemodel-alone": (inspect_model, ["*.caffemodel"]),
-    "snapshot": (snapshots.read_snapshot, ["*.bin", "*.pkl", "weights.npz", "snapshot.*"]),
+    "snapshot": (tensor_files.read_snapshot, ["*.bin", "*.pkl", "weights.npz", "snapshot.*"]),
     "lambda": (as_a_lambda, ["compiled/*.json"]),
     "keras-json": (inspect_model, ["model.json"]),
     "keras-yaml": (inspect_model, ["model.yaml"]),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import dragon_onnx
 from dragon_onnx.cli import flags
 from dragon_onnx.cli.reporting import Report, counted, listed, shape_text
-from dragon_onnx.core import collector
+from dragon_onnx.core import memory_tuning
 from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.limits import show_bytes
 from dragon_onnx.pipeline.options import all_flags
@@ -37,13 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
-    collector.import_for_good("dragon_onnx.conversion")
+    memory_tuning.import_for_good("dragon_onnx.conversion")
     if arguments.report is None:
         result = dragon_onnx.convert(
             arguments.model, arguments.weights, arguments.target, **options
         )
     else:
-        from dragon_onnx.tools.reports.single import convert_and_report
+        from dragon_onnx.tools.report.single import convert_and_report
 
         paths = *flags.model_files(arguments), Path(arguments.target)
         result = convert_and_report(*paths, options, arguments.report)

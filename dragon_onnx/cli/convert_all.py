@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
 
 
 def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
-    from dragon_onnx.tools.reports.entries import accuracy_of
+    from dragon_onnx.tools.report.entries import accuracy_of
 
     yield ["model", "weights", "result", "size", "error"]
     for model in result.models:

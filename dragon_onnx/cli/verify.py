@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     if arguments.report is None:
         result = verify()
     else:
-        from dragon_onnx.tools.reports.single import verify_and_report
+        from dragon_onnx.tools.report.single import verify_and_report
 
         paths = *flags.model_files(arguments), Path(arguments.onnx)
         result = verify_and_report(*paths, options, arguments.report, verify, _failure)

@@ -31,7 +31,7 @@ def shape(text: str) -> list[int]:
     return [int(size) for size in _items(text.lower().replace("x", ","))]
 
 
-def free_axes(text: str) -> dict[int, str | None]:
+def labelled_axes(text: str) -> dict[int, str | None]:
     axes = {
         int(axis): label or None
         for axis, _, label in (item.partition(":") for item in _items(text))

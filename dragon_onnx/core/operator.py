@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dragon_onnx.core import limits, native, samples, sizes
+from dragon_onnx.core import limits, random_inputs, reference, sizes
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, DType, Node, Sampler, Spec, Tensor
 from dragon_onnx.core.sizes import Free
@@ -42,7 +42,7 @@ class Operator:
 
     def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
         """The shape rule. By default, run once; every axis is free if any input axis is."""
-        results = self.run(*native.sample_of(inputs))
+        results = self.run(*reference.sample_of(inputs))
         free = any(sizes.is_free(*tensor.shape) for tensor in inputs)
         return [
             Spec(tuple(Free(n) if free else n for n in array.shape), array.dtype)
@@ -90,7 +90,7 @@ class Operator:
         inferred = self.infer(*inputs)
         node = make_node(self, inputs, [inferred] if isinstance(inferred, Spec) else inferred)
         for position, sampler in self.samplers(*inputs).items():
-            samples.suggest(inputs[position], sampler)
+            random_inputs.suggest(inputs[position], sampler)
         if self.works_on_sizes and not node.outputs[0].constant:
             _follow_sizes(node)
         return node.outputs
@@ -129,7 +129,7 @@ def _anchor(size: int, tensor: Tensor, axis: int) -> int:
 
 def _measure_constants(node: Node) -> None:
     for tensor in node.outputs:
-        tensor.array = native.value_of(tensor)
+        tensor.array = reference.value_of(tensor)
         tensor.shape = tensor.array.shape
 
 
@@ -144,7 +144,7 @@ def _follow_sizes(node: Node) -> None:
     if node.inputs and node.op.free_sizes():
         return
     results = node.op.run(
-        *(native.value_of(t).astype(object) if t.sizes is None else t.sizes for t in node.inputs)
+        *(reference.value_of(t).astype(object) if t.sizes is None else t.sizes for t in node.inputs)
     )
     for tensor, result in zip(node.outputs, results if isinstance(results, list) else [results]):
         tensor.sizes = np.asarray(result, object)
@@ -156,8 +156,8 @@ def _follow_sizes(node: Node) -> None:
 def sizes_in(tensor: Tensor) -> tuple[int, ...]:
     """Read an integer tensor's values as sizes, for an operator's arguments."""
     if tensor.constant:
-        return tuple(map(int, native.value_of(tensor).flat))
+        return tuple(map(int, reference.value_of(tensor).flat))
     if tensor.sizes is not None:
         return tuple(tensor.sizes.flat)
-    [values] = native.sample_of([tensor])
+    [values] = reference.sample_of([tensor])
     return tuple(Free(int(n), "element", (tensor, i)) for i, n in enumerate(values.flat))

@@ -14,7 +14,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.saved_tables import Tables
-from dragon_onnx.formats.tensor_bundle import Bundle, Message, is_index
+from dragon_onnx.formats.tf_checkpoint import Bundle, Message, is_index
 
 _GRAPH, _METADATA = "saved_model.pb", "keras_metadata.pb"
 _NAMES = (_GRAPH, _METADATA, "saved_model.pbtxt")

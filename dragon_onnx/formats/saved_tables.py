@@ -10,7 +10,7 @@ from dragon_onnx.core import limits
 from dragon_onnx.core.graph import INT64, Array
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.formats.tensor_bundle import Message
+from dragon_onnx.formats.tf_checkpoint import Message
 
 _INT64 = 9  # TensorFlow's number for the type
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats import files, snapshots
+from dragon_onnx.formats import files, tensor_files
 from dragon_onnx.formats.onnx_file import is_onnx
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, Weights
 from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions, takes
@@ -140,7 +140,7 @@ def _from_object(model: Any, weights: Weights, options: ReadOptions) -> Source:
 
 
 def _require_no_text(weights: ModelFile) -> None:
-    if weights.is_text and snapshots.snapshot_format(weights.data.start) != "pickle":
+    if weights.is_text and tensor_files.snapshot_format(weights.data.start) != "pickle":
         raise ModelError(
             f"{weights.path} is a text file, not weights", SWAPPED_HINT, Code.WRONG_FILE
         )

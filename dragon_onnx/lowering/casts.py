@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dragon_onnx.core.graph import DType, Graph, Tensor
 from dragon_onnx.core.problems import Code, Origin
-from dragon_onnx.core.samples import PIXELS
+from dragon_onnx.core.random_inputs import PIXELS
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program

@@ -12,7 +12,7 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
 from dragon_onnx.core.problems import Code, Origin
-from dragon_onnx.core.samples import PIXEL_SCALE, PIXELS
+from dragon_onnx.core.random_inputs import PIXEL_SCALE, PIXELS
 from dragon_onnx.core.sizes import is_free, show
 from dragon_onnx.formats import archives, caffemodel, files
 from dragon_onnx.formats.regions import whole_file

@@ -16,9 +16,9 @@ from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.core.progress import tracked
 from dragon_onnx.core.sizes import FixedSizeError, IndivisibleError
 from dragon_onnx.lowering.cuts import with_cut
+from dragon_onnx.lowering.example_shapes import at_fitting_size
 from dragon_onnx.lowering.inputs import OPEN_SIZES, InputMaker
 from dragon_onnx.lowering.lowered import Lowered, StepRecord
-from dragon_onnx.lowering.open_sizes import at_fitting_size
 from dragon_onnx.lowering.source import STATE_OUTPUT, Input, Log, Request, Source
 from dragon_onnx.lowering.ssa import Program, Renamed, Version
 

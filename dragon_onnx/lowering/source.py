@@ -13,7 +13,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape
-from dragon_onnx.lowering.sample_sets import SampleSet
+from dragon_onnx.samples.sets import SampleSet
 
 OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
 

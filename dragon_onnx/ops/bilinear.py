@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import INT64, Array, Sampler, Spec, Tensor, constant
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.samples import Indices
+from dragon_onnx.core.random_inputs import Indices
 from dragon_onnx.core.sizes import Shape, broadcast
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import same_type

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from dragon_onnx.core import native, sizes
+from dragon_onnx.core import reference, sizes
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Array, DType, Spec, Tensor
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.ops.schema import OpsetError, Schema, schema_of
@@ -211,7 +211,7 @@ class Builder:
     def value_for(self, tensor: Tensor) -> Value:
         """Return a tensor's value. A constant is not computed until it is written."""
         if tensor not in self.values:
-            load = partial(native.value_of, tensor) if tensor.constant else None
+            load = partial(reference.value_of, tensor) if tensor.constant else None
             self.bind(tensor, Value(self, tensor.dtype, tensor.name, (), load, tensor.stored))
         return self.values[tensor]
 

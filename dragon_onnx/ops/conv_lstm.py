@@ -13,7 +13,7 @@ from dragon_onnx.core.sizes import is_free, same_shape, same_size, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.convolution import Conv
-from dragon_onnx.ops.sequences import LSTM, Activation, Arithmetic
+from dragon_onnx.ops.recurrent import LSTM, Activation, Arithmetic
 from dragon_onnx.ops.value import Value
 
 

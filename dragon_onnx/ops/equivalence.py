@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Node, Tensor
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.ops.elementwise import Identity
@@ -62,7 +62,7 @@ def _same_values(a: Tensor, b: Tensor) -> bool:
         return False
     if a.stored is not None and a.stored is b.stored:
         return True
-    return _is_equal(native.value_of(a), native.value_of(b))
+    return _is_equal(reference.value_of(a), reference.value_of(b))
 
 
 def _parts(value: Any) -> Sequence[Any] | None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.samples import Indices
+from dragon_onnx.core.random_inputs import Indices
 from dragon_onnx.core.sizes import is_guessed
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
@@ -23,7 +23,7 @@ def require_indices(indices: Tensor, size: int) -> None:
         "If they are an input of the model, give its type: --dtype NAME=int64.",
     )
     if indices.constant and not is_guessed(size):
-        inside(native.value_of(indices), size)
+        inside(reference.value_of(indices), size)
 
 
 def positions_along(axis: int, indices: Array, x: Array) -> tuple[Array, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.samples import Indices
+from dragon_onnx.core.random_inputs import Indices
 from dragon_onnx.core.sizes import is_free, same_shape, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require, same_type

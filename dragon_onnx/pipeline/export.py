@@ -13,11 +13,11 @@ from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.tensor_map import TensorMap
 from dragon_onnx.lowering.lower import Lowered
-from dragon_onnx.lowering.other_sizes import lower_at_smaller_size
-from dragon_onnx.lowering.sample_sets import count_of, spread
+from dragon_onnx.lowering.shape_sweep import lower_at_smaller_size
 from dragon_onnx.lowering.source import Request, Source
-from dragon_onnx.pipeline.samples import on_samples, trial_on
-from dragon_onnx.verify.trial import Trial, make_trials, named_tensors, watched
+from dragon_onnx.pipeline.feeds import on_samples, trial_on
+from dragon_onnx.samples.sets import count_of, spread
+from dragon_onnx.verify.test_case import Trial, make_trials, named_tensors, watched
 
 MOST_SAMPLES_VERIFIED = 8  # their results are all held at once; `verify` takes every sample
 

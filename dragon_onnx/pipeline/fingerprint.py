@@ -17,7 +17,7 @@ from dragon_onnx import __version__
 from dragon_onnx.core import arguments
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats.onnx_file import metadata_of
-from dragon_onnx.usercode.declaring import Plugin
+from dragon_onnx.usercode.plugin_api import Plugin
 
 KEY = "dragon_onnx.fingerprint"
 _BYTES_PER_READ = 1 << 20

@@ -15,8 +15,8 @@ from dragon_onnx.core import arguments, flag_values
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.flag_values import pair
 from dragon_onnx.core.options import Flag, Group, Options, by_name, listed, single, switch
-from dragon_onnx.formats.pictures import samples_in
 from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions
+from dragon_onnx.samples.pictures import samples_in
 
 DEFAULT_OPSET = 17
 MIN_AGREEMENTS = {"float16": 0.99, "int8": 0.95}
@@ -77,7 +77,7 @@ class ModelOptions(AnyFrontendOptions):
         "--dynamic",
         "NAME=0:batch,2,3",
         "The [axes whose size may change](#dynamic-axes), each with an optional label",
-        pair(flag_values.free_axes),
+        pair(flag_values.labelled_axes),
     )
     dtypes: Mapping[str, Any] = by_name(
         Group.INPUT,

@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core import arguments, limits
-from dragon_onnx.core.collector import without_full_collections
 from dragon_onnx.core.errors import UsageError, owning_faults
 from dragon_onnx.core.graph import Array
-from dragon_onnx.formats.checkpoints import choose_snapshot
+from dragon_onnx.core.memory_tuning import without_full_collections
+from dragon_onnx.formats.solver_snapshots import choose_snapshot
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering import images, layouts
 from dragon_onnx.lowering.casts import with_casts
 from dragon_onnx.lowering.source import Request, Source
+from dragon_onnx.pipeline.feeds import with_images_fitted, with_samples
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import request_of, values_of
-from dragon_onnx.pipeline.samples import with_images_fitted, with_samples
 
 logger = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from dragon_onnx.core.arguments import PathLike, by_name, names, path
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import TYPES, Array, DType
 from dragon_onnx.formats.archives import read_npy
-from dragon_onnx.formats.pictures import ARRAY_SUFFIX
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.lowering.source import OpenShape, Request
 from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.samples.pictures import ARRAY_SUFFIX
 
 DynamicAxes = Mapping[str, Sequence[int] | Mapping[int, str]]
 Values = npt.ArrayLike | PathLike  # an array, or an .npy file
@@ -31,7 +31,7 @@ def request_of(options: ModelOptions) -> Request:
     return Request(
         {name: None if x is None else shape_of(name, x) for name, x in options.inputs.items()},
         {name: dtype_of(name, dtype) for name, dtype in options.dtypes.items()},
-        free_axes(options.dynamic_axes),
+        labelled_axes(options.dynamic_axes),
         options.outputs,
         {name: values_of(name, values) for name, values in options.constants.items()},
         {name: np.asarray(values_of(name, values)) for name, values in arrays.items()},
@@ -79,7 +79,7 @@ def dtype_of(name: str, dtype: npt.DTypeLike) -> DType:
         ) from None
 
 
-def free_axes(dynamic_axes: DynamicAxes | None) -> dict[str, dict[int, str | None]]:
+def labelled_axes(dynamic_axes: DynamicAxes | None) -> dict[str, dict[int, str | None]]:
     result: dict[str, dict[int, str | None]] = {}
     for name, axes in by_name(dynamic_axes, "dynamic_axes").items():
         try:

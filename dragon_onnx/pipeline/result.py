@@ -9,11 +9,11 @@ from typing import Any
 
 import onnx
 
-from dragon_onnx.lowering.sample_sets import SampleInfo
-from dragon_onnx.pipeline.delivery import Target
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.output import Target
 from dragon_onnx.precision.result import Reduction
-from dragon_onnx.verify.exported import Verification
+from dragon_onnx.samples.sets import SampleInfo
+from dragon_onnx.verify.verification import Verification
 
 
 @dataclass(frozen=True)

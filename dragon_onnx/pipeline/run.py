@@ -11,23 +11,24 @@ from dragon_onnx import __version__
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError
-from dragon_onnx.export import sample, tensor_map, writer
+from dragon_onnx.export import tensor_map, writer
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.optimize import optimize
 from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.formats import wire
 from dragon_onnx.lowering.lower import lower
-from dragon_onnx.lowering.other_sizes import lower_at_larger_size
+from dragon_onnx.lowering.shape_sweep import lower_at_larger_size
 from dragon_onnx.lowering.source import Request, Source
-from dragon_onnx.pipeline import reducing
-from dragon_onnx.pipeline.delivery import Target, deliver
+from dragon_onnx.pipeline import quantize
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.feeds import sample_warnings, with_rows_as_samples
 from dragon_onnx.pipeline.options import ExportOptions
+from dragon_onnx.pipeline.output import Target, deliver
 from dragon_onnx.pipeline.result import Conversion, conversion_of
-from dragon_onnx.pipeline.samples import sample_warnings, with_rows_as_samples
 from dragon_onnx.pipeline.verifying import deliver_verified
-from dragon_onnx.verify.exported import Verification
+from dragon_onnx.samples import test_data
 from dragon_onnx.verify.runtimes import runtimes_named
+from dragon_onnx.verify.verification import Verification
 
 # It sees the model before anything is written, and raises if a live framework disagrees with it.
 CrossCheck = Callable[[Export], None]
@@ -48,7 +49,7 @@ def run(
     target = _checked_before_work(source, options, path)
     if options.reduces:
         request = with_rows_as_samples(source, request)
-        reducing.check_request(request, options)
+        quantize.check_request(request, options)
     export = prepare(source, request, options)
     export.keeps_layers = report is not None and options.verify
     if writer.needs_external_data(export.assembly):
@@ -59,12 +60,12 @@ def run(
     reduction = None
     if options.reduces:
         exact = partial(_deliver, export, options)
-        export.assembly, verification, reduction = reducing.reduce(export, options, exact)
+        export.assembly, verification, reduction = quantize.reduce(export, options, exact)
         deliver(export.assembly, target, None)
     else:
         verification = _deliver(export, options, target)
     if options.save_sample is not None and saved is not None:
-        sample.save_sample(options.save_sample, *saved)
+        test_data.save_sample(options.save_sample, *saved)
     if report is not None:
         report(export)
     return conversion_of(export, target, verification, reduction)
@@ -78,7 +79,7 @@ def _checked_before_work(source: Source, options: ExportOptions, path: Path | No
         runtime.check_opset(options.opset_version)
     target = Target.checked(path, options.external_data, source.files)
     if options.save_sample is not None:
-        sample.check_folder(options.save_sample, path)
+        test_data.check_folder(options.save_sample, path)
     return target
 
 

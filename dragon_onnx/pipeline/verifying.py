@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from dragon_onnx.core.background import alongside
-from dragon_onnx.pipeline.delivery import Target, staged
 from dragon_onnx.pipeline.export import Export
-from dragon_onnx.verify.exported import Verification, verify_export
+from dragon_onnx.pipeline.output import Target, staged
 from dragon_onnx.verify.runtimes import Runtime
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.trial import Trial
+from dragon_onnx.verify.test_case import Trial
+from dragon_onnx.verify.verification import Verification, verify_export
 
 LEAST_BYTES_TO_OVERLAP = 1 << 25
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dragon_onnx.core.graph import Array
-from dragon_onnx.precision.measures import Measure, Results, share_figure
+from dragon_onnx.precision.metrics import Measure, Results, share_figure
 from dragon_onnx.precision.result import BOXES, Figure
 
 CONFIDENT = 0.5

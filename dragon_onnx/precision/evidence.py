@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from dragon_onnx.lowering.sample_sets import Batch
+from dragon_onnx.samples.sets import Batch
 
 Reader = Callable[[Sequence[int]], Iterable[Batch]]  # of the samples at those places
 

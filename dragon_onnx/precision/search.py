@@ -16,14 +16,14 @@ from dragon_onnx.core.errors import ModelError, VerificationError, quoted
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.check import check
-from dragon_onnx.lowering.sample_sets import spread
 from dragon_onnx.precision import float16, int8
-from dragon_onnx.precision.bench import Bench, figures_of
+from dragon_onnx.precision.evaluate import Bench, figures_of
 from dragon_onnx.precision.evidence import Evidence, Samples
-from dragon_onnx.precision.measures import Measure, Noise, Results
+from dragon_onnx.precision.metrics import Measure, Noise, Results
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import PSNR, Figure, Reduction
 from dragon_onnx.precision.task import Task
+from dragon_onnx.samples.sets import spread
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
 
 OVERFLOWS, HURTS = "overflow", "loss of agreement"

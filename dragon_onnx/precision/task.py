@@ -15,11 +15,11 @@ from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.detection.proposals import SelectProposals
 from dragon_onnx.ops.detection.results import PadRows, Selection
 from dragon_onnx.ops.elementwise import Apply
-from dragon_onnx.precision import boxes, measures
+from dragon_onnx.precision import boxes, metrics
 from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
-from dragon_onnx.precision.measures import Labels, Measure, Noise, Results
+from dragon_onnx.precision.metrics import Labels, Measure, Noise, Results
 from dragon_onnx.precision.result import LABELS, PIXEL_LABELS, TOP_1
-from dragon_onnx.verify.trial import random_outputs
+from dragon_onnx.verify.test_case import random_outputs
 
 
 class Task:
@@ -142,7 +142,7 @@ class Task:
         if metric == LABELS:
             if node and isinstance(node.op, Softmax) and node.op.log:
                 return _sides(name, x, log(0.5))
-            return measures.YesOrNo(_sides(name, x, 0.5), _sides(name, x, 0))
+            return metrics.YesOrNo(_sides(name, x, 0.5), _sides(name, x, 0))
         axis = _class_axis(x) or self._channel_axis(x.shape)
         if x.ndim < 2 or x.shape[axis] < 2:
             raise UsageError(
@@ -166,17 +166,17 @@ def _is_vector(shape: Sequence[int]) -> bool:
 
 def _best_class(name: str, x: Array, axis: int) -> Measure:
     if _is_vector(x.shape):
-        return measures.BestClass(name)
+        return metrics.BestClass(name)
     kind = PIXEL_LABELS if x.ndim > 3 else TOP_1
-    return Labels(name, kind, partial(measures.same_best, axis=axis))
+    return Labels(name, kind, partial(metrics.same_best, axis=axis))
 
 
 def _sides(name: str, x: Array, line: float) -> Labels:
     if _is_vector(x.shape):
         kind = LABELS if x.shape[1] > 1 else TOP_1
-        return Labels(name, kind, partial(measures.same_sides, line=line))
+        return Labels(name, kind, partial(metrics.same_sides, line=line))
     kind = PIXEL_LABELS if x.ndim > 3 else LABELS
-    return Labels(name, kind, partial(measures.same_side, line=line))
+    return Labels(name, kind, partial(metrics.same_side, line=line))
 
 
 def _is_sigmoid(node: Node | None) -> bool:

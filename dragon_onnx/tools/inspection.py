@@ -13,9 +13,9 @@ from dragon_onnx.core.problems import Code, Finding, Problem
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.interop.live import opened
+from dragon_onnx.lowering.flops import multiply_adds
 from dragon_onnx.lowering.lower import Lowered, StepRecord, lower
 from dragon_onnx.lowering.source import Request, Source
-from dragon_onnx.lowering.work import multiply_adds
 from dragon_onnx.pipeline.keywords import ModelKeywords
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.result import TensorInfo

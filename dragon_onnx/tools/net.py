@@ -11,7 +11,7 @@ import numpy.typing as npt
 from typing_extensions import Unpack
 
 from dragon_onnx.conversion import convert
-from dragon_onnx.core import arguments, native
+from dragon_onnx.core import arguments, reference
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError, did_you_mean
 from dragon_onnx.core.graph import FLOAT, Array, Tensor, ancestors
@@ -27,7 +27,7 @@ from dragon_onnx.pipeline.keywords import ConvertKeywords, ModelKeywords
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import values_of
 from dragon_onnx.pipeline.result import Conversion
-from dragon_onnx.usercode.stand_ins import Blob
+from dragon_onnx.usercode.stubs import Blob
 
 _WHOLE_NET = "`forward` runs the whole net. For a part, make a Net with `inputs` or `outputs`."
 
@@ -112,7 +112,7 @@ class Net:
                 while stored.producer is not None:  # layers that share a blob share its array
                     stored = stored.producer.inputs[0]
                 if stored not in copies:
-                    copies[stored] = np.array(native.value_of(stored), FLOAT, order="C")
+                    copies[stored] = np.array(reference.value_of(stored), FLOAT, order="C")
                 blobs.append(Blob(copies[stored].reshape(tensor.shape), False))
             if blobs and layer.message.name in self.params:
                 for old, new in zip(self.params[layer.message.name], blobs):
@@ -159,7 +159,7 @@ class Net:
         lowered = self._lower(self._definition, self._weights())[1].checked()
         tensors = self._blob_tensors(lowered)
         feeds = {x: self._fed(name, x) for name, x in lowered.graph.inputs.items()}
-        results = native.run([*tensors.values(), *lowered.graph.outputs.values()], feeds)
+        results = reference.run([*tensors.values(), *lowered.graph.outputs.values()], feeds)
         for name, tensor in tensors.items():
             if tensor not in feeds or name not in self.inputs:
                 _fill(self.blobs[name], results[tensor])

@@ -24,13 +24,13 @@ from dragon_onnx.pipeline.keywords import ModelKeywords
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import ready_to_feed, with_image_steps
 from dragon_onnx.pipeline.request import Values, pictures_and_folders, request_of
-from dragon_onnx.pipeline.sample_files import Slot, sample_set
-from dragon_onnx.tools.onnx_files import comparing, feeding, plotting
-from dragon_onnx.tools.onnx_files.comparing import Comparison
-from dragon_onnx.tools.onnx_files.extracting import extract
-from dragon_onnx.tools.onnx_files.reading import OnnxFile, declared_type, read_onnx
-from dragon_onnx.tools.onnx_files.rewriting import Rewritten
-from dragon_onnx.tools.onnx_files.upgrading import upgrade
+from dragon_onnx.samples.files import Slot, sample_set
+from dragon_onnx.tools.onnx_files import built_in, comparison, error_plot
+from dragon_onnx.tools.onnx_files.comparison import Comparison
+from dragon_onnx.tools.onnx_files.extraction import extract
+from dragon_onnx.tools.onnx_files.opset_upgrade import upgrade
+from dragon_onnx.tools.onnx_files.reader import OnnxFile, declared_type, read_onnx
+from dragon_onnx.tools.onnx_files.rewrite import Rewritten
 from dragon_onnx.verify.runtimes import runtimes_named
 
 logger = logging.getLogger(__name__)
@@ -54,32 +54,32 @@ def verify_onnx(
     only rounding is. The file runs in onnxruntime, and in the further `runtimes`. The options are
     those of `convert` that describe the model.
     """
-    figure = None if plot is None else plotting.new_figure(arguments.file_path(plot, "plot"))
+    figure = None if plot is None else error_plot.new_figure(arguments.file_path(plot, "plot"))
     chosen = runtimes_named(arguments.names(runtimes, "runtimes"))
     tolerance = None if tolerance is None else _tolerance(tolerance)
     given = ModelOptions(**options)
     file = read_onnx(arguments.path(onnx, "onnx"))
-    with opened(model, weights, feeding.for_reading(file, given)) as (source, _):
+    with opened(model, weights, built_in.for_reading(file, given)) as (source, _):
         if plot is not None:
             read = source.files + given.files() + file.files
-            files.check_target(Path(plot), read, plotting.PLOT_FILE)
-        given = feeding.as_built(file, source, given)
+            files.check_target(Path(plot), read, error_plot.PLOT_FILE)
+        given = built_in.as_built(file, source, given)
         asked = request_of(given)
         # A file that was cut has its own ends in the other layout.
-        ends = [*asked.outputs, *comparing.matched_outputs(file, source).values()]
+        ends = [*asked.outputs, *comparison.matched_outputs(file, source).values()]
         source, request = with_image_steps(source, replace(asked, outputs=ends), given)
         request = replace(request, outputs=asked.outputs)
-        request, matched = comparing.request_for(file, source, request)
+        request, matched = comparison.request_for(file, source, request)
         source, request = ready_to_feed(source, request, given)
         logger.info("running both models")
-        comparison = comparing.compare(file, source, request, matched, chosen, tolerance)
-    if comparison.unmatched_outputs:
-        logger.warning("cannot match the outputs %s by name", quoted(comparison.unmatched_outputs))
+        result = comparison.compare(file, source, request, matched, chosen, tolerance)
+    if result.unmatched_outputs:
+        logger.warning("cannot match the outputs %s by name", quoted(result.unmatched_outputs))
     if plot is not None:
-        plotting.draw(
-            figure, comparison, f"{file.path.name} against {Path(source.title).name}", Path(plot)
+        error_plot.draw(
+            figure, result, f"{file.path.name} against {Path(source.title).name}", Path(plot)
         )
-    return comparison
+    return result
 
 
 def _tolerance(value: Any) -> float:

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dragon_onnx.core.graph import DType, Tensor, constant
+from dragon_onnx.tracing.indexing import Mask, write_back
 from dragon_onnx.tracing.refusals import refuse
-from dragon_onnx.tracing.selecting import Mask, write_back
 from dragon_onnx.tracing.size import stand_in
 
 # Methods that are the NumPy function of the same name.

@@ -19,12 +19,12 @@ from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.functions import RULES, VALUE_DEPENDENT
+from dragon_onnx.tracing.indexing import Mask, select, write_back
 from dragon_onnx.tracing.layouts import is_view_by_chance
 from dragon_onnx.tracing.nested import is_concrete, lifted, shadows, stand_ins_in
 from dragon_onnx.tracing.operands import tensor, whole_numbers
 from dragon_onnx.tracing.positions import Positions, with_masks
 from dragon_onnx.tracing.refusals import Untraceable, refuse
-from dragon_onnx.tracing.selecting import Mask, select, write_back
 from dragon_onnx.tracing.size import Size
 
 Rule = Callable[..., Any]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
-from dragon_onnx.core.closeness import differ
+from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.tolerance import differ
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 from dragon_onnx.tracing.array import Traced
@@ -66,7 +66,7 @@ def _require_constant(code: Code, inputs: Sequence[Tensor], results: list[Tensor
     """Verification never sees a folded result, so compare it with a real run here."""
     rng = np.random.default_rng(0)
     arrays = [
-        np.array(native.value_of(x), order="C")
+        np.array(reference.value_of(x), order="C")
         if x.constant
         else np.asarray(rng.uniform(0.1, 0.9, tuple(map(int, x.shape))), x.dtype)
         for x in inputs
@@ -77,7 +77,7 @@ def _require_constant(code: Code, inputs: Sequence[Tensor], results: list[Tensor
     except ModelError:
         return  # these values do not suit the code, as indices may not
     for y, wanted in zip(results, real):
-        if y.constant and differ(native.value_of(y), wanted.astype(y.dtype)):
+        if y.constant and differ(reference.value_of(y), wanted.astype(y.dtype)):
             raise Untraceable(
                 "it cannot be traced: a result that seemed constant was different in a real run",
                 WAYS_OUT,
@@ -88,7 +88,7 @@ def _attempt(code: Code, inputs: Sequence[Tensor], wraps: bool) -> list[Tensor]:
     def stand_in(x: Tensor) -> Any:
         if not x.constant:
             return Traced.of(x)
-        values = np.array(native.value_of(x), order="C")
+        values = np.array(reference.value_of(x), order="C")
         return Traced(values) if wraps else values
 
     with running_user_code():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, INT64, DType, Tensor
 from dragon_onnx.ops import numerics
 from dragon_onnx.ops.elementwise import Where, add, apply, mul, sub
@@ -45,7 +45,7 @@ _REDUCTIONS = {
 
 def _without_zero(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """An integer over 0 is 0 in NumPy, and an error in ONNX; even in a part that a mask skips."""
-    if a.dtype.kind == "f" or (b.constant and native.value_of(b).all()):
+    if a.dtype.kind == "f" or (b.constant and reference.value_of(b).all()):
         return a, b
     is_zero = apply("Equal", b, 0)
     return Where()(is_zero, tensor(0, a.dtype), a), Where()(is_zero, tensor(1, b.dtype), b)

@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import Array, DType, Tensor
 from dragon_onnx.core.operator import Operator
@@ -31,7 +31,7 @@ from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import refuse, running_user_code
 from dragon_onnx.tracing.trace import trace
-from dragon_onnx.usercode.declaring import GraphBuilder, Layer, Plugin
+from dragon_onnx.usercode.plugin_api import GraphBuilder, Layer, Plugin
 
 ENTRY_POINT_GROUP = "dragon_onnx.plugins"
 
@@ -129,7 +129,7 @@ def lower_plugin(
     """`dtype` is the type that the framework gives every result, if it has only one."""
 
     def layer(wrap: Callable[[Array], Any] = lambda x: x) -> Layer:
-        arrays = tuple(wrap(np.array(native.value_of(x))) for x in weights)
+        arrays = tuple(wrap(np.array(reference.value_of(x))) for x in weights)
         return Layer(origin.name, origin.type, params, arrays)
 
     def code(numpy: NumPy, arrays: list[Any], is_tracing: bool) -> Sequence[Any]:

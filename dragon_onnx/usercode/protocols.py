@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, Tensor
 from dragon_onnx.core.problems import Code
@@ -20,9 +20,9 @@ from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import WAYS_OUT
 from dragon_onnx.tracing.trace import trace
 from dragon_onnx.usercode.importer import Importer
-from dragon_onnx.usercode.memory import attributes_of, require_no_memory
 from dragon_onnx.usercode.python2 import Python
-from dragon_onnx.usercode.stand_ins import (
+from dragon_onnx.usercode.statefulness import attributes_of, require_no_memory
+from dragon_onnx.usercode.stubs import (
     Blob,
     Blobs,
     CaffeLayer,
@@ -147,7 +147,7 @@ class PythonLayer:
         if layer.blobs and self.weights is not None:
             self._stored = self._stored or self.weights(*(own.shape for own in layer.blobs))
             for own, stored in zip(layer.blobs, self._stored):
-                own.data[...] = native.value_of(stored)
+                own.data[...] = reference.value_of(stored)
 
         def forward(later: list[Array] | None) -> list[Any]:
             for own, value in zip(bottom, later or ()):

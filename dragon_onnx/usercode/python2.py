@@ -19,7 +19,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing import nested
 from dragon_onnx.usercode import numpy1
-from dragon_onnx.usercode.rewriting import RULES, compiled
+from dragon_onnx.usercode.source_transform import RULES, compiled
 
 DICT_ORDER = "goes through a dict"
 _ORDERINGS = ("lt", "le", "gt", "ge")

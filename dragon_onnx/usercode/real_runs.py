@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, Tensor
 
@@ -22,9 +22,9 @@ def histories(inputs: Sequence[Tensor]) -> Iterator[list[list[Array]]]:
 
     def draw(x: Tensor, low: float, high: float) -> Array:
         if x.constant:
-            return native.value_of(x)
+            return reference.value_of(x)
         return np.asarray(rng.uniform(low, high, tuple(map(int, x.shape))), x.dtype)
 
     yield [[draw(x, *bounds) for x in inputs] for bounds in _RANGES]
     with suppress(ModelError):
-        yield [native.sample_of(inputs, seed) for seed in range(len(_RANGES))]
+        yield [reference.sample_of(inputs, seed) for seed in range(len(_RANGES))]

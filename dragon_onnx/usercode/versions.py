@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from dragon_onnx.core.closeness import differ
 from dragon_onnx.core.errors import ModelError, question
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code
+from dragon_onnx.core.tolerance import differ
 from dragon_onnx.lowering.options import CodeOptions
 from dragon_onnx.tracing.refusals import running_user_code
 from dragon_onnx.usercode.python2 import DICT_ORDER, Python

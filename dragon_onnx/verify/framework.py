@@ -9,8 +9,8 @@ import numpy as np
 from dragon_onnx.core.errors import VerificationError
 from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.core.sizes import show
-from dragon_onnx.verify.judge import replay
-from dragon_onnx.verify.trial import random_outputs
+from dragon_onnx.verify.compare import replay
+from dragon_onnx.verify.test_case import random_outputs
 
 
 def require_framework_agrees(

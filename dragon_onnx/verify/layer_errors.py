@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from math import inf, isfinite
 
-from dragon_onnx.core.closeness import error_of, nan_share, tolerance_for
 from dragon_onnx.core.graph import Graph, Tensor
+from dragon_onnx.core.tolerance import error_of, nan_share, tolerance_for
 from dragon_onnx.export.tensor_map import Found
-from dragon_onnx.verify.judge import least_scale_of, replay
+from dragon_onnx.verify.compare import least_scale_of, replay
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.trial import Trial, random_tensors
+from dragon_onnx.verify.test_case import Trial, random_tensors
 
 
 @dataclass(frozen=True)

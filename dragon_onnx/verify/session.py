@@ -12,7 +12,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.export.tensor_map import Found, TensorMap
 from dragon_onnx.verify.probe import Probed
 from dragon_onnx.verify.runtimes import Run, Runtime
-from dragon_onnx.verify.trial import Trial
+from dragon_onnx.verify.test_case import Trial
 
 
 class Session:

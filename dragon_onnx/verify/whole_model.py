@@ -8,14 +8,14 @@ from contextlib import closing
 from typing import NamedTuple
 
 from dragon_onnx.core import limits
-from dragon_onnx.core.closeness import tolerance_for
 from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.sizes import show
-from dragon_onnx.verify.alone import FAULT_HINT
-from dragon_onnx.verify.judge import Difference, judge, least_scale_of, replay
+from dragon_onnx.core.tolerance import tolerance_for
+from dragon_onnx.verify.compare import Difference, judge, least_scale_of, replay
+from dragon_onnx.verify.per_operator import FAULT_HINT
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.trial import Trial
+from dragon_onnx.verify.test_case import Trial
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dragon_onnx import ModelError
-from dragon_onnx.formats.pictures import read_picture
+from dragon_onnx.samples.pictures import read_picture
 from tests.support.pictures import png, tiff
 
 cv2 = pytest.importorskip("cv2")

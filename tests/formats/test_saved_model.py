@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from dragon_onnx import Error, InternalError, ModelError, UsageError, convert
-from dragon_onnx.formats import tensor_bundle, wire
+from dragon_onnx.formats import tf_checkpoint, wire
 from dragon_onnx.formats.crc32c import crc32c
-from dragon_onnx.formats.tensor_bundle import Bundle, checksum_of
+from dragon_onnx.formats.tf_checkpoint import Bundle, checksum_of
 from tests.conformance.checking import assert_matches_record
 from tests.support.models import CASES
 
@@ -140,7 +140,7 @@ def test_one_changed_bit_is_noticed(name, place, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [INDEX, DATA])
 def test_damage_under_right_checksums_gives_a_conversion_or_an_error(name, folder, monkeypatch):
-    monkeypatch.setattr(tensor_bundle, "require_intact", lambda *_: None)
+    monkeypatch.setattr(tf_checkpoint, "require_intact", lambda *_: None)
     original, rng, refusals = (folder / name).read_bytes(), random.Random(0), 0
     for attempt in range(120):
         place = rng.randrange(len(original))

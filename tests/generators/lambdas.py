@@ -12,8 +12,9 @@ import warnings
 
 import numpy as np
 
-from dragon_onnx.frontends.keras.layers.code import plain_values, python
-from dragon_onnx.frontends.keras.layers.code.symbols import Sizes, TypeName
+from dragon_onnx.frontends.keras.functions import plain_values
+from dragon_onnx.frontends.keras.functions.symbols import Sizes, TypeName
+from dragon_onnx.frontends.keras.lambdas import python
 from tests.generators.generator import Generator
 from tests.generators.python_grammar import expand, forms, with_fewer
 

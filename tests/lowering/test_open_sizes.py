@@ -10,7 +10,7 @@ from dragon_onnx import ModelError, UsageError, convert, inspect_model
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.options import ReadOptions
-from dragon_onnx.lowering.other_sizes import lower_at_larger_size, lower_at_smaller_size
+from dragon_onnx.lowering.shape_sweep import lower_at_larger_size, lower_at_smaller_size
 from dragon_onnx.lowering.source import Request
 from tests.support.models import layer, uniform, write_net
 from tests.support.operators import run_onnx

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from dragon_onnx.core.graph import constant
-from dragon_onnx.ops import sequences
+from dragon_onnx.ops import recurrent
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.detection.ssd_output import SelectDetections
@@ -22,7 +22,7 @@ from tests.support.operators import assert_same, export, f32, graph_of, run_nati
 from tests.support.runtimes import installed_runtimes
 from tests.support.tensorrt import beyond_tensorrt
 
-CELLS = [sequences.SimpleRNN(), sequences.LSTM(), sequences.GRU(reset_after=True), sequences.GRU()]
+CELLS = [recurrent.SimpleRNN(), recurrent.LSTM(), recurrent.GRU(reset_after=True), recurrent.GRU()]
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def normal(*shape, seed=0):
 def recur(cell, x, seed, control=None):
     rows = 4 * len(cell.gates)
     weights = [constant(normal(rows, 4, seed=seed + n) / 2) for n in range(2)]
-    return sequences.recur(cell, x, *weights, gates=cell.gates, control=control)
+    return recurrent.recur(cell, x, *weights, gates=cell.gates, control=control)
 
 
 @pytest.mark.parametrize("free", [(), (0,), (1,)])
@@ -70,7 +70,7 @@ def test_recurrent_cells_may_share_their_input(cell, free, assert_portable):
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("cell", CELLS, ids=lambda cell: cell.onnx_type)
 def test_recurrent_cells_step_by_step(cell, reverse, control, free, assert_portable):
-    softsign = sequences.Activation(Apply("Softsign"))
+    softsign = recurrent.Activation(Apply("Softsign"))
     cell = replace(cell, activation=softsign, reverse=reverse, control=control)
     inputs = [normal(5, 2, 4), f32(normal(5, 2) > -0.5)][: 2 if control else 1]
     assert_portable(lambda x, *steps: recur(cell, x, 1, *steps), inputs, free)

@@ -5,7 +5,7 @@ import pytest
 
 from dragon_onnx.core.graph import constant
 from dragon_onnx.ops.activation import Clip, Relu
-from dragon_onnx.ops.sequences import GRU, LSTM, Activation, SimpleRNN, recur
+from dragon_onnx.ops.recurrent import GRU, LSTM, Activation, SimpleRNN, recur
 from tests.support.operators import KEY_OPSETS, assert_computes, f32, node_types
 
 RELU = Activation(Relu())

@@ -16,8 +16,8 @@ from dragon_onnx.interop.dragon.graph_defs import GraphFileKeywords
 from dragon_onnx.pipeline import reading
 from dragon_onnx.pipeline.keywords import ConvertKeywords, FolderKeywords, ModelKeywords
 from dragon_onnx.pipeline.options import NAMING_TENSORS, ModelOptions
-from dragon_onnx.tools.folders.exporting import Job
-from dragon_onnx.tools.folders.walking import RECORDS
+from dragon_onnx.tools.batch.jobs import Job
+from dragon_onnx.tools.batch.scan import RECORDS
 from tests.support.models import CASES, DEPLOY, ROOT, WEIGHTS, graph_def, layer, op, write_net
 from tests.support.operators import f32, run_onnx
 

@@ -11,7 +11,6 @@ from dragon_onnx.core import progress
 from dragon_onnx.core.background import alongside
 from dragon_onnx.export import writer
 from dragon_onnx.ops.activation import Relu
-from dragon_onnx.pipeline import verifying
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from tests.support.models import DEPLOY, WEIGHTS
 
@@ -21,7 +20,7 @@ pytestmark = pytest.mark.windows
 @pytest.fixture
 def target(monkeypatch, tmp_path):
     """Every model counts as large, and a test may leave nothing but the target."""
-    monkeypatch.setattr(verifying, "LEAST_BYTES_TO_OVERLAP", 0)
+    monkeypatch.setattr(output, "LEAST_BYTES_TO_OVERLAP", 0)
     threads, blas = threading.enumerate(), threadpool_info()
     (path := tmp_path / "model.onnx").write_bytes(b"the old one")
     yield path

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 
-from dragon_onnx.precision import boxes, measures
+from dragon_onnx.precision import boxes, metrics
 from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
 from dragon_onnx.precision.intervals import mean_interval, share_interval
-from dragon_onnx.precision.measures import BestClass, Labels, Noise, Results
+from dragon_onnx.precision.metrics import BestClass, Labels, Noise, Results
 
 FACE = [0, 1, 0.9, 0.1, 0.1, 0.3, 0.3]
 FAR = [0, 1, 0.8, 0.6, 0.6, 0.9, 0.9]
@@ -99,7 +99,7 @@ def test_top_1_allows_ties_and_no_nan():
         np.array([[1, 0], [1, 1], [1, 0], [1, 0]]),
         np.array([[2, 1], [0, 1], [0, 1], [np.nan, 0]]),
     )
-    assert measures.same_best(x, y, 1).tolist() == [True, True, False, False]
+    assert metrics.same_best(x, y, 1).tolist() == [True, True, False, False]
 
 
 def test_rows_that_only_fill_a_batch_do_not_count():
@@ -144,6 +144,6 @@ def test_the_interval_of_psnr_holds_the_truth_as_often_as_it_says():
 
 @pytest.mark.parametrize(("first", "share"), [(0.1, 0.5), (-3, 1)])
 def test_probabilities_are_judged_at_a_half_and_logits_at_0(first, share):
-    sides = (Labels("y", "labels", partial(measures.same_side, line=x)) for x in (0.5, 0))
-    found = figures(measures.YesOrNo(*sides), {"y": [first, 0.6]}, {"y": [first, 0.4]})
+    sides = (Labels("y", "labels", partial(metrics.same_side, line=x)) for x in (0.5, 0))
+    found = figures(metrics.YesOrNo(*sides), {"y": [first, 0.6]}, {"y": [first, 0.4]})
     assert found == [("labels", share, 2)]

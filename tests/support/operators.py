@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Graph, Tensor, ancestors
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.export.assemble import assemble
@@ -52,7 +52,7 @@ def run_onnx(model, *arrays, **named):
 
 
 def run_native(graph, *arrays):
-    values = native.run(graph.outputs.values(), dict(zip(graph.inputs.values(), arrays)))
+    values = reference.run(graph.outputs.values(), dict(zip(graph.inputs.values(), arrays)))
     return [values[tensor] for tensor in graph.outputs.values()]
 
 

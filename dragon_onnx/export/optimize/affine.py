@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Array, Node, Tensor, constant
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.export.optimize.rewriter import Rewriter, made_by
@@ -66,7 +66,9 @@ def _as_affine(node: Node | None) -> Affine | None:
 def _from_batch_norm(node: Node, op: BatchNorm) -> Affine | None:
     if node.inputs[0].constant:
         return None
-    scale, shift, mean, variance = (native.value_of(x).astype(np.float64) for x in node.inputs[1:])
+    scale, shift, mean, variance = (
+        reference.value_of(x).astype(np.float64) for x in node.inputs[1:]
+    )
     return Affine(node.inputs[0], mean, scale / np.sqrt(variance + op.epsilon), shift, True)
 
 
@@ -80,7 +82,7 @@ def _from_arithmetic(node: Node, op: Apply) -> Affine | None:
     if not operand.constant or x.shape != node.outputs[0].shape or operand.size != shape[1]:
         return None
     zeros = np.zeros(x.shape[1])
-    values = native.value_of(operand).reshape(-1) + zeros
+    values = reference.value_of(operand).reshape(-1) + zeros
     if op.name in ("Add", "Sub"):
         return Affine(
             x, zeros, zeros + 1, values if op.name == "Add" else -values, operand.size > 1
@@ -130,7 +132,9 @@ def fold_into_product(rewriter: Rewriter, node: Node) -> Tensor | None:
         if rewriter.is_shared(weights):
             return None
         weights = _scaled(product.op, weights, affine.scale)
-    shift = ((native.value_of(bias[0]) if bias else 0) - affine.mean) * affine.scale + affine.shift
+    shift = (
+        (reference.value_of(bias[0]) if bias else 0) - affine.mean
+    ) * affine.scale + affine.shift
     name = bias[0].name if bias else f"{y.name}/bias"
     bias = [constant(shift, y.dtype, name)] if shift.any() else []
     return rewriter.make(product.op, [x, weights, *bias], y, origin=product.origin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import FLOAT, Node, Tensor, constant
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.export.optimize.rewriter import Rewriter
@@ -34,7 +34,7 @@ def convolve_blocks(rewriter: Rewriter, node: Node) -> Tensor | None:
     )
     # A row and a column of zeros make the kernel, and the padding before it, whole blocks.
     zeros = [(pad % 2, 1 - pad % 2) for pad in op.before]
-    filters = SpaceToDepth(2).run(np.pad(native.value_of(weights), [(0, 0), (0, 0), *zeros]))
+    filters = SpaceToDepth(2).run(np.pad(reference.value_of(weights), [(0, 0), (0, 0), *zeros]))
     before = tuple((pad + 1) // 2 for pad in op.before)
     after = tuple(pad // 2 for pad in op.before)
     coarse = Conv(filters.shape[2:], (1, 1), before, after)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Node, Tensor
 from dragon_onnx.export.optimize.rewriter import Rewriter
 from dragon_onnx.ops.builder import LARGEST_SHARED_CONSTANT
@@ -26,7 +26,9 @@ def drop_identity(rewriter: Rewriter, node: Node) -> Tensor | None:
         copies = op.order == tuple(range(x.rank))
     elif isinstance(op, Apply) and op.name in _NEUTRAL:
         operand = node.inputs[1]
-        copies = _is_small(operand) and bool((native.value_of(operand) == _NEUTRAL[op.name]).all())
+        copies = _is_small(operand) and bool(
+            (reference.value_of(operand) == _NEUTRAL[op.name]).all()
+        )
     else:
         copies = isinstance(op, _COPIES) or op.is_reference
     return node.inputs[0] if copies else None
@@ -43,7 +45,7 @@ def reuse_equal_node(rewriter: Rewriter, node: Node) -> Tensor | None:
 def share_small_constants(rewriter: Rewriter, node: Node) -> None:
     for position, x in enumerate(node.inputs):
         if _is_small(x):
-            key = x.dtype, x.shape, native.value_of(x).tobytes()
+            key = x.dtype, x.shape, reference.value_of(x).tobytes()
             node.inputs[position] = rewriter.seen.setdefault(key, x)
 
 

@@ -17,7 +17,7 @@ from dragon_onnx.core.limits import check_shape
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.sizes import Shape, same_shape, same_size, show
 from dragon_onnx.core.stored import StoredArray
-from dragon_onnx.formats import caffemodel, hdf5, snapshots
+from dragon_onnx.formats import caffemodel, hdf5, tensor_files
 from dragon_onnx.formats.caffemodel import Blob
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.wire import WireError
@@ -43,8 +43,8 @@ def read_stored(path: Path) -> Stored:
                 code=Code.WRONG_FILE,
             )
         return dict(_hdf5_layers(data, ""))
-    if snapshots.snapshot_format(file.start) != "caffe":
-        return stored_from_arrays(snapshots.read_snapshot(path))
+    if tensor_files.snapshot_format(file.start) != "caffe":
+        return stored_from_arrays(tensor_files.read_snapshot(path))
     stored: Stored = {}
     for name, blobs in caffemodel.read_layers(path):
         if blobs or name not in stored:  # as in Caffe, a later layer of the same name overwrites

@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats import caffemodel, files, hdf5, snapshots
+from dragon_onnx.formats import caffemodel, files, hdf5, tensor_files
 from dragon_onnx.frontends.caffe import blobs, outline, reader
-from dragon_onnx.frontends.caffe.choice import spell_old_types
+from dragon_onnx.frontends.caffe.fork_resolution import spell_old_types
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.input_shapes import without_placeholders
 from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import CAFFE, DRAGON_CAFFE, NetDef
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
 from dragon_onnx.frontends.caffe.source import caffe_source
-from dragon_onnx.frontends.caffe.strays import inert_fields
 from dragon_onnx.frontends.caffe.table import dragon_layer
+from dragon_onnx.frontends.caffe.unknown_fields import inert_fields
 from dragon_onnx.frontends.frontend import (
     Frontend,
     ModelFile,
@@ -38,7 +38,7 @@ class Caffe(Frontend[CaffeOptions]):
     options = CaffeOptions
     model_suffixes = (".prototxt",)
     weights_suffixes = (".caffemodel", ".caffemodel.h5", ".h5", ".hdf5")
-    weights_kind = snapshots.KIND
+    weights_kind = tensor_files.KIND
 
     def sniff(self, path: Path, start: bytes) -> bool:
         is_binary = is_binary_protobuf(start) or hdf5.is_hdf5(memoryview(start))

@@ -8,8 +8,8 @@ from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (it fills its table)
 from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
-from dragon_onnx.frontends.caffe.choice import Choice, choose, forks_with
 from dragon_onnx.frontends.caffe.fork import BVLC
+from dragon_onnx.frontends.caffe.fork_resolution import Choice, choose, forks_with
 from dragon_onnx.frontends.caffe.input_shapes import with_image_shapes
 from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import (
@@ -20,10 +20,10 @@ from dragon_onnx.frontends.caffe.reader import (
     dialect_of,
 )
 from dragon_onnx.frontends.caffe.steps import LayerStep, Setting
-from dragon_onnx.frontends.caffe.strays import telling_strays
 from dragon_onnx.frontends.caffe.table import (
     dragon_layer,
 )
+from dragon_onnx.frontends.caffe.unknown_fields import telling_strays
 from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.source import Source
 

@@ -11,12 +11,11 @@ from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.sizes import FixedSizeError, Shape
 from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs
-from dragon_onnx.frontends.caffe.choice import Choice, ambiguity, known_spelling
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
+from dragon_onnx.frontends.caffe.fork_resolution import Choice, ambiguity, known_spelling
 from dragon_onnx.frontends.caffe.forks import darknet, opencv
-from dragon_onnx.frontends.caffe.other_priors import hint_about_priors
+from dragon_onnx.frontends.caffe.prior_counts import hint_about_priors
 from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef, field_problem
-from dragon_onnx.frontends.caffe.strays import stray_problems
 from dragon_onnx.frontends.caffe.table import (
     AS_DIALECT,
     DIALECT_HINT,
@@ -25,6 +24,7 @@ from dragon_onnx.frontends.caffe.table import (
     dragon_layer,
     overwriting,
 )
+from dragon_onnx.frontends.caffe.unknown_fields import stray_problems
 from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.readings import lower_each
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler

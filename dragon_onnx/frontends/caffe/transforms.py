@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dragon_onnx.core.samples import PIXELS
+from dragon_onnx.core.random_inputs import PIXELS
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.lowering.source import Transform
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from dragon_onnx.core.errors import Error
 from dragon_onnx.core.graph import constant
-from dragon_onnx.formats import caffemodel, files, snapshots
+from dragon_onnx.formats import caffemodel, files, tensor_files
 from dragon_onnx.frontends.dragon import outline, reader
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, TABLES
 from dragon_onnx.frontends.dragon.options import DragonOptions
@@ -33,10 +33,10 @@ class Dragon(Frontend[DragonOptions]):
     formats: ClassVar = {DRAGON_2019: "Dragon 2019", DRAGON_030: "Dragon 0.3.0"}
     options = DragonOptions
     model_suffixes = (".metatxt",)
-    weights_kind = snapshots.KIND
+    weights_kind = tensor_files.KIND
 
     def sniff(self, path: Path, start: bytes) -> bool:
-        is_snapshot = snapshots.snapshot_format(start) in ("pickle", "npz")
+        is_snapshot = tensor_files.snapshot_format(start) in ("pickle", "npz")
         return is_snapshot or is_binary_protobuf(start) or opens_message(path, start, b"op")
 
     def outline(self, file: ModelFile, read: Reader) -> Found | None:
@@ -77,7 +77,7 @@ def read_graph(file: ModelFile, options: DragonOptions) -> GraphFile:
 
 
 def _source(graph: GraphFile, title: str, weights: Weights, options: DragonOptions) -> Source:
-    arrays = snapshots.read_snapshot(weights) if isinstance(weights, Path) else weights
+    arrays = tensor_files.read_snapshot(weights) if isinstance(weights, Path) else weights
     source = dragon_source(
         graph, title, {} if arrays is None else arrays, title_of(weights), options
     )

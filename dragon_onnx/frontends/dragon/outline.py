@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core.errors import Error
-from dragon_onnx.formats import archives, snapshots
+from dragon_onnx.formats import archives, tensor_files
 from dragon_onnx.frontends.frontend import ModelFile
 from dragon_onnx.frontends.outline import (
     Deferred,
@@ -39,7 +39,7 @@ def graph(file: ModelFile, read: Reader) -> Net:
 
 
 def snapshot(file: ModelFile) -> Found | None:
-    path, format = file.path, snapshots.snapshot_format(file.data.start)
+    path, format = file.path, tensor_files.snapshot_format(file.data.start)
     if format == "pickle":  # which must be read whole, and is mostly a data set
         return Deferred(path, outline=partial(_pickle, path))
     if format != "npz":
@@ -54,7 +54,7 @@ def snapshot(file: ModelFile) -> Found | None:
 
 
 def _pickle(path: Path) -> Weights:
-    return _arrays(path, snapshots.read_snapshot(path))
+    return _arrays(path, tensor_files.read_snapshot(path))
 
 
 def _arrays(path: Path, arrays: Mapping[str, Any]) -> Weights:

@@ -6,7 +6,7 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.table import Handler, Op, dragon030, dragon2019
-from dragon_onnx.usercode.declaring import Plugin
+from dragon_onnx.usercode.plugin_api import Plugin
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 from dragon_onnx.usercode.protocols import PythonLayer
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.operator import sizes_in
@@ -220,7 +220,7 @@ def _described(name: str, kind: str, tensors: list[Tensor]) -> Any:
         if kind == "Bounds" and (integers := _before_cast(tensor)) is not None:
             values += sizes_in(integers)
         elif kind in ("float", "Floats", "Numbers", "Bounds"):
-            values += map(float, native.value_of(tensor).flat)
+            values += map(float, reference.value_of(tensor).flat)
         else:
             values += sizes_in(tensor)
     if kind in _LISTS:

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from dragon_onnx.core.graph import Array
+from dragon_onnx.frontends.keras.io.variables import Listed
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.variables import Listed
 
 _GRU_GATES, _LSTM_GATES = 3, 4
 

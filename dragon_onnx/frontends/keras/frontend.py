@@ -11,8 +11,8 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import saved_model
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
 from dragon_onnx.frontends.keras import outline
+from dragon_onnx.frontends.keras.io.reader import KERAS, is_architecture, is_keras_container
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.keras.reader import KERAS, is_architecture, is_keras_container
 from dragon_onnx.frontends.outline import Found, Reader, Whole
 from dragon_onnx.lowering.source import Source
 

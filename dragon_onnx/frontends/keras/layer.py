@@ -10,7 +10,8 @@ from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
-from dragon_onnx.frontends.keras.namesakes import why_not_stock
+from dragon_onnx.frontends.keras.io.variables import Listed, Variables
+from dragon_onnx.frontends.keras.name_collisions import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
@@ -27,12 +28,11 @@ from dragon_onnx.frontends.keras.table import (
     suppliers,
 )
 from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
-from dragon_onnx.frontends.keras.variables import Listed, Variables
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, cast
-from dragon_onnx.usercode.declaring import Plugin
+from dragon_onnx.usercode.plugin_api import Plugin
 from dragon_onnx.usercode.plugins import lower_plugin
 
 _NEED_FLOATS = (Floats.SINGLE, Floats.DOUBLE)

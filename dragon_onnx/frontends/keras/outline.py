@@ -10,7 +10,7 @@ from pathlib import Path
 from dragon_onnx.core.errors import Error
 from dragon_onnx.formats import archives, hdf5
 from dragon_onnx.frontends.frontend import ModelFile
-from dragon_onnx.frontends.keras.reader import is_architecture
+from dragon_onnx.frontends.keras.io.reader import is_architecture
 from dragon_onnx.frontends.outline import (
     Found,
     Net,

@@ -15,13 +15,13 @@ from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
-from dragon_onnx.frontends.keras.alternatives import Reading, lower_in_all
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, decode, find
-from dragon_onnx.frontends.keras.evidence import generation_of, possible_releases, reading_of
+from dragon_onnx.frontends.keras.io.keras0 import REBUILD_HINT
+from dragon_onnx.frontends.keras.io.reader import KERAS, KerasFile, is_keras_container, read_file
+from dragon_onnx.frontends.keras.io.variables import Listed, Variables, lists_in, tree_in
 from dragon_onnx.frontends.keras.layer import Model
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.keras.reader import KERAS, KerasFile, is_keras_container, read_file
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
@@ -30,10 +30,14 @@ from dragon_onnx.frontends.keras.topology import (
     separate_outputs,
     with_training,
 )
-from dragon_onnx.frontends.keras.upgrade.keras0 import REBUILD_HINT
-from dragon_onnx.frontends.keras.upgrade.models import upgrade_model
-from dragon_onnx.frontends.keras.upgrade.weights import upgrade_weights
-from dragon_onnx.frontends.keras.variables import Listed, Variables, lists_in, tree_in
+from dragon_onnx.frontends.keras.versions.alternatives import Reading, lower_in_all
+from dragon_onnx.frontends.keras.versions.old_models import upgrade_model
+from dragon_onnx.frontends.keras.versions.old_weights import upgrade_weights
+from dragon_onnx.frontends.keras.versions.version_detection import (
+    generation_of,
+    possible_releases,
+    reading_of,
+)
 from dragon_onnx.lowering.layouts import takes_channels_last
 from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, only_weights
 

@@ -29,7 +29,7 @@ from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.lowering.table import Function, HandlerTable
-from dragon_onnx.usercode.declaring import Plugin
+from dragon_onnx.usercode.plugin_api import Plugin
 from dragon_onnx.usercode.plugins import find_plugin
 
 STOCK_PACKAGES = ("keras", "tf_keras", "tensorflow")

@@ -18,8 +18,8 @@ from dragon_onnx.frontends.keras.encoding import (
     name_of,
     substitute,
 )
-from dragon_onnx.frontends.keras.variables import Listed, Variables
-from dragon_onnx.frontends.keras.weight_lists import holds_custom
+from dragon_onnx.frontends.keras.io.variables import Listed, Variables
+from dragon_onnx.frontends.keras.io.weight_lists import holds_custom
 
 # Unlike the Identity layer, this passes a mask on in every release.
 IDENTITY: Config = {"class_name": "Activation", "config": {"trainable": False, "activation": None}}

@@ -12,9 +12,9 @@ import onnx
 
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
-from dragon_onnx.core.collector import without_full_collections
 from dragon_onnx.core.errors import UsageError, plain
 from dragon_onnx.core.graph import FLOAT, Array, DType
+from dragon_onnx.core.memory_tuning import without_full_collections
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.store import CreateTensor, Workspace, get_default_workspace
 from dragon_onnx.export.check import check
@@ -30,7 +30,7 @@ from dragon_onnx.lowering.source import Input, OpenShape, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions
-from dragon_onnx.pipeline.request import DynamicAxes, dtype_of, free_axes, shape_of
+from dragon_onnx.pipeline.request import DynamicAxes, dtype_of, labelled_axes, shape_of
 from dragon_onnx.pipeline.result import Conversion
 from dragon_onnx.pipeline.run import run
 
@@ -210,7 +210,8 @@ class GraphExport:
     ) -> Request:
         known_as = {**outputs, **{new: old for old, new in renamed.items()}}
         free = {
-            known_as.get(name, name): axes for name, axes in free_axes(self.dynamic_axes).items()
+            known_as.get(name, name): axes
+            for name, axes in labelled_axes(self.dynamic_axes).items()
         }
         given = self.input_shapes or {}
         if not isinstance(given, Mapping):

@@ -11,7 +11,7 @@ from typing_extensions import Unpack
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, VerificationError
-from dragon_onnx.formats import archives, files, snapshots
+from dragon_onnx.formats import archives, files, tensor_files
 from dragon_onnx.frontends.dragon.source import mark_traced_axes
 from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
 from dragon_onnx.interop.dragon.graph_def_tools import load_graph_def
@@ -126,7 +126,7 @@ def save_traced(
     blanks = {name: np.zeros_like(x) for name, x in trace.inputs.items()}
     with files.replacing(graph_file) as scratch:
         scratch.write_text(str(trace.graph_def), encoding="utf-8")
-        snapshots.write_snapshot(weights_file, trace.weights | blanks, "npz")
+        tensor_files.write_snapshot(weights_file, trace.weights | blanks, "npz")
 
 
 def _traced_axes(call: Call, trace: Trace, options: dict[str, Any]) -> dict[str, list[int]]:

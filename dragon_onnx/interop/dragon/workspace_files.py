@@ -19,7 +19,7 @@ from dragon_onnx.core.store import (
     get_default_workspace,
     name_of,
 )
-from dragon_onnx.formats import files, snapshots
+from dragon_onnx.formats import files, tensor_files
 
 
 class _MissingFileError(ModelError, AssertionError):
@@ -45,7 +45,7 @@ def Snapshot(
     path = arguments.path(os.fspath(prefix) + os.fspath(filename) + suffix, "the file's name")
     with files.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    snapshots.write_snapshot(path, arrays, format)
+    tensor_files.write_snapshot(path, arrays, format)
 
 
 def Restore(binary_file: PathLike, format: str = "pickle") -> None:
@@ -58,13 +58,13 @@ def Restore(binary_file: PathLike, format: str = "pickle") -> None:
         raise _MissingFileError(f"cannot read {binary_file}: No such file or directory")
     workspace = get_default_workspace()
     everything = not workspace._arrays and not workspace._merged
-    for name, array in snapshots.read_snapshot(Path(binary_file)).items():
+    for name, array in tensor_files.read_snapshot(Path(binary_file)).items():
         if everything or HasTensor(name):
             workspace._set(name, np.array(array, order="C"))
 
 
 def _check_format(format: str) -> None:
-    if format not in snapshots.FORMATS:
+    if format not in tensor_files.FORMATS:
         raise WrongTypeError(
-            f"the format must be one of {quoted(snapshots.FORMATS)}, not {format!r}"
+            f"the format must be one of {quoted(tensor_files.FORMATS)}, not {format!r}"
         )

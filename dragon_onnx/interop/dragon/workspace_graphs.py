@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from dragon_onnx.core import arguments, native
+from dragon_onnx.core import arguments, reference
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, quoted
 from dragon_onnx.core.graph import Array
@@ -93,7 +93,7 @@ def RunGraph(
         )
     lowered = lower(replace(source, inputs={}, weights=stored), Request(outputs=wanted)).checked()
     results = {name: tensor for name, tensor in lowered.tensors.items() if name in written}
-    for name, array in zip(results, native.values_of(list(results.values()))):
+    for name, array in zip(results, reference.values_of(list(results.values()))):
         workspace._set(name, array)
     arrays = [FetchTensor(tensor) for tensor in outputs] if return_outputs else []
     return arrays[0] if len(arrays) == 1 else arrays or None

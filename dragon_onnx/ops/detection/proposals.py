@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from dragon_onnx.core import samples
+from dragon_onnx.core import random_inputs
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import guess, is_free, same_size, show
@@ -142,6 +142,6 @@ def propose(
     )
     require(info.rank == 2 and info.shape[1] >= 3 and not is_free(info.shape[1]), complaint)
     same_size(info.shape[0], images, complaint)
-    samples.suggest(info, ImageInfo(extent[0], extent[1], info.shape[1]))
+    random_inputs.suggest(info, ImageInfo(extent[0], extent[1], info.shape[1]))
     boxes = move_anchors(anchors, offsets, info)
     return select.apply(boxes, reshape(scores, (images, count)), info)

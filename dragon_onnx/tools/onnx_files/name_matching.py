@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.core.closeness import error_of
 from dragon_onnx.core.errors import VerificationError
 from dragon_onnx.core.graph import Array, Graph, Tensor
+from dragon_onnx.core.tolerance import error_of
 from dragon_onnx.export import tensor_map
 from dragon_onnx.export.tensor_map import Found, TensorMap
 from dragon_onnx.lowering.lower import Lowered
-from dragon_onnx.tools.onnx_files.reading import OnnxFile
-from dragon_onnx.verify.trial import random_tensors
+from dragon_onnx.tools.onnx_files.reader import OnnxFile
+from dragon_onnx.verify.test_case import random_tensors
 
 # What other converters append to a blob's or a layer's name.
 _SUFFIXES = ("", "_input", "_Y", "_output", ":0")

@@ -1,10 +1,10 @@
 """Rules for NumPy's functions, a module per family."""
 
 from dragon_onnx.tracing.functions import (  # noqa: F401
+    creation,
     joining,
-    making,
     products,
-    reducing,
+    reductions,
     shapes,
     values,
 )

@@ -15,9 +15,9 @@ from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import apply
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.tracing.functions.table import RULES, rule
+from dragon_onnx.tracing.indexing import select
 from dragon_onnx.tracing.operands import along, at_least, tensor, varies, whole_numbers
 from dragon_onnx.tracing.refusals import refuse
-from dragon_onnx.tracing.selecting import select
 
 
 @rule(np.concatenate)

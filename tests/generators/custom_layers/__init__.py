@@ -7,10 +7,10 @@ by leaving branches out.
 import random
 import re
 
-from dragon_onnx.frontends.keras.layers.code import stock_layers
-from dragon_onnx.frontends.keras.layers.code.constructors import ALIASES, CONSTRUCTORS, MERGING
-from dragon_onnx.frontends.keras.layers.code.stand_ins import VARIABLE_PARAMETERS
-from dragon_onnx.frontends.keras.layers.code.user_layers import UserLayer, parameters_of
+from dragon_onnx.frontends.keras.custom import stock_layers
+from dragon_onnx.frontends.keras.custom.constructors import ALIASES, CONSTRUCTORS, MERGING
+from dragon_onnx.frontends.keras.custom.stubs import VARIABLE_PARAMETERS
+from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters_of
 from tests.generators.custom_layers import classes, constructors, idioms, nested
 from tests.generators.custom_layers.branch import KERAS2, KERAS3, STANDALONE, STEPS, WIDTH, Branch
 from tests.generators.generator import Generator

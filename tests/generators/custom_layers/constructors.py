@@ -2,7 +2,7 @@
 
 import re
 
-from dragon_onnx.frontends.keras.layers.code.constructors import ALIASES, CONSTRUCTORS, MERGING
+from dragon_onnx.frontends.keras.custom.constructors import ALIASES, CONSTRUCTORS, MERGING
 from tests.generators.custom_layers.branch import KERAS3, STANDALONE, called
 
 # A value for each parameter that differs from its default, by name or by class and name.

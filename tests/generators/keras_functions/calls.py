@@ -9,8 +9,8 @@ import numpy as np
 from dragon_onnx.core.graph import TYPES
 from dragon_onnx.frontends.keras import layers  # noqa: F401  (it fills the table)
 from dragon_onnx.frontends.keras.functions.operands import PROMOTED, SEPARATE
+from dragon_onnx.frontends.keras.functions.symbols import Symbol
 from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, tensor_kind
-from dragon_onnx.frontends.keras.layers.code.symbols import Symbol
 from tests.generators.keras_functions import recipes
 
 TAKEN = PROMOTED | SEPARATE

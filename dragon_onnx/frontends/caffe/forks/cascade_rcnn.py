@@ -41,13 +41,14 @@ def box_group_output(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     )
     require_limits(p)
     found = [
-        _predictions(layer, *each) for each in zip(p.box_group_param, bottoms[::2], bottoms[1::2])
+        _stage_predictions(layer, *each)
+        for each in zip(p.box_group_param, bottoms[::2], bottoms[1::2])
     ]
     boxes, scores = (concat(parts, 1) for parts in zip(*found))
     return proposals(p, boxes, scores, inclusive=True)
 
 
-def _predictions(layer: Layer, group: Any, chances: Tensor, offsets: Tensor) -> list[Tensor]:
+def _stage_predictions(layer: Layer, group: Any, chances: Tensor, offsets: Tensor) -> list[Tensor]:
     """Return each image's boxes, as corners, and their scores. An item is one field of an image."""
     (items, _, *cells), count = image_shape(chances), len(group.field_w)
     require(0 < count == len(group.field_h), "it needs a field_h for each field_w")

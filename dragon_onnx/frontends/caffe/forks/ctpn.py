@@ -16,8 +16,8 @@ from dragon_onnx.ops.elementwise import (
     apply,
     cast,
 )
+from dragon_onnx.ops.recurrent import LSTM
 from dragon_onnx.ops.reshaping import flatten, identical, reshape, transpose
-from dragon_onnx.ops.sequences import LSTM
 
 CTPN = Fork("tianzhi0549/CTPN", "CTPN", schema="ctpn", lacks=("Crop",))
 

@@ -14,7 +14,7 @@ _ROOM_FOR_THREE_SIZES = 21
 
 
 @FACEBOXES.layer("PriorBox", evidence=Fit.IF_KNOWN, meaning="it lays small boxes more densely")
-def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def faceboxes_prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
     """A `min_size` of 32 gives 16 squares, and one of 64 gives 4. All are a pixel short."""
     p = layer.param.prior_box_param
     plain = box_sides(p)

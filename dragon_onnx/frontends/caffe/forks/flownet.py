@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
 from dragon_onnx.core.sizes import Shape, ceil_div, is_free, same_shape, same_size, show
 from dragon_onnx.formats.binding import enum_name
@@ -215,7 +215,7 @@ def _stored_mean(layer: Layer, shape: Shape) -> Tensor:
     p, stored = layer.param.augmentation_param, layer.stored_shapes
     area = stored[1][2:] if len(stored) > 1 and len(stored[1]) == 4 else (1, 1)
     calls, pixels, channels = layer.weights((1,) * 4, (1, shape[1], *area), (1, shape[1], 1, 1))
-    count = native.value_of(calls).item()
+    count = reference.value_of(calls).item()
     require(
         not stored or count >= p.recompute_mean,
         f"its mean is of {count:g} batches, and every call changes it up to {p.recompute_mean}",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import samples
+from dragon_onnx.core import random_inputs
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape, same_shape, show
@@ -132,7 +132,9 @@ def _with_context(p: Any, x: Tensor, rois: Tensor) -> tuple[Tensor, Tensor, Tens
     require(min(p.pooled_h, p.pooled_w) > 0, "its pooled_h and pooled_w must be above 0")
     require(p.spatial_scale > 0, "its spatial_scale must be positive")
     image, low, high = parts_of(rois)
-    samples.suggest(rois, Rois(images, Boxes(height / p.spatial_scale, width / p.spatial_scale)))
+    random_inputs.suggest(
+        rois, Rois(images, Boxes(height / p.spatial_scale, width / p.spatial_scale))
+    )
     if not p.pad_ratio:
         return image, low, high
     margins = mul(add(sub(high, low), 1), p.pad_ratio)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
@@ -62,7 +62,7 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
     if not (p.scale_bias or (len(stored) == 5 if stored else has_fillers)):
         *sums, factor = _flat_blobs(layer, vector, vector, (1,))
         # Release 0.16 stores plain statistics beside a 0 or a 1. Only running sums have another.
-        mean, variance = stored_statistics(sums, factor) if native.value_of(factor)[0] else sums
+        mean, variance = stored_statistics(sums, factor) if reference.value_of(factor)[0] else sums
         scale, shift = Fill(mean.shape, 1)(), Fill(mean.shape, 0)()
     elif len(stored) == 5 and _has_factor_last(layer):  # 0.15
         scale, shift, mean, variance, _ = _flat_blobs(layer, *[vector] * 4, (1,))
@@ -71,7 +71,7 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
         # With cuDNN, 0.14 has the pairs the other way round, and four axes in every blob.
         if {len(shape) for shape in stored} == {4} and not p.HasField("scale_bias"):
             require(
-                not (native.value_of(shift) < 0).any(),
+                not (reference.value_of(shift) < 0).any(),
                 "its blobs have the shapes of release 0.14, but its last one is no variance",
                 "If they are a mean, a variance, a factor, a scale and a shift, write "
                 "`scale_bias: true` in its batch_norm_param.",

@@ -20,8 +20,8 @@ from dragon_onnx.ops.elementwise import (
     mul,
 )
 from dragon_onnx.ops.normalization import scale_and_shift
+from dragon_onnx.ops.random_values import Random
 from dragon_onnx.ops.reshaping import flatten, reshape
-from dragon_onnx.ops.sampling import Random
 from dragon_onnx.ops.scatter import ScatterElements
 
 SEGNET = Fork(

@@ -31,7 +31,7 @@ def _has_its_field(clues: Clues) -> Fit:
 
 
 @PLUSPLUS.layer("PriorBox", evidence=_has_its_field)
-def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def slanted_prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
     """With `denser_prior_boxes`, each box comes again on its cell's lower edge."""
     p = layer.param.prior_box_param
     centres = [(p.offset, p.offset), *[(p.offset, 1)] * p.denser_prior_boxes]
@@ -39,7 +39,9 @@ def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
 
 
 @PLUSPLUS.layer("DetectionOutput", detects=True, evidence=Fit.IF_KNOWN)
-def detection_output(layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor) -> list[Tensor]:
+def slanted_detection_output(
+    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor
+) -> list[Tensor]:
     """A row ends with four more corners or, without `use_polygon`, two corners and a height."""
     p = layer.param.detection_output_param
     require(p.num_classes > 0, "it needs num_classes")

@@ -6,7 +6,7 @@ from math import e, log
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
@@ -37,7 +37,7 @@ def prelu(layer: Layer, x: Tensor) -> Tensor:
     shape = () if p.channel_shared else (channels,)
     [slopes] = layer.weights(shape, fillers=[filler(p, "filler", 0.25)])
     if p.channel_shared:
-        return activation.Relu(float(native.value_of(slopes)))(x)
+        return activation.Relu(float(reference.value_of(slopes)))(x)
     return activation.PRelu()(x, align(slopes, x, 1))
 
 

@@ -31,13 +31,13 @@ def dummy_data(layer: Layer) -> list[Tensor]:
     flags = [
         f"--input {top}={','.join(map(str, shape))}" for top, shape in zip(layer.param.top, shapes)
     ]
-    for filler in filter(None, fillers):
-        if filler.type != "constant":
+    for one in filter(None, fillers):
+        if one.type != "constant":
             raise ModelError(
-                f"its filler is {filler.type!r}, and only a constant one can be exported",
+                f"its filler is {one.type!r}, and only a constant one can be exported",
                 f"To feed those values yourself, pass: {' '.join(flags)}",
             )
-    return [Fill(shape, filler.value if filler else 0)() for shape, filler in zip(shapes, fillers)]
+    return [Fill(shape, one.value if one else 0)() for shape, one in zip(shapes, fillers)]
 
 
 def _for_each_top(name: str, values: Sequence[Any], tops: int) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import show
@@ -75,7 +75,7 @@ def _uses_stored_statistics(layer: Layer) -> bool:
 
 def stored_statistics(sums: Sequence[Tensor], factor: Tensor) -> list[Tensor]:
     """The blobs are running sums, and the factor is their total weight."""
-    total = native.value_of(factor)[0]
+    total = reference.value_of(factor)[0]
     return [mul(x, float(np.float32(1) / total) if total else 0) for x in sums]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
@@ -14,8 +14,8 @@ from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import apply, mul
 from dragon_onnx.ops.joining import concat, expand
 from dragon_onnx.ops.linear import fully_connected
+from dragon_onnx.ops.recurrent import LSTM, Recurrent, SimpleRNN, recur
 from dragon_onnx.ops.reshaping import flatten, squeeze, unsqueeze
-from dragon_onnx.ops.sequences import LSTM, Recurrent, SimpleRNN, recur
 
 
 @caffe_layer("LSTM", states="hc")
@@ -137,12 +137,12 @@ def run_cell(
 
 
 def _starts_afresh(cont: Tensor) -> bool:
-    return cont.constant and not native.value_of(cont)[0].any()
+    return cont.constant and not reference.value_of(cont)[0].any()
 
 
 def _continuation(states: list[Tensor], cont: Tensor) -> tuple[list[Tensor], Tensor | None]:
     """A `cont` that can only restart at the first step just scales the first states."""
-    if cont.constant and ((values := native.value_of(cont))[1:] == 1).all():
+    if cont.constant and ((values := reference.value_of(cont))[1:] == 1).all():
         return [mul(state, values[0, :, None]) for state in states], None
     return states, cont
 

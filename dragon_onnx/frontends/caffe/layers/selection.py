@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dragon_onnx.core import samples
+from dragon_onnx.core import random_inputs
 from dragon_onnx.core.graph import INT64, Tensor
 from dragon_onnx.core.sizes import same_shape, show
 from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
@@ -39,6 +39,6 @@ def filter_(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> list[
         complaint = f"its selector is {show(selector.shape)}: not one value for each item of "
         needed = (*x.shape[:1], *[1] * (selector.rank - 1))
         same_shape(selector.shape, needed, complaint + show(x.shape))
-    samples.suggest(selector, samples.Indices(2))
+    random_inputs.suggest(selector, random_inputs.Indices(2))
     keeps = flatten(selector)
     return [Compress(0)(x, keeps) for x in bottoms]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
-from dragon_onnx.core import samples
+from dragon_onnx.core import random_inputs
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
-from dragon_onnx.core.samples import Between, suggest
+from dragon_onnx.core.random_inputs import Between, suggest
 from dragon_onnx.core.sizes import Shape, is_free, larger
 from dragon_onnx.frontends.dragon.table import Floats, Ints, choice
 from dragon_onnx.ops.checks import axis_of, require
@@ -114,7 +114,7 @@ def padded(x: Tensor, before: Ints, after: Ints, mode: str, value: float) -> Ten
 def one_hot(x: Tensor, depth: int, on_value: float, off_value: float) -> Tensor:
     """The result has x's type."""
     require(depth > 0, f"its depth is {depth}")
-    samples.suggest(x, samples.Indices(depth))
+    random_inputs.suggest(x, random_inputs.Indices(depth))
     hot = apply("Equal", unsqueeze(cast(x, INT64), [-1]), Range(0, depth)())
     return Where()(hot, *(cast(constant(value), x.dtype) for value in (on_value, off_value)))
 
@@ -125,4 +125,4 @@ def require_mask(mask: Tensor) -> None:
         f"its mask is {mask.dtype}, not bool or uint8",
         "If that is an input of the model, give its type: --dtype NAME=bool.",
     )
-    samples.suggest(mask, samples.Indices(2))
+    random_inputs.suggest(mask, random_inputs.Indices(2))

@@ -13,9 +13,9 @@ from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, mul
 from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.random_values import Multinomial, Random
 from dragon_onnx.ops.reduction import TopK
 from dragon_onnx.ops.reshaping import flatten, reshape
-from dragon_onnx.ops.sampling import Multinomial, Random
 
 # A truncated normal value is the first of several draws that lies within its bounds.
 CHANCE_THAT_ALL_MISS = 1e-8

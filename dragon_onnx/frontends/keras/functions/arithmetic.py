@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, FLOAT, DType, Tensor, constant
 from dragon_onnx.core.sizes import same_shape
 from dragon_onnx.frontends.keras.functions.environment import format_named, on_tensorflow_1
@@ -49,7 +49,7 @@ def _floor_of_quotient(x: Tensor, y: Tensor) -> Tensor:
 def _power(x: Tensor, y: Tensor) -> Tensor:
     """Runtimes raise integers in floats, which lose digits and do not wrap. Products are exact."""
     is_fixed = x.dtype.kind != "f" and y.constant and not y.rank
-    exponent = native.value_of(y).item() if is_fixed else 0
+    exponent = reference.value_of(y).item() if is_fixed else 0
     if not 0 < exponent <= _MOST_FACTORS:
         return apply("Pow", x, y)
     return mul(*[x] * exponent)
@@ -214,7 +214,7 @@ def bias_add(layer: Layer, x: Number, bias: Number, data_format: str | None = No
 @defines("ops.clip(x, x_min, x_max)")
 def clip(x: Number, low: Number | None, high: Number | None) -> Tensor:
     if all(n is None or (n.constant and not n.rank) for n in (low, high)):
-        return Clip(*(native.value_of(n).item() if n else None for n in (low, high)))(x)
+        return Clip(*(reference.value_of(n).item() if n else None for n in (low, high)))(x)
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
 
@@ -283,7 +283,7 @@ def switch(layer: Layer, condition: Tensor, then_expression: Any, else_expressio
 def cond(pred: Tensor, true_fn: Any, false_fn: Any) -> Any:
     """If the choice depends on the input, both sides are computed."""
     if pred.constant:
-        return true_fn() if native.value_of(pred).item() else false_fn()
+        return true_fn() if reference.value_of(pred).item() else false_fn()
     x, y = true_fn(), false_fn()
     require(not isinstance(x, list | tuple), "each side of its `cond` must give one tensor")
     x, y = promoted(tensor_of(x), tensor_of(y))

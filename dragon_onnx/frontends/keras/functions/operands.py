@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core import native
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, FLOAT, TYPES, DType, Tensor, constant
 from dragon_onnx.core.operator import sizes_in
 from dragon_onnx.core.sizes import is_free
@@ -111,7 +111,7 @@ def plain(value: Any, name: str) -> Any:
     """Replace constant tensors and arrays with Python's values."""
     if not all(x.constant for x in find(value, Tensor)):
         raise TypeError(f"its {name!r} is computed, but must be a constant")
-    value = substitute(value, Tensor, native.value_of)
+    value = substitute(value, Tensor, reference.value_of)
     for kind in (np.ndarray, np.generic):
         value = substitute(value, kind, lambda array: array.tolist())
     return value

@@ -9,6 +9,7 @@ from dragon_onnx.frontends.keras.functions import (  # noqa: F401
     rearranging,
     windows,
 )
+from dragon_onnx.frontends.keras.lambdas import lambda_layer  # noqa: F401
 from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     activations,
     applications,
@@ -18,6 +19,7 @@ from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     core,
     cudnn,
     grouped_attention,
+    keras1,
     locally_connected,
     lookups,
     merging,
@@ -26,6 +28,5 @@ from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     recurrent,
     reshaping,
     resizing,
-    retired,
     wrappers,
 )

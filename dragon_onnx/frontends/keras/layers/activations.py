@@ -8,6 +8,7 @@ from typing import Any
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, Tensor
 from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.custom.custom_layers import custom_activation
 from dragon_onnx.frontends.keras.functions.activations import (
     ACTIVATIONS,
     elu,
@@ -18,7 +19,6 @@ from dragon_onnx.frontends.keras.functions.activations import (
 )
 from dragon_onnx.frontends.keras.functions.operands import real
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.frontends.keras.layers.code.custom_layers import custom_activation
 from dragon_onnx.frontends.keras.policies import Floats, require_same_policy
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.settings import fits
@@ -26,7 +26,7 @@ from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugi
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, apply, cast, mul
-from dragon_onnx.usercode.declaring import KERAS_ACTIVATION
+from dragon_onnx.usercode.plugin_api import KERAS_ACTIVATION
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 
 MASKED_SCORE = -1e9

@@ -35,8 +35,8 @@ from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Elementwise, Identity, Where, cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import concat, split_at
+from dragon_onnx.ops.recurrent import LSTM, Activation
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, transpose
-from dragon_onnx.ops.sequences import LSTM, Activation
 
 _GATES = "ifco"  # the order of the blocks in Keras's weights
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.io.variables import Listed
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.frontends.keras.variables import Listed
 
 _FIXED = {"activation": "tanh", "recurrent_activation": "sigmoid", "use_bias": True}
 

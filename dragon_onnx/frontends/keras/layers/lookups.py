@@ -9,23 +9,23 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.samples import Indices, suggest
+from dragon_onnx.core.random_inputs import Indices, suggest
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import decode
 from dragon_onnx.frontends.keras.functions.operands import INT32, tensor_of
+from dragon_onnx.frontends.keras.io.vocabularies import IDF_WEIGHTS, VOCABULARY
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.policies import Floats, policy_name, policy_type
 from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer
-from dragon_onnx.frontends.keras.vocabularies import IDF_WEIGHTS, VOCABULARY
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, mul, sub
 from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.lookup import Bucket
 from dragon_onnx.ops.numerics import fmod, remainder
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import unsqueeze
-from dragon_onnx.ops.searching import Bucket
 
 _MODES = {mode: mode for mode in ("int", "one_hot", "multi_hot", "count")} | {"binary": "multi_hot"}
 _WEIGHTED = ("tf_idf", "tf-idf")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
-from dragon_onnx.core.samples import PIXEL_SCALE, suggest_pixels
+from dragon_onnx.core.random_inputs import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.operands import axes_of
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length

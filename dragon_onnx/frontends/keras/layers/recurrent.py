@@ -21,9 +21,9 @@ from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Identity, Where, apply, cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import cut
+from dragon_onnx.ops.recurrent import GRU, LSTM, Activation, Recurrent, SimpleRNN, recur
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import move_axis, transpose, unsqueeze
-from dragon_onnx.ops.sequences import GRU, LSTM, Activation, Recurrent, SimpleRNN, recur
 
 # The operator, and the order of the blocks in Keras's weights.
 _CELLS: dict[str, tuple[type[Recurrent], str]] = {

@@ -1,0 +1,1 @@
+"""The user's custom layers and functions, which run against stubs of Keras."""

@@ -1,0 +1,106 @@
+"""Lower a custom layer or activation by running the user's code on symbols."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from dragon_onnx.core.graph import Tensor
+from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
+from dragon_onnx.frontends.keras.custom.stored_weights import run_with_weights
+from dragon_onnx.frontends.keras.custom.tracking import Run, Tracker, active_run
+from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters_of
+from dragon_onnx.frontends.keras.encoding import Config, find
+from dragon_onnx.frontends.keras.functions.masks import in_order
+from dragon_onnx.frontends.keras.functions.random_values import require_fixed
+from dragon_onnx.frontends.keras.functions.symbols import Dimension, Sizes, Symbol, wrap
+from dragon_onnx.frontends.keras.functions.table import unsupported
+from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.op_layers import settings_of
+from dragon_onnx.frontends.keras.table import suppliers
+from dragon_onnx.lowering.source import Log
+
+
+def custom_layer(layer: Layer, *arguments: Any) -> list[Tensor] | None:
+    objects, config = custom_objects(layer), layer.config
+    kind = objects.layer_class(str(config.get("registered_name"))) or objects.layer_class(
+        config["class_name"]
+    )
+    if kind is None:
+        return None
+    arguments = layer.prepared(arguments)
+    keywords = {key: x for key, x in layer.keywords.items() if key != "training"}
+    if keywords.get("mask") is None and (layer.role or layer.since(3, 0)):
+        keywords.pop("mask", None)  # a wrapper or Keras 3 put it there, and not the user
+    if layer.model.release.is_standalone and layer.is_training:
+        keywords["training"] = True
+    calls = [*_earlier_call(layer, (arguments, keywords)), (arguments, keywords)]
+
+    def run(layer: Layer, state: Run) -> tuple[UserLayer, Any]:
+        with objects.running(layer), state.active():
+            made = kind.from_config(settings_of(config))
+            if made.trainable != (trainable := config["config"].get("trainable", made.trainable)):
+                made.trainable = trainable
+            _build_as_recorded(made, config, calls[0][0])
+            for given, named in calls:
+                results = made(*wrap(given), **wrap(named))
+            return made, results
+
+    apart = replace(layer, model=replace(layer.model, masks=dict(layer.model.masks)), log=Log())
+    surveyed, _ = run(apart, survey := Run(is_survey=True))
+    with objects.running(layer), survey.active():
+        state = run_with_weights(layer, surveyed)
+    with objects.running(apart), survey.active():
+        before = _numbers_in(surveyed)
+        surveyed(*wrap(arguments), **wrap(keywords))
+        if changed := sorted(name for _, name, _ in _numbers_in(surveyed) - before):
+            raise unsupported(f"changes its {changed[0]} at each call, which is not supported")
+    _, results = run(layer, state)
+    tensors = [y.tensor for y in find(in_order(results), Symbol)]
+    require_fixed(layer, tensors, find(arguments, Tensor))
+    return tensors
+
+
+suppliers.append(custom_layer)
+
+
+def _earlier_call(layer: Layer, call: Any) -> list[Any]:
+    """Keras builds a shared layer once, so return its first call, if that had other shapes."""
+    if not layer.is_shared:
+        return []
+    calls = layer.model.shared_calls.setdefault(id(layer.config), {})
+    calls[layer.origin.name] = call
+    first = next(iter(calls.values()))
+    one, other = ([x.shape for x in find(given, Tensor)] for given in (first, call))
+    return [] if one == other else [first]
+
+
+def _build_as_recorded(made: UserLayer, config: Config, arguments: tuple[Any, ...]) -> None:
+    """A .keras file has the shape that the layer was built for, which need not be its input's."""
+    shape: Any = (config.get("build_config") or {}).get("input_shape")
+    if made.built or not arguments or not isinstance(x := arguments[0], Tensor):
+        return
+    is_plain = isinstance(shape, list) and all(isinstance(n, int | None) for n in shape)
+    if is_plain and len(shape) == x.rank and len(parameters_of(made.build)) == 1:
+        with active_run().calling(made._record.number):
+            made.build(Sizes(None if n is None else Dimension(n) for n in shape))
+        made.built = True
+
+
+def _numbers_in(layer: Tracker) -> set[tuple[int, str, str]]:
+    """Keras calls a layer more than once, so one that counts its calls has no fixed result."""
+    layers, numbers = [layer], set()
+    for one in layers:
+        layers += [x for x in one._held() if isinstance(x, Tracker) and x not in layers]
+        own = vars(one).items()
+        numbers |= {(id(one), name, repr(x)) for name, x in own if isinstance(x, int | float)}
+    return {number for number in numbers if number[1] not in ("built", "autocast")}
+
+
+def custom_activation(layer: Layer, x: Tensor, name: str) -> Tensor | None:
+    if (function := custom_objects(layer).function(name, layer)) is None:
+        return None
+    if not isinstance(y := function(Symbol(x)), Symbol):
+        raise unsupported(f"has the activation {name!r}, which returns what is not a tensor")
+    require_fixed(layer, [y.tensor], [x])
+    return y.tensor

@@ -1,0 +1,155 @@
+"""Check the order of a custom layer's weights against their names in an `.h5` file.
+
+The order depends on what was frozen, and a script may freeze an inner layer at any time. A path
+has the names of some of the layers around the weight, as in "block/dense_3/kernel:0".
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.custom.stock_layers import StockLayer
+from dragon_onnx.frontends.keras.custom.tracking import StockWeights, tracks_attributes, unique
+from dragon_onnx.frontends.keras.custom.user_layers import UserLayer
+from dragon_onnx.frontends.keras.functions.symbols import active_layer
+from dragon_onnx.frontends.keras.io.weight_lists import RESAVE_HINT
+
+
+def in_stored_order(root: UserLayer, places: list[Any], paths: list[str]) -> list[Any]:
+    """Return the weight for each path. `places` has them in the order that the code gives."""
+    around: dict[int, list[UserLayer]] = {}
+    _note_layers(root, [], around)
+    layers = unique(x for place in places for x in around.get(id(place), []))
+    folders = [_folders(path, root, layers) for path in paths]
+    names = _stored_names(layers, {folder for own in folders for folder in own})
+    known = set(names.values())
+    leaves = [path.rpartition("/")[2].removesuffix(":0") for path in paths]
+
+    def fits(position: int, place: Any) -> bool:
+        own = {names.get(id(layer)) for layer in around.get(id(place), [])}
+        name = _given_name(place)
+        is_called_so = not any(_is_like(leaf, name) for leaf in leaves)
+        is_called_so = is_called_so or _is_like(leaves[position], name)
+        return is_called_so and known.intersection(folders[position]) <= own
+
+    if not all(fits(*pair) for pair in enumerate(places)):
+        places = _by_elimination(places, leaves, fits, around)
+    stored = {
+        id(layer): folder
+        for place, own in zip(places, folders)
+        for layer in around.get(id(place), [])
+        for folder in own[-1:]
+        if _may_name(folder, layer) and folder not in known
+    }
+    for series in _series(layers):
+        numbered = [stored[id(layer)] for layer in series if id(layer) in stored]
+        if numbered != sorted(numbered, key=_by_number):
+            raise _contradiction()
+    return places
+
+
+def _contradiction() -> ModelError:
+    return ModelError(
+        "the names of its stored weights contradict the order in which its code makes them, and "
+        "do not show which is which",
+        f"Check that this is the code that saved them. {RESAVE_HINT}",
+        Code.AMBIGUOUS,
+    )
+
+
+def _by_elimination(
+    places: list[Any],
+    leaves: list[str],
+    fits: Callable[[int, Any], bool],
+    around: dict[int, list[UserLayer]],
+) -> list[Any]:
+    """Each round settles the paths that only one layer's weights still fit."""
+    found: dict[int, Any] = {}
+    rest = list(places)
+    while rest:
+        choices = {i: [x for x in rest if fits(i, x)] for i in range(len(places)) if i not in found}
+        for position, fitting in choices.items():
+            free = [x for x in fitting if any(x is y for y in rest)]
+            if free and len({_owner(x, around) for x in fitting}) == 1:
+                found[position] = min(free, key=lambda x: _given_name(x) != leaves[position])
+                del rest[[x is found[position] for x in rest].index(True)]
+        if len(rest) == len(choices):
+            raise _contradiction()
+    return [found[position] for position in range(len(places))]
+
+
+def _note_layers(layer: Any, outer: list[UserLayer], around: dict[int, list[UserLayer]]) -> None:
+    """Note for each weight the inner layers that hold it, at any depth."""
+    for weight in (*layer._trainable_weights, *layer._non_trainable_weights):
+        around.setdefault(id(weight), []).extend(outer)
+    for inner in layer._held():
+        if isinstance(inner, UserLayer) and all(inner is not x for x in outer):
+            _note_layers(inner, [*outer, inner], around)
+
+
+def _owner(place: Any, around: dict[int, list[UserLayer]]) -> frozenset[int]:
+    return frozenset(map(id, around.get(id(place), [])))
+
+
+def _given_name(place: Any) -> str | None:
+    if isinstance(place, StockWeights) or not place.given_name:
+        return None
+    return str(place.given_name).rpartition("/")[2]
+
+
+def _is_like(stored: str, name: str | None) -> bool:
+    """TensorFlow 1 numbers a name that is taken."""
+    return name in (stored, re.sub(r"_\d+$", "", stored))
+
+
+def _may_name(folder: str, layer: UserLayer) -> bool:
+    if layer._record.has_given_name:
+        return folder == layer.name
+    stem = re.sub(r"_\d+$", "", folder).replace("_", "")
+    return stem == type(layer).__name__.lower().replace("_", "")
+
+
+def _folders(path: str, root: UserLayer, layers: list[UserLayer]) -> list[str]:
+    """Leave out the layers around the custom one, and the parts of a stock one."""
+    folders = path.split("/")[:-1]
+    if root.name in folders:
+        folders = folders[folders.index(root.name) + 1 :]
+    elif folders and folders[0] in re.split(r"/|_call\d+", active_layer().origin.name):
+        folders = folders[1:]  # a wrapper builds its layer under its own name
+    for position, folder in enumerate(folders):
+        if any(isinstance(x, StockLayer) and _may_name(folder, x) for x in layers):
+            return folders[: position + 1]
+    return folders
+
+
+def _series(layers: list[UserLayer]) -> list[list[UserLayer]]:
+    """Group the unnamed layers that Keras numbers as they are made, from a start unknown to us.
+
+    TensorFlow counts in each graph apart, and may run a `build` or a `call` in a new one.
+    """
+    is_by_graph = tracks_attributes() and not active_layer().since(3, 0)
+    series: dict[object, list[UserLayer]] = {}
+    for layer in sorted(layers, key=lambda x: x._record.number):
+        if layer._record.is_called and not layer._record.has_given_name:
+            graph = layer._record.maker if is_by_graph else 0
+            series.setdefault((type(layer), graph), []).append(layer)
+    return list(series.values())
+
+
+def _by_number(name: str) -> tuple[int, str]:
+    return len(name), name
+
+
+def _stored_names(layers: list[UserLayer], folders: set[str]) -> dict[int, str]:
+    names = {id(x): x.name for x in layers if x._record.has_given_name}
+    folders, series = folders - set(names.values()), _series(layers)
+    for own in series:
+        stored = sorted((x for x in folders if _may_name(x, own[0])), key=_by_number)
+        is_only = sum(type(other[0]) is type(own[0]) for other in series) == 1
+        if is_only and len(stored) == len(own):
+            names.update(zip(map(id, own), stored))
+    return names

@@ -1,0 +1,1 @@
+"""Read the configuration and the variables from each of Keras's files."""

@@ -1,0 +1,200 @@
+"""Tell whose weights are whose in an `.h5` file, which has one list for each outermost layer.
+
+Keras lists all that is trainable first, and a file does not always record what was frozen. So
+the stored names decide where they can, and the order otherwise.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array
+from dragon_onnx.core.problems import Code
+from dragon_onnx.frontends.keras.encoding import Config, name_of
+from dragon_onnx.frontends.keras.io import inventory
+from dragon_onnx.frontends.keras.table import handler_for
+
+Named = list[tuple[str, Array]]
+
+OTHER_MODEL_HINT = "Check that these weights were saved from this model."
+RESAVE_HINT = "Save the model as .keras, which stores each weight under its layer."
+
+# The folders of a stock layer's parts, any of which may be frozen alone.
+_PART = re.compile(
+    r"/((for|back)ward_[^/]*|stacked_rnn_cells(_\d+)?|query|key|value|gate|attention_output)(/.*)?$"
+)
+
+
+def holds_custom(layer: Config) -> bool:
+    """Whether it is, or holds, a layer of which the configuration does not show the weights."""
+    return any(
+        handler_for(inner) is None and inner["class_name"] != "InputLayer"
+        for inner, _ in inventory.plain_layers(layer)
+    )
+
+
+def match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
+    """Keras pairs the layers that have weights in order, whatever they are called."""
+    names = list(map(name_of, layers))
+    weighted = [name_of(layer) for layer in layers if inventory.has_weights(layer)]
+    custom = {name_of(layer) for layer in layers if holds_custom(layer)}
+    are_known = set(stored) <= set(names)
+    if len(weighted) == len(stored) and not (are_known and custom & (set(stored) - set(weighted))):
+        stored = dict(zip(weighted, stored.values()))
+    elif not are_known:
+        raise ModelError(
+            f"the weights are for {len(stored)} layers, but the model has {len(weighted)} "
+            "layers with weights",
+            OTHER_MODEL_HINT,
+        )
+    return [stored.get(name, []) for name in names]
+
+
+def share_list(named: Named, layers: list[Config]) -> list[Named]:
+    """Share a nested model's list out among its layers."""
+    paths = [path for path, _ in named]
+    # TensorFlow 1 numbers the name of a layer that is built again, as when a model is loaded.
+    plain = [re.sub(r"^([^/]+)_\d+/", r"\1/", path) for path in paths]
+    readings = [paths] if set(paths) & set(plain) else [paths, plain]
+    for reading in readings:
+        if (lists := _share_by_name(named, reading, layers)) is not None:
+            return lists
+    return _share_by_order(named, layers)
+
+
+def _share_by_name(named: Named, paths: list[str], layers: list[Config]) -> list[Named] | None:
+    """Go by the layers' names in the variables' paths; None if those do not settle it."""
+    within = [set(_names_within(layer)) for layer in layers]
+    everyone = set().union(*within)
+    owners = [_owner(path, everyone) for path in paths]
+    places = [[i for i, own in enumerate(within) if owner in own] for owner in owners]
+    custom = [i for i, layer in enumerate(layers) if holds_custom(layer)]
+    places = [own or _between(places, n, custom) for n, own in enumerate(places)]
+    lists = [[x for x, own in zip(named, places) if i in own] for i in range(len(layers))]
+    all_served = all(own or not inventory.has_weights(x) for own, x in zip(lists, layers))
+    return lists if not named or (all_served and all(places)) else None
+
+
+def _between(places: list[list[int]], position: int, custom: list[int]) -> list[int]:
+    """Keras 2 leaves a custom layer's name out of some paths. The neighbours may show the layer."""
+    before = next((own[0] for own in reversed(places[:position]) if own), 0)
+    after = next((own[0] for own in places[position:] if own), max(custom, default=0))
+    fitting = [i for i in custom if before <= i <= after] or custom
+    return fitting if len(fitting) == 1 else []
+
+
+def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
+    """A layer's variables share a folder. The layers that have trainable ones come first."""
+    folders: dict[str, Named] = {}
+    for pair in named:
+        folder = re.sub(r"^backward_", "forward_", _PART.sub("", pair[0].rpartition("/")[0]))
+        folders.setdefault(folder, []).append(pair)
+    holders = sorted(
+        (frozen or _is_fixed(inner), position)
+        for position, layer in enumerate(layers)
+        for inner, frozen in inventory.plain_layers(layer)
+        if inventory.has_weights(inner)
+    )
+    if len(holders) != len(folders) and any(map(holds_custom, layers)):
+        raise ModelError(
+            "a nested model has custom layers, and the weights' names do not show which are whose",
+            RESAVE_HINT,
+            Code.AMBIGUOUS,
+        )
+    if len(holders) != len(folders):
+        raise ModelError(
+            "the weights of a nested model match its layers neither by name nor by order",
+            OTHER_MODEL_HINT,
+        )
+    lists: list[Named] = [[] for _ in layers]
+    for (_, position), variables in zip(holders, folders.values()):
+        lists[position] += variables
+    return lists
+
+
+def _is_fixed(layer: Config) -> bool:
+    """Whether none of a plain layer's variables is trained."""
+    if parts := _directions(layer) or _stacked_cells(layer):
+        return _is_frozen(layer) or all(map(_is_fixed, parts))
+    return _is_frozen(layer) or inventory.has_only_statistics(layer)
+
+
+def _is_frozen(layer: Config) -> bool:
+    return layer["config"].get("trainable") is False
+
+
+def _directions(layer: Config) -> list[Config]:
+    if layer["class_name"] != "Bidirectional":
+        return []
+    settings = layer["config"]
+    return [settings["layer"], settings.get("backward_layer") or settings["layer"]]
+
+
+def _stacked_cells(layer: Config) -> list[Config]:
+    is_rnn = layer["class_name"] == "RNN"
+    return list(layer["config"]["cell"]["config"].get("cells", ())) if is_rnn else []
+
+
+def _names_within(layer: Config) -> Iterator[str]:
+    yield name_of(layer)
+    if (directions := _directions(layer)) and name_of(directions[0]).startswith("forward_"):
+        yield from map(name_of, directions)  # Keras 3 may leave the wrapper out of their paths
+    for inner in inventory.inner_layers(layer):
+        yield from _names_within(inner)
+
+
+def _owner(path: str, names: set[str]) -> str | None:
+    """Return the first and longest layer name in a variable's path."""
+    parts = path.split("/")[:-1]
+    runs = ("/".join(parts[i:j]) for i in range(len(parts)) for j in range(len(parts), i, -1))
+    return next((run for run in runs if run in names), None)
+
+
+def in_creation_order(layer: Config, named: Named) -> Named:
+    """Undo what freezing a part of a stock layer does to the order of its weights."""
+    if layer["class_name"] == "TimeDistributed":
+        return in_creation_order(layer["config"]["layer"], named)
+    if layer["class_name"] == "SpectralNormalization":
+        return sorted(named, key=lambda pair: "/vector_u" in f"/{pair[0]}")
+    if directions := _directions(layer):
+        forward = [pair for pair in named if _is_forward(pair[0])]
+        backward = [pair for pair in named if not _is_forward(pair[0])]
+        if forward:
+            return [x for y in zip(directions, (forward, backward)) for x in in_creation_order(*y)]
+    if named and (cells := _stacked_cells(layer)):
+        return _by_cell(cells, _is_frozen(layer["config"]["cell"]), named)
+    return named
+
+
+def _is_forward(path: str) -> bool:
+    return re.findall(r"(?:^|/)(for|back)ward_", path)[-1:] == ["for"]
+
+
+def _by_cell(cells: list[Config], is_frozen: bool, named: Named) -> Named:
+    """Standalone Keras leaves the cells' names out of the paths."""
+    names = [cell["config"].get("name") for cell in cells]
+    folders = [path.rpartition("/")[0].rpartition("/")[2] for path, _ in named]
+    if set(folders) == set(names) and len(set(names)) == len(names):
+        return [pair for name in names for pair, folder in zip(named, folders) if folder == name]
+    numbers: list[int] = []  # TensorFlow 1 numbers the kernels as it makes them
+    for path, _ in named:
+        kernel = re.search(r"/kernel(?:_(\d+))?:0$", path)
+        numbers += [int(kernel[1] or 0)] if kernel else numbers[-1:]
+    if len(set(folders)) == 1 and len(set(numbers)) == len(cells) and len(numbers) == len(named):
+        return [named[i] for i in sorted(range(len(named)), key=numbers.__getitem__)]
+    if len(set(map(_is_frozen, cells))) == 1:
+        return named
+    places = sorted(
+        (_is_frozen(cell), position)
+        for position, cell in enumerate(cells)
+        for _ in range(3 if cell["config"].get("use_bias", True) else 2)
+    )
+    if is_frozen or len(places) != len(named):  # the releases differ on a frozen stack
+        raise ModelError(
+            "some stacked cells are frozen, and the weights' names do not show which are whose",
+            "Make every cell trainable, and save the model again.",
+            Code.AMBIGUOUS,
+        )
+    return [named[i] for i in sorted(range(len(named)), key=lambda i: places[i][1])]

@@ -1,0 +1,1 @@
+"""Lambda layers, whose code is read and never run."""

@@ -1,0 +1,1 @@
+"""Tell which release of Keras made a model, and upgrade the files of old ones."""

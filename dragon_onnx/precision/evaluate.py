@@ -1,0 +1,81 @@
+"""Run the float32 model and a candidate side by side, one batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import inf
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from dragon_onnx.export import writer
+from dragon_onnx.export.assemble import Assembly
+from dragon_onnx.precision.metrics import Measure, Results
+from dragon_onnx.precision.result import Figure
+from dragon_onnx.samples.sets import Batch
+from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
+
+
+@dataclass(frozen=True)
+class Bench:
+    original: Path  # the float32 file, in a folder that is ours to write in
+    outputs: Sequence[str]
+
+    @contextmanager
+    def _opened(
+        self, path: Path, probes: Iterable[str], runtime: Runtime = DEFAULT_RUNTIME
+    ) -> Iterator[Callable[[Batch], Results]]:
+        inner = [onnx.ValueInfoProto(name=name) for name in probes if name not in self.outputs]
+        with runtime.opened(Probed(path, inner)) as run:
+
+            def results(batch: Batch) -> Results:
+                size = max((len(x) for x in batch.feeds.values() if x.ndim), default=None)
+                return Results({**batch.feeds, **run(batch.feeds)}, size, batch.rows)
+
+            yield results
+
+    def ranges(
+        self, names: Sequence[str], batches: Iterable[Batch]
+    ) -> dict[str, tuple[float, float]]:
+        """Return each tensor's lowest and highest value in the float32 model."""
+        found = dict.fromkeys(names, (inf, -inf))
+        with self._opened(self.original, names) as run:
+            for results in map(run, batches):
+                for name, (low, high) in found.items():
+                    x = results.tensors[name].ravel()
+                    found[name] = (
+                        float(np.fmin.reduce(x, initial=low)),
+                        float(np.fmax.reduce(x, initial=high)),
+                    )
+        return {name: (low, high) if low <= high else (0, 0) for name, (low, high) in found.items()}
+
+    def compare(
+        self,
+        candidate: Assembly,
+        batches: Iterable[Batch],
+        choose: Callable[[Results], list[Measure]],
+        probes: Sequence[str],
+        runtime: Runtime = DEFAULT_RUNTIME,
+    ) -> list[Measure]:
+        """Return the measures that were chosen for the first batch, with every batch added."""
+        target, measures = self.original.with_name("candidate.onnx"), None
+        with (
+            writer.staged(candidate, target, writer.needs_external_data(candidate)) as path,
+            self._opened(self.original, probes) as original,
+            self._opened(path, probes, runtime) as reduced,
+            np.errstate(all="ignore"),
+        ):
+            for batch in batches:
+                expected, actual = original(batch), reduced(batch)
+                measures = choose(expected) if measures is None else measures
+                for measure in measures:
+                    measure.add(expected, actual)
+        return measures or []
+
+
+def figures_of(measures: Iterable[Measure], runtime: Runtime = DEFAULT_RUNTIME) -> list[Figure]:
+    return [replace(x, runtime=runtime.name) for measure in measures for x in measure.figures()]

@@ -1,0 +1,78 @@
+"""From a folder to the models in it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.core import progress
+from dragon_onnx.core.errors import Error
+from dragon_onnx.formats.solver_snapshots import choose_snapshot, prefix_and_iteration
+from dragon_onnx.frontends.outline import Deferred, Found, Net
+from dragon_onnx.tools.batch import scan
+from dragon_onnx.tools.batch.classify import survey, survey_deferred, unreadable
+from dragon_onnx.tools.batch.pairing import Model, models_among
+from dragon_onnx.tools.batch.process_pool import Pool
+from dragon_onnx.tools.batch.snapshot_series import one_of_each_run
+
+FILES_PER_PROCESS = 100
+
+logger = logging.getLogger(__name__)
+
+
+def find_models(
+    root: Path, options: Mapping[str, Any], iteration: int | None, pool: Pool
+) -> tuple[list[Model], dict[Path, str]]:
+    """Return the models, and what was passed over though it might have been one."""
+    logger.info("looking for models")
+    unseen: dict[Path, str] = {}
+    paths = one_of_each_run(scan.candidates(root, unseen), iteration, unseen)
+    found = _surveyed(paths, partial(survey, options=options), pool)
+    models = models_among(found, left_out := dict[Path, str]())
+    wanted = {x.file.frontend.weights_kind for x in models if x.file.frontend and _wants_more(x)}
+    deferred = {
+        x.path: x
+        for x in found
+        if isinstance(x, Deferred) and x.frontend and x.frontend.weights_kind in wanted
+    }
+    if deferred:
+        found += _surveyed(list(deferred), partial(survey_deferred, deferred=deferred), pool)
+        models = models_among(found, left_out := dict[Path, str]())
+    return [_at(iteration, model) for model in models], dict(sorted((unseen | left_out).items()))
+
+
+def _wants_more(model: Model) -> bool:
+    net = model.file
+    return isinstance(net, Net) and (net.takes_examples or bool(net.required and not model.weights))
+
+
+def _at(iteration: int | None, model: Model) -> Model:
+    """Refuse a model whose run of snapshots lacks the iteration."""
+    path = (model.weights or model.file).path
+    if iteration is not None and (key := prefix_and_iteration(path)) and key[1] != iteration:
+        try:
+            choose_snapshot(path.with_name(f"{key[0]}_iter"), iteration)
+        except Error as error:
+            return Model(model.file, model.weights, error)
+    return model
+
+
+def _surveyed(paths: Sequence[Path], call: Any, pool: Pool) -> list[Found]:
+    """Files share a process, which is costly on Windows, until one of them ends it."""
+    found: list[Found] = []
+    batches = [paths[i : i + FILES_PER_PROCESS] for i in range(0, len(paths), FILES_PER_PROCESS)]
+    done = 0
+    while batches:
+        halves = []
+        for position, outlines in pool.run([partial(call, batch) for batch in batches]):
+            batch = batches[position]
+            if outlines is None and len(batch) > 1:
+                halves += [batch[::2], batch[1::2]]
+                continue
+            found += filter(None, map(unreadable, batch)) if outlines is None else outlines
+            progress.report(done := done + len(batch), len(paths), "files")
+        batches = halves
+    return sorted(found, key=lambda x: x.path)

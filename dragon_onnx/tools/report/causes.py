@@ -1,0 +1,142 @@
+"""Group refusals by their cause, each with the command that mends it or shows more."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.core import arguments
+from dragon_onnx.core.errors import quoted
+from dragon_onnx.core.problems import Code, Problem
+from dragon_onnx.frontends.loading import formats
+from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
+from dragon_onnx.tools.report.entries import Entry
+
+_TITLES = {
+    Code.USAGE: "A flag does not suit the model",
+    Code.UNREADABLE_FILE: "A file cannot be read",
+    Code.WRONG_FILE: "A file is something else",
+    Code.DAMAGED_FILE: "A file is damaged",
+    Code.SYNTAX: "A text file does not parse",
+    Code.MISSING_PACKAGE: "A package must be installed",
+    Code.UNSUPPORTED_LAYER: "A type of layer is not supported",
+    Code.UNKNOWN_FIELD: "A field is not known",
+    Code.AMBIGUOUS: "The files can be read in two ways",
+    Code.MISSING_SHAPE: "An input has no shape",
+    Code.NO_WEIGHTS: "No weights were found",
+    Code.MISSING_WEIGHTS: "The weights lack a layer",
+    Code.SHAPE_MISMATCH: "Shapes do not fit together",
+    Code.FIXED_SIZE: "An axis cannot be dynamic",
+    Code.PARTIAL_PREPROCESSING: "A part of the preprocessing is missing",
+    Code.KEEPS_STATE: "A layer remembers its earlier calls",
+    Code.LOW_AGREEMENT: "The lower precision changes the results too much",
+    Code.CODE_NOT_ALLOWED: "The model needs its own code",
+    Code.UNTRACEABLE: "A layer's code does what ONNX cannot",
+    Code.CODE_FAILED: "A layer's code failed",
+    Code.OPSET_TOO_LOW: "The opset is too low",
+    Code.ABOVE_LIMIT: "The model passes a limit",
+    Code.INVALID_MODEL: "The model is not valid, or not supported",
+    Code.VERIFICATION_FAILED: "The export gives other numbers",
+    Code.RUNTIME_FAILED: "A runtime cannot run the export",
+    Code.CANNOT_WRITE: "The export cannot be written",
+    Code.INTERNAL: "The conversion itself failed",
+}
+# Words in capitals are for the reader to fill in.
+_MENDING_FLAGS = {
+    Code.MISSING_SHAPE: ["--input", "NAME=SIZES"],
+    Code.UNSUPPORTED_LAYER: ["--plugin", "FILE.py"],
+    Code.UNKNOWN_FIELD: ["--ignore-field", "NAME"],
+    Code.KEEPS_STATE: ["--stateless"],
+    Code.OPSET_TOO_LOW: ["--opset", "N"],
+    Code.INTERNAL: ["-v"],
+}
+
+
+@dataclass
+class Case:
+    """One model's problems of one kind."""
+
+    position: int
+    name: str
+    lines: list[tuple[str, str]]  # what was found, and the next step
+    command: str
+
+
+@dataclass
+class Cause:
+    code: str
+    title: str
+    cases: list[Case] = field(default_factory=list)
+
+
+def causes_of(entries: Sequence[Entry]) -> list[Cause]:
+    """Return the commonest first."""
+    titles = {code.value: title for code, title in _TITLES.items()}
+    causes: dict[str, Cause] = {}
+    for position, entry in enumerate(entries, start=1):
+        for code in dict.fromkeys(problem.code for problem in entry.problems):
+            title = titles.get(code, code.replace("-", " ").capitalize())
+            lines = list(lines_of([x for x in entry.problems if x.code == code]))
+            case = Case(position, entry.name, lines, _command(entry))
+            causes.setdefault(code, Cause(code, title)).cases.append(case)
+    return sorted(causes.values(), key=lambda cause: -len(cause.cases))
+
+
+def lines_of(problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
+    """Layers with the same problem share a line."""
+    groups: dict[tuple[str, str], list[Problem]] = {}
+    for problem in problems:
+        groups.setdefault((problem.message, problem.next_step), []).append(problem)
+    for (message, step), group in groups.items():
+        layers = [x.layer for x in group if x.layer is not None]
+        types = ", ".join(dict.fromkeys(x.type for x in group if x.type))
+        line = f", line {group[0].line}" if len(group) == 1 and group[0].line else ""
+        place = f"Layer{'s' * (len(layers) > 1)} {quoted(layers)} ({types}{line}): "
+        yield place * bool(layers) + message, step
+
+
+def _command(entry: Entry) -> str:
+    codes = [Code(code) for code in dict.fromkeys(problem.code for problem in entry.problems)]
+    weights = entry.weights or ("WEIGHTS" if Code.NO_WEIGHTS in codes else None)
+    words = ["dragon-onnx", "convert", *map(_operand, filter(None, (entry.model, weights)))]
+    words += ["-o", _operand(f"{entry.name.replace('/', '-')}.onnx"), *_flags(entry.options)]
+    frontend = formats().get(entry.details.get("inspection", {}).get("format"))
+    mending = {**_MENDING_FLAGS, **(frontend.mending_flags if frontend else {})}
+    words += dict.fromkeys(word for code in codes for word in mending.get(code, ()))
+    if any(x.code == Code.CODE_NOT_ALLOWED and x.type == "Python" for x in entry.problems):
+        words += ["--python-path", _operand(entry.model.parent)]
+    return " ".join(map(_quoted_for_cmd if os.name == "nt" else shlex.quote, words))
+
+
+def _quoted_for_cmd(word: str) -> str:
+    """`subprocess.list2cmdline` leaves `&` bare, so a file's name could start another command."""
+    return word if re.fullmatch(r"[\w.:\\/=-]+", word) else '"{}"'.format(word.replace('"', '""'))
+
+
+def _operand(path: Path | str) -> str:
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def _flags(options: Mapping[str, Any]) -> Iterator[str]:
+    for keyword, flag in (ModelOptions.flags() | ExportOptions.flags()).items():
+        if (value := options.get(keyword)) is None:
+            continue
+        if flag.form is None:
+            yield from [flag.name] if bool(value) != flag.name.startswith("--no-") else []
+            continue
+        texts = [_text(x) for x in (arguments.several(value) if flag.collects else [value])]
+        if isinstance(value, Mapping):
+            texts = [key if x is None else f"{key}={_text(x)}" for key, x in value.items()]
+        for text in texts:
+            yield from [f"{flag.name}={text}"] if text.startswith("-") else [flag.name, text]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):  # dynamic axes
+        return ",".join(f"{axis}:{label}" if label else str(axis) for axis, label in value.items())
+    return ",".join(map(str, arguments.several(value)))

@@ -1,0 +1,80 @@
+"""What the report knows about one model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dragon_onnx.core.errors import Error, ModelError, VerificationError
+from dragon_onnx.core.problems import Problem
+from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.options import ExportOptions, split_options
+from dragon_onnx.pipeline.reading import opened
+from dragon_onnx.pipeline.result import Conversion
+from dragon_onnx.pipeline.run import run
+from dragon_onnx.tools.inspection import inspect_source, inspection_of
+from dragon_onnx.tools.onnx_files.comparison import Comparison
+from dragon_onnx.verify.layer_errors import layer_errors
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
+from dragon_onnx.verify.session import Session
+
+# "inspection" and "comparison", as `inspect` and `verify` print them. Either may be missing.
+Details = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    model: Path
+    weights: Path | None
+    options: Mapping[str, Any]
+    result: Mapping[str, Any] | None = None  # a conversion's
+    details: Details = field(default_factory=dict)
+    problems: Sequence[Problem] = ()
+    checked: Path | None = None  # the file that `verify` was given
+
+
+def accuracy_of(result: Mapping[str, Any]) -> str:
+    """One figure for a table. A smaller model's verification is only that of its float32 form."""
+    if reduction := result["precision"]:
+        return f"{reduction['agreement']:.2%} agree"
+    return f"{result['verification']['max_error']:.1e}" if result["verification"] else ""
+
+
+def convert_with_details(
+    model: Path, weights: Path | None, output: Path, options: Mapping[str, Any], details: Details
+) -> Conversion:
+    """Convert, and fill in `details` from the same reading, even if the model is then refused.
+
+    What cannot be had is left out of the report, and is no reason to fail.
+    """
+    reading, exporting = split_options(options)
+
+    def describe(export: Export) -> None:
+        with suppress(Error, MemoryError):
+            details["inspection"] = inspection_of(source, request, export.lowered, []).as_dict()
+            if exporting.verify:
+                details["comparison"] = _comparison(export, output, exporting).as_dict()
+
+    with opened(model, weights, reading) as (source, request):
+        try:
+            return run(source, request, exporting, output, report=describe)
+        except (ModelError, VerificationError):
+            with suppress(Error, MemoryError):
+                opset = exporting.opset_version
+                details["inspection"] = inspect_source(source, request, opset).as_dict()
+            raise
+
+
+def _comparison(export: Export, path: Path, options: ExportOptions) -> Comparison:
+    """Run the file once more, with each layer's result as an output, on the same trials."""
+    written = {name for node in export.assembly.model.graph.node for name in node.output}
+    tensors = export.tensors.restricted(set(export.lowered.result_names), written)
+    layers = layer_errors([Session(path, tensors, DEFAULT_RUNTIME)], export.trials, tensors.inner)
+    differing = next((layer.layer for layer in layers if not layer.agrees), None)
+    precision = options.precision if options.reduces else None
+    runtimes = [DEFAULT_RUNTIME.name]
+    return Comparison(differing is None, differing, layers, [], runtimes, precision=precision)

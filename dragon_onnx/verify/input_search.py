@@ -1,0 +1,98 @@
+"""Search for random inputs on which a model gives numbers that can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from dragon_onnx.core import random_inputs
+from dragon_onnx.core.errors import ModelError, VerificationError
+from dragon_onnx.core.graph import Array, Tensor
+from dragon_onnx.core.random_inputs import Spread
+from dragon_onnx.core.tolerance import nan_share
+
+SEED = 1  # not the seed that lowering traced with
+# Pixels, with or without their mean; then less, for a model that overflows on those.
+_LARGE_BOUNDS = (256, 16)
+
+Key = TypeVar("Key")
+Feeds = dict[Tensor, Array]
+
+
+@dataclass(frozen=True)
+class Attempt(Generic[Key]):
+    spread: Spread
+    feeds: Feeds
+    results: Mapping[Key, Any]
+
+    @property
+    def nans(self) -> float:
+        return sum(map(nan_share, arrays_in(list(self.results.values()))))
+
+    @property
+    def infinities(self) -> int:
+        floats = (x for x in arrays_in(list(self.results.values())) if x.dtype.kind == "f")
+        return sum(int(np.isinf(x).any()) for x in floats)
+
+
+def arrays_in(value: Any) -> Iterator[Array]:
+    """Besides tensors, ONNX has sequences, maps and optional values."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from arrays_in(item)
+    elif value is not None:
+        yield np.asarray(value)
+
+
+def search(inputs: Collection[Tensor], run: Callable[[Feeds], Mapping[Key, Any]]) -> Attempt[Key]:
+    """Return the first kind of input that gives no NaN, or else the one that gives the least."""
+    failures: list[Exception] = []
+    attempts = []
+    for attempt in _attempts(inputs, run, random_inputs.SPREADS, failures):
+        attempts.append(attempt)
+        if not attempt.nans or all(x.sample is not None for x in inputs):
+            break
+    if not attempts:
+        raise failures[0]
+    return min(attempts, key=lambda attempt: attempt.nans)
+
+
+def search_large(
+    inputs: Collection[Tensor], run: Callable[[Feeds], Mapping[Key, Any]], usual: Attempt[Any]
+) -> Attempt[Key] | None:
+    """Where nothing says what an input holds, return large values too, if the model takes any."""
+    unknown = [x for x in inputs if x.sample is None and not (x.sampler or x.known_range)]
+    if not any(x.dtype.kind == "f" or x.dtype == np.uint8 for x in unknown):
+        return None
+    low, high = usual.spread.floats
+    is_half = any(x.dtype == np.float16 for x in unknown)
+    spreads = [
+        Spread((low * bound / 2 if low < 0 else low, bound), usual.spread.integers, (0, bound))
+        for bound in _LARGE_BOUNDS[is_half:]
+        if bound > high
+    ]
+    fitting = (
+        attempt
+        for attempt in _attempts(inputs, run, spreads, [])
+        if attempt.infinities <= usual.infinities and (not attempt.nans or usual.nans)
+    )
+    return next(fitting, None)
+
+
+def _attempts(
+    inputs: Collection[Tensor],
+    run: Callable[[Feeds], Mapping[Key, Any]],
+    spreads: Iterable[Spread],
+    failures: list[Exception],
+) -> Iterator[Attempt[Key]]:
+    for spread in spreads:
+        feeds = {tensor: random_inputs.draw(tensor, SEED, spread) for tensor in inputs}
+        try:
+            results = run(feeds)
+        except (ModelError, VerificationError) as error:
+            failures.append(error)
+        else:
+            yield Attempt(spread, feeds, results)

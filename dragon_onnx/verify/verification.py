@@ -1,0 +1,72 @@
+"""Verify a file that we wrote against the graphs that it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dragon_onnx.core.errors import VerificationError
+from dragon_onnx.core.graph import Graph, Tensor
+from dragon_onnx.core.problems import Code
+from dragon_onnx.verify.per_operator import verify_alone
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
+from dragon_onnx.verify.session import Session
+from dragon_onnx.verify.test_case import Trial, random_outputs
+from dragon_onnx.verify.whole_model import WholeModel
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What was compared. An error is a share of the native tensor's largest value."""
+
+    max_error: float
+    output_errors: dict[str, float]
+    inner_tensors: int  # how many were compared besides the outputs
+    input_shapes: list[dict[str, tuple[int, ...]]]  # one entry for each size that was run
+    not_compared: list[str] = field(default_factory=list)  # outputs that are random
+    operators: int = 0  # how many were also checked by themselves
+    runtimes: list[str] = field(default_factory=list)  # in each of which all that was done
+
+
+def verify_export(
+    sessions: Sequence[Session], exported: Graph, opset: int, trials: Sequence[Trial]
+) -> Verification:
+    """Raise VerificationError unless the file, made of `exported`, agrees with every trial."""
+    outputs: dict[str, float] = {}
+    inner: dict[str, float] = {}
+    skipped = random_outputs(trials[0].graph)
+    results = (x for one in sessions for x in zip(trials, _errors(one, exported, opset, trials)))
+    for trial, errors in results:
+        for name, tensor in trial.graph.outputs.items():
+            if name not in skipped:
+                outputs[name] = max(outputs.get(name, 0), errors.get(tensor, 0))
+        for tensor in errors.keys() - set(trial.graph.outputs.values()):
+            inner[tensor.name] = max(inner.get(tensor.name, 0), errors[tensor])
+    runtimes = [session.runtime for session in sessions]
+    operators = verify_alone(exported, opset, runtimes)
+    shapes = {t.graph: {x.name: value.shape for x, value in t.feeds.items()} for t in trials}
+    largest = max([0.0, *outputs.values(), *inner.values()])
+    return Verification(
+        largest,
+        outputs,
+        len(inner),
+        list(shapes.values()),
+        skipped,
+        operators,
+        [x.name for x in runtimes],
+    )
+
+
+def _errors(
+    session: Session, exported: Graph, opset: int, trials: Sequence[Trial]
+) -> list[dict[Tensor, float]]:
+    try:
+        return WholeModel(session).errors(trials)
+    except VerificationError as error:
+        # onnxruntime's own errors name the layer; the others' often do not.
+        if (
+            error.problems[0].code == Code.RUNTIME_FAILED.value
+            and session.runtime is not DEFAULT_RUNTIME
+        ):
+            verify_alone(exported, opset, [session.runtime])
+        raise
