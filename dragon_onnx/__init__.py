@@ -48,12 +48,11 @@ if TYPE_CHECKING:
     from dragon_onnx.samples.sets import SampleInfo
     from dragon_onnx.tools.batch.results import FolderConversion, ModelResult
     from dragon_onnx.tools.batch.run import convert_all
-    from dragon_onnx.tools.inspection import Inspection, LayerInfo, inspect_model
+    from dragon_onnx.tools.inspection import Inspection, LayerInfo, inspect_model, supported_layers
     from dragon_onnx.tools.net import Net
     from dragon_onnx.tools.onnx_calls import extract_onnx, upgrade_onnx, verify_onnx
     from dragon_onnx.tools.onnx_files.comparison import Comparison
     from dragon_onnx.tools.onnx_files.rewrite import Rewritten
-    from dragon_onnx.tools.support import supported_layers
     from dragon_onnx.training.hook import SnapshotHook
     from dragon_onnx.training.watcher import watch
     from dragon_onnx.verify.layer_errors import LayerError

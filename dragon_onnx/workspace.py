@@ -9,8 +9,7 @@ from dragon_onnx.core.store import (
     get_default_workspace,
     reset_default_workspace,
 )
-from dragon_onnx.interop.dragon.workspace_files import Restore, Snapshot
-from dragon_onnx.interop.dragon.workspace_graphs import CreateGraph, RunGraph
+from dragon_onnx.interop.dragon.workspace_calls import CreateGraph, Restore, RunGraph, Snapshot
 
 __all__ = [
     "CreateGraph",

@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["dragon_onnx"]):
     from dragon_onnx import inspect_model
     from dragon_onnx.core import limits
     from dragon_onnx.core.errors import ModelError, UsageError
-    from dragon_onnx.formats import saved_tables, tensor_files, tf_checkpoint
+    from dragon_onnx.formats import saved_model, tensor_files, tf_checkpoint
     from dragon_onnx.frontends.caffe.blobs import read_stored
     from dragon_onnx.frontends.loading import load  # noqa: F401  (so that it is instrumented)
 
@@ -58,7 +58,7 @@ def seeds_in(path: Path) -> list[bytes]:
 
 
 def read_tables(path: Path) -> None:
-    tables = saved_tables.Tables(path)
+    tables = saved_model.Tables(path)
     for number in range(64):
         with suppress(ModelError):
             tables.keys_and_values(number)

@@ -12,18 +12,19 @@ from typing import Any, NoReturn
 
 from dragon_onnx import __version__
 from dragon_onnx.cli import convert, convert_all, extract, inspect, ops, upgrade, verify, watch
-from dragon_onnx.cli.reporting import Report, showing_the_log
-from dragon_onnx.cli.signals import interruptible
-from dragon_onnx.cli.statuses import (
+from dragon_onnx.cli.reporting import (
     FAILED,
     INTERNAL,
     INTERRUPTED,
     REFUSED,
     UNVERIFIED,
     USAGE,
+    Report,
+    showing_the_log,
     status_of,
 )
-from dragon_onnx.core import allocator
+from dragon_onnx.cli.signals import interruptible
+from dragon_onnx.core import memory_tuning
 from dragon_onnx.core.errors import (
     Error,
     InternalError,
@@ -112,7 +113,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    allocator.take_charge()
+    memory_tuning.take_charge()
     arguments = _parse(argv)
     report = Report(arguments)
     status, failure = _run(arguments, report)

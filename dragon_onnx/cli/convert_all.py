@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, counted
-from dragon_onnx.cli.statuses import status_of
+from dragon_onnx.cli.reporting import Report, counted, status_of
 from dragon_onnx.core.limits import show_bytes
 from dragon_onnx.pipeline.options import NAMING_TENSORS, all_flags
 

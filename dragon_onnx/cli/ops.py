@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
-    from dragon_onnx.tools.support import supported_forks  # --help needs no frontend
+    from dragon_onnx.tools.inspection import supported_forks  # --help needs no frontend
 
     layers = dragon_onnx.supported_layers(arguments.format)
     rows = [("format", "type", "source", "note"), *map(astuple, layers)]

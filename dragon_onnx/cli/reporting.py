@@ -14,7 +14,15 @@ from typing import Any
 
 from dragon_onnx.cli import display
 from dragon_onnx.core import progress
-from dragon_onnx.core.errors import Error, OutputError, plain
+from dragon_onnx.core.errors import (
+    Error,
+    InternalError,
+    ModelError,
+    OutputError,
+    UsageError,
+    VerificationError,
+    plain,
+)
 
 
 class Report(logging.Handler):
@@ -116,3 +124,16 @@ def rewritten_lines(result: Any) -> list[str]:
 
 def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+FAILED, USAGE, REFUSED, UNVERIFIED, INTERNAL, INTERRUPTED = 1, 2, 3, 4, 5, 130
+_STATUS = (
+    (UsageError, USAGE),
+    (ModelError, REFUSED),
+    (VerificationError, UNVERIFIED),
+    (InternalError, INTERNAL),
+)
+
+
+def status_of(error: Error) -> int:
+    return next((n for kind, n in _STATUS if isinstance(error, kind)), FAILED)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -132,3 +133,34 @@ def ancestors(
             found.add(node)
             pending += node.reads
     return sorted(found, key=lambda node: node.order)
+
+
+def peak_of(nodes: Sequence[Node], wanted: Collection[Tensor]) -> int:
+    """Return the most bytes of tensors that are alive at once, if each goes after its last use."""
+    readers = Counter(wanted)
+    readers.update(tensor for node in nodes for tensor in node.reads)
+    computed = {tensor for node in nodes for tensor in node.outputs}
+    peak = alive = sum(x.nbytes for x in readers if not (x.constant or x in computed))
+    for node in nodes:
+        alive += sum(y.nbytes for y in node.outputs)
+        fetched = (x for x in set(node.inputs) if x.constant and x not in computed)
+        peak = max(peak, alive + sum(x.nbytes for x in fetched if x.array is None))
+        readers.subtract(node.reads)
+        done = {*node.reads, *node.outputs} & computed
+        alive -= sum(x.nbytes for x in done if not readers[x])
+    return peak
+
+
+class Names:
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._repeats: dict[str, int] = {}
+
+    def fresh(self, wish: str) -> str:
+        """Return the wish if it is free, otherwise the wish with a number."""
+        name = wish
+        while name in self._taken or not name:
+            self._repeats[wish] = self._repeats.get(wish, 1) + 1
+            name = f"{wish}_{self._repeats[wish]}"
+        self._taken.add(name)
+        return name

@@ -1,13 +1,15 @@
-"""Spare Python's garbage collector the objects that it cannot free.
+"""Tune Python's garbage collector and, in the command only, glibc's allocator.
 
 A full collection walks every live object, which takes a third of the time at 10,000 layers.
 """
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -39,3 +41,34 @@ def import_for_good(module: str) -> None:
     with without_full_collections():
         import_module(module)
     gc.freeze()
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED = 1 << 25  # bytes; the most that glibc allows
+_LARGEST_REUSED_WHILE_LOADING = 1 << 21
+
+_mallopt: Callable[[int, int], int] | None = None
+
+
+def take_charge() -> None:
+    """Reuse freed arrays' pages. To fetch new ones for each weight costs as much as to read it."""
+    global _mallopt
+    if sys.platform == "linux":
+        _mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    _set(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+    _set(_M_TRIM_THRESHOLD, _LARGEST_REUSED)
+
+
+@contextmanager
+def leaving_no_holes() -> Iterator[None]:
+    """Give large blocks back at once. A runtime's passing copies pin half the weights' size."""
+    _set(_M_MMAP_THRESHOLD, _LARGEST_REUSED_WHILE_LOADING)
+    try:
+        yield
+    finally:
+        _set(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+
+
+def _set(parameter: int, value: int) -> None:
+    if _mallopt is not None:
+        _mallopt(parameter, value)

@@ -11,8 +11,7 @@ import numpy as np
 
 from dragon_onnx.core import limits, random_inputs, sizes
 from dragon_onnx.core.errors import ModelError, problems_of, refusal
-from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor, ancestors
-from dragon_onnx.core.peak import peak_of
+from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor, ancestors, peak_of
 
 if TYPE_CHECKING:
     from dragon_onnx.core.operator import Operator

@@ -12,8 +12,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from dragon_onnx import __version__
-from dragon_onnx.core.graph import Array, DType
-from dragon_onnx.core.names import Names
+from dragon_onnx.core.graph import Array, DType, Names
 from dragon_onnx.core.sizes import Free, Shape
 from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.export.translate import Translation

@@ -15,12 +15,14 @@ from typing import BinaryIO
 
 import numpy as np
 import onnx
+from onnx import helper, numpy_helper
 
 from dragon_onnx.core import progress
-from dragon_onnx.core.errors import UsageError
+from dragon_onnx.core.errors import UsageError, VerificationError
 from dragon_onnx.export.assemble import Assembly, Weight
 from dragon_onnx.formats import files, wire
 from dragon_onnx.formats.onnx_file import refers_to
+from dragon_onnx.ops.schema import element_type
 
 LARGEST_SINGLE_FILE = (1 << 31) - (1 << 24)  # protobuf's limit, less room for verification's probes
 SMALLEST_EXTERNAL_WEIGHT = 1024  # bytes; shape inference must see the small ones
@@ -150,3 +152,24 @@ def _write_values(file: BinaryIO, weight: Weight, total: int) -> None:
         values = np.ascontiguousarray(part, weight.dtype.newbyteorder("<"))
         file.write(values.reshape(-1).view(np.uint8).data)
         progress.report(file.tell(), total, progress.BYTES)
+
+
+def check(assembly: Assembly) -> None:
+    model = onnx.ModelProto()
+    model.CopyFrom(assembly.model)
+    for weight in assembly.weights:
+        if (
+            weight.nbytes < SMALLEST_EXTERNAL_WEIGHT and weight.dtype.kind != "f"
+        ) or weight.nbytes <= 64:
+            model.graph.initializer.append(numpy_helper.from_array(weight.load(), weight.name))
+        else:  # only its shape and type matter
+            info = helper.make_tensor_value_info(
+                weight.name, element_type(weight.dtype), weight.shape
+            )
+            model.graph.input.append(info)
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise VerificationError(
+            f"ONNX's checker rejects the model: {' '.join(str(error).split())}"
+        ) from error

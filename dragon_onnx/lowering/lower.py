@@ -10,8 +10,7 @@ from math import lcm
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, problems_of, quoted
-from dragon_onnx.core.graph import FLOAT, Graph, Tensor, ancestors, constant
-from dragon_onnx.core.names import Names
+from dragon_onnx.core.graph import FLOAT, Graph, Names, Tensor, ancestors, constant
 from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.core.progress import tracked
 from dragon_onnx.core.sizes import FixedSizeError, IndivisibleError

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
@@ -163,3 +163,24 @@ def _input_counts(handler: Callable[..., Any]) -> tuple[int, int | None]:
     positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     unbounded = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     return sum(p.default is p.empty for p in positional), None if unbounded else len(positional)
+
+
+Handler = TypeVar("Handler")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class HandlerTable(dict[str, Handler]):
+    """A frontend's subclass is called with a handler's traits, and returns `adding`'s decorator."""
+
+    def adding(
+        self, types: Iterable[str], handler_of: Callable[[Callable[..., Any]], Handler]
+    ) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            handler = handler_of(function)
+            for name in types:
+                if name in self:
+                    raise ValueError(f"{name!r} has a handler already")
+                self[name] = handler
+            return function
+
+        return register

@@ -16,9 +16,9 @@ from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import same_type
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, apply
-from dragon_onnx.ops.filtering import float_sizes
 from dragon_onnx.ops.indexing import inside
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
+from dragon_onnx.ops.resize import float_sizes
 from dragon_onnx.ops.value import Value
 
 

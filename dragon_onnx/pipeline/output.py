@@ -5,16 +5,22 @@ from __future__ import annotations
 import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from dragon_onnx.core.background import alongside
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly
-from dragon_onnx.export.check import check
+from dragon_onnx.export.writer import check
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
+from dragon_onnx.pipeline.export import Export
+from dragon_onnx.verify.runtimes import Runtime
+from dragon_onnx.verify.session import Session
+from dragon_onnx.verify.test_case import Trial
+from dragon_onnx.verify.verification import Verification, verify_export
 
 logger = logging.getLogger(__name__)
 
@@ -63,3 +69,31 @@ def staged(assembly: Assembly, target: Target, *, checked: bool) -> Iterator[Pat
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dragon-onnx-"))
             path = Path(folder, "model.onnx")
         yield stack.enter_context(writer.staged(assembly, path, target.external))
+
+
+LEAST_BYTES_TO_OVERLAP = 1 << 25
+
+
+def deliver_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) -> Verification:
+    assembly = export.assembly
+    opset, declared = assembly.model.opset_import[0].version, assembly.computed.values()
+    with ExitStack() as stack:
+
+        def write() -> list[Session]:
+            path = stack.enter_context(staged(assembly, target, checked=True))
+            sessions = (Session(path, export.tensors, x, declared) for x in runtimes)
+            return [stack.enter_context(closing(session)) for session in sessions]
+
+        def write_and_load() -> list[Session]:
+            sessions = write()
+            sessions[0].load(x.name for x in export.watched(export.lowered.graph))
+            return sessions
+
+        def run_reference() -> list[Trial]:
+            return [trial.of(export.watched(trial.graph)) for trial in export.trials]
+
+        if assembly.nbytes < LEAST_BYTES_TO_OVERLAP:
+            trials = run_reference()
+            return verify_export(write(), export.optimized, opset, trials)
+        sessions = alongside(run_reference, write_and_load)
+        return verify_export(sessions, export.optimized, opset, run_reference())

@@ -19,7 +19,7 @@ from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import MIN_AGREEMENTS, ExportOptions
 from dragon_onnx.pipeline.output import Target
 from dragon_onnx.precision import int8
-from dragon_onnx.precision.evidence import Evidence, Samples, shared_out
+from dragon_onnx.precision.evaluate import Evidence, Samples, shared_out
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import Reduction
 from dragon_onnx.precision.search import Search

@@ -23,9 +23,8 @@ from dragon_onnx.pipeline import quantize
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.feeds import sample_warnings, with_rows_as_samples
 from dragon_onnx.pipeline.options import ExportOptions
-from dragon_onnx.pipeline.output import Target, deliver
+from dragon_onnx.pipeline.output import Target, deliver, deliver_verified
 from dragon_onnx.pipeline.result import Conversion, conversion_of
-from dragon_onnx.pipeline.verifying import deliver_verified
 from dragon_onnx.samples import test_data
 from dragon_onnx.verify.runtimes import runtimes_named
 from dragon_onnx.verify.verification import Verification

@@ -1,4 +1,4 @@
-"""Run the float32 model and a candidate side by side, one batch at a time."""
+"""Share out the samples, and run the float32 model and a candidate on them side by side."""
 
 from __future__ import annotations
 
@@ -79,3 +79,40 @@ class Bench:
 
 def figures_of(measures: Iterable[Measure], runtime: Runtime = DEFAULT_RUNTIME) -> list[Figure]:
     return [replace(x, runtime=runtime.name) for measure in measures for x in measure.figures()]
+
+
+Reader = Callable[[Sequence[int]], Iterable[Batch]]  # of the samples at those places
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Inputs to run the model on. Random ones have no class and no boxes."""
+
+    places: range
+    read: Reader
+    is_random: bool
+
+    def batches(self) -> Iterable[Batch]:
+        return self.read(self.places)
+
+    @property
+    def count(self) -> int:
+        """How many of the user's there are."""
+        return 0 if self.is_random else len(self.places)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    whole: Samples
+    tuning: Samples  # for calibration, and for the search for layers to keep in float32
+    test: Samples  # for the figures and the verdict, and nothing else
+
+
+def shared_out(whole: Samples, shuffled: Callable[[Batch], Batch]) -> Evidence:
+    """If there are no two samples, the search gets the same values in a random order."""
+    if whole.count < 2:
+        noise = Samples(whole.places, lambda places: map(shuffled, whole.read(places)), True)
+        return Evidence(whole, noise, whole)
+    # Alternate samples, since a folder's names often sort by class or by time.
+    tuning, test = (replace(whole, places=whole.places[first::2]) for first in (0, 1))
+    return Evidence(whole, tuning, test)

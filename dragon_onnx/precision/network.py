@@ -9,8 +9,7 @@ from graphlib import TopologicalSorter
 import onnx
 from onnx import NodeProto, helper
 
-from dragon_onnx.core.graph import Graph
-from dragon_onnx.core.names import Names
+from dragon_onnx.core.graph import Graph, Names
 from dragon_onnx.export.assemble import Assembly, Weight
 from dragon_onnx.ops import detection
 from dragon_onnx.ops.schema import element_type

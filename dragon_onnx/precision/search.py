@@ -15,10 +15,9 @@ from dragon_onnx.core import progress
 from dragon_onnx.core.errors import ModelError, VerificationError, quoted
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.assemble import Assembly
-from dragon_onnx.export.check import check
+from dragon_onnx.export.writer import check
 from dragon_onnx.precision import float16, int8
-from dragon_onnx.precision.evaluate import Bench, figures_of
-from dragon_onnx.precision.evidence import Evidence, Samples
+from dragon_onnx.precision.evaluate import Bench, Evidence, Samples, figures_of
 from dragon_onnx.precision.metrics import Measure, Noise, Results
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import PSNR, Figure, Reduction

@@ -1,4 +1,4 @@
-"""A table of a model's layers, whether or not it can be converted."""
+"""Tables of a model's layers, and of the layers that can be converted."""
 
 from __future__ import annotations
 
@@ -12,6 +12,10 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Problem
 from dragon_onnx.core.sizes import Free
 from dragon_onnx.export.translate import check_opset, translate
+from dragon_onnx.frontends.caffe.forks import known_forks
+from dragon_onnx.frontends.caffe.reader import CAFFE
+from dragon_onnx.frontends.frontend import SupportedLayer
+from dragon_onnx.frontends.loading import check_format, formats
 from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.flops import multiply_adds
 from dragon_onnx.lowering.lower import Lowered, StepRecord, lower
@@ -132,3 +136,21 @@ def _layer(step: StepRecord, needed: bool, reason: str | None) -> LayerInfo:
     shapes = [tuple(map(int, x.shape)) for x in step.results]
     counts = sum(int(x.size) for x in step.weights), sum(map(multiply_adds, step.nodes))
     return LayerInfo(step.origin.name, step.origin.type, status, needed, shapes, *counts, reason)
+
+
+def supported_layers(format: str | None = None) -> list[SupportedLayer]:
+    """List the layer and operator types that can be converted, of one format or of all."""
+    check_format(format)
+    return [
+        layer
+        for name in ([format] if format else formats())
+        for layer in sorted(formats()[name].layers(name), key=lambda layer: layer.type)
+    ]
+
+
+def supported_forks(format: str | None = None) -> list[dict[str, Any]]:
+    """List what `fork` takes, each with the layers that it adds or reads differently."""
+    return [
+        {"name": fork.name, "about": fork.about, "layers": sorted(fork.layers)}
+        for fork in (known_forks() if format in (None, CAFFE) else ())
+    ]

@@ -11,8 +11,7 @@ import numpy as np
 
 from dragon_onnx.core import limits, random_inputs, reference
 from dragon_onnx.core.errors import ModelError, VerificationError
-from dragon_onnx.core.graph import Array, Graph, Node, Tensor
-from dragon_onnx.core.peak import peak_of
+from dragon_onnx.core.graph import Array, Graph, Node, Tensor, peak_of
 from dragon_onnx.core.tolerance import nan_share
 from dragon_onnx.verify.input_search import SEED, search, search_large
 

@@ -1,7 +1,7 @@
 import pytest
 
 from dragon_onnx import ModelError
-from dragon_onnx.formats.flat_yaml import read_numbers
+from dragon_onnx.formats.yaml_data import read_numbers
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from dragon_onnx.lowering.table import HandlerTable
+from dragon_onnx.lowering.source import HandlerTable
 
 
 def test_a_second_handler_for_a_type_is_an_error():

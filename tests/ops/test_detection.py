@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from dragon_onnx import ModelError
-from dragon_onnx.ops.detection.decoding import move_centres, move_corners, move_corners_by_size
-from dragon_onnx.ops.detection.levels import RoisByLevel
-from dragon_onnx.ops.detection.priors import anchor_sides, prior_boxes
-from dragon_onnx.ops.detection.proposals import SelectProposals, SmallBoxes
+from dragon_onnx.ops.detection.priors import (
+    anchor_sides,
+    move_centres,
+    move_corners,
+    move_corners_by_size,
+    prior_boxes,
+)
+from dragon_onnx.ops.detection.proposals import RoisByLevel, SelectProposals, SmallBoxes
 from dragon_onnx.ops.detection.region_align import RoiAlign
 from dragon_onnx.ops.detection.region_pooling import PositionSensitivePool, RoiMaxPool
 from dragon_onnx.ops.detection.ssd_output import SelectDetections

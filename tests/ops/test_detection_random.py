@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from dragon_onnx.ops.detection.levels import RoisByLevel
 from dragon_onnx.ops.detection.priors import anchors, prior_boxes
-from dragon_onnx.ops.detection.proposals import SelectProposals, SmallBoxes
+from dragon_onnx.ops.detection.proposals import RoisByLevel, SelectProposals, SmallBoxes
 from dragon_onnx.ops.detection.region_align import RoiAlign
 from dragon_onnx.ops.detection.region_pooling import PositionSensitivePool, RoiMaxPool
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections

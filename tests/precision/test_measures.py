@@ -7,8 +7,14 @@ import pytest
 
 from dragon_onnx.precision import boxes, metrics
 from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
-from dragon_onnx.precision.intervals import mean_interval, share_interval
-from dragon_onnx.precision.metrics import BestClass, Labels, Noise, Results
+from dragon_onnx.precision.metrics import (
+    BestClass,
+    Labels,
+    Noise,
+    Results,
+    mean_interval,
+    share_interval,
+)
 
 FACE = [0, 1, 0.9, 0.1, 0.1, 0.3, 0.3]
 FAR = [0, 1, 0.8, 0.6, 0.6, 0.9, 0.9]

@@ -15,7 +15,7 @@ LOWERED = {
     "ops.detection.suppression._GROUP": 4,
     "ops.linear.WEIGHTS_PER_STEP": 8,
     "ops.pooling._MOST_TAPS_COMPARED": 2,
-    "pipeline.verifying.LEAST_BYTES_TO_OVERLAP": 0,
+    "pipeline.output.LEAST_BYTES_TO_OVERLAP": 0,
     "verify.operator_cases.MOST_VALUES": 16,
     "verify.operator_cases._CAPS": (8, 4, 2, 1),
     "verify.operator_cases._LARGEST_COPIED_CONSTANT": 16,

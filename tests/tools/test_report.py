@@ -15,7 +15,7 @@ import pytest
 import dragon_onnx
 from dragon_onnx.tools.report.causes import causes_of
 from dragon_onnx.tools.report.entries import Entry
-from dragon_onnx.tools.report.paths import without_folders
+from dragon_onnx.tools.report.page import without_folders
 from tests.support.folders import dense, model, net, put, python_net, weights
 from tests.support.models import EXAMPLES, WEIGHTS, layer
 

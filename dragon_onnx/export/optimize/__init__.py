@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dragon_onnx.core.graph import Graph
-from dragon_onnx.core.names import Names
+from dragon_onnx.core.graph import Graph, Names
 from dragon_onnx.export.optimize import affine, few_channels, layout, redundancy
 from dragon_onnx.export.optimize.rewriter import Rewriter
 from dragon_onnx.export.tensor_map import Aliases

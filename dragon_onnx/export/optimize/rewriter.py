@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from dragon_onnx.core.graph import Graph, Node, Tensor, ancestors
-from dragon_onnx.core.names import Names
+from dragon_onnx.core.graph import Graph, Names, Node, Tensor, ancestors
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.sizes import Free, Shape

@@ -12,9 +12,8 @@ from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Handler
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Handler, Wiring
 from dragon_onnx.frontends.caffe.unknown_fields import telling_strays
-from dragon_onnx.frontends.caffe.wiring import Wiring
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from dragon_onnx.frontends.caffe.reader import (
 )
 from dragon_onnx.frontends.caffe.steps import LayerStep, Setting
 from dragon_onnx.frontends.caffe.table import (
+    Wiring,
     dragon_layer,
 )
 from dragon_onnx.frontends.caffe.unknown_fields import telling_strays
-from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.source import Source
 
 

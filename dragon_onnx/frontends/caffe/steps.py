@@ -13,7 +13,7 @@ from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.fork_resolution import Choice, ambiguity, known_spelling
-from dragon_onnx.frontends.caffe.forks import darknet, opencv
+from dragon_onnx.frontends.caffe.forks import mobilenet_yolo, opencv
 from dragon_onnx.frontends.caffe.prior_counts import hint_about_priors
 from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef, field_problem
 from dragon_onnx.frontends.caffe.table import (
@@ -21,11 +21,11 @@ from dragon_onnx.frontends.caffe.table import (
     DIALECT_HINT,
     Handler,
     Layer,
+    Wiring,
     dragon_layer,
     overwriting,
 )
 from dragon_onnx.frontends.caffe.unknown_fields import stray_problems
-from dragon_onnx.frontends.caffe.wiring import Wiring
 from dragon_onnx.lowering.readings import lower_each
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.detection.results import result_names
@@ -164,7 +164,7 @@ class LayerStep:
         if kind == "DetectionOutput":
             return hint_about_priors(self._layer(choice, Log()), bottoms, setting.prior_shapes)
         if kind == "Concat" and setting.dialect == CAFFE and setting.named is None:
-            return darknet.hint_about_pooling(setting.net)
+            return mobilenet_yolo.hint_about_pooling(setting.net)
         return None
 
     def _by_shapes(self, bottoms: list[Tensor]) -> Choice:

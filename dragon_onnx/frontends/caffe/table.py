@@ -13,13 +13,41 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code, Origin
-from dragon_onnx.core.sizes import Shape
+from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.caffemodel import TRAIN
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.reader import DRAGON_CAFFE, LayerDef
-from dragon_onnx.frontends.caffe.wiring import Wiring
-from dragon_onnx.lowering.source import Log, State
-from dragon_onnx.lowering.table import Function, HandlerTable
+from dragon_onnx.lowering.source import Function, HandlerTable, Log, State
+from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.reshaping import reshape
+
+
+class Wiring:
+    def __init__(self, layers: Sequence[LayerDef]) -> None:
+        self.layers = layers
+        self.derived: dict[LayerDef, Any] = {}  # what a fork has worked out for a layer
+
+    @cached_property
+    def _makers(self) -> dict[LayerDef, list[LayerDef | None]]:
+        latest: dict[str, LayerDef] = {}
+        makers = {}
+        for layer in self.layers:
+            makers[layer] = [latest.get(bottom) for bottom in layer.message.bottom]
+            latest.update(dict.fromkeys(layer.message.top, layer))
+        return makers
+
+    @cached_property
+    def _written(self) -> set[str]:
+        return {field.name for layer in self.layers for field, _ in layer.message.ListFields()}
+
+    def has(self, field: str) -> bool:
+        """Whether any layer has this field, such as `crop_param`."""
+        return field in self._written
+
+    def maker(self, layer: LayerDef, position: int = 0) -> LayerDef | None:
+        """Return the layer that last wrote this bottom, even in place. None for an input."""
+        return self._makers[layer][position]
+
 
 if TYPE_CHECKING:
     from dragon_onnx.frontends.caffe.options import CaffeOptions
@@ -203,3 +231,27 @@ def _as_rule(answer: Any) -> Callable[[Any], Any]:
 
 caffe_layer = Table()
 dragon_layer = Table()
+
+
+def channels_of(x: Tensor) -> int:
+    require(x.rank >= 2, f"its input is {show(x.shape)}, which has no channel axis")
+    return x.shape[1]
+
+
+def image_shape(x: Tensor) -> Shape:
+    """Return items, channels, height and width."""
+    require(x.rank == 4, f"its input is {show(x.shape)}, but it needs 4 axes")
+    return x.shape
+
+
+def with_four_axes(x: Tensor) -> Tensor:
+    """Append axes of 1, as the layers do that were written when every blob had four."""
+    require(x.rank <= 4, f"its input is {show(x.shape)}, but may have at most 4 axes")
+    return reshape(x, (*x.shape, 1, 1, 1, 1)[:4])
+
+
+def require_alike(first: Tensor, *others: Tensor) -> None:
+    """Caffe does not broadcast."""
+    for other in others:
+        complaint = f"its inputs are {show(first.shape)} and {show(other.shape)}, but must be alike"
+        same_shape(first.shape, other.shape, complaint)

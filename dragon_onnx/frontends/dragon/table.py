@@ -20,8 +20,7 @@ from dragon_onnx.core.graph import TYPES, DType, Tensor
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.sizes import same_size, show
 from dragon_onnx.lowering.options import PythonLayerOptions
-from dragon_onnx.lowering.source import Log
-from dragon_onnx.lowering.table import Function, HandlerTable
+from dragon_onnx.lowering.source import Function, HandlerTable, Log
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.linear import OTHER_SIZE_HINT

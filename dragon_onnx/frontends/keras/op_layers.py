@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import Config, decode, find
-from dragon_onnx.frontends.keras.functions.random_values import require_fixed
+from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.table import (
     FUNCTIONS,
     Entry,

@@ -27,8 +27,7 @@ from dragon_onnx.frontends.keras.op_layers import (
 from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.settings import fits
-from dragon_onnx.lowering.source import UNSUPPORTED_HINT
-from dragon_onnx.lowering.table import Function, HandlerTable
+from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Function, HandlerTable
 from dragon_onnx.usercode.plugin_api import Plugin
 from dragon_onnx.usercode.plugins import find_plugin
 

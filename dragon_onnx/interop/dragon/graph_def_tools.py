@@ -22,7 +22,7 @@ from dragon_onnx.frontends.dragon.generations import DRAGON_030, TABLES
 from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.frontend import ModelFile
 from dragon_onnx.frontends.loading import frontend_for, load
-from dragon_onnx.interop.dragon.workspace_graphs import CreateGraph, RunGraph
+from dragon_onnx.interop.dragon.workspace_calls import CreateGraph, RunGraph
 from dragon_onnx.interop.workspaces import WorkspaceWeights
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.source import Request

@@ -17,14 +17,14 @@ from dragon_onnx.core.graph import FLOAT, Array, DType
 from dragon_onnx.core.memory_tuning import without_full_collections
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.core.store import CreateTensor, Workspace, get_default_workspace
-from dragon_onnx.export.check import check
+from dragon_onnx.export.writer import check
 from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.loading import load
-from dragon_onnx.interop.dragon.after_a_run import (
+from dragon_onnx.interop.dragon.live_graphs import (
     require_input_shapes_known,
+    require_recording_holds,
     require_weights_unchanged,
 )
-from dragon_onnx.interop.dragon.callers import require_recording_holds
 from dragon_onnx.interop.workspaces import WorkspaceWeights, is_dragon030_workspace
 from dragon_onnx.lowering.source import Input, OpenShape, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program

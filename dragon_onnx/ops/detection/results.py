@@ -11,8 +11,8 @@ from dragon_onnx.core.graph import FLOAT, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import Shape, guess, is_free, larger
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.detection.ranking import emit_best_first, emit_counting, emit_rows_or
 from dragon_onnx.ops.detection.samplers import Boxes, Scores
+from dragon_onnx.ops.detection.suppression import emit_best_first, emit_counting, emit_rows_or
 from dragon_onnx.ops.reshaping import reshape
 from dragon_onnx.ops.value import Value
 

@@ -11,15 +11,15 @@ from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import guess
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.detection.ranking import (
+from dragon_onnx.ops.detection.samplers import Boxes, Scores
+from dragon_onnx.ops.detection.suppression import (
+    Suppression,
     at_most,
     best_first,
     emit_best_first,
     emit_counting,
     emit_rows_or,
 )
-from dragon_onnx.ops.detection.samplers import Boxes, Scores
-from dragon_onnx.ops.detection.suppression import Suppression
 from dragon_onnx.ops.value import Value
 
 _NO_ROI, _NO_SCORED_ROI = np.array([[0, 1, 1, 10, 10]], FLOAT), np.zeros((1, 6), FLOAT)

@@ -10,9 +10,14 @@ from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.detection.ranking import at_most, best_first, emit_best_first, emit_counting
 from dragon_onnx.ops.detection.results import ROW_LENGTH, Selection
-from dragon_onnx.ops.detection.suppression import Suppression
+from dragon_onnx.ops.detection.suppression import (
+    Suppression,
+    at_most,
+    best_first,
+    emit_best_first,
+    emit_counting,
+)
 from dragon_onnx.ops.value import Value
 
 LOWEST = float(np.finfo(FLOAT).min)

@@ -8,9 +8,13 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Array
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.detection.ranking import best_first, emit_best_first, emit_counting
 from dragon_onnx.ops.detection.results import Selection
-from dragon_onnx.ops.detection.suppression import Suppression
+from dragon_onnx.ops.detection.suppression import (
+    Suppression,
+    best_first,
+    emit_best_first,
+    emit_counting,
+)
 from dragon_onnx.ops.value import Value
 
 

@@ -10,8 +10,7 @@ import onnx
 from onnx.utils import Extractor
 
 from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
-from dragon_onnx.core.graph import Array
-from dragon_onnx.core.names import Names
+from dragon_onnx.core.graph import Array, Names
 from dragon_onnx.formats import files
 from dragon_onnx.ops.schema import element_type
 from dragon_onnx.tools.onnx_files.reader import OnnxFile

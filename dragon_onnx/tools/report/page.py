@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +20,63 @@ from dragon_onnx.formats.regions import START
 from dragon_onnx.tools.report.causes import causes_of, lines_of
 from dragon_onnx.tools.report.chart import chart_of
 from dragon_onnx.tools.report.entries import Entry, accuracy_of
-from dragon_onnx.tools.report.paths import without_folders
-from dragon_onnx.tools.report.snippet import snippet
+
+
+def snippet(file: str, result: Mapping[str, Any]) -> list[str]:
+    """Names are written by `repr`, so that none can become code."""
+    tried = ((result.get("verification") or {}).get("input_shapes") or [{}])[0]
+    lines = [
+        "import numpy as np",
+        "import onnxruntime",
+        "",
+        f"session = onnxruntime.InferenceSession({file!r})",
+        "inputs = {  # put your own data here",
+    ]
+    for name, tensor in result["inputs"].items():
+        shape = tensor["shape"]
+        known = tried.get(name) or ()
+        # Where a dynamic axis has no size that is known to work, a batch has one item.
+        others = known if len(known) == len(shape) else [1, *[64] * len(shape)]
+        sizes = tuple(x if isinstance(x, int) else other for x, other in zip(shape, others))
+        lines.append(f"    {name!r}: np.zeros({sizes}, {tensor['dtype']!r}),")
+    return [*lines, "}", f"outputs = session.run({list(result['outputs'])!r}, inputs)"]
+
+
+_SEPARATOR = re.compile(r"[/\\]+" if os.name == "nt" else "/+")
+
+
+def without_folders(text: str, root: Path | None) -> str:
+    """Make each absolute path relative to the current folder or to `root`, or else a bare name."""
+    bases = [x for base in (Path(), root) if base for x in (base.absolute(), base.resolve())]
+    bases = [x for x in bases if x != x.parent]
+    anchors = "".join(f"|{re.escape(x.anchor)}" for x in bases if x.drive)  # of network shares
+    starts = re.compile(rf"(?<![\w./\\~-])(?:/(?![/\\])|[A-Za-z]:[/\\]+{anchors})")
+    position = 0
+    while start := starts.search(text, position):
+        # A name may hold spaces, so only the disk can tell how far a path goes.
+        end = start.start()
+        for separator in _SEPARATOR.finditer(text, start.end()):
+            if not _is_folder(text[start.start() : separator.end()]):
+                break
+            end = separator.end()
+        short = _shortened(Path(text[start.start() : end]), bases) if end > start.start() else ""
+        text = text[: start.start()] + short + text[end:]
+        position = start.start() + len(short) + 1
+    return text
+
+
+def _is_folder(name: str) -> bool:
+    with suppress(OSError):
+        return Path(name).is_dir()
+    return False
+
+
+def _shortened(folder: Path, bases: list[Path]) -> str:
+    for base in bases:
+        with suppress(ValueError):
+            return "".join(f"{part}/" for part in folder.relative_to(base).parts)
+    return ""
+
 
 NAME = "report.html"
 _GENERATOR = b'<meta name="generator" content="dragon-onnx'

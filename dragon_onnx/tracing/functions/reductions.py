@@ -1,4 +1,4 @@
-"""Reductions, rankings and running sums."""
+"""Reductions, rankings, running sums and products."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import BOOL, DType, Tensor
+from dragon_onnx.core.graph import BOOL, FLOAT, DType, Tensor
 from dragon_onnx.ops import arrays, reshaping
+from dragon_onnx.ops.einsum import einsum
 from dragon_onnx.ops.elementwise import apply, div, mul, sub
 from dragon_onnx.ops.indexing import GatherElements
 from dragon_onnx.ops.numerics import extreme, position_of_extreme, rising_order
@@ -134,3 +135,34 @@ def _sort(result: DType, a: Any, axis: int | None = -1, kind: Any = None) -> Ten
 def _cumsum(result: DType, a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     x, axis = along(tensor(a, result), axis)
     return CumSum(axis)(x)
+
+
+@rule(np.tensordot)
+def _tensordot(result: DType, a: Any, b: Any, axes: Any = 2) -> Tensor:
+    left, right = (tensor(x, FLOAT if result == BOOL else result) for x in (a, b))
+    return arrays.tensordot(left, right, axes)
+
+
+@rule(np.dot)
+def _dot(result: DType, a: Any, b: Any) -> Tensor:
+    return arrays.dot(*(tensor(x, FLOAT if result == BOOL else result) for x in (a, b)))
+
+
+@rule(np.outer)
+def _outer(result: DType, a: Any, b: Any) -> Tensor:
+    return mul(reshaping.reshape(tensor(a, result), (-1, 1)), reshaping.flatten(tensor(b, result)))
+
+
+@rule(np.inner)
+def _inner(result: DType, a: Any, b: Any) -> Tensor:
+    left, right = tensor(a, result), tensor(b, result)
+    return (
+        _tensordot(result, left, right, (-1, -1)) if left.rank and right.rank else mul(left, right)
+    )
+
+
+@rule(np.einsum)
+def _einsum(result: DType, equation: Any, *operands: Any, optimize: Any = False) -> Tensor:
+    if not isinstance(equation, str):
+        refuse("numpy.einsum is supported with its equation as a string")
+    return einsum(equation, *(tensor(x, FLOAT if result == BOOL else result) for x in operands))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from dragon_onnx.core import allocator
+from dragon_onnx.core import memory_tuning
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.verify.probe import Probed
@@ -25,7 +25,7 @@ class OnnxRuntime(Runtime):
     name = module = package = "onnxruntime"
 
     def load(self, model: Probed) -> Any:
-        with allocator.leaving_no_holes():
+        with memory_tuning.leaving_no_holes():
             return session_of(model.outline(), model.folder)
 
     def run(self, loaded: Any, feeds: Mapping[str, Array]) -> dict[str, Array]:

@@ -12,9 +12,8 @@ import pytest
 import yaml
 
 from dragon_onnx.tools.batch import pairing
-from dragon_onnx.tools.batch.discovery import find_models
+from dragon_onnx.tools.batch.discovery import find_models, one_of_each_run
 from dragon_onnx.tools.batch.export_names import names_of
-from dragon_onnx.tools.batch.snapshot_series import one_of_each_run
 from tests.support.folders import dense, model, net, put, training_net, weights
 from tests.support.models import CASES, EXAMPLES, layer
 

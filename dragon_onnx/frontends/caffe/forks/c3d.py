@@ -7,7 +7,7 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks.bilinear_cnn import unit_items
+from dragon_onnx.frontends.caffe.forks.classifiers import unit_items
 from dragon_onnx.frontends.caffe.layers.pooling import method_of, without_empty_window
 from dragon_onnx.frontends.caffe.table import Fit, Layer, filler
 from dragon_onnx.ops.checks import require

@@ -13,8 +13,7 @@ from dragon_onnx.frontends.caffe.forks.four_blobs import (
 )
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET
 from dragon_onnx.frontends.caffe.forks.ssd import without_scale
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, with_four_axes
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, image_shape, with_four_axes
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, apply, div, mul

@@ -9,9 +9,8 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.layers.convolutions import window_of
-from dragon_onnx.frontends.caffe.table import Layer, filler
+from dragon_onnx.frontends.caffe.table import Layer, filler, image_shape
 from dragon_onnx.ops.bilinear import read_inside
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv

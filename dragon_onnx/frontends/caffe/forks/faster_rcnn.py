@@ -1,4 +1,4 @@
-"""Fast R-CNN, and Faster R-CNN, whose proposal layer is in Python."""
+"""Fast R-CNN, Faster R-CNN with its proposal layer in Python, R-FCN and PVANet."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import same_size, show
-from dragon_onnx.formats.flat_yaml import read_numbers
+from dragon_onnx.formats.yaml_data import read_numbers
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.activations import dropout
 from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
@@ -22,11 +22,12 @@ from dragon_onnx.ops.detection.proposals import (
     offsets_by_anchor,
     propose,
 )
-from dragon_onnx.ops.detection.region_pooling import RoiMaxPool
+from dragon_onnx.ops.detection.region_pooling import PositionSensitivePool, RoiMaxPool
 from dragon_onnx.ops.detection.regions import roi_rows
 from dragon_onnx.ops.elementwise import (
     mul,
 )
+from dragon_onnx.ops.functions import round_half_away
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
 
@@ -134,3 +135,32 @@ def proposals(
         info if info.rank == 2 else reshape(info, (1, -1)),
         [int(size) * stride for size in cells],
     )
+
+
+RFCN = Fork("daijifeng001/caffe-rfcn", "R-FCN", schema="rfcn", base=FAST_RCNN)
+
+
+@RFCN.layer("PSROIPooling")
+def psroi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+    p = layer.param.psroi_pooling_param
+    pool = PositionSensitivePool((p.group_size, p.group_size), p.spatial_scale, p.output_dim)
+    return pool(x, roi_rows(rois))
+
+
+PVANET = Fork("sanghoon/caffe", "PVANet", schema="pvanet", base=FAST_RCNN)
+
+
+@PVANET.layer("Proposal")
+def proposal(layer: Layer, scores: Tensor, offsets: Tensor, info: Tensor) -> list[Tensor]:
+    """One image at a time. The number of rois varies."""
+    p = layer.param.proposal_param
+    select = SelectProposals(
+        p.pre_nms_topn,
+        p.post_nms_topn,
+        p.nms_thresh,
+        p.min_size,
+        SmallBoxes.SCORE_ZERO,
+        zoom_columns=(3 if info.size > 3 else 2, 2),
+    )
+    sides = anchor_sides(p.base_size, p.ratio, p.scale, round_half_away)
+    return proposals(select, sides, p.base_size, p.feat_stride, scores, offsets, info)

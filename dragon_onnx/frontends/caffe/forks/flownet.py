@@ -13,15 +13,13 @@ from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
 from dragon_onnx.core.sizes import Shape, ceil_div, is_free, same_shape, same_size, show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape, require_alike
 from dragon_onnx.frontends.caffe.layers.convolutions import convolution
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, image_shape, require_alike
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.arrays import norm
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, minimum, mul, sub
-from dragon_onnx.ops.filtering import CUBIC, LINEAR, float_sizes, read_filtered
 from dragon_onnx.ops.flow import Correlate, warp
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.indexing import Gather
@@ -29,7 +27,7 @@ from dragon_onnx.ops.joining import Pad, cut
 from dragon_onnx.ops.pooling import AveragePool
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import identical
-from dragon_onnx.ops.resize import Resize
+from dragon_onnx.ops.resize import CUBIC, LINEAR, Resize, float_sizes, read_filtered
 
 FLOWNET = Fork(
     "lmb-freiburg/flownet2",

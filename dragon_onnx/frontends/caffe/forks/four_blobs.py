@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
 from dragon_onnx.frontends.caffe.layers.normalizations import refuse_dialects_bn
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import mul, sub
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift

@@ -14,10 +14,8 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks.opencv import OPENCV
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
-from dragon_onnx.frontends.caffe.wiring import Wiring
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, Wiring, image_shape
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import crop_like
@@ -177,3 +175,14 @@ def _along(p: Any, name: str, axis: int, default: int) -> int:
     own = f"{name.removesuffix('_size')}_{'hw'[axis]}"
     value = written.get(own, written.get(name, default))
     return value if isinstance(value, int) else int(value[min(axis, len(value) - 1)])
+
+
+RCF = Fork("yun-liu/RCF", "RCF, for edges")
+
+
+@RCF.layer("AutoCrop", evidence=Fit.PROOF, in_place=False)
+def auto_crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+    """Its offsets follow from the kernels, dilations, strides and pads before it."""
+    image_shape(x)
+    offsets = derived_offsets(layer.net, layer.definition, ("AutoCrop",), dilates=True)
+    return crop_like(x, image_shape(like), 2, offsets)

@@ -1,4 +1,4 @@
-"""MobileNet-YOLO, which has the layers of nets that came from Darknet."""
+"""MobileNet-YOLO and darknet2caffe, which have the layers of nets that came from Darknet."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.layers import pooling
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, Wiring, image_shape
 from dragon_onnx.ops import activation, blocks
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.results import detect
@@ -20,6 +20,7 @@ from dragon_onnx.ops.detection.yolo_boxes import BOX_VALUES, box_corners, by_box
 from dragon_onnx.ops.detection.yolo_output import SelectAcrossClasses
 from dragon_onnx.ops.elementwise import add, apply, mul
 from dragon_onnx.ops.joining import concat, crop, cut, repeat
+from dragon_onnx.ops.pooling import MaxPool
 from dragon_onnx.ops.reshaping import identical
 from dragon_onnx.ops.resize import FIRST_INEXACT_FACTOR, Resize
 
@@ -117,3 +118,42 @@ def _anchor_sizes(p: Any, chosen: Sequence[int]) -> Array:
     pairs = len(p.biases) // 2
     require(all(i < pairs for i in chosen), f"its biases hold only {pairs} anchors")
     return np.array([p.biases[2 * i : 2 * i + 2] for i in chosen])
+
+
+DARKNET = Fork("ChenYingpeng/darknet2caffe", "YOLOv3-tiny, from Darknet", base=YOLO)
+
+
+@DARKNET.layer(
+    "Pooling", in_place=False, evidence=Fit.IF_KNOWN, meaning="it keeps the size at stride 1"
+)
+def darknet_pooling(layer: Layer, x: Tensor) -> list[Tensor]:
+    """A kernel of 2 with a stride of 1 keeps the map's size."""
+    p = layer.param.pooling_param
+    if _is_darknets(p) and layer.tops == 1:
+        image_shape(x)
+        return [MaxPool((2, 2), (1, 1), (0, 0), (1, 1))(x)]
+    height = image_shape(x)[2] if p.global_pooling else p.kernel_h or p.kernel_size
+    excess = int(height) - (p.stride_h or p.stride)
+    require(
+        excess < 0 or excess % 2 == 0,
+        "darknet2caffe adds a row and a column to it, which is followed only for MAX with a "
+        "kernel_size of 2 and a stride of 1",
+        "Check --fork.",
+    )
+    return pooling.pooling(layer, x)
+
+
+def _is_darknets(p: Any) -> bool:
+    others = {field.name for field, _ in p.ListFields()} - {"pool", "kernel_size", "stride", "pad"}
+    return not others and (p.pool, p.kernel_size, p.stride, p.pad) == (p.MAX, 2, 1, 0)
+
+
+def hint_about_pooling(net: Wiring) -> tuple[str, list[Fork]] | None:
+    """For maps that do not fit together."""
+    for layer in net.layers:
+        if layer.message.type == "Pooling" and _is_darknets(layer.message.pooling_param):
+            return (
+                f"In a net from Darknet, {layer.origin} may be meant to keep its input's size: "
+                f"for that, pass --fork {DARKNET.name}. Otherwise check --input."
+            ), [DARKNET]
+    return None

@@ -9,9 +9,8 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, stored_statistics
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift

@@ -11,11 +11,10 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks.senet import axpy
+from dragon_onnx.frontends.caffe.forks.classifiers import axpy
 from dragon_onnx.frontends.caffe.forks.ssd import SSD, box_sides, priors_around
 from dragon_onnx.frontends.caffe.layers import normalizations
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
-from dragon_onnx.frontends.caffe.table import Fit, Layer
+from dragon_onnx.frontends.caffe.table import Fit, Layer, image_shape
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.normalization import standardize
 

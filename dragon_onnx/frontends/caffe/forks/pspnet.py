@@ -1,4 +1,4 @@
-"""PSPNet and ICNet. DeepLab has the same Interp."""
+"""PSPNet, ICNet and DeepLab, which share their Interp."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks.four_blobs import VARIANCE
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
+from dragon_onnx.frontends.caffe.layers.convolutions import convolution
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, refuse_dialects_bn
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.layers.pooling import pair_of
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of, image_shape
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Slice
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
@@ -66,3 +67,19 @@ def _interp_sizes(p: Any, sizes: Shape) -> Shape:
     require(factors > 0, "it needs a shrink_factor, a zoom_factor, or both height and width")
     require(min(p.shrink_factor, p.zoom_factor) > 0, "its factors must be above 0")
     return tuple((size - 1) // p.shrink_factor * p.zoom_factor + 1 for size in sizes)
+
+
+DEEPLAB = Fork(
+    "TheLegendAli/DeepLab-Context", "DeepLab v1", schema="deeplab", base=PSPNET, lacks=("Crop",)
+)
+
+
+@DEEPLAB.layer("Convolution", evidence=Fit.IF_KNOWN, meaning="the field is hole")
+def with_holes(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
+    """`hole` is the dilation."""
+    p = layer.param.convolution_param
+    if (holes := pair_of(p, "hole", "hole")) != (1, 1):
+        require(not p.dilation, "it has both hole and dilation", "Keep one of them.")
+        layer.param = type(layer.param).FromString(layer.param.SerializeToString())
+        layer.param.convolution_param.dilation.extend(holes)
+    return convolution(layer, x, *others)

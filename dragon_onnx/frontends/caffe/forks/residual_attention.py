@@ -10,8 +10,7 @@ from dragon_onnx.frontends.caffe.forks.four_blobs import (
     four_blobs,
 )
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET, interpolated
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, image_shape
 from dragon_onnx.ops.checks import require
 
 ATTENTION = Fork("fwang91/caffe", "Residual Attention Network", base=PSPNET)

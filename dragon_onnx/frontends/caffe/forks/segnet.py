@@ -1,4 +1,4 @@
-"""SegNet, Bayesian SegNet and ENet."""
+"""SegNet, Bayesian SegNet, ENet and DeconvNet."""
 
 from __future__ import annotations
 
@@ -8,10 +8,19 @@ from dragon_onnx.core.graph import FLOAT, INT64, Tensor
 from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.fork import Fork
+from dragon_onnx.frontends.caffe.forks.hed import HED
 from dragon_onnx.frontends.caffe.layers.activations import dropout
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape, require_alike
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, refuse_dialects_bn
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, filler
+from dragon_onnx.frontends.caffe.layers.pooling import pair_of
+from dragon_onnx.frontends.caffe.table import (
+    Clues,
+    Fit,
+    Layer,
+    channels_of,
+    filler,
+    image_shape,
+    require_alike,
+)
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import (
@@ -88,3 +97,17 @@ def _unpooled_sizes(p: Any, height: int, width: int) -> Shape:
         return p.upsample_h, p.upsample_w
     scale_h, scale_w = (p.scale_h, p.scale_w) if p.HasField("scale_h") else (p.scale, p.scale)
     return height * scale_h - p.pad_out_h, width * scale_w - p.pad_out_w
+
+
+DECONVNET = Fork("HyeonwooNoh/caffe", "DeconvNet", schema="deconvnet", base=HED)
+
+
+@DECONVNET.layer("Unpooling", in_place=False)
+def unpooling(layer: Layer, x: Tensor, mask: Tensor) -> Tensor:
+    """MAX, with a pooling's mask."""
+    p = layer.param.unpooling_param
+    method = enum_name(p, "unpool")
+    require(method == "MAX", f"its unpool is {method}, and only MAX is supported")
+    sizes = pair_of(p, "unpool_size", "unpool")
+    require(min(sizes) > 0, "it needs an unpool_size above 0")
+    return unpooled(x, mask, *sizes)

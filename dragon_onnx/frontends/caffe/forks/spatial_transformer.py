@@ -9,15 +9,14 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import same_shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
-from dragon_onnx.frontends.caffe.table import Layer
+from dragon_onnx.frontends.caffe.table import Layer, image_shape
 from dragon_onnx.ops.bilinear import ReadBilinear
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import add, cast, div, mul, sub
-from dragon_onnx.ops.filtering import float_sizes
 from dragon_onnx.ops.joining import Pad, cut
 from dragon_onnx.ops.reshaping import flatten, reshape, unsqueeze
+from dragon_onnx.ops.resize import float_sizes
 
 TRANSFORMER = Fork(
     "daerduoCarey/SpatialTransformerLayer", "Spatial transformers", schema="spatial_transformer"

@@ -9,16 +9,15 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_free, quotient, same_size, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, filler
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of, filler
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.detection.decoding import (
+from dragon_onnx.ops.detection.priors import (
     move_centres,
     move_corners,
     move_corners_by_size,
+    prior_boxes,
     scale_offsets,
 )
-from dragon_onnx.ops.detection.priors import prior_boxes
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
 from dragon_onnx.ops.elementwise import (

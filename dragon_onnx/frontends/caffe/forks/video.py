@@ -1,4 +1,4 @@
-"""Two forks for video, whose windows slide over frames as well as rows and columns."""
+"""Forks for video, whose windows may slide over frames as well as rows and columns."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks.tsn import TSN
-from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
+from dragon_onnx.frontends.caffe.forks.four_blobs import VARIANCE, by_variance, four_blobs
+from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET
+from dragon_onnx.frontends.caffe.forks.ssd import without_scale
 from dragon_onnx.frontends.caffe.layers.convolutions import filters_and_bias, per_axis
 from dragon_onnx.frontends.caffe.layers.pooling import (
     method_of,
@@ -18,12 +19,23 @@ from dragon_onnx.frontends.caffe.layers.pooling import (
     window_of,
     without_empty_window,
 )
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, require_alike, with_four_axes
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.guards import with_least_sizes
+from dragon_onnx.ops.normalization import l2_normalize
 from dragon_onnx.ops.pooling import AveragePool, MaxPool, MaxPoolWithPositions, Pool
 from dragon_onnx.ops.reduction import reduce
+
+TSN = Fork("yjxiong/caffe", "Temporal Segment Networks", base=PSPNET, lacks=("Crop",))
+TSN.layer("BN", evidence=four_blobs(2, Fit.YES), meaning=VARIANCE)(by_variance)
+
+
+@TSN.layer("Normalize", evidence=without_scale, meaning="over each item as a whole")
+def normalize(layer: Layer, x: Tensor) -> Tensor:
+    """L2 over each item as a whole, without a scale or an epsilon."""
+    return l2_normalize(with_four_axes(x), (1, 2, 3), 0)
+
 
 ECO = Fork(
     "mzolfaghari/ECO-efficient-video-understanding",

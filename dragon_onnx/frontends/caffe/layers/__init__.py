@@ -3,14 +3,9 @@
 from dragon_onnx.frontends.caffe.layers import (  # noqa: F401
     activations,
     arithmetic,
-    constants,
+    arrays,
     convolutions,
-    joining,
     normalizations,
     pooling,
-    products,
     recurrent,
-    reductions,
-    reshaping,
-    selection,
 )

@@ -9,8 +9,7 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Tensor
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, channels_of, filler
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill

@@ -1,18 +1,21 @@
-"""Layers that add, multiply or compare values of several tensors."""
+"""Layers that add, multiply, sum or rank values."""
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
-from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.binding import enum_name
-from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting, require_alike
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.elementwise import Identity, add, maximum, mul, sub
+from dragon_onnx.ops.elementwise import Identity, add, apply, cast, maximum, mul, sub
+from dragon_onnx.ops.joining import concat
+from dragon_onnx.ops.linear import fully_connected
 from dragon_onnx.ops.normalization import scale_and_shift
-from dragon_onnx.ops.reshaping import Reshape, align
+from dragon_onnx.ops.reduction import TopK, reduce
+from dragon_onnx.ops.reshaping import Reshape, align, flatten, reshape
 
 
 # SUM and MAX clear their top first.
@@ -85,3 +88,35 @@ def _operand_place(p: Any, x: Tensor, operand: Tensor | None) -> tuple[int, Shap
         )
         shape = same_shape(operand.shape, shape, complaint)
     return axis, shape
+
+
+@caffe_layer("InnerProduct", in_place=False)
+def inner_product(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.inner_product_param
+    axis = axis_of(p.axis, x.rank)
+    # Caffe stores (outputs, inputs) unless `transpose` is set.
+    matrix = (p.num_output, prod(x.shape[axis:]))[:: -1 if p.transpose else 1]
+    shapes = [matrix, (p.num_output,)] if p.bias_term else [matrix]
+    blobs = layer.weights(*shapes, fillers=[filler(p, "weight_filler"), filler(p, "bias_filler")])
+    return fully_connected(x, axis, *blobs, transposed=not p.transpose)
+
+
+@caffe_layer("Reduction", in_place=False)
+def reduction(layer: Layer, x: Tensor) -> Tensor:
+    p = layer.param.reduction_param
+    operation, axes = enum_name(p, "operation"), range(axis_of(p.axis, x.rank), x.rank)
+    terms = apply("Abs", x) if operation == "ASUM" else mul(x, x) if operation == "SUMSQ" else x
+    return mul(reduce("Mean" if operation == "MEAN" else "Sum", terms, axes), p.coeff)
+
+
+@caffe_layer("ArgMax", in_place=False)
+def argmax(layer: Layer, x: Tensor) -> Tensor:
+    """Indices are float32, as in Caffe; among equal values the higher comes first."""
+    p = layer.param.argmax_param
+    if p.HasField("axis"):
+        values, indices = TopK(axis_of(p.axis, x.rank), p.top_k, ties_last=True).apply(x)
+        return values if p.out_max_val else cast(indices, FLOAT)
+    require(x.rank > 0, "its input is a scalar")
+    values, indices = TopK(1, p.top_k, ties_last=True).apply(flatten(x, 1))
+    y = concat([cast(indices, FLOAT), values], 1) if p.out_max_val else cast(indices, FLOAT)
+    return reshape(y, (x.shape[0], 2 if p.out_max_val else 1, p.top_k, *[1] * (x.rank - 3)))

@@ -9,8 +9,7 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, larger, may_be_below, smaller
-from dragon_onnx.frontends.caffe.layers.bottoms import require_alike
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting, require_alike
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
 from dragon_onnx.ops.reshaping import reshape, unsqueeze

@@ -12,8 +12,15 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import show
 from dragon_onnx.formats.binding import enum_name
-from dragon_onnx.frontends.caffe.layers.bottoms import channels_of, image_shape
-from dragon_onnx.frontends.caffe.table import AS_DIALECT, DIALECT_HINT, Fit, Layer, caffe_layer
+from dragon_onnx.frontends.caffe.table import (
+    AS_DIALECT,
+    DIALECT_HINT,
+    Fit,
+    Layer,
+    caffe_layer,
+    channels_of,
+    image_shape,
+)
 from dragon_onnx.ops import normalization
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill

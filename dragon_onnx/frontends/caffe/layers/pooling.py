@@ -7,8 +7,7 @@ from typing import Any
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import Shape, ceil_div, is_free, larger, show
 from dragon_onnx.formats.binding import enum_name
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer
+from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, image_shape
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.guards import with_least_sizes

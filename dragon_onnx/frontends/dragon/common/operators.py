@@ -7,9 +7,11 @@ from dragon_onnx.frontends.dragon.common.arrays import FLATTENED, along, fixed
 from dragon_onnx.frontends.dragon.common.layout import channel_axis
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dragon2019, weight
 from dragon_onnx.ops import joining, reshaping
-from dragon_onnx.ops.activation import Elu
+from dragon_onnx.ops.activation import Elu, PRelu
+from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import add, apply, mul
+from dragon_onnx.ops.reshaping import align
 
 
 @dragon2019("Sigmoid", "Tanh", "Exp", "Log", "Sqrt")
@@ -65,3 +67,20 @@ def transpose(op: Op, x: Tensor, *, perm: Ints = ()) -> Tensor:
 @dragon030("Repeat", described=["repeats"])
 def repeat(op: Op, x: Tensor, *, axis: int = FLATTENED, repeats: int = 1) -> Tensor:
     return joining.repeat(*along(x, axis), repeats)
+
+
+def prelu(x: Tensor, slopes: Tensor, shared: bool, data_format: str) -> Tensor:
+    if shared:
+        return PRelu()(x, weight(slopes, 1) if x.rank else weight(slopes))
+    axis = channel_axis(x, data_format)
+    return PRelu()(x, align(weight(slopes, x.shape[axis]), x, axis))
+
+
+def without_dropping(op: Op, x: Tensor) -> Tensor:
+    """A dropout is a copy at test time."""
+    require(
+        not op.training,
+        "the graph's phase is TRAIN, in which it drops values at random",
+        'Convert the TEST graph: set the graph\'s argument "phase" to "TEST".',
+    )
+    return x

@@ -2,14 +2,11 @@
 
 from dragon_onnx.frontends.dragon import common  # noqa: F401
 from dragon_onnx.frontends.dragon.v030 import (  # noqa: F401
-    activations,
     creation,
     elementwise,
     indexing,
     normalization,
-    products,
     reductions,
-    regions,
     resampling,
     sampling,
     shapes,

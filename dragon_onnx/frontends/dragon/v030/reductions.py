@@ -1,16 +1,19 @@
-"""Sums, statistics and rankings."""
+"""Sums, statistics, rankings and matrix products."""
 
 from __future__ import annotations
+
+from math import prod
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
 from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops import reduction
-from dragon_onnx.ops.checks import axis_of
-from dragon_onnx.ops.elementwise import apply, cast, mul
+from dragon_onnx.ops.checks import axis_of, require
+from dragon_onnx.ops.elementwise import add, apply, cast, mul
+from dragon_onnx.ops.linear import Dense, MatMul
 from dragon_onnx.ops.reduction import CumSum, TopK
-from dragon_onnx.ops.reshaping import squeeze
+from dragon_onnx.ops.reshaping import flatten, reshape, squeeze, transpose
 
 
 @dragon030("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
@@ -67,3 +70,33 @@ def top_k(op: Op, x: Tensor, *, k: int = 1, axis: int = -1, largest: bool = True
 @dragon030("Sort")
 def sort(op: Op, x: Tensor, *, axis: int = -1, descending: bool = False) -> list[Tensor]:
     return top_k(op, x, k=x.shape[axis_of(axis, x.rank)], axis=axis, largest=descending)
+
+
+@dragon030("MatMul")
+def matmul(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    return MatMul()(a, b)
+
+
+@dragon030("Gemm", inert=["n"])  # n only sizes a weight that has no values yet
+def gemm(
+    op: Op,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: bool = False,
+    transB: bool = False,
+) -> Tensor:
+    require(a.rank > 0 and b.rank > 0, "one of its factors is a scalar")
+    left = transpose(flatten(a, 0, a.rank - 1), (1, 0) if transA else (0, 1))
+    rows = a.shape[-1:] if transA else a.shape[:-1]
+    columns = b.shape[:-1] if transB else b.shape[-1:]
+    if c is not None:
+        faults.check_broadcast(c.shape, rows + columns)
+    operands = left, flatten(b, 0, b.rank - 1)
+    if c is not None and alpha == beta == 1 and c.shape == columns == (prod(columns),):
+        return reshape(Dense(transB)(*operands, c), rows + columns)
+    y = mul(reshape(Dense(transB)(*operands), rows + columns), alpha)
+    return y if c is None or beta == 0 else add(y, mul(c, beta))

@@ -1,4 +1,4 @@
-"""Operators that change the spatial sizes."""
+"""Operators that change the spatial sizes, or pool over regions."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, choice, dragon0
 from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.detection.region_align import RoiAlign
+from dragon_onnx.ops.detection.region_pooling import RoiMaxPool
+from dragon_onnx.ops.detection.regions import roi_rows
 from dragon_onnx.ops.resize import Resize
 
 Number = TypeVar("Number", int, float)
@@ -71,3 +74,26 @@ def move_blocks(
     return channels_first(
         x, data_format, move(block_size, channel_first and not is_channels_last(data_format))
     )
+
+
+@dragon030("RoiPool")
+def roi_pool(
+    op: Op, x: Tensor, rois: Tensor, *, pooled_h: int, pooled_w: int, spatial_scale: float = 1.0
+) -> Tensor:
+    return RoiMaxPool((pooled_h, pooled_w), spatial_scale)(x, roi_rows(rois))
+
+
+@dragon030("RoiAlign")
+def roi_align(
+    op: Op,
+    x: Tensor,
+    rois: Tensor,
+    *,
+    pooled_h: int,
+    pooled_w: int,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = 0,
+    aligned: bool = False,
+) -> Tensor:
+    align = RoiAlign((pooled_h, pooled_w), spatial_scale, max(sampling_ratio, 0), aligned)
+    return align(x, roi_rows(rois))

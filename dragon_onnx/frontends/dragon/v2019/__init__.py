@@ -2,14 +2,10 @@
 
 from dragon_onnx.frontends.dragon import common  # noqa: F401
 from dragon_onnx.frontends.dragon.v2019 import (  # noqa: F401
-    activations,
     arithmetic,
     arrays,
-    images,
     normalization,
-    products,
     reductions,
     regions,
-    shapes,
     windows,
 )

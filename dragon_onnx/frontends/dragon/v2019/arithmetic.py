@@ -1,4 +1,4 @@
-"""Element-wise arithmetic, comparisons and changes of type."""
+"""Activations, element-wise arithmetic, comparisons and changes of type."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from math import prod
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import broadcast, same_shape, show
+from dragon_onnx.frontends.dragon.common import operators
 from dragon_onnx.frontends.dragon.common.arrays import require_mask
 from dragon_onnx.frontends.dragon.table import (
     Floats,
@@ -17,7 +18,7 @@ from dragon_onnx.frontends.dragon.table import (
 )
 from dragon_onnx.frontends.dragon.v2019.broadcasting import fitted, paired
 from dragon_onnx.ops import elementwise
-from dragon_onnx.ops.activation import Clip
+from dragon_onnx.ops.activation import Clip, Elu, Relu, Softmax
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, add, affine_power, apply, mul
 from dragon_onnx.ops.normalization import scale_and_shift
@@ -126,3 +127,45 @@ def where(op: Op, a: Tensor, b: Tensor, condition: Tensor) -> Tensor:
 @dragon2019("Cast", "AsType", inert=["inplace"], reads_outputs=True)
 def cast(op: Op, x: Tensor, *, dtype: str = "float32") -> Tensor:
     return elementwise.cast(x, dtype_named(dtype))
+
+
+SELU_SLOPE, SELU_DEPTH = 1.0507, 1.7581
+
+
+@dragon2019("Relu")
+def relu(op: Op, x: Tensor, *, slope: float = 0.0) -> Tensor:
+    return Relu(slope)(x)
+
+
+@dragon2019("PRelu")
+def prelu(
+    op: Op, x: Tensor, slopes: Tensor, *, channel_shared: bool = False, data_format: str = "NCHW"
+) -> Tensor:
+    return operators.prelu(x, slopes, channel_shared, data_format)
+
+
+@dragon2019("SElu")
+def selu(op: Op, x: Tensor) -> Tensor:
+    return Elu(SELU_DEPTH / SELU_SLOPE, SELU_SLOPE)(x)
+
+
+@dragon2019("Softmax")
+def softmax(op: Op, x: Tensor, *, axis: int = 0) -> Tensor:
+    return Softmax(axis_of(axis, x.rank))(x)
+
+
+@dragon2019("Dropout", described=["prob"])
+def dropout(op: Op, x: Tensor, *, prob: float = 0.5, scale: bool = True) -> Tensor:
+    """In the TEST phase only."""
+    return mul(operators.without_dropping(op, x), 1 if scale else 1 - prob)
+
+
+@dragon2019("DropPath", inert=["prob", "increment"], described=["prob"])
+def drop_path(op: Op, x: Tensor) -> Tensor:
+    """In the TEST phase only."""
+    return operators.without_dropping(op, x)
+
+
+@dragon2019("StopGradient")
+def stop_gradient(op: Op, x: Tensor) -> Tensor:
+    return x

@@ -6,9 +6,9 @@ from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, dragon2019
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.detection.levels import RoisByLevel
 from dragon_onnx.ops.detection.priors import anchor_sides, anchors
 from dragon_onnx.ops.detection.proposals import (
+    RoisByLevel,
     SelectProposals,
     SmallBoxes,
     offsets_by_anchor,

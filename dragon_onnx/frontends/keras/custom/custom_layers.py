@@ -11,8 +11,8 @@ from dragon_onnx.frontends.keras.custom.stored_weights import run_with_weights
 from dragon_onnx.frontends.keras.custom.tracking import Run, Tracker, active_run
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters_of
 from dragon_onnx.frontends.keras.encoding import Config, find
+from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.masks import in_order
-from dragon_onnx.frontends.keras.functions.random_values import require_fixed
 from dragon_onnx.frontends.keras.functions.symbols import Dimension, Sizes, Symbol, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import Layer

@@ -12,8 +12,8 @@ from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.custom.constructors import MERGING
 from dragon_onnx.frontends.keras.custom.stock_layers import CLASSES, activation_named
 from dragon_onnx.frontends.keras.custom.tracking import Weight, tracks_attributes
+from dragon_onnx.frontends.keras.functions.creation import DRAWING
 from dragon_onnx.frontends.keras.functions.operands import sizes_of
-from dragon_onnx.frontends.keras.functions.random_values import DRAWING
 from dragon_onnx.frontends.keras.functions.symbols import (
     Part,
     Sizes,

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.functions.creation import RandomValues
 from dragon_onnx.frontends.keras.functions.operands import sizes_of, type_named
-from dragon_onnx.frontends.keras.functions.random_values import RandomValues
 from dragon_onnx.frontends.keras.functions.symbols import Symbol, active_layer, unwrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.io.variables import Variables

@@ -22,7 +22,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
 )
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import Layer
-from dragon_onnx.lowering.table import Function
+from dragon_onnx.lowering.source import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range

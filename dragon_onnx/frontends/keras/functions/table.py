@@ -29,7 +29,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions import operands
 from dragon_onnx.frontends.keras.settings import fits
-from dragon_onnx.lowering.table import Function, HandlerTable
+from dragon_onnx.lowering.source import Function, HandlerTable
 
 if TYPE_CHECKING:
     from dragon_onnx.frontends.keras.layer import Layer

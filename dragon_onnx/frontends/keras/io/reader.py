@@ -17,7 +17,7 @@ from dragon_onnx.formats.yaml_data import read_yaml
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.io.keras0 import as_keras1, is_keras0
 from dragon_onnx.frontends.keras.io.saved_model import read_keras_saved_model
-from dragon_onnx.frontends.keras.io.vocabularies import with_vocabularies
+from dragon_onnx.frontends.keras.io.variables import with_vocabularies
 from dragon_onnx.frontends.keras.release import Release, release_of
 
 KERAS = "keras"

@@ -12,12 +12,22 @@ from typing import Any
 from dragon_onnx.core import limits
 from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
-from dragon_onnx.formats.saved_model import SavedObject, needs_tf2onnx, read_saved_model, tables_in
-from dragon_onnx.formats.saved_tables import Tables
+from dragon_onnx.formats.saved_model import (
+    SavedObject,
+    Tables,
+    needs_tf2onnx,
+    read_saved_model,
+    tables_in,
+)
 from dragon_onnx.formats.tf_checkpoint import Bundle
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of
-from dragon_onnx.frontends.keras.io.variables import MEMBERS, UNORDERED, stored_name
-from dragon_onnx.frontends.keras.io.vocabularies import VOCABULARY, part_holding
+from dragon_onnx.frontends.keras.io.variables import (
+    MEMBERS,
+    UNORDERED,
+    VOCABULARY,
+    part_holding,
+    stored_name,
+)
 
 _LAYER = re.compile(r"layer-\d+")
 # Attributes that only list again what the others hold, or hold what is no weight.

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
+from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Array
+from dragon_onnx.core.graph import INT64, Array
 from dragon_onnx.formats.hdf5 import Group
+from dragon_onnx.formats.regions import Data
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config
-from dragon_onnx.frontends.keras.io import inventory
+from dragon_onnx.frontends.keras.io import weight_lists
 from dragon_onnx.frontends.keras.io.weight_lists import (
     Named,
     in_creation_order,
@@ -84,7 +86,7 @@ class Tree:
         return Tree(Group(groups={"layer": self.group}), self.homes, self.taken)
 
     def _home(self, group: Group, layer: Config | None) -> Group:
-        if layer is None or _stored_in(group) or not inventory.has_weights(layer):
+        if layer is None or _stored_in(group) or not weight_lists.has_weights(layer):
             return group
         homes = self.homes.get(_identity(layer), [])
         return homes[0] if len(homes) == 1 else group
@@ -181,7 +183,7 @@ def _homes(model: Config, root: Group) -> Homes:
         elif _stored_in(found[0]):
             group, layer = found
             homes.setdefault(_identity(layer), []).append(group)
-            inner = inventory.inner_layers(layer)
+            inner = weight_lists.inner_layers(layer)
             is_model = layer["class_name"] in MODEL_CLASSES
             groups = _groups_of(group, inner, homes) if is_model else [_part(group, "layer")]
             pending.append(zip(groups, inner))
@@ -265,3 +267,28 @@ def _by_number(names: Iterable[str]) -> list[str]:
 
 def tree_in(root: Group, model: Config) -> Variables:
     return Tree(root, _homes(model, root))
+
+
+# The parts of a layer's variables under which its handler finds them.
+VOCABULARY, IDF_WEIGHTS = "vocabulary", "idf_weights"
+_ASSET = re.compile(r"assets/(.*integer_lookup(?:_\d+)?)/vocabulary\.txt")
+
+
+def with_vocabularies(weights: Group, members: Mapping[str, Data]) -> Group:
+    """Add the archive's integer vocabularies to the weights of their layers."""
+    for name, data in members.items():
+        if match := _ASSET.fullmatch(name.replace("\\", "/")):
+            limits.check_bytes(len(data) * INT64.itemsize, f"reading {name}")
+            group = weights
+            for part in match[1].split("/"):
+                group = group.groups.setdefault(part, Group())
+            tokens = np.array(list(map(int, bytes(data).split())), INT64)
+            stored = group.groups.get("vars", Group()).arrays
+            for part, array in ((VOCABULARY, tokens), (IDF_WEIGHTS, stored.get(IDF_WEIGHTS))):
+                if array is not None:
+                    group.groups[part] = part_holding(array)
+    return weights
+
+
+def part_holding(array: Array) -> Group:
+    return Group(groups={"vars": Group(arrays={"0": array})})

@@ -12,9 +12,56 @@ from collections.abc import Iterator
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
-from dragon_onnx.frontends.keras.encoding import Config, name_of
-from dragon_onnx.frontends.keras.io import inventory
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of, name_of
 from dragon_onnx.frontends.keras.table import handler_for
+
+
+def inner_layers(layer: Config) -> list[Config]:
+    """Return a model's layers, or the one that a TimeDistributed wraps."""
+    if layer["class_name"] in MODEL_CLASSES:
+        return layers_of(layer)
+    return [layer["config"]["layer"]] if layer["class_name"] == "TimeDistributed" else []
+
+
+def plain_layers(layer: Config, frozen: bool = False) -> Iterator[tuple[Config, bool]]:
+    """Yield the layers within, each with whether it or a model around it is frozen."""
+    settings = layer["config"]
+    frozen = frozen or (isinstance(settings, dict) and settings.get("trainable") is False)
+    if not inner_layers(layer):
+        yield layer, frozen
+    for inner in inner_layers(layer):
+        yield from plain_layers(inner, frozen)
+
+
+def has_weights(layer: Config) -> bool:
+    return any(_holds_variables(inner) for inner, _ in plain_layers(layer))
+
+
+def _holds_variables(layer: Config) -> bool:
+    kind, settings = layer["class_name"], layer["config"]
+    if kind in ("MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention"):
+        return True
+    if kind in ("RNN", "SpectralNormalization", "LayerScale"):
+        return True
+    if kind == "Bidirectional":
+        return _holds_variables(settings["layer"])
+    if kind == "Discretization":
+        return settings.get("bin_boundaries") is None
+    if kind == "Normalization":
+        return settings.get("mean") is None
+    if kind in ("Attention", "AdditiveAttention"):
+        return bool(settings.get("use_scale")) or settings.get("score_mode") == "concat"
+    if kind in ("LayerNormalization", "GroupNormalization"):
+        return any(settings.get(key) for key in ("center", "scale", "rms_scaling"))
+    return kind == "RMSNormalization" or any(key.endswith("_initializer") for key in settings)
+
+
+def has_only_statistics(layer: Config) -> bool:
+    """Whether none of a plain layer's variables can ever be trained."""
+    kind, settings = layer["class_name"], layer["config"]
+    is_bare = not (settings.get("center") or settings.get("scale"))
+    return kind == "Normalization" or (kind == "BatchNormalization" and is_bare)
+
 
 Named = list[tuple[str, Array]]
 
@@ -31,14 +78,14 @@ def holds_custom(layer: Config) -> bool:
     """Whether it is, or holds, a layer of which the configuration does not show the weights."""
     return any(
         handler_for(inner) is None and inner["class_name"] != "InputLayer"
-        for inner, _ in inventory.plain_layers(layer)
+        for inner, _ in plain_layers(layer)
     )
 
 
 def match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
     """Keras pairs the layers that have weights in order, whatever they are called."""
     names = list(map(name_of, layers))
-    weighted = [name_of(layer) for layer in layers if inventory.has_weights(layer)]
+    weighted = [name_of(layer) for layer in layers if has_weights(layer)]
     custom = {name_of(layer) for layer in layers if holds_custom(layer)}
     are_known = set(stored) <= set(names)
     if len(weighted) == len(stored) and not (are_known and custom & (set(stored) - set(weighted))):
@@ -73,7 +120,7 @@ def _share_by_name(named: Named, paths: list[str], layers: list[Config]) -> list
     custom = [i for i, layer in enumerate(layers) if holds_custom(layer)]
     places = [own or _between(places, n, custom) for n, own in enumerate(places)]
     lists = [[x for x, own in zip(named, places) if i in own] for i in range(len(layers))]
-    all_served = all(own or not inventory.has_weights(x) for own, x in zip(lists, layers))
+    all_served = all(own or not has_weights(x) for own, x in zip(lists, layers))
     return lists if not named or (all_served and all(places)) else None
 
 
@@ -94,8 +141,8 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
     holders = sorted(
         (frozen or _is_fixed(inner), position)
         for position, layer in enumerate(layers)
-        for inner, frozen in inventory.plain_layers(layer)
-        if inventory.has_weights(inner)
+        for inner, frozen in plain_layers(layer)
+        if has_weights(inner)
     )
     if len(holders) != len(folders) and any(map(holds_custom, layers)):
         raise ModelError(
@@ -118,7 +165,7 @@ def _is_fixed(layer: Config) -> bool:
     """Whether none of a plain layer's variables is trained."""
     if parts := _directions(layer) or _stacked_cells(layer):
         return _is_frozen(layer) or all(map(_is_fixed, parts))
-    return _is_frozen(layer) or inventory.has_only_statistics(layer)
+    return _is_frozen(layer) or has_only_statistics(layer)
 
 
 def _is_frozen(layer: Config) -> bool:
@@ -141,7 +188,7 @@ def _names_within(layer: Config) -> Iterator[str]:
     yield name_of(layer)
     if (directions := _directions(layer)) and name_of(directions[0]).startswith("forward_"):
         yield from map(name_of, directions)  # Keras 3 may leave the wrapper out of their paths
-    for inner in inventory.inner_layers(layer):
+    for inner in inner_layers(layer):
         yield from _names_within(inner)
 
 

@@ -17,9 +17,9 @@ from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.custom.user_layers import parameters_of
 from dragon_onnx.frontends.keras.encoding import decode, find
 from dragon_onnx.frontends.keras.functions import masks
+from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.limits import with_few_tensors
 from dragon_onnx.frontends.keras.functions.plain_values import weigh
-from dragon_onnx.frontends.keras.functions.random_values import require_fixed
 from dragon_onnx.frontends.keras.functions.symbols import lowering, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.lambdas.conventions import (

@@ -12,21 +12,17 @@ from dragon_onnx.frontends.keras.functions import (  # noqa: F401
 from dragon_onnx.frontends.keras.lambdas import lambda_layer  # noqa: F401
 from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     activations,
-    applications,
     attention,
     conv_recurrent,
     convolution,
     core,
     cudnn,
-    grouped_attention,
     keras1,
-    locally_connected,
     lookups,
     merging,
     normalization,
     pooling,
     recurrent,
     reshaping,
-    resizing,
     wrappers,
 )

@@ -13,7 +13,7 @@ from dragon_onnx.core.random_inputs import Indices, suggest
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.frontends.keras.encoding import decode
 from dragon_onnx.frontends.keras.functions.operands import INT32, tensor_of
-from dragon_onnx.frontends.keras.io.vocabularies import IDF_WEIGHTS, VOCABULARY
+from dragon_onnx.frontends.keras.io.variables import IDF_WEIGHTS, VOCABULARY
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.policies import Floats, policy_name, policy_type
 from dragon_onnx.frontends.keras.release import TENSORFLOW
@@ -21,8 +21,7 @@ from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, mul, sub
-from dragon_onnx.ops.indexing import Gather
-from dragon_onnx.ops.lookup import Bucket
+from dragon_onnx.ops.indexing import Bucket, Gather
 from dragon_onnx.ops.numerics import fmod, remainder
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import unsqueeze

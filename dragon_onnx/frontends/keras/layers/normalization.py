@@ -11,7 +11,7 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
 from dragon_onnx.core.random_inputs import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.core.sizes import Shape
-from dragon_onnx.frontends.keras.functions.operands import axes_of
+from dragon_onnx.frontends.keras.functions.operands import axes_of, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.policies import Floats
@@ -228,3 +228,24 @@ def _given(values: Any, shape: Shape, dtype: DType) -> Tensor:
     return constant(
         array.reshape(shape) if array.size == prod(shape) else np.broadcast_to(array, shape)
     )
+
+
+@keras_layer("LayerScale")
+def layer_scale(layer: Layer, x: Tensor, *, init_values: float, projection_dim: int) -> Tensor:
+    """ConvNeXt's, from keras.applications."""
+    return mul(real(x), *layer.weights((projection_dim,)))
+
+
+@keras_layer("StochasticDepth", floats=Floats.ANY)
+def stochastic_depth(layer: Layer, x: Tensor, *, drop_path_rate: float) -> Tensor:
+    """ConvNeXt's, from keras.applications. It does nothing at inference."""
+    if drop_path_rate:
+        layer.require_inference()
+    return x
+
+
+@keras_layer("CustomScaleLayer", "Custom>CustomScaleLayer")  # as Keras 2 registers it
+def scaled_residual(layer: Layer, inputs: Sequence[Tensor], *, scale: float) -> Tensor:
+    """InceptionResNetV2's, from keras.applications."""
+    require(len(inputs) == 2, "it does not have two inputs, so it is a custom layer of that name")
+    return add(real(inputs[0]), mul(real(inputs[1]), scale))

@@ -9,10 +9,10 @@ from typing import Any
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
-from dragon_onnx.frontends.keras.cudnn import with_plain_weights
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import Layer
 from dragon_onnx.frontends.keras.layers.activations import activate
+from dragon_onnx.frontends.keras.layers.cudnn import with_plain_weights
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, State

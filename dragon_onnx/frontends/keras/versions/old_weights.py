@@ -10,7 +10,7 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.frontends.keras.encoding import Config, layers_of, name_of
-from dragon_onnx.frontends.keras.io import inventory
+from dragon_onnx.frontends.keras.io import weight_lists
 from dragon_onnx.frontends.keras.io.weight_lists import OTHER_MODEL_HINT, Named, match_lists
 from dragon_onnx.frontends.keras.versions.old_layers import is_users_own
 
@@ -23,7 +23,7 @@ _KERNEL_COUNTS = {"Highway": (2, 2), "SeparableConv2D": (2, 1)}  # and how many 
 def upgrade_weights(model: Config, stored: dict[str, Named], frozen_last: bool) -> dict[str, Named]:
     """`frozen_last`: a nested model lists its frozen layers' weights after the others'."""
     layers = layers_of(model)
-    possible = [x for x in layers if inventory.has_weights(x) or is_users_own(x)]
+    possible = [x for x in layers if weight_lists.has_weights(x) or is_users_own(x)]
     lists: list[Named]
     if len(possible) == len(stored):
         layers, lists = possible, list(stored.values())
@@ -54,9 +54,9 @@ def _of_layer(layer: Config, named: Named, frozen_last: bool) -> Named:
 
 def _plain_layers(layer: Config, folder: str = "") -> Iterator[tuple[str, Config]]:
     path = folder + name_of(layer)
-    if not inventory.inner_layers(layer):
+    if not weight_lists.inner_layers(layer):
         yield path, layer
-    for inner in inventory.inner_layers(layer):
+    for inner in weight_lists.inner_layers(layer):
         yield from _plain_layers(inner, f"{path}/")
 
 
@@ -69,7 +69,7 @@ def _by_name(layers: tuple[Config, ...], named: Named) -> list[Named] | None:
         names = pair[0], re.sub(r"^(for|back)ward_", "", pair[0])
         fitting = (x for x in longest_first if any(name.startswith(f"{x}_") for name in names))
         shares.setdefault(next(fitting, None), []).append(pair)
-    weighted = [owner for owner, x in zip(owners, layers) if inventory.has_weights(x)]
+    weighted = [owner for owner, x in zip(owners, layers) if weight_lists.has_weights(x)]
     if None in shares or len(set(weighted)) < len(weighted) or not set(weighted) <= set(shares):
         return None
     return [shares.get(owner, []) for owner in owners]
@@ -95,11 +95,11 @@ def _by_order(
 
 def _holders(layer: Config, frozen_last: bool) -> tuple[list[Config], list[Config]]:
     """Return the layers that have trainable weights, and those that have others."""
-    parts = [_holders(inner, frozen_last) for inner in inventory.inner_layers(layer)]
+    parts = [_holders(inner, frozen_last) for inner in weight_lists.inner_layers(layer)]
     if parts:
         trained, fixed = ([x for part in side for x in part] for side in zip(*parts))
     else:
-        trained = [layer] if inventory.has_weights(layer) else []
+        trained = [layer] if weight_lists.has_weights(layer) else []
         fixed = [layer] if layer["class_name"] == "BatchNormalization" else []
     flagged = layer["config"]["layer"] if layer["class_name"] == "Bidirectional" else layer
     is_frozen = frozen_last and flagged["config"].get("trainable") is False

@@ -1,11 +1,12 @@
-"""The Caffe of waifu2x-caffe, which enlarges pictures."""
+"""Forks that enlarge maps: waifu2x for pictures, and VPGNet for lanes."""
 
 from __future__ import annotations
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.table import Layer
+from dragon_onnx.frontends.caffe.table import Layer, image_shape
+from dragon_onnx.ops.blocks import DepthToSpace
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Slice
 
@@ -23,3 +24,14 @@ def crop_center(layer: Layer, x: Tensor) -> Tensor:
         "It needs a larger input.",
     )
     return Slice(tuple((margin, -margin or None, 1) for margin in margins))(x)
+
+
+VPGNET = Fork("SeokjuLee/VPGNet", "VPGNet", schema="vpgnet", lacks=("Crop",))
+
+
+@VPGNET.layer("Tiling", in_place=False)
+def tiling(layer: Layer, x: Tensor) -> Tensor:
+    side = layer.param.tiling_param.tile_dim
+    image_shape(x)
+    require(side > 0, "it needs a tile_dim above 0")
+    return DepthToSpace(side, channel_first=True)(x)

@@ -1,4 +1,4 @@
-"""Check the graph that one of Dragon 0.3.0's own export functions hands over.
+"""Check a graph that a live Dragon hands over, and recover what it has not recorded.
 
 Their recordings miss `copy_`, whatever goes through NumPy, and the sizes that Python reads. They
 pass on only the graph, so what is needed to notice that is taken from their frames.
@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError, quoted
+from dragon_onnx.core.graph import Array, DType
 from dragon_onnx.core.sizes import is_free
 from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
 from dragon_onnx.interop.dragon.trace import Call
 from dragon_onnx.interop.workspaces import WorkspaceWeights
+from dragon_onnx.lowering.source import OpenShape, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.export import Export
 
@@ -83,3 +85,44 @@ def _require_only_parameters(tape: Any, leaves: set[str]) -> None:
             "show whether Python computed them from an input",
             _ADVICE,
         )
+
+
+_RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
+
+
+def require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> None:
+    """After a run, a workspace has lost the first value of whatever the graph overwrote."""
+    held = set(names)
+    read: set[str] = set()
+    assigned: set[str] = set()
+    for step in steps:
+        overwritten = held.intersection(step.writes)
+        # Assigning or reshaping again does no harm, unless something needed the old state.
+        kind = step.origin.type
+        needed = read if kind == "Assign" else read | assigned
+        if overwritten and (kind not in ("Assign", "Reshape") or overwritten & needed):
+            raise ModelError(
+                f"{step.origin} overwrites {min(overwritten)!r}, which the graph does not make, "
+                "so the workspace no longer holds the value that it started with",
+                "Write `y = y + x` rather than `y += x` there, or pass that value in `constants`.",
+            )
+        assigned |= overwritten
+        read.update(name for name in step.reads if kind != "Assign" or name not in overwritten)
+
+
+def require_input_shapes_known(
+    steps: Sequence[Step],
+    inputs: Sequence[str],
+    infos: Mapping[str, tuple[DType, OpenShape | None]],
+    weights: Mapping[str, Array],
+) -> None:
+    """Dragon's export functions read an input's shape after the run."""
+    for step in steps:
+        for name in step.writes if step.origin.type in _RESHAPING else ():
+            is_described = name in inputs and name in infos and name in weights
+            if is_described and infos[name][1] == weights[name].shape:
+                raise ModelError(
+                    f"{step.origin} reshapes the input {name!r} in place, so the shape that it "
+                    "started with is lost",
+                    "Give that shape in `input_shapes`, or use dragon_onnx.export_module.",
+                )

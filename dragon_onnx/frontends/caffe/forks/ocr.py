@@ -1,4 +1,4 @@
-"""caffe_ocr, which reads lines of text. It has CTPN's layers too."""
+"""Forks that find or read lines of text: CTPN, caffe_ocr and warp-ctc."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from dragon_onnx.core.graph import FLOAT, INT64, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape, same_size, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.forks.ctpn import CTPN
-from dragon_onnx.frontends.caffe.layers.bottoms import image_shape
 from dragon_onnx.frontends.caffe.layers.normalizations import stored_statistics
-from dragon_onnx.frontends.caffe.table import Fit, Layer
+from dragon_onnx.frontends.caffe.layers.recurrent import run_cell
+from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, filler, image_shape
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.arrays import flip
-from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import (
+    Identity,
     add,
     apply,
     cast,
@@ -27,9 +27,53 @@ from dragon_onnx.ops.elementwise import (
 )
 from dragon_onnx.ops.joining import concat, cut
 from dragon_onnx.ops.normalization import BatchNorm
+from dragon_onnx.ops.recurrent import LSTM
 from dragon_onnx.ops.reduction import CumSum, TopK
-from dragon_onnx.ops.reshaping import flatten, reshape, squeeze, transpose
+from dragon_onnx.ops.reshaping import flatten, identical, reshape, squeeze, transpose
 from dragon_onnx.ops.scatter import ScatterElements
+
+CTPN = Fork("tianzhi0549/CTPN", "CTPN", schema="ctpn", lacks=("Crop",))
+
+
+@CTPN.layer("Transpose", in_place=False)
+def transpose_(layer: Layer, x: Tensor) -> Tensor:
+    order = list(layer.param.transpose_param.dim)
+    require(
+        sorted(order) == list(range(x.rank)),
+        f"its dim, {order}, must name each axis of {show(x.shape)} once, counting from 0",
+    )
+    return transpose(x, order)
+
+
+def _lacks_axis(clues: Clues) -> Fit:
+    """With an axis, every fork's Reverse is the same."""
+    return Fit.IF_KNOWN if clues.param.reverse_param.HasField("axis") else Fit.YES
+
+
+@CTPN.layer(
+    "Reverse", in_place=False, evidence=_lacks_axis, meaning="without an axis, it flips the first"
+)
+def reverse(layer: Layer, x: Tensor) -> Tensor:
+    """Along one axis, by default the first."""
+    axis = axis_of(layer.param.reverse_param.axis, x.rank)
+    return Identity()(x) if identical(x.shape[axis : axis + 1], (1,)) else flip(x, [axis])
+
+
+@CTPN.layer("Lstm", in_place=False, states="hc", evidence=Fit.PROOF)
+def lstm(layer: Layer, x: Tensor, keeps: Tensor | None = None) -> Tensor:
+    """Each sequence has its own state, as on the GPU. A second bottom makes that state an input."""
+    p, units = layer.param.lstm_param, layer.param.lstm_param.num_output
+    require(units > 0, "its num_output must be positive")
+    require(x.rank >= 2, f"its input is {show(x.shape)}, but needs axes for steps and sequences")
+    shapes = (4 * units, prod(x.shape[2:])), (4 * units, units), (4 * units,)
+    fillers = [filler(p, "weight_filler")] * 2 + [filler(p, "bias_filler")]
+    weights, recurrent, bias = layer.weights(*shapes, fillers=fillers)
+    if keeps is not None:
+        complaint = f"its second bottom is {show(keeps.shape)}, but needs a value for each step of "
+        same_size(prod(keeps.shape), prod(x.shape[:2]), complaint + show(x.shape))
+        keeps = cast(apply("NotEqual", reshape(keeps, x.shape[:2]), 0), FLOAT)
+    return run_cell(layer, LSTM(), "ifoc", flatten(x, 2), (weights, recurrent, bias), keeps)[0]
+
 
 CAFFE_OCR = Fork(
     "senlinuc/caffe_ocr", "DenseNet and LSTM readers of text", schema="caffe_ocr", base=CTPN
@@ -97,3 +141,13 @@ def dense_block(layer: Layer, x: Tensor) -> Tensor:
 def _activated(x: Tensor, blobs: Sequence[Tensor], factor: Tensor) -> Tensor:
     scale, shift, *sums = map(flatten, blobs)
     return activation.Relu()(BatchNorm(_EPSILON)(x, scale, shift, *stored_statistics(sums, factor)))
+
+
+WARPCTC = Fork("xmfbit/warpctc-caffe", "CRNN with warp-ctc", schema="warpctc")
+
+
+@WARPCTC.layer("ContinuationIndicator")
+def continuation_indicator(layer: Layer) -> Tensor:
+    p = layer.param.continuation_indicator_param
+    require(p.time_step > 0 and p.batch_size > 0, "its time_step and batch_size must be above 0")
+    return concat([Fill((1, p.batch_size), 0)(), Fill((p.time_step - 1, p.batch_size), 1)()], 0)
