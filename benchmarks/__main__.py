@@ -17,7 +17,12 @@ def main() -> None:
     add("--net", action="append", default=[], choices=nets.NETS, help="a generated net")
     add("--model", action="append", default=[], nargs=2, type=Path, metavar=("MODEL", "WEIGHTS"))
     add("--peer", type=Path, metavar="PYTHON", help="a Python that has caffe2onnx")
-    add("--caffe", type=Path, metavar="PYTHON", help="a Python that has Caffe: time the native run")
+    add(
+        "--caffe",
+        type=Path,
+        metavar="PYTHON",
+        help="a Python that has Caffe: time the reference run",
+    )
     add("--opencv4", type=Path, metavar="PYTHON", help="one that has OpenCV 4: time the exports")
     add("--tf2onnx", type=Path, metavar="PYTHON", help="one that has tf2onnx: time Keras files")
     add("--scale", action="store_true", help="time models ten times as large, and 3 GiB of weights")

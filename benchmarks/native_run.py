@@ -1,4 +1,4 @@
-"""The native run beside real Caffe's forward pass."""
+"""The reference run beside real Caffe's forward pass."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ print(numpy.median(timeit.repeat(net.forward, number=1, repeat={RUNS})))
 
 
 def compare(models: list[tuple[Path, Path]], caffe_python: Path) -> None:
-    rows = [["one forward pass", "native run", "Caffe", "ratio"]]
+    rows = [["one forward pass", "reference run", "Caffe", "ratio"]]
     for model, weights in models:
         ours = _native_seconds(model, weights)
         theirs = float(output_of([caffe_python, "-c", _CAFFE, model, weights]))

@@ -30,7 +30,7 @@ from dragon_onnx.core.errors import (
     InternalError,
     ModelError,
     OutputError,
-    owning_faults,
+    as_internal_errors,
     plain,
 )
 from dragon_onnx.core.problems import Code
@@ -113,7 +113,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    memory_tuning.take_charge()
+    memory_tuning.tune_allocator()
     arguments = _parse(argv)
     report = Report(arguments)
     status, failure = _run(arguments, report)
@@ -133,7 +133,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: argparse.Namespace, report: Report) -> tuple[int, Error | None]:
     try:
-        with interruptible(), showing_the_log(report), _details_of_faults(), owning_faults():
+        with interruptible(), showing_the_log(report), _details_of_faults(), as_internal_errors():
             arguments.run(arguments, report)
     except Error as error:
         return status_of(error), error

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     options = flags.options_from(arguments)
-    memory_tuning.import_for_good("dragon_onnx.conversion")
+    memory_tuning.import_and_freeze("dragon_onnx.conversion")
     if arguments.report is None:
         result = dragon_onnx.convert(
             arguments.model, arguments.weights, arguments.target, **options

@@ -1,1 +1,1 @@
-"""What every stage builds on: the graph, its sizes, its native run, and errors."""
+"""What every stage builds on: the graph, its sizes, its reference run, and errors."""

@@ -51,7 +51,7 @@ class ModelError(Error, RuntimeError):
 
 
 class VerificationError(Error, RuntimeError):
-    """The ONNX model does not give the native run's numbers, or nothing could be compared."""
+    """The ONNX model does not give the reference run's numbers, or nothing could be compared."""
 
     _usual_code = Code.VERIFICATION_FAILED
 
@@ -81,7 +81,7 @@ def internal(error: Exception, origin: Origin | None = None) -> InternalError:
 
 
 @contextmanager
-def owning_faults() -> Iterator[None]:
+def as_internal_errors() -> Iterator[None]:
     try:
         yield
     except (Error, OSError, MemoryError):

@@ -93,7 +93,7 @@ class Node:
     op: Operator
     inputs: list[Tensor]
     outputs: list[Tensor] = field(default_factory=list)
-    measured: list[Tensor] = field(default_factory=list)  # read for free sizes in op's arguments
+    measured: list[Tensor] = field(default_factory=list)  # read for dynamic sizes in op's arguments
     origin: Origin | None = None
     order: int = field(default_factory=itertools.count().__next__)
 

@@ -36,7 +36,7 @@ def without_full_collections() -> Iterator[None]:
 
 
 @cache
-def import_for_good(module: str) -> None:
+def import_and_freeze(module: str) -> None:
     """No collection walks what exists by then, not even the one at exit. Only for the command."""
     with without_full_collections():
         import_module(module)
@@ -50,7 +50,7 @@ _LARGEST_REUSED_WHILE_LOADING = 1 << 21
 _mallopt: Callable[[int, int], int] | None = None
 
 
-def take_charge() -> None:
+def tune_allocator() -> None:
     """Reuse freed arrays' pages. To fetch new ones for each weight costs as much as to read it."""
     global _mallopt
     if sys.platform == "linux":

@@ -11,7 +11,7 @@ import numpy as np
 from dragon_onnx.core import limits, random_inputs, reference, sizes
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, DType, Node, Sampler, Spec, Tensor
-from dragon_onnx.core.sizes import Free
+from dragon_onnx.core.sizes import SymbolicDim
 
 MOST_SIZES_FOLLOWED = 64
 
@@ -20,7 +20,7 @@ MOST_SIZES_FOLLOWED = 64
 class Operator:
     """Subclasses are frozen dataclasses whose fields are the arguments.
 
-    An argument that may hold free sizes is an int or a tuple, nested or not. The kernel sees
+    An argument that may hold dynamic sizes is an int or a tuple, nested or not. The kernel sees
     their actual values, and the builder computes them wherever they go into a node's input.
     """
 
@@ -43,9 +43,9 @@ class Operator:
     def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
         """The shape rule. By default, run once; every axis is free if any input axis is."""
         results = self.run(*reference.sample_of(inputs))
-        free = any(sizes.is_free(*tensor.shape) for tensor in inputs)
+        free = any(sizes.is_dynamic(*tensor.shape) for tensor in inputs)
         return [
-            Spec(tuple(Free(n) if free else n for n in array.shape), array.dtype)
+            Spec(tuple(SymbolicDim(n) if free else n for n in array.shape), array.dtype)
             for array in map(
                 np.asarray, results if isinstance(results, list | tuple) else [results]
             )
@@ -78,7 +78,7 @@ class Operator:
     def arguments(self) -> dict[str, Any]:
         return vars(self)
 
-    def free_sizes(self) -> list[Free]:
+    def symbolic_dims(self) -> list[SymbolicDim]:
         return sizes.leaves(tuple(self.arguments().values()))
 
     def __call__(self, *inputs: Tensor) -> Tensor:
@@ -101,28 +101,28 @@ def make_node(
 ) -> Node:
     """Make a node whose results are already known to be `specs`."""
     node = Node(op, list(inputs))
-    free_sizes = op.free_sizes()
-    if free_sizes:
+    symbolic_dims = op.symbolic_dims()
+    if symbolic_dims:
         in_sight = {id(size) for tensor in inputs for size in tensor.shape}
-        node.measured = [leaf.terms[0] for leaf in free_sizes if id(leaf) not in in_sight]
-    is_constant = not (op.random or free_sizes) and all(tensor.constant for tensor in inputs)
+        node.measured = [leaf.terms[0] for leaf in symbolic_dims if id(leaf) not in in_sight]
+    is_constant = not (op.random or symbolic_dims) and all(tensor.constant for tensor in inputs)
     for shape, dtype in specs:
         limits.check_shape(shape, dtype.itemsize)
         tensor = Tensor((), dtype, producer=node, constant=is_constant)
         tensor.shape = tuple(_anchor(size, tensor, axis) for axis, size in enumerate(shape))
         node.outputs.append(tensor)
-    if is_constant and any(sizes.is_free(*tensor.shape) for tensor in node.outputs):
+    if is_constant and any(sizes.is_dynamic(*tensor.shape) for tensor in node.outputs):
         _measure_constants(node)
     return node
 
 
 def _anchor(size: int, tensor: Tensor, axis: int) -> int:
     """Make a computed size one that is read from this tensor, so that formulas stay short."""
-    if not isinstance(size, Free):
+    if not isinstance(size, SymbolicDim):
         return int(size)
     if size.rule == "axis":
         return size
-    anchored = Free(size, "axis", (tensor, axis))
+    anchored = SymbolicDim(size, "axis", (tensor, axis))
     anchored.formula, anchored.guessed, anchored.from_values = size, size.guessed, size.from_values
     return anchored
 
@@ -141,14 +141,14 @@ def _follow_sizes(node: Node) -> None:
         for tensor in node.inputs
     ) or any(t.dtype.kind != "i" or t.size > MOST_SIZES_FOLLOWED for t in node.outputs):
         return
-    if node.inputs and node.op.free_sizes():
+    if node.inputs and node.op.symbolic_dims():
         return
     results = node.op.run(
         *(reference.value_of(t).astype(object) if t.sizes is None else t.sizes for t in node.inputs)
     )
     for tensor, result in zip(node.outputs, results if isinstance(results, list) else [results]):
         tensor.sizes = np.asarray(result, object)
-        if not sizes.is_free(*tensor.sizes.flat, *tensor.shape):
+        if not sizes.is_dynamic(*tensor.sizes.flat, *tensor.shape):
             tensor.constant, tensor.array = True, tensor.sizes.astype(tensor.dtype)
             tensor.producer = None
 
@@ -160,4 +160,4 @@ def sizes_in(tensor: Tensor) -> tuple[int, ...]:
     if tensor.sizes is not None:
         return tuple(tensor.sizes.flat)
     [values] = reference.sample_of([tensor])
-    return tuple(Free(int(n), "element", (tensor, i)) for i, n in enumerate(values.flat))
+    return tuple(SymbolicDim(int(n), "element", (tensor, i)) for i, n in enumerate(values.flat))

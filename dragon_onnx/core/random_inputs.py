@@ -15,7 +15,7 @@ PIXEL_SCALE = 0.1  # a smaller factor on an image shows that it holds pixels
 
 
 @dataclass(frozen=True)
-class Spread:
+class InputRange:
     """The ranges that inputs are drawn from when nothing is known about their use."""
 
     floats: tuple[float, float]
@@ -24,13 +24,13 @@ class Spread:
 
 
 # Tried in this order: later ones suit logarithms, roots and small tables.
-SPREADS = (
-    Spread((-1, 1), (1, 9)),
-    Spread((0.1, 1), (0, 2)),
-    Spread((1, 3), (1, 2)),
-    Spread((1e2, 1e3), (1, 2)),
-    Spread((1e7, 1e9), (1, 2)),
-    Spread((-0.01, 0.01), (1, 2)),  # so that a shift keeps a sum above 0
+INPUT_RANGES = (
+    InputRange((-1, 1), (1, 9)),
+    InputRange((0.1, 1), (0, 2)),
+    InputRange((1, 3), (1, 2)),
+    InputRange((1e2, 1e3), (1, 2)),
+    InputRange((1e7, 1e9), (1, 2)),
+    InputRange((-0.01, 0.01), (1, 2)),  # so that a shift keeps a sum above 0
 )
 
 
@@ -82,7 +82,7 @@ def suggest_pixels(tensor: Tensor) -> None:
         tensor.known_range = tensor.known_range or PIXELS
 
 
-def draw(tensor: Tensor, seed: int = 0, spread: Spread = SPREADS[0]) -> Array:
+def draw(tensor: Tensor, seed: int = 0, spread: InputRange = INPUT_RANGES[0]) -> Array:
     """Return values for an input: the user's sample, or else random ones."""
     if tensor.sample is not None:
         return tensor.sample
@@ -92,7 +92,7 @@ def draw(tensor: Tensor, seed: int = 0, spread: Spread = SPREADS[0]) -> Array:
         values = tensor.sampler(rng, shape)
     elif tensor.dtype.kind == "f":
         # The last spreads are for a model that gives only NaN in its known range.
-        low, high = (spread not in SPREADS[1:] and tensor.known_range) or spread.floats
+        low, high = (spread not in INPUT_RANGES[1:] and tensor.known_range) or spread.floats
         values = rng.random(shape, np.float32) * (high - low) + low
     else:
         values = rng.integers(*_whole_range(tensor, spread), shape)
@@ -100,7 +100,7 @@ def draw(tensor: Tensor, seed: int = 0, spread: Spread = SPREADS[0]) -> Array:
         return np.asarray(values, tensor.dtype).reshape(shape)
 
 
-def _whole_range(tensor: Tensor, spread: Spread) -> tuple[int, int]:
+def _whole_range(tensor: Tensor, spread: InputRange) -> tuple[int, int]:
     if tensor.dtype.kind == "b":
         return 0, 2
     if tensor.known_range == PIXELS and tensor.dtype != np.int8:

@@ -1,4 +1,4 @@
-"""The native run: a graph's operators, computed by their NumPy kernels."""
+"""The reference run: a graph's operators, computed by their NumPy kernels."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _run(
 
     def keep(tensor: Tensor, array: Array) -> None:
         for size, actual in zip(tensor.shape, array.shape):
-            if isinstance(size, sizes.Free):
+            if isinstance(size, sizes.SymbolicDim):
                 actual_sizes[id(size)] = actual
         if tensor.constant and array.nbytes <= LARGEST_KEPT_CONSTANT:
             tensor.array = array
@@ -88,7 +88,7 @@ def _run(
     for tensor, array in feeds.items():
         keep(tensor, array)
     for node in nodes:
-        for leaf in node.op.free_sizes():
+        for leaf in node.op.symbolic_dims():
             if leaf.rule == "element":
                 actual_sizes[id(leaf)] = int(read(leaf.terms[0]).flat[leaf.terms[1]])
         kernel = kernel_of(node, _at_sizes(node.op, actual_sizes))
@@ -109,7 +109,7 @@ def _run(
 
 
 def _at_sizes(op: Operator, actual_sizes: Mapping[int, int]) -> Operator:
-    if not op.free_sizes():
+    if not op.symbolic_dims():
         return op
     return replace(op, **{k: sizes.resolve(v, actual_sizes) for k, v in op.arguments().items()})
 
@@ -130,21 +130,21 @@ def kernel_of(node: Node, op: Operator) -> Kernel:
             if isinstance(error, ValueError | IndexError) and _has_unchecked_sizes(node):
                 shapes = ", ".join(sizes.show(x.shape) for x in inputs)
                 error = ModelError(f"it does not fit inputs of {shapes} ({error})")
-            raise refusal("the native run failed", problems_of(error, node.origin)) from error
+            raise refusal("the reference run failed", problems_of(error, node.origin)) from error
 
     return kernel
 
 
 def _has_unchecked_sizes(node: Node) -> bool:
     """Whether its shape rule could not vouch for it, as a size depends on the values."""
-    pending = [*(size for x in node.inputs for size in x.shape), *node.op.free_sizes()]
+    pending = [*(size for x in node.inputs for size in x.shape), *node.op.symbolic_dims()]
     return any(map(sizes.depends_on_values, pending))
 
 
 def _conform(tensor: Tensor, result: Array) -> Array:
     array = np.asarray(result, tensor.dtype)
     if array.ndim != tensor.rank or any(
-        size != actual and not sizes.is_free(size)
+        size != actual and not sizes.is_dynamic(size)
         for size, actual in zip(tensor.shape, array.shape)
     ):
         raise ModelError(

@@ -1,8 +1,8 @@
 """Sizes that may change after export.
 
-A fixed size is a plain int. A free one is a `Free`: an int that holds the size seen now and
+A fixed size is a plain int. A free one is a `SymbolicDim`: an int that holds the size seen now and
 remembers how it was computed. Shape rules and frontends use ordinary arithmetic on both; the
-builder repeats that arithmetic in ONNX, and the native run repeats it on the actual shapes.
+builder repeats that arithmetic in ONNX, and the reference run repeats it on the actual shapes.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ RULES: dict[str, Callable[[Any, Any], int]] = {
 }
 
 
-class Free(int):
+class SymbolicDim(int):
     """A size that is not fixed. `int(size)`, `max`, `min` and NumPy all forget that.
 
     `rule` is one of RULES, with its two operands as `terms`; or "axis" or "element", where the
@@ -42,11 +42,11 @@ class Free(int):
     rule: str
     terms: tuple[Any, ...]
     label: str | None = None
-    formula: Free | None = None  # for an "axis": what the shape rule computed
+    formula: SymbolicDim | None = None  # for an "axis": what the shape rule computed
     guessed = False  # it depends on values, so the number held is only typical
     from_values = False  # it was read from a tensor's values, as they were in one run
 
-    def __new__(cls, size: int, rule: str = "unknown", terms: tuple[Any, ...] = ()) -> Free:
+    def __new__(cls, size: int, rule: str = "unknown", terms: tuple[Any, ...] = ()) -> SymbolicDim:
         self = super().__new__(cls, size)
         self.rule, self.terms = rule, terms
         self.guessed = any(map(is_guessed, terms))
@@ -88,7 +88,7 @@ class Free(int):
 
 
 class FixedSizeError(ModelError):
-    """A free size met a fixed one that it must equal."""
+    """A dynamic size met a fixed one that it must equal."""
 
     _usual_code = Code.FIXED_SIZE
 
@@ -106,35 +106,35 @@ def _combine(rule: str, a: Any, b: Any) -> int:
         return NotImplemented
     if rule == "Sub" and a is b:
         return 0
-    if not is_free(b):
+    if not is_dynamic(b):
         b = int(b)
         if rule == "Sub":
             rule, b = "Add", -b
-        if rule == a.rule and rule in ("Add", "Mul") and not is_free(a.terms[1]):
+        if rule == a.rule and rule in ("Add", "Mul") and not is_dynamic(a.terms[1]):
             a, b = a.terms[0], RULES[rule](a.terms[1], b)
         if (rule, b) in (("Add", 0), ("Mul", 1), ("Div", 1)):
             return a
         if (rule, b) in (("Mul", 0), ("Mod", 1)):
             return 0
-    return Free(RULES[rule](int(a), int(b)), rule, (a, b))
+    return SymbolicDim(RULES[rule](int(a), int(b)), rule, (a, b))
 
 
-def is_free(*sizes: Any) -> bool:
+def is_dynamic(*sizes: Any) -> bool:
     """Whether any of the sizes is free."""
-    return any(isinstance(size, Free) for size in sizes)
+    return any(isinstance(size, SymbolicDim) for size in sizes)
 
 
 def is_guessed(size: Any) -> bool:
-    return isinstance(size, Free) and size.guessed
+    return isinstance(size, SymbolicDim) and size.guessed
 
 
 def depends_on_values(size: Any) -> bool:
-    return isinstance(size, Free) and (size.guessed or size.from_values)
+    return isinstance(size, SymbolicDim) and (size.guessed or size.from_values)
 
 
 def least(size: Any) -> int | None:
     """Return a bound that the size is never below, if there is a plain one. No input is empty."""
-    if not isinstance(size, Free):
+    if not isinstance(size, SymbolicDim):
         return int(size)
     if size.rule == "axis":
         return (
@@ -151,7 +151,7 @@ def least(size: Any) -> int | None:
         return 0 if b is not None and b > 0 else None
     if a is None or b is None or (size.rule in ("Mul", "Div") and min(a, b) < 0):
         return None
-    return 0 if size.rule == "Div" and is_free(size.terms[1]) else RULES[size.rule](a, b)
+    return 0 if size.rule == "Div" and is_dynamic(size.terms[1]) else RULES[size.rule](a, b)
 
 
 def may_be_below(size: int, bound: int) -> bool:
@@ -161,7 +161,7 @@ def may_be_below(size: int, bound: int) -> bool:
 
 def guess(typical: int) -> int:
     """For a shape rule: a size that depends on the input's values."""
-    size = Free(max(int(typical), 2))  # 1 would broadcast
+    size = SymbolicDim(max(int(typical), 2))  # 1 would broadcast
     size.guessed = True
     return size
 
@@ -171,11 +171,19 @@ def ceil_div(a: int, b: int) -> int:
 
 
 def larger(a: int, b: int) -> int:
-    return _combine("Max", a, b) if is_free(a) else max(a, b) if not is_free(b) else larger(b, a)
+    return (
+        _combine("Max", a, b) if is_dynamic(a) else max(a, b) if not is_dynamic(b) else larger(b, a)
+    )
 
 
 def smaller(a: int, b: int) -> int:
-    return _combine("Min", a, b) if is_free(a) else min(a, b) if not is_free(b) else smaller(b, a)
+    return (
+        _combine("Min", a, b)
+        if is_dynamic(a)
+        else min(a, b)
+        if not is_dynamic(b)
+        else smaller(b, a)
+    )
 
 
 def scaled(size: int, factor: float) -> int:
@@ -183,16 +191,16 @@ def scaled(size: int, factor: float) -> int:
     if float(factor).is_integer():
         return size * int(factor)
     result = RULES["Scale"](int(size), factor)
-    return Free(result, "Scale", (size, factor)) if is_free(size) else result
+    return SymbolicDim(result, "Scale", (size, factor)) if is_dynamic(size) else result
 
 
 def same_size(a: int, b: int, complaint: str, hint: str | None = None) -> int:
     """Require two sizes to be equal, and return the one that says more."""
     if a != b and not is_guessed(a) and not is_guessed(b):
-        if is_free(a) != is_free(b):
+        if is_dynamic(a) != is_dynamic(b):
             raise FixedSizeError(complaint, hint)
         raise ModelError(complaint, hint, Code.SHAPE_MISMATCH)
-    return b if is_free(a) and (not is_free(b) or is_guessed(a)) else a
+    return b if is_dynamic(a) and (not is_dynamic(b) or is_guessed(a)) else a
 
 
 def same_shape(a: Shape, b: Shape, complaint: str, hint: str | None = None) -> Shape:
@@ -206,15 +214,17 @@ def broadcast(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     result: list[int] = []
     for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
-        sizes = [size for size in column if size != 1] or [s for s in column if is_free(s)] or [1]
+        sizes = (
+            [size for size in column if size != 1] or [s for s in column if is_dynamic(s)] or [1]
+        )
         size = sizes[0]
         for other in sizes[1:]:
-            if other is not size and (other != size or is_free(size)):
+            if other is not size and (other != size or is_dynamic(size)):
                 complaint = f"the shapes {' and '.join(map(show, shapes))} do not fit together"
                 size = same_size(size, other, complaint)
-        # Of two free sizes either may be 1 later, so the result is neither of them.
-        if is_free(size) and any(is_free(other) and other is not size for other in column):
-            size = guess(size) if is_guessed(size) else Free(size)
+        # Of two dynamic sizes either may be 1 later, so the result is neither of them.
+        if is_dynamic(size) and any(is_dynamic(other) and other is not size for other in column):
+            size = guess(size) if is_guessed(size) else SymbolicDim(size)
         result.append(size)
     return tuple(result)
 
@@ -225,7 +235,7 @@ def quotient(above: Sequence[int], below: Sequence[int]) -> int:
     denominator = []
     for factor in (factor for size in below for factor in _factors(size)):
         twin = next((i for i, other in enumerate(numerator) if other is factor), None)
-        if twin is not None and is_free(factor):
+        if twin is not None and is_dynamic(factor):
             del numerator[twin]
         else:
             denominator.append(factor)
@@ -233,7 +243,7 @@ def quotient(above: Sequence[int], below: Sequence[int]) -> int:
 
 
 def _factors(size: int) -> Iterator[int]:
-    product = size.formula or size if isinstance(size, Free) else None
+    product = size.formula or size if isinstance(size, SymbolicDim) else None
     if product is not None and product.rule == "Mul":
         for term in product.terms:
             yield from _factors(term)
@@ -241,19 +251,23 @@ def _factors(size: int) -> Iterator[int]:
         yield size
 
 
-def leaves(value: Any) -> list[Free]:
+def leaves(value: Any) -> list[SymbolicDim]:
     """List the sizes read from tensors that a size, or a nested tuple of sizes, is made of."""
-    if isinstance(value, Free) and value.rule not in RULES:
+    if isinstance(value, SymbolicDim) and value.rule not in RULES:
         return [value]
-    terms = value.terms if isinstance(value, Free) else value if isinstance(value, tuple) else ()
-    return [leaf for term in terms if isinstance(term, (Free, tuple)) for leaf in leaves(term)]
+    terms = (
+        value.terms if isinstance(value, SymbolicDim) else value if isinstance(value, tuple) else ()
+    )
+    return [
+        leaf for term in terms if isinstance(term, (SymbolicDim, tuple)) for leaf in leaves(term)
+    ]
 
 
 def resolve(value: Any, actual: Mapping[int, int]) -> Any:
     """Compute a size, or a nested tuple of sizes, from its leaves' actual values (by `id`)."""
     if isinstance(value, tuple):
         return tuple(resolve(item, actual) for item in value)
-    if not isinstance(value, Free):
+    if not isinstance(value, SymbolicDim):
         return value
     if value.rule in RULES:
         return RULES[value.rule](*resolve(value.terms, actual))

@@ -13,7 +13,7 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from dragon_onnx import __version__
 from dragon_onnx.core.graph import Array, DType, Names
-from dragon_onnx.core.sizes import Free, Shape
+from dragon_onnx.core.sizes import Shape, SymbolicDim
 from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.export.translate import Translation
 from dragon_onnx.ops.schema import element_type, schema_of
@@ -108,7 +108,7 @@ def _info(
     dims = None
     if shape is not None:
         dims = [
-            (labels or {}).get(axis) or size.label if isinstance(size, Free) else size
+            (labels or {}).get(axis) or size.label if isinstance(size, SymbolicDim) else size
             for axis, size in enumerate(shape)
         ]
     return helper.make_tensor_value_info(name, element_type(dtype), dims)

@@ -14,7 +14,7 @@ from dragon_onnx.formats.textproto import Entry
 
 
 @dataclass(frozen=True)
-class Stray:
+class UnknownField:
     """A field that is unknown, or whose value does not fit it."""
 
     path: tuple[str, ...]
@@ -37,24 +37,24 @@ class Stray:
         )
 
 
-def bind(entries: list[Entry], message: Any, path: tuple[str, ...] = ()) -> list[Stray]:
+def bind(entries: list[Entry], message: Any, path: tuple[str, ...] = ()) -> list[UnknownField]:
     """Set the message's fields, and return the entries that could not be set."""
-    strays: list[Stray] = []
+    unknown_fields: list[UnknownField] = []
     known, seen = _fields(message.DESCRIPTOR), set()
     for entry in entries:
         here = (*path, entry.name)
         if entry.name not in known:
-            strays.append(Stray(here, entry.line))
+            unknown_fields.append(UnknownField(here, entry.line))
             continue
         field, repeated = known[entry.name]
         if entry.name in seen and not repeated:
-            strays.append(Stray(here, entry.line, "is given twice"))
+            unknown_fields.append(UnknownField(here, entry.line, "is given twice"))
         seen.add(entry.name)
         if field.message_type and isinstance(entry.value, list):
             inner = getattr(message, entry.name)
             inner = inner.add() if repeated else inner
             inner.SetInParent()
-            strays += bind(entry.value, inner, here)
+            unknown_fields += bind(entry.value, inner, here)
             continue
         try:
             value = _scalar(field, entry.value)
@@ -66,8 +66,10 @@ def bind(entries: list[Entry], message: Any, path: tuple[str, ...] = ()) -> list
             shown = (
                 "{...}" if isinstance(entry.value, list) else repr(textproto.to_plain(entry.value))
             )
-            strays.append(Stray(here, entry.line, f"cannot be {shown[:60]}: {_expected(field)}"))
-    return strays
+            unknown_fields.append(
+                UnknownField(here, entry.line, f"cannot be {shown[:60]}: {_expected(field)}")
+            )
+    return unknown_fields
 
 
 @cache

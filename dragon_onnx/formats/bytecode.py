@@ -83,13 +83,13 @@ def read_function(data: bytes, is_intact: bool = False) -> Body:
 def _require_unchanged(body: Body, data: bytes) -> None:
     """Refuse code that would mean something else if a slash in it was a backslash."""
     if number := next(_with_slashes(body), None):
-        doubt = f"its number {number} may have been another"
+        warning = f"its number {number} may have been another"
     elif any(other.is_whole and other != body for _, other in _repaired_readings(data)):
-        doubt = "one of its instructions may have been another"
+        warning = "one of its instructions may have been another"
     else:
         return
     raise ModelError(
-        f"{doubt}: on Windows, Keras changes every byte 92 of a Lambda's code to 47, and the file "
+        f"{warning}: on Windows, Keras changes every byte 92 of a Lambda's code to 47, and the file "
         "may have been saved there",
         code=Code.AMBIGUOUS,
     )

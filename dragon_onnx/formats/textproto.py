@@ -72,7 +72,7 @@ class _Parser:
             elif kind == "size":
                 yield from (match[kind].decode("ascii"), ":", PLACEHOLDER)
             elif kind == "other":
-                raise self.stray(wire.text(data[match.start(kind) :][:4])[0])
+                raise self.unknown(wire.text(data[match.start(kind) :][:4])[0])
             elif kind:
                 yield match[kind].decode("ascii")
         while True:
@@ -86,7 +86,7 @@ class _Parser:
         except ValueError:
             raise self.error("a string has an invalid backslash escape") from None
 
-    def stray(self, character: str) -> ModelError:
+    def unknown(self, character: str) -> ModelError:
         if character in "\"'":
             return self.error("a string is not closed on its line")
         hint = "Fill in the template's placeholders." if character in "$%" else None

@@ -68,16 +68,16 @@ def require_keras_agrees(model: Any, options: ModelOptions, export: Export) -> N
 
 
 def _compare(model: Any, options: ModelOptions, export: Export) -> None:
-    """Compare the native run, which the export is verified against, with Keras's prediction."""
+    """Compare the reference run, which the export is verified against, with Keras's prediction."""
     graph = export.lowered.graph
     ordinary, states = export.source.inputs, export.lowered.states
-    trial = export.trials[0]
+    test_case = export.test_cases[0]
     logger.info("running Keras")
 
     def turned(x: Array, start: int, end: int) -> Array:
         return np.moveaxis(x, start, end) if options.channels_first and x.ndim == IMAGE_RANK else x
 
-    fed = {x: values * 0 if x.name in states else values for x, values in trial.feeds.items()}
+    fed = {x: values * 0 if x.name in states else values for x, values in test_case.feeds.items()}
     feeds = [turned(fed[graph.inputs[name]], 1, -1) for name in ordinary]
     structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
     given = dict(zip(sorted(structure), feeds)) if isinstance(structure, dict) else feeds

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dragon_onnx.core.problems import Code, Finding
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.lowering.flops import is_heavy
 from dragon_onnx.lowering.inputs import OPEN_SIZES
 from dragon_onnx.lowering.lowered import Lowered
@@ -75,7 +75,7 @@ def _may_fit_elsewhere(lowered: Lowered, codes: tuple[Code, ...]) -> bool:
 
 def _narrowest(lowered: Lowered) -> int | None:
     shapes = (y.shape for step in lowered.steps for node in step.nodes for y in node.outputs)
-    return min((int(n) for shape in shapes for n in shape if is_free(n)), default=None)
+    return min((int(n) for shape in shapes for n in shape if is_dynamic(n)), default=None)
 
 
 def _progress(lowered: Lowered) -> int:

@@ -10,7 +10,7 @@ from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.linear import Dense, MatMul
 from dragon_onnx.ops.recurrent import Recurrent
 
-_HEAVY = 4 * 10**9  # multiply-adds; the native run needs about half a second for them
+_HEAVY = 4 * 10**9  # multiply-adds; the reference run needs about half a second for them
 _PER_VALUE = 20  # NumPy takes as long to write one value as BLAS takes for so many
 
 

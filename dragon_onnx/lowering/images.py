@@ -13,7 +13,7 @@ from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
 from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.random_inputs import PIXEL_SCALE, PIXELS
-from dragon_onnx.core.sizes import is_free, show
+from dragon_onnx.core.sizes import is_dynamic, show
 from dragon_onnx.formats import archives, caffemodel, files
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.lowering.source import Input, Log, OpenShape, Request, Source, Step
@@ -150,7 +150,7 @@ def _centre(mean: Array, x: Tensor) -> Array:
     """Caffe crops a larger mean image as it crops the picture: at test time, in the centre."""
     height, width = x.shape[2:]
     require(
-        not is_free(height, width) and height <= mean.shape[1] and width <= mean.shape[2],
+        not is_dynamic(height, width) and height <= mean.shape[1] and width <= mean.shape[2],
         f"a mean image of {show(mean.shape[1:])} fits only a fixed size that is no larger",
         "Use its channels' means: --mean "
         f"{','.join(f'{value:.6g}' for value in mean.mean((1, 2)))}",

@@ -11,7 +11,7 @@ from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import FLOAT, Tensor, constant
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import Free, is_free, show
+from dragon_onnx.core.sizes import SymbolicDim, is_dynamic, show
 from dragon_onnx.lowering.source import Input, Request
 
 OPEN_BATCH = 2  # not 1, which broadcasts
@@ -19,7 +19,7 @@ OPEN_SIZES = (32, 96, 256)  # tried in turn for other axes that have no size
 
 
 class InputMaker:
-    """`resize` maps each free axis's size to the one to use; `open_size` is for those without."""
+    """`resize` maps each dynamic axis's size to the one to use; `open_size` is for those without."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class InputMaker:
     ) -> None:
         self.request, self.open_size, self.resize = request, open_size, resize
         self.used_open_size = False
-        self._labelled: dict[str, Free] = {}
+        self._labelled: dict[str, SymbolicDim] = {}
         self._given = dict(_sizes_of_labels(request, declared))
 
     def make(self, name: str, declared: Input) -> Tensor:
@@ -51,7 +51,7 @@ class InputMaker:
                 code=Code.MISSING_SHAPE,
             )
         labels = {axis: size for axis, size in enumerate(shape) if not isinstance(size, int)}
-        for axis, label in request.free_axes.get(name, {}).items():
+        for axis, label in request.dynamic_axes.get(name, {}).items():
             if not -len(shape) <= axis < len(shape):
                 raise UsageError(
                     f"the input {name!r} has {len(shape)} axes, so none is axis {axis}"
@@ -96,7 +96,7 @@ class InputMaker:
             raise UsageError(f"{name!r} is a state, so it cannot be fixed", "See --stateless.")
         if (sample := request.samples.get(name)) is not None and sample.shape == state.shape:
             state.sample = np.asarray(sample, state.dtype)
-        elif sample is not None and (sample.ndim != state.rank or not is_free(*state.shape)):
+        elif sample is not None and (sample.ndim != state.rank or not is_dynamic(*state.shape)):
             raise UsageError(
                 f"the sample for {name!r} is {show(sample.shape)}, not {show(state.shape)}"
             )
@@ -124,8 +124,8 @@ class InputMaker:
         self.used_open_size |= axis > 0
         return self.open_size if axis else OPEN_BATCH
 
-    def _free(self, size: int, tensor: Tensor, axis: int, label: str | None) -> Free:
-        free = Free(self.resize(size), "axis", (tensor, axis))
+    def _free(self, size: int, tensor: Tensor, axis: int, label: str | None) -> SymbolicDim:
+        free = SymbolicDim(self.resize(size), "axis", (tensor, axis))
         free.label = label or f"{tensor.name}_dim{axis}"
         shared = self._labelled.setdefault(label, free) if label else free
         if shared != free:
@@ -141,7 +141,7 @@ def _sizes_of_labels(request: Request, declared: Mapping[str, Input]) -> Iterato
     for name in dict.fromkeys([*declared, *request.shapes, *request.samples]):
         shape = request.shapes.get(name) or declared.get(name, Input()).shape or ()
         sizes = request.samples[name].shape if name in request.samples else shape
-        asked = request.free_axes.get(name, {})
+        asked = request.dynamic_axes.get(name, {})
         for axis, size in enumerate(sizes):
             own = shape[axis] if len(shape) == len(sizes) else None
             label = asked.get(axis, asked.get(axis - len(sizes), own))
@@ -153,7 +153,7 @@ def _require_traced_sizes(x: Tensor, declared: Input) -> None:
     for axis in (axis for axis in declared.traced_axes if 0 <= axis < x.rank):
         # Weights from a workspace lack the example's shape.
         is_resized = declared.shape and declared.shape[axis : axis + 1] != (x.shape[axis],)
-        if is_free(x.shape[axis]) or is_resized:
+        if is_dynamic(x.shape[axis]) or is_resized:
             raise ModelError(
                 f"the trace needs the example's size on axis {axis} of the input {x.name!r}",
                 "Keep that size, and leave the axis out of --dynamic. For another size, trace the "

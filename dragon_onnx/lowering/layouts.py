@@ -129,7 +129,9 @@ def with_channels_last(source: Source, request: Request) -> tuple[Source, Reques
             k: np.moveaxis(x, 1, -1) if k in images and x.ndim == IMAGE_RANK else x
             for k, x in request.samples.items()
         },
-        free_axes={k: _in_nhwc(x) if k in images else x for k, x in request.free_axes.items()},
+        dynamic_axes={
+            k: _in_nhwc(x) if k in images else x for k, x in request.dynamic_axes.items()
+        },
     )
 
 

@@ -111,7 +111,7 @@ class _Lowering:
         graph = Graph(source.name, self.inputs, named)
         if not self.log.problems:
             self._require_inputs(
-                [*request.dtypes, *request.samples], request.free_axes, [*outputs, *named]
+                [*request.dtypes, *request.samples], request.dynamic_axes, [*outputs, *named]
             )
         lowered = Lowered(source.title, graph, self.log, results, tensors, self.fixes_size, states)
         return replace(lowered, lacks_factor=self.lacks_factor)

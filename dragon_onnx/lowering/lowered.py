@@ -34,7 +34,7 @@ class Lowered:
     log: Log
     steps: list[StepRecord] = field(default_factory=list)
     tensors: dict[str, Tensor] = field(default_factory=dict)  # the last value of each name
-    fixes_size: bool = False  # a problem is that a free size met a fixed one
+    fixes_size: bool = False  # a problem is that a dynamic size met a fixed one
     states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs that feed them
     open_size: int | None = None  # taken for the dynamic axes that have no size of their own
 

@@ -1,4 +1,4 @@
-"""Lower a model at other sizes, which shows that its free axes really are free."""
+"""Lower a model at other sizes, which shows that its dynamic axes really are free."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 
 from dragon_onnx.core.errors import ModelError, refusal
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.lowering.flops import is_heavy
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.source import Request, Source
@@ -45,7 +45,7 @@ _MODEST = (37, 32, 64, 96, 128, 256)
 
 
 def _free_sizes(lowered: Lowered) -> list[int]:
-    return [int(n) for x in lowered.graph.inputs.values() for n in x.shape if is_free(n)]
+    return [int(n) for x in lowered.graph.inputs.values() for n in x.shape if is_dynamic(n)]
 
 
 def _first_accepted(

@@ -15,7 +15,7 @@ from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.samples.sets import SampleSet
 
-OpenShape = tuple[int | str | None, ...]  # a label or None is a free axis
+OpenShape = tuple[int | str | None, ...]  # a label or None is a dynamic axis
 
 SWAPPED_HINT = "Give the model's definition first, and its weights second."
 UNSUPPORTED_HINT = (
@@ -129,7 +129,7 @@ class Request:
 
     shapes: Mapping[str, OpenShape | None] = field(default_factory=dict)
     dtypes: Mapping[str, DType] = field(default_factory=dict)
-    free_axes: Mapping[str, Mapping[int, str | None]] = field(default_factory=dict)
+    dynamic_axes: Mapping[str, Mapping[int, str | None]] = field(default_factory=dict)
     outputs: Sequence[str] = ()
     constants: Mapping[str, Any] = field(default_factory=dict)
     samples: Mapping[str, Array] = field(default_factory=dict)

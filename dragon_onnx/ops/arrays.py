@@ -7,7 +7,7 @@ from math import inf, prod
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import apply, mul
 from dragon_onnx.ops.indexing import GatherElements
@@ -29,7 +29,7 @@ def roll(x: Tensor, shifts: Sequence[int], axes: Sequence[int] | None) -> Tensor
     for i in range(max(len(shifts), len(axes))):
         axis = axis_of(axes[i % len(axes)], y.rank)
         first = -shifts[i % len(shifts)] % y.shape[axis] if y.shape[axis] else 0
-        if first or is_free(first):
+        if first or is_dynamic(first):
             y = concat([cut(y, axis, first, None), cut(y, axis, 0, first)], axis)
     return reshape(y, x.shape)
 

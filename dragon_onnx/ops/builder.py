@@ -13,7 +13,7 @@ import numpy.typing as npt
 
 from dragon_onnx.core import reference, sizes
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Array, DType, Spec, Tensor
-from dragon_onnx.core.sizes import Free
+from dragon_onnx.core.sizes import SymbolicDim
 from dragon_onnx.ops.schema import OpsetError, Schema, schema_of
 from dragon_onnx.ops.value import Body, OnnxNode, Value
 
@@ -27,7 +27,7 @@ class Builder:
 
     Numbers and arrays among the inputs become constants of the type that the operator needs.
     A keyword becomes an attribute or an input, whichever the opset wants: `g.Squeeze(x, axes=[0])`
-    is right in all of them. Free sizes are computed at run time. Whatever the opset lacks
+    is right in all of them. Dynamic sizes are computed at run time. Whatever the opset lacks
     raises OpsetError.
     """
 
@@ -104,7 +104,7 @@ class Builder:
 
     def constant(self, values: Any, dtype: npt.DTypeLike | None = None) -> Value:
         """Return a constant; or, for a size or a list of sizes with a free one, compute it."""
-        if isinstance(values, Free):
+        if isinstance(values, SymbolicDim):
             return self.cast(self.Squeeze(self.size(values), axes=[0]), dtype or INT64)
         if _holds_free_size(values):
             return self.cast(self._size_vector(values), dtype or INT64)
@@ -146,7 +146,7 @@ class Builder:
 
     def pad(self, x: Value, pads: Sequence[int], value: float = 0, mode: str = "constant") -> Value:
         """`pads` holds all leading amounts, then all trailing ones."""
-        if not sizes.is_free(*pads) and not any(pads):
+        if not sizes.is_dynamic(*pads) and not any(pads):
             return x
         fill = {"value" if self.opset < 11 else "constant_value": value or None}
         return self.Pad(x, pads=list(pads), mode=mode, **fill)
@@ -205,7 +205,7 @@ class Builder:
         self.values[tensor] = value
         value.shape = tensor.shape
         for axis, size in enumerate(tensor.shape):
-            if isinstance(size, Free):
+            if isinstance(size, SymbolicDim):
                 self._carriers.setdefault(id(size), (value, axis))
 
     def value_for(self, tensor: Tensor) -> Value:
@@ -217,7 +217,7 @@ class Builder:
 
     def size(self, size: int) -> Value:
         """Return a size as an int64 vector of one element."""
-        if not isinstance(size, Free):
+        if not isinstance(size, SymbolicDim):
             return self.constant([size], INT64)
         return self._once("size", size, lambda: self._compute(size))
 
@@ -228,7 +228,7 @@ class Builder:
                 self._computed[key] = subject, make()  # holding the subject keeps its id unique
         return self._computed[key][1]
 
-    def _compute(self, size: Free) -> Value:
+    def _compute(self, size: SymbolicDim) -> Value:
         if size.rule == "axis":
             carrier, axis = self._carriers[id(size)]
             return self.Gather(self._once("shape", carrier, lambda: self.Shape(carrier)), [axis])
@@ -255,7 +255,7 @@ class Builder:
     def _size_vector(self, values: Sequence[int]) -> Value:
         parts: list[Any] = []
         for size in values:
-            if isinstance(size, Free):
+            if isinstance(size, SymbolicDim):
                 parts.append(self.size(size))
             elif parts and isinstance(parts[-1], list):
                 parts[-1].append(size)
@@ -265,7 +265,7 @@ class Builder:
 
 
 def _holds_free_size(value: Any) -> bool:
-    return sizes.is_free(*value) if isinstance(value, list | tuple) else sizes.is_free(value)
+    return sizes.is_dynamic(*value) if isinstance(value, list | tuple) else sizes.is_dynamic(value)
 
 
 def _result_types(

@@ -9,7 +9,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import is_free, same_shape, same_size, show
+from dragon_onnx.core.sizes import is_dynamic, same_shape, same_size, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.convolution import Conv
@@ -47,7 +47,7 @@ class ConvLSTM(Operator):
         for one in mask:
             same_shape(one.shape[:2], x.shape[:2], "its mask does not have a value for each step")
             for n, size in zip(one.shape[2:], shape[1:]):
-                if is_free(n) or n != 1:
+                if is_dynamic(n) or n != 1:
                     same_size(n, size, "its mask does not have a value for each place of its state")
         dtype = same_type(x, weights, h, c)
         return [Spec((x.shape[0], *shape), dtype), Spec(shape, dtype), Spec(shape, dtype)]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import Array, Spec, Tensor, constant
-from dragon_onnx.core.sizes import Shape, is_free, same_size, show
+from dragon_onnx.core.sizes import Shape, is_dynamic, same_size, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import at, require, same_type
 from dragon_onnx.ops.joining import Tile
@@ -101,7 +101,7 @@ class Conv(Filtering):
     def translate(self, g: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
         if len(self.kernel) > _MOST_AXES and g.opset >= 10:
             return self._emit_by_slices(g, x, weights, bias)
-        if self.has_free_pads():
+        if self.has_dynamic_pads():
             return g.Conv(self.emit_padding(g, x), weights, bias, **self.attributes())
         return g.Conv(x, weights, bias, pads=self.before + self.after, **self.attributes())
 
@@ -163,7 +163,7 @@ class ConvTranspose(Filtering):
     def translate(self, g: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
         extra = [max(-amount, 0) for amount in self.after]
         fits = min(self.before) >= 0 and all(n < s for n, s in zip(extra, self.strides))
-        if fits and not is_free(*self.before, *self.after):
+        if fits and not is_dynamic(*self.before, *self.after):
             pads = [*self.before, *(max(amount, 0) for amount in self.after)]
             grown = extra if any(extra) else None
             return g.ConvTranspose(

@@ -8,7 +8,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, DType, Spec
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, ceil_div, is_free, larger
+from dragon_onnx.core.sizes import Shape, ceil_div, is_dynamic, larger
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.value import Value
@@ -59,7 +59,7 @@ class Range(Operator):
         require(self.step != 0, "its step is 0")
         distance = self.stop - self.start if self.step > 0 else self.start - self.stop
         count = ceil_div(distance, self.step if self.step > 0 else -self.step)
-        return Spec((count if is_free(count) and count > 0 else larger(count, 0),), INT64)
+        return Spec((count if is_dynamic(count) and count > 0 else larger(count, 0),), INT64)
 
     def run(self) -> Array:
         return np.arange(self.start, self.stop, self.step)

@@ -108,7 +108,7 @@ class Cast(Elementwise):
         return bool(np.all((x >= np.iinfo(self.dtype).min) & (x <= np.iinfo(self.dtype).max)))
 
     def run(self, x: Array) -> Array:
-        return x  # the native run casts every result
+        return x  # the reference run casts every result
 
     def translate(self, g: Builder, x: Value) -> Value:
         if x.dtype.kind == "f" and self.dtype.kind == "b":  # OpenVINO's Cast makes NaN false

@@ -9,12 +9,12 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Node, Tensor
-from dragon_onnx.core.sizes import Free
+from dragon_onnx.core.sizes import SymbolicDim
 from dragon_onnx.ops.elementwise import Identity
 
 
 def same_graph(one: Tensor | Sequence[Tensor], other: Tensor | Sequence[Tensor]) -> bool:
-    """Copies do not count. Free sizes must be computed alike, and not just be equal for now."""
+    """Copies do not count. Dynamic sizes must be computed alike, and not just be equal for now."""
     pending: list[tuple[Any, Any, bool]] = [(one, other, False)]
     seen = {}
     partners: dict[Tensor, Tensor] = {}
@@ -71,7 +71,7 @@ def _parts(value: Any) -> Sequence[Any] | None:
         if node := value.producer:
             return node, node.outputs.index(value)
         return value.shape, value.dtype, value.name, value.constant
-    if isinstance(value, Free):
+    if isinstance(value, SymbolicDim):
         return int(value), value.rule, value.terms
     if isinstance(value, list | tuple):
         return value

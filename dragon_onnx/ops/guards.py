@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import is_free, larger, may_be_below
+from dragon_onnx.core.sizes import is_dynamic, larger, may_be_below
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.functions import widen
@@ -43,5 +43,5 @@ class Guard(Operator):
 
 def with_least_sizes(x: Tensor, bounds: Iterable[tuple[int, int]], need: str) -> Tensor:
     """Return x, guarded by pairs of a size and the least that it may be."""
-    gaps = [larger(low - n, 0) for n, low in bounds if is_free(n) and may_be_below(n, low)]
+    gaps = [larger(low - n, 0) for n, low in bounds if is_dynamic(n) and may_be_below(n, low)]
     return Guard(sum(gaps), need)(x) if gaps else x

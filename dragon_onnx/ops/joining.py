@@ -11,11 +11,11 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import (
-    Free,
     Shape,
+    SymbolicDim,
     broadcast,
     ceil_div,
-    is_free,
+    is_dynamic,
     is_guessed,
     may_be_below,
     same_shape,
@@ -74,7 +74,7 @@ class Split(Operator):
         return np.split(x, list(accumulate(self.lengths))[:-1], self.axis)
 
     def translate(self, g: Builder, x: Value) -> list[Value]:
-        if not is_free(*self.lengths):
+        if not is_dynamic(*self.lengths):
             return g.emit("Split", len(self.lengths), x, axis=self.axis, split=self.lengths)
         x = _without_labels(g, x, [x.shape[self.axis]])
         cuts = [0, *accumulate(self.lengths[:-1]), END]
@@ -107,7 +107,7 @@ class Slice(Operator):
     def translate(self, g: Builder, x: Value) -> Value:
         shape, axes, starts, ends, steps = x.shape, [], [], [], []
         for axis, (start, stop, step) in enumerate(self.windows):
-            if step != 1 and g.opset < 10 and not is_free(shape[axis], start, stop):
+            if step != 1 and g.opset < 10 and not is_dynamic(shape[axis], start, stop):
                 # Steps came with opset 10.
                 x = g.Gather(x, np.arange(shape[axis], dtype=INT64)[start:stop:step], axis=axis)
             elif not is_whole(start, stop, step):
@@ -129,33 +129,33 @@ class Slice(Operator):
 
 def _without_labels(g: Builder, x: Value, cut_sizes: Sequence[int]) -> Value:
     """In opset 10 a cut dynamic axis keeps its label, so onnxruntime mixes up buffers."""
-    return g.Reshape(x, g.Shape(x)) if g.opset == 10 and is_free(*cut_sizes) else x
+    return g.Reshape(x, g.Shape(x)) if g.opset == 10 and is_dynamic(*cut_sizes) else x
 
 
 def is_whole(start: int | None, stop: int | None, step: int) -> bool:
-    return not start and not is_free(start) and stop is None and step == 1
+    return not start and not is_dynamic(start) and stop is None and step == 1
 
 
 def _length(size: int, start: int | None, stop: int | None, step: int, inside: bool) -> int:
     length = len(range(int(size))[start:stop:step])
-    if not is_free(size, start, stop):
+    if not is_dynamic(size, start, stop):
         return length
     if step == -1 and start is None and stop is None:
         return size
     if step > 0 and (inside or _is_never_cut_short(size, start, stop)):
         first = size + start if start and start < 0 else 0 if start is None else start
         last = size if stop is None else size + stop if stop < 0 else stop
-        if start and start < 0 and not is_free(start, stop) and (stop is None or stop < 0):
+        if start and start < 0 and not is_dynamic(start, stop) and (stop is None or stop < 0):
             first, last = start, stop or 0
         formula = ceil_div(last - first, step)
-        if formula == length and not (is_guessed(size) and not is_free(formula)):
+        if formula == length and not (is_guessed(size) and not is_dynamic(formula)):
             return formula
-    return Free(length, "unknown", (size, start, stop))
+    return SymbolicDim(length, "unknown", (size, start, stop))
 
 
 def _is_never_cut_short(size: int, start: int | None, stop: int | None) -> bool:
     """A window that only trims the ends counts too: its length is free, and read when needed."""
-    if is_free(start, stop):
+    if is_dynamic(start, stop):
         return False
     trims = (start or 0) >= 0 and (stop is None or stop < 0)
     return trims or not may_be_below(size, max(abs(start or 0), abs(stop or 0)))

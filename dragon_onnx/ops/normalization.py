@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import is_free, same_shape, show
+from dragon_onnx.core.sizes import is_dynamic, same_shape, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, affine_power, apply, cast, div, mul
@@ -175,7 +175,7 @@ def batch_statistics_norm(x: Tensor, epsilon: float) -> Tensor:
 def group_norm(x: Tensor, groups: int, epsilon: float) -> Tensor:
     """Standardize each item's groups of adjacent channels; 0 groups means one per channel."""
     channels = x.shape[1]
-    if groups == 0 or (groups == channels and not is_free(channels)):
+    if groups == 0 or (groups == channels and not is_dynamic(channels)):
         return standardize(x, range(2, x.rank), epsilon) if x.rank > 2 else mul(x, 0)
     require(groups > 0 and channels % groups == 0, f"{channels} channels form no {groups} groups")
     grouped = reshape(x, (x.shape[0], groups, channels // groups * prod(x.shape[2:])))

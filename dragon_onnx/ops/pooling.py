@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
-from dragon_onnx.core.sizes import Shape, is_free, smaller
+from dragon_onnx.core.sizes import Shape, is_dynamic, smaller
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.checks import at, require
 from dragon_onnx.ops.value import Value
@@ -46,7 +46,7 @@ class Pool(Windowed):
             shape[2:], self.positions(shape), self.kernel, self.strides, self.before, self.after
         )
         after = [
-            a if is_free(size, b, a) else max((n - 1) * s + k - size - b, min(a, b))
+            a if is_dynamic(size, b, a) else max((n - 1) * s + k - size - b, min(a, b))
             for size, n, k, s, b, a in geometry
         ]
         return replace(self, after=tuple(after))
@@ -65,7 +65,7 @@ class Pool(Windowed):
     def runtimes_accept(self, before: Shape, after: Shape) -> bool:
         """onnxruntime wants pads that are smaller than the kernel."""
         pads = before + after
-        return not is_free(*pads) and all(p < k for p, k in zip(pads, self.kernel * 2))
+        return not is_dynamic(*pads) and all(p < k for p, k in zip(pads, self.kernel * 2))
 
 
 def _keep_padding_apart(g: Builder, x: Value) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.value import Value
@@ -42,7 +42,7 @@ class Random(Operator):
     def translate(self, g: Builder) -> Value:
         _require_kernels(g)
         op_type = "RandomNormal" if self.normal else "RandomUniform"
-        if is_free(*self.shape) or not self.shape:
+        if is_dynamic(*self.shape) or not self.shape:
             return g.emit(f"{op_type}Like", 1, g.full(self.shape, 0, FLOAT), dtype=FLOAT)[0]
         return g.emit(op_type, 1, shape=self.shape, dtype=FLOAT)[0]
 

@@ -12,7 +12,7 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, FLOAT, Array, Sampler, Spec, Tensor, ancestors
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Free, Shape, is_free, same_shape, show
+from dragon_onnx.core.sizes import Shape, SymbolicDim, is_dynamic, same_shape, show
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require, same_type
@@ -35,11 +35,11 @@ class Activation:
 
     def __init__(self, function: Callable[[Tensor], Tensor], rank: int = 2) -> None:
         self._x = Tensor((), FLOAT)
-        self._x.shape = tuple(Free(2, "axis", (self._x, axis)) for axis in range(rank))
+        self._x.shape = tuple(SymbolicDim(2, "axis", (self._x, axis)) for axis in range(rank))
         self._y = function(self._x)
         self._nodes = ancestors([self._y], stop=lambda tensor: tensor.constant)
         require(
-            not any(node.op.free_sizes() for node in self._nodes),
+            not any(node.op.symbolic_dims() for node in self._nodes),
             "its activation cannot be used inside a recurrent cell",
         )
         self.onnx_name = _PORTABLE.get(self._nodes[0].op) if len(self._nodes) == 1 else None
@@ -219,7 +219,7 @@ class Recurrent(Operator):
         names = [activation.onnx_name for activation in self.activations()]
         if self.control or not all(names) or x.dtype != FLOAT:
             return self._emit_scan(g, x, weights, recurrent, bias, *rest)
-        if not rest and is_free(x.shape[1]):  # OpenCV would keep its first call's zeros
+        if not rest and is_dynamic(x.shape[1]):  # OpenCV would keep its first call's zeros
             rest = (g.full((x.shape[1], recurrent.shape[-1]), 0, FLOAT),) * self.state_count
         y, *states = g.emit(
             self.onnx_type,

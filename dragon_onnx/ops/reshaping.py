@@ -11,7 +11,7 @@ from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import (
     IndivisibleError,
     Shape,
-    is_free,
+    is_dynamic,
     is_guessed,
     quotient,
     same_size,
@@ -38,21 +38,22 @@ class Reshape(Operator):
         return x.reshape(self.shape)
 
     def translate(self, g: Builder, x: Value) -> Value:
-        if _only_adds_ones(x.shape, self.shape) and is_free(*self.shape):
+        if _only_adds_ones(x.shape, self.shape) and is_dynamic(*self.shape):
             return g.Unsqueeze(x, axes=_ones(self.shape))
-        if _only_adds_ones(self.shape, x.shape) and is_free(*self.shape):
+        if _only_adds_ones(self.shape, x.shape) and is_dynamic(*self.shape):
             return g.Squeeze(x, axes=_ones(x.shape))
         # 0 copies the input's size, and -1 stands for one more.
         copied = [
-            is_free(n) and axis < x.rank and n is x.shape[axis] for axis, n in enumerate(self.shape)
+            is_dynamic(n) and axis < x.rank and n is x.shape[axis]
+            for axis, n in enumerate(self.shape)
         ]
         target = [0 if copy else size for copy, size in zip(copied, self.shape)]
-        free = [axis for axis, size in enumerate(target) if is_free(size)]
+        free = [axis for axis, size in enumerate(target) if is_dynamic(size)]
         others = [size for axis, size in enumerate(self.shape) if axis not in free[-1:]]
         may_be_empty = any(size == 0 or is_guessed(size) for size in others)
         if free and not may_be_empty:
             target[free[-1]] = -1
-        if any(size == 0 and not is_free(size) for size in self.shape) or (
+        if any(size == 0 and not is_dynamic(size) for size in self.shape) or (
             g.opset >= 14 and any(map(is_guessed, target))
         ):
             return g.Reshape(x, list(self.shape), allowzero=1)
@@ -60,7 +61,7 @@ class Reshape(Operator):
 
 
 def _ones(shape: Shape) -> list[int]:
-    return [axis for axis, size in enumerate(shape) if size == 1 and not is_free(size)]
+    return [axis for axis, size in enumerate(shape) if size == 1 and not is_dynamic(size)]
 
 
 def _only_adds_ones(short: Shape, long: Shape) -> bool:
@@ -70,7 +71,7 @@ def _only_adds_ones(short: Shape, long: Shape) -> bool:
 
 def identical(a: Shape, b: Shape) -> bool:
     """Whether two shapes are equal for every input."""
-    return a == b and all(m is n or not is_free(m, n) for m, n in zip(a, b))
+    return a == b and all(m is n or not is_dynamic(m, n) for m, n in zip(a, b))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor, constant
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, is_free, quotient, show
+from dragon_onnx.core.sizes import Shape, is_dynamic, quotient, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range, Sizes
@@ -88,7 +88,7 @@ class Resize(Operator):
         # Runtimes round a position near a whole number in their own way, so spell out the indices.
         y = x
         for axis, (old, new) in enumerate(zip(x.shape[2:], self.sizes), start=2):
-            if is_free(old, new):
+            if is_dynamic(old, new):
                 y = g.Gather(y, self._emit_nearest(g, old, new), axis=axis)
             elif self.linear:
                 low, high, share = self._neighbours(old, new, x.rank - 1 - axis)
@@ -135,7 +135,7 @@ def _follows_odd_transpose(g: Builder, x: Value) -> bool:
 def _whole_factor(old: int, new: int) -> int:
     """Return new / old if that is the same small whole number at every size, else 0."""
     factor = quotient([new], [old])
-    exact = not is_free(factor) and new == old * factor and factor < FIRST_INEXACT_FACTOR
+    exact = not is_dynamic(factor) and new == old * factor and factor < FIRST_INEXACT_FACTOR
     return factor if exact else 0
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.random_inputs import Indices
-from dragon_onnx.core.sizes import is_free, same_shape, show
+from dragon_onnx.core.sizes import is_dynamic, same_shape, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.creation import Range
@@ -42,7 +42,7 @@ class ScatterElements(Operator):
         same_shape(indices.shape, updates.shape, complaint)
         pairs = enumerate(zip(indices.shape, x.shape))
         inside = all(
-            n <= size or is_free(n, size) for axis, (n, size) in pairs if axis != self.axis
+            n <= size or is_dynamic(n, size) for axis, (n, size) in pairs if axis != self.axis
         )
         require(indices.rank == x.rank and inside, complaint)
         require_indices(indices, x.shape[self.axis])
@@ -89,7 +89,7 @@ def assign(x: Tensor, windows: Sequence[Window], value: Tensor) -> Tensor:
 
 def _put_back(x: Tensor, axis: int, window: Window, part: Tensor) -> Tensor:
     size = x.shape[axis]
-    if window[2] == 1 and not is_free(size, *window):
+    if window[2] == 1 and not is_dynamic(size, *window):
         places = range(size)[window[0] : window[1]]
         if not places:
             return x

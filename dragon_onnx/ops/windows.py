@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, ceil_div, is_free, larger, show
+from dragon_onnx.core.sizes import Shape, ceil_div, is_dynamic, larger, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import at, require
 from dragon_onnx.ops.value import Value
@@ -79,8 +79,8 @@ class Windowed(Operator):
     def emit_padding(self, g: Builder, x: Value, fill: float = 0) -> Value:
         return g.pad(x, (0, 0, *self.before, 0, 0, *self.after), fill)
 
-    def has_free_pads(self) -> bool:
-        return is_free(*self.before, *self.after)
+    def has_dynamic_pads(self) -> bool:
+        return is_dynamic(*self.before, *self.after)
 
 
 def spans_of(kernel: Sequence[int], dilations: Sequence[int]) -> tuple[int, ...]:

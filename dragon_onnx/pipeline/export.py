@@ -15,9 +15,9 @@ from dragon_onnx.export.tensor_map import TensorMap
 from dragon_onnx.lowering.lower import Lowered
 from dragon_onnx.lowering.shape_sweep import lower_at_smaller_size
 from dragon_onnx.lowering.source import Request, Source
-from dragon_onnx.pipeline.feeds import on_samples, trial_on
+from dragon_onnx.pipeline.feeds import on_samples, reference_run_on
 from dragon_onnx.samples.sets import count_of, spread
-from dragon_onnx.verify.test_case import Trial, make_trials, named_tensors, watched
+from dragon_onnx.verify.test_case import TestCase, make_test_cases, named_tensors, watched
 
 MOST_SAMPLES_VERIFIED = 8  # their results are all held at once; `verify` takes every sample
 
@@ -42,45 +42,45 @@ class Export:
             self.warnings.append(message)
 
     @cached_property
-    def trials(self) -> list[Trial]:
-        """The native runs that the export is verified against."""
+    def test_cases(self) -> list[TestCase]:
+        """The reference runs that the export is verified against."""
         logger.info("making the reference run")
         if self.keeps_layers:
             with suppress(ModelError):
-                return self._trials(set(self.lowered.result_names) & self.tensors.inner.keys())
-        return self._trials(())
+                return self._test_cases(set(self.lowered.result_names) & self.tensors.inner.keys())
+        return self._test_cases(())
 
-    def _trials(self, kept: Container[str]) -> list[Trial]:
+    def _test_cases(self, kept: Container[str]) -> list[TestCase]:
         def wanted(graph: Graph) -> list[Tensor]:
             return list(dict.fromkeys([*self.watched(graph), *named_tensors(graph, kept)]))
 
         model = self.source, self.request, self.lowered, self.larger
-        return list(trials_of(*model, wanted, MOST_SAMPLES_VERIFIED))
+        return list(reference_runs(*model, wanted, MOST_SAMPLES_VERIFIED))
 
     def watched(self, graph: Graph) -> list[Tensor]:
         """Return the tensors that verification compares."""
         return watched(graph, self.tensors.inner)
 
     def sample(self) -> tuple[dict[str, Array], dict[str, Array]]:
-        """Return the inputs and outputs of the first native run."""
-        trial, graph = self.trials[0], self.lowered.graph
-        inputs = {name: trial.feeds[tensor] for name, tensor in graph.inputs.items()}
-        return inputs, {name: trial.expected[tensor] for name, tensor in graph.outputs.items()}
+        """Return the inputs and outputs of the first reference run."""
+        test_case, graph = self.test_cases[0], self.lowered.graph
+        inputs = {name: test_case.feeds[tensor] for name, tensor in graph.inputs.items()}
+        return inputs, {name: test_case.expected[tensor] for name, tensor in graph.outputs.items()}
 
 
-def trials_of(
+def reference_runs(
     source: Source,
     request: Request,
     lowered: Lowered,
     larger: Lowered | None,
     wanted: Callable[[Graph], list[Tensor]],
     most_samples: int | None = None,
-) -> Iterator[Trial]:
+) -> Iterator[TestCase]:
     """Run the model at each of its sizes, and then on one further sample at a time."""
     smaller = lower_at_smaller_size(source, request, lowered)
-    trials = make_trials([x.graph for x in (lowered, larger, smaller) if x], wanted)
-    yield from trials
+    test_cases = make_test_cases([x.graph for x in (lowered, larger, smaller) if x], wanted)
+    yield from test_cases
     places: Sequence[int] = range(count_of(request.sample_sets))
     places = places if most_samples is None else spread(places, most_samples)
     for other, feeds in on_samples(source, request, lowered, places[1:]):
-        yield trial_on(other.graph, feeds, wanted(other.graph), trials[0])
+        yield reference_run_on(other.graph, feeds, wanted(other.graph), test_cases[0])

@@ -19,7 +19,7 @@ from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import pictures_and_folders
 from dragon_onnx.samples.files import Slot, rows_of, sample_set
 from dragon_onnx.samples.sets import SampleInfo, SampleSet, batches_of, count_of
-from dragon_onnx.verify.test_case import Trial
+from dragon_onnx.verify.test_case import TestCase
 
 
 def with_images_fitted(source: Source, request: Request) -> Request:
@@ -95,7 +95,7 @@ def _slot(name: str, source: Source, request: Request, options: ModelOptions) ->
     # The model itself is to see its framework's order, also behind a swap.
     is_rgb = (source.channel_order == "RGB") != options.swap_rb
     order = options.sample_order or ("RGB" if is_rgb else "BGR")
-    dynamic = frozenset(axis % len(shape) for axis in request.free_axes.get(name, ()) if shape)
+    dynamic = frozenset(axis % len(shape) for axis in request.dynamic_axes.get(name, ()) if shape)
     return Slot(name, shape, dtype, source.channels_last, order, dynamic)
 
 
@@ -124,11 +124,13 @@ def on_samples(
         yield first if fits else lower(source, replace(request, samples=feeds)).checked(), feeds
 
 
-def trial_on(graph: Graph, feeds: Mapping[str, Array], wanted: list[Tensor], first: Trial) -> Trial:
+def reference_run_on(
+    graph: Graph, feeds: Mapping[str, Array], wanted: list[Tensor], first: TestCase
+) -> TestCase:
     """Run natively on a batch. Inputs without samples keep their values from the first trial."""
     given = {name: first.feeds[x] for name, x in first.graph.inputs.items()} | dict(feeds)
     values = {
         x: np.asarray(given[name], x.dtype) if given[name].shape == x.shape else draw(x)
         for name, x in graph.inputs.items()
     }
-    return Trial(graph, values, reference.run(wanted, values))
+    return TestCase(graph, values, reference.run(wanted, values))

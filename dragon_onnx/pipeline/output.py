@@ -19,7 +19,7 @@ from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.verify.runtimes import Runtime
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.test_case import Trial
+from dragon_onnx.verify.test_case import TestCase
 from dragon_onnx.verify.verification import Verification, verify_export
 
 logger = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def staged(assembly: Assembly, target: Target, *, checked: bool) -> Iterator[Pat
 LEAST_BYTES_TO_OVERLAP = 1 << 25
 
 
-def deliver_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) -> Verification:
+def write_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) -> Verification:
     assembly = export.assembly
     opset, declared = assembly.model.opset_import[0].version, assembly.computed.values()
     with ExitStack() as stack:
@@ -89,11 +89,13 @@ def deliver_verified(export: Export, target: Target, runtimes: Sequence[Runtime]
             sessions[0].load(x.name for x in export.watched(export.lowered.graph))
             return sessions
 
-        def run_reference() -> list[Trial]:
-            return [trial.of(export.watched(trial.graph)) for trial in export.trials]
+        def run_reference() -> list[TestCase]:
+            return [
+                test_case.of(export.watched(test_case.graph)) for test_case in export.test_cases
+            ]
 
         if assembly.nbytes < LEAST_BYTES_TO_OVERLAP:
-            trials = run_reference()
-            return verify_export(write(), export.optimized, opset, trials)
+            test_cases = run_reference()
+            return verify_export(write(), export.optimized, opset, test_cases)
         sessions = alongside(run_reference, write_and_load)
         return verify_export(sessions, export.optimized, opset, run_reference())

@@ -19,7 +19,7 @@ from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import MIN_AGREEMENTS, ExportOptions
 from dragon_onnx.pipeline.output import Target
 from dragon_onnx.precision import int8
-from dragon_onnx.precision.evaluate import Evidence, Samples, shared_out
+from dragon_onnx.precision.evaluate import CalibrationData, Samples, shared_out
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import Reduction
 from dragon_onnx.precision.search import Search
@@ -75,7 +75,7 @@ def reduce(
     return assembly, verification, reduction
 
 
-def _evidence(export: Export, options: ExportOptions) -> Evidence:
+def _evidence(export: Export, options: ExportOptions) -> CalibrationData:
     sets, inputs = export.request.sample_sets, export.lowered.graph.inputs
     exported = dict(zip(inputs, (info.name for info in export.assembly.model.graph.input)))
     lacking = [name for name in inputs if name not in sets]
@@ -99,9 +99,11 @@ def _evidence(export: Export, options: ExportOptions) -> Evidence:
             feeds = {exported[k]: np.asarray(given[k], x.dtype) for k, x in inputs.items()}
             yield replace(batch, feeds=feeds)
 
-    def from_trials(places: Sequence[int]) -> Iterator[Batch]:
-        for trial in (export.trials[place] for place in places):
-            yield Batch({exported[k]: trial.feeds[x] for k, x in trial.graph.inputs.items()}, None)
+    def from_test_cases(places: Sequence[int]) -> Iterator[Batch]:
+        for test_case in (export.test_cases[place] for place in places):
+            yield Batch(
+                {exported[k]: test_case.feeds[x] for k, x in test_case.graph.inputs.items()}, None
+            )
 
     def shuffled(batch: Batch) -> Batch:
         rng, feeds = np.random.default_rng(0), dict(batch.feeds)
@@ -112,5 +114,5 @@ def _evidence(export: Export, options: ExportOptions) -> Evidence:
         return replace(batch, feeds=feeds)
 
     if unknown:
-        return shared_out(Samples(range(len(export.trials)), from_trials, True), shuffled)
+        return shared_out(Samples(range(len(export.test_cases)), from_test_cases, True), shuffled)
     return shared_out(Samples(range(count_of(sets)), from_samples, False), shuffled)

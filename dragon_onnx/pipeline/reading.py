@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core import arguments, limits
-from dragon_onnx.core.errors import UsageError, owning_faults
+from dragon_onnx.core.errors import UsageError, as_internal_errors
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.memory_tuning import without_full_collections
 from dragon_onnx.formats.solver_snapshots import choose_snapshot
@@ -52,7 +52,7 @@ def _pass_over(keyword: str, error: UsageError) -> None:
 @contextmanager
 def opened(model: Any, weights: Any, options: ModelOptions) -> Iterator[tuple[Source, Request]]:
     """Read the model. The memory limit holds inside the block."""
-    with owning_faults(), limits.memory_limit(options.max_memory), without_full_collections():
+    with as_internal_errors(), limits.memory_limit(options.max_memory), without_full_collections():
         request = request_of(options)
         logger.info("reading")
         model = (

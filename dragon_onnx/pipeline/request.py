@@ -55,7 +55,7 @@ def is_array_file(file: Path) -> bool:
 
 
 def shape_of(name: str, shape: Any) -> OpenShape:
-    """None and strings are free axes."""
+    """None and strings are dynamic axes."""
     try:
         sizes = tuple(
             size if size is None or isinstance(size, str) else index(size) for size in shape

@@ -18,7 +18,7 @@ from dragon_onnx.verify.verification import Verification
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or output. A free axis is its label, or None if it has none."""
+    """An input or output. A dynamic axis is its label, or None if it has none."""
 
     shape: tuple[int | str | None, ...]
     dtype: str

@@ -23,7 +23,7 @@ from dragon_onnx.pipeline import quantize
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.feeds import sample_warnings, with_rows_as_samples
 from dragon_onnx.pipeline.options import ExportOptions
-from dragon_onnx.pipeline.output import Target, deliver, deliver_verified
+from dragon_onnx.pipeline.output import Target, deliver, write_verified
 from dragon_onnx.pipeline.result import Conversion, conversion_of
 from dragon_onnx.samples import test_data
 from dragon_onnx.verify.runtimes import runtimes_named
@@ -92,7 +92,7 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
     assembly = assemble(
         translate(graph, options.opset_version, source.title),
         request.renamed_inputs,
-        request.free_axes,
+        request.dynamic_axes,
         request.spare_constants,
         _metadata(source, options.metadata),
     )
@@ -113,7 +113,7 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
 
 def _deliver(export: Export, options: ExportOptions, target: Target) -> Verification | None:
     if options.verify:
-        return deliver_verified(export, target, runtimes_named(options.runtimes))
+        return write_verified(export, target, runtimes_named(options.runtimes))
     return deliver(export.assembly, target, None)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dragon_onnx.core.graph import Array
-from dragon_onnx.precision.metrics import Measure, Results, share_figure
+from dragon_onnx.precision.metrics import Metric, Results, share_figure
 from dragon_onnx.precision.result import BOXES, Figure
 
 CONFIDENT = 0.5
@@ -23,7 +23,7 @@ Reader = Callable[[Results, Results], Array]
 
 
 @dataclass
-class Boxes(Measure):
+class Boxes(Metric):
     """The share of confident boxes, of either model, that the other has too.
 
     Its partner need not be confident, so a score that just crosses the line is no difference.
@@ -39,7 +39,7 @@ class Boxes(Measure):
     def best_score(self) -> float:
         return max((float(x[:, 0].max(initial=0)) for x in self.own), default=0)
 
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         if self.best_score >= CONFIDENT:
             return None
         return (

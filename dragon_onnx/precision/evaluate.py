@@ -13,15 +13,15 @@ import onnx
 
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly
-from dragon_onnx.precision.metrics import Measure, Results
+from dragon_onnx.precision.metrics import Metric, Results
 from dragon_onnx.precision.result import Figure
 from dragon_onnx.samples.sets import Batch
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
 
 
 @dataclass(frozen=True)
-class Bench:
+class Evaluator:
     original: Path  # the float32 file, in a folder that is ours to write in
     outputs: Sequence[str]
 
@@ -30,7 +30,7 @@ class Bench:
         self, path: Path, probes: Iterable[str], runtime: Runtime = DEFAULT_RUNTIME
     ) -> Iterator[Callable[[Batch], Results]]:
         inner = [onnx.ValueInfoProto(name=name) for name in probes if name not in self.outputs]
-        with runtime.opened(Probed(path, inner)) as run:
+        with runtime.opened(ProbedModel(path, inner)) as run:
 
             def results(batch: Batch) -> Results:
                 size = max((len(x) for x in batch.feeds.values() if x.ndim), default=None)
@@ -57,10 +57,10 @@ class Bench:
         self,
         candidate: Assembly,
         batches: Iterable[Batch],
-        choose: Callable[[Results], list[Measure]],
+        choose: Callable[[Results], list[Metric]],
         probes: Sequence[str],
         runtime: Runtime = DEFAULT_RUNTIME,
-    ) -> list[Measure]:
+    ) -> list[Metric]:
         """Return the measures that were chosen for the first batch, with every batch added."""
         target, measures = self.original.with_name("candidate.onnx"), None
         with (
@@ -77,7 +77,7 @@ class Bench:
         return measures or []
 
 
-def figures_of(measures: Iterable[Measure], runtime: Runtime = DEFAULT_RUNTIME) -> list[Figure]:
+def figures_of(measures: Iterable[Metric], runtime: Runtime = DEFAULT_RUNTIME) -> list[Figure]:
     return [replace(x, runtime=runtime.name) for measure in measures for x in measure.figures()]
 
 
@@ -102,17 +102,17 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CalibrationData:
     whole: Samples
     tuning: Samples  # for calibration, and for the search for layers to keep in float32
     test: Samples  # for the figures and the verdict, and nothing else
 
 
-def shared_out(whole: Samples, shuffled: Callable[[Batch], Batch]) -> Evidence:
+def shared_out(whole: Samples, shuffled: Callable[[Batch], Batch]) -> CalibrationData:
     """If there are no two samples, the search gets the same values in a random order."""
     if whole.count < 2:
         noise = Samples(whole.places, lambda places: map(shuffled, whole.read(places)), True)
-        return Evidence(whole, noise, whole)
+        return CalibrationData(whole, noise, whole)
     # Alternate samples, since a folder's names often sort by class or by time.
     tuning, test = (replace(whole, places=whole.places[first::2]) for first in (0, 1))
-    return Evidence(whole, tuning, test)
+    return CalibrationData(whole, tuning, test)

@@ -83,7 +83,7 @@ def share_figure(output: str, measure: str, tallies: Sequence[Tally]) -> list[Fi
     return [Figure(output, measure, share, share, compared, interval=share_interval(tallies))]
 
 
-class Measure(ABC):
+class Metric(ABC):
     @abstractmethod
     def add(self, expected: Results, actual: Results) -> None: ...
 
@@ -91,13 +91,13 @@ class Measure(ABC):
     def figures(self) -> list[Figure]:
         """Return none if there was nothing to compare."""
 
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         """Return a warning, if the samples leave the figures with little meaning."""
         return None
 
 
 @dataclass
-class Labels(Measure):
+class Labels(Metric):
     """The share of answers that stay the same."""
 
     output: str
@@ -134,7 +134,7 @@ def same_sides(x: Array, y: Array, line: float) -> Array:
 
 
 @dataclass
-class Noise(Measure):
+class Noise(Metric):
     """PSNR. The peak is the float32 values' range, with 0: in each batch, if it has enough."""
 
     output: str
@@ -183,7 +183,7 @@ class BestClass(Labels):
         self.winners.update(expected[self.output].argmax(1).ravel().tolist())
         super().add(expected, actual)
 
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         if len(self.winners) > 1 or len(self.tallies) < FEWEST_SAMPLES_FOR_VARIETY:
             return None
         return (
@@ -193,7 +193,7 @@ class BestClass(Labels):
 
 
 @dataclass
-class YesOrNo(Measure):
+class YesOrNo(Metric):
     """For scores that are probabilities if they all lie from 0 to 1, and otherwise logits."""
 
     probabilities: Labels

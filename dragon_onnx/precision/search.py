@@ -17,8 +17,8 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.writer import check
 from dragon_onnx.precision import float16, int8
-from dragon_onnx.precision.evaluate import Bench, Evidence, Samples, figures_of
-from dragon_onnx.precision.metrics import Measure, Noise, Results
+from dragon_onnx.precision.evaluate import CalibrationData, Evaluator, Samples, figures_of
+from dragon_onnx.precision.metrics import Metric, Noise, Results
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import PSNR, Figure, Reduction
 from dragon_onnx.precision.task import Task
@@ -38,7 +38,7 @@ class Attempt:
     kept: dict[str, str]
     samples: Samples
     figures: list[Figure]
-    doubts: list[str]
+    warnings: list[str]
 
     @property
     def agreement(self) -> float:
@@ -84,14 +84,14 @@ class Search:
         network: Network,
         task: Task,
         file: Path,
-        evidence: Evidence,
+        evidence: CalibrationData,
         runtimes: Sequence[Runtime],
     ) -> None:
         """`file` holds the float32 network."""
         self.precision, self.evidence, self.is_int8 = precision, evidence, precision == "int8"
         self.scheme = int8.SCHEME if self.is_int8 else float16.SCHEME
         self.network, self.task, self.runtimes = network, task, runtimes
-        self.bench = Bench(file, network.outputs)
+        self.bench = Evaluator(file, network.outputs)
         self.warnings: list[str] = []
         self._known_ranges: dict[Samples, int8.Ranges] = {}
         self._tests: dict[tuple[Samples, tuple[str, ...]], Attempt] = {}
@@ -105,7 +105,7 @@ class Search:
         if verdict.reached < least:
             raise self._too_low(verdict, least)
         test, tuning = verdict.test, self.evidence.tuning
-        self.warnings = test.doubts
+        self.warnings = test.warnings
         return self._reduced(test.kept), Reduction(
             self.precision,
             test.agreement,
@@ -246,7 +246,7 @@ class Search:
             return int8.in_int8(self.network, nodes, self._ranges(self.evidence.tuning))
         return float16.as_on_a_device(self.network, nodes)
 
-    def _noises(self, _: Results) -> list[Measure]:
+    def _noises(self, _: Results) -> list[Metric]:
         return [Noise(name) for name in self.task.signals]
 
     def _measured(
@@ -262,8 +262,8 @@ class Search:
             measures = self.bench.compare(candidate, batches, self._noises, task.signals, runtime)
         else:
             measures = self.bench.compare(candidate, batches, task.measures, task.probes, runtime)
-        doubts = [doubt for measure in measures if (doubt := measure.doubt())]
-        return Attempt(kept, samples, figures_of(measures, runtime), doubts)
+        warnings = [warning for measure in measures if (warning := measure.warning())]
+        return Attempt(kept, samples, figures_of(measures, runtime), warnings)
 
     def _too_low(self, verdict: Verdict, least: float) -> VerificationError:
         attempt = verdict.worst

@@ -17,7 +17,7 @@ from dragon_onnx.ops.detection.results import PadRows, Selection
 from dragon_onnx.ops.elementwise import Apply
 from dragon_onnx.precision import boxes, metrics
 from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
-from dragon_onnx.precision.metrics import Labels, Measure, Noise, Results
+from dragon_onnx.precision.metrics import Labels, Metric, Noise, Results
 from dragon_onnx.precision.result import LABELS, PIXEL_LABELS, TOP_1
 from dragon_onnx.verify.test_case import random_outputs
 
@@ -53,11 +53,11 @@ class Task:
         self.signals = list(dict.fromkeys(self._signals()))
         self.probes = [self._name(self._regions)] if self._regions else []
 
-    def measures(self, first: Results) -> list[Measure]:
+    def measures(self, first: Results) -> list[Metric]:
         """Choose by the float32 model's results for one batch."""
         left = {name: first[name] for name in self._outputs}
         named = {name: left.pop(name) for name in self._outputs if name in self._metrics}
-        found: list[Measure] = []
+        found: list[Metric] = []
         for name in list(left):
             if (node := _maker(self._outputs[name])) and isinstance(node.op, Selection | PadRows):
                 found.append(MatchedBoxes(name, boxes.from_rows(name)))
@@ -105,7 +105,7 @@ class Task:
                 if x.dtype.kind == "f" and x.name in self._computed:
                     yield self._name(x)
 
-    def _two_stages(self, left: dict[str, Array]) -> list[Measure]:
+    def _two_stages(self, left: dict[str, Array]) -> list[Metric]:
         """Take out the outputs that have a row for each region: the rows change places."""
         names = [name for name in left if self._follows_regions(self._outputs[name])]
         if self._regions is None or not names:
@@ -117,7 +117,7 @@ class Task:
         offsets = next((name for name, x in own.items() if x.size == 4 * own[scores].size), None)
         return [MatchedBoxes(scores, boxes.from_regions(regions, scores, offsets))]
 
-    def _suited(self, name: str, x: Array) -> list[Measure]:
+    def _suited(self, name: str, x: Array) -> list[Metric]:
         """Only the last operator can show that values are classes. Their number cannot."""
         node = _maker(self._outputs[name])
         if _are_labels(x, node):
@@ -133,7 +133,7 @@ class Task:
             return [_sides(name, x, 0.5), Noise(name)]
         return [Noise(name)]
 
-    def _asked(self, name: str, x: Array, metric: str) -> Measure:
+    def _asked(self, name: str, x: Array, metric: str) -> Metric:
         if metric not in (TOP_1, LABELS):
             return Noise(name)
         node = _maker(self._outputs[name])
@@ -164,7 +164,7 @@ def _is_vector(shape: Sequence[int]) -> bool:
     return len(shape) > 1 and prod(map(int, shape[2:])) == 1
 
 
-def _best_class(name: str, x: Array, axis: int) -> Measure:
+def _best_class(name: str, x: Array, axis: int) -> Metric:
     if _is_vector(x.shape):
         return metrics.BestClass(name)
     kind = PIXEL_LABELS if x.ndim > 3 else TOP_1
@@ -203,7 +203,7 @@ def _class_axis(x: Array) -> int | None:
     return next((a for a in axes if x.shape[a] > 1 and np.allclose(x.sum(a), 1, atol=1e-3)), None)
 
 
-def _candidates(left: dict[str, Array], squashed: Sequence[str]) -> Iterator[Measure]:
+def _candidates(left: dict[str, Array], squashed: Sequence[str]) -> Iterator[Metric]:
     """Take out each pair of boxes, or of offsets from priors, and their scores."""
 
     def are_corners(x: Array) -> bool:

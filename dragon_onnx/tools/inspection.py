@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 from dragon_onnx.core.errors import ModelError, describe, problems_of
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Problem
-from dragon_onnx.core.sizes import Free
+from dragon_onnx.core.sizes import SymbolicDim
 from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import CAFFE
@@ -123,7 +123,9 @@ def _sentences(problems: list[Finding]) -> list[str]:
 
 
 def _info(x: Tensor) -> TensorInfo:
-    return TensorInfo(tuple(n.label if isinstance(n, Free) else n for n in x.shape), x.dtype.name)
+    return TensorInfo(
+        tuple(n.label if isinstance(n, SymbolicDim) else n for n in x.shape), x.dtype.name
+    )
 
 
 def _layer(step: StepRecord, needed: bool, reason: str | None) -> LayerInfo:

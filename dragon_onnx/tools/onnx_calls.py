@@ -46,7 +46,7 @@ def verify_onnx(
     runtimes: Sequence[str] | None = None,
     **options: Unpack[ModelKeywords],
 ) -> Comparison:
-    """Compare an ONNX file, whoever wrote it, with the source model's native run.
+    """Compare an ONNX file, whoever wrote it, with the source model's reference run.
 
     Tensors are matched by name. A difference is reported in the result's `passed`; if nothing can
     be compared, VerificationError is raised. `plot` is an image to draw the errors into.

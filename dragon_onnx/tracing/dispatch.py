@@ -12,7 +12,7 @@ import numpy as np
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array, Tensor
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.ops.elementwise import Where
 from dragon_onnx.ops.equivalence import same_graph
 from dragon_onnx.ops.joining import expand
@@ -29,13 +29,13 @@ from dragon_onnx.tracing.size import Size
 
 def is_view_by_chance(array: Array, shape: Shape, result: Array, new_shape: Shape) -> bool:
     """NumPy overlooks axes of length 1, so a reshape may be a view there and a copy elsewhere."""
-    if not is_free(*shape) or _is_always_contiguous(array, shape):
+    if not is_dynamic(*shape) or _is_always_contiguous(array, shape):
         return False
     if np.may_share_memory(array, result):
-        return any(is_free(size) and size == 1 for size in shape)
-    smallest = array[tuple(slice(1 if is_free(size) else None) for size in shape)]
-    target = [1 if is_free(size) else size for size in new_shape]
-    if free := [axis for axis, size in enumerate(new_shape) if is_free(size)]:
+        return any(is_dynamic(size) and size == 1 for size in shape)
+    smallest = array[tuple(slice(1 if is_dynamic(size) else None) for size in shape)]
+    target = [1 if is_dynamic(size) else size for size in new_shape]
+    if free := [axis for axis, size in enumerate(new_shape) if is_dynamic(size)]:
         target[free[0]] = -1
     try:
         return bool(np.may_share_memory(smallest, smallest.reshape(target)))
@@ -46,7 +46,7 @@ def is_view_by_chance(array: Array, shape: Shape, result: Array, new_shape: Shap
 def _is_always_contiguous(array: Array, shape: Shape) -> bool:
     step = array.itemsize
     for size, stride in zip(shape[::-1], array.strides[::-1]):
-        if stride != step and (size != 1 or is_free(size)):
+        if stride != step and (size != 1 or is_dynamic(size)):
             return False
         step *= int(size)
     return True

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, INT64, Tensor, constant
 from dragon_onnx.core.random_inputs import Indices, suggest
-from dragon_onnx.core.sizes import is_free, same_shape, show
+from dragon_onnx.core.sizes import is_dynamic, same_shape, show
 from dragon_onnx.ops.elementwise import Where, add, apply, mul
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import Slice, expand
@@ -110,13 +110,13 @@ def select(x: Tensor, key: Any) -> Selection:
 
 def _window(item: Any) -> tuple[Any, Any, int]:
     if isinstance(item, int):
-        return item, None if item == -1 and not is_free(item) else item + 1, 1
+        return item, None if item == -1 and not is_dynamic(item) else item + 1, 1
     if not isinstance(item, slice):
         return None, None, 1
     start, stop, step = (
         None if n is None else whole_numbers(n)[0] for n in (item.start, item.stop, item.step)
     )
-    if is_free(step):
+    if is_dynamic(step):
         refuse("a slice's step is a dynamic size")
     return start, stop, step or 1
 

@@ -39,7 +39,7 @@ def shadows(value: Any) -> Any:
 
 
 def lifted(value: Any) -> Any:
-    """Return the arguments as rules take them: with tensors, free sizes, and plain arrays."""
+    """Return the arguments as rules take them: with tensors, dynamic sizes, and plain arrays."""
     return _map(
         value,
         lambda x: x.size if type(x) is Size else np.array(x.shadow) if x.is_concrete else x.read(),

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from dragon_onnx.core.graph import TYPES, Tensor, constant
-from dragon_onnx.core.sizes import Free, Shape
+from dragon_onnx.core.sizes import Shape, SymbolicDim
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import cast
@@ -20,7 +20,7 @@ from dragon_onnx.tracing.refusals import refuse
 
 def tensor(value: Any, dtype: npt.DTypeLike | None = None) -> Tensor:
     """Take a tensor, a size, an array, a number, or nested lists of them."""
-    if isinstance(value, Free):
+    if isinstance(value, SymbolicDim):
         value = reshape(Sizes((value,))(), ())
     elif isinstance(value, list | tuple) and varies(value):
         items = [tensor(item, dtype) for item in value]
@@ -37,7 +37,7 @@ def varies(value: Any) -> bool:
     return (
         any(map(varies, value))
         if isinstance(value, list | tuple)
-        else isinstance(value, Tensor | Free)
+        else isinstance(value, Tensor | SymbolicDim)
     )
 
 
@@ -49,7 +49,7 @@ def whole_numbers(value: Any) -> Shape:
     items = [value] if is_scalar else value
     if any(isinstance(item, Tensor) for item in items):
         refuse("a size or position depends on the values")
-    return tuple(item if isinstance(item, Free) else int(item) for item in items)
+    return tuple(item if isinstance(item, SymbolicDim) else int(item) for item in items)
 
 
 def axes_of(axis: Any, x: Tensor) -> list[int]:

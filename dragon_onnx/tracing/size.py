@@ -1,4 +1,4 @@
-"""The stand-in for a free size. It is not an int, so nothing can take its value unnoticed.
+"""The stand-in for a dynamic size. It is not an int, so nothing can take its value unnoticed.
 
 Its arithmetic goes through `dispatch`, and is added by `methods`.
 """
@@ -8,12 +8,12 @@ from __future__ import annotations
 import operator
 from typing import Any, NoReturn
 
-from dragon_onnx.core.sizes import RULES, Free, is_free, larger, least
+from dragon_onnx.core.sizes import RULES, SymbolicDim, is_dynamic, larger, least
 from dragon_onnx.tracing.refusals import refuse
 
 
 class Size:
-    def __init__(self, size: Free, kind: type = int) -> None:
+    def __init__(self, size: SymbolicDim, kind: type = int) -> None:
         self.size, self.kind = size, kind  # NumPy promotes its own integers more strongly
 
     @property  # type: ignore[misc]
@@ -77,8 +77,8 @@ class Size:
 
 
 def _always_equal(a: Any, b: Any) -> bool:
-    if not (isinstance(a, Free) and isinstance(b, Free)):
-        return not is_free(a, b) and bool(a == b)
+    if not (isinstance(a, SymbolicDim) and isinstance(b, SymbolicDim)):
+        return not is_dynamic(a, b) and bool(a == b)
     if a is b or (a.label is not None and a.label == b.label):
         return True
     if a.formula is not None or b.formula is not None:
@@ -87,4 +87,4 @@ def _always_equal(a: Any, b: Any) -> bool:
 
 
 def stand_in(size: int, kind: type = int) -> Size | int:
-    return Size(size, kind) if isinstance(size, Free) else kind(size)
+    return Size(size, kind) if isinstance(size, SymbolicDim) else kind(size)

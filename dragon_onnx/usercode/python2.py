@@ -36,7 +36,7 @@ class Python:
     is_certain: bool = False  # some source is valid only in this version
     has_numpy1: bool = False  # Python 2 always has
     # What the other version would have done otherwise.
-    doubts: set[str] = field(default_factory=set)
+    warnings: set[str] = field(default_factory=set)
     divides_unknowns: bool = False  # integers that depend on the input, or on its size
 
     def __post_init__(self) -> None:
@@ -131,7 +131,7 @@ class Python:
         if self.version == 3 and not nested.is_concrete((a, b)):
             self.divides_unknowns = True
         elif self.version == 3 and _leaves_remainder(*nested.shadows((a, b))):
-            self.doubts.add("divides integers with `/`")
+            self.warnings.add("divides integers with `/`")
         return self.version == 2
 
     def round(self, number: Any, ndigits: Any = None) -> Any:
@@ -143,7 +143,7 @@ class Python:
         if self.version == 2:
             return old
         if not np.isclose(new := round(number, ndigits), old, 1e-6, 0, equal_nan=True):
-            self.doubts.add("rounds a half with `round`")
+            self.warnings.add("rounds a half with `round`")
         return new
 
     def formatter(self, function: Any) -> Any:
@@ -201,7 +201,7 @@ class Python:
         is_unordered = isinstance(value, dict | set | frozenset)
         if not is_unordered or isinstance(value, OrderedDict) or len(value) < 2:
             return value
-        self.doubts.add(DICT_ORDER)
+        self.warnings.add(DICT_ORDER)
         keys = self.reorder(list(value))
         return {key: value[key] for key in keys} if isinstance(value, dict) else keys
 

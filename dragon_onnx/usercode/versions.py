@@ -31,7 +31,9 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Pytho
             is_by_chance = _depends_on_order(run, old, arrays, in_old)
             if isinstance(in_new, list):
                 if _differ(in_new, in_old):
-                    raise ambiguity(" and ".join(sorted(new.doubts)) or "uses a rule that changed")
+                    raise ambiguity(
+                        " and ".join(sorted(new.warnings)) or "uses a rule that changed"
+                    )
                 if is_by_chance:
                     raise ambiguity(DICT_ORDER)
                 return new
@@ -45,7 +47,7 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Pytho
         code = None if in_old is None else in_old.problems[0].code
         if in_old is not None and code in (Code.MISSING_PACKAGE, Code.AMBIGUOUS):
             # Python 2 was not tried to the end, so it is not ruled out.
-            if not isinstance(in_new, list) or (new.doubts and code == Code.MISSING_PACKAGE):
+            if not isinstance(in_new, list) or (new.warnings and code == Code.MISSING_PACKAGE):
                 raise in_old
             if code == Code.AMBIGUOUS:
                 raise ambiguity("uses `exec` in a function")
@@ -58,9 +60,9 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Pytho
     return old if is_old else new
 
 
-def ambiguity(doubt: str) -> ModelError:
+def ambiguity(warning: str) -> ModelError:
     return question(
-        f"its code is valid in Python 2 and in 3, and {doubt}, which gives other results in each",
+        f"its code is valid in Python 2 and in 3, and {warning}, which gives other results in each",
         "Say which it was written for: --python2 or --python3. Code of Caffe's time is mostly 2.",
         [{"python2": True}, {"python3": True}],
     )
@@ -80,7 +82,7 @@ def _differ(first: list[Array], second: list[Array]) -> bool:
 
 def _depends_on_order(run: Run, old: Python, arrays: list[Array], results: list[Array]) -> bool:
     others = (_attempt(run, Python(2, order), arrays) for order in _OTHER_ORDERS)
-    return DICT_ORDER in old.doubts and any(
+    return DICT_ORDER in old.warnings and any(
         not isinstance(other, list) or _differ(results, other) for other in others
     )
 

@@ -1,1 +1,1 @@
-"""Run an ONNX file in onnxruntime, and compare it with the native run."""
+"""Run an ONNX file in onnxruntime, and compare it with the reference run."""

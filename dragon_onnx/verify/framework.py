@@ -1,4 +1,4 @@
-"""Compare the native run with what a live framework computed."""
+"""Compare the reference run with what a live framework computed."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ import numpy as np
 from dragon_onnx.core import random_inputs
 from dragon_onnx.core.errors import ModelError, VerificationError
 from dragon_onnx.core.graph import Array, Tensor
-from dragon_onnx.core.random_inputs import Spread
+from dragon_onnx.core.random_inputs import InputRange
 from dragon_onnx.core.tolerance import nan_share
 
 SEED = 1  # not the seed that lowering traced with
@@ -24,7 +24,7 @@ Feeds = dict[Tensor, Array]
 
 @dataclass(frozen=True)
 class Attempt(Generic[Key]):
-    spread: Spread
+    spread: InputRange
     feeds: Feeds
     results: Mapping[Key, Any]
 
@@ -51,7 +51,7 @@ def search(inputs: Collection[Tensor], run: Callable[[Feeds], Mapping[Key, Any]]
     """Return the first kind of input that gives no NaN, or else the one that gives the least."""
     failures: list[Exception] = []
     attempts = []
-    for attempt in _attempts(inputs, run, random_inputs.SPREADS, failures):
+    for attempt in _attempts(inputs, run, random_inputs.INPUT_RANGES, failures):
         attempts.append(attempt)
         if not attempt.nans or all(x.sample is not None for x in inputs):
             break
@@ -70,7 +70,7 @@ def search_large(
     low, high = usual.spread.floats
     is_half = any(x.dtype == np.float16 for x in unknown)
     spreads = [
-        Spread((low * bound / 2 if low < 0 else low, bound), usual.spread.integers, (0, bound))
+        InputRange((low * bound / 2 if low < 0 else low, bound), usual.spread.integers, (0, bound))
         for bound in _LARGE_BOUNDS[is_half:]
         if bound > high
     ]
@@ -85,7 +85,7 @@ def search_large(
 def _attempts(
     inputs: Collection[Tensor],
     run: Callable[[Feeds], Mapping[Key, Any]],
-    spreads: Iterable[Spread],
+    spreads: Iterable[InputRange],
     failures: list[Exception],
 ) -> Iterator[Attempt[Key]]:
     for spread in spreads:

@@ -13,7 +13,7 @@ from dragon_onnx.export.tensor_map import Found
 from dragon_onnx.verify.compare import least_scale_of, replay
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.test_case import Trial, random_tensors
+from dragon_onnx.verify.test_case import TestCase, random_tensors
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class LayerError:
 
 def layer_errors(
     sessions: Sequence[Session],
-    trials: Iterable[Trial],
+    test_cases: Iterable[TestCase],
     probed: Collection[str],
     tolerance: float | None = None,
 ) -> list[LayerError]:
@@ -39,9 +39,9 @@ def layer_errors(
     with ExitStack() as stack:
         for session in sessions:
             stack.enter_context(closing(session))
-        for trial in trials:
+        for test_case in test_cases:
             for session in sessions:
-                for row in _rows(trial, session.run(trial, probed), tolerance):
+                for row in _rows(test_case, session.run(test_case, probed), tolerance):
                     rows = worst.get(row.tensor), replace(row, runtime=session.runtime.name)
                     worst[row.tensor] = max(filter(None, rows), key=_badness)
     return list(worst.values())
@@ -52,9 +52,9 @@ def _badness(row: LayerError) -> tuple[bool, float]:
 
 
 def _rows(
-    trial: Trial, found: Mapping[Tensor, Found], tolerance: float | None
+    test_case: TestCase, found: Mapping[Tensor, Found], tolerance: float | None
 ) -> Iterator[LayerError]:
-    expected, random = trial.expected, random_tensors(trial.graph)
+    expected, random = test_case.expected, random_tensors(test_case.graph)
     first: dict[str, Tensor] = {}  # a layer that changes nothing shares the tensor before it
     for x in sorted(found, key=lambda x: x.producer.order if x.producer else -1):
         if x in expected and x not in random and expected[x].size and nan_share(expected[x]) < 1:
@@ -62,8 +62,8 @@ def _rows(
     actual = {x: found[x].value for x in first.values()}
     errors = {x: error_of(expected[x], actual[x], least_scale_of(x)) for x in actual}
     is_close = all(error <= tolerance_for(x.dtype) for x, error in errors.items())
-    differences = {} if is_close else replay(list(actual), trial.feeds, actual)
-    selected = _after_a_selection(trial.graph) & differences.keys()
+    differences = {} if is_close else replay(list(actual), test_case.feeds, actual)
+    selected = _after_a_selection(test_case.graph) & differences.keys()
     for tensor, error in errors.items():
         origin = tensor.producer and tensor.producer.origin
         layer, kind = (origin.name, origin.type) if origin else (tensor.name, "Input")

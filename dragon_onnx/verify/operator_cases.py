@@ -13,7 +13,7 @@ from dragon_onnx.core import random_inputs, reference, sizes
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Graph, Node, Tensor, constant
 from dragon_onnx.core.operator import make_node
-from dragon_onnx.core.sizes import Free
+from dragon_onnx.core.sizes import SymbolicDim
 from dragon_onnx.ops.elementwise import Elementwise
 
 MOST_VARIANTS = 4  # of an operator with the same arguments, in shapes and small constants
@@ -27,7 +27,7 @@ Resize = Callable[[Tensor, int], int]  # gives the size for a tensor's axis
 
 
 @dataclass(frozen=True)
-class Instance:
+class OperatorCase:
     node: Node
 
     @property
@@ -39,12 +39,12 @@ class Instance:
         return sum(int(x.size) for x in self.node.inputs)
 
 
-def instances_of(graph: Graph) -> Iterator[Instance]:
+def operator_cases_of(graph: Graph) -> Iterator[OperatorCase]:
     variants: dict[Any, set[Any]] = {}
     for node in graph.nodes:
         if node.op.random or node.op.is_reference or all(x.constant for x in node.inputs):
             continue
-        kinds = [(x.dtype, x.constant, *map(sizes.is_free, x.shape)) for x in node.inputs]
+        kinds = [(x.dtype, x.constant, *map(sizes.is_dynamic, x.shape)) for x in node.inputs]
         seen = variants.setdefault((node.op, *kinds), set())
         if len(seen) < MOST_VARIANTS and (variant := _variant(node)) not in seen:
             seen.add(variant)
@@ -60,7 +60,7 @@ def _variant(node: Node) -> tuple[Any, ...]:
     )
 
 
-def _smallest_enough(node: Node) -> Instance | None:
+def _smallest_enough(node: Node) -> OperatorCase | None:
     whole = sum(int(x.size) for x in node.inputs)
     resizes: list[Resize] = [] if node.op.is_opaque or whole <= MOST_VALUES else list(_resizes())
     by_size = sorted((_values_after(node, resize), n) for n, resize in enumerate(resizes))
@@ -88,7 +88,7 @@ def _runs(node: Node) -> bool:
         return False
     listed = results if isinstance(results, list | tuple) else [results]
     return all(
-        np.shape(result) == y.shape or sizes.is_free(*y.shape)
+        np.shape(result) == y.shape or sizes.is_dynamic(*y.shape)
         for y, result in zip(node.outputs, listed)
     )
 
@@ -110,8 +110,8 @@ def _values_after(node: Node, resize: Resize) -> int:
     return sum(int(np.prod([resize(x, axis) for axis in range(x.rank)])) for x in node.inputs)
 
 
-def _instance(node: Node, resize: Resize) -> Instance:
-    """Free sizes stay free, so that the operator gets the form that it has in the export."""
+def _instance(node: Node, resize: Resize) -> OperatorCase:
+    """Dynamic sizes stay free, so that the operator gets the form that it has in the export."""
     twins: dict[int, int] = {}
     inputs = []
     lead = _leading_axes(node)
@@ -124,18 +124,18 @@ def _instance(node: Node, resize: Resize) -> Instance:
         x.sample = old.sample if old.dtype.kind != "f" and not lead and shape == old.shape else None
         before = lead[: len(lead) - old.rank]
         x.shape = before + tuple(
-            twins.setdefault(id(size), Free(n, "axis", (x, len(before) + axis)))
-            if sizes.is_free(size)
+            twins.setdefault(id(size), SymbolicDim(n, "axis", (x, len(before) + axis)))
+            if sizes.is_dynamic(size)
             else n
             for axis, (size, n) in enumerate(zip(old.shape, shape))
         )
         inputs.append(x)
     op = node.op
-    if op.free_sizes():
+    if op.symbolic_dims():
         op = replace(op, **{k: sizes.resolve(v, twins) for k, v in op.arguments().items()})
     if op.is_opaque:  # its shape rule is a run, on values that may not suit it
         specs = [
-            (tuple(Free(n) if sizes.is_free(n) else n for n in y.shape), y.dtype)
+            (tuple(SymbolicDim(n) if sizes.is_dynamic(n) else n for n in y.shape), y.dtype)
             for y in node.outputs
         ]
         made = make_node(op, inputs, specs)
@@ -144,7 +144,7 @@ def _instance(node: Node, resize: Resize) -> Instance:
     made.origin = node.origin
     for y, original in zip(made.outputs, node.outputs):
         y.name = original.name
-    return Instance(made)
+    return OperatorCase(made)
 
 
 def _leading_axes(node: Node) -> tuple[int, ...]:

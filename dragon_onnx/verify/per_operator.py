@@ -22,8 +22,8 @@ from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import translate
 from dragon_onnx.ops.elementwise import Elementwise
 from dragon_onnx.verify.compare import Difference, follow, judge
-from dragon_onnx.verify.operator_cases import MOST_VALUES, Instance, instances_of
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.operator_cases import MOST_VALUES, OperatorCase, operator_cases_of
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes import Runtime
 
 FAULT_HINT = (
@@ -57,12 +57,12 @@ class _Round:
     expected: dict[Tensor, Array]
 
 
-Work = list[tuple[Instance, list[_Round]]]
+Work = list[tuple[OperatorCase, list[_Round]]]
 
 
-def verify_alone(graph: Graph, opset: int, runtimes: Sequence[Runtime]) -> int:
+def verify_operators(graph: Graph, opset: int, runtimes: Sequence[Runtime]) -> int:
     """Raise VerificationError unless every operator agrees. Return how many were checked."""
-    work = [(x, rounds) for x in instances_of(graph) if (rounds := _rounds(x))]
+    work = [(x, rounds) for x in operator_cases_of(graph) if (rounds := _rounds(x))]
     for runtime in runtimes if work else ():
         try:
             results = _run(work, opset, runtime)
@@ -73,7 +73,7 @@ def verify_alone(graph: Graph, opset: int, runtimes: Sequence[Runtime]) -> int:
     return len(work)
 
 
-def _rounds(instance: Instance) -> list[_Round]:
+def _rounds(instance: OperatorCase) -> list[_Round]:
     """Return the inputs that the operator takes, with its kernel's results."""
     node, rounds = instance.node, []
     draws = _DRAWS | _MIXED if isinstance(node.op, Elementwise) or node.op.is_opaque else _DRAWS
@@ -116,7 +116,7 @@ def _run(work: Work, opset: int, runtime: Runtime) -> list[list[dict[Tensor, Arr
     assembly = assemble(translate(graph, opset, "an operator by itself"))
     with tempfile.TemporaryDirectory(prefix="dragon-onnx-") as folder:
         writer.write_model(assembly, path := Path(folder, "operators.onnx"))
-        with runtime.opened(Probed(path)) as run:
+        with runtime.opened(ProbedModel(path)) as run:
             runs = [
                 run(
                     {
@@ -134,7 +134,7 @@ def _run(work: Work, opset: int, runtime: Runtime) -> list[list[dict[Tensor, Arr
 
 
 def _run_blaming(
-    job: tuple[Instance, list[_Round]], opset: int, runtime: Runtime
+    job: tuple[OperatorCase, list[_Round]], opset: int, runtime: Runtime
 ) -> list[dict[Tensor, Array]]:
     try:
         return _run([job], opset, runtime)[0]

@@ -13,7 +13,7 @@ from dragon_onnx.formats.regions import Data, Region, whole_file
 
 
 @dataclass(frozen=True)
-class Probed:
+class ProbedModel:
     path: Path
     probes: Sequence[onnx.ValueInfoProto] = ()
 

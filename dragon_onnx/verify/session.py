@@ -10,9 +10,9 @@ import onnx
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.export.tensor_map import Found, TensorMap
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes import Run, Runtime
-from dragon_onnx.verify.test_case import Trial
+from dragon_onnx.verify.test_case import TestCase
 
 
 class Session:
@@ -35,15 +35,17 @@ class Session:
         if self._loaded is None or self._loaded[0] != set(names):
             self.close()
             probes = [self._declarations.get(x) or onnx.ValueInfoProto(name=x) for x in names]
-            opened = self.runtime.opened(Probed(self.path, probes))
+            opened = self.runtime.opened(ProbedModel(self.path, probes))
             self._loaded = set(names), self._open.enter_context(opened)
         return self._loaded[1]
 
-    def run(self, trial: Trial, probed: Iterable[str]) -> Mapping[Tensor, Found]:
+    def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, Found]:
         """Return the file's outputs for the trial's inputs, and the probed tensors."""
-        graph = trial.graph
-        feeds = {name: trial.feeds[graph.inputs[own]] for name, own in self.tensors.inputs.items()}
-        return self.tensors.find(graph, self.load(probed)(feeds), trial.expected)
+        graph = test_case.graph
+        feeds = {
+            name: test_case.feeds[graph.inputs[own]] for name, own in self.tensors.inputs.items()
+        }
+        return self.tensors.find(graph, self.load(probed)(feeds), test_case.expected)
 
     def close(self) -> None:
         self._loaded = None

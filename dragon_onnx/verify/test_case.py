@@ -1,4 +1,4 @@
-"""One input to verify on, the native run's answer to it, and what is worth comparing."""
+"""One input to verify on, the reference run's answer to it, and what is worth comparing."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ OTHER_SCALES = (1 / 16, 1 / 256, 1 / 4096, 8)
 
 
 @dataclass
-class Trial:
+class TestCase:
     graph: Graph
     feeds: dict[Tensor, Array]
     expected: Mapping[Tensor, Array]
@@ -33,19 +33,19 @@ class Trial:
             nan_share(x) or (x.size != 1 and (x.ravel() == x.ravel()[:1]).all()) for x in values
         )
 
-    def of(self, tensors: Iterable[Tensor]) -> Trial:
+    def of(self, tensors: Iterable[Tensor]) -> TestCase:
         """Return the trial with only those of its results."""
-        return Trial(self.graph, self.feeds, {x: self.expected[x] for x in tensors})
+        return TestCase(self.graph, self.feeds, {x: self.expected[x] for x in tensors})
 
-    def rescaled(self) -> Iterator[Trial]:
+    def rescaled(self) -> Iterator[TestCase]:
         """Yield the same with random values of other scales. The user's samples stay."""
         drawn = [x for x in self.feeds if x.sample is None]
         for attempt in range(len(OTHER_SCALES)) if drawn else ():
             feeds = self.feeds | {x: _rescaled(x, self.feeds[x], attempt) for x in drawn}
             with suppress(ModelError):
-                trial = Trial(self.graph, feeds, reference.run(self.expected, feeds))
-                if not any(map(nan_share, trial.expected.values())):
-                    yield trial
+                test_case = TestCase(self.graph, feeds, reference.run(self.expected, feeds))
+                if not any(map(nan_share, test_case.expected.values())):
+                    yield test_case
 
 
 def _rescaled(x: Tensor, values: Array, attempt: int) -> Array:
@@ -105,7 +105,9 @@ def random_outputs(graph: Graph) -> list[str]:
     return [name for name, tensor in graph.outputs.items() if tensor in tainted]
 
 
-def make_trials(graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]) -> list[Trial]:
+def make_test_cases(
+    graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]
+) -> list[TestCase]:
     """Run a model at each of its sizes, and with both small and large values if either may come.
 
     The first trial has the first size and the usual range. The others are left out if the source
@@ -116,18 +118,18 @@ def make_trials(graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]
     _check_memory(compared)
     runs = {graph: partial(reference.run, tensors) for graph, tensors in compared.items()}
     usual = search(first.inputs.values(), runs[first])
-    trials = [Trial(first, usual.feeds, usual.results)]
-    _require_numbers(trials[0])
+    test_cases = [TestCase(first, usual.feeds, usual.results)]
+    _require_numbers(test_cases[0])
     # Another size can bring the large values along, which saves a run.
     carrier = graphs[1] if others else first
     large = search_large(carrier.inputs.values(), runs[carrier], usual)
     if large is not None:
-        trials.append(Trial(carrier, large.feeds, large.results))
+        test_cases.append(TestCase(carrier, large.feeds, large.results))
     for graph in others[large is not None :]:
         with suppress(ModelError):
             attempt = search(graph.inputs.values(), runs[graph])
-            trials.append(Trial(graph, attempt.feeds, attempt.results))
-    return trials
+            test_cases.append(TestCase(graph, attempt.feeds, attempt.results))
+    return test_cases
 
 
 def _check_memory(compared: Mapping[Graph, list[Tensor]]) -> None:
@@ -141,18 +143,18 @@ def _check_memory(compared: Mapping[Graph, list[Tensor]]) -> None:
     limits.check_bytes(sum(kept) + for_large_values + running, "verifying the model")
 
 
-def _require_numbers(trial: Trial) -> None:
-    for name, tensor in trial.graph.outputs.items():
-        value = trial.expected[tensor]
+def _require_numbers(test_case: TestCase) -> None:
+    for name, tensor in test_case.graph.outputs.items():
+        value = test_case.expected[tensor]
         if nan_share(value) == 1:
             raise VerificationError(
                 f"nothing can be compared: the output {name!r} is NaN throughout, "
-                f"which starts at {_first_nan(trial, tensor)}",
+                f"which starts at {_first_nan(test_case, tensor)}",
                 "Check the weights, or give a realistic input with --sample.",
             )
 
 
-def _first_nan(trial: Trial, output: Tensor) -> str:
+def _first_nan(test_case: TestCase, output: Tensor) -> str:
     culprits = []
 
     def supervise(node: Node, kernel: reference.Kernel, inputs: list[Array]) -> list[Array]:
@@ -161,5 +163,5 @@ def _first_nan(trial: Trial, output: Tensor) -> str:
             culprits.append(str(node.origin))
         return results
 
-    reference.run([output], trial.feeds, supervise)
+    reference.run([output], test_case.feeds, supervise)
     return culprits[0] if culprits else "an input or a weight"

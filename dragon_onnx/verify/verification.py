@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from dragon_onnx.core.errors import VerificationError
 from dragon_onnx.core.graph import Graph, Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.verify.per_operator import verify_alone
+from dragon_onnx.verify.per_operator import verify_operators
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.test_case import Trial, random_outputs
+from dragon_onnx.verify.test_case import TestCase, random_outputs
 from dragon_onnx.verify.whole_model import WholeModel
 
 
@@ -29,22 +29,24 @@ class Verification:
 
 
 def verify_export(
-    sessions: Sequence[Session], exported: Graph, opset: int, trials: Sequence[Trial]
+    sessions: Sequence[Session], exported: Graph, opset: int, test_cases: Sequence[TestCase]
 ) -> Verification:
     """Raise VerificationError unless the file, made of `exported`, agrees with every trial."""
     outputs: dict[str, float] = {}
     inner: dict[str, float] = {}
-    skipped = random_outputs(trials[0].graph)
-    results = (x for one in sessions for x in zip(trials, _errors(one, exported, opset, trials)))
-    for trial, errors in results:
-        for name, tensor in trial.graph.outputs.items():
+    skipped = random_outputs(test_cases[0].graph)
+    results = (
+        x for one in sessions for x in zip(test_cases, _errors(one, exported, opset, test_cases))
+    )
+    for test_case, errors in results:
+        for name, tensor in test_case.graph.outputs.items():
             if name not in skipped:
                 outputs[name] = max(outputs.get(name, 0), errors.get(tensor, 0))
-        for tensor in errors.keys() - set(trial.graph.outputs.values()):
+        for tensor in errors.keys() - set(test_case.graph.outputs.values()):
             inner[tensor.name] = max(inner.get(tensor.name, 0), errors[tensor])
     runtimes = [session.runtime for session in sessions]
-    operators = verify_alone(exported, opset, runtimes)
-    shapes = {t.graph: {x.name: value.shape for x, value in t.feeds.items()} for t in trials}
+    operators = verify_operators(exported, opset, runtimes)
+    shapes = {t.graph: {x.name: value.shape for x, value in t.feeds.items()} for t in test_cases}
     largest = max([0.0, *outputs.values(), *inner.values()])
     return Verification(
         largest,
@@ -58,15 +60,15 @@ def verify_export(
 
 
 def _errors(
-    session: Session, exported: Graph, opset: int, trials: Sequence[Trial]
+    session: Session, exported: Graph, opset: int, test_cases: Sequence[TestCase]
 ) -> list[dict[Tensor, float]]:
     try:
-        return WholeModel(session).errors(trials)
+        return WholeModel(session).errors(test_cases)
     except VerificationError as error:
         # onnxruntime's own errors name the layer; the others' often do not.
         if (
             error.problems[0].code == Code.RUNTIME_FAILED.value
             and session.runtime is not DEFAULT_RUNTIME
         ):
-            verify_alone(exported, opset, [session.runtime])
+            verify_operators(exported, opset, [session.runtime])
         raise

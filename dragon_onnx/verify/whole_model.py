@@ -15,7 +15,7 @@ from dragon_onnx.core.tolerance import tolerance_for
 from dragon_onnx.verify.compare import Difference, judge, least_scale_of, replay
 from dragon_onnx.verify.per_operator import FAULT_HINT
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.test_case import Trial
+from dragon_onnx.verify.test_case import TestCase
 
 logger = logging.getLogger(__name__)
 
@@ -36,19 +36,23 @@ class WholeModel:
     def __init__(self, session: Session) -> None:
         self.session, self.runtime = session, session.runtime
 
-    def errors(self, trials: Sequence[Trial]) -> list[dict[Tensor, float]]:
+    def errors(self, test_cases: Sequence[TestCase]) -> list[dict[Tensor, float]]:
         logger.info("verifying in %s", self.runtime.name)
-        probed = dict.fromkeys(tensor.name for trial in trials for tensor in trial.expected)
-        names = self.session.tensors.inner if trials[0].says_little() else probed
-        results = self._run(trials, names)
-        return [self._errors(trial, actual, names) for trial, actual in zip(trials, results)]
+        probed = dict.fromkeys(
+            tensor.name for test_case in test_cases for tensor in test_case.expected
+        )
+        names = self.session.tensors.inner if test_cases[0].says_little() else probed
+        results = self._run(test_cases, names)
+        return [
+            self._errors(test_case, actual, names) for test_case, actual in zip(test_cases, results)
+        ]
 
     def _errors(
-        self, trial: Trial, actual: dict[Tensor, Array], probed: Collection[str]
+        self, test_case: TestCase, actual: dict[Tensor, Array], probed: Collection[str]
     ) -> dict[Tensor, float]:
         """Random values far from a model's range may make it chaotic, so try other scales then."""
-        outcome = self._judge(trial, actual)
-        for other in trial.rescaled() if outcome.amplifies_rounding else ():
+        outcome = self._judge(test_case, actual)
+        for other in test_case.rescaled() if outcome.amplifies_rounding else ():
             again = self._judge(other, self._run([other], probed)[0])
             if not again.amplifies_rounding:
                 return again.errors
@@ -56,37 +60,43 @@ class WholeModel:
             raise outcome.failure
         return outcome.errors
 
-    def _run(self, trials: Sequence[Trial], probed: Collection[str]) -> list[dict[Tensor, Array]]:
-        results = (y for trial in trials for node in trial.graph.nodes for y in node.outputs)
+    def _run(
+        self, test_cases: Sequence[TestCase], probed: Collection[str]
+    ) -> list[dict[Tensor, Array]]:
+        results = (
+            y for test_case in test_cases for node in test_case.graph.nodes for y in node.outputs
+        )
         limits.check_bytes(
             sum(y.nbytes for y in results if y.name in probed), "comparing inner tensors"
         )
         with closing(self.session):
-            runs = (self.session.run(trial, probed) for trial in trials)
+            runs = (self.session.run(test_case, probed) for test_case in test_cases)
             # One tensor of the file may hold several of the model's, not all of them wanted.
             return [
-                {x: y.value for x, y in run.items() if x.name in probed or x in trial.expected}
-                for trial, run in zip(trials, runs)
+                {x: y.value for x, y in run.items() if x.name in probed or x in test_case.expected}
+                for test_case, run in zip(test_cases, runs)
             ]
 
-    def _judge(self, trial: Trial, actual: dict[Tensor, Array]) -> _Outcome:
+    def _judge(self, test_case: TestCase, actual: dict[Tensor, Array]) -> _Outcome:
         """Raise VerificationError for a difference that rounding cannot have made."""
-        if actual.keys() <= trial.expected.keys():
-            plain = {x: judge(trial.expected[x], y, least_scale_of(x)) for x, y in actual.items()}
+        if actual.keys() <= test_case.expected.keys():
+            plain = {
+                x: judge(test_case.expected[x], y, least_scale_of(x)) for x, y in actual.items()
+            }
             if all(difference.agrees for difference in plain.values()):
                 return _Outcome({x: difference.error for x, difference in plain.items()})
-        differences = _differences(trial, actual)
+        differences = _differences(test_case, actual)
         errors = {x: difference.error for x, difference in differences.items()}
         if all(error <= tolerance_for(x.dtype) for x, error in errors.items()):
             return _Outcome(errors)
         # Noise may explain it, but only if each operator is right when it is checked by itself.
-        [each] = self._run([trial], self.session.tensors.inner)
+        [each] = self._run([test_case], self.session.tensors.inner)
         failure = None
-        for x, found in _differences(trial, each).items():
+        for x, found in _differences(test_case, each).items():
             if not found.agrees:
                 if not found.ill_conditioned:
-                    raise self._failure(trial, x, found, FAULT_HINT)
-                failure = failure or self._failure(trial, x, found, _ROUNDING_HINT)
+                    raise self._failure(test_case, x, found, FAULT_HINT)
+                failure = failure or self._failure(test_case, x, found, _ROUNDING_HINT)
         for x, found in differences.items():
             if not found.agrees:
                 # With every tensor as an output, the runtime's optimiser could merge nothing.
@@ -95,16 +105,16 @@ class WholeModel:
                     continue  # every layer is right, and the model's own result is only noise
                 if not (found.ill_conditioned or is_as_unmerged):
                     hint = f"Each operator agrees by itself: {self.runtime.name}'s optimiser fails."
-                    raise self._failure(trial, x, found, hint)
-                failure = failure or self._failure(trial, x, found, _ROUNDING_HINT)
+                    raise self._failure(test_case, x, found, hint)
+                failure = failure or self._failure(test_case, x, found, _ROUNDING_HINT)
         is_chaotic = any(found.ill_conditioned for found in differences.values())
         return _Outcome(errors, is_chaotic or failure is not None, failure)
 
     def _failure(
-        self, trial: Trial, tensor: Tensor, difference: Difference, hint: str
+        self, test_case: TestCase, tensor: Tensor, difference: Difference, hint: str
     ) -> VerificationError:
         origin = tensor.producer.origin if tensor.producer else None
-        inputs = ", ".join(f"{x.name} {show(y.shape)}" for x, y in trial.feeds.items())
+        inputs = ", ".join(f"{x.name} {show(y.shape)}" for x, y in test_case.feeds.items())
         error = VerificationError(
             f"verification failed: the first to differ is {origin or 'an output'}. In "
             f"{self.runtime.name}, its result {tensor.name!r} differs {difference.how()}, "
@@ -114,5 +124,5 @@ class WholeModel:
         return located(error, origin=origin)
 
 
-def _differences(trial: Trial, actual: Mapping[Tensor, Array]) -> dict[Tensor, Difference]:
-    return replay(list(trial.graph.outputs.values()), trial.feeds, actual)
+def _differences(test_case: TestCase, actual: Mapping[Tensor, Array]) -> dict[Tensor, Difference]:
+    return replay(list(test_case.graph.outputs.values()), test_case.feeds, actual)

@@ -280,7 +280,7 @@ EAGER = {
         lambda dragon, x: x + vars(x).setdefault("kept", dragon.constant(x.numpy() * 2)),
         None,
     ),
-    "free axis": (lambda dragon, x: x / x.shape[0], [(None, 3, 8, 8)]),
+    "dynamic axis": (lambda dragon, x: x / x.shape[0], [(None, 3, 8, 8)]),
 }
 
 

@@ -85,7 +85,7 @@ def test_a_costly_caffe_net_is_not_tried_above_its_own_size(tiles, second, tmp_p
         'layer { name: "y" type: "Tile" bottom: "l0" top: "y" '
         f"tile_param {{ axis: 1 tiles: {tiles} }} }}"
     )
-    request = Request(free_axes={"l0": dict.fromkeys((0, 2, 3))})
+    request = Request(dynamic_axes={"l0": dict.fromkeys((0, 2, 3))})
     assert tried_shapes(tmp_path / "net.prototxt", request) == [
         (1, 3, 300, 400),
         second,

@@ -4,7 +4,7 @@ import pytest
 from dragon_onnx import ModelError, convert
 from dragon_onnx.core.errors import problems_of, question
 from dragon_onnx.core.graph import FLOAT, Tensor, constant
-from dragon_onnx.core.sizes import Free
+from dragon_onnx.core.sizes import SymbolicDim
 from dragon_onnx.lowering.readings import lower_each
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.creation import Sizes
@@ -26,7 +26,7 @@ def test_graphs_are_the_same_by_their_operators_and_values():
 
 
 def test_free_sizes_that_are_equal_only_for_now_differ():
-    size = Free(2, "axis", (X, 0))
+    size = SymbolicDim(2, "axis", (X, 0))
     assert same_graph(Sizes((size + 2,))(), Sizes((size + 2,))())
     assert not same_graph(Sizes((size + 2,))(), Sizes((size * 2,))())
 

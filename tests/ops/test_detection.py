@@ -22,8 +22,8 @@ from tests.support.operators import (
     f32,
     graph_of,
     node_types,
-    run_native,
     run_onnx,
+    run_reference,
 )
 
 OPSETS = [11, 13, 17, 21, 22]
@@ -249,4 +249,4 @@ def test_there_may_be_no_rois(op):
 def test_a_roi_in_a_missing_image_is_an_error():
     inputs = RAMP, f32([[1, 0, 0, 1, 1]])
     with pytest.raises(ModelError, match="in image 1, but the batch has 1"):
-        run_native(graph_of(RoiMaxPool((1, 1), 1), *inputs), *inputs)
+        run_reference(graph_of(RoiMaxPool((1, 1), 1), *inputs), *inputs)

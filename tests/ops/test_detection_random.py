@@ -8,7 +8,7 @@ from dragon_onnx.ops.detection.proposals import RoisByLevel, SelectProposals, Sm
 from dragon_onnx.ops.detection.region_align import RoiAlign
 from dragon_onnx.ops.detection.region_pooling import PositionSensitivePool, RoiMaxPool
 from dragon_onnx.ops.detection.ssd_output import LOWEST, SelectDetections
-from tests.support.operators import assert_same, export, f32, graph_of, run_native, run_onnx
+from tests.support.operators import assert_same, export, f32, graph_of, run_onnx, run_reference
 
 pytestmark = pytest.mark.slow
 
@@ -142,7 +142,7 @@ def test_export_agrees_with_the_kernel(family, seed):
     exported_free = export(graph_of(build, *first, free=free), opset)
     for inputs in (first, draw(), draw()):
         graph = graph_of(build, *inputs)
-        expected = run_native(graph, *inputs)
+        expected = run_reference(graph, *inputs)
         for model in [exported_free, export(graph, opset)] if inputs is first else [exported_free]:
             for actual, want in zip(run_onnx(model, *inputs), expected, strict=True):
                 assert_same(actual, want)

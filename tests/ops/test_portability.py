@@ -18,7 +18,7 @@ from dragon_onnx.ops.pooling import MaxPool, MaxPoolWithPositions
 from dragon_onnx.ops.reshaping import transpose
 from dragon_onnx.ops.selection import NonZero, boolean_mask
 from tests.ops import test_detection_random as families
-from tests.support.operators import assert_same, export, f32, graph_of, run_native, run_onnx
+from tests.support.operators import assert_same, export, f32, graph_of, run_onnx, run_reference
 from tests.support.runtimes import installed_runtimes
 from tests.support.tensorrt import beyond_tensorrt
 
@@ -33,7 +33,7 @@ def assert_portable(tmp_path):
         onnx.save(export(graph_of(build, *inputs, free=free)), path := tmp_path / "model.onnx")
         assert not beyond_tensorrt(path)
         graph = graph_of(build, *inputs)
-        expected, feeds = run_native(graph, *inputs), dict(zip(graph.inputs, inputs))
+        expected, feeds = run_reference(graph, *inputs), dict(zip(graph.inputs, inputs))
         for run in installed_runtimes():
             for actual, want in zip(run(path, list(graph.outputs), feeds), expected, strict=True):
                 assert_same(actual, want)

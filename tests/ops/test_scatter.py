@@ -10,8 +10,8 @@ from tests.support.operators import (
     export,
     f32,
     graph_of,
-    run_native,
     run_onnx,
+    run_reference,
 )
 
 ALL = slice(None)
@@ -57,7 +57,7 @@ def test_assign_follows_free_sizes(name):
         lambda x, v: assign(x, windows_of(index), v), np.zeros((4, 5), np.float32), value, free=True
     )
     x, want = assigned((7, 8), index, value)
-    assert_same(run_native(graph, x, value)[0], want)
+    assert_same(run_reference(graph, x, value)[0], want)
     assert_same(run_onnx(export(graph), x, value)[0], want)
 
 

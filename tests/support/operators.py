@@ -6,7 +6,7 @@ import onnxruntime
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Graph, Tensor, ancestors
-from dragon_onnx.core.sizes import Free
+from dragon_onnx.core.sizes import SymbolicDim
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import translate
 
@@ -25,7 +25,7 @@ def graph_of(build, *arrays, free=False):
         tensor = inputs[f"x{position}"] = Tensor(array.shape, array.dtype, f"x{position}")
         axes = range(array.ndim) if free is True else free or ()
         tensor.shape = tuple(
-            Free(size, "axis", (tensor, axis)) if axis in axes else size
+            SymbolicDim(size, "axis", (tensor, axis)) if axis in axes else size
             for axis, size in enumerate(array.shape)
         )
     results = build(*inputs.values())
@@ -51,7 +51,7 @@ def run_onnx(model, *arrays, **named):
     return session.run(None, {i.name: x for i, x in zip(session.get_inputs(), arrays)} | named)
 
 
-def run_native(graph, *arrays):
+def run_reference(graph, *arrays):
     values = reference.run(graph.outputs.values(), dict(zip(graph.inputs.values(), arrays)))
     return [values[tensor] for tensor in graph.outputs.values()]
 
@@ -72,7 +72,7 @@ def assert_computes(build, inputs, expected, opset=17, free=False):
     """Both the kernels and the export must give the expected arrays. Returns the model."""
     graph = graph_of(build, *inputs, free=free)
     model = export(graph, opset)
-    for results in (run_native(graph, *inputs), run_onnx(model, *inputs)):
+    for results in (run_reference(graph, *inputs), run_onnx(model, *inputs)):
         for actual, want in zip(results, expected, strict=True):
             assert_same(actual, want)
     return model

@@ -9,7 +9,7 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Array, Node, Tensor, constant
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.optimize.rewriter import Rewriter, made_by
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.elementwise import Apply, mul
@@ -49,7 +49,7 @@ def _as_affine(node: Node | None) -> Affine | None:
     if (
         len(varying) != 1
         or y.rank < 2
-        or is_free(y.shape[1])
+        or is_dynamic(y.shape[1])
         or y.dtype.name not in ("float32", "float64")
     ):
         return None
@@ -170,7 +170,7 @@ def fold_padding(rewriter: Rewriter, node: Node) -> Tensor | None:
         pad.mode != "constant"
         or pad.value
         or any(pad.before[:2] + pad.after[:2])
-        or pad.free_sizes()
+        or pad.symbolic_dims()
     ):
         return None
     before = tuple(a + b for a, b in zip(op.before, pad.before[2:]))

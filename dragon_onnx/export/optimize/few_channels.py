@@ -6,7 +6,7 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import FLOAT, Node, Tensor, constant
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.optimize.rewriter import Rewriter
 from dragon_onnx.ops.blocks import SpaceToDepth
 from dragon_onnx.ops.convolution import Conv
@@ -27,7 +27,7 @@ def convolve_blocks(rewriter: Rewriter, node: Node) -> Tensor | None:
     images, channels, *sides = x.shape
     odd = [side % 2 for side in sides]
     sides = [side + extra for side, extra in zip(sides, odd)]
-    if is_free(*odd) or any(odd):
+    if is_dynamic(*odd) or any(odd):
         x = rewriter.make(Pad((0, 0, 0, 0), (0, 0, *odd)), [x], y, (images, channels, *sides))
     x = rewriter.make(
         SpaceToDepth(2), [x], y, (images, 4 * channels, *(side // 2 for side in sides))
@@ -44,11 +44,11 @@ def convolve_blocks(rewriter: Rewriter, node: Node) -> Tensor | None:
 def _suits(op: Conv, x: Tensor, weights: Tensor) -> bool:
     return (
         (op.strides, op.gaps, op.groups) == ((2, 2), (1, 1), 1)
-        and not op.free_sizes()
+        and not op.symbolic_dims()
         and op.before == op.after
         and weights.constant
         and x.dtype == FLOAT
-        and not is_free(x.shape[1])
+        and not is_dynamic(x.shape[1])
         and x.shape[1] in _SMALLEST_KERNELS
         and all(size % 2 and size >= _SMALLEST_KERNELS[x.shape[1]] for size in op.kernel)
         and int(x.shape[2]) * int(x.shape[3]) >= _FEWEST_PIXELS

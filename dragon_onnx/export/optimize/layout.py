@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from dragon_onnx.core.graph import Node, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.export.optimize.rewriter import Rewriter, made_by
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.elementwise import Elementwise
@@ -35,7 +35,7 @@ def _inverse(order: Order) -> Order:
 
 
 def _moves_only_ones(shape: Shape, order: Order) -> bool:
-    moved = [axis for axis in order if shape[axis] != 1 or is_free(shape[axis])]
+    moved = [axis for axis in order if shape[axis] != 1 or is_dynamic(shape[axis])]
     return moved == sorted(moved)
 
 
@@ -144,7 +144,7 @@ def absorb_order_into_dense(rewriter: Rewriter, node: Node) -> Tensor | None:
     ):
         return None
     order, x = turn[0].order, turn[1]
-    if order[0] != 0 or is_free(*x.shape[1:]) or not identical(x.shape[:1], rows.shape[:1]):
+    if order[0] != 0 or is_dynamic(*x.shape[1:]) or not identical(x.shape[:1], rows.shape[:1]):
         return None
     matrix = weights if node.op.transposed else transpose(weights, (1, 0))
     # The outputs' axis stands where the batch does, so the same order applies.

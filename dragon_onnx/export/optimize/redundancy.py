@@ -36,7 +36,7 @@ def drop_identity(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 def reuse_equal_node(rewriter: Rewriter, node: Node) -> Tensor | None:
     """Branches that each transpose or cast one tensor share the result."""
-    if not isinstance(node.op, Transpose | Cast | Reshape) or node.op.free_sizes():
+    if not isinstance(node.op, Transpose | Cast | Reshape) or node.op.symbolic_dims():
         return None
     first = rewriter.seen.setdefault((node.op, node.inputs[0]), node.outputs[0])
     return None if first is node.outputs[0] else first

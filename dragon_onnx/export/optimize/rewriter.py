@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from dragon_onnx.core.graph import Graph, Names, Node, Tensor, ancestors
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Origin
-from dragon_onnx.core.sizes import Free, Shape
+from dragon_onnx.core.sizes import Shape, SymbolicDim
 from dragon_onnx.export.tensor_map import Aliases, Location
 from dragon_onnx.ops.reshaping import Transpose
 
@@ -36,7 +36,7 @@ class Rewriter:
         self._names, self._aliases = names, aliases
         self.seen: dict[Any, Tensor] = {}  # for passes that look for something equal
         self._origin: Origin | None = None
-        self._carriers: dict[int, Tensor] = {}  # the newest tensor with each free size
+        self._carriers: dict[int, Tensor] = {}  # the newest tensor with each dynamic size
         self._readers = Counter(x for node in graph.nodes for x in node.inputs)
         self._readers.update(graph.outputs.values())
 
@@ -47,7 +47,7 @@ class Rewriter:
             s.terms[0]
             for n in graph.nodes
             if n.measured
-            for s in n.op.free_sizes()
+            for s in n.op.symbolic_dims()
             if s.rule == "element"
         )
         kept = set(ancestors(sources))
@@ -91,7 +91,7 @@ class Rewriter:
         self, op: Operator, inputs: list[Tensor], like: list[Tensor], origin: Origin | None = None
     ) -> list[Tensor]:
         node = Node(op, inputs, origin=origin or self._origin)
-        if sizes := op.free_sizes():
+        if sizes := op.symbolic_dims():
             in_sight = {id(size) for x in inputs for size in x.shape}
             node.measured = [
                 self._carriers.get(id(s), s.terms[0]) for s in sizes if id(s) not in in_sight
@@ -116,5 +116,5 @@ class Rewriter:
 
     def _carry(self, tensor: Tensor) -> None:
         for size in tensor.shape:
-            if isinstance(size, Free):
+            if isinstance(size, SymbolicDim):
                 self._carriers[id(size)] = tensor

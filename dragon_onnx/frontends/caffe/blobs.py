@@ -151,9 +151,9 @@ class Blobs:
                 tensors.append(self._tensor(layer, position, blob, shape, name))
             else:
                 filler, sizes = fillers[position] if fills else None, tuple(map(int, shape))
-                if doubt := _doubt_about(filler, sizes):
-                    log.problems.append(replace(doubt, origin=layer.origin))
-                values = _fill(None if doubt else filler, sizes)
+                if warning := _doubt_about(filler, sizes):
+                    log.problems.append(replace(warning, origin=layer.origin))
+                values = _fill(None if warning else filler, sizes)
                 tensors.append(constant(values, name=name))
                 if fills and len(self._holders(layer, position)) > 1:
                     blob = self._filled.setdefault((layer, position), Blob(values))

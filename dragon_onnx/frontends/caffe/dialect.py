@@ -9,7 +9,7 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, show
-from dragon_onnx.frontends.caffe.table import Layer, dragon_layer
+from dragon_onnx.frontends.caffe.table import CaffeLayer, dragon_layer
 from dragon_onnx.frontends.dragon.common import operators
 from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE
 from dragon_onnx.frontends.dragon.common.windows import per_axis
@@ -26,7 +26,7 @@ from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.normalization import group_norm as standardize_groups
 
 
-def as_op(layer: Layer, op_type: str | None = None) -> Op:
+def as_op(layer: CaffeLayer, op_type: str | None = None) -> Op:
     """`op_type` is needed where one handler serves several types."""
     origin = layer.origin if op_type is None else replace(layer.origin, type=op_type)
     return Op(origin, layer.param.bottom, layer.param.top, False, layer.options, layer.log)
@@ -37,14 +37,14 @@ def enum_name(message: Any, field: str) -> str:
     return values[getattr(message, field)].name
 
 
-def weights_and_bias(layer: Layer, p: Any, shape: Shape) -> list[Tensor]:
+def weights_and_bias(layer: CaffeLayer, p: Any, shape: Shape) -> list[Tensor]:
     """`p` has `num_output` and `bias_term`."""
     require(p.num_output > 0, "it needs a num_output")
     return layer.weights(shape, (p.num_output,)) if p.bias_term else layer.weights(shape)
 
 
 @dragon_layer("InnerProduct", source="Dragon")
-def inner_product(layer: Layer, x: Tensor) -> Tensor:
+def inner_product(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.inner_product_param
     matrix = p.num_output, prod(x.shape[axis_of(p.axis, x.rank) :])
     blobs = weights_and_bias(layer, p, matrix[::-1] if p.transpose else matrix)
@@ -72,7 +72,7 @@ def _window(p: Any, x: Tensor) -> dict[str, Any]:
 
 
 @dragon_layer("Convolution", "Deconvolution", source="Dragon")
-def convolution(layer: Layer, x: Tensor) -> Tensor:
+def convolution(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.convolution_param
     window = _window(p, x)
     sides, handler = (p.num_output, x.shape[1]), windows.conv
@@ -86,7 +86,7 @@ def convolution(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("DepthwiseConvolution", source="Dragon")
-def depthwise_convolution(layer: Layer, x: Tensor) -> Tensor:
+def depthwise_convolution(layer: CaffeLayer, x: Tensor) -> Tensor:
     """As in Dragon, group and dilation are not read."""
     p = layer.param.convolution_param
     window = _window(p, x)
@@ -95,7 +95,7 @@ def depthwise_convolution(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("Pooling", source="Dragon")
-def pooling(layer: Layer, x: Tensor) -> Tensor:
+def pooling(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Unlike BVLC's, it keeps a last window that starts in the padding."""
     p = layer.param.pooling_param
     layer.refuse_fields(p, ["round_mode", "ceil_mode"], "is not part of Dragon's dialect")
@@ -111,7 +111,7 @@ def pooling(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("ROIPooling", "ROIAlign", source="Dragon")
-def roi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+def roi_pooling(layer: CaffeLayer, x: Tensor, rois: Tensor) -> Tensor:
     """Both read roi_pooling_param; ROIAlign takes 2x2 samples in each bin."""
     p = layer.param.roi_pooling_param
     pool = regions.roi_align if layer.origin.type == "ROIAlign" else regions.roi_pool
@@ -121,7 +121,7 @@ def roi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
 
 
 @dragon_layer("Proposal", source="Dragon")
-def proposal(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
+def proposal(layer: CaffeLayer, *bottoms: Tensor) -> list[Tensor]:
     """Its scores are for the foreground only. The number of rois varies."""
     p = layer.param.proposal_param
     return regions.proposal(
@@ -142,61 +142,61 @@ def proposal(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
 
 
 @dragon_layer("ReLU", source="Dragon")
-def relu(layer: Layer, x: Tensor) -> Tensor:
+def relu(layer: CaffeLayer, x: Tensor) -> Tensor:
     return arithmetic.relu(as_op(layer), x, slope=layer.param.relu_param.negative_slope)
 
 
 @dragon_layer("PReLU", source="Dragon")
-def prelu(layer: Layer, x: Tensor) -> Tensor:
+def prelu(layer: CaffeLayer, x: Tensor) -> Tensor:
     shared = layer.param.prelu_param.channel_shared
     [slopes] = layer.weights((1 if shared else x.shape[axis_of(1, x.rank)],))
     return arithmetic.prelu(as_op(layer), x, slopes, channel_shared=shared)
 
 
 @dragon_layer("ELU", source="Dragon")
-def elu(layer: Layer, x: Tensor) -> Tensor:
+def elu(layer: CaffeLayer, x: Tensor) -> Tensor:
     return operators.elu(as_op(layer), x, alpha=layer.param.elu_param.alpha)
 
 
 @dragon_layer("SELU", source="Dragon")
-def selu(layer: Layer, x: Tensor) -> Tensor:
+def selu(layer: CaffeLayer, x: Tensor) -> Tensor:
     return arithmetic.selu(as_op(layer), x)
 
 
 @dragon_layer("Sigmoid", "TanH", source="Dragon")
-def squashing(layer: Layer, x: Tensor) -> Tensor:
+def squashing(layer: CaffeLayer, x: Tensor) -> Tensor:
     return operators.function(as_op(layer, layer.origin.type.title()), x)
 
 
 @dragon_layer("Softmax", source="Dragon")
-def softmax(layer: Layer, x: Tensor) -> Tensor:
+def softmax(layer: CaffeLayer, x: Tensor) -> Tensor:
     return arithmetic.softmax(as_op(layer), x, axis=layer.param.softmax_param.axis)
 
 
 @dragon_layer("Dropout", source="Dragon")
-def dropout(layer: Layer, x: Tensor) -> Tensor:
+def dropout(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.dropout_param
     return arithmetic.dropout(as_op(layer), x, prob=p.dropout_ratio, scale=p.scale_train)
 
 
 @dragon_layer("DropBlock", "StopGradient", source="Dragon")
-def copy(layer: Layer, x: Tensor) -> Tensor:
+def copy(layer: CaffeLayer, x: Tensor) -> Tensor:
     return x
 
 
 @dragon_layer("Power", source="Dragon")
-def power(layer: Layer, x: Tensor) -> Tensor:
+def power(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.power_param
     return arithmetic.pow_(as_op(layer), x, power=p.power, scale=p.scale, shift=p.shift)
 
 
 @dragon_layer("Add", source="Dragon")
-def add(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+def add(layer: CaffeLayer, a: Tensor, b: Tensor) -> Tensor:
     return arithmetic.arithmetic(as_op(layer), a, b)
 
 
 @dragon_layer("Eltwise", source="Dragon")
-def eltwise(layer: Layer, first: Tensor, second: Tensor, *rest: Tensor) -> Tensor:
+def eltwise(layer: CaffeLayer, first: Tensor, second: Tensor, *rest: Tensor) -> Tensor:
     """SUM and PROD: Dragon cannot run MAX."""
     p = layer.param.eltwise_param
     operation = enum_name(p, "operation")
@@ -206,16 +206,16 @@ def eltwise(layer: Layer, first: Tensor, second: Tensor, *rest: Tensor) -> Tenso
 
 
 @dragon_layer("Cast", source="Dragon")
-def cast(layer: Layer, x: Tensor) -> Tensor:
+def cast(layer: CaffeLayer, x: Tensor) -> Tensor:
     return arithmetic.cast(as_op(layer), x, dtype=layer.param.cast_param.dtype)
 
 
-def _per_channel(layer: Layer, x: Tensor, count: int) -> list[Tensor]:
+def _per_channel(layer: CaffeLayer, x: Tensor, count: int) -> list[Tensor]:
     return layer.weights(*[(x.shape[axis_of(1, x.rank)],)] * count)
 
 
 @dragon_layer("BatchNorm", "BN", source="Dragon")
-def batch_norm(layer: Layer, x: Tensor) -> Tensor:
+def batch_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Four blobs: mean, variance, scale and bias."""
     p = layer.param.batch_norm_param
     use_stats = int(p.use_global_stats) if p.HasField("use_global_stats") else BY_PHASE
@@ -224,21 +224,21 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("GroupNorm", "GN", source="Dragon")
-def group_norm(layer: Layer, x: Tensor) -> Tensor:
+def group_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.group_norm_param
     blobs = _per_channel(layer, x, 2)
     return normalization.group_norm(as_op(layer), x, *blobs, axis=1, group=p.group, eps=p.eps)
 
 
 @dragon_layer("InstanceNorm", source="Dragon")
-def instance_norm(layer: Layer, x: Tensor) -> Tensor:
+def instance_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
     """As intended, without scale or bias; Dragon itself fails to build it."""
     layer.warn("Dragon cannot build this layer, so it is exported as it was meant")
     return standardize_groups(x, 0, layer.param.instance_norm_param.eps)
 
 
 @dragon_layer("Scale", source="Dragon")
-def scale(layer: Layer, x: Tensor) -> Tensor:
+def scale(layer: CaffeLayer, x: Tensor) -> Tensor:
     """One bottom only; num_axes 0 acts as 1."""
     p = layer.param.scale_param
     shape = tuple(x.shape[axis] for axis in arithmetic.axis_span(x, p.axis, p.num_axes))
@@ -247,7 +247,7 @@ def scale(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("Normalize", source="Dragon")
-def normalize(layer: Layer, x: Tensor) -> Tensor:
+def normalize(layer: CaffeLayer, x: Tensor) -> Tensor:
     """It has a scale for each channel, even with channel_shared."""
     p, op = layer.param.normalize_param, as_op(layer)
     y = normalization.l2_norm(op, x, axis=1, num_axes=-1 if p.across_spatial else 1, eps=p.eps)
@@ -255,7 +255,7 @@ def normalize(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("LRN", source="Dragon")
-def lrn(layer: Layer, x: Tensor) -> Tensor:
+def lrn(layer: CaffeLayer, x: Tensor) -> Tensor:
     """As in Dragon, k is always 2."""
     p = layer.param.lrn_param
     mode = enum_name(p, "norm_region")
@@ -265,41 +265,41 @@ def lrn(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("Concat", source="Dragon")
-def concat(layer: Layer, first: Tensor, *rest: Tensor) -> Tensor:
+def concat(layer: CaffeLayer, first: Tensor, *rest: Tensor) -> Tensor:
     """As in Dragon, concat_dim is not read."""
     return operators.concat(as_op(layer), first, *rest, axis=layer.param.concat_param.axis)
 
 
 @dragon_layer("Crop", source="Dragon")
-def crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+def crop(layer: CaffeLayer, x: Tensor, like: Tensor) -> Tensor:
     p = layer.param.crop_param
     return arrays.crop(as_op(layer), x, start_axis=p.axis, offsets=tuple(p.offset), shape_like=like)
 
 
 @dragon_layer("Reshape", source="Dragon")
-def reshape(layer: Layer, x: Tensor) -> Tensor:
+def reshape(layer: CaffeLayer, x: Tensor) -> Tensor:
     """As in Dragon, axis and num_axes are not read."""
     return arrays.reshape(as_op(layer), x, dims=tuple(layer.param.reshape_param.shape.dim))
 
 
 @dragon_layer("Flatten", source="Dragon")
-def flatten(layer: Layer, x: Tensor) -> Tensor:
+def flatten(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.flatten_param
     return arrays.flatten(as_op(layer), x, axis=p.axis, num_axes=p.end_axis - p.axis + 1)
 
 
 @dragon_layer("ExpandDims", source="Dragon")
-def expand_dims(layer: Layer, x: Tensor) -> Tensor:
+def expand_dims(layer: CaffeLayer, x: Tensor) -> Tensor:
     return arrays.expand_dims(as_op(layer), x, axis=layer.param.expand_dims_param.axis)
 
 
 @dragon_layer("Permute", source="Dragon")
-def permute(layer: Layer, x: Tensor) -> Tensor:
+def permute(layer: CaffeLayer, x: Tensor) -> Tensor:
     return operators.transpose(as_op(layer), x, perm=tuple(layer.param.permute_param.order))
 
 
 @dragon_layer("Tile", source="Dragon")
-def tile(layer: Layer, x: Tensor) -> Tensor:
+def tile(layer: CaffeLayer, x: Tensor) -> Tensor:
     """It takes multiples, not axis and tiles."""
     multiples = tuple(layer.param.tile_param.multiples.dim)
     require(len(multiples) == x.rank, f"its multiples must have a dim for each of {x.rank} axes")
@@ -307,7 +307,7 @@ def tile(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("NNResize", "BilinearResize", source="Dragon")
-def resize(layer: Layer, x: Tensor, like: Tensor | None = None) -> Tensor:
+def resize(layer: CaffeLayer, x: Tensor, like: Tensor | None = None) -> Tensor:
     """As in Dragon, fx and fy are not read."""
     dsize = tuple(layer.param.resize_param.shape.dim)
     require(bool(dsize) or like is not None, "it needs a shape or a second bottom")
@@ -315,7 +315,7 @@ def resize(layer: Layer, x: Tensor, like: Tensor | None = None) -> Tensor:
 
 
 @dragon_layer("ArgMax", source="Dragon")
-def arg_max(layer: Layer, x: Tensor) -> Tensor:
+def arg_max(layer: CaffeLayer, x: Tensor) -> Tensor:
     """int64 indices, along axis 0 unless given; out_max_val is not read."""
     p = layer.param.argmax_param
     indices, _ = reductions.arg_reduce(
@@ -325,14 +325,14 @@ def arg_max(layer: Layer, x: Tensor) -> Tensor:
 
 
 @dragon_layer("Reduction", source="Dragon")
-def reduction(layer: Layer, x: Tensor) -> Tensor:
+def reduction(layer: CaffeLayer, x: Tensor) -> Tensor:
     """SUM or MEAN of everything: as in Dragon, axis and coeff are not read."""
     operation = enum_name(layer.param.reduction_param, "operation")
     return reductions.reduce(as_op(layer), x, operation=operation)
 
 
 @dragon_layer("MemoryData", source="Dragon")
-def memory_data(layer: Layer, x: Tensor) -> Tensor:
+def memory_data(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Its bottom is NHWC."""
     transform = layer.param.transform_param
     require(transform.scale != 0, "its scale is 0")

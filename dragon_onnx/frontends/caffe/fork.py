@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from dragon_onnx.formats import schemas
-from dragon_onnx.frontends.caffe.table import Table, caffe_layer
+from dragon_onnx.frontends.caffe.table import CaffeTable, caffe_layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +24,13 @@ class Fork:
     # If it is named or shown: rewrites any layer's LayerParameter to say what the fork made of it.
     reread: Callable[[Any], Any] | None = None
     copies: bool = False  # likewise: no top shares memory with a bottom, even in place
-    layers: Table = field(default_factory=Table)  # those that it adds, or reads differently
+    layers: CaffeTable = field(
+        default_factory=CaffeTable
+    )  # those that it adds, or reads differently
 
     @property
     def layer(self) -> Callable[..., Callable[[Any], Any]]:
-        """The decorator that adds a handler. It takes the arguments of `Table.__call__`."""
+        """The decorator that adds a handler. It takes the arguments of `CaffeTable.__call__`."""
         return partial(self.layers, source=self.name)
 
     def lineage(self) -> Iterator[Fork]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from dragon_onnx.core.errors import ModelError, question
-from dragon_onnx.formats.binding import Stray
+from dragon_onnx.formats.binding import UnknownField
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Handler, Wiring
+from dragon_onnx.frontends.caffe.table import CaffeHandler, Fit, LayerEvidence, Wiring
 from dragon_onnx.frontends.caffe.unknown_fields import telling_strays
 
 
@@ -22,9 +22,11 @@ class Choice:
 
     layer: LayerDef  # in the fork's schema
     fork: Fork = BVLC
-    handler: Handler | None = None
-    strays: Sequence[Stray] = ()  # those that may change the result
-    rivals: Sequence[Choice] = ()  # readings that are as good, unless the shapes rule them out
+    handler: CaffeHandler | None = None
+    unknown_fields: Sequence[UnknownField] = ()  # those that may change the result
+    alternatives: Sequence[
+        Choice
+    ] = ()  # readings that are as good, unless the shapes rule them out
     is_plugin: bool = False
     claimants: Sequence[Choice] = ()  # readings that take over if the bottoms prove them
 
@@ -34,18 +36,18 @@ class _Reading:
 
     def __init__(self, fork: Fork, layer: LayerDef, blobs: Blobs, net: Wiring) -> None:
         self.fork, self.handler = fork, fork.layers[layer.message.type]
-        self.clues = Clues(layer, lambda: layer.in_schema(fork.layer_class), blobs, net)
+        self.evidence = LayerEvidence(layer, lambda: layer.in_schema(fork.layer_class), blobs, net)
 
     @cached_property
     def fit(self) -> Fit:
-        return self.handler.evidence(self.clues)
+        return self.handler.evidence(self.evidence)
 
     @cached_property
-    def strays(self) -> list[Stray]:
-        return telling_strays(self.clues.own, bool(self.clues.stored_shapes))
+    def unknown_fields(self) -> list[UnknownField]:
+        return telling_strays(self.evidence.own, bool(self.evidence.stored_shapes))
 
-    def chosen(self, rivals: Sequence[Choice] = ()) -> Choice:
-        return Choice(self.clues.own, self.fork, self.handler, self.strays, rivals)
+    def chosen(self, alternatives: Sequence[Choice] = ()) -> Choice:
+        return Choice(self.evidence.own, self.fork, self.handler, self.unknown_fields, alternatives)
 
 
 @cache
@@ -73,15 +75,18 @@ def spell_old_types(layers: Sequence[LayerDef]) -> None:
 
 
 def choose(
-    layers: Sequence[LayerDef], blobs: Blobs, named: Fork | None, strays: Sequence[Stray]
+    layers: Sequence[LayerDef],
+    blobs: Blobs,
+    named: Fork | None,
+    unknown_fields: Sequence[UnknownField],
 ) -> tuple[list[Choice], list[Fork]]:
     """Read each layer by the named fork, or else by those that the files show. Return those too.
 
-    `strays` are those of the whole file, whose other parts may show a fork as well.
+    `unknown_fields` are those of the whole file, whose other parts may show a fork as well.
     """
     net = Wiring(layers)
     readings = [[_Reading(f, x, blobs, net) for f in forks_with(x.message.type)] for x in layers]
-    shown = {f for f in known_forks() if any(x.is_among(f.inert_fields) for x in strays)}
+    shown = {f for f in known_forks() if any(x.is_among(f.inert_fields) for x in unknown_fields)}
     shown.update(fork for found in readings if (fork := _shown_by(found)))
     choices = [
         _with_claimants(_choose(found, named, shown), found) if found else Choice(layer)
@@ -91,14 +96,16 @@ def choose(
 
 
 def _with_claimants(choice: Choice, readings: Sequence[_Reading]) -> Choice:
-    able = (x for x in readings if x.handler.claims and x.fit is not Fit.NO and not x.strays)
+    able = (
+        x for x in readings if x.handler.claims and x.fit is not Fit.NO and not x.unknown_fields
+    )
     return replace(choice, claimants=[x.chosen() for x in able])
 
 
 def _best(readings: Sequence[_Reading]) -> list[_Reading]:
     """Return those that the layer itself speaks for most: it has only their fields, and fits."""
     for fit in (Fit.PROOF, Fit.YES, Fit.IF_KNOWN):
-        if found := [x for x in readings if x.fit is fit and not x.strays]:
+        if found := [x for x in readings if x.fit is fit and not x.unknown_fields]:
             return found
     return []
 
@@ -110,7 +117,7 @@ def _shown_by(readings: Sequence[_Reading]) -> Fork | None:
 
 
 def _inherited(readings: Sequence[_Reading], fork: Fork) -> _Reading | None:
-    if readings[0].clues.definition.message.type in fork.lacks:
+    if readings[0].evidence.definition.message.type in fork.lacks:
         return None
     found = (x for base in fork.lineage() for x in readings if x.fork is base)
     return next((x for x in found if x.fit is not Fit.NO), None)
@@ -118,16 +125,22 @@ def _inherited(readings: Sequence[_Reading], fork: Fork) -> _Reading | None:
 
 def _choose(readings: Sequence[_Reading], named: Fork | None, shown: set[Fork]) -> Choice:
     # Where the named fork has just BVLC's layer, a field from elsewhere may still be mixed in.
-    if named and (own := _inherited(readings, named)) and not (own.fork is BVLC and own.strays):
+    if (
+        named
+        and (own := _inherited(readings, named))
+        and not (own.fork is BVLC and own.unknown_fields)
+    ):
         return own.chosen()
     best = _best(readings)
     if not (best and best[0].fit is Fit.PROOF):
         inherited = {_inherited(readings, fork) for fork in shown}
-        best = [x for x in readings if x in inherited and not x.strays] or best
+        best = [x for x in readings if x in inherited and not x.unknown_fields] or best
         # A fork's own reading is more telling than one that some other fork just inherits.
         best = [x for x in best if x.fork in shown] or best
     if not best:  # the nearest reading will say what is wrong
-        return min(readings, key=lambda x: (x.fit is Fit.NO, len(x.strays), -x.fit)).chosen()
+        return min(
+            readings, key=lambda x: (x.fit is Fit.NO, len(x.unknown_fields), -x.fit)
+        ).chosen()
     return best[0].chosen([x.chosen() for x in best[1:]])
 
 

@@ -50,7 +50,7 @@ def with_image_shapes(
 def _sides(layer: LayerDef) -> tuple[int, int] | None:
     message = layer.message
     # A fork may crop in other ways, and a template may leave the size open.
-    has_other_crop = any("crop_" in stray.path[-1] for stray in layer.strays)
+    has_other_crop = any("crop_" in unknown.path[-1] for unknown in layer.unknown_fields)
     if message.type in _WITHOUT_PICTURES or has_other_crop:
         return None
     if crop := message.transform_param.crop_size:

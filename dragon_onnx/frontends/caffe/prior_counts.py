@@ -13,12 +13,12 @@ from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.fork_resolution import forks_with
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence
 from dragon_onnx.lowering.source import call_handler
 
 
 def hint_about_priors(
-    output: Layer, bottoms: Sequence[Tensor], shapes: Mapping[LayerDef, list[Shape]]
+    output: CaffeLayer, bottoms: Sequence[Tensor], shapes: Mapping[LayerDef, list[Shape]]
 ) -> tuple[str, list[Fork]] | None:
     """Return a hint, and the forks that fit. `shapes` has those of each PriorBox's bottoms."""
     p = output.param.detection_output_param
@@ -45,13 +45,18 @@ def hint_about_priors(
 
 
 def _values(
-    fork: Fork, output: Layer, priors: Sequence[LayerDef], shapes: Mapping[LayerDef, list[Shape]]
+    fork: Fork,
+    output: CaffeLayer,
+    priors: Sequence[LayerDef],
+    shapes: Mapping[LayerDef, list[Shape]],
 ) -> int | None:
     total, handler = 0, fork.layers["PriorBox"]
     for prior in priors:
         layer = replace(output, definition=prior, param=prior.in_schema(fork.layer_class).message)
-        clues = Clues(prior, partial(prior.in_schema, fork.layer_class), output.blobs, output.net)
-        if handler.evidence(clues) is Fit.NO:
+        evidence = LayerEvidence(
+            prior, partial(prior.in_schema, fork.layer_class), output.blobs, output.net
+        )
+        if handler.evidence(evidence) is Fit.NO:
             return None
         bottoms = [Tensor(shape, FLOAT) for shape in shapes[prior]]
         try:

@@ -9,7 +9,7 @@ from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Finding
 from dragon_onnx.frontends.caffe.forks.faster_rcnn import is_proposal_layer, proposal_layer
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Handler, Layer, caffe_layer, dragon_layer
+from dragon_onnx.frontends.caffe.table import CaffeHandler, CaffeLayer, caffe_layer, dragon_layer
 from dragon_onnx.lowering.source import call_handler
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 from dragon_onnx.usercode.protocols import PythonLayer
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @caffe_layer("Python")
 @dragon_layer("Python", source="Dragon")
-def python(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
+def python(layer: CaffeLayer, *bottoms: Tensor) -> list[Tensor]:
     """Traced, under --python-path."""
     p = layer.param.python_param
     if is_proposal_layer(p):  # also in Dragon's dialect, and whichever fork is named
@@ -31,7 +31,7 @@ def python(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     return code.lower(bottoms)
 
 
-def code_problems(layer: Layer) -> list[Finding]:
+def code_problems(layer: CaffeLayer) -> list[Finding]:
     """Return what stands against running a Python layer's code, whatever its bottoms."""
     if layer.options.python_path is None and not is_proposal_layer(layer.param.python_param):
         try:
@@ -41,7 +41,9 @@ def code_problems(layer: Layer) -> list[Finding]:
     return []
 
 
-def plugin_handler(definition: LayerDef, is_known: bool, options: CaffeOptions) -> Handler | None:
+def plugin_handler(
+    definition: LayerDef, is_known: bool, options: CaffeOptions
+) -> CaffeHandler | None:
     """A plugin is registered for a layer's type, or for a Python layer's class."""
     name, p = definition.message.type, definition.message.python_param
     is_built_in = is_known or name == "Input"
@@ -50,9 +52,9 @@ def plugin_handler(definition: LayerDef, is_known: bool, options: CaffeOptions) 
     if (plugin := find_plugin(options, "caffe", [name], is_built_in)) is None:
         return None
 
-    def lower(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
+    def lower(layer: CaffeLayer, *bottoms: Tensor) -> list[Tensor]:
         weights = layer.weights(*layer.stored_shapes)
         parameters = definition.plain_parameters()
         return lower_plugin(plugin, layer.origin, parameters, bottoms, weights, FLOAT)
 
-    return Handler(lower, "a plugin", is_view=lambda _: False)
+    return CaffeHandler(lower, "a plugin", is_view=lambda _: False)

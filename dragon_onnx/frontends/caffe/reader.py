@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from dragon_onnx.core.errors import refusal
 from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.formats import caffemodel, schemas, wire
-from dragon_onnx.formats.binding import Stray, bind, is_repeated
+from dragon_onnx.formats.binding import UnknownField, bind, is_repeated
 from dragon_onnx.formats.caffemodel import TEST, TRAIN
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import PLACEHOLDER, Entry, to_plain
@@ -44,7 +44,7 @@ _NVCAFFE_FIELDS = {
 class LayerDef:
     message: Any
     line: int | None = None
-    strays: list[Stray] = field(default_factory=list)
+    unknown_fields: list[UnknownField] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     blobs: list[bytes] = field(default_factory=list)  # BlobProtos that the prototxt itself holds
     numbered: bytes = b""  # in a caffemodel: its fields beyond those that all forks agree on
@@ -77,14 +77,16 @@ class LayerDef:
         for old, value in self.message.ListFields():
             if _is_common(old) or not (self.numbered or old.name in again):
                 _copy_field(old.name, value, layer.message)
-        layer.strays = [x for x in self.strays if x.path[0] not in again]
-        layer.strays += bind(entries, layer.message)
+        layer.unknown_fields = [x for x in self.unknown_fields if x.path[0] not in again]
+        layer.unknown_fields += bind(entries, layer.message)
         if self.numbered:
-            layer.strays = [x for x in self.strays if x.path[0] in ("include", "exclude")]
+            layer.unknown_fields = [
+                x for x in self.unknown_fields if x.path[0] in ("include", "exclude")
+            ]
             try:
                 _read_numbered(layer)
             except (DecodeError, wire.WireError):  # the number is another fork's message
-                layer.strays += self.strays
+                layer.unknown_fields += self.unknown_fields
         return layer
 
 
@@ -110,7 +112,7 @@ class NetDef:
     message: Any  # a NetParameter without its layers
     layers: list[LayerDef]
     level: int = 0  # a solver's; Caffe's other callers replace the one in the file
-    strays: list[Stray] = field(default_factory=list)  # among the net's own fields
+    unknown_fields: list[UnknownField] = field(default_factory=list)  # among the net's own fields
 
 
 def dialect_of(options: CaffeOptions) -> str:
@@ -124,26 +126,28 @@ def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset
             net.layers.append(_text_layer(entry.name, entry.value, entry.line, dialect))
         else:
             rest.append(entry)
-    net.strays = bind(rest, net.message)
-    strays = [x for x in net.strays if not x.is_among(ignored | {"engine"})]
+    net.unknown_fields = bind(rest, net.message)
+    unknown_fields = [x for x in net.unknown_fields if not x.is_among(ignored | {"engine"})]
     # A fork's own net-level message, such as `mem_param`, cannot change what a layer computes.
-    strays = [x for x in strays if x.complaint or not x.path[0].endswith("_param")]
+    unknown_fields = [x for x in unknown_fields if x.complaint or not x.path[0].endswith("_param")]
     # Without its ends, there is no telling whether a layer is in the exported part.
-    strays += (x for layer in net.layers for x in layer.strays if x.path in (("bottom",), ("top",)))
-    if strays:
-        raise refusal(f"cannot read {title}", list(map(field_problem, strays)))
+    unknown_fields += (
+        x for layer in net.layers for x in layer.unknown_fields if x.path in (("bottom",), ("top",))
+    )
+    if unknown_fields:
+        raise refusal(f"cannot read {title}", list(map(field_problem, unknown_fields)))
     if any(isinstance(layer.message, _V1_LAYER) for layer in net.layers):
         return _upgraded(net, dialect)
     was_saved = len(net.layers) > 1 and all(x.message.HasField("phase") for x in net.layers)
     return _without_phases(net) if was_saved else net
 
 
-def field_problem(stray: Stray, origin: Origin | None = None) -> Finding:
+def field_problem(unknown: UnknownField, origin: Origin | None = None) -> Finding:
     """A known field with a wrong value is to be corrected: ignoring it would give another net."""
-    problem = stray.problem(origin)
-    if stray.complaint is None:
+    problem = unknown.problem(origin)
+    if unknown.complaint is None:
         return problem
-    is_open = PLACEHOLDER in stray.complaint
+    is_open = PLACEHOLDER in unknown.complaint
     return replace(problem, hint="Fill in the template's placeholders." if is_open else None)
 
 
@@ -152,11 +156,11 @@ def _text_layer(keyword: str, fields: list[Entry], line: int, dialect: str) -> L
     written = next((to_plain(x.value) for x in fields if x.name == "type"), None)
     is_old = keyword == "layers" and (not isinstance(written, str) or written in upgrade.OLD_TYPES)
     message = _V1_LAYER() if is_old else LAYER_CLASSES[dialect]()
-    strays = bind([_in_format(entry, is_old) for entry in fields], message)
+    unknown_fields = bind([_in_format(entry, is_old) for entry in fields], message)
     holder = message.layer if is_old and not message.blobs else message
     blobs = [blob.SerializeToString() for blob in holder.blobs]
     message.ClearField("blobs")
-    return LayerDef(message, line, strays, fields, blobs)
+    return LayerDef(message, line, unknown_fields, fields, blobs)
 
 
 def _in_format(entry: Entry, is_old: bool) -> Entry:
@@ -180,7 +184,9 @@ def from_binary(data: Data, dialect: str) -> NetDef:
             is_old = True
             message = _V1_LAYER.FromString(_without_blobs(outer.payload, outer.number))
             net.layers.append(
-                LayerDef(message, strays=_unknown_numbers(outer.payload, message.DESCRIPTOR))
+                LayerDef(
+                    message, unknown_fields=_unknown_numbers(outer.payload, message.DESCRIPTOR)
+                )
             )
         else:
             net.layers.append(_binary_layer(outer.payload, dialect))
@@ -210,7 +216,7 @@ def _mark_lost_twin(layer: LayerDef, layers: list[LayerDef]) -> None:
         rule = "include" if message.include else "exclude"
         message.ClearField(rule)
         complaint = "is for training, and a snapshot lacks the TEST twin: give the prototxt as well"
-        layer.strays.append(Stray((rule,), None, complaint))
+        layer.unknown_fields.append(UnknownField((rule,), None, complaint))
 
 
 def _without_phases(net: NetDef) -> NetDef:
@@ -254,13 +260,15 @@ def _read_numbered(layer: LayerDef) -> None:
     for inner in wire.fields(memoryview(layer.numbered)):
         known = layer.message.DESCRIPTOR.fields_by_number.get(inner.number)
         if inner.kind == wire.VARINT and inner.number in _NVCAFFE_FIELDS:
-            layer.strays.append(Stray((_NVCAFFE_FIELDS[inner.number],)))
+            layer.unknown_fields.append(UnknownField((_NVCAFFE_FIELDS[inner.number],)))
         elif not (known and _fits(inner, known) and _belongs(known.name, layer.message.type)):
-            layer.strays.append(_number_stray((), inner.number))
+            layer.unknown_fields.append(_number_stray((), inner.number))
         else:
             layer.message.MergeFromString(bytes(inner.whole))
             if known.message_type:
-                layer.strays += _unknown_numbers(inner.payload, known.message_type, (known.name,))
+                layer.unknown_fields += _unknown_numbers(
+                    inner.payload, known.message_type, (known.name,)
+                )
 
 
 def _belongs(field_name: str, layer_type: str) -> bool:
@@ -279,8 +287,8 @@ def _fits(found: wire.Field, known: Any) -> bool:
     return (found.kind == wire.VARINT) != (known.type in (known.TYPE_FLOAT, known.TYPE_DOUBLE))
 
 
-def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) -> list[Stray]:
-    strays = []
+def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) -> list[UnknownField]:
+    unknown_fields = []
     for inner in wire.fields(data):
         known = descriptor.fields_by_number.get(inner.number)
         if (
@@ -294,15 +302,17 @@ def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) ->
                 and inner.integer not in known.enum_type.values_by_number
             )
         ):
-            strays.append(_number_stray(path, inner.number))
+            unknown_fields.append(_number_stray(path, inner.number))
         elif known.message_type and known.name != "blobs" and inner.kind == wire.BYTES:
-            strays += _unknown_numbers(inner.payload, known.message_type, (*path, known.name))
-    return strays
+            unknown_fields += _unknown_numbers(
+                inner.payload, known.message_type, (*path, known.name)
+            )
+    return unknown_fields
 
 
-def _number_stray(path: tuple[str, ...], number: int) -> Stray:
+def _number_stray(path: tuple[str, ...], number: int) -> UnknownField:
     complaint = "is a fork's, and a caffemodel does not say which: give the prototxt as well"
-    return Stray((*path, str(number)), None, complaint)
+    return UnknownField((*path, str(number)), None, complaint)
 
 
 def _upgraded(net: NetDef, dialect: str) -> NetDef:

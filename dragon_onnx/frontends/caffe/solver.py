@@ -124,8 +124,10 @@ class Solver:
         if entry is not None:
             if not isinstance(entry.value, list):
                 raise ModelError(f"{self.path}, line {entry.line}: test_state needs braces")
-            if strays := bind(entry.value, state):
-                raise refusal(f"cannot read {self.path}", [stray.problem() for stray in strays])
+            if unknown_fields := bind(entry.value, state):
+                raise refusal(
+                    f"cannot read {self.path}", [unknown.problem() for unknown in unknown_fields]
+                )
         merged = _NetState()
         merged.CopyFrom(net.message.state)
         merged.MergeFrom(state)

@@ -50,8 +50,11 @@ def caffe_source(
     inputs = with_image_shapes(inputs, active, blobs)
     named = options.fork
     if dialect == CAFFE:
-        strays = [*net.strays, *(stray for layer in net.layers for stray in layer.strays)]
-        choices, shown = choose(layers, blobs, named, strays)
+        unknown_fields = [
+            *net.unknown_fields,
+            *(unknown for layer in net.layers for unknown in layer.unknown_fields),
+        ]
+        choices, shown = choose(layers, blobs, named, unknown_fields)
         named = named or next((fork for fork in shown if fork.reread), None)
     elif named:
         raise UsageError(f"--format {dialect} has no forks", "Leave out --fork or --format.")
@@ -93,11 +96,13 @@ def _steps(choices: list[Choice], setting: Setting, made: set[str]) -> list[Laye
     for choice in choices:
         steps.append(LayerStep(choice, setting, made.intersection(choice.layer.message.top)))
         made.update(choice.layer.message.top)
-        if not choice.rivals:
+        if not choice.alternatives:
             setting.note(choice.fork)
     return steps
 
 
 def _in_dialect(layer: LayerDef, blobs: Blobs) -> Choice:
-    strays = telling_strays(layer, bool(blobs.stored_for(layer)), in_dialect=True)
-    return Choice(layer, handler=dragon_layer.get(layer.message.type), strays=strays)
+    unknown_fields = telling_strays(layer, bool(blobs.stored_for(layer)), in_dialect=True)
+    return Choice(
+        layer, handler=dragon_layer.get(layer.message.type), unknown_fields=unknown_fields
+    )

@@ -19,8 +19,8 @@ from dragon_onnx.frontends.caffe.reader import CAFFE, ROUND_MODE, LayerDef, fiel
 from dragon_onnx.frontends.caffe.table import (
     AS_DIALECT,
     DIALECT_HINT,
-    Handler,
-    Layer,
+    CaffeHandler,
+    CaffeLayer,
     Wiring,
     dragon_layer,
     overwriting,
@@ -91,20 +91,22 @@ class LayerStep:
     def check(self) -> list[Finding]:
         if self.handler is None:
             return [self._unsupported()]
-        strays = [
-            stray
-            for stray in self.choice.strays
-            if not stray.is_among(self.options.ignore_fields)
-            and not (stray.path == ROUND_MODE and self.setting.named is BVLC)
+        unknown_fields = [
+            unknown
+            for unknown in self.choice.unknown_fields
+            if not unknown.is_among(self.options.ignore_fields)
+            and not (unknown.path == ROUND_MODE and self.setting.named is BVLC)
         ]
         is_code = self.handler.function is python.python
         problems = python.code_problems(self._layer(self.choice, Log())) if is_code else []
         if self.setting.dialect != CAFFE:
-            return problems + [field_problem(stray, self.layer.origin) for stray in strays]
+            return problems + [
+                field_problem(unknown, self.layer.origin) for unknown in unknown_fields
+            ]
         return [
             *problems,
             *self._overwriting(self.handler),
-            *stray_problems(self.layer, strays, self.choice.fork),
+            *stray_problems(self.layer, unknown_fields, self.choice.fork),
         ]
 
     def _unsupported(self) -> Finding:
@@ -123,7 +125,7 @@ class LayerStep:
         candidates = AS_DIALECT if DIALECT_HINT in hint else ()
         return Finding(complaint, hint, origin, Code.UNSUPPORTED_LAYER, candidates=candidates)
 
-    def _overwriting(self, handler: Handler) -> list[Finding]:
+    def _overwriting(self, handler: CaffeHandler) -> list[Finding]:
         message = self.layer.message
         problems = []
         for position, top in enumerate(message.top):
@@ -172,10 +174,10 @@ class LayerStep:
         for choice in self.choice.claimants:
             if choice.handler and choice.handler.claims and choice.handler.claims(bottoms):
                 return choice
-        if not self.choice.rivals:
+        if not self.choice.alternatives:
             return self.choice
         (choice, _), *_ = lower_each(
-            [self.choice, *self.choice.rivals],
+            [self.choice, *self.choice.alternatives],
             lambda choice, log: self._lower(choice, bottoms, log),
             ambiguity,
             Log(),
@@ -183,9 +185,9 @@ class LayerStep:
         )
         return choice
 
-    def _layer(self, choice: Choice, log: Log) -> Layer:
+    def _layer(self, choice: Choice, log: Log) -> CaffeLayer:
         setting, param = self.setting, choice.layer.message
-        return Layer(
+        return CaffeLayer(
             self.layer, setting.blobs, self.options, log, setting.net, param, setting.copies
         )
 

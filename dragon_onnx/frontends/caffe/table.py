@@ -57,7 +57,7 @@ AS_DIALECT = ({"format": DRAGON_CAFFE},)
 
 
 @dataclass
-class Layer:
+class CaffeLayer:
     """A handler's first argument. Its bottoms follow, and it returns its tops."""
 
     definition: LayerDef
@@ -127,7 +127,7 @@ def overwriting(top: str) -> tuple[str, str]:
 
 
 def filler(message: Any, name: str, default: float | None = None) -> Any:
-    """Return an entry for `Layer.weights`' fillers."""
+    """Return an entry for `CaffeLayer.weights`' fillers."""
     return getattr(message, name) if message.HasField(name) else default
 
 
@@ -142,7 +142,7 @@ class Fit(IntEnum):
 
 
 @dataclass
-class Clues:
+class LayerEvidence:
     """What a fork's evidence is drawn from, before any shape is known."""
 
     definition: LayerDef  # in BVLC's schema, like the layers of `net`
@@ -179,7 +179,7 @@ class Clues:
 
 
 @dataclass(frozen=True)
-class Handler:
+class CaffeHandler:
     function: Callable[..., Any]
     source: str  # the Caffe that defines the layer
     # Whether the tops share memory with the first bottom, given the LayerParameter.
@@ -188,13 +188,13 @@ class Handler:
     in_place: Callable[[Any], bool] = lambda _: True
     states: str = ""  # a letter for each value that it may keep between calls
     detects: bool = False  # its top takes the form that --detections chooses
-    evidence: Callable[[Clues], Fit] = lambda _: Fit.YES
+    evidence: Callable[[LayerEvidence], Fit] = lambda _: Fit.YES
     # Whether the bottoms prove this reading, since no other fork's layer would take them.
     claims: Callable[[Sequence[Tensor]], bool] | None = None
     meaning: str = ""  # what sets it apart from other forks' readings, for when the user is asked
 
 
-class Table(HandlerTable[Handler]):
+class CaffeTable(HandlerTable[CaffeHandler]):
     """One dialect's handlers by layer type. Calling it gives the decorator that adds one."""
 
     def __call__(
@@ -205,13 +205,13 @@ class Table(HandlerTable[Handler]):
         in_place: bool | Callable[[Any], bool] = True,
         states: str = "",
         detects: bool = False,
-        evidence: Fit | Callable[[Clues], Fit] = Fit.YES,
+        evidence: Fit | Callable[[LayerEvidence], Fit] = Fit.YES,
         claims: Callable[[Sequence[Tensor]], bool] | None = None,
         meaning: str = "",
     ) -> Callable[[Function], Function]:
         return self.adding(
             types,
-            lambda function: Handler(
+            lambda function: CaffeHandler(
                 function,
                 source,
                 _as_rule(is_view),
@@ -229,8 +229,8 @@ def _as_rule(answer: Any) -> Callable[[Any], Any]:
     return answer if callable(answer) else lambda _: answer
 
 
-caffe_layer = Table()
-dragon_layer = Table()
+caffe_layer = CaffeTable()
+dragon_layer = CaffeTable()
 
 
 def channels_of(x: Tensor) -> int:

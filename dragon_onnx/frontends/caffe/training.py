@@ -72,8 +72,8 @@ def active_layers(net: NetDef, options: CaffeOptions) -> list[LayerDef]:
     def is_excluded(layer: LayerDef) -> bool:
         # A rule that was not read whole may not be met: the layer stays, and is refused if needed.
         return any(map(is_met, layer.message.exclude)) and not any(
-            stray.path[0] == "exclude" and not stray.is_among(options.ignore_fields)
-            for stray in layer.strays
+            unknown.path[0] == "exclude" and not unknown.is_among(options.ignore_fields)
+            for unknown in layer.unknown_fields
         )
 
     for layer in net.layers:
@@ -131,7 +131,7 @@ def declared_inputs(net: Any, data_layers: Sequence[LayerDef]) -> dict[str, Inpu
 def _top_shapes(layer: LayerDef) -> Sequence[OpenShape | None]:
     message, tops = layer.message, len(layer.message.top)
     if message.type == "Input":
-        if problems := [stray for stray in layer.strays if stray.complaint]:
+        if problems := [unknown for unknown in layer.unknown_fields if unknown.complaint]:
             raise ModelError(f"{layer.origin}: {problems[0].problem().message}")
         shapes: list[OpenShape | None] = [tuple(shape.dim) for shape in message.input_param.shape]
         if len(shapes) not in (0, 1, tops):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from dragon_onnx.core.problems import Finding
-from dragon_onnx.formats.binding import Stray
+from dragon_onnx.formats.binding import UnknownField
 from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import (
@@ -34,17 +34,19 @@ def inert_fields() -> frozenset[str]:
     return frozenset().union(*(fork.inert_fields for fork in known_forks()))
 
 
-def telling_strays(layer: LayerDef, has_blobs: bool, in_dialect: bool = False) -> list[Stray]:
+def telling_strays(
+    layer: LayerDef, has_blobs: bool, in_dialect: bool = False
+) -> list[UnknownField]:
     """Return the fields that were not read, and may change what the layer computes."""
     is_bvlcs = layer.message.type in BVLC.layers and not in_dialect
     return [
-        stray
-        for stray in layer.strays
+        unknown
+        for unknown in layer.unknown_fields
         if not (
-            (has_blobs and any(name.endswith("filler") for name in stray.path))
-            or (stray.is_among(_INERT) and stray.path[-1] not in ("name", "share_mode"))
-            or stray.is_among(inert_fields())
-            or (is_bvlcs and len(stray.path) == 1 and stray.path[0] in _forks_messages())
+            (has_blobs and any(name.endswith("filler") for name in unknown.path))
+            or (unknown.is_among(_INERT) and unknown.path[-1] not in ("name", "share_mode"))
+            or unknown.is_among(inert_fields())
+            or (is_bvlcs and len(unknown.path) == 1 and unknown.path[0] in _forks_messages())
         )
     ]
 
@@ -57,12 +59,14 @@ def _forks_messages() -> frozenset[str]:
     return frozenset(x.name for x in fields if x.message_type and x.name not in own)
 
 
-def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator[Finding]:
+def stray_problems(
+    layer: LayerDef, unknown_fields: list[UnknownField], fork: Fork
+) -> Iterator[Finding]:
     """Say what to do about each field. One that has a meaning somewhere is never to be ignored."""
     kind = layer.message.type
-    for stray in strays:
-        problem = field_problem(stray, layer.origin)
-        knowing = [x for x in known_forks() if _reads(x, layer, stray)]
+    for unknown in unknown_fields:
+        problem = field_problem(unknown, layer.origin)
+        knowing = [x for x in known_forks() if _reads(x, layer, unknown)]
         readers = [x.name for x in knowing if kind in x.layers and x is not fork]
         hint: str | None
         if readers:
@@ -70,43 +74,43 @@ def stray_problems(layer: LayerDef, strays: list[Stray], fork: Fork) -> Iterator
                 f"It has a meaning in {', '.join(readers)}, but the rest of the layer, or "
                 f"--fork, is that of {fork.name}. Check --fork, and that the files belong together."
             )
-        elif knowing and len(stray.path) == 1 and not layer.numbered:
+        elif knowing and len(unknown.path) == 1 and not layer.numbered:
             continue  # the message of another type of layer, which Caffe passes over
         elif knowing and not layer.numbered:
             hint = (
                 f"It has a meaning in {knowing[0].name}, but not for this type of layer. "
                 "Remove it, or supply the layer with --plugin."
             )
-        elif stray.path == ROUND_MODE:
+        elif unknown.path == ROUND_MODE:
             hint = "If it is BVLC's round_mode, pass --fork BVLC/caffe."
             problem = replace(problem, candidates=({"fork": BVLC.name},))
         elif layer.numbered and knowing:
             hint = "A prototxt names its fields, where a caffemodel only numbers them."
-        elif stray.complaint and stray.line:
+        elif unknown.complaint and unknown.line:
             hint = problem.hint or (
                 "Correct it or, if your fork reads it so, supply the layer with --plugin."
             )
-        elif owners := forks_defining(stray.path):
+        elif owners := forks_defining(unknown.path):
             hint = (
                 f"It has a meaning in {' and '.join(owners)}, which is not supported. Supply the "
                 "layer with --plugin, or convert the part before it with --output."
             )
-        elif _dialect_has(stray.path):
+        elif _dialect_has(unknown.path):
             hint = f"{DIALECT_HINT} For another fork's, supply the layer with --plugin."
             problem = replace(problem, candidates=AS_DIALECT)
-        elif stray.path[-1].isdecimal():  # a number in a caffemodel that no known fork uses
-            hint = stray.problem().hint
+        elif unknown.path[-1].isdecimal():  # a number in a caffemodel that no known fork uses
+            hint = unknown.problem().hint
         else:
             hint = problem.hint
         yield replace(problem, hint=hint)
 
 
-def _reads(fork: Fork, layer: LayerDef, stray: Stray) -> bool:
+def _reads(fork: Fork, layer: LayerDef, unknown: UnknownField) -> bool:
     if fork.schema is None or isinstance(layer.message, fork.layer_class):
         return False
-    depth = len(stray.path)
-    others = layer.in_schema(fork.layer_class).strays
-    return not any(x.path == stray.path[: min(depth, len(x.path))] for x in others)
+    depth = len(unknown.path)
+    others = layer.in_schema(fork.layer_class).unknown_fields
+    return not any(x.path == unknown.path[: min(depth, len(x.path))] for x in others)
 
 
 def _dialect_has(path: tuple[str, ...]) -> bool:

@@ -6,7 +6,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.dragon import v030, v2019  # noqa: F401  (they fill the tables)
 from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT
-from dragon_onnx.frontends.dragon.table import Table, dragon030, dragon2019
+from dragon_onnx.frontends.dragon.table import DragonTable, dragon030, dragon2019
 
 DRAGON_2019, DRAGON_030 = "dragon2019", "dragon"
 TABLES = {DRAGON_2019: dragon2019, DRAGON_030: dragon030}
@@ -49,7 +49,7 @@ def _describe(op: list[Entry]) -> tuple[str, dict[str, set[str]], int]:
     return kind, dict(_arguments(op)), sum(entry.name == "input" for entry in op)
 
 
-def _fits(table: Table, kind: str, arguments: dict[str, set[str]], inputs: int) -> bool:
+def _fits(table: DragonTable, kind: str, arguments: dict[str, set[str]], inputs: int) -> bool:
     handler = table.get(kind)
     if handler is None:
         return False

@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.frontends.dragon.table import Handler, Op, dragon030, dragon2019
+from dragon_onnx.frontends.dragon.table import DragonHandler, Op, dragon030, dragon2019
 from dragon_onnx.usercode.plugin_api import Plugin
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 from dragon_onnx.usercode.protocols import PythonLayer
 
 
-def plugin_handler(plugin: Plugin, arguments: dict[str, Any]) -> Handler:
+def plugin_handler(plugin: Plugin, arguments: dict[str, Any]) -> DragonHandler:
     def lower(op: Op, *inputs: Tensor) -> list[Tensor]:
         return lower_plugin(plugin, op.origin, arguments, inputs)
 
-    return Handler(lower, inert=frozenset("*"))
+    return DragonHandler(lower, inert=frozenset("*"))
 
 
 def _lower(

@@ -8,7 +8,7 @@ from typing import Any
 
 from dragon_onnx.core.errors import ModelError, refusal
 from dragon_onnx.formats import schemas, wire
-from dragon_onnx.formats.binding import Stray, bind
+from dragon_onnx.formats.binding import UnknownField, bind
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generations_of
@@ -25,7 +25,7 @@ class GraphFile:
     graph: Any
     generation: str
     lines: dict[int, int] = field(default_factory=dict)  # by the operator's position
-    strays: dict[int, list[Stray]] = field(default_factory=dict)
+    unknown_fields: dict[int, list[UnknownField]] = field(default_factory=dict)
 
     @property
     def fits_both(self) -> bool:
@@ -43,11 +43,13 @@ def from_text(
     for entry in entries:
         if entry.name == "op" and isinstance(entry.value, list):
             result.lines[len(graph.op)] = entry.line
-            strays = bind(entry.value, graph.op.add())
-            result.strays[len(graph.op) - 1] = strays
+            unknown_fields = bind(entry.value, graph.op.add())
+            result.unknown_fields[len(graph.op) - 1] = unknown_fields
         elif entry.name != "updater":
             rest.append(entry)
-    if problems := [stray.problem() for stray in bind(rest, graph) if not stray.is_among(ignored)]:
+    if problems := [
+        unknown.problem() for unknown in bind(rest, graph) if not unknown.is_among(ignored)
+    ]:
         raise refusal(f"{title} is not a graph of {generation}", problems)
     if others and not result.fits_both:
         graph.arg.add(name=_FITS_BOTH, i=1)

@@ -71,8 +71,10 @@ def _operators(file: GraphFile, generation: str, options: DragonOptions) -> list
         kind = tensor_name(op.type)
         name = tensor_name(op.name) or f"{kind}_{position + 1}"
         origin = Origin("operator", name, kind, file.lines.get(position))
-        strays = file.strays.get(position, ())
-        operators.append(OperatorStep(op, origin, table.get(kind), strays, training, options))
+        unknown_fields = file.unknown_fields.get(position, ())
+        operators.append(
+            OperatorStep(op, origin, table.get(kind), unknown_fields, training, options)
+        )
     _note_later_uses(operators, set(map(tensor_name, graph.output)))
     return operators
 

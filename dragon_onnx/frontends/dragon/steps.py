@@ -11,12 +11,12 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.operator import sizes_in
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.formats import wire
-from dragon_onnx.formats.binding import Stray
+from dragon_onnx.formats.binding import UnknownField
 from dragon_onnx.frontends.dragon.common.arrays import suggest_region
 from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE, uses_batch
 from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.python import plugin_handler
-from dragon_onnx.frontends.dragon.table import Handler, Op
+from dragon_onnx.frontends.dragon.table import DragonHandler, Op
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.elementwise import Cast
 from dragon_onnx.usercode.plugins import find_plugin
@@ -49,15 +49,15 @@ class OperatorStep:
         self,
         definition: Any,
         origin: Origin,
-        handler: Handler | None,
-        strays: Sequence[Stray],
+        handler: DragonHandler | None,
+        unknown_fields: Sequence[UnknownField],
         training: bool,
         options: DragonOptions,
     ) -> None:
         self.given = {tensor_name(argument.name): argument for argument in definition.arg}
         if plugin := find_plugin(options, "dragon", [origin.type], handler is not None):
             handler = plugin_handler(plugin, {k: _plain(v) for k, v in self.given.items()})
-        self.origin, self.handler, self.strays = origin, handler, strays
+        self.origin, self.handler, self.unknown_fields = origin, handler, unknown_fields
         self.training, self.options, self.is_plugged = training, options, plugin is not None
         self.inputs = [name for name in map(tensor_name, definition.input) if name != UNUSED_SLOT]
         self.outputs = list(map(tensor_name, definition.output))
@@ -127,7 +127,9 @@ class OperatorStep:
             ]
         ignored = self.options.ignore_fields
         problems = [
-            stray.problem(self.origin) for stray in self.strays if not stray.is_among(ignored)
+            unknown.problem(self.origin)
+            for unknown in self.unknown_fields
+            if not unknown.is_among(ignored)
         ]
         known = self.handler.arguments.keys() | self.handler.inert | ALWAYS_INERT | ignored
         known |= {f"{name}_desc" for name in self.handler.described}

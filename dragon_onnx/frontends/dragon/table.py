@@ -2,7 +2,7 @@
 
 A handler's signature is its schema. After the `Op` come the inputs; the keyword-only parameters
 are the arguments, with Dragon's names and defaults. Those that are `described` may also come as
-`<name>_desc`, and may then hold free sizes. A parameter of type Tensor is an argument that
+`<name>_desc`, and may then hold dynamic sizes. A parameter of type Tensor is an argument that
 names a tensor.
 """
 
@@ -29,7 +29,7 @@ from dragon_onnx.ops.reshaping import reshape
 Ints = tuple[int, ...]
 Floats = tuple[float, ...]
 Numbers = tuple[float, ...]  # given in `floats` or in `ints`
-Bounds = tuple[float, ...]  # Floats, or free sizes that were cast to a float type
+Bounds = tuple[float, ...]  # Floats, or dynamic sizes that were cast to a float type
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Op:
 
 
 @dataclass(frozen=True)
-class Handler:
+class DragonHandler:
     function: Callable[..., Any]
     inert: frozenset[str] = frozenset()  # arguments that cannot change the result
     is_view: bool = False  # the result shares memory with the first input
@@ -75,7 +75,7 @@ class Handler:
         }
 
 
-class Table(HandlerTable[Handler]):
+class DragonTable(HandlerTable[DragonHandler]):
     """One generation's handlers by operator type. Calling it gives the decorator that adds one."""
 
     def __call__(
@@ -89,7 +89,7 @@ class Table(HandlerTable[Handler]):
     ) -> Callable[[Function], Function]:
         return self.adding(
             types,
-            lambda function: Handler(
+            lambda function: DragonHandler(
                 function,
                 frozenset(inert),
                 is_view,
@@ -100,8 +100,8 @@ class Table(HandlerTable[Handler]):
         )
 
 
-dragon2019 = Table()
-dragon030 = Table()
+dragon2019 = DragonTable()
+dragon030 = DragonTable()
 
 
 def weight(tensor: Tensor, *shape: int) -> Tensor:

@@ -20,7 +20,7 @@ from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import (
     CUSTOM_HINT,
     OPERATOR,
-    Handler,
+    KerasHandler,
     check_stock,
     handler_for,
     may_be_supplied,
@@ -90,7 +90,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Layer:
+class KerasLayer:
     """A handler's first argument."""
 
     origin: Origin
@@ -196,7 +196,7 @@ class Layer:
         if warning not in self.log.warnings:
             self.log.warnings.append(warning)
 
-    def inner(self, config: Config, part: str, **keywords: Any) -> Layer:
+    def inner(self, config: Config, part: str, **keywords: Any) -> KerasLayer:
         """Return the layer or model that this one wraps in its attribute `part`."""
         require(fits(part, "Config", config), f"its {part!r} is not a layer")
         variables = self.variables.of_part(part, config)
@@ -241,7 +241,7 @@ class Layer:
         results = replace(self, dtype=dtype)._handled(handler, self.prepared(arguments, dtype))
         return [self.in_policy(y, policy) for y in results]
 
-    def _handled(self, handler: Handler, arguments: tuple[Any, ...]) -> list[Tensor]:
+    def _handled(self, handler: KerasHandler, arguments: tuple[Any, ...]) -> list[Tensor]:
         named = handler.named(self.config, self.keywords)
         named = {name: value for name, value in named.items() if name in handler.parameters}
         inputs = find(arguments, Tensor)
@@ -339,7 +339,7 @@ def lower_call(
     call: Call, values: dict[str, Tensor], origin: Origin, model: Model, log: Log
 ) -> list[Tensor]:
     arguments, keywords = substitute((call.arguments, call.keywords), Name, values.__getitem__)
-    layer = Layer(
+    layer = KerasLayer(
         origin, call.layer, call.variables.rewound(), keywords, model, log, call.is_shared
     )
     results = layer(*arguments)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import Shape, is_free
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.core.sizes import Shape, is_dynamic
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.release import THEANO
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Slice
@@ -37,7 +37,7 @@ def per_axis(counts: Counts, axes: int) -> tuple[int, ...]:
 
 
 def window_pads(
-    layer: Layer, padding: str, sizes: Shape, kernel: Shape, strides: Shape, dilations: Shape
+    layer: KerasLayer, padding: str, sizes: Shape, kernel: Shape, strides: Shape, dilations: Shape
 ) -> tuple[Shape, Shape]:
     """Return a convolution's pads before and after."""
     release = layer.model.release
@@ -58,7 +58,7 @@ def window_pads(
 def _require_one_placement(sizes: Shape, spans: Shape, strides: Shape) -> None:
     """If the windows leave a volume's end over, TensorFlow's CPU kernels alone centre them."""
     for size, span, stride in zip(sizes, spans, strides):
-        left_over = (stride if is_free(size) else (size - 1) % stride + 1) - span
+        left_over = (stride if is_dynamic(size) else (size - 1) % stride + 1) - span
         require(
             left_over < 2,
             "its stride is well above its window, and with the padding 'same' TensorFlow places "
@@ -67,7 +67,7 @@ def _require_one_placement(sizes: Shape, spans: Shape, strides: Shape) -> None:
         )
 
 
-def require_padding(layer: Layer, padding: str, *others: str) -> None:
+def require_padding(layer: KerasLayer, padding: str, *others: str) -> None:
     known = ("valid", "same", *others, *(["full"] if layer.model.release.on_theano else []))
     require(padding in known, f"the padding {padding!r} is not supported")
 
@@ -78,6 +78,6 @@ def flipped(kernel: Tensor) -> Tensor:
     return Slice(tuple((None, None, step) for step in steps))(kernel) if -1 in steps else kernel
 
 
-def oriented(layer: Layer, kernel: Tensor) -> Tensor:
+def oriented(layer: KerasLayer, kernel: Tensor) -> Tensor:
     """Theano's convolution flips its kernel, and Keras makes up for that on another backend."""
     return flipped(kernel) if layer.model.release.weights_backend == THEANO else kernel

@@ -19,7 +19,7 @@ from dragon_onnx.frontends.keras.functions.table import (
 from dragon_onnx.ops.checks import require
 
 if TYPE_CHECKING:
-    from dragon_onnx.frontends.keras.layer import Layer
+    from dragon_onnx.frontends.keras.layer import KerasLayer
 
 _LAMBDAS = ("TFOpLambda", "SlicingOpLambda")  # from TensorFlow 2.4
 _GRAPH_NODE = "TensorFlowOpLayer"  # before it
@@ -74,7 +74,7 @@ def function_path(config: Config) -> str | None:
     return None if name in _NO_CLASSES else next((x for x in paths if x in FUNCTIONS), None)
 
 
-def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
+def lower_operator(layer: KerasLayer, *given: Any) -> list[Tensor]:
     config, path = layer.config, str(function_path(layer.config))
     entry, arguments = entry_for(path), _arguments_of(config, list(given))
     assert entry is not None
@@ -96,7 +96,7 @@ def lower_operator(layer: Layer, *given: Any) -> list[Tensor]:
     return results
 
 
-def _was_list_of_one(layer: Layer, entry: Entry) -> bool:
+def _was_list_of_one(layer: KerasLayer, entry: Entry) -> bool:
     """A list of one tensor is read as that tensor. Only later releases save the two differently."""
     nodes = layer.config.get("inbound_nodes")
     if nodes and layer.config["class_name"] == "TFOpLambda" and layer.since(2, 6):

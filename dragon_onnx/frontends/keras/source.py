@@ -157,7 +157,7 @@ def _states_channels_last(layer: Config) -> bool | None:
 
 
 def _stateful_roles(layer: Any) -> list[str]:
-    """Return the parts of a layer that may keep a state, as `Layer.role` names them."""
+    """Return the parts of a layer that may keep a state, as `KerasLayer.role` names them."""
     settings = layer.get("config") if isinstance(layer, dict) else None
     if not isinstance(settings, dict):
         return []

@@ -1,6 +1,6 @@
 """How a handler is declared and found, and what stands against using it.
 
-A handler's signature is its schema. After the `Layer` come the call's arguments (a tensor, or a
+A handler's signature is its schema. After the `KerasLayer` come the call's arguments (a tensor, or a
 list of them); the keyword-only parameters are the layer's settings, with Keras's names and
 defaults. Tensors keep Keras's own layout: the optimiser cancels the transposes.
 """
@@ -37,7 +37,7 @@ CUSTOM_HINT = (
     "(see docs/keras-code.md)."
 )
 
-# `Layer` attends to the dtype, the mask and the training flag, for all handlers alike.
+# `KerasLayer` attends to the dtype, the mask and the training flag, for all handlers alike.
 _COMMON = frozenset(
     {"name", "trainable", "dtype", "seed", "mask", "training", "quantization_config"}
     | {"batch_input_shape", "batch_shape", "input_shape", "input_dim", "input_length"}
@@ -46,7 +46,7 @@ _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 
 
 @dataclass(frozen=True)
-class Handler:
+class KerasHandler:
     function: Callable[..., Any]
     inert: frozenset[str] = frozenset()  # settings that cannot change the result; "*" is all
     keeps_mask: bool = False  # its result has its first input's mask
@@ -78,7 +78,7 @@ class Handler:
         return named
 
 
-class Table(HandlerTable[Handler]):
+class KerasTable(HandlerTable[KerasHandler]):
     """The handlers by name. Calling it gives the decorator that adds one."""
 
     def __call__(
@@ -90,11 +90,11 @@ class Table(HandlerTable[Handler]):
         floats: Floats = Floats.SINGLE,
     ) -> Callable[[Function], Function]:
         traits = frozenset(inert), keeps_mask, renamed or {}, floats
-        return self.adding(types, lambda function: Handler(function, *traits))
+        return self.adding(types, lambda function: KerasHandler(function, *traits))
 
 
-keras_layer = Table()  # by class name
-OPERATOR = Handler(lower_operator, inert=frozenset("*"))  # the function checks its arguments
+keras_layer = KerasTable()  # by class name
+OPERATOR = KerasHandler(lower_operator, inert=frozenset("*"))  # the function checks its arguments
 
 
 # Each is given a layer and its arguments, and returns its results, or None if it lacks that class.
@@ -108,7 +108,7 @@ def may_be_supplied(config: Config, options: KerasOptions) -> bool:
     return bool(options.custom_objects) and not (is_stock or is_operator)
 
 
-def handler_for(config: Config) -> Handler | None:
+def handler_for(config: Config) -> KerasHandler | None:
     """A custom class may have a stock layer's name, and is then not that layer."""
     module = config.get("module", "keras") or ""
     if module.split(".")[0] not in STOCK_PACKAGES:

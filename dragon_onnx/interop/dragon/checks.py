@@ -27,6 +27,6 @@ def require_example_agrees(
 def require_runs_agree(export: Export, call: Call, advice: str = "") -> None:
     """Run the module again on every input and size that the export is verified on."""
     hint = f"{_HINT} {advice}".strip()
-    for trial in export.trials:
-        results = call.run([trial.feeds[tensor] for tensor in trial.graph.inputs.values()])
-        require_framework_agrees(trial.graph, trial.feeds, results, _THEIRS, hint)
+    for test_case in export.test_cases:
+        results = call.run([test_case.feeds[tensor] for tensor in test_case.graph.inputs.values()])
+        require_framework_agrees(test_case.graph, test_case.feeds, results, _THEIRS, hint)

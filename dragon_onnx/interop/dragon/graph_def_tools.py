@@ -44,7 +44,11 @@ def load_graph_def(path: PathLike, *, format: str | None = None) -> Any:
             Code.WRONG_FILE,
         )
     file = read_graph(model, DragonOptions(format=format))
-    if problems := [stray.problem() for strays in file.strays.values() for stray in strays]:
+    if problems := [
+        unknown.problem()
+        for unknown_fields in file.unknown_fields.values()
+        for unknown in unknown_fields
+    ]:
         raise refusal(f"cannot read {path}", problems)
     return file.graph
 

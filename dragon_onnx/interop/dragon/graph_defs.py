@@ -98,7 +98,7 @@ class DragonFrontend:
             input_names: New names for the inputs, by position.
             output_names: New names for the outputs, by position.
             input_shapes: Replace those of `value_info`, by name or position. None or a string is
-                a free axis.
+                a dynamic axis.
             dynamic_axes: `{name: [axes]}` or `{name: {axis: label}}`, by the old or new names.
             opset_version: 9 or later.
             workspace: Holds the weights. It may be ours, or a real Dragon's.
@@ -107,12 +107,12 @@ class DragonFrontend:
             plugins: Custom operators, as for `convert`.
             ignore_fields: Unknown arguments that the caller knows to change nothing.
             optimize: Whether to fold and merge operators.
-            verify: Whether to compare onnxruntime's results with the native run.
+            verify: Whether to compare onnxruntime's results with the reference run.
 
         Raises:
             UsageError: An argument is wrong. It is a ValueError.
             ModelError: The graph is refused, or an input lacks value info. It is a RuntimeError.
-            VerificationError: The export does not give the native run's numbers.
+            VerificationError: The export does not give the reference run's numbers.
         """
         given = {key: value for key, value in locals().items() if key != "cls"}
         return cls.graph_def_to_onnx_model(**given).graph

@@ -13,7 +13,7 @@ from typing import Any
 
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.graph import Array, DType
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
 from dragon_onnx.interop.dragon.trace import Call
 from dragon_onnx.interop.workspaces import WorkspaceWeights
@@ -61,7 +61,7 @@ def _check_operators(export: Export, given: Mapping[str, Any], workspace: Any) -
         for x, values in zip(graph.inputs.values(), examples)
     )
     if "graph_tape" in given:  # eager code; a symbolic graph is the model itself
-        if not is_comparable or any(is_free(*x.shape) for x in graph.inputs.values()):
+        if not is_comparable or any(is_dynamic(*x.shape) for x in graph.inputs.values()):
             raise ModelError(
                 "an eager recording can be checked only at the example's sizes, and only if it "
                 "leaves its inputs unchanged",

@@ -1,6 +1,6 @@
 """Keep `x.view(x.size(0), -1)` true for every batch, where a trace would hold one number.
 
-While recording, a tensor's sizes are `Free` ints. If one reaches an argument that has a `_desc`
+While recording, a tensor's sizes are `SymbolicDim` ints. If one reaches an argument that has a `_desc`
 form, operators that compute it from the tensor's shape are recorded too.
 """
 
@@ -13,7 +13,7 @@ from math import prod
 from typing import Any
 from unittest.mock import patch
 
-from dragon_onnx.core.sizes import Free, is_free, may_be_below
+from dragon_onnx.core.sizes import SymbolicDim, is_dynamic, may_be_below
 
 _ARITHMETIC = ("Add", "Sub", "Mul")
 _FOLLOWED = ("dims", "starts", "sizes", "repeats", "split", "pads", "shifts", "slice")
@@ -54,7 +54,7 @@ class SizeFollower:
         name = self._emit("Shape", [tensor.id])  # now, as the tensor may be reshaped in place
         self.shapes.add(name)
         sizes = enumerate(tensor._impl.dims)
-        return tuple(Free(n, "axis", (self._mark, name, axis)) for axis, n in sizes)
+        return tuple(SymbolicDim(n, "axis", (self._mark, name, axis)) for axis, n in sizes)
 
     def _watched(self, run: Callable[..., Any]) -> Callable[..., Any]:
         def watched(op_type: str, *positional: Any, **arguments: Any) -> Any:
@@ -73,7 +73,7 @@ class SizeFollower:
         name = argument.name.removesuffix("_desc")
         value = given.get(name)
         sizes: Any = value if isinstance(value, list | tuple) else [value]
-        if name == argument.name or name not in _FOLLOWED or not is_free(*sizes):
+        if name == argument.name or name not in _FOLLOWED or not is_dynamic(*sizes):
             return
         if all(isinstance(size, int) for size in sizes):
             vector = self._emit("Concat", list(map(self._computed, sizes)))
@@ -84,18 +84,18 @@ class SizeFollower:
 
     def _computed(self, size: int) -> str:
         """Return the name of a vector that holds the one size."""
-        if isinstance(size, Free) and size.rule == "Div":
+        if isinstance(size, SymbolicDim) and size.rule == "Div":
             a, b = map(self._computed, size.terms)
             if any(may_be_below(term, 0) for term in size.terms):  # Dragon's Div cuts toward zero
                 rest = self._rest(self._emit("Add", [self._rest(a, b), b]), b)
                 a = self._emit("Sub", [a, rest])
             return self._emit("Div", [a, b])
-        if isinstance(size, Free) and size.rule in _ARITHMETIC:
+        if isinstance(size, SymbolicDim) and size.rule in _ARITHMETIC:
             return self._emit(size.rule, list(map(self._computed, size.terms)))
-        if isinstance(size, Free) and size.rule == "Mod":
+        if isinstance(size, SymbolicDim) and size.rule == "Mod":
             a, b = size.terms
             return self._computed(a - a // b * b)
-        if isinstance(size, Free) and size.terms[0] is self._mark:
+        if isinstance(size, SymbolicDim) and size.terms[0] is self._mark:
             _, shape, axis = size.terms
             return self._emit("Slice", [shape], starts=[axis], sizes=[1])
         name = self._emit("GivenTensorFill", [], shape=[1], values=[int(size)])
@@ -123,4 +123,4 @@ def _plain(value: Any) -> Any:
     """Dragon takes no subclass of int as an argument."""
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(_plain, value))
-    return int(value) if isinstance(value, Free) else value
+    return int(value) if isinstance(value, SymbolicDim) else value

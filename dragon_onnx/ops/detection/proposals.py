@@ -13,7 +13,7 @@ import numpy as np
 from dragon_onnx.core import random_inputs
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import guess, is_free, same_size, show
+from dragon_onnx.core.sizes import guess, is_dynamic, same_size, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.priors import move_anchors
@@ -147,7 +147,7 @@ def propose(
         f"its image information is {show(info.shape)}, "
         f"not a row of height, width and zoom for each of {images} images"
     )
-    require(info.rank == 2 and info.shape[1] >= 3 and not is_free(info.shape[1]), complaint)
+    require(info.rank == 2 and info.shape[1] >= 3 and not is_dynamic(info.shape[1]), complaint)
     same_size(info.shape[0], images, complaint)
     random_inputs.suggest(info, ImageInfo(extent[0], extent[1], info.shape[1]))
     boxes = move_anchors(anchors, offsets, info)

@@ -14,7 +14,7 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import is_free, same_size, show
+from dragon_onnx.core.sizes import is_dynamic, same_size, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.samplers import Boxes, Rois
@@ -95,7 +95,7 @@ class RegionOperator(Operator):
         # Whatever has no weight reads row 0, so that an infinity elsewhere cannot reach it.
         zeros = g.full([1, channels], 0, cells.dtype)
         table = g.Concat(zeros, g.Reshape(cells, [-1, channels]), axis=0)
-        if is_free(count):  # there may be none, and a Loop needs a step
+        if is_dynamic(count):  # there may be none, and a Loop needs a step
             rois = g.Concat(rois, np.zeros((1, 5), FLOAT), axis=0)
         images = g.cast(g.slice(rois, 1, 0, 1), INT64)
         starts, lengths = self.emit_spans(g, g.slice(rois, 1, 1, 3), g.slice(rois, 1, 3, 5))
@@ -117,9 +117,9 @@ class RegionOperator(Operator):
             weights = self._emit_pairs(g, "Mul", present, across.weights)
             places = (places + 1) * g.cast(g.Greater(weights, 0), INT64)
             step.outputs = [self.emit_combined(g, g.Gather(table, places, axis=0), weights)]
-        [pooled] = g.loop(count + is_free(count), step)
+        [pooled] = g.loop(count + is_dynamic(count), step)
         pooled = g.Transpose(g.Reshape(pooled, [-1, *self.bins, channels]), perm=[0, 3, 1, 2])
-        return g.cast(g.slice(pooled, 0, 0, -1) if is_free(count) else pooled, x.dtype)
+        return g.cast(g.slice(pooled, 0, 0, -1) if is_dynamic(count) else pooled, x.dtype)
 
     def _emit_pairs(self, g: Builder, operation: str, down: Value, across: Value) -> Value:
         """Combine the two axes' (bins, taps) into those of the plane."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, guess, is_free, larger
+from dragon_onnx.core.sizes import Shape, guess, is_dynamic, larger
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.detection.samplers import Boxes, Scores
 from dragon_onnx.ops.detection.suppression import emit_best_first, emit_counting, emit_rows_or
@@ -49,7 +49,7 @@ class Selection(Operator):
         return np.column_stack([np.arange(images), np.full((images, self.row_length - 1), -1)])
 
     def emit_blanks(self, g: Builder, images: int) -> Value:
-        if not is_free(images):
+        if not is_dynamic(images):
             return g.constant(self.blanks(images), FLOAT)
         rest = g.full([images, self.row_length - 1], -1, FLOAT)
         return g.Concat(emit_counting(g, images, (-1, 1)), rest, axis=1)

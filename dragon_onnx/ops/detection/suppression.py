@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, DType, Spec
-from dragon_onnx.core.sizes import Shape, is_free, smaller
+from dragon_onnx.core.sizes import Shape, is_dynamic, smaller
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Value
 
@@ -37,7 +37,7 @@ def emit_best_first(g: Builder, scores: Value, axis: int, total: int, count: int
     # Those left out come last, unless they equal the last one taken.
     others = g.cast(g.Less(scores, g.slice(best, axis, -1)), FLOAT) + g.slice(grades, axis, -1)
     grades = g.ScatterElements(others, places, grades, axis=axis)
-    if is_free(total):
+    if is_dynamic(total):
         fractions = emit_counting(g, total) / g.constant(-2 * total, FLOAT)
     else:
         fractions = g.constant(np.arange(total) / (-2 * total), FLOAT)
@@ -46,7 +46,7 @@ def emit_best_first(g: Builder, scores: Value, axis: int, total: int, count: int
 
 def _emit_highest(g: Builder, values: Value, axis: int, count: int) -> list[Value]:
     """As TopK, but in several rounds if TensorRT's table allows no such count in one."""
-    if is_free(count) or not _MOST_IN_A_ROUND < count <= _MOST_ROUNDS * _MOST_IN_A_ROUND:
+    if is_dynamic(count) or not _MOST_IN_A_ROUND < count <= _MOST_ROUNDS * _MOST_IN_A_ROUND:
         return g.emit("TopK", 2, values, k=[count], axis=axis)
     left = g.Max(values, np.finfo(FLOAT).min)  # only those already taken are minus infinity
     rounds: list[Value] = []
@@ -190,7 +190,7 @@ class Suppression:
         has_area = g.And(g.Less(x1, x2), g.Less(y1, y2))
         priorities = g.Unsqueeze(g.cast(g.And(eligible, has_area), FLOAT) * ranks, axes=[1])
         # tract takes no limit that is computed from a size.
-        limit = [self.limit if self.limit and is_free(count) else at_most(count, self.limit)]
+        limit = [self.limit if self.limit and is_dynamic(count) else at_most(count, self.limit)]
         # OpenVINO also drops a box at the threshold, which for 0 would be every box.
         overlap = max(self.threshold, _LEAST_OVERLAP)
         selected = g.NonMaxSuppression(boxes, priorities, limit, [overlap], [0.5])
@@ -224,7 +224,7 @@ class Suppression:
             decayed = g.Where(
                 g.Greater(threshold, DECAY_ENDS_AT), threshold * self.decay, threshold
             )
-            # onnxruntime needs the rank, which it loses among free sizes before opset 14.
+            # onnxruntime needs the rank, which it loses among dynamic sizes before opset 14.
             step.outputs = [
                 g.Reshape(g.Max(g.Max(worst, overlaps), marks), [0, -1]),
                 decayed,

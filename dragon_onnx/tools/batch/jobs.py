@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dragon_onnx.core import arguments
-from dragon_onnx.core.errors import Error, ModelError, OutputError, owning_faults
+from dragon_onnx.core.errors import Error, ModelError, OutputError, as_internal_errors
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.writer import data_file_of
 from dragon_onnx.formats import files
@@ -127,7 +127,11 @@ class Job:
     def run(self) -> Outcome:
         details, idle = Details(), set[str]()
         try:
-            with owning_faults(), files.writing(self.target), passing_over_idle_options() as idle:
+            with (
+                as_internal_errors(),
+                files.writing(self.target),
+                passing_over_idle_options() as idle,
+            ):
                 return self._convert(self.options, Reads([*self._sources(), self.target]), details)
         except MemoryError:
             message = "there is not enough memory for this model"

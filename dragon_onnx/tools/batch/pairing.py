@@ -212,12 +212,12 @@ def _without_strays(pairs: list[Pair], near_misses: list[Pair]) -> list[Pair]:
 
 
 def _unless_countless(pairs: list[Pair]) -> Iterator[Model]:
-    rivals = Counter(weights for _, weights in pairs)
+    alternatives = Counter(weights for _, weights in pairs)
     choices: dict[Net, list[Weights]] = {}
     for net, weights in pairs:
         choices.setdefault(net, []).append(weights)
     for net, files in choices.items():
-        if sum(rivals[x] > MOST_TIES for x in files) <= MOST_TIES:
+        if sum(alternatives[x] > MOST_TIES for x in files) <= MOST_TIES:
             yield from (Model(net, x) for x in files)
             continue
         refusal = ModelError(

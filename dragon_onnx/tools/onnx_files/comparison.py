@@ -13,7 +13,7 @@ from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.export.tensor_map import Found
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.source import STATE_OUTPUT, Request, Source
-from dragon_onnx.pipeline.export import trials_of
+from dragon_onnx.pipeline.export import reference_runs
 from dragon_onnx.pipeline.feeds import sample_warnings
 from dragon_onnx.samples.sets import SampleInfo
 from dragon_onnx.tools.onnx_files.name_matching import match, matching_of
@@ -21,7 +21,7 @@ from dragon_onnx.tools.onnx_files.reader import OnnxFile, blaming, declared_type
 from dragon_onnx.verify.layer_errors import LayerError, layer_errors
 from dragon_onnx.verify.runtimes import Runtime
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.test_case import Trial, named_tensors, random_outputs
+from dragon_onnx.verify.test_case import TestCase, named_tensors, random_outputs
 
 logger = logging.getLogger(__name__)
 
@@ -135,9 +135,9 @@ def compare(
     tensors = matching_of(file, lowered, *ends)
     compared = tensors.compared
     wanted = partial(named_tensors, names=compared)
-    trials = trials_of(source, request, lowered, None, wanted)
+    test_cases = reference_runs(source, request, lowered, None, wanted)
     sessions = [_NamedSession(file.path, tensors, runtime) for runtime in runtimes]
-    layers = layer_errors(sessions, trials, compared, tolerance)
+    layers = layer_errors(sessions, test_cases, compared, tolerance)
     if not layers:
         kinds = "empty, NaN or random" if random else "empty or NaN"
         raise VerificationError(f"nothing can be compared: every matched tensor is {kinds}")
@@ -158,12 +158,12 @@ def compare(
 class _NamedSession(Session):
     """Its errors name the file, and give the next steps that `verify` has."""
 
-    def run(self, trial: Trial, probed: Iterable[str]) -> Mapping[Tensor, Found]:
+    def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, Found]:
         title = str(self.path)
         with blaming(title, f"Only a file that runs in {self.runtime.name} can be checked."):
             self.load(probed)
         with blaming(title, "If it needs other inputs, give them with --input or --sample."):
-            return super().run(trial, probed)
+            return super().run(test_case, probed)
 
 
 def _require_same_inputs(file: OnnxFile, lowered: Lowered, inputs: Mapping[str, str]) -> None:

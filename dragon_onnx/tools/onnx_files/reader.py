@@ -18,7 +18,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.export.writer import SMALLEST_EXTERNAL_WEIGHT
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Run, Runtime
 
 
@@ -56,7 +56,7 @@ class OnnxFile:
             with blaming(
                 str(self.path), f"Only a file that runs in {runtime.name} can be checked."
             ):
-                run = stack.enter_context(runtime.opened(Probed(self.path, extra)))
+                run = stack.enter_context(runtime.opened(ProbedModel(self.path, extra)))
             yield run
 
 
@@ -127,7 +127,7 @@ def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def declared_type(info: onnx.ValueInfoProto) -> tuple[tuple[int | None, ...] | None, DType]:
-    """Return an input's shape, with None for a free axis, and its type."""
+    """Return an input's shape, with None for a dynamic axis, and its type."""
     kind = info.type.tensor_type
     known = kind.elem_type in onnx.helper.get_all_tensor_dtypes()
     if (

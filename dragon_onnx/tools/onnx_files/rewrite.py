@@ -24,7 +24,7 @@ from dragon_onnx.pipeline.output import Target, deliver
 from dragon_onnx.tools.onnx_files.reader import OnnxFile, blaming, declared_type, is_plain
 from dragon_onnx.verify.compare import judge
 from dragon_onnx.verify.input_search import Feeds, arrays_in, search, search_large
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 
 
@@ -106,7 +106,7 @@ def write_checked(
     )
 
     def largest_error(staged: Path) -> float:
-        with DEFAULT_RUNTIME.opened(Probed(staged)) as run:
+        with DEFAULT_RUNTIME.opened(ProbedModel(staged)) as run:
             results = [run({name: values[name] for name in inputs}) for values in runs]
         pairs = zip(runs, results)
         return max(

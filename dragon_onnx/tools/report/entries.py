@@ -73,7 +73,9 @@ def _comparison(export: Export, path: Path, options: ExportOptions) -> Compariso
     """Run the file once more, with each layer's result as an output, on the same trials."""
     written = {name for node in export.assembly.model.graph.node for name in node.output}
     tensors = export.tensors.restricted(set(export.lowered.result_names), written)
-    layers = layer_errors([Session(path, tensors, DEFAULT_RUNTIME)], export.trials, tensors.inner)
+    layers = layer_errors(
+        [Session(path, tensors, DEFAULT_RUNTIME)], export.test_cases, tensors.inner
+    )
     differing = next((layer.layer for layer in layers if not layer.agrees), None)
     precision = options.precision if options.reduces else None
     runtimes = [DEFAULT_RUNTIME.name]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import BOOL, DType, Tensor
-from dragon_onnx.core.sizes import is_free, smaller
+from dragon_onnx.core.sizes import is_dynamic, smaller
 from dragon_onnx.ops import joining, reshaping
 from dragon_onnx.ops.arrays import roll, take_along_axis
 from dragon_onnx.ops.checks import axis_of
@@ -28,7 +28,7 @@ def _concatenate(result: DType, arrays: Any, axis: int | None = 0, dtype: Any = 
 def _listed(arrays: Any) -> Any:
     if not isinstance(arrays, Tensor):
         return arrays
-    if is_free(arrays.shape[0]):
+    if is_dynamic(arrays.shape[0]):
         refuse("the number of arrays to join is a dynamic size")
     return [select(arrays, position).values for position in range(arrays.shape[0])]
 
@@ -41,7 +41,7 @@ def _append(result: DType, arr: Any, values: Any, axis: int | None = None) -> Te
 @rule(np.delete)
 def _delete(result: DType, arr: Any, obj: Any, axis: int | None = None) -> Tensor:
     x, axis = along(arr, axis)
-    if varies(obj) or is_free(x.shape[axis]):
+    if varies(obj) or is_dynamic(x.shape[axis]):
         refuse("numpy.delete needs constant positions on a fixed axis")
     return Gather(axis)(x, tensor(np.delete(np.arange(x.shape[axis]), obj)))
 
@@ -109,7 +109,7 @@ def _split(result: DType, ary: Tensor, indices_or_sections: Any, axis: int = 0) 
     axis, cuts = axis_of(axis, ary.rank), whole_numbers(indices_or_sections)
     if isinstance(indices_or_sections, int | np.integer):
         [count], size = cuts, ary.shape[axis]
-        if is_free(count):
+        if is_dynamic(count):
             refuse("the number of parts is a dynamic size")
         cuts = tuple(size // count * i + smaller(size % count, i) for i in range(1, count))
     return [joining.cut(ary, axis, start, stop) for start, stop in pairwise((None, *cuts, None))]
@@ -150,7 +150,7 @@ def _pad(
     before, after = (list(whole_numbers(side)) for side in widths.T)
     for axis, size in enumerate(array.shape):
         pair = before[axis], after[axis]
-        if mode == "reflect" and not is_free(size, *pair) and max(pair) >= size:
+        if mode == "reflect" and not is_dynamic(size, *pair) and max(pair) >= size:
             # ONNX reflects only once.
             array = Gather(axis)(array, tensor(np.pad(np.arange(size), pair, "reflect")))
             before[axis] = after[axis] = 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import DType, Tensor
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.ops import arrays, joining, reshaping
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.tracing.functions.table import RULES, rule
@@ -38,7 +38,7 @@ RULES[np.atleast_2d] = lambda result, a: at_least(tensor(a), 2)
 
 @rule(np.squeeze)
 def _squeeze(result: DType, a: Tensor, axis: Any = None) -> Tensor:
-    if axis is None and is_free(*a.shape):
+    if axis is None and is_dynamic(*a.shape):
         refuse("numpy.squeeze without an axis gives a rank that depends on a dynamic size")
     return reshaping.squeeze(a, [i for i in axes_of(axis, a) if a.shape[i] == 1])
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import BOOL, DType, Tensor
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.ops.elementwise import Where, apply, cast, div, mul
 from dragon_onnx.tracing.functions.table import rule
 from dragon_onnx.tracing.operands import tensor
@@ -27,7 +27,7 @@ def _clip(
 ) -> Tensor:
     x = tensor(a, result)
     are_numbers = all(isinstance(bound, int | float | np.number) for bound in (a_min, a_max))
-    if are_numbers and not is_free(a_min, a_max) and a_min > a_max:
+    if are_numbers and not is_dynamic(a_min, a_max) and a_min > a_max:
         refuse("numpy.clip's bounds are crossed, and NumPy 1.17 changed what that gives")
     for name, bounds in (("Max", (a_min, min)), ("Min", (a_max, max))):
         for bound in (bound for bound in bounds if bound is not None):

@@ -13,7 +13,7 @@ import onnx
 from dragon_onnx.core.errors import Error, UsageError, VerificationError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 
 Run = Callable[[Mapping[str, Array]], dict[str, Array]]  # inputs to all the outputs, by name
 
@@ -24,7 +24,7 @@ class Runtime(ABC):
     package: ClassVar[str]  # that pip installs the module from
 
     @abstractmethod
-    def load(self, model: Probed) -> Any:
+    def load(self, model: ProbedModel) -> Any:
         """Return the runtime's own object for the model."""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Runtime(ABC):
         """Refuse, before any work, an opset that is known not to load."""
 
     @contextmanager
-    def opened(self, model: Probed) -> Iterator[Run]:
+    def opened(self, model: ProbedModel) -> Iterator[Run]:
         """Load the model for the block. The runtime's errors become ours."""
 
         def run(feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -74,7 +74,7 @@ class Runtime(ABC):
             ) from error
 
 
-def self_contained(model: Probed) -> tuple[bytes, list[str]]:
+def self_contained(model: ProbedModel) -> tuple[bytes, list[str]]:
     """Return the model with its probes and all its weights, and the names of its outputs.
 
     It suits a runtime that finds external data only beside a file, or takes only some paths.

@@ -14,7 +14,7 @@ import onnx
 from dragon_onnx.core import memory_tuning
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import Array
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes.base import Runtime
 
 _FATAL_ONLY = 4
@@ -24,7 +24,7 @@ _OPSET_OF_ALL_RELEASES = 21  # that we support
 class OnnxRuntime(Runtime):
     name = module = package = "onnxruntime"
 
-    def load(self, model: Probed) -> Any:
+    def load(self, model: ProbedModel) -> Any:
         with memory_tuning.leaving_no_holes():
             return session_of(model.outline(), model.folder)
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from dragon_onnx.core.graph import Array
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes.base import Runtime, self_contained
 
 _CONVERTER = "openvino.tools.ovc"
@@ -25,7 +25,7 @@ class OpenVino(Runtime):
     name = "openvino"
     module = package = "openvino"
 
-    def load(self, model: Probed) -> _Compiled:
+    def load(self, model: ProbedModel) -> _Compiled:
         core = import_openvino().Core()
         content, outputs = self_contained(model)
         compiled = core.compile_model(core.read_model(content), "CPU", _FULL_PRECISION)

@@ -11,7 +11,7 @@ import numpy as np
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
-from dragon_onnx.verify.probe import Probed
+from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes.base import Runtime, self_contained
 
 OLDEST = (5, 1)  # 5.0 loads no graph with an output whose shape is not declared
@@ -38,7 +38,7 @@ class OpenCv(Runtime):
                 code=Code.MISSING_PACKAGE,
             )
 
-    def load(self, model: Probed) -> _Net:
+    def load(self, model: ProbedModel) -> _Net:
         import cv2
 
         content, outputs = self_contained(model)

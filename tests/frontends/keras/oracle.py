@@ -11,7 +11,7 @@ import numpy as np
 IS_KERAS2 = keras.__version__.startswith("2.")
 FORMATS = ("keras", "h5", "json")
 VOCABULARY = 7
-FREE_SIZES = ((2, 6), (3, 9))  # the batch and any other free axis, in each run
+FREE_SIZES = ((2, 6), (3, 9))  # the batch and any other dynamic axis, in each run
 
 
 @contextmanager

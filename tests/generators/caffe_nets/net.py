@@ -140,8 +140,8 @@ class Net:
         need(fits(layer, self.version))
 
         keeps_shape = bool(bottoms) and tops == [bottoms[0].shapes]
-        is_free = keeps_shape and names[0] not in self.read and names.count(names[0]) == 1
-        if in_place and is_free and self.chance(0.5):
+        is_dynamic = keeps_shape and names[0] not in self.read and names.count(names[0]) == 1
+        if in_place and is_dynamic and self.chance(0.5):
             made = bottoms[:1]
             self.read.update(names[1:])
         else:

@@ -52,7 +52,7 @@ def test_convert_all_beside_a_model_that_lacks_the_option(models, tmp_path):
 
 def test_convert_all_reads_and_verifies_each_model_once(models, tmp_path, monkeypatch):
     reads, verified = [], []
-    read, verify = Toy.read, run.deliver_verified
+    read, verify = Toy.read, run.write_verified
 
     def counted_read(self, file, weights, options):
         reads.extend([file.path.name] if weights else [])

@@ -6,7 +6,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import same_shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.table import Layer
+from dragon_onnx.frontends.caffe.table import CaffeLayer
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.checks import require
@@ -23,23 +23,23 @@ SYNOPSYS = Fork(
 
 
 @SYNOPSYS.layer("Mish")
-def mish(layer: Layer, x: Tensor) -> Tensor:
+def mish(layer: CaffeLayer, x: Tensor) -> Tensor:
     return activation.mish(x)
 
 
 @SYNOPSYS.layer("SeLU")
-def selu(layer: Layer, x: Tensor) -> Tensor:
+def selu(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.selu_param
     return activation.Elu(p.alpha, getattr(p, "lambda"))(x)
 
 
 @SYNOPSYS.layer("HardSwish")
-def hard_swish(layer: Layer, x: Tensor) -> Tensor:
+def hard_swish(layer: CaffeLayer, x: Tensor) -> Tensor:
     return activation.hard_swish(x)
 
 
 @SYNOPSYS.layer("HardSigmoid")
-def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
+def hard_sigmoid(layer: CaffeLayer, x: Tensor) -> Tensor:
     """It needs its `alpha`, or the fork's name."""
     p, named = layer.param.hard_sigmoid_param, layer.options.fork
     require(
@@ -53,7 +53,7 @@ def hard_sigmoid(layer: Layer, x: Tensor) -> Tensor:
 
 
 @SYNOPSYS.layer("Reverse", meaning="without an axis, it changes nothing")
-def reverse(layer: Layer, x: Tensor) -> Tensor:
+def reverse(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Along any number of axes."""
     axes = layer.param.reverse_param.axis
     return flip(x, list(axes)) if axes else Identity()(x)
@@ -63,7 +63,7 @@ CAMBRICON = Fork("Cambricon/caffe", "Cambricon's Caffe", schema="cambricon")
 
 
 @CAMBRICON.layer("ROIAlign")
-def roi_align(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+def roi_align(layer: CaffeLayer, x: Tensor, rois: Tensor) -> Tensor:
     """Averages, with no half-pixel shift; some forks' layers of this name take maxima."""
     p = layer.param.roi_align_param
     if rois.rank == 4 and rois.shape[2:] == (1, 5):  # as many rois for each image of the batch

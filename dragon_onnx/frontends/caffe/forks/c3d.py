@@ -9,7 +9,7 @@ from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks.classifiers import unit_items
 from dragon_onnx.frontends.caffe.layers.pooling import method_of, without_empty_window
-from dragon_onnx.frontends.caffe.table import Fit, Layer, filler
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, filler
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.pooling import AveragePool, MaxPool
@@ -24,7 +24,7 @@ _OTHER_FORK = "If it is another fork's layer of that name, supply it with --plug
 
 
 @C3D.layer("Convolution3D", "Deconvolution3D", evidence=Fit.PROOF, in_place=False)
-def convolution(layer: Layer, x: Tensor) -> Tensor:
+def convolution(layer: CaffeLayer, x: Tensor) -> Tensor:
     """As in the fork, `group` and `filter_group` change nothing."""
     p = _settings(layer, "convolution")
     kernel, strides = _window(p, x)
@@ -43,7 +43,7 @@ def convolution(layer: Layer, x: Tensor) -> Tensor:
 
 
 @C3D.layer("Pooling3D", evidence=Fit.PROOF, in_place=False)
-def pooling(layer: Layer, x: Tensor) -> Tensor:
+def pooling(layer: CaffeLayer, x: Tensor) -> Tensor:
     """It rounds up, and keeps a last window that holds only padding."""
     p = _settings(layer, "pooling")
     kernel, strides = _window(p, x)
@@ -61,12 +61,12 @@ def pooling(layer: Layer, x: Tensor) -> Tensor:
 
 
 @C3D.layer("L2Normalize", evidence=Fit.IF_KNOWN, in_place=False)
-def l2_normalize(layer: Layer, x: Tensor) -> Tensor:
+def l2_normalize(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Each item as a whole. The shape stays."""
     return unit_items(x)
 
 
-def _settings(layer: Layer, stem: str) -> Any:
+def _settings(layer: CaffeLayer, stem: str) -> Any:
     newer = f"{stem}3d_param"
     p = getattr(layer.param, newer if layer.param.HasField(newer) else f"{stem}_param")
     # The schema has BVLC's fields as well.

@@ -13,7 +13,13 @@ from dragon_onnx.frontends.caffe.forks.four_blobs import (
 )
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET
 from dragon_onnx.frontends.caffe.forks.ssd import without_scale
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, image_shape, with_four_axes
+from dragon_onnx.frontends.caffe.table import (
+    CaffeLayer,
+    Fit,
+    LayerEvidence,
+    image_shape,
+    with_four_axes,
+)
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import add, apply, div, mul
@@ -23,14 +29,14 @@ WINDOWS = Fork("happynear/caffe-windows", "NormFace and AM-Softmax", "caffe_wind
 _EPSILON = 1e-6
 
 
-def _bn_fit(clues: Clues) -> Fit:
+def _bn_fit(evidence: LayerEvidence) -> Fit:
     """With cuDNN it is the same as TSN's, so there is nothing to ask."""
-    is_usual = enum_name(clues.param.bn_param, "engine") == "CUDNN"
-    return four_blobs(2, Fit.IF_KNOWN if is_usual else Fit.YES)(clues)
+    is_usual = enum_name(evidence.param.bn_param, "engine") == "CUDNN"
+    return four_blobs(2, Fit.IF_KNOWN if is_usual else Fit.YES)(evidence)
 
 
 @WINDOWS.layer("BN", evidence=_bn_fit, meaning="its last blob depends on the engine")
-def bn(layer: Layer, x: Tensor) -> Tensor:
+def bn(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Its last blob is the variance under `engine: CUDNN`, and 1 / deviation under CAFFE."""
     engine = enum_name(layer.param.bn_param, "engine")
     require(
@@ -44,14 +50,14 @@ def bn(layer: Layer, x: Tensor) -> Tensor:
 
 
 @WINDOWS.layer("Flip", evidence=Fit.PROOF, in_place=False)
-def mirror(layer: Layer, x: Tensor) -> Tensor:
+def mirror(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.flip_param
     image_shape(x)
     return flip(x, [2] * p.flip_height + [3] * p.flip_width)
 
 
 @WINDOWS.layer("Normalize", evidence=without_scale, meaning="over the channels, plus 1e-6")
-def normalize(layer: Layer, x: Tensor) -> list[Tensor]:
+def normalize(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     """L1 or L2 over the channels, without a scale. A second top holds the norms."""
     kind = layer.param.normalize_param.normalize_type
     require(kind in ("L1", "L2"), f"its normalize_type is {kind!r}, not 'L1' or 'L2'")

@@ -12,7 +12,7 @@ from dragon_onnx.frontends.caffe.layers.convolutions import (
     window_of,
 )
 from dragon_onnx.frontends.caffe.table import (
-    Layer,
+    CaffeLayer,
     channels_of,
     image_shape,
     require_alike,
@@ -34,7 +34,7 @@ SENET = Fork("hujie-frank/SENet", "SENet")
 
 
 @SENET.layer("Axpy")
-def axpy(layer: Layer, a: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def axpy(layer: CaffeLayer, a: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`a * x + y`."""
     require_alike(x, y)
     needed = (x.shape[0], channels_of(x), *[1] * (a.rank - 2))[: x.rank]
@@ -46,7 +46,7 @@ SHUFFLENET = Fork("farmingyard/ShuffleNet", "ShuffleNet", schema="shufflenet")
 
 
 @SHUFFLENET.layer("ShuffleChannel")
-def shuffle_channel(layer: Layer, x: Tensor) -> Tensor:
+def shuffle_channel(layer: CaffeLayer, x: Tensor) -> Tensor:
     groups, channels = layer.param.shuffle_channel_param.group, channels_of(x)
     require(
         groups > 0 and int(channels) % groups == 0, f"{channels} channels form no {groups} groups"
@@ -62,7 +62,7 @@ DEPTHWISE.layer("DepthwiseConvolution", in_place=False)(convolution)
 
 
 @TOOLBOX.layer("ConvolutionDepthwise")
-def convolution_depthwise(layer: Layer, x: Tensor) -> Tensor:
+def convolution_depthwise(layer: CaffeLayer, x: Tensor) -> Tensor:
     """One filter for each channel, whatever `group` and `num_output` say."""
     channels = image_shape(x)[1]
     op = Conv(*window_of(layer.param.convolution_param, 2), int(channels))
@@ -74,7 +74,7 @@ _EPSILON = 1e-7
 
 
 @BILINEAR_CNN.layer("Bilinear", in_place=False)
-def bilinear(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+def bilinear(layer: CaffeLayer, a: Tensor, b: Tensor) -> Tensor:
     """For each pair of channels, the sum of their products over all cells."""
     (items, left, *cells), right = image_shape(a), image_shape(b)[1]
     complaint = f"its inputs are {show(a.shape)} and {show(b.shape)}, but only C may differ"
@@ -84,12 +84,12 @@ def bilinear(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
 
 
 @BILINEAR_CNN.layer("SignedSqrt", in_place=False)
-def signed_sqrt(layer: Layer, x: Tensor) -> Tensor:
+def signed_sqrt(layer: CaffeLayer, x: Tensor) -> Tensor:
     return mul(apply("Sign", x), apply("Sqrt", apply("Abs", x)))
 
 
 @BILINEAR_CNN.layer("L2Normalize", in_place=False)
-def l2_normalize(layer: Layer, x: Tensor) -> Tensor:
+def l2_normalize(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Each item as a whole. The top has four axes."""
     return unit_items(with_four_axes(x))
 

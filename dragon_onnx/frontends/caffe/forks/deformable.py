@@ -10,7 +10,7 @@ from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.convolutions import window_of
-from dragon_onnx.frontends.caffe.table import Layer, filler, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, filler, image_shape
 from dragon_onnx.ops.bilinear import read_inside
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
@@ -23,7 +23,7 @@ DEFORMABLE = Fork("unsky/Deformable-ConvNets-caffe", "Deformable ConvNets", sche
 
 
 @DEFORMABLE.layer("DeformableConvolution", in_place=False)
-def deformable_convolution(layer: Layer, x: Tensor, offsets: Tensor) -> Tensor:
+def deformable_convolution(layer: CaffeLayer, x: Tensor, offsets: Tensor) -> Tensor:
     """A tap reads 0 as soon as it leaves the image, unlike in ONNX's DeformConv."""
     p, (items, channels, *_) = layer.param.deformable_convolution_param, image_shape(x)
     require(p.axis in (1, -3), "its axis must be 1")

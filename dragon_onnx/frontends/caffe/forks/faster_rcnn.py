@@ -13,7 +13,7 @@ from dragon_onnx.core.sizes import same_size, show
 from dragon_onnx.formats.yaml_data import read_numbers
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.activations import dropout
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.priors import anchor_sides, anchors
 from dragon_onnx.ops.detection.proposals import (
@@ -40,13 +40,13 @@ _IN_CODE = {"base_size": 16, "ratios": (0.5, 1, 2), "scales": (8, 16, 32)}
 
 
 @FAST_RCNN.layer("ROIPooling")
-def roi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+def roi_pooling(layer: CaffeLayer, x: Tensor, rois: Tensor) -> Tensor:
     p = layer.param.roi_pooling_param
     return RoiMaxPool((p.pooled_h, p.pooled_w), p.spatial_scale)(x, roi_rows(rois))
 
 
 @FAST_RCNN.layer("Dropout", evidence=Fit.IF_KNOWN, meaning="the field is scale_train")
-def late_dropout(layer: Layer, x: Tensor) -> Tensor:
+def late_dropout(layer: CaffeLayer, x: Tensor) -> Tensor:
     """`scale_train: false` scales at test time."""
     p, y = layer.param.dropout_param, dropout(layer, x)
     return y if p.scale_train else mul(x, 1 - p.dropout_ratio)
@@ -56,12 +56,14 @@ def is_proposal_layer(python_param: Any) -> bool:
     return (python_param.module, python_param.layer) == ("rpn.proposal_layer", "ProposalLayer")
 
 
-def _by_class(clues: Clues) -> Fit:
-    return Fit.PROOF if is_proposal_layer(clues.definition.message.python_param) else Fit.NO
+def _by_class(evidence: LayerEvidence) -> Fit:
+    return Fit.PROOF if is_proposal_layer(evidence.definition.message.python_param) else Fit.NO
 
 
 @FASTER_RCNN.layer("Python", evidence=_by_class)
-def proposal_layer(layer: Layer, scores: Tensor, offsets: Tensor, info: Tensor) -> list[Tensor]:
+def proposal_layer(
+    layer: CaffeLayer, scores: Tensor, offsets: Tensor, info: Tensor
+) -> list[Tensor]:
     """Its `rpn.proposal_layer` needs no code, but `--fork` or settings in `param_str`."""
     settings = _settings(layer)
     select = SelectProposals(
@@ -78,7 +80,7 @@ def proposal_layer(layer: Layer, scores: Tensor, offsets: Tensor, info: Tensor) 
     return [rois, unsqueeze(scores, [1])]
 
 
-def _settings(layer: Layer) -> dict[str, Any]:
+def _settings(layer: CaffeLayer) -> dict[str, Any]:
     written = read_numbers(layer.param.python_param.param_str, "its param_str")
     # The configuration's own spelling, such as RPN_PRE_NMS_TOP_N, serves as well.
     given = {
@@ -141,7 +143,7 @@ RFCN = Fork("daijifeng001/caffe-rfcn", "R-FCN", schema="rfcn", base=FAST_RCNN)
 
 
 @RFCN.layer("PSROIPooling")
-def psroi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+def psroi_pooling(layer: CaffeLayer, x: Tensor, rois: Tensor) -> Tensor:
     p = layer.param.psroi_pooling_param
     pool = PositionSensitivePool((p.group_size, p.group_size), p.spatial_scale, p.output_dim)
     return pool(x, roi_rows(rois))
@@ -151,7 +153,7 @@ PVANET = Fork("sanghoon/caffe", "PVANet", schema="pvanet", base=FAST_RCNN)
 
 
 @PVANET.layer("Proposal")
-def proposal(layer: Layer, scores: Tensor, offsets: Tensor, info: Tensor) -> list[Tensor]:
+def proposal(layer: CaffeLayer, scores: Tensor, offsets: Tensor, info: Tensor) -> list[Tensor]:
     """One image at a time. The number of rois varies."""
     p = layer.param.proposal_param
     select = SelectProposals(

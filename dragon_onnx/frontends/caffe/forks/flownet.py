@@ -10,11 +10,17 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
-from dragon_onnx.core.sizes import Shape, ceil_div, is_free, same_shape, same_size, show
+from dragon_onnx.core.sizes import Shape, ceil_div, is_dynamic, same_shape, same_size, show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.convolutions import convolution
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, image_shape, require_alike
+from dragon_onnx.frontends.caffe.table import (
+    CaffeLayer,
+    Fit,
+    LayerEvidence,
+    image_shape,
+    require_alike,
+)
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.arrays import norm
 from dragon_onnx.ops.checks import require
@@ -40,7 +46,7 @@ _CROP_MARGIN = 1.05  # a crop reads no position beyond the size less this
 
 
 @FLOWNET.layer("Correlation", "Correlation1D", evidence=Fit.PROOF, in_place=False)
-def correlation(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+def correlation(layer: CaffeLayer, a: Tensor, b: Tensor) -> Tensor:
     p = layer.param.correlation_param
     image_shape(a)
     require_alike(a, b)
@@ -88,13 +94,13 @@ def _framed(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
 
 
 @FLOWNET.layer("FlowWarp", evidence=Fit.PROOF, in_place=False)
-def flow_warp(layer: Layer, x: Tensor, flow: Tensor) -> Tensor:
+def flow_warp(layer: CaffeLayer, x: Tensor, flow: Tensor) -> Tensor:
     fill = 0 if enum_name(layer.param.flow_warp_param, "fill_value") == "ZERO" else nan
     return warp(x, _flow_for(x, flow), fill, repeats_edge=True)
 
 
 @PWC_NET.layer("Warp", evidence=Fit.PROOF, in_place=False)
-def pwc_warp(layer: Layer, x: Tensor, flow: Tensor) -> Tensor:
+def pwc_warp(layer: CaffeLayer, x: Tensor, flow: Tensor) -> Tensor:
     return warp(x, _flow_for(x, flow), 0, repeats_edge=False)
 
 
@@ -105,20 +111,20 @@ def _flow_for(x: Tensor, flow: Tensor) -> Tensor:
 
 
 @FLOWNET.layer("ChannelNorm", evidence=Fit.PROOF, in_place=False)
-def channel_norm(layer: Layer, x: Tensor) -> Tensor:
+def channel_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
     image_shape(x)
     return norm(x, 2, [1], keep=True)
 
 
 @FLOWNET.layer("NegReLU", evidence=Fit.PROOF)
-def negative_relu(layer: Layer, x: Tensor) -> Tensor:
+def negative_relu(layer: CaffeLayer, x: Tensor) -> Tensor:
     """It keeps the negative values; `negative_slope` scales the others."""
     slope = layer.param.relu_param.negative_slope
     return apply("Neg", Relu(slope)(apply("Neg", x)))
 
 
 @FLOWNET.layer("Mean", evidence=Fit.PROOF)
-def mean(layer: Layer, first: Tensor, *others: Tensor) -> list[Tensor]:
+def mean(layer: CaffeLayer, first: Tensor, *others: Tensor) -> list[Tensor]:
     """With `value`, not `file`."""
     p = layer.param.mean_param
     require(not p.HasField("file"), "its mean is in a file", "Write each channel's as a `value`.")
@@ -135,7 +141,7 @@ def mean(layer: Layer, first: Tensor, *others: Tensor) -> list[Tensor]:
 
 
 @FLOWNET.layer("Resample", evidence=Fit.PROOF, in_place=False)
-def resample(layer: Layer, x: Tensor, like: Tensor | None = None) -> Tensor:
+def resample(layer: CaffeLayer, x: Tensor, like: Tensor | None = None) -> Tensor:
     """NEAREST, LINEAR and CUBIC."""
     p, old = layer.param.resample_param, image_shape(x)[2:]
     new = (p.height, p.width) if like is None else image_shape(like)[2:]
@@ -146,7 +152,7 @@ def resample(layer: Layer, x: Tensor, like: Tensor | None = None) -> Tensor:
         return x
     if method == "NEAREST":
         return _nearest(x, new)
-    is_even = not is_free(*old, *new) and old[0] * new[1] == old[1] * new[0]
+    is_even = not is_dynamic(*old, *new) and old[0] * new[1] == old[1] * new[0]
     if method == "LINEAR" and is_even and (new[0] > old[0] or not p.antialias):
         return Resize(new, linear=True, grid="half_pixel")(x)
     ratios, positions = _resampled_positions(old, new)
@@ -183,7 +189,7 @@ def _nearest(x: Tensor, new: Shape) -> Tensor:
 
 
 @FLOWNET.layer("DataAugmentation", evidence=Fit.PROOF, in_place=False)
-def data_augmentation(layer: Layer, x: Tensor) -> Tensor:
+def data_augmentation(layer: CaffeLayer, x: Tensor) -> Tensor:
     """As deployed: it crops the centre and subtracts a mean. Random changes are refused."""
     p, channels = layer.param.augmentation_param, image_shape(x)[1]
     if p.HasField("crop_height") and p.HasField("crop_width"):
@@ -209,7 +215,7 @@ def _centre(x: Tensor, axis: int, length: int) -> Tensor:
     return read_filtered(x, axis, minimum(positions, sub(float_sizes(size), _CROP_MARGIN)))
 
 
-def _stored_mean(layer: Layer, shape: Shape) -> Tensor:
+def _stored_mean(layer: CaffeLayer, shape: Shape) -> Tensor:
     p, stored = layer.param.augmentation_param, layer.stored_shapes
     area = stored[1][2:] if len(stored) > 1 and len(stored[1]) == 4 else (1, 1)
     calls, pixels, channels = layer.weights((1,) * 4, (1, shape[1], *area), (1, shape[1], 1, 1))
@@ -226,12 +232,12 @@ def _stored_mean(layer: Layer, shape: Shape) -> Tensor:
     return pixels
 
 
-def _has_one_bottom(clues: Clues) -> Fit:
-    return Fit.IF_KNOWN if len(clues.definition.message.bottom) == 1 else Fit.NO
+def _has_one_bottom(evidence: LayerEvidence) -> Fit:
+    return Fit.IF_KNOWN if len(evidence.definition.message.bottom) == 1 else Fit.NO
 
 
 @FLOWNET.layer("Eltwise", evidence=_has_one_bottom)
-def eltwise(layer: Layer, x: Tensor) -> Tensor:
+def eltwise(layer: CaffeLayer, x: Tensor) -> Tensor:
     """A SUM of one bottom, which its `coeff` scales."""
     p = layer.param.eltwise_param
     require(enum_name(p, "operation") == "SUM", "only SUM takes a single bottom")
@@ -239,12 +245,12 @@ def eltwise(layer: Layer, x: Tensor) -> Tensor:
     return mul(x, p.coeff[0] if p.coeff else 1)
 
 
-def _has_diagonal_filler(clues: Clues) -> Fit:
-    kind = clues.definition.message.convolution_param.weight_filler.type
+def _has_diagonal_filler(evidence: LayerEvidence) -> Fit:
+    kind = evidence.definition.message.convolution_param.weight_filler.type
     return Fit.PROOF if kind == "diagonal" else Fit.NO
 
 
 @FLOWNET.layer("Convolution", evidence=_has_diagonal_filler)
-def diagonal_convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
+def diagonal_convolution(layer: CaffeLayer, x: Tensor, *others: Tensor) -> list[Tensor]:
     """With the filler `diagonal`."""
     return convolution(layer, x, *others)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.layers.normalizations import refuse_dialects_bn
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence, channels_of
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import mul, sub
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
@@ -20,12 +20,12 @@ VARIANCE = "its last blob is the variance"
 INVERSE_DEVIATION = "its last blob is the inverse of the standard deviation"
 
 
-def four_blobs(rank: int, fit: Fit) -> Callable[[Clues], Fit]:
+def four_blobs(rank: int, fit: Fit) -> Callable[[LayerEvidence], Fit]:
     """Return the evidence for a fork whose four blobs have this many axes."""
-    return lambda clues: fit if list(map(len, clues.stored_shapes)) == [rank] * 4 else Fit.NO
+    return lambda evidence: fit if list(map(len, evidence.stored_shapes)) == [rank] * 4 else Fit.NO
 
 
-def stored_statistics(layer: Layer, x: Tensor) -> list[Tensor]:
+def stored_statistics(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     """Return the four blobs as vectors."""
     refuse_dialects_bn(layer)
     require(
@@ -37,12 +37,12 @@ def stored_statistics(layer: Layer, x: Tensor) -> list[Tensor]:
     return [flatten(blob) for blob in layer.weights(*[shape] * 4)]
 
 
-def by_variance(layer: Layer, x: Tensor) -> Tensor:
+def by_variance(layer: CaffeLayer, x: Tensor) -> Tensor:
     """As PSPNet's, but its blobs are 1xC."""
     return BatchNorm(layer.param.bn_param.eps)(x, *stored_statistics(layer, x))
 
 
-def by_inverse_deviation(layer: Layer, x: Tensor) -> Tensor:
+def by_inverse_deviation(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Its last blob is the inverse of the standard deviation."""
     scale, shift, mean, inverse = stored_statistics(layer, x)
     factor = mul(scale, inverse)

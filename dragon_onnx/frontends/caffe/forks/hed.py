@@ -15,7 +15,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks.opencv import OPENCV
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, Wiring, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence, Wiring, image_shape
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import crop_like
@@ -40,15 +40,15 @@ Line = tuple[Fraction, Fraction]  # a position x becomes slope * x + intercept
 Place = tuple[LayerDef | None, str]  # a blob's maker, and its name
 
 
-def _by_offsets(clues: Clues) -> Fit:
-    if clues.definition.message.HasField("crop_param"):
+def _by_offsets(evidence: LayerEvidence) -> Fit:
+    if evidence.definition.message.HasField("crop_param"):
         return Fit.NO
-    if any(x.name == "type" and x.value == "CROP" for x in clues.definition.entries):
+    if any(x.name == "type" and x.value == "CROP" for x in evidence.definition.entries):
         return Fit.PROOF  # BVLC's old format has no such type
     # One Crop that the fork cannot run rules it out for the whole net.
-    if clues.net.has("crop_param") or not _aligns_every_crop(clues.net):
+    if evidence.net.has("crop_param") or not _aligns_every_crop(evidence.net):
         return Fit.IF_KNOWN
-    return Fit.YES if any(derived_offsets(clues.net, clues.definition)) else Fit.IF_KNOWN
+    return Fit.YES if any(derived_offsets(evidence.net, evidence.definition)) else Fit.IF_KNOWN
 
 
 def _aligns_every_crop(net: Wiring) -> bool:
@@ -61,14 +61,14 @@ def _aligns_every_crop(net: Wiring) -> bool:
 @HED.layer(
     "Crop", in_place=False, evidence=_by_offsets, meaning="it derives its offsets from the net"
 )
-def derived_crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+def derived_crop(layer: CaffeLayer, x: Tensor, like: Tensor) -> Tensor:
     """Its offsets follow from the kernels, strides and pads before it."""
     image_shape(x)
     return crop_like(x, image_shape(like), 2, derived_offsets(layer.net, layer.definition))
 
 
-def _where_hed_is_asked_about(clues: Clues) -> Fit:
-    return Fit.YES if _by_offsets(clues) is Fit.YES else Fit.IF_KNOWN
+def _where_hed_is_asked_about(evidence: LayerEvidence) -> Fit:
+    return Fit.YES if _by_offsets(evidence) is Fit.YES else Fit.IF_KNOWN
 
 
 @EDGE_SAMPLE.layer(
@@ -76,7 +76,7 @@ def _where_hed_is_asked_about(clues: Clues) -> Fit:
     evidence=_where_hed_is_asked_about,
     meaning="it cuts out the middle, as the Crop that OpenCV's users register for HED",
 )
-def centre_crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+def centre_crop(layer: CaffeLayer, x: Tensor, like: Tensor) -> Tensor:
     """It cuts height and width at `(size - target) // 2`, whatever its `crop_param` says."""
     spare = [size - target for size, target in zip(image_shape(x)[2:], image_shape(like)[2:])]
     y = crop_like(x, like.shape, 2, [n // 2 for n in spare])
@@ -181,7 +181,7 @@ RCF = Fork("yun-liu/RCF", "RCF, for edges")
 
 
 @RCF.layer("AutoCrop", evidence=Fit.PROOF, in_place=False)
-def auto_crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+def auto_crop(layer: CaffeLayer, x: Tensor, like: Tensor) -> Tensor:
     """Its offsets follow from the kernels, dilations, strides and pads before it."""
     image_shape(x)
     offsets = derived_offsets(layer.net, layer.definition, ("AutoCrop",), dilates=True)

@@ -12,7 +12,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import show
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers import pooling
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, Wiring, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence, Wiring, image_shape
 from dragon_onnx.ops import activation, blocks
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.results import detect
@@ -28,7 +28,7 @@ YOLO = Fork("eric612/MobileNet-YOLO", "YOLO v2 and v3", schema="mobilenet_yolo")
 
 
 @YOLO.layer("ReLU6")
-def relu6(layer: Layer, x: Tensor) -> Tensor:
+def relu6(layer: CaffeLayer, x: Tensor) -> Tensor:
     require(
         not layer.param.relu_param.negative_slope or layer.ignores("negative_slope"),
         "the field 'negative_slope' belongs in relu6_param, not relu_param",
@@ -41,18 +41,18 @@ def relu6(layer: Layer, x: Tensor) -> Tensor:
 
 
 @YOLO.layer("Reorg")
-def reorg(layer: Layer, x: Tensor) -> Tensor:
+def reorg(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Darknet's order of values, which is not SpaceToDepth's."""
     image_shape(x)
     return blocks.reorg(x, layer.param.reorg_param.stride, layer.param.reorg_param.reverse)
 
 
-def _has_no_mask(clues: Clues) -> Fit:
-    return Fit.NO if clues.definition.message.bottom[1:] else Fit.YES
+def _has_no_mask(evidence: LayerEvidence) -> Fit:
+    return Fit.NO if evidence.definition.message.bottom[1:] else Fit.YES
 
 
 @YOLO.layer("Upsample", evidence=_has_no_mask)
-def upsample(layer: Layer, x: Tensor) -> Tensor:
+def upsample(layer: CaffeLayer, x: Tensor) -> Tensor:
     """With one bottom: it repeats values."""
     scale = layer.param.upsample_param.scale
     require(scale > 0, "its scale must be above 0")
@@ -63,7 +63,7 @@ def upsample(layer: Layer, x: Tensor) -> Tensor:
 
 
 @YOLO.layer("YoloDetectionOutput", detects=True)
-def yolo_output(layer: Layer, first: Tensor, *more: Tensor) -> list[Tensor]:
+def yolo_output(layer: CaffeLayer, first: Tensor, *more: Tensor) -> list[Tensor]:
     """As in the fork, a batch's boxes suppress each other, and every row says image 0."""
     p = layer.param.yolo_detection_output_param
     anchor_sizes = _anchor_sizes(p, range(p.num_box))
@@ -81,7 +81,7 @@ def yolo_output(layer: Layer, first: Tensor, *more: Tensor) -> list[Tensor]:
 
 
 @YOLO.layer("Yolov3DetectionOutput", detects=True)
-def yolov3_output(layer: Layer, first: Tensor, *more: Tensor) -> list[Tensor]:
+def yolov3_output(layer: CaffeLayer, first: Tensor, *more: Tensor) -> list[Tensor]:
     """As in the fork, a batch's boxes suppress each other, and every row says image 0."""
     p, maps = layer.param.yolov3_detection_output_param, [first, *more]
     require(
@@ -126,7 +126,7 @@ DARKNET = Fork("ChenYingpeng/darknet2caffe", "YOLOv3-tiny, from Darknet", base=Y
 @DARKNET.layer(
     "Pooling", in_place=False, evidence=Fit.IF_KNOWN, meaning="it keeps the size at stride 1"
 )
-def darknet_pooling(layer: Layer, x: Tensor) -> list[Tensor]:
+def darknet_pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     """A kernel of 2 with a stride of 1 keeps the map's size."""
     p = layer.param.pooling_param
     if _is_darknets(p) and layer.tops == 1:

@@ -12,7 +12,7 @@ from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape, quotient, same_shape, same_size, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.table import Fit, Layer, image_shape, with_four_axes
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, image_shape, with_four_axes
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.bilinear import ReadBilinear, filled_unless
 from dragon_onnx.ops.checks import require
@@ -33,7 +33,7 @@ _OWN_TYPES = ("BoxOutput", "BoxGroupOutput", "DecodeBBox")
 
 
 @MSCNN.layer("BoxOutput", evidence=Fit.PROOF, in_place=False)
-def box_output(layer: Layer, first: Tensor, *others: Tensor) -> list[Tensor]:
+def box_output(layer: CaffeLayer, first: Tensor, *others: Tensor) -> list[Tensor]:
     """The number of rois varies. `nms_type` IOU only."""
     p, maps = layer.param.box_output_param, (first, *others)
     require(
@@ -67,7 +67,7 @@ def proposals(p: Any, boxes: Tensor, scores: Tensor, *, inclusive: bool) -> list
     return [unsqueeze(rows, [2, 3]) for rows in select.apply(boxes, scores)]
 
 
-def _predictions(layer: Layer, x: Tensor, position: int) -> tuple[Tensor, Tensor]:
+def _predictions(layer: CaffeLayer, x: Tensor, position: int) -> tuple[Tensor, Tensor]:
     """Return each cell's box, as left, top, width and height, and its score."""
     p, (images, channels, height, width) = layer.param.box_output_param, x.shape
     field = np.array([p.field_w[position], p.field_h[position]], FLOAT)
@@ -82,7 +82,7 @@ def _predictions(layer: Layer, x: Tensor, position: int) -> tuple[Tensor, Tensor
 
 
 def cell_boxes(
-    layer: Layer, p: Any, offsets: Tensor, field: Array, stride: int, cells: Shape
+    layer: CaffeLayer, p: Any, offsets: Tensor, field: Array, stride: int, cells: Shape
 ) -> tuple[Tensor, Tensor]:
     """From offsets (..., cells, 4), return the first corner and the sides of each cell's box."""
     shifts, growths = _offsets(layer, offsets)
@@ -96,7 +96,7 @@ def cell_boxes(
     return sub(centres, mul(sides, 0.5)), sides
 
 
-def _offsets(layer: Layer, x: Tensor) -> tuple[Tensor, Tensor]:
+def _offsets(layer: CaffeLayer, x: Tensor) -> tuple[Tensor, Tensor]:
     """Return the two shifts and the two logarithms of growth on x's last axis."""
     p = layer.param.bbox_reg_param
     if p.bbox_mean and p.bbox_std:
@@ -106,7 +106,7 @@ def _offsets(layer: Layer, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @MSCNN.layer("DecodeBBox", evidence=Fit.PROOF, in_place=False)
-def decode_boxes(layer: Layer, offsets: Tensor, rois: Tensor) -> Tensor:
+def decode_boxes(layer: CaffeLayer, offsets: Tensor, rois: Tensor) -> Tensor:
     require(not layer.trains, "with `phase: TRAIN` it drops boxes", "Remove its `phase`.")
     image, low, high = parts_of(rois)
     complaint = f"its offsets are {show(offsets.shape)}, but it needs 8 for each of its rois"
@@ -143,7 +143,7 @@ def _with_context(p: Any, x: Tensor, rois: Tensor) -> tuple[Tensor, Tensor, Tens
 
 
 @MSCNN.layer("ROIPooling", evidence=Fit.IF_KNOWN)
-def roi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+def roi_pooling(layer: CaffeLayer, x: Tensor, rois: Tensor) -> Tensor:
     """With `pad_ratio`."""
     p = layer.param.roi_pooling_param
     rows = concat(_with_context(p, x, rois), 1) if p.pad_ratio else roi_rows(rois)
@@ -151,7 +151,7 @@ def roi_pooling(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
 
 
 @MSCNN.layer("ROIAlign", evidence=Fit.IF_KNOWN)
-def roi_align(layer: Layer, x: Tensor, rois: Tensor) -> Tensor:
+def roi_align(layer: CaffeLayer, x: Tensor, rois: Tensor) -> Tensor:
     """One sample at each corner of each bin, so the top has a row and a column more."""
     p = layer.param.roi_pooling_param
     require(
@@ -189,7 +189,7 @@ _USUAL_SCALE = 256.0
 
 
 @CASCADE.layer("BoxGroupOutput", evidence=Fit.PROOF, in_place=False)
-def box_group_output(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
+def box_group_output(layer: CaffeLayer, *bottoms: Tensor) -> list[Tensor]:
     """The number of rois varies. `nms_type` IOU only."""
     p = layer.param.box_group_output_param
     require(
@@ -205,7 +205,9 @@ def box_group_output(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
     return proposals(p, boxes, scores, inclusive=True)
 
 
-def _stage_predictions(layer: Layer, group: Any, chances: Tensor, offsets: Tensor) -> list[Tensor]:
+def _stage_predictions(
+    layer: CaffeLayer, group: Any, chances: Tensor, offsets: Tensor
+) -> list[Tensor]:
     """Return each image's boxes, as corners, and their scores. An item is one field of an image."""
     (items, _, *cells), count = image_shape(chances), len(group.field_w)
     require(0 < count == len(group.field_h), "it needs a field_h for each field_w")
@@ -224,7 +226,7 @@ def _stage_predictions(layer: Layer, group: Any, chances: Tensor, offsets: Tenso
 
 
 @CASCADE.layer("ScaleRoute", evidence=Fit.PROOF, in_place=False)
-def scale_route(layer: Layer, rois: Tensor, *others: Tensor) -> list[Tensor]:
+def scale_route(layer: CaffeLayer, rois: Tensor, *others: Tensor) -> list[Tensor]:
     """The rois of a range of sizes or, if there is none, the one nearest to its middle."""
     p = layer.param.scale_route_param
     ends = [getattr(p, name) for name in ("low_scale", "high_scale") if p.HasField(name)]

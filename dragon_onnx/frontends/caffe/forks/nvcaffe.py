@@ -10,7 +10,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, stored_statistics
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence, channels_of
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
@@ -38,21 +38,21 @@ _LEAST_EPSILON = 1e-5
 _EPSILON_OF_014 = 1e-4
 
 
-def _by_blobs(clues: Clues) -> Fit:
-    shapes = clues.stored_shapes
+def _by_blobs(evidence: LayerEvidence) -> Fit:
+    shapes = evidence.stored_shapes
     if len(shapes) == 5:
         return Fit.PROOF
-    p = clues.definition.message.batch_norm_param
+    p = evidence.definition.message.batch_norm_param
     is_measured = p.HasField("use_global_stats") and not p.use_global_stats
     if len(shapes) == 3 and prod(shapes[2]) == 1 and not is_measured:
-        mean, variance, factor = clues.stored_values()
+        mean, variance, factor = evidence.stored_values()
         if not factor.any() and (mean.any() or variance.any()):
             return Fit.YES
     return Fit.IF_KNOWN
 
 
 @NVCAFFE.layer("BatchNorm", evidence=_by_blobs, meaning="a factor of 0 leaves the statistics alone")
-def batch_norm(layer: Layer, x: Tensor) -> Tensor:
+def batch_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
     """With three blobs or five, in the order of any release."""
     p, stored = layer.param.batch_norm_param, layer.stored_shapes
     vector = (channels_of(x),)
@@ -81,7 +81,7 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
     return BatchNorm(epsilon)(x, scale, shift, mean, variance)
 
 
-def _has_factor_last(layer: Layer) -> bool:
+def _has_factor_last(layer: CaffeLayer) -> bool:
     """With one channel, all five blobs look alike, and only a wider layer shows their order."""
     for other in (layer.definition, *layer.net.layers):
         sizes = [prod(blob.values.shape) for blob in layer.blobs.stored_for(other).values()]
@@ -97,7 +97,7 @@ def _has_factor_last(layer: Layer) -> bool:
     return False
 
 
-def _flat_blobs(layer: Layer, *vectors: Shape) -> list[Tensor]:
+def _flat_blobs(layer: CaffeLayer, *vectors: Shape) -> list[Tensor]:
     """cuDNN's blobs are 1xCx1x1."""
     ranks = [*map(len, layer.stored_shapes), *[1] * len(vectors)]
     shapes = [(1, *x, 1, 1) if rank == 4 else x for x, rank in zip(vectors, ranks)]

@@ -11,7 +11,7 @@ from dragon_onnx.core.sizes import Shape, same_size, show
 from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.layers.normalizations import stored_statistics
 from dragon_onnx.frontends.caffe.layers.recurrent import run_cell
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, filler, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence, filler, image_shape
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.checks import axis_of, require
@@ -36,7 +36,7 @@ CTPN = Fork("tianzhi0549/CTPN", "CTPN", schema="ctpn", lacks=("Crop",))
 
 
 @CTPN.layer("Transpose", in_place=False)
-def transpose_(layer: Layer, x: Tensor) -> Tensor:
+def transpose_(layer: CaffeLayer, x: Tensor) -> Tensor:
     order = list(layer.param.transpose_param.dim)
     require(
         sorted(order) == list(range(x.rank)),
@@ -45,22 +45,22 @@ def transpose_(layer: Layer, x: Tensor) -> Tensor:
     return transpose(x, order)
 
 
-def _lacks_axis(clues: Clues) -> Fit:
+def _lacks_axis(evidence: LayerEvidence) -> Fit:
     """With an axis, every fork's Reverse is the same."""
-    return Fit.IF_KNOWN if clues.param.reverse_param.HasField("axis") else Fit.YES
+    return Fit.IF_KNOWN if evidence.param.reverse_param.HasField("axis") else Fit.YES
 
 
 @CTPN.layer(
     "Reverse", in_place=False, evidence=_lacks_axis, meaning="without an axis, it flips the first"
 )
-def reverse(layer: Layer, x: Tensor) -> Tensor:
+def reverse(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Along one axis, by default the first."""
     axis = axis_of(layer.param.reverse_param.axis, x.rank)
     return Identity()(x) if identical(x.shape[axis : axis + 1], (1,)) else flip(x, [axis])
 
 
 @CTPN.layer("Lstm", in_place=False, states="hc", evidence=Fit.PROOF)
-def lstm(layer: Layer, x: Tensor, keeps: Tensor | None = None) -> Tensor:
+def lstm(layer: CaffeLayer, x: Tensor, keeps: Tensor | None = None) -> Tensor:
     """Each sequence has its own state, as on the GPU. A second bottom makes that state an input."""
     p, units = layer.param.lstm_param, layer.param.lstm_param.num_output
     require(units > 0, "its num_output must be positive")
@@ -84,7 +84,7 @@ _MOST_STAGES = 1000
 
 
 @CAFFE_OCR.layer("CTCGreedyDecoder", in_place=False, evidence=Fit.PROOF)
-def ctc_greedy_decoder(layer: Layer, scores: Tensor, *more: Tensor) -> Tensor:
+def ctc_greedy_decoder(layer: CaffeLayer, scores: Tensor, *more: Tensor) -> Tensor:
     """With one bottom. Each sequence's classes are followed by -1."""
     p = layer.param.ctc_decoder_param
     require(
@@ -111,7 +111,7 @@ def ctc_greedy_decoder(layer: Layer, scores: Tensor, *more: Tensor) -> Tensor:
 
 
 @CAFFE_OCR.layer("DenseBlock", in_place=False, evidence=Fit.PROOF)
-def dense_block(layer: Layer, x: Tensor) -> Tensor:
+def dense_block(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Also with `use_BC`. As in the fork, its filters are turned by 180 degrees."""
     p = layer.param.denseblock_param
     stages, growth = p.numTransition, p.growthRate
@@ -147,7 +147,7 @@ WARPCTC = Fork("xmfbit/warpctc-caffe", "CRNN with warp-ctc", schema="warpctc")
 
 
 @WARPCTC.layer("ContinuationIndicator")
-def continuation_indicator(layer: Layer) -> Tensor:
+def continuation_indicator(layer: CaffeLayer) -> Tensor:
     p = layer.param.continuation_indicator_param
     require(p.time_step > 0 and p.batch_size > 0, "its time_step and batch_size must be above 0")
     return concat([Fill((1, p.batch_size), 0)(), Fill((p.time_step - 1, p.batch_size), 1)()], 0)

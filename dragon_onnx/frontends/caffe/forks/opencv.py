@@ -14,7 +14,7 @@ from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks.classifiers import axpy
 from dragon_onnx.frontends.caffe.forks.ssd import SSD, box_sides, priors_around
 from dragon_onnx.frontends.caffe.layers import normalizations
-from dragon_onnx.frontends.caffe.table import Fit, Layer, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, image_shape
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.normalization import standardize
 
@@ -44,7 +44,7 @@ _OTHER_DEFAULTS = {"LRN": ("alpha", 1e-4), **dict.fromkeys(_PRIORS, ("clip", Tru
 
 
 @OPENCV.layer("PriorBox", evidence=Fit.IF_KNOWN)
-def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def prior_box(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """Sizes keep their fractions. It may list boxes by `width` and `height`, and their centres."""
     p = layer.param.prior_box_param
     require(len(p.width) == len(p.height), "it needs a height for each width")
@@ -60,7 +60,7 @@ def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
 
 
 @OPENCV.layer("PriorBoxClustered")
-def clustered_priors(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def clustered_priors(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """As in Intel's detectors: a box for each `width` and `height`."""
     p = layer.param.prior_box_param
     require(len(p.width) > 0, "it needs a width and a height")
@@ -75,13 +75,13 @@ def clustered_priors(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
 
 
 @OPENCV.layer("Axpy", evidence=Fit.IF_KNOWN)
-def swapped_axpy(layer: Layer, a: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def swapped_axpy(layer: CaffeLayer, a: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`a * y + x`."""
     return axpy(layer, a, y, x)
 
 
 @OPENCV.layer("MVN", evidence=Fit.IF_KNOWN)
-def mvn(layer: Layer, x: Tensor) -> Tensor:
+def mvn(layer: CaffeLayer, x: Tensor) -> Tensor:
     """`eps` is inside the root."""
     p = layer.param.mvn_param
     if not p.normalize_variance:

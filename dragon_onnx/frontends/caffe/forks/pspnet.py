@@ -11,7 +11,13 @@ from dragon_onnx.frontends.caffe.forks.four_blobs import VARIANCE
 from dragon_onnx.frontends.caffe.layers.convolutions import convolution
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, refuse_dialects_bn
 from dragon_onnx.frontends.caffe.layers.pooling import pair_of
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of, image_shape
+from dragon_onnx.frontends.caffe.table import (
+    CaffeLayer,
+    Fit,
+    LayerEvidence,
+    channels_of,
+    image_shape,
+)
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.joining import Slice
 from dragon_onnx.ops.normalization import BatchNorm, scale_and_shift
@@ -22,17 +28,17 @@ PSPNET = Fork("hszhao/PSPNet", "PSPNet, ICNet and DeepLab", schema="pspnet", lac
 _BN_PARAM = (137, 152)  # its numbers in a caffemodel, in earlier and later versions
 
 
-def _by_blobs(clues: Clues) -> Fit:
-    if not clues.stored_shapes:
+def _by_blobs(evidence: LayerEvidence) -> Fit:
+    if not evidence.stored_shapes:
         return Fit.IF_KNOWN
-    shapes = clues.stored_shapes  # 1xC is how other forks store theirs
+    shapes = evidence.stored_shapes  # 1xC is how other forks store theirs
     if not shapes[2:] or len(shapes[0]) == 2:
         return Fit.NO
-    return Fit.PROOF if any(map(clues.stores_field, _BN_PARAM)) else Fit.YES
+    return Fit.PROOF if any(map(evidence.stores_field, _BN_PARAM)) else Fit.YES
 
 
 @PSPNET.layer("BN", evidence=_by_blobs, meaning=VARIANCE)
-def bn(layer: Layer, x: Tensor) -> Tensor:
+def bn(layer: CaffeLayer, x: Tensor) -> Tensor:
     """With four blobs."""
     p = layer.param.bn_param
     refuse_dialects_bn(layer)
@@ -43,7 +49,7 @@ def bn(layer: Layer, x: Tensor) -> Tensor:
 
 
 @PSPNET.layer("Interp")
-def interp(layer: Layer, x: Tensor) -> Tensor:
+def interp(layer: CaffeLayer, x: Tensor) -> Tensor:
     """`zoom_factor: z` gives `(n - 1) * z + 1`, as in DeepLab and OpenCV."""
     return interpolated(x, layer.param.interp_param)
 
@@ -75,7 +81,7 @@ DEEPLAB = Fork(
 
 
 @DEEPLAB.layer("Convolution", evidence=Fit.IF_KNOWN, meaning="the field is hole")
-def with_holes(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
+def with_holes(layer: CaffeLayer, x: Tensor, *others: Tensor) -> list[Tensor]:
     """`hole` is the dilation."""
     p = layer.param.convolution_param
     if (holes := pair_of(p, "hole", "hole")) != (1, 1):

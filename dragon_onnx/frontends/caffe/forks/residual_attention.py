@@ -10,27 +10,27 @@ from dragon_onnx.frontends.caffe.forks.four_blobs import (
     four_blobs,
 )
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET, interpolated
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence, image_shape
 from dragon_onnx.ops.checks import require
 
 ATTENTION = Fork("fwang91/caffe", "Residual Attention Network", base=PSPNET)
 _BN_PARAM = 148  # its number in a caffemodel
 
 
-def _bn_fit(clues: Clues) -> Fit:
+def _bn_fit(evidence: LayerEvidence) -> Fit:
     """Its prototxts look like PSPNet's. Only a field's number or another layer tells them apart."""
-    return four_blobs(4, Fit.PROOF if clues.stores_field(_BN_PARAM) else Fit.YES)(clues)
+    return four_blobs(4, Fit.PROOF if evidence.stores_field(_BN_PARAM) else Fit.YES)(evidence)
 
 
 ATTENTION.layer("BN", evidence=_bn_fit, meaning=INVERSE_DEVIATION)(by_inverse_deviation)
 
 
-def _has_two_bottoms(clues: Clues) -> Fit:
-    return Fit.PROOF if clues.definition.message.bottom[1:] else Fit.NO
+def _has_two_bottoms(evidence: LayerEvidence) -> Fit:
+    return Fit.PROOF if evidence.definition.message.bottom[1:] else Fit.NO
 
 
 @ATTENTION.layer("Interp", evidence=_has_two_bottoms, in_place=False)
-def interp(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+def interp(layer: CaffeLayer, x: Tensor, like: Tensor) -> Tensor:
     """To the size of a second bottom."""
     p = layer.param.interp_param
     require(

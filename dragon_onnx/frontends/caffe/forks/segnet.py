@@ -13,9 +13,9 @@ from dragon_onnx.frontends.caffe.layers.activations import dropout
 from dragon_onnx.frontends.caffe.layers.normalizations import by_the_batch, refuse_dialects_bn
 from dragon_onnx.frontends.caffe.layers.pooling import pair_of
 from dragon_onnx.frontends.caffe.table import (
-    Clues,
+    CaffeLayer,
     Fit,
-    Layer,
+    LayerEvidence,
     channels_of,
     filler,
     image_shape,
@@ -42,8 +42,8 @@ SEGNET = Fork(
 SEGNET_EPSILON = 1e-9
 
 
-@SEGNET.layer("BN", evidence=lambda clues: Fit.NO if clues.stored_shapes[2:] else Fit.YES)
-def bn(layer: Layer, x: Tensor) -> Tensor:
+@SEGNET.layer("BN", evidence=lambda evidence: Fit.NO if evidence.stored_shapes[2:] else Fit.YES)
+def bn(layer: CaffeLayer, x: Tensor) -> Tensor:
     """With two blobs."""
     p = layer.param.bn_param
     refuse_dialects_bn(layer)
@@ -56,7 +56,7 @@ def bn(layer: Layer, x: Tensor) -> Tensor:
 
 
 @SEGNET.layer("Dropout", evidence=Fit.IF_KNOWN, meaning="the field is sample_weights_test")
-def sampled_dropout(layer: Layer, x: Tensor) -> Tensor:
+def sampled_dropout(layer: CaffeLayer, x: Tensor) -> Tensor:
     """`sample_weights_test` keeps it random, in the export too."""
     p = layer.param.dropout_param
     if not (p.sample_weights_test and p.dropout_ratio) or layer.ignores("sample_weights_test"):
@@ -70,12 +70,12 @@ def sampled_dropout(layer: Layer, x: Tensor) -> Tensor:
     return mul(x, cast(stays, FLOAT), 1 / (1 - p.dropout_ratio))
 
 
-def _has_mask(clues: Clues) -> Fit:
-    return Fit.YES if clues.definition.message.bottom[1:] else Fit.NO
+def _has_mask(evidence: LayerEvidence) -> Fit:
+    return Fit.YES if evidence.definition.message.bottom[1:] else Fit.NO
 
 
 @SEGNET.layer("Upsample", evidence=_has_mask)
-def unpool(layer: Layer, x: Tensor, mask: Tensor) -> Tensor:
+def unpool(layer: CaffeLayer, x: Tensor, mask: Tensor) -> Tensor:
     """With two bottoms: values go where a pooling's mask says."""
     return unpooled(x, mask, *_unpooled_sizes(layer.param.upsample_param, *image_shape(x)[2:]))
 
@@ -103,7 +103,7 @@ DECONVNET = Fork("HyeonwooNoh/caffe", "DeconvNet", schema="deconvnet", base=HED)
 
 
 @DECONVNET.layer("Unpooling", in_place=False)
-def unpooling(layer: Layer, x: Tensor, mask: Tensor) -> Tensor:
+def unpooling(layer: CaffeLayer, x: Tensor, mask: Tensor) -> Tensor:
     """MAX, with a pooling's mask."""
     p = layer.param.unpooling_param
     method = enum_name(p, "unpool")

@@ -9,7 +9,7 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import same_shape, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.table import Layer, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, image_shape
 from dragon_onnx.ops.bilinear import ReadBilinear
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
@@ -25,7 +25,7 @@ _ENTRIES = [f"theta_{row}_{column}" for row in (1, 2) for column in (1, 2, 3)]
 
 
 @TRANSFORMER.layer("SpatialTransformer", in_place=False)
-def spatial_transformer(layer: Layer, x: Tensor, theta: Tensor) -> Tensor:
+def spatial_transformer(layer: CaffeLayer, x: Tensor, theta: Tensor) -> Tensor:
     """The matrix has rows before columns. Beyond the image there are zeros."""
     p, (items, _, *sizes) = layer.param.st_param, image_shape(x)
     require(

@@ -7,9 +7,9 @@ from math import prod, sqrt
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import is_free, quotient, same_size, show
+from dragon_onnx.core.sizes import is_dynamic, quotient, same_size, show
 from dragon_onnx.frontends.caffe.fork import Fork
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, channels_of, filler
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence, channels_of, filler
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.priors import (
     move_centres,
@@ -38,26 +38,28 @@ _DECODERS = {1: move_corners, 2: move_centres, 3: move_corners_by_size}  # by co
     "Permute",
     is_view=lambda param: all(i == axis for i, axis in enumerate(param.permute_param.order)),
 )
-def permute(layer: Layer, x: Tensor) -> Tensor:
+def permute(layer: CaffeLayer, x: Tensor) -> Tensor:
     order = list(layer.param.permute_param.order)
     return transpose(x, order + [axis for axis in range(x.rank) if axis not in order])
 
 
-def without_scale(clues: Clues) -> Fit:
+def without_scale(evidence: LayerEvidence) -> Fit:
     """The evidence for the other forks' Normalize, which has no blobs."""
-    if clues.stored_shapes:
+    if evidence.stored_shapes:
         return Fit.NO
-    return Fit.YES if clues.has_no_blobs else Fit.IF_KNOWN
+    return Fit.YES if evidence.has_no_blobs else Fit.IF_KNOWN
 
 
-def _with_scale(clues: Clues) -> Fit:
+def _with_scale(evidence: LayerEvidence) -> Fit:
     return (
-        Fit.IF_KNOWN if clues.has_no_blobs and not clues.param.HasField("norm_param") else Fit.YES
+        Fit.IF_KNOWN
+        if evidence.has_no_blobs and not evidence.param.HasField("norm_param")
+        else Fit.YES
     )
 
 
 @SSD.layer("Normalize", evidence=_with_scale)
-def normalize(layer: Layer, x: Tensor) -> Tensor:
+def normalize(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.norm_param
     channels = channels_of(x)
     shape = () if p.channel_shared else (channels,)
@@ -67,7 +69,7 @@ def normalize(layer: Layer, x: Tensor) -> Tensor:
 
 
 @SSD.layer("PriorBox")
-def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def prior_box(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """As in the fork, `min_size` and `max_size` are cut to whole numbers."""
     p = layer.param.prior_box_param
     return priors_over(features, image, p, box_sides(p), p.offset)
@@ -153,11 +155,11 @@ def box_sides(p: Any, size: Callable[[float], float] = int) -> list[tuple[float,
 @SSD.layer(
     "DetectionOutput",
     detects=True,
-    evidence=lambda clues: Fit.YES if len(clues.definition.message.bottom) <= 4 else Fit.NO,
+    evidence=lambda evidence: Fit.YES if len(evidence.definition.message.bottom) <= 4 else Fit.NO,
     meaning="a fourth bottom is only an image to draw on",
 )
 def detection_output(
-    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor, image: Tensor | None = None
+    layer: CaffeLayer, offsets: Tensor, scores: Tensor, priors: Tensor, image: Tensor | None = None
 ) -> list[Tensor]:
     """The number of rows varies. Nothing is saved or drawn."""
     p = layer.param.detection_output_param
@@ -190,7 +192,7 @@ def boxes_and_variances(priors: Tensor) -> list[Tensor]:
         f"its priors are {show(priors.shape)}, not 1x2x(4 x priors) as PriorBox makes them",
     )
     first = (
-        priors if priors.shape[0] == 1 and not is_free(priors.shape[0]) else cut(priors, 0, 0, 1)
+        priors if priors.shape[0] == 1 and not is_dynamic(priors.shape[0]) else cut(priors, 0, 0, 1)
     )
     shape = (quotient([priors.shape[2]], [4]), 1, 4)
     return [reshape(cut(first, 1, row, row + 1), shape) for row in range(2)]

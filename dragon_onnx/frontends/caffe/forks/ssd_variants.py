@@ -16,7 +16,7 @@ from dragon_onnx.frontends.caffe.forks.ssd import (
     priors_over,
     selection,
 )
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.elementwise import (
@@ -28,9 +28,9 @@ from dragon_onnx.ops.joining import cut
 REFINEDET = Fork("sfzhang15/RefineDet", "RefineDet", schema="refinedet", base=SSD)
 
 
-def _by_bottoms(clues: Clues) -> Fit:
-    bottoms = len(clues.definition.message.bottom)
-    if bottoms == 4 and not clues.param.detection_output_param.visualize:
+def _by_bottoms(evidence: LayerEvidence) -> Fit:
+    bottoms = len(evidence.definition.message.bottom)
+    if bottoms == 4 and not evidence.param.detection_output_param.visualize:
         return Fit.YES
     return Fit.PROOF if bottoms > 4 else Fit.IF_KNOWN
 
@@ -42,7 +42,7 @@ def _by_bottoms(clues: Clues) -> Fit:
     meaning="a fourth bottom is each prior's objectness",
 )
 def detection_output(
-    layer: Layer,
+    layer: CaffeLayer,
     offsets: Tensor,
     scores: Tensor,
     priors: Tensor,
@@ -72,7 +72,7 @@ _ROOM_FOR_THREE_SIZES = 21
 
 
 @FACEBOXES.layer("PriorBox", evidence=Fit.IF_KNOWN, meaning="it lays small boxes more densely")
-def faceboxes_prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def faceboxes_prior_box(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """A `min_size` of 32 gives 16 squares, and one of 64 gives 4. All are a pixel short."""
     p = layer.param.prior_box_param
     plain = box_sides(p)

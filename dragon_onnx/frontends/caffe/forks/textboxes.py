@@ -17,7 +17,7 @@ from dragon_onnx.frontends.caffe.forks.ssd import (
     priors_around,
     selection,
 )
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer
+from dragon_onnx.frontends.caffe.table import CaffeLayer, Fit, LayerEvidence
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.elementwise import add, apply, mul, sub
@@ -28,7 +28,7 @@ _LATER_FIELDS = ("img_size", "img_h", "img_w", "step", "step_h", "step_w", "offs
 
 
 @TEXTBOXES.layer("PriorBox", evidence=Fit.IF_KNOWN)
-def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def prior_box(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """Each box comes twice, the second half a step lower. Sizes keep their fractions."""
     p = layer.param.prior_box_param
     later = [*filter(p.HasField, _LATER_FIELDS), *["a second min_size"] * (len(p.min_size) > 1)]
@@ -39,7 +39,9 @@ def prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
 
 
 @TEXTBOXES.layer("DetectionOutput", detects=True, evidence=Fit.IF_KNOWN)
-def detection_output(layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor) -> list[Tensor]:
+def detection_output(
+    layer: CaffeLayer, offsets: Tensor, scores: Tensor, priors: Tensor
+) -> list[Tensor]:
     """Corners are limited to 0..1 after suppression."""
     p = layer.param.detection_output_param
     found = candidates(p, offsets, scores, *boxes_and_variances(priors))
@@ -51,12 +53,12 @@ PLUSPLUS = Fork("MhLiao/TextBoxes_plusplus", "TextBoxes++", "textboxes_plusplus"
 _QUADRILATERAL, _TURNED_BOX = 8, 5  # values after the box's four
 
 
-def _has_its_field(clues: Clues) -> Fit:
-    return Fit.IF_KNOWN if clues.param.prior_box_param.HasField("denser_prior_boxes") else Fit.NO
+def _has_its_field(evidence: LayerEvidence) -> Fit:
+    return Fit.IF_KNOWN if evidence.param.prior_box_param.HasField("denser_prior_boxes") else Fit.NO
 
 
 @PLUSPLUS.layer("PriorBox", evidence=_has_its_field)
-def slanted_prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
+def slanted_prior_box(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """With `denser_prior_boxes`, each box comes again on its cell's lower edge."""
     p = layer.param.prior_box_param
     centres = [(p.offset, p.offset), *[(p.offset, 1)] * p.denser_prior_boxes]
@@ -65,7 +67,7 @@ def slanted_prior_box(layer: Layer, features: Tensor, image: Tensor) -> Tensor:
 
 @PLUSPLUS.layer("DetectionOutput", detects=True, evidence=Fit.IF_KNOWN)
 def slanted_detection_output(
-    layer: Layer, offsets: Tensor, scores: Tensor, priors: Tensor
+    layer: CaffeLayer, offsets: Tensor, scores: Tensor, priors: Tensor
 ) -> list[Tensor]:
     """A row ends with four more corners or, without `use_polygon`, two corners and a height."""
     p = layer.param.detection_output_param

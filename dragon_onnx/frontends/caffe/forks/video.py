@@ -19,7 +19,13 @@ from dragon_onnx.frontends.caffe.layers.pooling import (
     window_of,
     without_empty_window,
 )
-from dragon_onnx.frontends.caffe.table import Clues, Fit, Layer, require_alike, with_four_axes
+from dragon_onnx.frontends.caffe.table import (
+    CaffeLayer,
+    Fit,
+    LayerEvidence,
+    require_alike,
+    with_four_axes,
+)
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.guards import with_least_sizes
@@ -32,7 +38,7 @@ TSN.layer("BN", evidence=four_blobs(2, Fit.YES), meaning=VARIANCE)(by_variance)
 
 
 @TSN.layer("Normalize", evidence=without_scale, meaning="over each item as a whole")
-def normalize(layer: Layer, x: Tensor) -> Tensor:
+def normalize(layer: CaffeLayer, x: Tensor) -> Tensor:
     """L2 over each item as a whole, without a scale or an epsilon."""
     return l2_normalize(with_four_axes(x), (1, 2, 3), 0)
 
@@ -49,9 +55,9 @@ VIDEO_CAFFE = Fork("chuckcho/video-caffe", "C3D, for video", schema="video_caffe
 Window = tuple[Shape, Shape, Shape]  # kernel, strides and pads
 
 
-def _pooling_fit(clues: Clues) -> Fit:
+def _pooling_fit(evidence: LayerEvidence) -> Fit:
     """A global pooling with a mask is left to BVLC's layer, which is the same."""
-    p = clues.definition.message
+    p = evidence.definition.message
     return Fit.NO if p.pooling_param.global_pooling and len(p.top) > 1 else Fit.IF_KNOWN
 
 
@@ -60,7 +66,7 @@ def _has_frames(bottoms: Sequence[Tensor]) -> bool:
 
 
 @ECO.layer("Pooling", evidence=_pooling_fit, claims=_has_frames, in_place=False)
-def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
+def pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     """Over two or three axes, with a `kernel_size`, `stride` and `pad` for each."""
     p, axes = layer.param.pooling_param, _spatial_axes(x)
     kernel = per_axis(p, "kernel_size", "kernel", axes, 0)
@@ -82,7 +88,7 @@ def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
 
 
 @VIDEO_CAFFE.layer("NdConvolution", evidence=Fit.PROOF, in_place=False)
-def nd_convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
+def nd_convolution(layer: CaffeLayer, x: Tensor, *others: Tensor) -> list[Tensor]:
     p = layer.param.convolution_param
     require_alike(x, *others)
     kernel, strides, pads = _shapes(p, _spatial_axes(x))
@@ -97,7 +103,7 @@ def nd_convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
 
 
 @VIDEO_CAFFE.layer("NdPooling", evidence=Fit.PROOF, in_place=False)
-def nd_pooling(layer: Layer, x: Tensor) -> Tensor:
+def nd_pooling(layer: CaffeLayer, x: Tensor) -> Tensor:
     """It rounds up, whatever `round_mode` says."""
     p = layer.param.pooling_param
     window = _shapes(p, _spatial_axes(x))

@@ -9,7 +9,7 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Tensor
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, channels_of, filler
+from dragon_onnx.frontends.caffe.table import CaffeLayer, caffe_layer, channels_of, filler
 from dragon_onnx.ops import activation
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -20,17 +20,17 @@ _FUNCTIONS = {"AbsVal": "Abs", "BNLL": "Softplus", "Sigmoid": "Sigmoid", "TanH":
 
 
 @caffe_layer(*_FUNCTIONS)
-def function(layer: Layer, x: Tensor) -> Tensor:
+def function(layer: CaffeLayer, x: Tensor) -> Tensor:
     return apply(_FUNCTIONS[layer.param.type], x)
 
 
 @caffe_layer("ReLU")
-def relu(layer: Layer, x: Tensor) -> Tensor:
+def relu(layer: CaffeLayer, x: Tensor) -> Tensor:
     return activation.Relu(layer.param.relu_param.negative_slope)(x)
 
 
 @caffe_layer("PReLU")
-def prelu(layer: Layer, x: Tensor) -> Tensor:
+def prelu(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.prelu_param
     channels = channels_of(x)
     shape = () if p.channel_shared else (channels,)
@@ -41,29 +41,29 @@ def prelu(layer: Layer, x: Tensor) -> Tensor:
 
 
 @caffe_layer("ELU")
-def elu(layer: Layer, x: Tensor) -> Tensor:
+def elu(layer: CaffeLayer, x: Tensor) -> Tensor:
     return activation.Elu(layer.param.elu_param.alpha)(x)
 
 
 @caffe_layer("Swish")
-def swish(layer: Layer, x: Tensor) -> Tensor:
+def swish(layer: CaffeLayer, x: Tensor) -> Tensor:
     return activation.swish(x, layer.param.swish_param.beta)
 
 
 @caffe_layer("Clip")
-def clip(layer: Layer, x: Tensor) -> Tensor:
+def clip(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.clip_param
     require(p.HasField("min") and p.HasField("max"), "its clip_param needs both min and max")
     return activation.Clip(p.min, max(p.min, p.max))(x)  # Caffe applies the lower bound last
 
 
 @caffe_layer("Threshold")
-def threshold(layer: Layer, x: Tensor) -> Tensor:
+def threshold(layer: CaffeLayer, x: Tensor) -> Tensor:
     return cast(apply("Greater", x, layer.param.threshold_param.threshold), FLOAT)
 
 
 @caffe_layer("Power")
-def power(layer: Layer, x: Tensor) -> Tensor:
+def power(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.power_param
     if p.power == 0 or p.scale == 0:
         with np.errstate(all="ignore"):
@@ -72,14 +72,14 @@ def power(layer: Layer, x: Tensor) -> Tensor:
 
 
 @caffe_layer("Exp")
-def exp(layer: Layer, x: Tensor) -> Tensor:
+def exp(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.exp_param
     base = _base(p.base)
     return mul(apply("Exp", mul(x, p.scale * log(base))), base**p.shift)
 
 
 @caffe_layer("Log")
-def logarithm(layer: Layer, x: Tensor) -> Tensor:
+def logarithm(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.log_param
     require(p.base != 1, "a logarithm cannot have the base 1")
     return mul(apply("Log", add(mul(x, p.scale), p.shift)), 1 / log(_base(p.base)))
@@ -93,12 +93,12 @@ def _base(written: float) -> float:
 
 
 @caffe_layer("Softmax")
-def softmax(layer: Layer, x: Tensor) -> Tensor:
+def softmax(layer: CaffeLayer, x: Tensor) -> Tensor:
     return activation.Softmax(axis_of(layer.param.softmax_param.axis, x.rank))(x)
 
 
 @caffe_layer("Dropout")
-def dropout(layer: Layer, x: Tensor) -> Tensor:
+def dropout(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.dropout_param
     if layer.trains and p.dropout_ratio and not layer.ignores("phase"):
         raise ModelError(

@@ -8,7 +8,13 @@ from typing import Any
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.binding import enum_name
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting, require_alike
+from dragon_onnx.frontends.caffe.table import (
+    CaffeLayer,
+    caffe_layer,
+    filler,
+    overwriting,
+    require_alike,
+)
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Identity, add, apply, cast, maximum, mul, sub
 from dragon_onnx.ops.joining import concat
@@ -22,7 +28,7 @@ from dragon_onnx.ops.reshaping import Reshape, align, flatten, reshape
 @caffe_layer(
     "Eltwise", in_place=lambda param: enum_name(param.eltwise_param, "operation") == "PROD"
 )
-def eltwise(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> Tensor:
+def eltwise(layer: CaffeLayer, first: Tensor, second: Tensor, *more: Tensor) -> Tensor:
     p = layer.param.eltwise_param
     bottoms, operation = (first, second, *more), enum_name(p, "operation")
     require_alike(*bottoms)
@@ -53,7 +59,7 @@ def _viewed(x: Tensor) -> Tensor:
 
 
 @caffe_layer("Scale")
-def scale(layer: Layer, x: Tensor, factor: Tensor | None = None) -> Tensor:
+def scale(layer: CaffeLayer, x: Tensor, factor: Tensor | None = None) -> Tensor:
     p = layer.param.scale_param
     axis, shape = _operand_place(p, x, factor)
     fillers = [] if factor else [filler(p, "filler", 1)]
@@ -63,7 +69,7 @@ def scale(layer: Layer, x: Tensor, factor: Tensor | None = None) -> Tensor:
 
 
 @caffe_layer("Bias")
-def bias(layer: Layer, x: Tensor, term: Tensor | None = None) -> Tensor:
+def bias(layer: CaffeLayer, x: Tensor, term: Tensor | None = None) -> Tensor:
     p = layer.param.bias_param
     axis, shape = _operand_place(p, x, term)
     term = term or layer.weights(shape, fillers=[filler(p, "filler")])[0]
@@ -91,7 +97,7 @@ def _operand_place(p: Any, x: Tensor, operand: Tensor | None) -> tuple[int, Shap
 
 
 @caffe_layer("InnerProduct", in_place=False)
-def inner_product(layer: Layer, x: Tensor) -> Tensor:
+def inner_product(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.inner_product_param
     axis = axis_of(p.axis, x.rank)
     # Caffe stores (outputs, inputs) unless `transpose` is set.
@@ -102,7 +108,7 @@ def inner_product(layer: Layer, x: Tensor) -> Tensor:
 
 
 @caffe_layer("Reduction", in_place=False)
-def reduction(layer: Layer, x: Tensor) -> Tensor:
+def reduction(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.reduction_param
     operation, axes = enum_name(p, "operation"), range(axis_of(p.axis, x.rank), x.rank)
     terms = apply("Abs", x) if operation == "ASUM" else mul(x, x) if operation == "SUMSQ" else x
@@ -110,7 +116,7 @@ def reduction(layer: Layer, x: Tensor) -> Tensor:
 
 
 @caffe_layer("ArgMax", in_place=False)
-def argmax(layer: Layer, x: Tensor) -> Tensor:
+def argmax(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Indices are float32, as in Caffe; among equal values the higher comes first."""
     p = layer.param.argmax_param
     if p.HasField("axis"):

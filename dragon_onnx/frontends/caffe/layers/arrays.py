@@ -9,7 +9,7 @@ from dragon_onnx.core import random_inputs
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import INT64, Tensor
 from dragon_onnx.core.sizes import same_shape, show
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.frontends.caffe.table import CaffeLayer, caffe_layer, filler
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, add, cast
@@ -24,23 +24,23 @@ def _is_one_to_one(param: Any) -> bool:
 
 
 @caffe_layer("Split", is_view=True)
-def split(layer: Layer, x: Tensor) -> list[Tensor]:
+def split(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     return [Identity()(x) for _ in range(layer.tops)]
 
 
 @caffe_layer("Silence")
-def silence(layer: Layer, *bottoms: Tensor) -> list[Tensor]:
+def silence(layer: CaffeLayer, *bottoms: Tensor) -> list[Tensor]:
     return []
 
 
 @caffe_layer("Concat", is_view=_is_one_to_one, in_place=_is_one_to_one)
-def concat(layer: Layer, x: Tensor, *others: Tensor) -> Tensor:
+def concat(layer: CaffeLayer, x: Tensor, *others: Tensor) -> Tensor:
     axis = _axis(layer.param.concat_param, "concat_dim", x)
     return Concat(axis)(x, *others) if others else Identity()(x)
 
 
 @caffe_layer("Slice", is_view=_is_one_to_one, in_place=_is_one_to_one)
-def slice_(layer: Layer, x: Tensor) -> list[Tensor]:
+def slice_(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     p = layer.param.slice_param
     axis = _axis(p, "slice_dim", x)
     if layer.tops == 1 and not p.slice_point:
@@ -49,7 +49,7 @@ def slice_(layer: Layer, x: Tensor) -> list[Tensor]:
 
 
 @caffe_layer("Crop", in_place=False, meaning="it cuts at offset 0")
-def crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
+def crop(layer: CaffeLayer, x: Tensor, like: Tensor) -> Tensor:
     p = layer.param.crop_param
     axis = axis_of(p.axis, x.rank)
     require(
@@ -60,7 +60,7 @@ def crop(layer: Layer, x: Tensor, like: Tensor) -> Tensor:
 
 
 @caffe_layer("Tile", in_place=False)
-def tile(layer: Layer, x: Tensor) -> Tensor:
+def tile(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.tile_param
     require(p.tiles > 0, "its tiles must be above 0")
     return Tile(with_size((1,) * x.rank, axis_of(p.axis, x.rank), p.tiles))(x)
@@ -74,7 +74,7 @@ def _axis(p: Any, older_name: str, x: Tensor) -> int:
 
 
 @caffe_layer("Reshape", is_view=True)
-def reshape_(layer: Layer, x: Tensor) -> Tensor:
+def reshape_(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.reshape_param
     dims = list(p.shape.dim)
     start = axis_of(p.axis, x.rank + 1)  # -1 is after the last axis
@@ -92,7 +92,7 @@ def reshape_(layer: Layer, x: Tensor) -> Tensor:
 
 
 @caffe_layer("Flatten", is_view=True)
-def flatten_(layer: Layer, x: Tensor) -> Tensor:
+def flatten_(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.flatten_param
     start, stop = axis_of(p.axis, x.rank), axis_of(p.end_axis, x.rank) + 1
     require(start <= stop, f"its end_axis, {p.end_axis}, comes before its axis, {p.axis}")
@@ -100,7 +100,7 @@ def flatten_(layer: Layer, x: Tensor) -> Tensor:
 
 
 @caffe_layer("Embed", in_place=False)
-def embed(layer: Layer, indices: Tensor) -> Tensor:
+def embed(layer: CaffeLayer, indices: Tensor) -> Tensor:
     p = layer.param.embed_param
     require(p.input_dim > 0 and p.num_output > 0, "its input_dim and num_output must be above 0")
     shapes = [(p.input_dim, p.num_output), *[(p.num_output,)] * p.bias_term]
@@ -110,15 +110,15 @@ def embed(layer: Layer, indices: Tensor) -> Tensor:
 
 
 @caffe_layer("BatchReindex", in_place=False)
-def batch_reindex(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
+def batch_reindex(layer: CaffeLayer, x: Tensor, indices: Tensor) -> Tensor:
     require(x.rank > 0, "its first input is a scalar")
     require(indices.rank == 1, f"its indices are {show(indices.shape)}, but must have one axis")
     return Gather(0)(x, cast(indices, INT64))
 
 
 @caffe_layer("Filter", in_place=False)
-def filter_(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> list[Tensor]:
-    """The tops' first axis has a free size."""
+def filter_(layer: CaffeLayer, first: Tensor, second: Tensor, *more: Tensor) -> list[Tensor]:
+    """The tops' first axis has a dynamic size."""
     bottoms = [first, second, *more]
     selector = bottoms.pop()
     for x in bottoms:
@@ -131,12 +131,12 @@ def filter_(layer: Layer, first: Tensor, second: Tensor, *more: Tensor) -> list[
 
 
 @caffe_layer("Parameter")
-def parameter(layer: Layer) -> list[Tensor]:
+def parameter(layer: CaffeLayer) -> list[Tensor]:
     return layer.weights(tuple(layer.param.parameter_param.shape.dim))
 
 
 @caffe_layer("DummyData")
-def dummy_data(layer: Layer) -> list[Tensor]:
+def dummy_data(layer: CaffeLayer) -> list[Tensor]:
     """Constant fillers only. To feed a top instead, name it with `--input`."""
     p, tops = layer.param.dummy_data_param, layer.tops
     older = {name: getattr(p, name) for name in ("num", "channels", "height", "width")}

@@ -9,14 +9,20 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, larger, may_be_below, smaller
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler, overwriting, require_alike
+from dragon_onnx.frontends.caffe.table import (
+    CaffeLayer,
+    caffe_layer,
+    filler,
+    overwriting,
+    require_alike,
+)
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
 
 
 @caffe_layer("Convolution", "Deconvolution")
-def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
+def convolution(layer: CaffeLayer, x: Tensor, *others: Tensor) -> list[Tensor]:
     p = layer.param.convolution_param
     require_alike(x, *others)
     axis = axis_of(p.axis, x.rank)
@@ -42,7 +48,7 @@ def convolution(layer: Layer, x: Tensor, *others: Tensor) -> list[Tensor]:
 
 
 @caffe_layer("Im2col", in_place=False)
-def im2col(layer: Layer, x: Tensor) -> Tensor:
+def im2col(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.convolution_param
     axis = axis_of(p.axis, x.rank)
     op = Conv(*window_of(p, x.rank - axis - 1))
@@ -52,7 +58,7 @@ def im2col(layer: Layer, x: Tensor) -> Tensor:
     return reshape(y, (*x.shape[:axis], x.shape[axis] * prod(op.kernel), *y.shape[axis + 2 :]))
 
 
-def filters_and_bias(layer: Layer, filters: Shape, outputs: int) -> list[Tensor]:
+def filters_and_bias(layer: CaffeLayer, filters: Shape, outputs: int) -> list[Tensor]:
     p = layer.param.convolution_param
     shapes = [filters, (outputs,)] if p.bias_term else [filters]
     return layer.weights(*shapes, fillers=[filler(p, "weight_filler"), filler(p, "bias_filler")])

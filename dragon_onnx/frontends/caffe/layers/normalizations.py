@@ -15,8 +15,8 @@ from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.table import (
     AS_DIALECT,
     DIALECT_HINT,
+    CaffeLayer,
     Fit,
-    Layer,
     caffe_layer,
     channels_of,
     image_shape,
@@ -32,10 +32,10 @@ from dragon_onnx.ops.reshaping import reshape
 
 @caffe_layer(
     "BatchNorm",
-    evidence=lambda clues: Fit.NO if len(clues.stored_shapes) == 5 else Fit.YES,
+    evidence=lambda evidence: Fit.NO if len(evidence.stored_shapes) == 5 else Fit.YES,
     meaning="a factor of 0 zeroes the statistics",
 )
-def batch_norm(layer: Layer, x: Tensor) -> Tensor:
+def batch_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.batch_norm_param
     require(
         len(layer.stored_shapes) != 4,
@@ -56,7 +56,7 @@ def batch_norm(layer: Layer, x: Tensor) -> Tensor:
     return BatchNorm(p.eps)(x, ones, zeros, *stored_statistics(sums, factor))
 
 
-def _uses_stored_statistics(layer: Layer) -> bool:
+def _uses_stored_statistics(layer: CaffeLayer) -> bool:
     """For a BatchNorm in training mode. A snapshot does not say what the deployed net did."""
     choice = layer.options.batch_norm
     if choice == "batch" or not (choice or layer.definition.was_saved):
@@ -86,7 +86,7 @@ def stored_statistics(sums: Sequence[Tensor], factor: Tensor) -> list[Tensor]:
     return [mul(x, float(np.float32(1) / total) if total else 0) for x in sums]
 
 
-def refuse_dialects_bn(layer: Layer) -> None:
+def refuse_dialects_bn(layer: CaffeLayer) -> None:
     """Dragon's dialect has a BN as well, which no fork's may be taken for."""
     require(
         not layer.param.HasField("batch_norm_param"),
@@ -102,7 +102,7 @@ def refuse_dialects_bn(layer: Layer) -> None:
     )
 
 
-def by_the_batch(layer: Layer, x: Tensor, epsilon: float, remedy: str) -> Tensor:
+def by_the_batch(layer: CaffeLayer, x: Tensor, epsilon: float, remedy: str) -> Tensor:
     layer.log.warnings.append(
         f"{layer.param.type} layers use each batch's own statistics here, as Caffe would; "
         f"a deployed net usually has `{remedy}`"
@@ -111,7 +111,7 @@ def by_the_batch(layer: Layer, x: Tensor, epsilon: float, remedy: str) -> Tensor
 
 
 @caffe_layer("LRN", in_place=lambda param: _is_within_channel(param.lrn_param))
-def lrn(layer: Layer, x: Tensor) -> Tensor:
+def lrn(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.lrn_param
     image_shape(x)
     if _is_within_channel(p):  # Caffe ignores k here
@@ -124,7 +124,7 @@ def _is_within_channel(p: Any) -> bool:
 
 
 @caffe_layer("MVN")
-def mvn(layer: Layer, x: Tensor) -> Tensor:
+def mvn(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.mvn_param
     require(x.rank <= 4, f"its input is {show(x.shape)}, but it takes at most 4 axes")
     x = reshape(x, x.shape + (1,) * (4 - x.rank))

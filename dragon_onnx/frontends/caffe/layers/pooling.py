@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.core.graph import FLOAT, Tensor
-from dragon_onnx.core.sizes import Shape, ceil_div, is_free, larger, show
+from dragon_onnx.core.sizes import Shape, ceil_div, is_dynamic, larger, show
 from dragon_onnx.formats.binding import enum_name
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, image_shape
+from dragon_onnx.frontends.caffe.table import CaffeLayer, caffe_layer, image_shape
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.guards import with_least_sizes
@@ -20,7 +20,7 @@ _REDUCTIONS = {"MAX": "Max", "AVE": "Mean"}
 
 
 @caffe_layer("Pooling", in_place=False)
-def pooling(layer: Layer, x: Tensor) -> list[Tensor]:
+def pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     """MAX and AVE, with the mask, `round_mode` and the forks' `ceil_mode`; not STOCHASTIC."""
     p = layer.param.pooling_param
     image_shape(x)
@@ -63,7 +63,7 @@ def without_empty_window(x: Tensor, pool: AveragePool) -> Tensor:
 
 
 @caffe_layer("SPP", in_place=False)
-def spatial_pyramid(layer: Layer, x: Tensor) -> Tensor:
+def spatial_pyramid(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.spp_param
     image_shape(x)
     method = method_of(p)
@@ -83,7 +83,7 @@ def _pool_into_bins(x: Tensor, method: str, bins: int) -> Tensor:
         "Caffe refuses that too. Choose another size with --input.",
     )
     after = tuple(n - pad for n, pad in zip(spare, before))
-    if not is_free(*kernel):
+    if not is_dynamic(*kernel):
         window = kernel, kernel, before, after
         return (MaxPool(*window) if method == "MAX" else AveragePool(*window, counted=before))(x)
     # ONNX's pooling needs a fixed kernel, but these windows tile the padded input exactly.

@@ -9,7 +9,7 @@ from math import prod
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
-from dragon_onnx.frontends.caffe.table import Layer, caffe_layer, filler
+from dragon_onnx.frontends.caffe.table import CaffeLayer, caffe_layer, filler
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import apply, mul
 from dragon_onnx.ops.joining import concat, expand
@@ -19,7 +19,7 @@ from dragon_onnx.ops.reshaping import flatten, squeeze, unsqueeze
 
 
 @caffe_layer("LSTM", states="hc")
-def lstm(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
+def lstm(layer: CaffeLayer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
     """Its state is an input and an output, unless `cont` starts with 0 or you pass --stateless."""
     tops, _ = _unroll(layer, LSTM(), "ifoc", x, cont, rest)
     if x.shape[0] == 1 and (tops[1:] or not (layer.options.stateless or _starts_afresh(cont))):
@@ -27,7 +27,7 @@ def lstm(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
     return tops
 
 
-def _require_no_later_write(layer: Layer) -> None:
+def _require_no_later_write(layer: CaffeLayer) -> None:
     """With one step, Caffe's result shares its memory with the last hidden state."""
     names, layers = set(layer.param.top[:2]), layer.net.layers
     for later in layers[layers.index(layer.definition) + 1 :]:
@@ -46,7 +46,7 @@ def _require_no_later_write(layer: Layer) -> None:
 
 
 @caffe_layer("RNN", states="h")
-def rnn(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
+def rnn(layer: CaffeLayer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
     """Its state is an input and an output, unless `cont` starts with 0 or you pass --stateless."""
     units = layer.param.recurrent_param.num_output
     (hidden, *last), blobs = _unroll(
@@ -56,7 +56,7 @@ def rnn(layer: Layer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tensor]:
 
 
 def _unroll(
-    layer: Layer,
+    layer: CaffeLayer,
     cell: Recurrent,
     gates: str,
     x: Tensor,
@@ -106,7 +106,7 @@ def _unroll(
 
 
 def run_cell(
-    layer: Layer,
+    layer: CaffeLayer,
     cell: Recurrent,
     gates: str,
     x: Tensor,

@@ -9,7 +9,7 @@ from dragon_onnx.core import random_inputs
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
 from dragon_onnx.core.random_inputs import Between, suggest
-from dragon_onnx.core.sizes import Shape, is_free, larger
+from dragon_onnx.core.sizes import Shape, is_dynamic, larger
 from dragon_onnx.frontends.dragon.table import Floats, Ints, choice
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Range
@@ -27,7 +27,7 @@ class SizeDependentError(ModelError):
 
 def fixed(argument: str, values: Ints) -> Ints:
     hint = "Make the tensor that it names a constant, or leave those axes out of --dynamic."
-    require(not is_free(*values), f"its argument {argument!r} depends on the inputs", hint)
+    require(not is_dynamic(*values), f"its argument {argument!r} depends on the inputs", hint)
     return values
 
 
@@ -49,7 +49,7 @@ def along(x: Tensor, axis: int) -> tuple[Tensor, int]:
 def drop_ones(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Remove those of the axes that have length 1. A rank cannot vary, so a free one must not."""
     ones = [axis for axis in axes if x.shape[axis_of(axis, x.rank)] == 1]
-    if is_free(*(x.shape[axis] for axis in ones)):
+    if is_dynamic(*(x.shape[axis] for axis in ones)):
         raise SizeDependentError(
             "it removes a dynamic axis only while that has length 1, so its rank would vary",
             "Give that axis a size above 1 in --input, or leave it out of --dynamic.",
@@ -101,11 +101,11 @@ def padded(x: Tensor, before: Ints, after: Ints, mode: str, value: float) -> Ten
     """A negative amount cuts."""
     mode = choice("mode", mode, "CONSTANT", "REFLECT", "EDGE").lower()
     require(len(before) == len(after) == x.rank, f"it needs two pads for each of {x.rank} axes")
-    if is_free(*before, *after) or max(before + after, default=0) > 0:
+    if is_dynamic(*before, *after) or max(before + after, default=0) > 0:
         added = [tuple(larger(n, 0) for n in amounts) for amounts in (before, after)]
         x = Pad(added[0], added[1], mode, value)(x)
     windows = tuple(
-        (larger(-b, 0), size - larger(-a, 0) if is_free(a) else a if a < 0 else None, 1)
+        (larger(-b, 0), size - larger(-a, 0) if is_dynamic(a) else a if a < 0 else None, 1)
         for size, b, a in zip(x.shape, before, after)
     )
     return x if all(is_whole(*window) for window in windows) else Slice(windows)(x)

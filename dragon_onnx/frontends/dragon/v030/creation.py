@@ -9,7 +9,7 @@ import numpy as np
 
 from dragon_onnx.core import limits
 from dragon_onnx.core.graph import Tensor, constant
-from dragon_onnx.core.sizes import Shape, is_free, show
+from dragon_onnx.core.sizes import Shape, is_dynamic, show
 from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.table import (
     Bounds,
@@ -63,7 +63,7 @@ def range_(op: Op, *, slice: Bounds, dtype: str = "float32") -> Tensor:
     require(len(slice) in (2, 3), f"its slice has {len(slice)} values, not 2 or 3")
     start, limit, step = (0, *slice)[-3:]
     require(step != 0, "its step is 0")
-    if is_free(*slice):
+    if is_dynamic(*slice):
         sizes: Any = start, limit, step  # all are integers then
         fixed("step", sizes[2:])
         return cast(Range(*sizes)(), dtype_named(dtype))

@@ -13,7 +13,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import Shape, is_free, show
+from dragon_onnx.core.sizes import Shape, is_dynamic, show
 from dragon_onnx.frontends.dragon.common.windows import Geometry
 from dragon_onnx.frontends.dragon.table import Ints
 from dragon_onnx.ops.activation import Relu
@@ -27,7 +27,7 @@ def _refuse_if(is_faulty: bool, fault: str, hint: str) -> None:
 
 
 def _is_one(size: int) -> bool:
-    return size == 1 and not is_free(size)
+    return size == 1 and not is_dynamic(size)
 
 
 def check_clip(x: Tensor, low: float, high: float) -> None:
@@ -124,7 +124,7 @@ def check_roll(x: Tensor, shifts: Ints, axes: Ints) -> None:
     for shift, axis in zip(shifts, axes or [0]):
         totals[axis_of(axis, len(sizes))] += shift
     _refuse_if(
-        any(not is_free(total, size) and total > size for total, size in zip(totals, sizes)),
+        any(not is_dynamic(total, size) and total > size for total, size in zip(totals, sizes)),
         "reads outside the tensor if a shift is above the axis's size",
         "Give the shift modulo that size.",
     )

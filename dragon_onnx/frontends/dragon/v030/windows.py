@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import prod
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import is_free, larger
+from dragon_onnx.core.sizes import is_dynamic, larger
 from dragon_onnx.frontends.dragon.common import windows
 from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.common.layout import channels_first, is_channels_last
@@ -45,7 +45,7 @@ def _transposed(
 def _channels(x: Tensor) -> int:
     """Patches are made by filters, whose number is fixed."""
     hint = "Leave the channel axis out of --dynamic."
-    require(not is_free(x.shape[1]), "its number of channels must be fixed", hint)
+    require(not is_dynamic(x.shape[1]), "its number of channels must be fixed", hint)
     return x.shape[1]
 
 

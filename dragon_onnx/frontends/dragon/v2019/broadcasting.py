@@ -12,7 +12,7 @@ from math import prod
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.core.sizes import Shape, is_free, is_guessed, larger, show
+from dragon_onnx.core.sizes import Shape, is_dynamic, is_guessed, larger, show
 from dragon_onnx.frontends.dragon.common.arrays import SizeDependentError
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.reshaping import reshape
@@ -25,7 +25,7 @@ def _equal_now(a: int, b: int) -> bool:
 
 
 def _stay_equal(a: int, b: int) -> bool:
-    return _equal_now(a, b) and is_free(a) == is_free(b)
+    return _equal_now(a, b) and is_dynamic(a) == is_dynamic(b)
 
 
 def _at_the_end(small: Shape, large: Shape, equal: Equality) -> Shape | None:
@@ -69,7 +69,7 @@ def _guarded(small: Tensor, large: Shape, lasting: Shape) -> Tensor:
     """Dragon would prefer the trailing axes, at those sizes where they fit as well."""
     core = tuple(dropwhile(lambda size: _stay_equal(size, 1), small.shape))
     pairs = list(zip(core[::-1], large[::-1]))
-    may_fit = all(a == b or is_free(a, b) for a, b in pairs)
+    may_fit = all(a == b or is_dynamic(a, b) for a, b in pairs)
     if not may_fit or _at_the_end(small.shape, large, _equal_now) is not None:
         return small
     if len(core) > len(large) or (1,) * (len(large) - len(core)) + core == lasting:

@@ -7,7 +7,7 @@ from typing import Any
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.functions.environment import data_format_of, on_tensorflow_1
 from dragon_onnx.frontends.keras.functions.table import unsupported
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.table import keras_layer
 
 Constructors = dict[str, tuple[str, dict[str, Any]]]
@@ -92,7 +92,7 @@ def settings_for(kind: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
     return defaults | dict(zip(order, arguments)) | keywords
 
 
-def config_for(layer: Layer, kind: str, settings: dict[str, Any]) -> Config:
+def config_for(layer: KerasLayer, kind: str, settings: dict[str, Any]) -> Config:
     """Add the defaults that depend on the release, or on the user's machine."""
     if not layer.since(2, 0) and kind not in ("Activation", "Flatten", "Reshape", "Permute"):
         raise unsupported(f"makes Keras 1's {kind} in its code, which is not supported")
@@ -111,5 +111,5 @@ def config_for(layer: Layer, kind: str, settings: dict[str, Any]) -> Config:
     return {"module": "keras.layers", "class_name": kind, "config": settings}
 
 
-def _has_new_gates(layer: Layer, kind: str) -> bool:
+def _has_new_gates(layer: KerasLayer, kind: str) -> bool:
     return not (layer.model.release.is_standalone or on_tensorflow_1(layer, f"a plain {kind}"))

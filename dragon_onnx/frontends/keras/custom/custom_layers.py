@@ -15,13 +15,13 @@ from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.masks import in_order
 from dragon_onnx.frontends.keras.functions.symbols import Dimension, Sizes, Symbol, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.op_layers import settings_of
 from dragon_onnx.frontends.keras.table import suppliers
 from dragon_onnx.lowering.source import Log
 
 
-def custom_layer(layer: Layer, *arguments: Any) -> list[Tensor] | None:
+def custom_layer(layer: KerasLayer, *arguments: Any) -> list[Tensor] | None:
     objects, config = custom_objects(layer), layer.config
     kind = objects.layer_class(str(config.get("registered_name"))) or objects.layer_class(
         config["class_name"]
@@ -36,7 +36,7 @@ def custom_layer(layer: Layer, *arguments: Any) -> list[Tensor] | None:
         keywords["training"] = True
     calls = [*_earlier_call(layer, (arguments, keywords)), (arguments, keywords)]
 
-    def run(layer: Layer, state: Run) -> tuple[UserLayer, Any]:
+    def run(layer: KerasLayer, state: Run) -> tuple[UserLayer, Any]:
         with objects.running(layer), state.active():
             made = kind.from_config(settings_of(config))
             if made.trainable != (trainable := config["config"].get("trainable", made.trainable)):
@@ -64,7 +64,7 @@ def custom_layer(layer: Layer, *arguments: Any) -> list[Tensor] | None:
 suppliers.append(custom_layer)
 
 
-def _earlier_call(layer: Layer, call: Any) -> list[Any]:
+def _earlier_call(layer: KerasLayer, call: Any) -> list[Any]:
     """Keras builds a shared layer once, so return its first call, if that had other shapes."""
     if not layer.is_shared:
         return []
@@ -97,7 +97,7 @@ def _numbers_in(layer: Tracker) -> set[tuple[int, str, str]]:
     return {number for number in numbers if number[1] not in ("built", "autocast")}
 
 
-def custom_activation(layer: Layer, x: Tensor, name: str) -> Tensor | None:
+def custom_activation(layer: KerasLayer, x: Tensor, name: str) -> Tensor | None:
     if (function := custom_objects(layer).function(name, layer)) is None:
         return None
     if not isinstance(y := function(Symbol(x)), Symbol):

@@ -18,11 +18,11 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.frontends.keras.custom.rebinding import Rebinder
 from dragon_onnx.frontends.keras.custom.stock_layers import CLASSES, StockLayer
-from dragon_onnx.frontends.keras.custom.stubs import StandIns, merge
+from dragon_onnx.frontends.keras.custom.stubs import Stubs, merge
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer
 from dragon_onnx.frontends.keras.functions.symbols import Part, Symbol, lowering
 from dragon_onnx.frontends.keras.functions.table import noting_refusals
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.usercode.files import is_only_python2, run_file, running_with_lines
 from dragon_onnx.usercode.python2 import Python
@@ -50,7 +50,7 @@ class _Python(Python):
         if not all(x.dtype.is_integer if isinstance(x, Symbol) else type(x) is int for x in (a, b)):
             return a / b
         if self.version == 3:
-            self.doubts.add("divides integers with `/`")
+            self.warnings.add("divides integers with `/`")
         return a // b if self.version == 2 else a / b
 
 
@@ -58,7 +58,7 @@ class CustomObjects:
     """What the files define, by name. A model's names can reach nothing else."""
 
     def __init__(self, options: KerasOptions) -> None:
-        self._stand_ins = StandIns()
+        self._stand_ins = Stubs()
         self._rebind = Rebinder(self._stand_ins)
         self._names: dict[str, Any] = {}
         self._given: dict[str, Any] = {}
@@ -120,7 +120,7 @@ class CustomObjects:
             found = self._rebind(found)
         return found if isinstance(found, type) and issubclass(found, UserLayer) else None
 
-    def function(self, name: str, layer: Layer) -> Callable[..., Any] | None:
+    def function(self, name: str, layer: KerasLayer) -> Callable[..., Any] | None:
         found = self._find(name)
         if not isinstance(found, FunctionType | UserLayer | Part):
             return None
@@ -133,7 +133,7 @@ class CustomObjects:
             function.__wrapped__ = found  # type: ignore[attr-defined]
         return function
 
-    def global_named(self, name: str, layer: Layer) -> Any:
+    def global_named(self, name: str, layer: KerasLayer) -> Any:
         """Return what a Lambda's code gets for a global, or NotImplemented."""
         self._require_kept(name)
         value = (self._names | self._given).get(name, NotImplemented)
@@ -149,7 +149,7 @@ class CustomObjects:
         return self.function(name, layer) or NotImplemented
 
     @contextmanager
-    def running(self, layer: Layer) -> Iterator[None]:
+    def running(self, layer: KerasLayer) -> Iterator[None]:
         try:
             with lowering(layer), running_with_lines(), noting_refusals():
                 yield
@@ -158,15 +158,15 @@ class CustomObjects:
                 self._require_kept(error.__cause__.name)
             raise
         for python in self._pythons:
-            doubts = python.doubts - {"goes through a dict"}
-            if doubts and not python.is_certain and not layer.since(2, 4):
-                raise ambiguity(" and ".join(sorted(doubts)))
+            warnings = python.warnings - {"goes through a dict"}
+            if warnings and not python.is_certain and not layer.since(2, 4):
+                raise ambiguity(" and ".join(sorted(warnings)))
 
 
 _loaded: WeakKeyDictionary[KerasOptions, CustomObjects] = WeakKeyDictionary()
 
 
-def custom_objects(layer: Layer) -> CustomObjects:
+def custom_objects(layer: KerasLayer) -> CustomObjects:
     """A file runs once for each set of options."""
     options = layer.model.options
     if options not in _loaded:

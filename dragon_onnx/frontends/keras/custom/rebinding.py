@@ -7,7 +7,7 @@ import re
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from dragon_onnx.frontends.keras.custom.stubs import StandIns
+from dragon_onnx.frontends.keras.custom.stubs import Stubs
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES
 
 _PRIVATE_PACKAGES = re.compile(r"\.(_?api|_?v2|src|_tf_keras(\.keras)?)(?=\.|$)")
@@ -20,7 +20,7 @@ def _is_stock(module: Any) -> bool:
 class Rebinder:
     """The originals are left as they are."""
 
-    def __init__(self, stand_ins: StandIns) -> None:
+    def __init__(self, stand_ins: Stubs) -> None:
         self._modules = stand_ins.modules()
         self._copies: dict[int, tuple[Any, Any]] = {}  # each with its original, to keep its id
         self._globals: dict[int, dict[str, Any]] = {}

@@ -22,10 +22,10 @@ from dragon_onnx.frontends.keras.custom.weight_names import in_stored_order
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.io.variables import MEMBERS, UNORDERED, Listed, Tree, stored_name
 from dragon_onnx.frontends.keras.io.weight_lists import Named
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 
 
-def run_with_weights(layer: Layer, surveyed: UserLayer) -> Run:
+def run_with_weights(layer: KerasLayer, surveyed: UserLayer) -> Run:
     """Return what a second run needs, given the layer as the survey left it."""
     if layer.model.release.is_standalone:
         listed = surveyed.weights
@@ -45,12 +45,14 @@ def run_with_weights(layer: Layer, surveyed: UserLayer) -> Run:
     return run
 
 
-def _fill(layer: Layer, weight: Weight, arrays: list[Array], run: Run) -> None:
+def _fill(layer: KerasLayer, weight: Weight, arrays: list[Array], run: Run) -> None:
     replace(layer, variables=Listed([("", array) for array in arrays])).weights(weight.sizes)
     run.values[weight.number] = layer.log.weights[-1]  # in its own type, which may be an integer
 
 
-def _from_list(layer: Layer, stored: Listed, root: UserLayer, places: list[Any], run: Run) -> None:
+def _from_list(
+    layer: KerasLayer, stored: Listed, root: UserLayer, places: list[Any], run: Run
+) -> None:
     named = stored.named[stored.position :]
     stored.take(len(places))
     if len(named) == len(places):
@@ -65,7 +67,7 @@ def _from_list(layer: Layer, stored: Listed, root: UserLayer, places: list[Any],
     run.variables |= {number: Listed(share) for number, share in shares.items()}
 
 
-def _from_tree(layer: Layer, stored: Tree, holder: Tracker, run: Run) -> None:
+def _from_tree(layer: KerasLayer, stored: Tree, holder: Tracker, run: Run) -> None:
     if hasattr(holder, "save_own_variables"):
         raise unsupported("stores its weights in a way of its own, which is not supported")
     run.variables[holder._record.number] = stored
@@ -105,7 +107,7 @@ def _items(value: Any) -> list[tuple[Any, Any]]:
 
 
 def _stored_layers(
-    layer: Layer, value: Any, stored: Tree, seen: set[int]
+    layer: KerasLayer, value: Any, stored: Tree, seen: set[int]
 ) -> Iterator[tuple[Tracker, Tree]]:
     """Go through the attributes as Keras does, which stores a layer where it first meets it."""
     if not isinstance(value, Tracker):

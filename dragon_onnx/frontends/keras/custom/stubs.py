@@ -8,7 +8,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.frontends.keras.custom.constructors import MERGING
 from dragon_onnx.frontends.keras.custom.stock_layers import CLASSES, activation_named
 from dragon_onnx.frontends.keras.custom.tracking import Weight, tracks_attributes
@@ -116,7 +116,7 @@ def _drawn(path: str, shape: Any, *_: Any, dtype: Any = None, **__: Any) -> Weig
 def _filled(path: str, shape: Any, dtype: Any = None, name: str | None = None) -> Symbol:
     """`K.zeros` and `K.ones` make a variable, if its shape is fixed."""
     values = call(path, shape, dtype)
-    if is_free(*sizes_of(unwrap(shape))):
+    if is_dynamic(*sizes_of(unwrap(shape))):
         return values
     return _variable("K.variable", values, values.dtype, name)
 
@@ -137,7 +137,7 @@ def _version(path: str) -> str:
     raise unsupported(f"reads {path}, which the file does not record")
 
 
-class StandIns:
+class Stubs:
     """`registered` collects what the code adds to Keras's own table of custom objects."""
 
     def __init__(self) -> None:

@@ -149,7 +149,7 @@ def _age(value: Tracker | Weight) -> int:
 
 
 class Tracker:
-    """The part of `Layer` that has the weights. An `.h5` file stores them in its order."""
+    """The part of `KerasLayer` that has the weights. An `.h5` file stores them in its order."""
 
     _is_model = False  # in Keras 2, a model lists its layers' weights before its own
     _trainable = True

@@ -1,4 +1,4 @@
-"""Stand-ins for Keras's `Layer` and `Model`, from which the user's classes derive."""
+"""Stand-ins for Keras's `KerasLayer` and `Model`, from which the user's classes derive."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.frontends.keras.custom.tracking import (
     Tracker,
     Weight,
@@ -51,7 +51,7 @@ def training_for(given: Any) -> Any:
 
 
 class UserLayer(Tracker):
-    """`keras.layers.Layer`."""
+    """`keras.layers.KerasLayer`."""
 
     dtype = _dtype = compute_dtype = _compute_dtype = variable_dtype = "float32"
     input_spec = initial_weights = _initial_weights = activity_regularizer = None
@@ -220,6 +220,6 @@ class UserModel(UserLayer):
 
 def _shapes_of(inputs: Any) -> Any:
     def shape(x: Symbol) -> Sizes:
-        return Sizes(None if is_free(size) else Dimension(size) for size in x.tensor.shape)
+        return Sizes(None if is_dynamic(size) else Dimension(size) for size in x.tensor.shape)
 
     return substitute(inputs, Symbol, shape)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import Tensor, constant
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions.operands import (
     Axes,
@@ -21,7 +21,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
     real,
 )
 from dragon_onnx.frontends.keras.functions.table import defines
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.lowering.source import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
@@ -33,7 +33,7 @@ from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import move_axis, unsqueeze
 
 # By name: the function, and the first release in which that name cannot be a user's own function.
-ACTIVATIONS: dict[str, tuple[Callable[[Layer, Tensor], Tensor], tuple[int, int]]] = {}
+ACTIVATIONS: dict[str, tuple[Callable[[KerasLayer, Tensor], Tensor], tuple[int, int]]] = {}
 
 _OF_LOGITS = "logits, axis, name, dim:axis"
 
@@ -60,7 +60,7 @@ def kept_where(condition: Tensor, x: Tensor, otherwise: float) -> Tensor:
 
 @_activation("relu", "ops.relu(x)", "tf.relu tf.raw_ops.Relu(features)")
 def relu(
-    layer: Layer,
+    layer: KerasLayer,
     x: Number,
     *,
     max_value: float | None = None,
@@ -77,7 +77,7 @@ def relu(
 
 
 @_activation("relu6", _in_keras("relu6"), "tf.relu6 tf.raw_ops.Relu6(features)", since=(2, 6))
-def relu6(layer: Layer, x: Number) -> Tensor:
+def relu6(layer: KerasLayer, x: Number) -> Tensor:
     return ops.Clip(0, 6)(real(x) if layer.model.major_version > 2 else x)
 
 
@@ -87,12 +87,12 @@ def relu6(layer: Layer, x: Number) -> Tensor:
     "tf.leaky_relu tf.raw_ops.LeakyRelu(features, alpha:slope)",
     since=(2, 6),
 )
-def leaky_relu(layer: Layer, x: Real, slope: float = 0.2) -> Tensor:
+def leaky_relu(layer: KerasLayer, x: Real, slope: float = 0.2) -> Tensor:
     return ops.Relu(float(slope))(real(x))
 
 
 @defines(_in_keras("threshold"))
-def threshold(layer: Layer, x: Float, threshold: float, default_value: float) -> Tensor:
+def threshold(layer: KerasLayer, x: Float, threshold: float, default_value: float) -> Tensor:
     return kept_where(apply("Greater", x, threshold), x, default_value)
 
 
@@ -102,17 +102,17 @@ def threshold(layer: Layer, x: Float, threshold: float, default_value: float) ->
     "tf.elu tf.raw_ops.Elu(features)",
     since=(1, 1),
 )
-def elu(layer: Layer, x: Real, slope: float = 1.0) -> Tensor:
+def elu(layer: KerasLayer, x: Real, slope: float = 1.0) -> Tensor:
     return ops.Elu(float(slope))(real(x))
 
 
 @_activation("selu", _in_keras("selu"), "tf.selu tf.raw_ops.Selu(features)", since=(2, 0))
-def selu(layer: Layer, x: Real) -> Tensor:
+def selu(layer: KerasLayer, x: Real) -> Tensor:
     return ops.Elu(1.6732632423543772, 1.0507009873554805)(x)
 
 
 @_activation("celu", "ops.celu activations.celu(x, alpha:slope)", since=(3, 0))
-def celu(layer: Layer, x: Real, slope: float = 1.0) -> Tensor:
+def celu(layer: KerasLayer, x: Real, slope: float = 1.0) -> Tensor:
     require(slope > 0, "its alpha must be above 0")
     return mul(ops.Elu()(div(x, slope)), slope)
 
@@ -124,7 +124,7 @@ def celu(layer: Layer, x: Real, slope: float = 1.0) -> Tensor:
     "tf.gelu(features, approximate)",
     since=(2, 4),
 )
-def gelu(layer: Layer, x: Real, approximate: bool = False) -> Tensor:
+def gelu(layer: KerasLayer, x: Real, approximate: bool = False) -> Tensor:
     return ops.Gelu(approximate)(x)
 
 
@@ -132,78 +132,78 @@ def gelu(layer: Layer, x: Real, approximate: bool = False) -> Tensor:
 @_activation(
     "silu", f"{_in_keras('silu swish')}(x)", "tf.silu tf.swish(features, beta)", since=(2, 6)
 )
-def silu(layer: Layer, x: Real, beta: float = 1.0) -> Tensor:
+def silu(layer: KerasLayer, x: Real, beta: float = 1.0) -> Tensor:
     return ops.swish(x, beta)
 
 
 @_activation("mish", "activations.mish", since=(2, 12))
-def mish(layer: Layer, x: Real) -> Tensor:
+def mish(layer: KerasLayer, x: Real) -> Tensor:
     return ops.mish(x)
 
 
 @_activation("hard_sigmoid", _in_keras("hard_sigmoid"))
-def hard_sigmoid(layer: Layer, x: Real) -> Tensor:
+def hard_sigmoid(layer: KerasLayer, x: Real) -> Tensor:
     return ops.HardSigmoid(0.2 if layer.model.major_version == 2 else 1 / 6)(x)
 
 
 @_activation("hard_silu hard_swish", _in_keras("hard_silu hard_swish"), since=(3, 0))
-def hard_silu(layer: Layer, x: Real) -> Tensor:
+def hard_silu(layer: KerasLayer, x: Real) -> Tensor:
     return ops.hard_swish(x)
 
 
 @_activation("hard_tanh", _in_keras("hard_tanh"), since=(3, 0))
-def hard_tanh(layer: Layer, x: Float) -> Tensor:
+def hard_tanh(layer: KerasLayer, x: Float) -> Tensor:
     return ops.Clip(-1, 1)(x)
 
 
 @_activation("hard_shrink", _in_keras("hard_shrink"), since=(3, 0))
-def hard_shrink(layer: Layer, x: Real, threshold: float = 0.5) -> Tensor:
+def hard_shrink(layer: KerasLayer, x: Real, threshold: float = 0.5) -> Tensor:
     return kept_where(apply("Greater", apply("Abs", x), threshold), x, 0)
 
 
 @_activation("soft_shrink", _in_keras("soft_shrink"), since=(3, 0))
-def soft_shrink(layer: Layer, x: Real, threshold: float = 0.5) -> Tensor:
+def soft_shrink(layer: KerasLayer, x: Real, threshold: float = 0.5) -> Tensor:
     return sub(x, ops.Clip(-threshold, threshold)(x))
 
 
 @_activation("tanh_shrink", _in_keras("tanh_shrink"), since=(3, 0))
-def tanh_shrink(layer: Layer, x: Real) -> Tensor:
+def tanh_shrink(layer: KerasLayer, x: Real) -> Tensor:
     return sub(x, apply("Tanh", x))
 
 
 @_activation("log_sigmoid", _in_keras("log_sigmoid"), "tf.log_sigmoid", since=(3, 0))
-def log_sigmoid(layer: Layer, x: Float) -> Tensor:
+def log_sigmoid(layer: KerasLayer, x: Float) -> Tensor:
     return apply("Neg", apply("Softplus", apply("Neg", x)))
 
 
 @_activation("sparse_sigmoid", _in_keras("sparse_sigmoid"), since=(3, 0))
-def sparse_sigmoid(layer: Layer, x: Real) -> Tensor:
+def sparse_sigmoid(layer: KerasLayer, x: Real) -> Tensor:
     return ops.HardSigmoid(0.5)(x)
 
 
 @_activation("sparse_plus", _in_keras("sparse_plus"), since=(3, 0))
-def sparse_plus(layer: Layer, x: Real) -> Tensor:
+def sparse_plus(layer: KerasLayer, x: Real) -> Tensor:
     ramp = ops.HardSigmoid(0.5)(x)
     return add(mul(ramp, ramp), ops.Relu()(sub(x, 1)))
 
 
 @_activation("squareplus", _in_keras("squareplus"), since=(3, 0))
-def squareplus(layer: Layer, x: Real, b: float = 4) -> Tensor:
+def squareplus(layer: KerasLayer, x: Real, b: float = 4) -> Tensor:
     return mul(add(x, apply("Sqrt", add(mul(x, x), b))), 0.5)
 
 
 @_activation("glu", _in_keras("glu"), since=(3, 0))
-def glu(layer: Layer, x: Real, axis: int = -1) -> Tensor:
+def glu(layer: KerasLayer, x: Real, axis: int = -1) -> Tensor:
     values, gates = split_at(x, axis_of(axis, x.rank), (), 2)
     return mul(values, apply("Sigmoid", gates))
 
 
 @_activation("sparsemax", _in_keras("sparsemax"), since=(3, 0))
-def sparsemax(layer: Layer, x: Real, axis: int = -1) -> Tensor:
+def sparsemax(layer: KerasLayer, x: Real, axis: int = -1) -> Tensor:
     """The shift is the largest of (the sum of the k best - 1) / k."""
     x = move_axis(x, axis, -1)
     count = x.shape[-1]
-    require(not is_free(count), "sparsemax needs an axis of fixed length")
+    require(not is_dynamic(count), "sparsemax needs an axis of fixed length")
     best, _ = TopK(x.rank - 1, count).apply(x)
     k = cast(Range(1, count + 1)(), x.dtype)
     sums = MatMul()(best, cast(apply("LessOrEqual", unsqueeze(k, [1]), k), x.dtype))
@@ -218,7 +218,7 @@ def sparsemax(layer: Layer, x: Real, axis: int = -1) -> Tensor:
     f"tf.softmax({_OF_LOGITS})",
     "tf.raw_ops.Softmax(logits)",
 )
-def softmax(layer: Layer, x: Real, axis: Axes | None = -1) -> Tensor:
+def softmax(layer: KerasLayer, x: Real, axis: Axes | None = -1) -> Tensor:
     axes = _softmax_axes(layer, x, axis)
     if len(axes) == 1:
         return ops.Softmax(axes[0])(x)
@@ -233,13 +233,13 @@ def softmax(layer: Layer, x: Real, axis: Axes | None = -1) -> Tensor:
     "tf.raw_ops.LogSoftmax(logits)",
     since=(2, 6),
 )
-def log_softmax(layer: Layer, x: Real, axis: Axes | None = -1) -> Tensor:
+def log_softmax(layer: KerasLayer, x: Real, axis: Axes | None = -1) -> Tensor:
     axes = _softmax_axes(layer, x, axis)
     require(len(axes) == 1, "log_softmax over several axes is not supported")
     return ops.Softmax(axes[0], log=True)(x)
 
 
-def _softmax_axes(layer: Layer, x: Tensor, axis: Any) -> list[int]:
+def _softmax_axes(layer: KerasLayer, x: Tensor, axis: Any) -> list[int]:
     """None is the last axis for TensorFlow, and every axis for Keras 3."""
     chosen = -1 if axis is None and layer.model.major_version == 2 else axis
     return [axis_of(one, x.rank) for one in axes_of(chosen, x)]
@@ -257,7 +257,7 @@ def crelu(features: Number, axis: int = -1) -> Tensor:
 
 @defines("K.relu", "activations.relu(x, alpha, max_value, threshold, negative_slope:alpha)")
 def general_relu(
-    layer: Layer, x: Number, alpha: Any = 0.0, max_value: Any = None, threshold: float = 0.0
+    layer: KerasLayer, x: Number, alpha: Any = 0.0, max_value: Any = None, threshold: float = 0.0
 ) -> Tensor:
     """The slope and the limit may be tensors."""
     if find((alpha, max_value), Tensor):
@@ -273,8 +273,8 @@ def general_relu(
     return relu(layer, x, max_value=top, negative_slope=slope, threshold=threshold)
 
 
-def _function(name: str) -> Callable[[Layer, Tensor], Tensor]:
-    def compute(layer: Layer, x: Real) -> Tensor:
+def _function(name: str) -> Callable[[KerasLayer, Tensor], Tensor]:
+    def compute(layer: KerasLayer, x: Real) -> Tensor:
         return apply(name, real(x))
 
     return compute

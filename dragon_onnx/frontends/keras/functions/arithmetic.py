@@ -13,7 +13,7 @@ from dragon_onnx.core.sizes import same_shape
 from dragon_onnx.frontends.keras.functions.environment import format_named, on_tensorflow_1
 from dragon_onnx.frontends.keras.functions.operands import Number, Operand, promoted, tensor_of
 from dragon_onnx.frontends.keras.functions.table import defines
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.ops import numerics
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
@@ -168,7 +168,7 @@ defines(
 )(lambda x: x)
 
 
-def _zeros_in(layer: Layer, divisor: Tensor) -> Tensor | None:
+def _zeros_in(layer: KerasLayer, divisor: Tensor) -> Tensor | None:
     """JAX has a result for an integer divided by 0. TensorFlow and the runtimes fail."""
     if divisor.dtype.kind == "f" or layer.on_tensorflow or divisor.constant:
         return None
@@ -176,13 +176,13 @@ def _zeros_in(layer: Layer, divisor: Tensor) -> Tensor | None:
 
 
 @defines("ops.mod(x1, x2)")
-def modulo(layer: Layer, x: Number, y: Number) -> Tensor:
+def modulo(layer: KerasLayer, x: Number, y: Number) -> Tensor:
     zeros = _zeros_in(layer, y)
     return numerics.remainder(x, add(y, cast(zeros, y.dtype)) if zeros else y)
 
 
 @defines("ops.floor_divide(x1, x2)")
-def floor_divide(layer: Layer, x: Number, y: Number) -> Tensor:
+def floor_divide(layer: KerasLayer, x: Number, y: Number) -> Tensor:
     if (zeros := _zeros_in(layer, y)) is None:
         return (_floor_of_quotient if layer.on_tensorflow else numerics.floor_divide)(x, y)
     all_bits = constant(np.invert(np.zeros((), x.dtype)))
@@ -204,7 +204,7 @@ def add_all(inputs: Sequence[Number]) -> Tensor:
 
 
 @defines("K.bias_add", "tf.bias_add tf.raw_ops.BiasAdd(value, bias, data_format='NHWC')")
-def bias_add(layer: Layer, x: Number, bias: Number, data_format: str | None = None) -> Tensor:
+def bias_add(layer: KerasLayer, x: Number, bias: Number, data_format: str | None = None) -> Tensor:
     if x.rank < 3 or format_named(layer, data_format) != "channels_first":
         return add(x, bias)
     require(bias.rank == 1, "with the channels first, its bias must have one axis")
@@ -229,7 +229,7 @@ def clip_from_above(x: Number, low: Number | None, high: Number | None) -> Tenso
     "tf.cast tf.dtypes.cast K.cast ops.cast",
     "tf.raw_ops.Cast(x, DstT, Truncate)",
 )
-def cast_to(layer: Layer, x: Tensor, dtype: DType) -> Tensor:
+def cast_to(layer: KerasLayer, x: Tensor, dtype: DType) -> Tensor:
     is_narrow = dtype.kind in "iu" and dtype.itemsize < 4
     if is_narrow and x.dtype.kind == "f" and not layer.on_tensorflow:
         # JAX stops at the type's limits. In TensorFlow, a value beyond them has no fixed result.
@@ -261,7 +261,7 @@ def where_by_rows(condition: Tensor, x: Operand, y: Operand) -> Tensor:
 
 
 @defines("tf.where")
-def either_where(layer: Layer, condition: Tensor, x: Operand, y: Operand) -> Tensor:
+def either_where(layer: KerasLayer, condition: Tensor, x: Operand, y: Operand) -> Tensor:
     """Only the form with three arguments."""
     by_rows = condition.rank == 1 < x.rank and on_tensorflow_1(layer, "tf.where")
     return (where_by_rows if by_rows else where)(condition, x, y)
@@ -272,7 +272,9 @@ def _value_of(expression: Any) -> Any:
 
 
 @defines("K.switch")
-def switch(layer: Layer, condition: Tensor, then_expression: Any, else_expression: Any) -> Tensor:
+def switch(
+    layer: KerasLayer, condition: Tensor, then_expression: Any, else_expression: Any
+) -> Tensor:
     """The condition goes with the first axes; in Keras 1 on Theano, with the last."""
     by_rows = not layer.model.release.on_theano or layer.since(2, 0)
     x, y = promoted(_value_of(then_expression), _value_of(else_expression))
@@ -292,10 +294,10 @@ def cond(pred: Tensor, true_fn: Any, false_fn: Any) -> Any:
 
 
 @defines("K.in_train_phase")
-def in_train_phase(layer: Layer, x: Any, alt: Any, training: bool | None = None) -> Any:
+def in_train_phase(layer: KerasLayer, x: Any, alt: Any, training: bool | None = None) -> Any:
     return _value_of(x if (layer.is_training if training is None else training) else alt)
 
 
 @defines("K.in_test_phase")
-def in_test_phase(layer: Layer, x: Any, alt: Any, training: bool | None = None) -> Any:
+def in_test_phase(layer: KerasLayer, x: Any, alt: Any, training: bool | None = None) -> Any:
     return in_train_phase(layer, alt, x, training)

@@ -10,7 +10,7 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, DType, Tensor, ancestors, constant
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions.limits import require_few
 from dragon_onnx.frontends.keras.functions.operands import (
@@ -43,7 +43,7 @@ def shape_of(x: Tensor, dtype: DType | None = None) -> Tensor:
 
 @defines("ops.shape")
 def shape_as_tuple(x: Tensor) -> tuple[Any, ...]:
-    return tuple(tensor_of(size) if is_free(size) else size for size in x.shape)
+    return tuple(tensor_of(size) if is_dynamic(size) else size for size in x.shape)
 
 
 @defines("tf.constant", "tf.convert_to_tensor(value, dtype)")
@@ -119,7 +119,7 @@ def count(
     first, last, stride = sizes_of(
         [0, start, step or 1] if stop is None else [start, stop, step or 1]
     )
-    require(not is_free(stride), "its step must be fixed")
+    require(not is_dynamic(stride), "its step must be fixed")
     widest = np.result_type(*(x.dtype for x in (start, stop, step) if x))
     return cast(Range(first, last, stride)(), widest if dtype is None else dtype)
 
@@ -203,7 +203,7 @@ def sequence_mask(lengths: Index, maxlen: Shape, dtype: DType = BOOL) -> Tensor:
 
 
 if TYPE_CHECKING:
-    from dragon_onnx.frontends.keras.layer import Layer
+    from dragon_onnx.frontends.keras.layer import KerasLayer
 
 DRAWING = """K.random_normal K.random_uniform K.random_binomial K.random_bernoulli
     K.truncated_normal tf.random.normal tf.random.uniform tf.random.truncated_normal
@@ -230,7 +230,7 @@ def dropout(x: Tensor, rate: Any = None, keep_prob: Any = None) -> Tensor:
     return x if rate == 0 or keep_prob == 1 else RandomValues(x.shape, x.dtype)
 
 
-def require_fixed(layer: Layer, results: Sequence[Tensor], inputs: Collection[Tensor]) -> None:
+def require_fixed(layer: KerasLayer, results: Sequence[Tensor], inputs: Collection[Tensor]) -> None:
     results = [*results, *(layer.model.masks[y] for y in results if y in layer.model.masks)]
     read = (x for node in ancestors(results, inputs.__contains__) for x in node.reads)
     if any(isinstance(x, RandomValues) and x not in inputs for x in (*results, *read)):

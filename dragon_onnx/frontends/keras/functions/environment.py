@@ -5,7 +5,7 @@ from __future__ import annotations
 from dragon_onnx.core.errors import ModelError, question
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.functions.table import defines
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 
 EPSILON = 1e-7
 
@@ -15,7 +15,7 @@ defines("K.learning_phase")(lambda layer: int(layer.is_training))
 
 
 @defines("K.backend keras.config.backend")
-def backend(layer: Layer) -> str:
+def backend(layer: KerasLayer) -> str:
     name = layer.model.release.backend or ("tensorflow" if layer.model.major_version == 2 else None)
     if name is None:
         others = ("jax", "torch") if layer.model.major_version > 2 else ("theano",)
@@ -34,12 +34,12 @@ def keep_default(value: str) -> None:
 
 
 @defines("K.image_dim_ordering")
-def ordering(layer: Layer) -> str:
+def ordering(layer: KerasLayer) -> str:
     return {"channels_last": "tf"}[data_format_of(layer)]
 
 
 @defines("K.image_data_format keras.config.image_data_format")
-def data_format_of(layer: Layer) -> str:
+def data_format_of(layer: KerasLayer) -> str:
     """A setting of the user's machine. Keras 1 changed its default, so there a layer must tell."""
     formats = layer.model.data_formats
     if "channels_first" in formats or not (formats or layer.since(2, 0)):
@@ -51,7 +51,7 @@ def data_format_of(layer: Layer) -> str:
 
 
 @defines("K.normalize_data_format keras.utils.conv_utils.normalize_data_format(value)")
-def format_named(layer: Layer, name: str | None) -> str:
+def format_named(layer: KerasLayer, name: str | None) -> str:
     """Read a data format as Keras 1, Keras 2 or TensorFlow spells it."""
     if name in (None, "default"):
         return data_format_of(layer)
@@ -62,7 +62,7 @@ def format_named(layer: Layer, name: str | None) -> str:
     raise ValueError(f"there is no data format {name!r}")
 
 
-def on_tensorflow_1(layer: Layer, difference: str) -> bool:
+def on_tensorflow_1(layer: KerasLayer, difference: str) -> bool:
     """Ask only where it matters: the file does not say, and some releases of Keras ran on both."""
     release = layer.model.release
     if release.number >= (2, 4) or (release.in_tensorflow and release.number == (2, 3)):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.frontends.keras.functions.environment import format_named
 from dragon_onnx.frontends.keras.functions.indexing import get_item
 from dragon_onnx.frontends.keras.functions.operands import (
@@ -19,7 +19,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
 )
 from dragon_onnx.frontends.keras.functions.rearranging import swapaxes, unstack
 from dragon_onnx.frontends.keras.functions.table import defines, unsupported
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, mul, sub
@@ -114,7 +114,7 @@ def pad_to_box(image: Tensor, top: Shape, left: Shape, height: Shape, width: Sha
 
 def _sides(image: Tensor) -> Shape:
     require(
-        not is_free(*image.shape[-3:-1]),
+        not is_dynamic(*image.shape[-3:-1]),
         "its images must have fixed sizes",
         "Fix the height and width with --input.",
     )
@@ -152,7 +152,7 @@ def rotate(image: Tensor, k: int = 1) -> Tensor:
 
 @defines("keras.applications.imagenet_utils.preprocess_input")
 def preprocess(
-    layer: Layer, x: Number, data_format: str | None = None, mode: str = "caffe"
+    layer: KerasLayer, x: Number, data_format: str | None = None, mode: str = "caffe"
 ) -> Tensor:
     require(
         x.dtype.kind == "f" or mode != "caffe",
@@ -173,7 +173,9 @@ def preprocess(
 
 
 @defines("keras.applications.mobilenet_v2.preprocess_input")
-def preprocess_for_mobilenet_v2(layer: Layer, x: Number, data_format: str | None = None) -> Tensor:
+def preprocess_for_mobilenet_v2(
+    layer: KerasLayer, x: Number, data_format: str | None = None
+) -> Tensor:
     if not layer.since(2, 3):
         raise unsupported("prepares images for MobileNetV2, which old releases did in two ways")
     return preprocess(layer, x, data_format, "tf")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dragon_onnx.core.graph import INT64, Tensor
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.frontends.keras.functions.operands import Index, sizes_of, tensor_of
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.ops import arrays
@@ -24,7 +24,7 @@ def _window(part: slice) -> Window:
     start, stop, step = (
         n if n is None else sizes_of(n)[0] for n in (part.start, part.stop, part.step)
     )
-    require(step != 0 and not is_free(step), "the step of its slice must be fixed, and not 0")
+    require(step != 0 and not is_dynamic(step), "the step of its slice must be fixed, and not 0")
     return start, stop, step or 1
 
 
@@ -118,7 +118,7 @@ def take_along_axis(x: Tensor, indices: Index, axis: int | None = None) -> Tenso
 def gather_nd(params: Tensor, indices: Index, batch_dims: int = 0) -> Tensor:
     require(not batch_dims, "batch_dims is not supported")
     count = indices.shape[-1]
-    require(not is_free(count) and 0 < count <= params.rank, "its indices do not fit its values")
+    require(not is_dynamic(count) and 0 < count <= params.rank, "its indices do not fit its values")
     places, *columns = (get_item(cast(indices, INT64), (..., i)) for i in range(count))
     for column, size in zip(columns, params.shape[1:]):
         places = add(mul(places, cast(tensor_of(size), INT64)), column)

@@ -8,7 +8,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.encoding import find, substitute
 from dragon_onnx.frontends.keras.functions.symbols import Symbol
 from dragon_onnx.frontends.keras.functions.table import unsupported
-from dragon_onnx.frontends.keras.layer import Layer, UnknownMask, known
+from dragon_onnx.frontends.keras.layer import KerasLayer, UnknownMask, known
 from dragon_onnx.ops.elementwise import Identity
 
 
@@ -21,7 +21,7 @@ class Mask(Symbol):
     tensor = property(lambda self: known(self.mask))  # type: ignore[assignment]
 
 
-def masks_of(layer: Layer, given: Any) -> Any:
+def masks_of(layer: KerasLayer, given: Any) -> Any:
     """Return the inputs' masks, nested alike. Keras 2 has a single None if there are none."""
 
     def mask_of(x: Symbol) -> Symbol | None:
@@ -32,7 +32,7 @@ def masks_of(layer: Layer, given: Any) -> Any:
     return masks if find(masks, Symbol) or layer.model.major_version > 2 else None
 
 
-def with_masks(layer: Layer, given: Any, results: Any, masks: Any) -> list[Tensor]:
+def with_masks(layer: KerasLayer, given: Any, results: Any, masks: Any) -> list[Tensor]:
     """Return the results, with the masks that `compute_mask` gave for them."""
     outputs = _flat(results)
     if not outputs or not all(isinstance(y, Symbol) for y in outputs):
@@ -50,7 +50,7 @@ def with_masks(layer: Layer, given: Any, results: Any, masks: Any) -> list[Tenso
 
 
 def _settled(
-    layer: Layer, y: Symbol, computed: Tensor | None, inputs: list[Symbol]
+    layer: KerasLayer, y: Symbol, computed: Tensor | None, inputs: list[Symbol]
 ) -> Tensor | None:
     """From tf.keras on, a mask is an attribute of a tensor, and one that is there stays."""
     carried = layer.model.masks.get(y.tensor)

@@ -10,7 +10,7 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, FLOAT, TYPES, DType, Tensor, constant
 from dragon_onnx.core.operator import sizes_in
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.frontends.keras.encoding import find, substitute
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Sizes
@@ -63,7 +63,7 @@ def constant_of(values: Any, dtype: DType) -> Tensor:
 
 
 def _is_plain(value: Any) -> bool:
-    return not (find(value, Tensor) or is_free(*find(value, int)))
+    return not (find(value, Tensor) or is_dynamic(*find(value, int)))
 
 
 def usual_type(value: Any) -> DType:
@@ -85,7 +85,7 @@ def _own_type(value: Any) -> DType:
 def tensor_of(value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value
-    if is_free(value):
+    if is_dynamic(value):
         return cast(reshape(Sizes((value,))(), ()), INT32)
     return constant_of(value, _own_type(value)) if _is_plain(value) else stack(promoted(*value), 0)
 
@@ -123,7 +123,7 @@ def sizes_of(value: Any) -> tuple[int, ...]:
         return sizes_in(value)
     if isinstance(value, list | tuple):
         return tuple(size for item in value for size in sizes_of(item))
-    return (value,) if is_free(value) else tuple(map(int, np.ravel(value)))
+    return (value,) if is_dynamic(value) else tuple(map(int, np.ravel(value)))
 
 
 def axes_of(axis: Any, x: Tensor) -> list[int]:

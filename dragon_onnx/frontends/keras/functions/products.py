@@ -8,7 +8,7 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.keras.functions.operands import Axes, Factor, Number, plain
 from dragon_onnx.frontends.keras.functions.table import defines, unsupported
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.ops import arrays
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.einsum import contract, einsum
@@ -51,7 +51,7 @@ def sum_products(equation: str, operands: Sequence[Factor]) -> Tensor:
 
 
 @defines("K.batch_dot")
-def batch_dot(layer: Layer, x: Factor, y: Factor, axes: Axes | None = None) -> Tensor:
+def batch_dot(layer: KerasLayer, x: Factor, y: Factor, axes: Axes | None = None) -> Tensor:
     axes = (x.rank - 1, max(y.rank - 2, 1)) if axes is None else axes
     first, second = (axes, axes) if isinstance(axes, int) else axes
     release = layer.model.release

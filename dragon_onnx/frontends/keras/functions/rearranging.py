@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dragon_onnx.core.graph import INT64, Tensor
-from dragon_onnx.core.sizes import Shape, is_free, larger, may_be_below
+from dragon_onnx.core.sizes import Shape, is_dynamic, larger, may_be_below
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions.environment import format_named
 from dragon_onnx.frontends.keras.functions.limits import require_few
@@ -19,7 +19,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
     tensor_of,
 )
 from dragon_onnx.frontends.keras.functions.table import defines
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import from_channels_first, to_channels_first
 from dragon_onnx.ops import arrays, joining, numerics, reshaping
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
@@ -57,7 +57,7 @@ def squeeze(x: Tensor, axis: Axes | None = None) -> Tensor:
     if axis is not None and axis != []:
         return reshaping.squeeze(x, axes_of(axis, x))
     require(
-        not is_free(*x.shape),
+        not is_dynamic(*x.shape),
         "it names no axis, so its result's rank depends on the input's sizes",
         "Fix the input's shape with --input.",
     )
@@ -119,7 +119,7 @@ def split(x: Tensor, parts: Axes, axis: int = 0) -> list[Tensor]:
 def split_by_lengths(x: Tensor, parts: Any, axis: int = 0) -> list[Tensor]:
     given = sizes_of(parts)
     if not tensor_of(parts).rank:
-        require(not is_free(*given), "the number of its parts must be fixed")
+        require(not is_dynamic(*given), "the number of its parts must be fixed")
         return split(x, given[0], axis)
     require_few(len(given) * _ITEMS_PER_PART)
     rest = x.shape[axis] - sum(length for length in given if length >= 0)
@@ -129,7 +129,7 @@ def split_by_lengths(x: Tensor, parts: Any, axis: int = 0) -> list[Tensor]:
 
 @defines("ops.unstack", "tf.unstack tf.raw_ops.Unpack(value, num, axis)")
 def unstack(x: Tensor, num: int | None = None, axis: int = 0) -> list[Tensor]:
-    require(bool(num) or not is_free(x.shape[axis]), "the axis that it unstacks must be fixed")
+    require(bool(num) or not is_dynamic(x.shape[axis]), "the axis that it unstacks must be fixed")
     require_few((num or x.shape[axis]) * _ITEMS_PER_PART)
     parts = joining.Split(axis_of(axis, x.rank), (1,) * (num or x.shape[axis])).apply(x)
     return [reshaping.squeeze(part, [axis]) for part in parts]
@@ -148,7 +148,7 @@ def loop(
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
     """Without a mask, and over a fixed number of steps."""
     require(
-        not is_free(inputs.shape[1]),
+        not is_dynamic(inputs.shape[1]),
         "K.rnn needs a fixed number of steps",
         "Fix the length of the sequence with --input.",
     )
@@ -180,7 +180,7 @@ def repeat_vector(x: Tensor, n: Shape) -> Tensor:
 
 @defines("ops.broadcast_to", "tf.broadcast_to tf.raw_ops.BroadcastTo(input, shape)")
 def broadcast_to(x: Tensor, shape: Any) -> Tensor:
-    if isinstance(shape, list | tuple):  # Keras 3 records a free size as None
+    if isinstance(shape, list | tuple):  # Keras 3 records a dynamic size as None
         shape = [x.shape[i - len(shape)] if n is None else n for i, n in enumerate(shape)]
     return joining.broadcast_to(x, sizes_of(shape))
 
@@ -192,7 +192,7 @@ def broadcast_to(x: Tensor, shape: Any) -> Tensor:
     "tf.raw_ops.PadV2(input, paddings, constant_values)",
 )
 def pad(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     pad_width: Any,
     mode: str = "constant",
@@ -215,7 +215,7 @@ def pad(
         constant_of(constant_values or 0, x.dtype)  # it must fit
         return joining.Pad(before, after, mode, constant_values or 0.0)(x)
     for axis, sides in enumerate(zip(before, after)):
-        if is_free(*sides) or any(sides):
+        if is_dynamic(*sides) or any(sides):
             x = Gather(axis)(x, _mirrored(x.shape[axis], *sides, mode == "symmetric"))
     return x
 
@@ -228,13 +228,13 @@ def _mirrored(size: int, before: int, after: int, repeats_edge: bool) -> Tensor:
 
 
 @defines("K.temporal_padding")
-def temporal_padding(layer: Layer, x: Tensor, padding: Axes = (1, 1)) -> Tensor:
+def temporal_padding(layer: KerasLayer, x: Tensor, padding: Axes = (1, 1)) -> Tensor:
     return pad(layer, x, [(0, 0), [padding] * 2 if isinstance(padding, int) else padding, (0, 0)])
 
 
 @defines("K.spatial_2d_padding")
 def spatial_padding(
-    layer: Layer, x: Tensor, padding: Any = (1, 1), data_format: str | None = None
+    layer: KerasLayer, x: Tensor, padding: Any = (1, 1), data_format: str | None = None
 ) -> Tensor:
     """Keras 1 has one amount for each axis."""
     amounts = [(n, n) if isinstance(n, int) else n for n in padding]

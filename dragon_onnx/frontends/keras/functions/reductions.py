@@ -21,7 +21,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
     real,
 )
 from dragon_onnx.frontends.keras.functions.table import defines
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.ops import arrays, numerics
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
@@ -101,7 +101,7 @@ for _row in (
 
 
 @defines("K.mean")
-def mean(layer: Layer, x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+def mean(layer: KerasLayer, x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
     """TensorFlow's mean of integers is an integer."""
     x = real(x) if x.dtype == BOOL or layer.model.release.on_theano else x
     return reduce("Mean", x, axes_of(axis, x), bool(keepdims))
@@ -197,7 +197,7 @@ def clip_by_norm(x: Float, limit: Float, axes: Axes | None = None) -> Tensor:
 
 @defines("tf.l2_normalize(x, axis, epsilon, name, dim:axis)")
 def to_unit_length(
-    layer: Layer, x: Float, axis: Axes | None = None, epsilon: float = 1e-12
+    layer: KerasLayer, x: Float, axis: Axes | None = None, epsilon: float = 1e-12
 ) -> Tensor:
     """`epsilon` is the least sum of squares."""
     x = real(x)
@@ -206,14 +206,14 @@ def to_unit_length(
 
 
 @defines("K.l2_normalize")
-def l2_normalize(layer: Layer, x: Float, axis: Axes | None = None) -> Tensor:
+def l2_normalize(layer: KerasLayer, x: Float, axis: Axes | None = None) -> Tensor:
     on_theano = EPSILON if layer.since(2, 0) else 0.0
     return to_unit_length(layer, x, axis, on_theano if layer.model.release.on_theano else 1e-12)
 
 
 @defines("ops.normalize")
 def normalize(
-    layer: Layer, x: Real, axis: Axes | None = -1, order: int = 2, epsilon: float | None = None
+    layer: KerasLayer, x: Real, axis: Axes | None = -1, order: int = 2, epsilon: float | None = None
 ) -> Tensor:
     least = EPSILON if epsilon is None else epsilon
     if order == 2:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Array, Tensor, constant
-from dragon_onnx.core.sizes import Shape, is_free
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.frontends.keras.functions.environment import format_named, on_tensorflow_1
 from dragon_onnx.frontends.keras.functions.limits import require_few, spend
 from dragon_onnx.frontends.keras.functions.operands import Number, sizes_of
 from dragon_onnx.frontends.keras.functions.table import defines, unsupported
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import (
     channel_axis,
     from_channels_first,
@@ -51,7 +51,9 @@ _FILTERS: dict[str, Callable[[Array], Array]] = {  # of the distance
 }
 
 
-def resample(layer: Layer, x: Tensor, sizes: Shape, method: str, antialias: bool = False) -> Tensor:
+def resample(
+    layer: KerasLayer, x: Tensor, sizes: Shape, method: str, antialias: bool = False
+) -> Tensor:
     """Resize channels-first images, with pixel centres at the halves."""
     if method == "nearest":
         return Resize(sizes, False, "half_pixel")(x)
@@ -60,7 +62,7 @@ def resample(layer: Layer, x: Tensor, sizes: Shape, method: str, antialias: bool
     if method == "bilinear" and not antialias:
         return Resize(sizes, True, "half_pixel")(x)
     require(
-        not is_free(*sizes, *x.shape[2:]),
+        not is_dynamic(*sizes, *x.shape[2:]),
         f"{'antialiased' if antialias else method} resizing needs fixed sizes",
         _FIXED_SIZE_HINT,
     )
@@ -79,7 +81,7 @@ def _filter_matrix(old: int, new: int, method: str, antialias: bool, tabled: boo
     return weights / weights.sum(1, keepdims=True)
 
 
-def like_input(layer: Layer, y: Tensor, x: Tensor) -> Tensor:
+def like_input(layer: KerasLayer, y: Tensor, x: Tensor) -> Tensor:
     """Keras 3 rounds resized integers, and limits them to their type's range."""
     if y.dtype == x.dtype or not layer.since(3, 0):
         return y
@@ -95,13 +97,15 @@ def centre(x: Tensor, height: int, width: int) -> Tensor:
 
 def _crop_to_aspect(x: Tensor, height: int, width: int) -> Tensor:
     rows, columns = x.shape[2:]
-    require(not is_free(rows, columns), "cropping to a ratio needs fixed sizes", _FIXED_SIZE_HINT)
+    require(
+        not is_dynamic(rows, columns), "cropping to a ratio needs fixed sizes", _FIXED_SIZE_HINT
+    )
     kept = min(rows, columns * height // width), min(columns, rows * width // height)
     return centre(x, *(max(size, 1) for size in kept))
 
 
 def resize(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     size: Any,
     interpolation: str = "bilinear",
@@ -134,7 +138,7 @@ def _area_matrix(old: int, new: int, step: np.float32) -> Array:
 
 def _by_matrices(method: str, x: Tensor, sizes: tuple[int, ...], align_corners: bool) -> Tensor:
     require(
-        not is_free(*sizes, *x.shape[2:]),
+        not is_dynamic(*sizes, *x.shape[2:]),
         f"{method} resizing needs fixed sizes",
         "Fix the height and width with --input.",
     )
@@ -161,7 +165,7 @@ def _check_sizes(sides: Shape, sizes: Shape, needs_matrices: bool) -> None:
     "pad_to_aspect_ratio, fill_mode:_, fill_value:_, data_format)"
 )
 def resize_in_keras(
-    layer: Layer,
+    layer: KerasLayer,
     images: Number,
     size: Shape,
     interpolation: str = "bilinear",
@@ -178,7 +182,7 @@ def resize_in_keras(
 
 def _resize_on_grid(
     method: str,
-    layer: Layer,
+    layer: KerasLayer,
     images: Number,
     size: Shape,
     align_corners: bool = False,
@@ -208,7 +212,7 @@ for _method, _name in (("bilinear", "Bilinear"), ("nearest", "Nearest_Neighbor")
 
 @defines("tf.image.resize_images tf1.image.resize")
 def resize_in_tensorflow_1(
-    layer: Layer,
+    layer: KerasLayer,
     images: Number,
     size: Shape,
     method: int | str = "bilinear",
@@ -217,13 +221,13 @@ def resize_in_tensorflow_1(
     method = _OLD_METHODS[method] if isinstance(method, int) else method
     if method not in _OLD_METHODS:
         raise unsupported(f"resizes with TensorFlow 1's method {method!r}, which is not supported")
-    if not is_free(*size, *images.shape[1:-1]) and size == images.shape[1:-1]:
+    if not is_dynamic(*size, *images.shape[1:-1]) and size == images.shape[1:-1]:
         return images  # it keeps its type
     return _resize_on_grid(method, layer, images, size, align_corners)
 
 
 def _resize_in_tensorflow_2(
-    layer: Layer, images: Tensor, size: Shape, method: str, antialias: bool = False
+    layer: KerasLayer, images: Tensor, size: Shape, method: str, antialias: bool = False
 ) -> Tensor:
     if method == "area":
         return _resize_on_grid(method, layer, images, size)
@@ -237,7 +241,7 @@ def _resize_in_tensorflow_2(
     "tf.image.resize(images, size, method, preserve_aspect_ratio, antialias, name, align_corners)"
 )
 def resize_in_tensorflow(
-    layer: Layer,
+    layer: KerasLayer,
     images: Number,
     size: Shape,
     method: int | str = "bilinear",
@@ -253,7 +257,7 @@ def resize_in_tensorflow(
 
 @defines("K.resize_images")
 def resize_by_factors(
-    layer: Layer,
+    layer: KerasLayer,
     x: Number,
     height_factor: int,
     width_factor: int,

@@ -14,7 +14,7 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import TYPES, Tensor
-from dragon_onnx.core.sizes import is_free, may_be_below
+from dragon_onnx.core.sizes import is_dynamic, may_be_below
 from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.encoding import find, substitute
 from dragon_onnx.frontends.keras.functions.limits import require_few, spend
@@ -26,17 +26,17 @@ from dragon_onnx.frontends.keras.functions.table import (
     shortened,
     unsupported,
 )
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 
 _MOST_AXES = 32  # NumPy's limit
 
-_active: ContextVar[Layer] = ContextVar("layer")
+_active: ContextVar[KerasLayer] = ContextVar("layer")
 
 _METHODS = {"NEAREST_NEIGHBOR": "nearest"}
 
 
 @contextmanager
-def lowering(layer: Layer) -> Iterator[None]:
+def lowering(layer: KerasLayer) -> Iterator[None]:
     """Make the symbols' operators those of this layer's release."""
     token = _active.set(layer)
     try:
@@ -45,7 +45,7 @@ def lowering(layer: Layer) -> Iterator[None]:
         _active.reset(token)
 
 
-def active_layer() -> Layer:
+def active_layer() -> KerasLayer:
     return _active.get()
 
 
@@ -136,7 +136,7 @@ class Symbol:
 
     @property
     def shape(self) -> Sizes:
-        return Sizes(DynamicSize(n) if is_free(n) else Dimension(n) for n in self.tensor.shape)
+        return Sizes(DynamicSize(n) if is_dynamic(n) else Dimension(n) for n in self.tensor.shape)
 
     def get_shape(self) -> Sizes:
         return self.shape
@@ -209,7 +209,7 @@ class Symbol:
         return call("ops.get_item", self, parts)
 
     def __len__(self) -> int:
-        if not self.tensor.rank or is_free(self.tensor.shape[0]):
+        if not self.tensor.rank or is_dynamic(self.tensor.shape[0]):
             raise unsupported("counts or unpacks a tensor whose first axis is not fixed")
         require_few(self.tensor.shape[0] * 64)
         return self.tensor.shape[0]

@@ -32,7 +32,7 @@ from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.lowering.source import Function, HandlerTable
 
 if TYPE_CHECKING:
-    from dragon_onnx.frontends.keras.layer import Layer
+    from dragon_onnx.frontends.keras.layer import KerasLayer
 
 # What a wrong argument makes a function raise.
 MISUSES = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
@@ -182,7 +182,7 @@ def calling(path: str) -> Iterator[None]:
         raise unsupported(f"calls {path} in a way that is not supported: {error}") from error
 
 
-def call_function(layer: Layer, path: str, /, *arguments: Any, **keywords: Any) -> Any:
+def call_function(layer: KerasLayer, path: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Call one of the table's functions on tensors and plain values."""
     if (entry := entry_for(path)) is None:
         raise unsupported(f"calls {path}, which is not supported")

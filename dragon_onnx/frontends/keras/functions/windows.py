@@ -14,7 +14,7 @@ from dragon_onnx.frontends.keras.functions.indexing import get_item
 from dragon_onnx.frontends.keras.functions.limits import require_few
 from dragon_onnx.frontends.keras.functions.operands import Axes, Float32, Number
 from dragon_onnx.frontends.keras.functions.table import defines, unsupported
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import (
     from_channels_first,
     per_axis,
@@ -55,7 +55,7 @@ def _spatial(counts: Axes | None, x: Tensor, data_format: str) -> tuple[int, ...
 
 def _convolve(
     is_depthwise: bool,
-    layer: Layer,
+    layer: KerasLayer,
     x: Float32,
     kernel: Float32,
     strides: Axes | None = 1,
@@ -94,7 +94,7 @@ defines(
 
 def _pool(
     kind: str,
-    layer: Layer,
+    layer: KerasLayer,
     inputs: Float32,
     pool_size: Axes,
     strides: Axes | None = None,
@@ -114,7 +114,7 @@ def _pool(
 
 def _pool_in_tensorflow(
     kind: str,
-    layer: Layer,
+    layer: KerasLayer,
     input: Float32,
     ksize: Axes,
     strides: Axes | None,
@@ -134,7 +134,7 @@ for _kind, _short in (("Max", "max"), ("Average", "avg")):
 
 @defines("K.pool2d K.pool3d")
 def pool(
-    layer: Layer,
+    layer: KerasLayer,
     x: Float32,
     pool_size: Axes,
     strides: Axes = 1,
@@ -157,7 +157,7 @@ def normalize_locally(
 
 @defines("ops.image.extract_patches")
 def patches(
-    layer: Layer,
+    layer: KerasLayer,
     images: Number,
     size: Axes,
     strides: Axes | None = None,

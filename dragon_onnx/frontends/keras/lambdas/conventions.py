@@ -24,7 +24,7 @@ from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions.symbols import Part, active_layer, call, unwrap, wrap
 from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, unsupported
 from dragon_onnx.frontends.keras.lambdas.python import BUILTINS, Allowed
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 
 NAME_THE_FILE = "Name the file that defines it with --custom-objects."
 
@@ -51,7 +51,7 @@ def module_named(name: str) -> Part:
     return Part(name, _stock_layers)
 
 
-def global_named(layer: Layer, name: str) -> Any:
+def global_named(layer: KerasLayer, name: str) -> Any:
     is_keras3 = layer.model.major_version > 2
     found = custom_objects(layer).global_named(name, layer)
     if isinstance(found, Part):

@@ -30,7 +30,7 @@ from dragon_onnx.frontends.keras.lambdas.conventions import (
     stock_function,
 )
 from dragon_onnx.frontends.keras.lambdas.interpreter import Cell, Function, Machine
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
 
@@ -46,7 +46,7 @@ _read_function = lru_cache(maxsize=64)(read_function)
     floats=Floats.POLICY,
 )
 def lambda_layer(
-    layer: Layer, inputs: Any, *, function: Any, arguments: Any = None
+    layer: KerasLayer, inputs: Any, *, function: Any, arguments: Any = None
 ) -> list[Tensor]:
     """Its code is read and never run; see [Code in Keras models](keras-code.md)."""
     settings, machine = layer.config["config"], Machine(partial(global_named, layer), module_named)
@@ -93,7 +93,7 @@ def _state(function: Any, keywords: dict[str, Any]) -> str:
     return repr(kept)
 
 
-def _explain(error: ModelError, layer: Layer, read: str, inputs: int) -> None:
+def _explain(error: ModelError, layer: KerasLayer, read: str, inputs: int) -> None:
     problem, name = error._problems[0], str(layer.config["config"].get("name"))
     advice = plugin_line("keras_layer", name, inputs)
     reword(
@@ -107,7 +107,7 @@ def _damaged() -> ModelError:
     return ModelError("its function is not stored as Keras stores one", code=Code.DAMAGED_FILE)
 
 
-def _function(layer: Layer, stored: Any, kind: str | None, machine: Machine) -> Any:
+def _function(layer: KerasLayer, stored: Any, kind: str | None, machine: Machine) -> Any:
     """Make a function of what any era of Keras stores for one."""
     if isinstance(stored, dict) and stored.get("class_name") == "function":
         return _named(layer, str(stored.get("config")), str(stored.get("module")))
@@ -125,7 +125,7 @@ def _function(layer: Layer, stored: Any, kind: str | None, machine: Machine) -> 
     return function
 
 
-def _named(layer: Layer, name: str, module: str) -> Any:
+def _named(layer: KerasLayer, name: str, module: str) -> Any:
     if found := stock_function(module, name):
         return found
     if function := custom_objects(layer).function(name, layer):
@@ -139,7 +139,7 @@ def _named(layer: Layer, name: str, module: str) -> Any:
     )
 
 
-def _from_code(layer: Layer, stored: Any, machine: Machine) -> Function:
+def _from_code(layer: KerasLayer, stored: Any, machine: Machine) -> Function:
     if isinstance(stored, dict) and isinstance(record := stored.get("config"), dict):
         parts = [record.get(key) for key in ("code", "defaults", "closure")]
         stored = decode(record.get("value", parts))
@@ -153,7 +153,7 @@ def _from_code(layer: Layer, stored: Any, machine: Machine) -> Function:
     return Function(body, machine, tuple(defaults), closure=tuple(map(Cell, closure)))
 
 
-def _body(layer: Layer, text: str) -> Body:
+def _body(layer: KerasLayer, text: str) -> Body:
     """The bytes are in base64 since Keras 2.1.2. Only TensorFlow's Keras changes them."""
     try:
         data = text.encode("raw_unicode_escape") if "\0" in text else base64.b64decode(text)
@@ -162,7 +162,7 @@ def _body(layer: Layer, text: str) -> Body:
     return _read_function(data, "\0" not in text and layer.model.release.is_standalone)
 
 
-def _restored(layer: Layer, value: Any, machine: Machine) -> Any:
+def _restored(layer: KerasLayer, value: Any, machine: Machine) -> Any:
     """Return a copy of stored values, with their arrays and lambdas."""
     if isinstance(value, list | tuple):
         return type(value)(_restored(layer, item, machine) for item in value)

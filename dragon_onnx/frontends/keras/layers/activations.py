@@ -18,7 +18,7 @@ from dragon_onnx.frontends.keras.functions.activations import (
     threshold,
 )
 from dragon_onnx.frontends.keras.functions.operands import real
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats, require_same_policy
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.settings import fits
@@ -32,7 +32,7 @@ from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 MASKED_SCORE = -1e9
 
 
-def activate(layer: Layer, x: Tensor, activation: Any) -> Tensor:
+def activate(layer: KerasLayer, x: Tensor, activation: Any) -> Tensor:
     """Apply a layer's `activation` setting: a name, a function's record, or another layer."""
     if isinstance(activation, dict) and activation.get("class_name") != "function":
         require(fits("activation", "Config", activation), "its 'activation' is not a layer")
@@ -66,7 +66,7 @@ def activate(layer: Layer, x: Tensor, activation: Any) -> Tensor:
     return ACTIVATIONS[name][0](layer, real(x))
 
 
-def _supplied(layer: Layer, x: Tensor, activation: Any, is_stock: bool) -> Tensor | None:
+def _supplied(layer: KerasLayer, x: Tensor, activation: Any, is_stock: bool) -> Tensor | None:
     """Apply the user's plugin or function. Before Keras 3, a stock name alone may be theirs too."""
     is_recorded = isinstance(activation, dict)
     name = str(activation["config"] if is_recorded else activation)
@@ -90,14 +90,14 @@ def _release_has(release: Release, name: str) -> bool:
 
 
 @keras_layer("Activation", keeps_mask=True, floats=Floats.ANY)
-def activation_layer(layer: Layer, x: Tensor, *, activation: Any) -> Tensor:
+def activation_layer(layer: KerasLayer, x: Tensor, *, activation: Any) -> Tensor:
     """`hard_sigmoid` has the slope 0.2 in Keras 2, and 1/6 in Keras 3."""
     return activate(layer, x, activation)
 
 
 @keras_layer("ReLU", keeps_mask=True, floats=Floats.ANY)
 def relu_layer(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     max_value: float | None = None,
@@ -119,17 +119,17 @@ def relu_layer(
 
 
 @keras_layer("ELU", keeps_mask=True, floats=Floats.ANY)
-def elu_layer(layer: Layer, x: Tensor, *, alpha: float = 1.0) -> Tensor:
+def elu_layer(layer: KerasLayer, x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return elu(layer, real(x), alpha)
 
 
 @keras_layer("LeakyReLU", keeps_mask=True, floats=Floats.ANY, renamed={"alpha": "negative_slope"})
-def leaky_relu_layer(layer: Layer, x: Tensor, *, negative_slope: float = 0.3) -> Tensor:
+def leaky_relu_layer(layer: KerasLayer, x: Tensor, *, negative_slope: float = 0.3) -> Tensor:
     return relu_layer(layer, real(x) if layer.since(3, 0) else x, negative_slope=negative_slope)
 
 
 @keras_layer("PReLU", keeps_mask=True, floats=Floats.DOUBLE)
-def prelu(layer: Layer, x: Tensor, *, shared_axes: Sequence[int] | None = None) -> Tensor:
+def prelu(layer: KerasLayer, x: Tensor, *, shared_axes: Sequence[int] | None = None) -> Tensor:
     shape = list(x.shape[1:])
     for axis in shared_axes or ():
         shape[axis - 1] = 1
@@ -137,19 +137,19 @@ def prelu(layer: Layer, x: Tensor, *, shared_axes: Sequence[int] | None = None) 
 
 
 @keras_layer("ThresholdedReLU", keeps_mask=True, floats=Floats.ANY)
-def thresholded_relu(layer: Layer, x: Tensor, *, theta: float = 1.0) -> Tensor:
+def thresholded_relu(layer: KerasLayer, x: Tensor, *, theta: float = 1.0) -> Tensor:
     return threshold(layer, x, theta, 0)
 
 
 @keras_layer("Softmax", keeps_mask=True, floats=Floats.ANY)
-def softmax_layer(layer: Layer, x: Tensor, *, axis: Any = -1) -> Tensor:
+def softmax_layer(layer: KerasLayer, x: Tensor, *, axis: Any = -1) -> Tensor:
     """Before TensorFlow 2.4, it ignores a mask."""
     # Only a release that heeds masks can be called with one.
     is_heeded = layer.model.release.softmax_heeds_masks or layer.keywords.get("mask")
     return masked_softmax(layer, real(x), axis, layer.mask_of(x) if is_heeded else None)
 
 
-def masked_softmax(layer: Layer, x: Tensor, axis: Any, mask: Tensor | None) -> Tensor:
+def masked_softmax(layer: KerasLayer, x: Tensor, axis: Any, mask: Tensor | None) -> Tensor:
     """A row that is all masked is even until Keras 3.10, and zero from then on."""
     if mask is None:
         return softmax(layer, x, axis)

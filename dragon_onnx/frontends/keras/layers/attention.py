@@ -10,7 +10,7 @@ from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.activations import softmax
 from dragon_onnx.frontends.keras.functions.operands import tensor_of
-from dragon_onnx.frontends.keras.layer import Layer, original
+from dragon_onnx.frontends.keras.layer import KerasLayer, original
 from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
@@ -36,7 +36,9 @@ def _all_of(masks: Sequence[Tensor | None]) -> Tensor | None:
     return reduce(partial(apply, "And"), (cast(mask, BOOL) for mask in present))
 
 
-def _project(layer: Layer, part: str, x: Tensor, axes: int, shape: Shape, use_bias: bool) -> Tensor:
+def _project(
+    layer: KerasLayer, part: str, x: Tensor, axes: int, shape: Shape, use_bias: bool
+) -> Tensor:
     """Map x's last axes to `shape`."""
     [kernel] = layer.weights((*x.shape[-axes:], *shape), part=part)
     y = MatMul()(
@@ -53,7 +55,7 @@ def _project(layer: Layer, part: str, x: Tensor, axes: int, shape: Shape, use_bi
     floats=Floats.DOUBLE,
 )
 def multi_head_attention(
-    layer: Layer,
+    layer: KerasLayer,
     query: Tensor,
     value: Tensor,
     key: Tensor | None = None,
@@ -126,7 +128,7 @@ def multi_head_attention(
     return [y, weights] if return_attention_scores else [y]
 
 
-def _attention_axes(layer: Layer, axes: Sequence[int], rank: int) -> list[int]:
+def _attention_axes(layer: KerasLayer, axes: Sequence[int], rank: int) -> list[int]:
     """Keras 2 counts a negative axis from the end of the projection, which also has the heads."""
     require(
         min(axes, default=0) >= 0 or not layer.since(3, 0) or layer.since(3, 16),
@@ -136,7 +138,7 @@ def _attention_axes(layer: Layer, axes: Sequence[int], rank: int) -> list[int]:
     return [axis_of(axis, rank if layer.since(3, 0) else rank + 1) for axis in axes]
 
 
-def _take_masks(layer: Layer, *inputs: Tensor | None) -> list[Tensor | None]:
+def _take_masks(layer: KerasLayer, *inputs: Tensor | None) -> list[Tensor | None]:
     """Keras heeds the inputs' masks since 2.10. Since 3.8 it removes them, for later layers too."""
     masks = [x and layer.mask_of(x) for x in inputs]
     if not any(masks) or not layer.since(2, 10):
@@ -156,7 +158,7 @@ def _take_masks(layer: Layer, *inputs: Tensor | None) -> list[Tensor | None]:
     floats=Floats.DOUBLE,
 )
 def attention(
-    layer: Layer,
+    layer: KerasLayer,
     inputs: Sequence[Tensor],
     *,
     return_attention_scores: bool = False,
@@ -198,7 +200,7 @@ def attention(
 
 @keras_layer("GroupQueryAttention", "GroupedQueryAttention", inert=("flash_attention",))
 def grouped_query_attention(
-    layer: Layer,
+    layer: KerasLayer,
     query: Tensor,
     value: Tensor,
     key: Tensor | None = None,

@@ -9,7 +9,7 @@ from typing import Any
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, ancestors, constant
 from dragon_onnx.core.sizes import Shape, show
 from dragon_onnx.frontends.keras.encoding import find
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.recurrent import (
     kept_mask,
@@ -43,7 +43,7 @@ _GATES = "ifco"  # the order of the blocks in Keras's weights
 
 @keras_layer("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", inert=("unit_forget_bias", "implementation"))
 def conv_lstm(
-    layer: Layer,
+    layer: KerasLayer,
     inputs: Tensor | Sequence[Tensor],
     initial_state: Any = None,
     *,
@@ -131,7 +131,7 @@ def _per_step(mask: Tensor, rank: int, data_format: str | None) -> Tensor:
     return steps if channel_axis(data_format) == 1 else move_axis(steps, -1, 2)
 
 
-def _masking(layer: Layer) -> Layer:
+def _masking(layer: KerasLayer) -> KerasLayer:
     """Keras 3 fails on a ConvLSTM's mask under JAX, so a model that has one ran on TensorFlow."""
     release = layer.model.release
     release = replace(release, backend=release.backend or TENSORFLOW)
@@ -144,13 +144,20 @@ def _reordered(weights: Tensor) -> Tensor:
 
 
 def _conv(
-    layer: Layer, shape: Shape, window: Shape, padding: str, strides: Counts = 1, rates: Counts = 1
+    layer: KerasLayer,
+    shape: Shape,
+    window: Shape,
+    padding: str,
+    strides: Counts = 1,
+    rates: Counts = 1,
 ) -> Conv:
     steps, gaps = per_axis(strides, len(window)), per_axis(rates, len(window))
     return Conv(window, steps, *window_pads(layer, padding, shape[2:], window, steps, gaps), gaps)
 
 
-def _activation(layer: Layer, activation: Any, rank: int, data_format: str | None) -> Activation:
+def _activation(
+    layer: KerasLayer, activation: Any, rank: int, data_format: str | None
+) -> Activation:
     def apply(x: Tensor) -> Tensor:
         y = activate(layer, x, activation)
         if all(isinstance(node.op, Elementwise) for node in ancestors([y], lambda z: z.constant)):

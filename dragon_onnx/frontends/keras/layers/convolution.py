@@ -9,8 +9,8 @@ import numpy as np
 
 from dragon_onnx.core import limits
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
-from dragon_onnx.core.sizes import FixedSizeError, Shape, ceil_div, is_free, show
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.core.sizes import FixedSizeError, Shape, ceil_div, is_dynamic, show
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.core import LORA
 from dragon_onnx.frontends.keras.layout import (
@@ -39,12 +39,12 @@ def _channels_to_front(kernel: Tensor) -> Tensor:
     return transpose(kernel, (-1, -2, *range(kernel.rank - 2)))
 
 
-def _bias(layer: Layer, use_bias: bool, channels: int) -> list[Tensor]:
+def _bias(layer: KerasLayer, use_bias: bool, channels: int) -> list[Tensor]:
     return layer.weights((channels,)) if use_bias else []
 
 
 def _convolve(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     kernel: Tensor,
     bias: list[Tensor],
@@ -59,7 +59,7 @@ def _convolve(
     return Conv(window, steps, *pads, gaps, int(groups))(x, _channels_to_front(kernel), *bias)
 
 
-def _depthwise_kernel(layer: Layer, x: Tensor, kernel_size: Counts, multiplier: int) -> Tensor:
+def _depthwise_kernel(layer: KerasLayer, x: Tensor, kernel_size: Counts, multiplier: int) -> Tensor:
     window = per_axis(kernel_size, x.rank - 2)
     [kernel] = layer.weights((*window, x.shape[1], multiplier))
     return reshape(kernel, (*window, 1, -1))
@@ -67,7 +67,7 @@ def _depthwise_kernel(layer: Layer, x: Tensor, kernel_size: Counts, multiplier: 
 
 @keras_layer("Conv1D", "Conv2D", "Conv3D", inert=LORA)
 def convolution(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     filters: int,
@@ -90,7 +90,7 @@ def convolution(
 # Keras 2 records `groups` for the next three, and then takes no notice of it.
 @keras_layer("DepthwiseConv1D", "DepthwiseConv2D", inert=("groups",))
 def depthwise(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     kernel_size: Counts,
@@ -111,7 +111,7 @@ def depthwise(
 
 @keras_layer("SeparableConv1D", "SeparableConv2D", inert=("groups",))
 def separable(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     filters: int,
@@ -138,7 +138,7 @@ def separable(
 
 @keras_layer("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose", inert=("groups",))
 def transposed(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     filters: int,
@@ -190,7 +190,7 @@ def _excess_over(
 ) -> list[int]:
     """`is_cut`: Keras 1 cuts an even kernel's result on Theano, as if it were a convolution's."""
     require(
-        not is_free(*sizes),
+        not is_dynamic(*sizes),
         "its output_shape holds for only one size of input",
         "Fix the height and width with --input.",
     )
@@ -206,7 +206,7 @@ _OUTSIDE = -1
 
 @keras_layer("LocallyConnected1D", "LocallyConnected2D")
 def locally_connected(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     filters: int,
@@ -222,7 +222,7 @@ def locally_connected(
     require(implementation in (_PATCHES, _DENSE, _SPARSE), "its implementation is not 1, 2 or 3")
     is_same = padding == "same" and implementation != _PATCHES
     require(padding == "valid" or is_same, f"the padding {padding!r} is not supported")
-    if is_free(*x.shape[1:]):
+    if is_dynamic(*x.shape[1:]):
         raise FixedSizeError(
             "it has weights for each position, so only its batch can be dynamic",
             "Leave the other axes out of --dynamic.",

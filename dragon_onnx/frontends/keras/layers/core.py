@@ -9,7 +9,7 @@ from typing import Any
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.frontends.keras.functions.operands import INT32, promoted
 from dragon_onnx.frontends.keras.functions.reductions import any_of
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
 from dragon_onnx.frontends.keras.table import keras_layer
@@ -32,7 +32,7 @@ _KEEP_INTEGERS = (
 
 @keras_layer("InputLayer", floats=Floats.AS_GIVEN)
 def nested_input(
-    layer: Layer, x: Tensor, *, declared_type: Any, declared_shape: Sequence[Any] | None
+    layer: KerasLayer, x: Tensor, *, declared_type: Any, declared_shape: Sequence[Any] | None
 ) -> Tensor:
     """A nested model gives its input its own type, and adds or drops a last axis of 1."""
     y = x
@@ -48,12 +48,12 @@ def nested_input(
 
 
 @keras_layer("ActivityRegularization", inert=("l1", "l2"), keeps_mask=True, floats=Floats.ANY)
-def activity_regularization(layer: Layer, x: Tensor) -> Tensor:
+def activity_regularization(layer: KerasLayer, x: Tensor) -> Tensor:
     return x
 
 
 @keras_layer("Identity", floats=Floats.ANY)
-def identity(layer: Layer, x: Tensor) -> Tensor:
+def identity(layer: KerasLayer, x: Tensor) -> Tensor:
     """It passes a mask on only in Keras 3."""
     return x
 
@@ -65,7 +65,7 @@ def identity(layer: Layer, x: Tensor) -> Tensor:
     keeps_mask=True,
     floats=Floats.ANY,
 )
-def noise(layer: Layer, x: Tensor, *, rate: float = 0, stddev: float = 0) -> Tensor:
+def noise(layer: KerasLayer, x: Tensor, *, rate: float = 0, stddev: float = 0) -> Tensor:
     if rate or stddev:
         layer.require_inference()
     return x
@@ -80,7 +80,7 @@ def noise(layer: Layer, x: Tensor, *, rate: float = 0, stddev: float = 0) -> Ten
     inert=("*",),
     floats=Floats.DOUBLE,
 )
-def augmentation(layer: Layer, x: Tensor) -> Tensor:
+def augmentation(layer: KerasLayer, x: Tensor) -> Tensor:
     """It does nothing at inference."""
     layer.require_inference()
     keeps_type = layer.config["class_name"] in _KEEP_INTEGERS[layer.model.major_version > 2]
@@ -89,7 +89,7 @@ def augmentation(layer: Layer, x: Tensor) -> Tensor:
 
 @keras_layer("Dense", inert=LORA, keeps_mask=True, floats=Floats.DOUBLE)
 def dense(
-    layer: Layer, x: Tensor, *, units: int, activation: Any = None, use_bias: bool = True
+    layer: KerasLayer, x: Tensor, *, units: int, activation: Any = None, use_bias: bool = True
 ) -> Tensor:
     require(x.rank > 0, "its input has no axes")
     [kernel] = layer.weights((x.shape[-1], units))
@@ -101,7 +101,7 @@ def dense(
 
 @keras_layer("EinsumDense", inert=LORA, floats=Floats.DOUBLE)
 def einsum_dense(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     equation: str,
@@ -124,7 +124,7 @@ def einsum_dense(
 
 @keras_layer("Embedding", inert=LORA, floats=Floats.AS_GIVEN)
 def embedding(
-    layer: Layer, x: Tensor, *, input_dim: int, output_dim: int, mask_zero: bool = False
+    layer: KerasLayer, x: Tensor, *, input_dim: int, output_dim: int, mask_zero: bool = False
 ) -> Tensor:
     """An index outside the table is an error when the model runs."""
     policy = layer.policy([])
@@ -136,7 +136,7 @@ def embedding(
 
 
 @keras_layer("Masking", floats=Floats.ANY)
-def masking(layer: Layer, x: Tensor, *, mask_value: Any = 0.0) -> Tensor:
+def masking(layer: KerasLayer, x: Tensor, *, mask_value: Any = 0.0) -> Tensor:
     layer.require_floats(x, x.dtype != BOOL)
     mask = any_of(apply("NotEqual", *promoted(x, mask_value)), [-1])
     return layer.masked(Where()(unsqueeze(mask, [-1]), x, constant(0, x.dtype)), mask)

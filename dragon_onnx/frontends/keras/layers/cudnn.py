@@ -12,7 +12,7 @@ import numpy as np
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.io.variables import Listed
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 
@@ -22,7 +22,7 @@ _FIXED = {"activation": "tanh", "recurrent_activation": "sigmoid", "use_bias": T
 # The settings are checked when they are passed on.
 @keras_layer("CuDNNLSTM", "CuDNNGRU", inert=("*",), floats=Floats.AS_GIVEN)
 def cudnn(
-    layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, units: int
+    layer: KerasLayer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, units: int
 ) -> list[Tensor]:
     """Exported as the LSTM or GRU that Keras loads its weights into."""
     kind = layer.config["class_name"].removeprefix("CuDNN")
@@ -39,7 +39,7 @@ def cudnn(
 _GRU_GATES, _LSTM_GATES = 3, 4
 
 
-def with_plain_weights(layer: Layer, gates: int, units: int) -> Layer:
+def with_plain_weights(layer: KerasLayer, gates: int, units: int) -> KerasLayer:
     """Rearrange a recurrent layer's next weights if they are cuDNN's, which has two biases."""
     if gates not in (_GRU_GATES, _LSTM_GATES) or not isinstance(layer.variables, Listed):
         return layer

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dragon_onnx.core.graph import FLOAT, Tensor
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.merging import dot
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
@@ -25,7 +25,9 @@ def _rows(x: Tensor) -> Tensor:
 
 
 @keras_layer("Highway", inert=("transform_bias",))
-def highway(layer: Layer, x: Tensor, *, activation: Any = None, use_bias: bool = True) -> Tensor:
+def highway(
+    layer: KerasLayer, x: Tensor, *, activation: Any = None, use_bias: bool = True
+) -> Tensor:
     """From Keras 1."""
     x = _rows(x)
     width = x.shape[1]
@@ -38,7 +40,7 @@ def highway(layer: Layer, x: Tensor, *, activation: Any = None, use_bias: bool =
 
 @keras_layer("MaxoutDense")
 def maxout_dense(
-    layer: Layer, x: Tensor, *, units: int, nb_feature: int, use_bias: bool = True
+    layer: KerasLayer, x: Tensor, *, units: int, nb_feature: int, use_bias: bool = True
 ) -> Tensor:
     """From Keras 1."""
     x = _rows(x)
@@ -49,7 +51,9 @@ def maxout_dense(
     return reduce("Max", reshape(y, (x.shape[0], nb_feature, units)), [1], False)
 
 
-def _per_unit(layer: Layer, x: Tensor, count: int, shared: Sequence[int] | None) -> list[Tensor]:
+def _per_unit(
+    layer: KerasLayer, x: Tensor, count: int, shared: Sequence[int] | None
+) -> list[Tensor]:
     axes = {axis_of(axis, x.rank) for axis in shared or ()}
     shape = tuple(1 if axis in axes else x.shape[axis] for axis in range(1, x.rank))
     return layer.weights(*[shape] * count)
@@ -57,7 +61,7 @@ def _per_unit(layer: Layer, x: Tensor, count: int, shared: Sequence[int] | None)
 
 @keras_layer("ParametricSoftplus", keeps_mask=True)
 def parametric_softplus(
-    layer: Layer, x: Tensor, *, shared_axes: Sequence[int] | None = None
+    layer: KerasLayer, x: Tensor, *, shared_axes: Sequence[int] | None = None
 ) -> Tensor:
     """From Keras 1."""
     alpha, beta = _per_unit(layer, x, 2, shared_axes)
@@ -65,7 +69,9 @@ def parametric_softplus(
 
 
 @keras_layer("SReLU", keeps_mask=True)
-def s_shaped_relu(layer: Layer, x: Tensor, *, shared_axes: Sequence[int] | None = None) -> Tensor:
+def s_shaped_relu(
+    layer: KerasLayer, x: Tensor, *, shared_axes: Sequence[int] | None = None
+) -> Tensor:
     """From Keras 1."""
     left, left_slope, width, right_slope = _per_unit(layer, x, 4, shared_axes)
     past_left, width = sub(cast(x, FLOAT), left), apply("Abs", width)
@@ -78,7 +84,7 @@ def s_shaped_relu(layer: Layer, x: Tensor, *, shared_axes: Sequence[int] | None 
 
 @keras_layer("Merge")
 def merge(
-    layer: Layer, inputs: Sequence[Tensor], *, mode: str, axes: int | Sequence[int]
+    layer: KerasLayer, inputs: Sequence[Tensor], *, mode: str, axes: int | Sequence[int]
 ) -> Tensor:
     """From Keras 1, in every mode."""
     require(mode == "cos", f"the mode {mode!r} is not one of Merge's")  # the rest are upgraded

@@ -10,11 +10,11 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.random_inputs import Indices, suggest
-from dragon_onnx.core.sizes import is_free
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.frontends.keras.encoding import decode
 from dragon_onnx.frontends.keras.functions.operands import INT32, tensor_of
 from dragon_onnx.frontends.keras.io.variables import IDF_WEIGHTS, VOCABULARY
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats, policy_name, policy_type
 from dragon_onnx.frontends.keras.release import TENSORFLOW
 from dragon_onnx.frontends.keras.table import keras_layer
@@ -33,14 +33,14 @@ _NOWHERE = -1  # an index that no encoding counts
 
 
 def _encoded(
-    layer: Layer, indices: Tensor, mode: str, depth: int, dtype: DType, weights: Any = None
+    layer: KerasLayer, indices: Tensor, mode: str, depth: int, dtype: DType, weights: Any = None
 ) -> Tensor:
     require(mode in _MODES, f"its output_mode {mode!r} is not supported")
     if mode == "int":
         return cast(indices, dtype)
     require(depth > 0 and indices.rank > 0, "it has nothing to encode")
     last = indices.shape[-1]
-    has_room = last == 1 and not is_free(last)
+    has_room = last == 1 and not is_dynamic(last)
     has_room &= mode == "one_hot" and (indices.rank > 1 or layer.model.major_version == 2)
     spread = indices if has_room else unsqueeze(indices, [-1])
     hits = cast(apply("Equal", spread, cast(Range(0, depth)(), INT64)), FLOAT)
@@ -51,7 +51,7 @@ def _encoded(
     return cast(hits, dtype)
 
 
-def _own_type(layer: Layer, usual: DType) -> DType:
+def _own_type(layer: KerasLayer, usual: DType) -> DType:
     """Return the type of an encoding. Of a mixed policy, Keras 3 takes that of the weights."""
     settings = layer.config["config"]
     dtype = policy_type(settings, layer.model.options)
@@ -68,7 +68,7 @@ def _numbers(value: Any, dtype: DType, what: str) -> Array:
 
 @keras_layer("CategoryEncoding", renamed={"max_tokens": "num_tokens"}, floats=Floats.AS_GIVEN)
 def category_encoding(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     count_weights: Any = None,
     *,
@@ -87,7 +87,7 @@ def category_encoding(
 
 @keras_layer("Discretization", inert=("epsilon",), floats=Floats.AS_GIVEN)
 def discretization(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     bin_boundaries: Any,
@@ -140,7 +140,7 @@ def _quantiles(summary: Array, count: int) -> Array:
     floats=Floats.AS_GIVEN,
 )
 def integer_lookup(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     num_oov_indices: int,
@@ -186,7 +186,7 @@ def integer_lookup(
     return mul(counts, np.pad(scales, (0, max(depth - scales.size, 0))))
 
 
-def _vocabulary(layer: Layer, given: Any) -> tuple[Array, Any]:
+def _vocabulary(layer: KerasLayer, given: Any) -> tuple[Array, Any]:
     """Return the tokens, and any idf_weights that were learnt with them."""
     if given is not None and not isinstance(given, str):
         layer.variables.discard()  # at most a copy of the idf_weights
@@ -205,7 +205,7 @@ def _vocabulary(layer: Layer, given: Any) -> tuple[Array, Any]:
     return tokens[0].reshape(-1), weights
 
 
-def _unknown(layer: Layer, x: Tensor, first: int, count: int) -> Tensor:
+def _unknown(layer: KerasLayer, x: Tensor, first: int, count: int) -> Tensor:
     """Return the index for each value, should it not be in the vocabulary."""
     if count == 0:
         layer.warn(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dragon_onnx.core.graph import BOOL, Tensor, constant
 from dragon_onnx.frontends.keras.functions.operands import promoted, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
@@ -33,7 +33,7 @@ _FUNCTIONS = {
 }
 
 
-def _with_masks(layer: Layer, inputs: Tensors) -> tuple[list[Tensor], Masks]:
+def _with_masks(layer: KerasLayer, inputs: Tensors) -> tuple[list[Tensor], Masks]:
     tensors = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     masks = (layer.mask_of(x) for x in tensors)
     return promoted(*tensors), [mask and cast(mask, BOOL) for mask in masks]
@@ -43,7 +43,7 @@ def _fold(function: str, tensors: Sequence[Tensor]) -> Tensor:
     return functools.reduce(functools.partial(apply, function), tensors)
 
 
-def _merged_mask(layer: Layer, masks: Masks) -> Tensor | None:
+def _merged_mask(layer: KerasLayer, masks: Masks) -> Tensor | None:
     """A step counts if it does in any input; before Keras 3.4, only if it does in all."""
     present = list(dict.fromkeys(filter(None, masks)))
     if present and layer.since(3, 4):
@@ -52,7 +52,7 @@ def _merged_mask(layer: Layer, masks: Masks) -> Tensor | None:
 
 
 @keras_layer(*_FUNCTIONS, floats=Floats.ANY)
-def elementwise(layer: Layer, inputs: Tensors) -> Tensor:
+def elementwise(layer: KerasLayer, inputs: Tensors) -> Tensor:
     kind = layer.config["class_name"]
     tensors, masks = _with_masks(layer, inputs)
     function, rank = _FUNCTIONS[kind], max(x.rank for x in tensors)
@@ -90,7 +90,7 @@ def _masked_extreme(function: str, tensors: list[Tensor], masks: Masks) -> Tenso
 
 
 @keras_layer("Concatenate", floats=Floats.ANY)
-def concatenate(layer: Layer, inputs: Tensors, *, axis: int = -1) -> Tensor:
+def concatenate(layer: KerasLayer, inputs: Tensors, *, axis: int = -1) -> Tensor:
     tensors, masks = _with_masks(layer, inputs)
     y = concat(tensors, axis)
     if not any(masks):
@@ -103,7 +103,11 @@ def concatenate(layer: Layer, inputs: Tensors, *, axis: int = -1) -> Tensor:
 
 @keras_layer("Dot", floats=Floats.ANY)
 def dot(
-    layer: Layer, inputs: Sequence[Tensor], *, axes: int | Sequence[int], normalize: bool = False
+    layer: KerasLayer,
+    inputs: Sequence[Tensor],
+    *,
+    axes: int | Sequence[int],
+    normalize: bool = False,
 ) -> Tensor:
     require(len(inputs) == 2, f"it has {len(inputs)} inputs, but takes 2")
     operands, labels, release = promoted(*inputs), [], layer.model.release

@@ -13,7 +13,7 @@ from dragon_onnx.core.random_inputs import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.operands import axes_of, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
@@ -49,7 +49,7 @@ def _spread(weights: Tensor, x: Tensor, axes: Sequence[int]) -> Tensor:
     return reshape(weights, (next(sizes) if i in axes else 1 for i in range(x.rank)))
 
 
-def _gamma_and_beta(layer: Layer, shape: Shape, scale: bool, center: bool) -> list[Tensor]:
+def _gamma_and_beta(layer: KerasLayer, shape: Shape, scale: bool, center: bool) -> list[Tensor]:
     fixed = tuple(map(int, shape))
     return [
         layer.weight(shape, scale) or Fill(fixed, 1)(),
@@ -63,7 +63,7 @@ def _gamma_and_beta(layer: Layer, shape: Shape, scale: bool, center: bool) -> li
     keeps_mask=True,
 )
 def batch_normalization(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     axis: Axes = -1,
@@ -96,7 +96,7 @@ def batch_normalization(
 
 
 def _keras1_batch_normalization(
-    layer: Layer, x: Tensor, axis: int, epsilon: float, mode: int
+    layer: KerasLayer, x: Tensor, axis: int, epsilon: float, mode: int
 ) -> Tensor:
     """Mode 0 has stored statistics, mode 1 each sample's, and mode 2 the batch's."""
     require(mode in (0, 1, 2), f"its mode {mode} is not one of Keras 1's")
@@ -123,7 +123,7 @@ def _keras1_batch_normalization(
 
 @keras_layer("LayerNormalization", keeps_mask=True)
 def layer_normalization(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     axis: Axes,
@@ -150,7 +150,7 @@ def layer_normalization(
 
 @keras_layer("GroupNormalization", keeps_mask=True)
 def group_normalization(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     groups: int,
@@ -174,7 +174,7 @@ def group_normalization(
 
 
 @keras_layer("RMSNormalization")
-def rms_normalization(layer: Layer, x: Tensor, *, axis: Axes, epsilon: float) -> Tensor:
+def rms_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes, epsilon: float) -> Tensor:
     layer.require_floats(x, not layer.since(3, 0))
     axes, x = _axes(axis, x), cast(x, FLOAT)
     [scale] = layer.weights(_sizes(x, axes))
@@ -182,17 +182,17 @@ def rms_normalization(layer: Layer, x: Tensor, *, axis: Axes, epsilon: float) ->
 
 
 @keras_layer("UnitNormalization", keeps_mask=True)
-def unit_normalization(layer: Layer, x: Tensor, *, axis: Axes = -1) -> Tensor:
+def unit_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes = -1) -> Tensor:
     return to_unit_length(layer, x, axis, 1e-24 if layer.model.release.number >= (3, 16) else 1e-12)
 
 
-def _preprocessed(layer: Layer, x: Tensor, y: Tensor) -> Tensor:
+def _preprocessed(layer: KerasLayer, x: Tensor, y: Tensor) -> Tensor:
     """These layers pass a mask on only in Keras 3."""
     return layer.masked(y, layer.mask_of(x) if layer.model.major_version > 2 else None)
 
 
 @keras_layer("Rescaling", floats=Floats.DOUBLE)
-def rescaling(layer: Layer, x: Tensor, *, scale: Any, offset: Any = 0.0) -> Tensor:
+def rescaling(layer: KerasLayer, x: Tensor, *, scale: Any, offset: Any = 0.0) -> Tensor:
     if np.abs(scale).max() < PIXEL_SCALE:
         suggest_pixels(x)
     return _preprocessed(layer, x, add(mul(cast(x, layer.dtype), scale), offset))
@@ -200,7 +200,7 @@ def rescaling(layer: Layer, x: Tensor, *, scale: Any, offset: Any = 0.0) -> Tens
 
 @keras_layer("Normalization", floats=Floats.DOUBLE)
 def normalization(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     axis: Axes | None,
@@ -231,13 +231,13 @@ def _given(values: Any, shape: Shape, dtype: DType) -> Tensor:
 
 
 @keras_layer("LayerScale")
-def layer_scale(layer: Layer, x: Tensor, *, init_values: float, projection_dim: int) -> Tensor:
+def layer_scale(layer: KerasLayer, x: Tensor, *, init_values: float, projection_dim: int) -> Tensor:
     """ConvNeXt's, from keras.applications."""
     return mul(real(x), *layer.weights((projection_dim,)))
 
 
 @keras_layer("StochasticDepth", floats=Floats.ANY)
-def stochastic_depth(layer: Layer, x: Tensor, *, drop_path_rate: float) -> Tensor:
+def stochastic_depth(layer: KerasLayer, x: Tensor, *, drop_path_rate: float) -> Tensor:
     """ConvNeXt's, from keras.applications. It does nothing at inference."""
     if drop_path_rate:
         layer.require_inference()
@@ -245,7 +245,7 @@ def stochastic_depth(layer: Layer, x: Tensor, *, drop_path_rate: float) -> Tenso
 
 
 @keras_layer("CustomScaleLayer", "Custom>CustomScaleLayer")  # as Keras 2 registers it
-def scaled_residual(layer: Layer, inputs: Sequence[Tensor], *, scale: float) -> Tensor:
+def scaled_residual(layer: KerasLayer, inputs: Sequence[Tensor], *, scale: float) -> Tensor:
     """InceptionResNetV2's, from keras.applications."""
     require(len(inputs) == 2, "it does not have two inputs, so it is a custom layer of that name")
     return add(real(inputs[0]), mul(real(inputs[1]), scale))

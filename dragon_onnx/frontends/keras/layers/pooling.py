@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import (
     Counts,
     channel_axis,
@@ -27,7 +27,7 @@ def _in_all_dimensions(*stems: str) -> list[str]:
     return [f"{stem}{axes}D" for stem in stems for axes in (1, 2, 3)]
 
 
-def _is_max(layer: Layer) -> bool:
+def _is_max(layer: KerasLayer) -> bool:
     return "Max" in layer.config["class_name"]
 
 
@@ -39,7 +39,7 @@ def _theano_pads(window: Shape) -> tuple[Shape, Shape]:
 
 @keras_layer(*_in_all_dimensions("MaxPooling", "AveragePooling"))
 def pooling(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     pool_size: Counts,
@@ -65,7 +65,7 @@ def pooling(
 
 @keras_layer(*_in_all_dimensions("GlobalMaxPooling", "GlobalAveragePooling"))
 def global_pooling(
-    layer: Layer, x: Tensor, *, data_format: str | None = None, keepdims: bool = False
+    layer: KerasLayer, x: Tensor, *, data_format: str | None = None, keepdims: bool = False
 ) -> Tensor:
     """As in Keras, only GlobalAveragePooling1D heeds a mask."""
     axes, mask = spatial_axes(x, data_format), layer.mask_of(x)

@@ -10,7 +10,7 @@ from typing import Any
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.encoding import Config, find
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.cudnn import with_plain_weights
 from dragon_onnx.frontends.keras.policies import Floats
@@ -34,7 +34,7 @@ _CELLS: dict[str, tuple[type[Recurrent], str]] = {
 _INERT = ("unit_forget_bias", "implementation", "use_cudnn", "enable_caching_device")
 
 
-def kept_mask(layer: Layer, mask: Tensor | None) -> Tensor | None:
+def kept_mask(layer: KerasLayer, mask: Tensor | None) -> Tensor | None:
     """Return the mask that a recurrent layer or wrapper passes on. Keras 3.16 drops it."""
     if mask is None or not layer.since(3, 16):
         return mask
@@ -45,7 +45,7 @@ def kept_mask(layer: Layer, mask: Tensor | None) -> Tensor | None:
     return None
 
 
-def kept_states(layer: Layer, letters: str, shape: Shape, given: list[Tensor]) -> list[State]:
+def kept_states(layer: KerasLayer, letters: str, shape: Shape, given: list[Tensor]) -> list[State]:
     """Return a stateful layer's states. In Keras 3, an initial state always replaces them."""
     if given and layer.model.major_version > 2:
         return []
@@ -67,7 +67,7 @@ def reversed_along(x: Tensor, axis: int) -> Tensor:
 
 @keras_layer(*_CELLS, inert=_INERT)
 def recurrent(
-    layer: Layer,
+    layer: KerasLayer,
     inputs: Tensor | Sequence[Tensor],
     initial_state: Any = None,
     *,
@@ -145,7 +145,12 @@ def recurrent(
 
 
 def shown_steps(
-    layer: Layer, steps: Tensor, reverse: bool, has_states: bool, zero_output: bool, unroll: bool
+    layer: KerasLayer,
+    steps: Tensor,
+    reverse: bool,
+    has_states: bool,
+    zero_output: bool,
+    unroll: bool,
 ) -> Tensor | None:
     """Return where the output is the state, if that is not everywhere. Elsewhere it is zero."""
     release = layer.model.release
@@ -166,7 +171,7 @@ def shown_steps(
 # The settings are checked when they are passed on.
 @keras_layer("RNN", inert=("*",), floats=Floats.AS_GIVEN)
 def rnn(
-    layer: Layer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, cell: Config
+    layer: KerasLayer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, cell: Config
 ) -> list[Tensor]:
     """With a SimpleRNNCell, LSTMCell or GRUCell, or a stack of them."""
     if cell["class_name"] != "StackedRNNCells":
@@ -200,7 +205,7 @@ def rnn(
     return [_first_where_masked(layer, sequences[0], x, mask) if mask and shows_first else x]
 
 
-def _first_where_masked(layer: Layer, first: Tensor, last: Tensor, mask: Tensor) -> Tensor:
+def _first_where_masked(layer: KerasLayer, first: Tensor, last: Tensor, mask: Tensor) -> Tensor:
     """Both cells' sequences are in the input's order."""
     require(first.shape[-1] == last.shape[-1], "with a mask, its cells need the same units")
     y, settings = Where()(unsqueeze(cast(mask, BOOL), [2]), last, first), layer.config["config"]
@@ -211,7 +216,7 @@ def _first_where_masked(layer: Layer, first: Tensor, last: Tensor, mask: Tensor)
 
 
 def _with_cell(
-    layer: Layer, cell: Config, inputs: Any, changed: dict[str, Any], **given: Any
+    layer: KerasLayer, cell: Config, inputs: Any, changed: dict[str, Any], **given: Any
 ) -> list[Tensor]:
     kind = cell["class_name"].removesuffix("Cell")
     is_stock = (cell.get("module", "keras") or "").split(".")[0] in STOCK_PACKAGES

@@ -11,9 +11,9 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import is_free, show
+from dragon_onnx.core.sizes import is_dynamic, show
 from dragon_onnx.frontends.keras.functions.resizing import centre, like_input, resample, resize
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import (
     Counts,
     from_channels_first,
@@ -33,24 +33,24 @@ from dragon_onnx.ops.resize import Resize
 
 
 @keras_layer("Flatten", floats=Floats.ANY)
-def flatten_layer(layer: Layer, x: Tensor, *, data_format: str | None = None) -> Tensor:
+def flatten_layer(layer: KerasLayer, x: Tensor, *, data_format: str | None = None) -> Tensor:
     # Channels come last in the result, whatever the input's format.
     moves = data_format == "channels_first" and x.rank > 1
     return flatten(move_axis(x, 1, -1) if moves else x, 1)
 
 
 @keras_layer("Reshape", floats=Floats.ANY)
-def reshape_layer(layer: Layer, x: Tensor, *, target_shape: Sequence[int]) -> Tensor:
+def reshape_layer(layer: KerasLayer, x: Tensor, *, target_shape: Sequence[int]) -> Tensor:
     return reshape(x, (x.shape[0], *(max(size, -1) for size in target_shape)))
 
 
 @keras_layer("Permute", floats=Floats.ANY)
-def permute(layer: Layer, x: Tensor, *, dims: Sequence[int]) -> Tensor:
+def permute(layer: KerasLayer, x: Tensor, *, dims: Sequence[int]) -> Tensor:
     return transpose(x, (0, *dims))
 
 
 @keras_layer("RepeatVector", floats=Floats.ANY)
-def repeat_vector(layer: Layer, x: Tensor, *, n: int) -> Tensor:
+def repeat_vector(layer: KerasLayer, x: Tensor, *, n: int) -> Tensor:
     return Tile((1, n, 1))(unsqueeze(x, [1]))
 
 
@@ -64,14 +64,16 @@ def _margins(x: Tensor, amounts: Any, data_format: str | None) -> list[list[int]
 
 @keras_layer("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", floats=Floats.ANY)
 def zero_padding(
-    layer: Layer, x: Tensor, *, padding: Any, data_format: str | None = None
+    layer: KerasLayer, x: Tensor, *, padding: Any, data_format: str | None = None
 ) -> Tensor:
     before, after = zip(*_margins(x, padding, data_format))
     return Pad(before, after)(x)
 
 
 @keras_layer("Cropping1D", "Cropping2D", "Cropping3D", floats=Floats.ANY)
-def cropping(layer: Layer, x: Tensor, *, cropping: Any, data_format: str | None = None) -> Tensor:
+def cropping(
+    layer: KerasLayer, x: Tensor, *, cropping: Any, data_format: str | None = None
+) -> Tensor:
     margins = _margins(x, cropping, data_format)
     if not any(map(any, margins)) and layer.model.release.backend in (None, "jax"):
         return x  # and with it, in Keras 3, its mask; other backends make a new tensor
@@ -82,7 +84,7 @@ def cropping(layer: Layer, x: Tensor, *, cropping: Any, data_format: str | None 
 
 @keras_layer("UpSampling1D", "UpSampling2D", "UpSampling3D", floats=Floats.POLICY)
 def upsampling(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     size: Counts,
@@ -125,7 +127,7 @@ def upsampling(
 
 @keras_layer("Resizing", inert=("fill_mode", "fill_value", "bounding_box_format"))
 def resizing(
-    layer: Layer,
+    layer: KerasLayer,
     x: Tensor,
     *,
     height: int,
@@ -143,12 +145,12 @@ def resizing(
 
 @keras_layer("CenterCrop", inert=("bounding_box_format",))
 def center_crop(
-    layer: Layer, x: Tensor, *, height: int, width: int, data_format: str | None = None
+    layer: KerasLayer, x: Tensor, *, height: int, width: int, data_format: str | None = None
 ) -> Tensor:
     """With a free height or width, the run fails on an input that is smaller than the crop."""
     x = cast(x, FLOAT)
     sides = to_channels_first(x, data_format).shape[2:]
-    if is_free(*sides) or (sides[0] >= height and sides[1] >= width):
+    if is_dynamic(*sides) or (sides[0] >= height and sides[1] >= width):
         need = f"images of at least {height}x{width}"
         x = with_least_sizes(x, zip(sides, (height, width)), need)
         images = to_channels_first(x, data_format)
@@ -158,7 +160,7 @@ def center_crop(
 
 @keras_layer("RandomCrop", inert=("bounding_box_format",))
 def random_crop(
-    layer: Layer, x: Tensor, *, height: int, width: int, data_format: str | None = None
+    layer: KerasLayer, x: Tensor, *, height: int, width: int, data_format: str | None = None
 ) -> Tensor:
     """At inference Keras 2 crops to the ratio and resizes, and Keras 3.16 does nothing."""
     layer.require_inference()

@@ -9,7 +9,7 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor, ancestors
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find
 from dragon_onnx.frontends.keras.functions.reductions import any_of
-from dragon_onnx.frontends.keras.layer import Layer
+from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.recurrent import kept_mask
 from dragon_onnx.frontends.keras.policies import Floats, policy_name, require_same_policy
 from dragon_onnx.frontends.keras.table import keras_layer
@@ -37,7 +37,7 @@ def _with(config: Config, **settings: Any) -> Config:
 
 @keras_layer("Bidirectional", renamed={"layer": "forward_layer"}, floats=Floats.POLICY)
 def bidirectional(
-    layer: Layer,
+    layer: KerasLayer,
     inputs: Tensor | Sequence[Tensor],
     initial_state: Any = None,
     *,
@@ -68,7 +68,7 @@ def bidirectional(
 
 @keras_layer("TimeDistributed", renamed={"layer": "inner"}, floats=Floats.POLICY)
 def time_distributed(
-    layer: Layer, inputs: Tensor | Sequence[Tensor], *, inner: Config
+    layer: KerasLayer, inputs: Tensor | Sequence[Tensor], *, inner: Config
 ) -> list[Tensor]:
     layer.require_inference()
     tensors = find(inputs, Tensor)
@@ -126,7 +126,7 @@ def _require_separate_steps(frames: list[Tensor], results: list[Tensor]) -> None
     renamed={"layer": "inner"},
     floats=Floats.POLICY,
 )
-def spectral_normalization(layer: Layer, x: Tensor, *, inner: Config) -> list[Tensor]:
+def spectral_normalization(layer: KerasLayer, x: Tensor, *, inner: Config) -> list[Tensor]:
     """Training has left the kernel normalised."""
     layer.require_inference()
     require(layer.mask_of(x) is None, "it is not supported with a mask")
