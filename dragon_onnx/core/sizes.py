@@ -18,6 +18,10 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 
 Shape = tuple[int, ...]
+OpenShape = tuple[int | str | None, ...]  # a label or None is a dynamic axis
+
+IMAGE_RANK = 4
+IMAGE_CHANNELS = (1, 3)
 
 RULES: dict[str, Callable[[Any, Any], int]] = {
     "Add": operator.add,

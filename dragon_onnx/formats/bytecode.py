@@ -89,8 +89,8 @@ def _require_unchanged(body: Body, data: bytes) -> None:
     else:
         return
     raise ModelError(
-        f"{warning}: on Windows, Keras changes every byte 92 of a Lambda's code to 47, and the file "
-        "may have been saved there",
+        f"{warning}: on Windows, Keras changes every byte 92 of a Lambda's code to 47, and the "
+        "file may have been saved there",
         code=Code.AMBIGUOUS,
     )
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
-from dragon_onnx.lowering.images import IMAGE_RANK
+from dragon_onnx.core.sizes import IMAGE_RANK
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions

@@ -13,18 +13,16 @@ from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
 from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.random_inputs import PIXEL_SCALE, PIXELS
-from dragon_onnx.core.sizes import is_dynamic, show
+from dragon_onnx.core.sizes import IMAGE_CHANNELS, IMAGE_RANK, OpenShape, is_dynamic, show
 from dragon_onnx.formats import archives, caffemodel, files
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.lowering.source import Input, Log, OpenShape, Request, Source, Step
+from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import cast, mul, sub
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.reshaping import move_axis
 
-IMAGE_RANK = 4
-IMAGE_CHANNELS = (1, 3)
 _NEUTRAL = {"--mean": 0, "--scale": 1}
 
 

@@ -19,7 +19,7 @@ OPEN_SIZES = (32, 96, 256)  # tried in turn for other axes that have no size
 
 
 class InputMaker:
-    """`resize` maps each dynamic axis's size to the one to use; `open_size` is for those without."""
+    """`resize` changes the size of each dynamic axis; `open_size` is for those without one."""
 
     def __init__(
         self,

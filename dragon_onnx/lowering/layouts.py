@@ -11,8 +11,9 @@ import numpy as np
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Origin
-from dragon_onnx.lowering.images import IMAGE_CHANNELS, IMAGE_RANK, image_inputs
-from dragon_onnx.lowering.source import Input, Log, OpenShape, Request, Source, Step
+from dragon_onnx.core.sizes import IMAGE_CHANNELS, IMAGE_RANK, OpenShape
+from dragon_onnx.lowering.images import image_inputs
+from dragon_onnx.lowering.source import Input, Log, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.ops.reshaping import move_axis
 

@@ -12,10 +12,8 @@ from typing import Any, TypeVar
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
-from dragon_onnx.core.sizes import Shape
+from dragon_onnx.core.sizes import OpenShape, Shape
 from dragon_onnx.samples.sets import SampleSet
-
-OpenShape = tuple[int | str | None, ...]  # a label or None is a dynamic axis
 
 SWAPPED_HINT = "Give the model's definition first, and its weights second."
 UNSUPPORTED_HINT = (

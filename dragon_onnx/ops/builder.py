@@ -206,7 +206,9 @@ class Builder:
         value.shape = tensor.shape
         for axis, size in enumerate(tensor.shape):
             if isinstance(size, SymbolicDim):
-                self._carriers.setdefault(id(size), (value, axis))
+                known = self._carriers.get(id(size))
+                if known is None or known[0].dtype == np.uint8:  # TensorRT has no Shape of bytes
+                    self._carriers[id(size)] = value, axis
 
     def value_for(self, tensor: Tensor) -> Value:
         """Return a tensor's value. A constant is not computed until it is written."""

@@ -11,9 +11,10 @@ from dragon_onnx.core import reference
 from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
 from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.core.random_inputs import PIXELS, draw
-from dragon_onnx.lowering.images import IMAGE_RANK, input_shapes
+from dragon_onnx.core.sizes import IMAGE_RANK, OpenShape
+from dragon_onnx.lowering.images import input_shapes
 from dragon_onnx.lowering.lower import Lowered, lower
-from dragon_onnx.lowering.source import Input, OpenShape, Request, Source
+from dragon_onnx.lowering.source import Input, Request, Source
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import pictures_and_folders

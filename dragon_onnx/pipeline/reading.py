@@ -15,7 +15,7 @@ from dragon_onnx.core import arguments, limits
 from dragon_onnx.core.errors import UsageError, as_internal_errors
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.memory_tuning import without_full_collections
-from dragon_onnx.formats.solver_snapshots import choose_snapshot
+from dragon_onnx.formats.snapshots import choose_snapshot
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.lowering import images, layouts
 from dragon_onnx.lowering.casts import with_casts

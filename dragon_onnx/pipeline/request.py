@@ -14,11 +14,11 @@ import numpy.typing as npt
 from dragon_onnx.core.arguments import PathLike, by_name, names, path
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.graph import TYPES, Array, DType
+from dragon_onnx.core.sizes import OpenShape
 from dragon_onnx.formats.archives import read_npy
-from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.lowering.source import OpenShape, Request
+from dragon_onnx.lowering.source import Request
 from dragon_onnx.pipeline.options import ModelOptions
-from dragon_onnx.samples.pictures import ARRAY_SUFFIX
+from dragon_onnx.samples.files import is_array_file
 
 DynamicAxes = Mapping[str, Sequence[int] | Mapping[int, str]]
 Values = npt.ArrayLike | PathLike  # an array, or an .npy file
@@ -47,11 +47,6 @@ def pictures_and_folders(options: ModelOptions) -> dict[str, Path]:
     for name in (name for name in paths if not os.fspath(options.samples[name])):
         raise UsageError(f"the sample for {name!r} needs a path")
     return {name: x for name, x in paths.items() if x.is_dir() or not is_array_file(x)}
-
-
-def is_array_file(file: Path) -> bool:
-    is_named_so = file.suffix.lower() == ARRAY_SUFFIX
-    return is_named_so or whole_file(file).start.startswith(np.lib.format.MAGIC_PREFIX)
 
 
 def shape_of(name: str, shape: Any) -> OpenShape:

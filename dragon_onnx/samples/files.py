@@ -15,11 +15,11 @@ from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.core.graph import Array, DType
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.progress import tracked
+from dragon_onnx.core.sizes import IMAGE_RANK, OpenShape
 from dragon_onnx.formats.archives import read_npy
-from dragon_onnx.lowering.images import IMAGE_RANK
-from dragon_onnx.lowering.source import OpenShape
-from dragon_onnx.pipeline.request import is_array_file
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.samples import pictures
+from dragon_onnx.samples.pictures import ARRAY_SUFFIX
 from dragon_onnx.samples.sets import SampleInfo, SampleSet
 
 OPEN_SIDE = 256  # of a picture, for an input that declares no size
@@ -153,3 +153,8 @@ def sample_set(path: Path, slot: Slot) -> SampleSet:
 
 def rows_of(load: Loader, count: int) -> list[Loader]:
     return [partial(lambda row: load()[row : row + 1], row) for row in range(count)]
+
+
+def is_array_file(file: Path) -> bool:
+    is_named_so = file.suffix.lower() == ARRAY_SUFFIX
+    return is_named_so or whole_file(file).start.startswith(np.lib.format.MAGIC_PREFIX)

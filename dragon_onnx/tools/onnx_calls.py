@@ -16,10 +16,10 @@ from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError, did_you_mean, quoted
 from dragon_onnx.core.graph import Array
+from dragon_onnx.core.sizes import IMAGE_CHANNELS
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.interop.live import opened
-from dragon_onnx.lowering.images import IMAGE_CHANNELS
 from dragon_onnx.pipeline.keywords import ModelKeywords
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import ready_to_feed, with_image_steps

@@ -16,7 +16,7 @@ from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.export.translate import check_opset
-from dragon_onnx.formats import files, solver_snapshots
+from dragon_onnx.formats import files, snapshots
 from dragon_onnx.formats.regions import Signature, signature_of
 from dragon_onnx.pipeline.keywords import ConvertKeywords
 from dragon_onnx.pipeline.options import split_options
@@ -104,7 +104,7 @@ class SnapshotHook:
 
     def _target(self, iteration: int, weights: Any, prefix: str | None = None) -> Path:
         is_file = isinstance(weights, str | os.PathLike)
-        stored = solver_snapshots.prefix_and_iteration(Path(weights)) if is_file else None
+        stored = snapshots.prefix_and_iteration(Path(weights)) if is_file else None
         own = (
             Path(self._model).name.partition(".")[0]
             if isinstance(self._model, str | os.PathLike)
@@ -146,7 +146,7 @@ def _weights_of(solver: Any, iteration: int, returned: Any) -> tuple[Any, str | 
         return returned, None
     settings = (getattr(solver, name, None) for name in ("param", "_param", "_proto"))
     prefix = Path(next(filter(None, (getattr(x, "snapshot_prefix", None) for x in settings)), ""))
-    saved = solver_snapshots.snapshots_in(prefix.parent).get(prefix.name, {}) if prefix.name else {}
+    saved = snapshots.snapshots_in(prefix.parent).get(prefix.name, {}) if prefix.name else {}
     if iteration in saved:
         return saved[iteration], None
     params: Mapping[str, Any] = solver.net.params

@@ -13,7 +13,7 @@ from typing_extensions import Unpack
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import Error, ModelError, refusal
-from dragon_onnx.formats import files, solver_snapshots, textproto
+from dragon_onnx.formats import files, snapshots, textproto
 from dragon_onnx.formats.regions import Signature, signature_of, whole_file
 from dragon_onnx.frontends.caffe.blobs import read_stored
 from dragon_onnx.frontends.caffe.solver import Solver, is_solver
@@ -118,7 +118,7 @@ class _Watcher:
 
     def _snapshots(self) -> list[tuple[int, Path]]:
         found = (
-            solver_snapshots.snapshots_in(folder).get(prefix)
+            snapshots.snapshots_in(folder).get(prefix)
             for folder, prefix in dict.fromkeys(self.places)
         )
         return [

@@ -11,6 +11,7 @@ from dragon_onnx.core import progress
 from dragon_onnx.core.background import alongside
 from dragon_onnx.export import writer
 from dragon_onnx.ops.activation import Relu
+from dragon_onnx.pipeline import output
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from tests.support.models import DEPLOY, WEIGHTS
 

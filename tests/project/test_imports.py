@@ -98,7 +98,7 @@ FRAMEWORKS = re.compile(
 )
 
 
-@pytest.mark.parametrize("part", ["pipeline", "precision", "tools/batch", "tools/reports"])
+@pytest.mark.parametrize("part", ["pipeline", "precision", "tools/batch", "tools/report"])
 def test_only_a_frontend_names_its_framework(part):
     paths = [x for x in (PACKAGE / part).rglob("*") if x.suffix in (".py", ".html", ".css")]
     assert paths

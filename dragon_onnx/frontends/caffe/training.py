@@ -10,9 +10,10 @@ import numpy as np
 
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.random_inputs import PIXELS
+from dragon_onnx.core.sizes import OpenShape
 from dragon_onnx.formats.caffemodel import TEST
 from dragon_onnx.frontends.caffe.reader import LayerDef, NetDef
-from dragon_onnx.lowering.source import Input, OpenShape, Step, Transform
+from dragon_onnx.lowering.source import Input, Step, Transform
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import axis_of
 

@@ -1,6 +1,6 @@
 """How a handler is declared and found, and what stands against using it.
 
-A handler's signature is its schema. After the `KerasLayer` come the call's arguments (a tensor, or a
+A handler's signature is its schema. After the layer come the call's arguments (a tensor, or a
 list of them); the keyword-only parameters are the layer's settings, with Keras's names and
 defaults. Tensors keep Keras's own layout: the optimiser cancels the transposes.
 """

@@ -16,6 +16,7 @@ from dragon_onnx.core.errors import UsageError, plain
 from dragon_onnx.core.graph import FLOAT, Array, DType
 from dragon_onnx.core.memory_tuning import without_full_collections
 from dragon_onnx.core.problems import Origin
+from dragon_onnx.core.sizes import OpenShape
 from dragon_onnx.core.store import CreateTensor, Workspace, get_default_workspace
 from dragon_onnx.export.writer import check
 from dragon_onnx.frontends.dragon.options import DragonOptions
@@ -26,7 +27,7 @@ from dragon_onnx.interop.dragon.live_graphs import (
     require_weights_unchanged,
 )
 from dragon_onnx.interop.workspaces import WorkspaceWeights, is_dragon030_workspace
-from dragon_onnx.lowering.source import Input, OpenShape, Request, Source, Step
+from dragon_onnx.lowering.source import Input, Request, Source, Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions

@@ -13,11 +13,11 @@ from typing import Any
 
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.graph import Array, DType
-from dragon_onnx.core.sizes import is_dynamic
+from dragon_onnx.core.sizes import OpenShape, is_dynamic
 from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
 from dragon_onnx.interop.dragon.trace import Call
 from dragon_onnx.interop.workspaces import WorkspaceWeights
-from dragon_onnx.lowering.source import OpenShape, Step
+from dragon_onnx.lowering.source import Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.export import Export
 

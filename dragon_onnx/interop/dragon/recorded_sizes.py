@@ -1,6 +1,6 @@
 """Keep `x.view(x.size(0), -1)` true for every batch, where a trace would hold one number.
 
-While recording, a tensor's sizes are `SymbolicDim` ints. If one reaches an argument that has a `_desc`
+While recording, a tensor's sizes are symbolic. If one reaches an argument that has a `_desc`
 form, operators that compute it from the tensor's shape are recorded too.
 """
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from dragon_onnx.core import progress
 from dragon_onnx.core.errors import Error
-from dragon_onnx.formats.solver_snapshots import choose_snapshot, prefix_and_iteration
+from dragon_onnx.formats.snapshots import choose_snapshot, prefix_and_iteration
 from dragon_onnx.frontends.outline import Deferred, Found, Net
 from dragon_onnx.frontends.registry import FRONTENDS
 from dragon_onnx.tools.batch import scan

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from dragon_onnx.formats.solver_snapshots import prefix_and_iteration
+from dragon_onnx.formats.snapshots import prefix_and_iteration
 from dragon_onnx.tools.batch.pairing import Model
 
 

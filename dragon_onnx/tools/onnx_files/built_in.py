@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_onnx.core.errors import UsageError
-from dragon_onnx.lowering.images import IMAGE_RANK
+from dragon_onnx.core.sizes import IMAGE_RANK
 from dragon_onnx.lowering.source import Source
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.tools.onnx_files.reader import OnnxFile, declared_type

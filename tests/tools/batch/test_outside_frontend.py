@@ -68,6 +68,6 @@ def test_convert_all_reads_and_verifies_each_model_once(models, tmp_path, monkey
 
     monkeypatch.setattr(Toy, "read", counted_read)
     monkeypatch.setattr(run, "deliver_verified", counted_verify)
-    monkeypatch.setattr(processes, "started", in_this_process)
+    monkeypatch.setattr("dragon_onnx.tools.batch.process_pool.started", in_this_process)
     assert not dragon_onnx.convert_all(models, tmp_path / "out", channels_last=True).refused
     assert (reads, len(verified)) == (["a.cfg", "b.cfg"], 2)
