@@ -50,7 +50,8 @@ AS_DRAGON = graph_def(
     op("Exp", "most", "dead"),
     op("Add", "dead unused", "deader"),
     op("Resize", "most", "up", mode="NEAREST", scales=[2.0]),
-    op("Clip", "up", "clipped", low=-0.25, high=0.5),
+    op("Maximum", "up low", "raised"),
+    op("Minimum", "raised high", "clipped"),
     op("Pad", "clipped", "padded", pads=[0, 0, 1, 1, 0, 0, 1, 1], value=-1.0),
     op("Cast", "padded", "wide", dtype="float64"),
     op("Cast", "wide", "narrow", dtype="float32"),
@@ -88,6 +89,7 @@ def test_upgrade_keeps_the_numbers(opset, chain, tmp_path):
 @pytest.mark.parametrize("opset", OPSETS)
 def test_the_same_graph_from_dragon_agrees(opset, chain):
     weights = {"places": np.int64([[[[3, 0]]]]), "marks": np.float32([[[[-7, 7]]]])}
+    weights |= {"low": np.float32([-0.25]), "high": np.float32([0.5])}
     best, hot, channel, marked = run_onnx(
         convert(AS_DRAGON, weights, inputs={"x": X.shape}, opset_version=opset).model, X
     )

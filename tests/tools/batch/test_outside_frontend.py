@@ -67,7 +67,7 @@ def test_convert_all_reads_and_verifies_each_model_once(models, tmp_path, monkey
         yield SimpleNamespace(run=lambda calls: enumerate(call() for call in calls))
 
     monkeypatch.setattr(Toy, "read", counted_read)
-    monkeypatch.setattr(run, "deliver_verified", counted_verify)
+    monkeypatch.setattr(run, "write_verified", counted_verify)
     monkeypatch.setattr("dragon_onnx.tools.batch.process_pool.started", in_this_process)
     assert not dragon_onnx.convert_all(models, tmp_path / "out", channels_last=True).refused
     assert (reads, len(verified)) == (["a.cfg", "b.cfg"], 2)
