@@ -132,7 +132,13 @@ def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:
         divisor = divisor.astype(FLOAT)
         if np.all(np.frexp(divisor)[0] <= 0.5):  # Mod is exact for powers of two
             return rest
-    exact = _emit_rest(g, _emit_rest(g, size, divisor * np.float32(_HALF_FLOAT)), divisor)
+    upper = _emit_rest(g, size, divisor * np.float32(_HALF_FLOAT))
+    if b.load is None:
+        # OpenVINO would fuse all this into one kernel, for which AVX2 has too few registers.
+        upper = g.ReduceMax(
+            g.Concat(*[g.Unsqueeze(upper, axes=[0])] * 2, axis=0), axes=[0], keepdims=0
+        )
+    exact = _emit_rest(g, upper, divisor)
     return g.Where(g.Less(size, divisor * np.float32(_HALF_FLOAT**2)), g.Sign(a) * exact, rest)
 
 
