@@ -109,7 +109,7 @@ def _precision_lines(reduction: Reduction, size: int) -> Iterator[str]:
 
 
 def input_lines(result: Conversion | Comparison) -> Iterator[str]:
-    """Say what comes before the model, and what it was fed."""
+    """Yield the lines that describe each input's preprocessing and samples."""
     if result.built_in:
         steps = (key if x == "true" else f"{key} {x}" for key, x in result.built_in.items())
         yield f"built in {'; '.join(steps)}"

@@ -39,7 +39,7 @@ def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
 
 
 class ProgressBar:
-    """One line on standard error, which shows the stage and how far it has got, and then goes."""
+    """A transient line on standard error that shows the current stage and its progress."""
 
     def __init__(self) -> None:
         self._bar: Any = None

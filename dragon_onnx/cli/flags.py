@@ -1,4 +1,4 @@
-"""Make flags of the library's options, and options of the flags that were given."""
+"""Build command-line flags from the library's options, and parse them back into options."""
 
 from __future__ import annotations
 

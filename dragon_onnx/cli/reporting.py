@@ -72,7 +72,7 @@ class Report(logging.Handler):
             _print("".join(f"{plain(line)}\n" for line in lines))
 
     def result(self, data: dict[str, Any], lines: Iterable[str]) -> None:
-        """Report the outcome. The JSON waits, since an error may still be added to it."""
+        """Report the result. JSON is printed later, since an error may still be added to it."""
         self.data |= data
         self.say(lines)
 
@@ -88,7 +88,7 @@ def _print(text: str) -> None:
     except OSError as error:
         # Python would try the same bytes again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has just seen enough
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has closed the pipe
             raise OutputError(f"cannot write standard output: {error.strerror}") from error
 
 

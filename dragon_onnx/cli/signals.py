@@ -1,4 +1,4 @@
-"""Let Ctrl-C, a polite kill and a closed terminal all end the command in the same tidy way."""
+"""Handle SIGINT, SIGTERM and their like in one way, so that the command cleans up."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def interruptible() -> Iterator[None]:
 
 
 def _is_importing(frame: FrameType | None) -> bool:
-    """Whether an import is under way inside the command, which may itself run in one."""
+    """Whether the command is inside an import. Imports that started the command do not count."""
     for outer, _ in traceback.walk_stack(frame):
         if outer.f_globals.get("__name__") == __package__:
             return False

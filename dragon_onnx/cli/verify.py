@@ -28,13 +28,13 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
     parser.add_argument("--onnx", metavar="FILE", required=True, help="the file to check")
-    parser.add_argument("--plot", metavar="FILE.png", help="draw the error along the net")
+    parser.add_argument("--plot", metavar="FILE.png", help="plot the error by layer")
     flags.add_report(parser)
     parser.add_argument(
         "--tolerance",
         type=float,
         metavar="X",
-        help="the largest error to accept, as a share of a tensor's largest value "
+        help="the largest error to accept, as a fraction of a tensor's largest value "
         "(default: only rounding)",
     )
     flags.add_flags(parser, ModelOptions.flags() | flags.only("runtimes"))

@@ -1,1 +1,1 @@
-"""Live frameworks. Each hands the pipeline a model to read, and a check against its own run."""
+"""Adapters for live frameworks. Each gives the pipeline a model and a cross-check."""

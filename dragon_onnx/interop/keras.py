@@ -31,7 +31,7 @@ def is_keras_model(model: Any) -> bool:
 
 
 def save_model(model: Any, folder: Path) -> Path:
-    """Going through Keras's own file gives one reader for every version and backend."""
+    """Save a live model to a file, so that one reader serves every version and backend."""
     if not getattr(model, "built", True):
         raise ModelError(
             f"the Keras model {model.name!r} is not built", "Give it an Input, or call it once."
@@ -49,7 +49,7 @@ def save_model(model: Any, folder: Path) -> Path:
 
 
 def require_keras_agrees(model: Any, options: ModelOptions, export: Export) -> None:
-    """A part of a model, or one with preprocessing, is read rightly if the whole is."""
+    """Check the whole model against Keras, which also covers a cut or preprocessed export."""
     source = export.source
     inputs = [x for x in export.lowered.graph.inputs if x not in export.lowered.states]
     if inputs == list(source.inputs) and not (
@@ -92,7 +92,7 @@ def _compare(model: Any, options: ModelOptions, export: Export) -> None:
 
 @contextmanager
 def _from_zero_states(model: Any) -> Iterator[None]:
-    """Run stateful layers from the start, and leave them as they were."""
+    """Reset stateful layers for the block, and restore their states afterwards."""
     layers = (x for x in model._flatten_layers() if getattr(x, "stateful", False))
     states = [x for layer in layers for x in _flat(getattr(layer, "states", None)) if x is not None]
     saved = [np.array(state.numpy()) for state in states]

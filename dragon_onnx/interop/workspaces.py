@@ -19,7 +19,7 @@ def is_workspace(value: Any) -> bool:
 
 
 class WorkspaceWeights(Mapping[str, Array]):
-    """The tensors that have values, in the first workspace that has each.
+    """The tensors of several workspaces. The first workspace with a value for a name wins.
 
     A real Dragon cannot list its names, so only ours are among the keys.
     """

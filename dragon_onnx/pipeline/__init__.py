@@ -1,1 +1,1 @@
-"""The options, the result, and the one way from a source to a verified file."""
+"""The export pipeline: its options, its result, and its stages."""

@@ -1,4 +1,4 @@
-"""Note the files that a model's own code opens, since its export depends on them too."""
+"""Record the files that a model's own code opens, since its export depends on them too."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Reads:
             self.states[str(path)] = _state_of(path)
 
     def are_complete(self) -> bool:
-        """Whether the code has no other way to read something."""
+        """Whether the record is complete: the code used no unaudited way to read data."""
         sources = (Path(name) for name in self.states if name.endswith(".py"))
         return not any(_UNSEEN_READS.search(x.read_bytes()) for x in sources if x.is_file())
 
@@ -76,7 +76,7 @@ def states_of(names: Iterable[str]) -> dict[str, str]:
 
 
 def _state_of(path: Path) -> str:
-    """A missing file has a state too, since code may fall back on a default."""
+    """Return a file's state. A missing file has one too, since code may fall back on a default."""
     with suppress(ModelError, OSError):
         if path.is_file():
             return digest_of([path])
@@ -85,7 +85,7 @@ def _state_of(path: Path) -> str:
 
 @cache
 def _install_hook() -> None:
-    """Python cannot remove a hook, so there is only one."""
+    """Install the audit hook, once: Python cannot remove one."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if _active and event == "open" and not isinstance(arguments[0], int):

@@ -29,12 +29,12 @@ class Export:
     source: Source
     request: Request
     lowered: Lowered
-    larger: Lowered | None  # the same at a larger size, if an axis is free
+    larger: Lowered | None  # the same at a larger size, if an axis is dynamic
     optimized: Graph
     assembly: Assembly
     tensors: TensorMap
     warnings: list[str] = field(default_factory=list)
-    keeps_layers: bool = False  # the trials also hold each layer's result, if memory allows
+    keeps_layers: bool = False  # the test cases also hold each layer's result, if memory allows
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -1,4 +1,4 @@
-"""Give a request the samples that `--sample` names, and run the model on them."""
+"""Load the samples that `--sample` names into a request, and run the model on them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from dragon_onnx.verify.test_case import TestCase
 
 
 def with_images_fitted(source: Source, request: Request) -> Request:
-    """A lone image may be stored as one in a folder may: with no batch axis, in either layout."""
+    """Fit single-image samples to their inputs: they may lack a batch axis, or use either layout."""
     shapes, samples = input_shapes(source, replace(request, samples={})), dict(request.samples)
     for name, values in request.samples.items():
         if len(shape := shapes.get(name) or ()) == IMAGE_RANK:
@@ -34,7 +34,7 @@ def with_images_fitted(source: Source, request: Request) -> Request:
 
 
 def with_samples(source: Source, request: Request, options: ModelOptions) -> Request:
-    """Give the request a set of samples for each input, and each set's first as its `samples`."""
+    """Attach a sample set to each input, and use its first sample as the example."""
     for name, values in request.samples.items():
         _slot(name, source, request, options).require_values(values, "the sample")
     sets = {name: _lone_array(x, request.shapes.get(name)) for name, x in request.samples.items()}
@@ -54,7 +54,7 @@ def with_samples(source: Source, request: Request, options: ModelOptions) -> Req
 
 
 def with_rows_as_samples(source: Source, request: Request) -> Request:
-    """Take the rows of a lone array as samples, which leaves the model its own batch size."""
+    """Treat the rows of a single array as samples, so that the model keeps its batch size."""
     if len(request.sample_sets) != 1 or count_of(request.sample_sets) != 1:
         return request
     [(name, given)] = request.sample_sets.items()
@@ -72,7 +72,7 @@ def _with_sets(request: Request, sets: Mapping[str, SampleSet]) -> Request:
 
 
 def _lone_array(values: Array, asked: OpenShape | None) -> SampleSet:
-    """It is the whole input, unless it has more rows than the batch that was asked for."""
+    """Read a single array as the whole input, or as samples if it has more rows than the batch."""
     batch = asked[0] if asked and len(asked) == values.ndim else None
     if isinstance(batch, int) and len(values) > batch:
         return _in_rows(values, batch)
@@ -93,7 +93,7 @@ def _require_input(name: str, source: Source, request: Request) -> None:
 def _slot(name: str, source: Source, request: Request, options: ModelOptions) -> Slot:
     shape = input_shapes(source, request).get(name)
     dtype = request.dtypes.get(name, source.inputs.get(name, Input()).dtype)
-    # The model itself is to see its framework's order, also behind a swap.
+    # The model must see its framework's channel order, even after a swap.
     is_rgb = (source.channel_order == "RGB") != options.swap_rb
     order = options.sample_order or ("RGB" if is_rgb else "BGR")
     dynamic = frozenset(axis % len(shape) for axis in request.dynamic_axes.get(name, ()) if shape)
@@ -104,8 +104,8 @@ def sample_warnings(request: Request, graph: Graph) -> Iterator[str]:
     for name, samples in request.sample_sets.items():
         if skipped := samples.info.skipped:
             yield (
-                f"skipped among the samples, being unreadable or of another shape: "
-                f"{quoted(skipped)}; give one alone to see why"
+                "skipped samples that are unreadable or of another shape: "
+                f"{quoted(skipped)}; pass one by itself to see why"
             )
         if samples.is_raw and name in graph.inputs and graph.inputs[name].known_range != PIXELS:
             yield (
@@ -128,7 +128,7 @@ def on_samples(
 def reference_run_on(
     graph: Graph, feeds: Mapping[str, Array], wanted: list[Tensor], first: TestCase
 ) -> TestCase:
-    """Run natively on a batch. Inputs without samples keep their values from the first trial."""
+    """Run the reference on a batch. Inputs without samples keep the first test case's values."""
     given = {name: first.feeds[x] for name, x in first.graph.inputs.items()} | dict(feeds)
     values = {
         x: np.asarray(given[name], x.dtype) if given[name].shape == x.shape else draw(x)

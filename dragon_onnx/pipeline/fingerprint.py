@@ -1,4 +1,4 @@
-"""A digest of all that an export depends on, by which a later run sees that it is still current."""
+"""A digest of everything that an export depends on, to tell whether it is up to date."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def fingerprint(files: Sequence[Path], options: Mapping[str, Any]) -> str:
 
 
 def digest_of(files: Sequence[Path], text: str = "") -> str:
-    """Only the files' contents count: copying changes their times, and can restore them."""
+    """Hash the files' contents. Modification times are ignored, as copying makes them unreliable."""
     digest = hashlib.sha256(text.encode())
     for path in (x for given in files for x in _files_in(given)):
         try:
@@ -67,7 +67,7 @@ def code_files(options: Mapping[str, Any]) -> Iterator[Path]:
 
 
 def _with_neighbours(path: Path) -> list[Path]:
-    """Add the modules and packages beside a file that it names, directly or through others."""
+    """Add the sibling modules and packages that a file imports, directly or indirectly."""
     if not path.is_file():
         return []
     found = [path.resolve()]

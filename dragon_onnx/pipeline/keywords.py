@@ -39,7 +39,7 @@ class _Exporting(TypedDict, total=False):
 
 
 class ModelKeywords(_Reading, total=False):
-    """Those that describe the model."""
+    """The keywords that describe the model."""
 
     inputs: Mapping[str, Sequence[int | str | None] | None] | None
     outputs: Sequence[str] | None
@@ -50,10 +50,10 @@ class ModelKeywords(_Reading, total=False):
 
 
 class FolderKeywords(_Reading, _Exporting, total=False):
-    """Those that name no tensor."""
+    """The keywords that name no tensor, and so can apply to a whole folder."""
 
 
 class ConvertKeywords(ModelKeywords, _Exporting, total=False):
-    """All of them."""
+    """All the keywords of `convert`."""
 
     metric: str | Sequence[str] | Mapping[str, str] | None

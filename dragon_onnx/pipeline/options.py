@@ -38,7 +38,7 @@ def _share(share: Any, what: str) -> float:
 
 
 def _metrics(given: Any, what: str) -> list[str]:
-    """Return the flag's own form: each is `METRIC` or `OUTPUT=METRIC`."""
+    """Normalise metrics to the flag's form: each is `METRIC` or `OUTPUT=METRIC`."""
     if isinstance(given, Mapping):
         given = [f"{output}={x}" for output, x in arguments.by_name(given, what).items()]
     chosen: dict[str, str] = {}
@@ -56,7 +56,7 @@ def _channel_order(order: Any, what: str) -> str:
 
 @dataclass(frozen=True, eq=False, init=False)
 class ModelOptions(AnyFrontendOptions):
-    """Which model is meant. Every call that reads one takes these."""
+    """The options that describe the source model. Every call that reads one takes these."""
 
     inputs: Mapping[str, Any] = by_name(
         Group.PART,
@@ -155,14 +155,14 @@ class ModelOptions(AnyFrontendOptions):
             raise UsageError("give --channels-first or --channels-last, not both")
 
     def named_files(self) -> list[Any]:
-        """Return the plugins, and what a frontend's options give in the place of a FILE."""
+        """Return the plugins, and the files that a frontend's options name."""
         flags = FRONTENDS.flags()
         named = (x for key, x in self.specific.items() if "FILE" in (flags[key].form or ""))
         return [*self.plugins, *(item for x in named for item in arguments.several(x))]
 
     @property
     def preprocesses(self) -> bool:
-        """Whether the export may need other inputs than the framework, --channels-first apart."""
+        """Whether the export's inputs may differ from the framework's, ignoring --channels-first."""
         changes_values = self.mean is not None or self.scale is not None or self.swap_rb
         return changes_values or self.channels_last or bool(self.dtypes)
 
@@ -180,7 +180,7 @@ class ModelOptions(AnyFrontendOptions):
 
 @dataclass(frozen=True, eq=False)
 class ExportOptions(Options):
-    """What is made of the model."""
+    """The options that describe the exported file and its verification."""
 
     opset_version: int = single(
         Group.EXPORT,
@@ -273,7 +273,7 @@ class ExportOptions(Options):
 
 
 def split_options(keywords: Mapping[str, Any]) -> tuple[ModelOptions, ExportOptions]:
-    """Share out the keywords of `convert`. An unknown one is a TypeError, as in any call."""
+    """Split the keywords of `convert` into option objects. An unknown one is a TypeError."""
     exporting = ExportOptions.flags()
     rest = {key: value for key, value in keywords.items() if key not in exporting}
     return ModelOptions(**rest), ExportOptions.among(keywords)

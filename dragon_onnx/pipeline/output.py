@@ -36,7 +36,7 @@ class Target:
 
     @classmethod
     def checked(cls, path: Path | None, external: bool, sources: Sequence[Path]) -> Target:
-        """Refuse, before any work, a target that would replace something else."""
+        """Return the target, after checking that writing it would not replace an input file."""
         if path is not None:
             files.check_target(path, sources, ONNX_FILE)
             if external:
@@ -51,7 +51,7 @@ class Target:
 def deliver(
     assembly: Assembly, target: Target, verify: Callable[[Path], Verdict] | None
 ) -> Verdict | None:
-    """Replace the target, unless writing fails or `verify`, which is given the file, raises."""
+    """Write the model, call `verify` on the file, and replace the target if both succeed."""
     if target.path is None and verify is None:
         return None
     with staged(assembly, target, checked=verify is not None) as path:

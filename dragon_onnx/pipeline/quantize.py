@@ -30,7 +30,7 @@ from dragon_onnx.verify.verification import Verification
 
 
 def check_request(request: Request, options: ExportOptions) -> None:
-    """Refuse, before any work, what no model could be reduced with."""
+    """Check the precision options before any work is done."""
     if options.precision != "int8":
         return
     if options.opset_version < int8.LOWEST_OPSET:
@@ -45,7 +45,7 @@ def check_request(request: Request, options: ExportOptions) -> None:
 def reduce(
     export: Export, options: ExportOptions, deliver: Callable[[Target], Verification | None]
 ) -> tuple[Assembly, Verification | None, Reduction]:
-    """Have the float32 model delivered out of sight, and return the reduced one."""
+    """Export and verify the float32 model in a temporary folder, and return the reduced one."""
     evidence = _evidence(export, options)
     least, source = options.min_agreement, export.source
     runtimes = runtimes_named(options.runtimes if options.verify else ())
@@ -89,7 +89,7 @@ def _evidence(export: Export, options: ExportOptions) -> CalibrationData:
 
     if unknown and set(options.metrics.values()) - {"psnr"}:
         raise UsageError(
-            f"random inputs have no class, so that --metric needs samples for {quoted(unknown)}",
+            f"--metric needs samples for {quoted(unknown)}, since random inputs have no class",
             "Give them with --sample, or leave out --metric.",
         )
 

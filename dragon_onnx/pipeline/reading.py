@@ -31,7 +31,7 @@ _passed_over: ContextVar[set[str] | None] = ContextVar("passed_over", default=No
 
 @contextmanager
 def passing_over_idle_options() -> Iterator[set[str]]:
-    """Inside the block, an option about a part that the model lacks is no error.
+    """Ignore options that do not apply to the model, inside the block.
 
     The set collects the keywords of those options.
     """
@@ -102,7 +102,7 @@ def with_image_steps(
 
 
 def _passes_over_turning(source: Source, request: Request) -> bool:
-    """Whether --channels-last is idle, and may be. Otherwise the turn itself says what is wrong."""
+    """Whether --channels-last does not apply to the model and may be ignored."""
     if _passed_over.get() is None:
         return False
     try:

@@ -25,7 +25,7 @@ Values = npt.ArrayLike | PathLike  # an array, or an .npy file
 
 
 def request_of(options: ModelOptions) -> Request:
-    """Pictures and folders are left out: they can be read only once the inputs are known."""
+    """Build the request. Pictures and folders are loaded later, once the inputs are known."""
     later = pictures_and_folders(options)
     arrays = {name: values for name, values in options.samples.items() if name not in later}
     return Request(
@@ -50,7 +50,7 @@ def pictures_and_folders(options: ModelOptions) -> dict[str, Path]:
 
 
 def shape_of(name: str, shape: Any) -> OpenShape:
-    """None and strings are dynamic axes."""
+    """Parse an input's shape. None and strings are dynamic axes."""
     try:
         sizes = tuple(
             size if size is None or isinstance(size, str) else index(size) for size in shape

@@ -36,7 +36,7 @@ class Conversion:
     nodes: int
     size: int  # in bytes, with any external data
     external_data: Path | None
-    weights: Path | None  # the file that was read, which a folder or prefix leaves open
+    weights: Path | None  # the file that was read, which matters if a folder or prefix was given
     folded: list[str]  # layers whose results are stored as constants
     warnings: list[str]
     verification: Verification | None

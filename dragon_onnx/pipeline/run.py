@@ -29,7 +29,7 @@ from dragon_onnx.samples import test_data
 from dragon_onnx.verify.runtimes import runtimes_named
 from dragon_onnx.verify.verification import Verification
 
-# It sees the model before anything is written, and raises if a live framework disagrees with it.
+# Called before anything is written. It raises if a live framework disagrees with the model.
 CrossCheck = Callable[[Export], None]
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def run(
     cross_check: CrossCheck | None = None,
     report: Callable[[Export], None] | None = None,
 ) -> Conversion:
-    """`report` is given the finished export, whose trials then hold every layer's result."""
+    """Run every stage. `report` gets the finished export, with every layer's reference result."""
     path = None if output is None else arguments.file_path(output, "output")
     target = _checked_before_work(source, options, path)
     if options.reduces:
@@ -126,5 +126,5 @@ def _metadata(source: Source, given: Mapping[str, object]) -> dict[str, str]:
 
 
 def _text(value: object) -> str:
-    """A file's name, or a word of the command line, need not be valid UTF-8."""
+    """Return text that is safe to store: file names and arguments need not be valid UTF-8."""
     return wire.text(str(value).encode(errors="surrogateescape"))

@@ -1,4 +1,4 @@
-"""Decide whether results agree, allowing for what float arithmetic alone can do to them."""
+"""Decide whether results agree, allowing for floating-point rounding."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Difference:
 def judge(
     expected: Array, actual: Array, least_scale: float = 0, jittered: Array | None = None
 ) -> Difference:
-    """`jittered` is the expected result again, with other roundings. It widens the allowance."""
+    """Compare two results. `jittered`, the expected one with other roundings, widens the tolerance."""
     tolerance = tolerance_for(expected.dtype)
     noise = error_of(expected, jittered, least_scale) if jittered is not None and tolerance else 0
     return Difference(
@@ -54,7 +54,7 @@ def judge(
 
 
 def least_scale_of(tensor: Tensor) -> float:
-    """A saturating function's error does not shrink with its result."""
+    """Return a floor for the error's scale: a saturating function's error does not shrink."""
     node = tensor.producer
     while node is not None and node.op.moves_values and node.inputs:
         node = node.inputs[0].producer
@@ -65,11 +65,11 @@ def least_scale_of(tensor: Tensor) -> float:
 def replay(
     wanted: list[Tensor], feeds: Mapping[Tensor, Array], actual: Mapping[Tensor, Array]
 ) -> dict[Tensor, Difference]:
-    """Run natively, but go on from the runtime's value wherever that is known.
+    """Repeat the reference run, substituting the runtime's values wherever they are known.
 
-    Each difference then shows only the operators since the last known values, and a near-tie that
-    fell the other way harms nothing after it. The allowance grows by what rounding does to those
-    same operators, which a second, jittered run measures.
+    Each difference then reflects only the operators since the last known values, so a near-tie that
+    broke the other way does not affect later tensors. A second, jittered run measures the effect of
+    rounding on those operators, which is added to the tolerance.
     """
     expected = follow(wanted, feeds, actual, None)
     plain = {x: judge(value, actual[x], least_scale_of(x)) for x, value in expected.items()}
@@ -87,7 +87,7 @@ def follow(
     actual: Mapping[Tensor, Array],
     rng: np.random.Generator | None,
 ) -> dict[Tensor, Array]:
-    """Return the native value of each tensor in `actual`; with `rng`, after other roundings."""
+    """Return the reference value of each tensor in `actual`, jittered if `rng` is given."""
     computed: dict[Tensor, Array] = {}
 
     def supervise(node: Node, kernel: Kernel, inputs: list[Array]) -> list[Array]:

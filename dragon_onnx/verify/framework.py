@@ -20,7 +20,7 @@ def require_framework_agrees(
     theirs: str,
     hint: str,
 ) -> None:
-    """`results` are the framework's outputs for the feeds, and `theirs` names them."""
+    """Raise unless the reference run matches `results`, the outputs of the framework `theirs`."""
     random = random_outputs(graph)
     names = {tensor: name for name, tensor in graph.outputs.items() if name not in random}
     actual = {

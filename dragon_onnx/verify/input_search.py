@@ -39,7 +39,7 @@ class Attempt(Generic[Key]):
 
 
 def arrays_in(value: Any) -> Iterator[Array]:
-    """Besides tensors, ONNX has sequences, maps and optional values."""
+    """Yield the arrays in an ONNX value, which may be a sequence, a map or an optional."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from arrays_in(item)
@@ -63,7 +63,7 @@ def search(inputs: Collection[Tensor], run: Callable[[Feeds], Mapping[Key, Any]]
 def search_large(
     inputs: Collection[Tensor], run: Callable[[Feeds], Mapping[Key, Any]], usual: Attempt[Any]
 ) -> Attempt[Key] | None:
-    """Where nothing says what an input holds, return large values too, if the model takes any."""
+    """Search for large input values that the model accepts, for inputs of unknown range."""
     unknown = [x for x in inputs if x.sample is None and not (x.sampler or x.known_range)]
     if not any(x.dtype.kind == "f" or x.dtype == np.uint8 for x in unknown):
         return None

@@ -23,7 +23,7 @@ class LayerError:
     layer: str
     type: str
     tensor: str  # its name in the ONNX file
-    error: float | None  # a share of the reference's largest value, with all errors before it
+    error: float | None  # relative to the reference's largest value; includes upstream errors
     agrees: bool  # given the file's own values for the compared tensors before it
     runtime: str = DEFAULT_RUNTIME.name  # in which it was worst
 
@@ -34,7 +34,7 @@ def layer_errors(
     probed: Collection[str],
     tolerance: float | None = None,
 ) -> list[LayerError]:
-    """A layer's worst result counts, among all the trials and runtimes."""
+    """Return each layer's worst error over all test cases and runtimes."""
     worst: dict[str, LayerError] = {}
     with ExitStack() as stack:
         for session in sessions:
@@ -69,7 +69,7 @@ def _rows(
         layer, kind = (origin.name, origin.type) if origin else (tensor.name, "Input")
         agrees = tensor not in differences or differences[tensor].agrees
         if tolerance is not None:
-            # After a selection, a near-tie that fell the other way would exceed any tolerance.
+            # After a selection, a near-tie that broke the other way would exceed any tolerance.
             own = differences[tensor].error if tensor in selected else error
             agrees = min(error, own) <= tolerance
         yield LayerError(

@@ -20,7 +20,7 @@ MOST_VARIANTS = 4  # of an operator with the same arguments, in shapes and small
 MOST_VALUES = 1 << 14  # in an instance's inputs, if it can be made smaller
 FEWEST_VALUES = 64  # in those of an element-wise one
 _CAPS = (512, 128, 32, 8)
-_LARGEST_COPIED_CONSTANT = 1 << 16  # bytes; random values stand in for a part of a larger one
+_LARGEST_COPIED_CONSTANT = 1 << 16  # bytes; a larger one is replaced by a smaller, random one
 _LARGEST_TELLING_CONSTANT = 64  # bytes
 
 Resize = Callable[[Tensor, int], int]  # gives the size for a tensor's axis
@@ -77,7 +77,7 @@ def _smallest_enough(node: Node) -> OperatorCase | None:
 
 
 def _runs(node: Node) -> bool:
-    """Try the kernel: a shape rule need not check what its frontend has already made sure of."""
+    """Whether the kernel runs. Shape rules leave some checks to the frontends."""
     try:
         inputs = [
             reference.value_of(x) if x.constant else random_inputs.draw(x) for x in node.inputs
@@ -94,7 +94,7 @@ def _runs(node: Node) -> bool:
 
 
 def _resizes() -> Iterator[Resize]:
-    """Equal sizes stay equal, and keep their remainders by the usual strides."""
+    """Propose smaller sizes. Equal sizes stay equal, and keep their remainders by usual strides."""
     for cap in _CAPS:
 
         def capped(x: Tensor, axis: int, cap: int = cap) -> int:
@@ -111,7 +111,7 @@ def _values_after(node: Node, resize: Resize) -> int:
 
 
 def _instance(node: Node, resize: Resize) -> OperatorCase:
-    """Dynamic sizes stay free, so that the operator gets the form that it has in the export."""
+    """Build a one-operator graph. Dynamic sizes stay symbolic, so it translates as in the export."""
     twins: dict[int, int] = {}
     inputs = []
     lead = _leading_axes(node)
@@ -148,7 +148,7 @@ def _instance(node: Node, resize: Resize) -> OperatorCase:
 
 
 def _leading_axes(node: Node) -> tuple[int, ...]:
-    """A few values would miss most of a function, so repeat them along a new first axis."""
+    """Return leading axes to add to a small input, so that it covers the function's range."""
     y = node.outputs[0]
     if not isinstance(node.op, Elementwise) or y.size >= FEWEST_VALUES or y.rank > 6:
         return ()

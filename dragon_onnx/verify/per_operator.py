@@ -1,4 +1,4 @@
-"""Check each distinct operator by itself, on values that cover its whole behaviour.
+"""Verify each distinct operator individually, on values that cover its whole range.
 
 In the model it may see only a narrow range, and what follows it may hide its errors.
 """
@@ -150,7 +150,7 @@ def _run_blaming(
 def _require_agreement(
     node: Node, rounds: list[_Round], results: list[dict[Tensor, Array]], runtime: Runtime
 ) -> None:
-    """A round whose result rounding decides shows nothing, as long as another round agrees."""
+    """Raise unless the operator agrees. A round dominated by rounding is skipped if another agrees."""
     found = [(one, _first_difference(node, one, actual)) for one, actual in zip(rounds, results)]
     any_agrees = any(first is None for _, first in found)
     for one, first in found:
@@ -179,9 +179,9 @@ def _first_difference(
 
 
 def _parts_to_compare(result: Array, feeds: dict[Tensor, Array]) -> Iterator[Array]:
-    """Yield the result without what nears overflow, where runtimes differ. NaN is not compared.
+    """Yield the parts of a result to compare: first, all but NaN and values near overflow.
 
-    Then yield it without what dwarfs the feeds, if any: a plugin may join large and small values.
+    Then the same without values far larger than the inputs: a plugin may mix large and small ones.
     """
     if result.dtype.kind != "f":
         yield result

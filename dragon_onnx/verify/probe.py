@@ -1,4 +1,4 @@
-"""An ONNX file, whoever wrote it, with some of its inner tensors as further outputs."""
+"""Expose inner tensors of any ONNX file as extra outputs."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ class ProbedModel:
         return self.path.absolute().parent
 
     def outline(self) -> bytes:
-        """Return the file's own bytes and the probes, but for large weights only their place in it.
+        """Serialise the model with its probes, replacing large weights by references into the file.
 
-        A runtime then maps those, where parsing the file would copy them twice.
+        A runtime then memory-maps the weights; parsing the file would copy them twice.
         """
         data = whole_file(self.path)
         # Protobuf merges messages that follow each other.

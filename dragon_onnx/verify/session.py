@@ -1,4 +1,4 @@
-"""An ONNX file in one runtime, whoever wrote it. Every comparison with a model runs it here."""
+"""A session of any ONNX file in one runtime. All comparisons run their files through it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Session:
         self._loaded: tuple[set[str], Run] | None = None
 
     def load(self, probed: Iterable[str]) -> Run:
-        """Load it with those tensors of the model as further outputs, unless that is done."""
+        """Load the file with these tensors as extra outputs, unless it is loaded already."""
         names = self.tensors.probes(probed)
         if self._loaded is None or self._loaded[0] != set(names):
             self.close()
@@ -40,7 +40,7 @@ class Session:
         return self._loaded[1]
 
     def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, Found]:
-        """Return the file's outputs for the trial's inputs, and the probed tensors."""
+        """Return the file's outputs for the test case's inputs, and the probed tensors."""
         graph = test_case.graph
         feeds = {
             name: test_case.feeds[graph.inputs[own]] for name, own in self.tensors.inputs.items()

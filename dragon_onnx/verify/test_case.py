@@ -1,4 +1,4 @@
-"""One input to verify on, the reference run's answer to it, and what is worth comparing."""
+"""Test cases: inputs to verify on, their reference results, and the tensors to compare."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ class TestCase:
         )
 
     def of(self, tensors: Iterable[Tensor]) -> TestCase:
-        """Return the trial with only those of its results."""
+        """Return the test case with only the results of these tensors."""
         return TestCase(self.graph, self.feeds, {x: self.expected[x] for x in tensors})
 
     def rescaled(self) -> Iterator[TestCase]:
-        """Yield the same with random values of other scales. The user's samples stay."""
+        """Yield copies with random inputs of other scales. The user's samples are kept."""
         drawn = [x for x in self.feeds if x.sample is None]
         for attempt in range(len(OTHER_SCALES)) if drawn else ():
             feeds = self.feeds | {x: _rescaled(x, self.feeds[x], attempt) for x in drawn}
@@ -57,7 +57,7 @@ def _rescaled(x: Tensor, values: Array, attempt: int) -> Array:
 def watched(graph: Graph, exported: Container[str]) -> list[Tensor]:
     """Return the outputs, and the tensors around operators that hide or amplify an error.
 
-    For one that was optimised away, the nearest ones before it that were `exported` stand in.
+    A tensor that was optimised away is replaced by its nearest `exported` predecessors.
     """
     tensors: list[Tensor] = []
     ends = _only_rearranged_into(graph)
@@ -108,10 +108,10 @@ def random_outputs(graph: Graph) -> list[str]:
 def make_test_cases(
     graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]
 ) -> list[TestCase]:
-    """Run a model at each of its sizes, and with both small and large values if either may come.
+    """Run a model at each of its sizes, with both small and large values if the range is unknown.
 
-    The first trial has the first size and the usual range. The others are left out if the source
-    gives no numbers there.
+    The first test case has the first size and the usual range. The others are dropped if the source
+    gives no finite results for them.
     """
     first, *others = graphs
     compared = {graph: wanted(graph) for graph in graphs}
@@ -133,7 +133,7 @@ def make_test_cases(
 
 
 def _check_memory(compared: Mapping[Graph, list[Tensor]]) -> None:
-    """Every trial keeps its inputs, its own results and the runtime's, while one more run is on."""
+    """Check the memory limit: each test case holds its inputs and two sets of results."""
     kept = [
         sum(x.nbytes for x in (*graph.inputs.values(), *tensors, *tensors))
         for graph, tensors in compared.items()

@@ -17,7 +17,7 @@ from dragon_onnx.verify.whole_model import WholeModel
 
 @dataclass(frozen=True)
 class Verification:
-    """What was compared. An error is a share of the native tensor's largest value."""
+    """What was compared. Errors are relative to the reference tensor's largest value."""
 
     max_error: float
     output_errors: dict[str, float]
@@ -31,7 +31,7 @@ class Verification:
 def verify_export(
     sessions: Sequence[Session], exported: Graph, opset: int, test_cases: Sequence[TestCase]
 ) -> Verification:
-    """Raise VerificationError unless the file, made of `exported`, agrees with every trial."""
+    """Raise VerificationError unless the file, made of `exported`, agrees on every test case."""
     outputs: dict[str, float] = {}
     inner: dict[str, float] = {}
     skipped = random_outputs(test_cases[0].graph)

@@ -1,4 +1,4 @@
-"""Run an export on the trials, and tell a fault in it from rounding."""
+"""Run an export on the test cases, and distinguish real faults from rounding."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dragon_onnx.verify.test_case import TestCase
 
 logger = logging.getLogger(__name__)
 
-_ALL_NOISE = 0.1  # an allowance for rounding that leaves a result no digit to compare
+_ALL_NOISE = 0.1  # a tolerance so wide that no digit is compared
 _ROUNDING_HINT = (
     "On these inputs the model amplifies rounding errors, so the export cannot be judged. "
     "Give inputs like those that it was trained on, with --sample."
@@ -50,7 +50,7 @@ class WholeModel:
     def _errors(
         self, test_case: TestCase, actual: dict[Tensor, Array], probed: Collection[str]
     ) -> dict[Tensor, float]:
-        """Random values far from a model's range may make it chaotic, so try other scales then."""
+        """Return the errors. If random inputs make the model chaotic, retry at other scales."""
         outcome = self._judge(test_case, actual)
         for other in test_case.rescaled() if outcome.amplifies_rounding else ():
             again = self._judge(other, self._run([other], probed)[0])

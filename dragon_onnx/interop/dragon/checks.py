@@ -25,7 +25,7 @@ def require_example_agrees(
 
 
 def require_runs_agree(export: Export, call: Call, advice: str = "") -> None:
-    """Run the module again on every input and size that the export is verified on."""
+    """Check the export against the module on every input and size that it is verified on."""
     hint = f"{_HINT} {advice}".strip()
     for test_case in export.test_cases:
         results = call.run([test_case.feeds[tensor] for tensor in test_case.graph.inputs.values()])

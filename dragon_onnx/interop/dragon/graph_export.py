@@ -1,4 +1,4 @@
-"""Work out, from the arguments of Dragon's export calls, which names are inputs and weights."""
+"""Decide which tensors are inputs and which are weights in Dragon's export calls."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ from dragon_onnx.pipeline.run import run
 
 ValueInfo = Mapping[str, tuple[int, Sequence[Any]]]
 
-# What these read after their first input is a weight, even if `value_info` lists it.
+# For these operators, inputs after the first are weights, even if `value_info` lists them.
 _WEIGHTED = (
     "Conv",
     "DepthwiseConv",
@@ -53,7 +53,7 @@ _WEIGHTED = (
 
 @dataclass
 class GraphExport:
-    """Those arguments of `graph_def_to_onnx_graph` that `convert` lacks, or reads otherwise."""
+    """The arguments of `graph_def_to_onnx_graph` that `convert` lacks or interprets differently."""
 
     graph_def: Any
     init_func: Callable[[], object] | None
@@ -78,7 +78,7 @@ class GraphExport:
             self.verify = arguments.switch(self.verify, "verify", True)
 
     def export(self, output: PathLike | None, options: Mapping[str, Any]) -> Conversion:
-        """`options` are the rest of the arguments, which are among those of `convert`."""
+        """Export the graph. `options` are passed on as those of `convert`."""
         verifies = not self.enforce_no_running if self.verify is None else self.verify
         exporting = ExportOptions.among({**options, "verify": verifies})
 
@@ -169,7 +169,7 @@ class GraphExport:
     def _with_outputs(
         self, source: Source, infos: Mapping[str, Any], renamed: Mapping[str, str]
     ) -> tuple[Source, dict[str, str]]:
-        """Rename the outputs. Also return the new name of each that has one."""
+        """Rename the outputs, and also return the mapping from old names to new."""
         listed = list(self.graph_def.output) or source.outputs
         new = _names(self.output_names, len(listed), "output_names")
         if self.workspace is not None and any(name in infos for name in listed):
@@ -233,7 +233,7 @@ class GraphExport:
             shapes[name] = tuple(
                 n if isinstance(n, int) else other for n, other in zip(shape, fallback)
             )
-            # Real indices suit their use better than any that we draw.
+            # Real indices are more likely to be valid than random ones.
             if (
                 held is not None
                 and dtype.kind in "iu"
@@ -250,14 +250,14 @@ def _weighted(steps: Sequence[Step]) -> set[str]:
 
 
 def _array_of(value: Any) -> Array:
-    """Python's floats become float32, as they do when they are fed."""
+    """Convert to an array. Python floats become float32, as they do when they are fed."""
     array = np.asarray(value)
     is_typed = isinstance(value, np.ndarray | np.generic)
     return array.astype(FLOAT) if array.dtype.kind == "f" and not is_typed else array
 
 
 def _read_info(name: str, info: Any) -> tuple[DType, OpenShape | None]:
-    """Dragon's graph mode gives None for a shape that it cannot infer."""
+    """Parse an entry of `value_info`. Graph mode gives None for a shape that it cannot infer."""
     try:
         element, shape = info
         dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
@@ -270,7 +270,7 @@ def _read_info(name: str, info: Any) -> tuple[DType, OpenShape | None]:
 
 
 def _shape(name: str, shape: Any) -> OpenShape:
-    # An output may be empty, and -1 is a usual way to say "free".
+    # An output may be empty, and -1 is a usual way to say "dynamic".
     return shape_of(
         name, [None if size in (0, -1) else size for size in _sequence(shape, None, name)]
     )

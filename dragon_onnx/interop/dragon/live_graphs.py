@@ -1,7 +1,7 @@
 """Check a graph that a live Dragon hands over, and recover what it has not recorded.
 
-Their recordings miss `copy_`, whatever goes through NumPy, and the sizes that Python reads. They
-pass on only the graph, so what is needed to notice that is taken from their frames.
+Dragon's recordings miss `copy_`, anything that goes through NumPy, and sizes that Python reads. Its
+export functions pass on only the graph, so we take the rest from their stack frames.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _ADVICE = "dragon_onnx.export_module records `copy_` and sizes too, and checks t
 
 
 def require_recording_holds(export: Export, workspace: Any) -> None:
-    """Do nothing if the caller is not one of Dragon's functions: its graph is then the model."""
+    """Check a recording made by one of Dragon's export functions. Other callers are not checked."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         module = frame.f_globals.get("__name__", "")
         if module.startswith(_FRONTENDS) and frame.f_code.co_name == "export":
@@ -37,7 +37,7 @@ def require_recording_holds(export: Export, workspace: Any) -> None:
 
 
 def _check_module(export: Export, given: Mapping[str, Any]) -> None:
-    """`torch.onnx.export` has the module, so it can be run again."""
+    """Check a recording of `torch.onnx.export` by running its module again."""
     graph, [first, *_] = export.lowered.graph, given["args"]
 
     def run(*tensors: Any) -> list[Any]:
@@ -52,7 +52,7 @@ def _check_module(export: Export, given: Mapping[str, Any]) -> None:
 
 
 def _check_operators(export: Export, given: Mapping[str, Any], workspace: Any) -> None:
-    """`dragon.onnx.export` has only the operators that ran, and their results."""
+    """Check a recording of `dragon.onnx.export`, which has only operators and their results."""
     graph, held = export.lowered.graph, WorkspaceWeights(workspace)
     examples = [held.get(name) for name in graph.inputs]
     program = Program(export.source.steps)
@@ -76,7 +76,7 @@ def _check_operators(export: Export, given: Mapping[str, Any], workspace: Any) -
 
 
 def _require_only_parameters(tape: Any, leaves: set[str]) -> None:
-    """A recording does not show where a constant came from, unless it is declared trainable."""
+    """Refuse constants that are not trainable: Python may have computed them from an input."""
     if constants := sorted(
         x.id for x in tape.get_sources() if x.id in leaves and not x.requires_grad
     ):
@@ -91,7 +91,7 @@ _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
 
 
 def require_weights_unchanged(steps: Sequence[Step], names: Sequence[str]) -> None:
-    """After a run, a workspace has lost the first value of whatever the graph overwrote."""
+    """Refuse a graph that overwrites a weight: the workspace has lost its initial value."""
     held = set(names)
     read: set[str] = set()
     assigned: set[str] = set()
@@ -116,7 +116,7 @@ def require_input_shapes_known(
     infos: Mapping[str, tuple[DType, OpenShape | None]],
     weights: Mapping[str, Array],
 ) -> None:
-    """Dragon's export functions read an input's shape after the run."""
+    """Refuse an input that is reshaped in place: Dragon reads its shape only after the run."""
     for step in steps:
         for name in step.writes if step.origin.type in _RESHAPING else ():
             is_described = name in inputs and name in infos and name in weights

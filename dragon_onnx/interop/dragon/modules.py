@@ -130,7 +130,7 @@ def save_traced(
 
 
 def _traced_axes(call: Call, trace: Trace, options: dict[str, Any]) -> dict[str, list[int]]:
-    """Return the input axes at whose other sizes the trace does not give Dragon's numbers."""
+    """Return the input axes that must stay fixed for the trace to match Dragon's results."""
     sizes = {(name, axis): n for name, x in trace.inputs.items() for axis, n in enumerate(x.shape)}
     doubtful = list(sizes) if trace.reads_sizes else []
 

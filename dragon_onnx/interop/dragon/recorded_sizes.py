@@ -1,4 +1,4 @@
-"""Keep `x.view(x.size(0), -1)` true for every batch, where a trace would hold one number.
+"""Record size arithmetic, so that `x.view(x.size(0), -1)` works for every batch size.
 
 While recording, a tensor's sizes are symbolic. If one reaches an argument that has a `_desc`
 form, operators that compute it from the tensor's shape are recorded too.
@@ -83,10 +83,12 @@ class SizeFollower:
             argument.s = vector.encode()
 
     def _computed(self, size: int) -> str:
-        """Return the name of a vector that holds the one size."""
+        """Record the operators that compute a size, and return the name of the resulting vector."""
         if isinstance(size, SymbolicDim) and size.rule == "Div":
             a, b = map(self._computed, size.terms)
-            if any(may_be_below(term, 0) for term in size.terms):  # Dragon's Div cuts toward zero
+            if any(
+                may_be_below(term, 0) for term in size.terms
+            ):  # Dragon's Div truncates toward zero
                 rest = self._rest(self._emit("Add", [self._rest(a, b), b]), b)
                 a = self._emit("Sub", [a, rest])
             return self._emit("Div", [a, b])
@@ -120,7 +122,7 @@ class SizeFollower:
 
 
 def _plain(value: Any) -> Any:
-    """Dragon takes no subclass of int as an argument."""
+    """Convert symbolic sizes to plain ints: Dragon takes no subclass of int as an argument."""
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(_plain, value))
     return int(value) if isinstance(value, SymbolicDim) else value

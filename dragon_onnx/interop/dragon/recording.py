@@ -13,7 +13,7 @@ from dragon_onnx.interop.dragon.recorded_sizes import SizeFollower
 
 
 class Recording:
-    """`fetch` returns a copy of a tensor's present values, or None if it has none."""
+    """The recorded operators. `fetch` returns a copy of a tensor's values, or None if it is empty."""
 
     def __init__(self, fetch: Callable[[str], Array | None]) -> None:
         self.graph = schemas.GraphDef030()
@@ -49,7 +49,7 @@ class Recording:
         self._before(op)
 
     def _before(self, op: Any) -> None:
-        """This is the last chance to copy a weight that the operator overwrites."""
+        """Copy any weight that the operator is about to overwrite."""
         self._read.update(op.input)
         for name in self._read.intersection(op.output) - self._written:
             if (values := self._fetch(name)) is not None:
@@ -57,7 +57,7 @@ class Recording:
         self._written.update(op.output)
 
     def _recorded_copy(self, copy: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-        """`Tensor.copy_` runs no operator."""
+        """Wrap `Tensor.copy_`, which runs no operator, so that it is recorded."""
 
         def copy_(target: Any, src: Any) -> Any:
             self._before(self.graph.op.add(type="Identity", input=[src.id], output=[target.id]))
@@ -68,7 +68,7 @@ class Recording:
 
 @contextmanager
 def _unique_ids(workspace: Any) -> Iterator[None]:
-    """Dragon gives a collected tensor's id to the next one, which would overwrite a weight."""
+    """Keep tensor ids unique. Dragon reuses a collected tensor's id, overwriting a weight."""
     pool, released = workspace._handle_pool, list[str]()
     try:
         with patch.object(pool, "release", released.append):

@@ -78,7 +78,7 @@ class Call:
         return list(map(self.array_of, _flat(returned)))
 
     def _call(self, inputs: list[Any]) -> Any:
-        """In training mode, a call would change the module's running statistics."""
+        """Call the module in eval mode, so that its running statistics do not change."""
         is_module = self.is_torch and hasattr(self.owner, "modules")
         modes = [(m, m.training) for m in self.owner.modules()] if is_module else []
         try:
@@ -140,7 +140,7 @@ class Call:
 
 
 def _spell_out_arguments(graph: Any, live: Mapping[str, Array]) -> None:
-    """Dragon reuses the tensors behind `$NAME/...`, so a graph that is kept must not need them."""
+    """Inline the `$NAME/...` arguments, since Dragon reuses the tensors behind them."""
     for op in graph.op:
         for argument in op.arg:
             if not argument.name.endswith("_desc") or not argument.s.startswith(b"$NAME"):

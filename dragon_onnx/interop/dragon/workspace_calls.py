@@ -34,7 +34,7 @@ _graph_numbers = count(1)
 
 
 class _UnequalInputsError(UsageError, RuntimeError):
-    """Dragon raises RuntimeError for this."""
+    """Inputs and values differ in number. It is also a RuntimeError, as in Dragon."""
 
 
 def CreateGraph(graph_def: Any, *, python_path: PathLike | Sequence[PathLike] | None = None) -> str:
@@ -106,7 +106,7 @@ def RunGraph(
 
 
 class _MissingFileError(ModelError, AssertionError):
-    """Dragon raises AssertionError for this."""
+    """A snapshot file is missing. It is also an AssertionError, as in Dragon."""
 
 
 def Snapshot(
@@ -118,7 +118,7 @@ def Snapshot(
 ) -> None:
     """Write tensors to `prefix + filename + suffix`, as "pickle", "npz" or "caffe".
 
-    A caffemodel holds float32 alone, and calls blob j of layer L `L/param:j`.
+    A caffemodel holds only float32, and calls blob j of layer L `L/param:j`.
     """
     _check_format(format)
     arrays = {name_of(tensor): FetchTensor(tensor) for tensor in tensors}

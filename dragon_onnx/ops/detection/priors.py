@@ -1,4 +1,4 @@
-"""The boxes that a detector lays over a feature map, and their moves by predicted offsets."""
+"""Generate prior (anchor) boxes over a feature map, and decode predicted offsets."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def prior_boxes(
     variances: Sequence[float],
     shifts: Sequence[tuple[float, float]] = ((0, 0),),
 ) -> Tensor:
-    """Return SSD's (1, 2, 4 x priors): boxes as shares of the image, then four variances each.
+    """Return SSD's (1, 2, 4 x priors): normalised boxes, then four variances for each.
 
     `cells`, `image` and `steps` are (height, width), and `sides` holds a (width, height) for each
     of a cell's boxes. Without `steps`, the cells divide the image evenly. `shifts` moves each
@@ -96,20 +96,21 @@ def move_corners(priors: Tensor, offsets: Tensor) -> Tensor:
 
 
 def move_corners_by_size(priors: Tensor, offsets: Tensor) -> Tensor:
-    """The offsets count in the prior's widths and heights."""
+    """Decode corner offsets that are relative to the prior's width and height."""
     low, high = _pairs(priors)
     return _by_prior(add, _by_prior(mul, offsets, concat([sub(high, low)] * 2, -1)), priors)
 
 
 def move_centres(priors: Tensor, offsets: Tensor) -> Tensor:
-    """Two offsets shift the centre, in widths and heights; two are logarithms of growth."""
+    """Decode centre-size offsets: two shift the centre, and two are log scale factors."""
     low, high = _pairs(priors)
     return _shift_and_grow(mul(add(low, high), 0.5), sub(high, low), offsets)
 
 
 def move_anchors(anchors: Tensor, offsets: Tensor, info: Tensor) -> Tensor:
-    """As `move_centres`, for centres and sides. Each row of `info` starts with a height and a
-    width, within which that image's boxes stay.
+    """As `move_centres`, for anchors given as centres and sides.
+
+    Each row of `info` starts with the height and width that its image's boxes are clipped to.
     """
     boxes = _shift_and_grow(*_pairs(anchors), offsets)
     last_pixel = sub(concat([cut(info, 1, 1, 2), cut(info, 1, 0, 1)] * 2, 1), 1)

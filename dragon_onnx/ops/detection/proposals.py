@@ -37,23 +37,26 @@ class SmallBoxes(Enum):
 
     REMOVED = auto()
     SCORE_ZERO = auto()
-    SCORE_ZERO_AFTER_RANKING = auto()  # it still takes one of the places before suppression
+    SCORE_ZERO_AFTER_RANKING = auto()  # it still counts toward the top-k before suppression
 
 
 @dataclass(frozen=True)
 class SelectProposals(Operator):
     """From boxes (N, M, 4), scores (N, M) and image information: rois (R, 5) and scores (R).
 
-    They go by image and falling score. A side is x2 - x1 + 1.
+    They are sorted by image, then by descending score. A side is x2 - x1 + 1.
     """
 
-    before: int  # how many of the best go into suppression
-    after: int  # how many may come out
+    before: int  # top-k before suppression
+    after: int  # top-k after suppression
     overlap: float
     min_size: float
     small: SmallBoxes
-    zoom_columns: tuple[int, int] = (2, 2)  # of the information; they scale min_size along x and y
-    near_boxes_overlap: bool = False  # boxes less than a pixel apart do, by their added pixel
+    zoom_columns: tuple[int, int] = (
+        2,
+        2,
+    )  # columns of the image information; they scale min_size along x and y
+    near_boxes_overlap: bool = False  # boxes less than a pixel apart overlap, because of the + 1
     discrete = True
 
     @property
@@ -159,7 +162,7 @@ _STAND_IN = np.array([[0, 0, 0, 1, 1]], FLOAT)
 
 @dataclass(frozen=True)
 class RoisByLevel(Operator):
-    """A result for each level; one without rois gets the row (0, 0, 0, 1, 1).
+    """Distribute rois over pyramid levels. An empty level gets the row (0, 0, 0, 1, 1).
 
     A square of side `canonical_side` is on `canonical_level`, and each doubling goes up by one.
     """

@@ -1,4 +1,4 @@
-"""Pooling over bilinear samples of a roi."""
+"""RoI Align: pooling over bilinear samples of a roi."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class RoiAlign(RegionOperator):
         return across[:, columns] @ np.tensordot(down[:, rows], image[np.ix_(rows, columns)], 1)
 
     def _shares(self, start: float, length: float, bins: int, size: int) -> Array:
-        """Return (bins, size): along one axis, how much each cell adds to each bin."""
+        """Return the (bins, size) weights of each cell in each bin, along one axis."""
         step = length / np.float32(bins)
         count = np.float32(self.samples or max(np.ceil(step), 0))
         starts = start + np.arange(bins, dtype=FLOAT)[:, None] * step

@@ -1,4 +1,4 @@
-"""Pooling over bins of whole cells. A bin is cut to the map, and gives 0 if nothing is left."""
+"""RoI pooling over bins of whole cells. A bin is clipped to the map, and gives 0 if empty."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LEAST_LENGTH = 0.1  # cells, in position-sensitive pooling
 
 @dataclass(frozen=True)
 class RoiMaxPool(RegionOperator):
-    """Corners are scaled, then rounded; the roi includes both, and is at least one cell."""
+    """Max RoI pooling. Corners are scaled, rounded and inclusive; a roi is at least one cell."""
 
     def pool(self, image: Array, box: Array) -> Array:
         low, high = round_half_away(box * np.float32(self.scale)).reshape(2, 2)[:, ::-1]
@@ -53,7 +53,7 @@ class RoiMaxPool(RegionOperator):
 
 @dataclass(frozen=True)
 class PositionSensitivePool(RegionOperator):
-    """R-FCN's: each bin of each of `outputs` is the mean over a channel of its own.
+    """R-FCN's position-sensitive pooling: each bin of each output averages its own channel.
 
     Corners are rounded, then scaled.
     """
@@ -95,7 +95,7 @@ class PositionSensitivePool(RegionOperator):
 
 
 def _edges(length: float, bins: int) -> Array:
-    """In float32 and in this order, since the last bit decides whether a bin gets another cell."""
+    """Return the bin edges. The float32 operations keep Caffe's order, as rounding moves edges."""
     return np.arange(bins + 1, dtype=FLOAT) * (np.float32(length) / np.float32(bins))
 
 

@@ -1,4 +1,4 @@
-"""What the operators that pool a feature map over rois share.
+"""The base class and helpers of the operators that pool a feature map over rois.
 
 Their ONNX form is a Loop that gathers the cells of one roi at a time. OpenCV lacks MaxRoiPool, and
 onnxruntime drops it and RoiAlign at opset 22. Masks over the whole map would take gigabytes.
@@ -129,9 +129,9 @@ class RegionOperator(Operator):
 
 
 def _emit_quotient(g: Builder, lengths: Value, bins: tuple[int, int]) -> Value:
-    """Divide to the last bit, which decides whether a bin gets another cell.
+    """Emit a correctly rounded division, as the last bit can move a bin's edge.
 
-    OpenVINO multiplies by the reciprocal. So only the exact rest of a coarse quotient is divided.
+    OpenVINO multiplies by the reciprocal, so only the remainder of a coarse quotient is divided.
     """
     coarse = g.Floor(lengths / bins * _COARSE_STEPS) / _COARSE_STEPS
     return coarse + (lengths - coarse * bins) / bins

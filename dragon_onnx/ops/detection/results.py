@@ -28,7 +28,7 @@ class Selection(Operator):
     """
 
     discrete = True
-    goes_by_score: ClassVar[bool] = False  # within an image, whatever the label
+    goes_by_score: ClassVar[bool] = False  # sort an image's rows by score, whatever the label
 
     @property
     def row_length(self) -> int:
@@ -78,7 +78,7 @@ def result_names(top: str, form: str) -> list[str]:
 
 @dataclass(frozen=True)
 class PadRows(Operator):
-    """A Selection's rows as OpenCV 4 gave them: by image and falling score, then rows of zeros."""
+    """Lay out detections as OpenCV 4 did: by image and descending score, then rows of zeros."""
 
     count: int
     sorts: bool = True  # otherwise they are in that order already

@@ -1,4 +1,4 @@
-"""Random inputs that give detection operators something to do."""
+"""Samplers of realistic random inputs for the detection operators."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How MS-CNN and Cascade R-CNN choose among the boxes that the cells of several maps predict."""
+"""Box selection in MS-CNN and Cascade R-CNN, across the cells of several maps."""
 
 from __future__ import annotations
 
@@ -27,17 +27,18 @@ _NO_ROI, _NO_SCORED_ROI = np.array([[0, 1, 1, 10, 10]], FLOAT), np.zeros((1, 6),
 
 @dataclass(frozen=True)
 class SelectScoredBoxes(Operator):
-    """From boxes (N, M, 4) as left, top, width and height, and scores (N, M): rois (R, 5), and
-    the same with their scores (R, 6). They go by image and falling score.
+    """Select among boxes (N, M, 4), as left, top, width and height, by scores (N, M).
 
-    If there is none, each result has one stand-in row.
+    Returns rois (R, 5), and the same with their scores (R, 6), by image and descending score.
+
+    If no box is selected, each result has one placeholder row.
     """
 
     min_score: float
     min_size: float
     overlap: float
-    before: int | None  # how many of an image's best go into suppression
-    after: int | None  # how many may come out
+    before: int | None  # top-k per image before suppression
+    after: int | None  # top-k after suppression
     inclusive: bool = False  # the boxes are corners instead, and a side is x2 - x1 + 1
     discrete = True
 
@@ -98,8 +99,9 @@ class SelectScoredBoxes(Operator):
 
 @dataclass(frozen=True)
 class ChosenOrNearest(Operator):
-    """From flags and nearnesses, both (R,): the positions of the flags that are set or, if none
-    is, that of the first greatest nearness.
+    """Return the indices of the set flags or, if none is set, of the greatest nearness.
+
+    Both inputs are (R,). The first of equal nearnesses wins.
     """
 
     routes: int  # among how many such operators the flags are likely to be shared out

@@ -25,17 +25,17 @@ LOWEST = float(np.finfo(FLOAT).min)
 
 @dataclass(frozen=True)
 class SelectDetections(Selection):
-    """Suppression is within an image and class. Rows go by image, label and falling score."""
+    """SSD's selection, with NMS per image and class. Rows are sorted by image, label and score."""
 
     background: int
     overlap: float
     decay: float = 1.0
     threshold: float = LOWEST  # a score must be above it
-    per_class: int | None = None  # how many of the best go into suppression
-    per_image: int | None = None  # how many of the best are left in the end
-    clips: bool = False  # the rows' corners are cut to 0..1, after suppression
+    per_class: int | None = None  # top-k before suppression
+    per_image: int | None = None  # top-k after suppression
+    clips: bool = False  # corners are clipped to 0..1, after suppression
     one_blank: bool = False  # nothing found gives one row of seven -1, whatever the batch
-    extras: int = 0  # values that follow each box's corners, and just go along into its row
+    extras: int = 0  # values after each box's corners, which are copied into its row
 
     @property
     def row_length(self) -> int:

@@ -28,8 +28,8 @@ def at_most(count: int, limit: int | None) -> int:
 def emit_best_first(g: Builder, scores: Value, axis: int, total: int, count: int) -> list[Value]:
     """Return the `count` highest of `total` scores along the last axis, and their positions.
 
-    OpenVINO's TopK takes any of several equal values, and a sure detector gives many scores of 1.
-    So a second TopK goes by how many distinct scores are better, and then by position.
+    OpenVINO's TopK breaks ties arbitrarily, and a confident detector gives many scores of 1. So a
+    second TopK sorts by the number of distinct better scores, and then by position.
     """
     best, places = _emit_highest(g, scores, axis, count)
     previous = g.slice(g.Concat(g.slice(best, axis, 0, 1), best, axis=axis), axis, 0, -1)
@@ -45,7 +45,7 @@ def emit_best_first(g: Builder, scores: Value, axis: int, total: int, count: int
 
 
 def _emit_highest(g: Builder, values: Value, axis: int, count: int) -> list[Value]:
-    """As TopK, but in several rounds if TensorRT's table allows no such count in one."""
+    """Emit TopK, in several rounds if the count exceeds TensorRT's limit."""
     if is_dynamic(count) or not _MOST_IN_A_ROUND < count <= _MOST_ROUNDS * _MOST_IN_A_ROUND:
         return g.emit("TopK", 2, values, k=[count], axis=axis)
     left = g.Max(values, np.finfo(FLOAT).min)  # only those already taken are minus infinity
@@ -66,7 +66,7 @@ def emit_counting(g: Builder, count: int, shape: Shape = (-1,), dtype: DType = F
 
 
 def emit_rows_or(g: Builder, rows: Value, chosen: Value, stand_ins: Value, count: int) -> Value:
-    """Return the chosen rows or, if there are none, the `count` stand-ins."""
+    """Return the chosen rows or, if there are none, the `count` placeholder rows."""
     flags = g.cast(chosen, FLOAT)
     nothing = g.Expand(1 - g.ReduceMax(flags), [count])
     wanted = g.Greater(g.Concat(flags, nothing, axis=0), 0)
@@ -75,7 +75,7 @@ def emit_rows_or(g: Builder, rows: Value, chosen: Value, stand_ins: Value, count
 
 DECAY_ENDS_AT = 0.5
 _LEAST_OVERLAP = 1e-30
-_BLOCK = 256  # boxes that the kernel compares each with each
+_BLOCK = 256  # boxes that the kernel compares pairwise
 _GROUP = 32  # boxes that are too few to split further
 _LIKE_SIZES = 4  # the logarithm of the longest side over the shortest
 # Overlaps beyond every threshold, with which the stepwise form marks boxes.
@@ -86,7 +86,7 @@ Lengths = TypeVar("Lengths", Array, Value)
 
 @dataclass(frozen=True)
 class Suppression:
-    """Overlap is intersection over union. A box without area overlaps nothing."""
+    """Non-maximum suppression by IoU. A box without area overlaps nothing."""
 
     threshold: float
     limit: int | None = None  # of boxes kept
@@ -130,7 +130,8 @@ class Suppression:
     def _worst_overlaps(self, boxes: Array, kept: Array) -> Array:
         """Return each box's largest overlap with a kept one, or less if that cannot matter.
 
-        The boxes are split into groups of like ones, each of which only few kept ones come near.
+        The boxes are split into groups of similar ones, each of which is near only a few kept
+        boxes.
         """
         kept = kept[self._may_matter(boxes, kept)]
         if len(boxes) <= _GROUP or len(boxes) * len(kept) <= _GROUP * _BLOCK:
@@ -143,7 +144,7 @@ class Suppression:
     def _may_matter(self, boxes: Array, others: Array) -> Array:
         """Mark the others that may overlap one of the boxes by more than the lowest threshold.
 
-        An overlap is at most the share of the longer side that two boxes have in common.
+        IoU is at most the fraction of the longer side that two boxes have in common.
         """
         harmless = 0.99 * min(self.threshold, DECAY_ENDS_AT * self.decay)  # room for rounding
         low, high = np.fmin.reduce(boxes[:, :2]), np.fmax.reduce(boxes[:, 2:])
@@ -176,7 +177,7 @@ class Suppression:
             return g.And(
                 eligible, g.Less(taken - 0.5, g.constant(at_most(count, self.limit), FLOAT))
             )
-        # Ranks stand in for scores: they have no ties, and OpenCV takes no negative threshold.
+        # Ranks replace scores: they have no ties, and OpenCV takes no negative threshold.
         ranks = g.constant(count, FLOAT) - emit_counting(g, count)
         decays = self.decay < 1 and self.threshold > DECAY_ENDS_AT
         form = self._emit_steps if decays or self.inclusive else self._emit_operator
@@ -185,7 +186,7 @@ class Suppression:
     def _emit_operator(
         self, g: Builder, boxes: Value, eligible: Value, ranks: Value, groups: int, count: int
     ) -> Value:
-        # ONNX turns an inverted box round, and to OpenCV all boxes without area are the same box.
+        # ONNX flips an inverted box, and OpenCV treats all boxes without area as the same box.
         x1, y1, x2, y2 = _corners(g, boxes)
         has_area = g.And(g.Less(x1, x2), g.Less(y1, y2))
         priorities = g.Unsqueeze(g.cast(g.And(eligible, has_area), FLOAT) * ranks, axes=[1])
@@ -202,7 +203,7 @@ class Suppression:
     def _emit_steps(
         self, g: Builder, boxes: Value, eligible: Value, ranks: Value, groups: int, count: int
     ) -> Value:
-        """For the rules that ONNX's operator lacks: keep one box of each group in each step."""
+        """Emit a Loop that keeps one box per group in each step, for rules that ONNX's NMS lacks."""
         x1, y1, x2, y2 = corners = _corners(g, boxes)
         areas = self._area(x2 - x1, y2 - y1)
         states = Spec((groups, count), FLOAT), Spec((1,), FLOAT)
@@ -237,7 +238,7 @@ class Suppression:
 
 
 def _unlike_halves(boxes: Array) -> list[Array]:
-    """Return the positions of two halves: by size if that varies much, and otherwise by place."""
+    """Split the boxes in two, by size if that varies much and otherwise by position."""
     sizes = np.log(np.fmax(boxes[:, 2:] - boxes[:, :2], np.finfo(FLOAT).tiny))
     traits = np.hstack([sizes, boxes[:, :2]])
     spreads = np.fmax.reduce(traits) - np.fmin.reduce(traits)

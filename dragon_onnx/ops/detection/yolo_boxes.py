@@ -25,7 +25,7 @@ def by_box(x: Tensor, boxes: int, classes: int, box_values: int = BOX_VALUES) ->
 
 
 def box_corners(offsets: Tensor, cells: Shape, anchor_sizes: Array) -> Tensor:
-    """Return (N, boxes, 1, 4) from (tx, ty, tw, th), as shares of the image.
+    """Decode (tx, ty, tw, th) into normalised corners, (N, boxes, 1, 4).
 
     `cells` is the map's height and width. Each anchor has a width and a height, in cells.
     """

@@ -20,12 +20,12 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class SelectAcrossClasses(Selection):
-    """The rows go by falling score. Their image is always 0, and labels count from 1."""
+    """NMS across classes. Rows are sorted by descending score; the image is 0, labels start at 1."""
 
     overlap: float  # a box that overlaps a kept one by at least this is dropped
     threshold: float  # a score must be above it
     threshold_passes: bool = False  # or equal to it
-    every_class: bool = False  # makes a candidate, and not only the best
+    every_class: bool = False  # every class above the threshold is a candidate, not only the best
     goes_by_score = True
 
     @property
@@ -40,7 +40,7 @@ class SelectAcrossClasses(Selection):
 
     @property
     def repeats_boxes(self) -> bool:
-        """Otherwise a box, which overlaps itself fully, can stay only under its best class."""
+        """Whether a box can be kept under several classes, rather than only under its best."""
         return self.every_class and self.overlap > 1
 
     def most_per_image(self, priors: int, classes: int) -> int:

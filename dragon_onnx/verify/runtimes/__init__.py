@@ -19,7 +19,7 @@ DEFAULT_RUNTIME = RUNTIMES["onnxruntime"]
 
 
 def runtimes_named(names: Iterable[str]) -> list[Runtime]:
-    """Return the default runtime, and then the others among the names. All must be there."""
+    """Return the default runtime, followed by the named ones. Raise if one is not installed."""
     chosen = list(dict.fromkeys([DEFAULT_RUNTIME.name, *map(str.lower, names)]))
     for name in (name for name in chosen if name not in RUNTIMES):
         raise UsageError(f"a runtime must be one of {', '.join(RUNTIMES)}, not {name!r}")

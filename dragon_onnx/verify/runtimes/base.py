@@ -32,7 +32,7 @@ class Runtime(ABC):
         """Return the outputs and the probes."""
 
     def release(self, loaded: Any) -> None:  # noqa: B027  (most runtimes hold no file)
-        """Let go of the model's files, even while a traceback still refers to the object."""
+        """Release the model's files, even while a traceback still refers to the object."""
 
     def check_installed(self) -> None:
         if find_spec(self.module) is None:
@@ -43,7 +43,7 @@ class Runtime(ABC):
             )
 
     def check_opset(self, opset: int) -> None:  # noqa: B027
-        """Refuse, before any work, an opset that is known not to load."""
+        """Refuse an opset that the runtime is known not to load."""
 
     @contextmanager
     def opened(self, model: ProbedModel) -> Iterator[Run]:

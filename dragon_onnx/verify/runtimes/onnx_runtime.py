@@ -45,7 +45,7 @@ class OnnxRuntime(Runtime):
 
 
 def session_of(model: bytes, folder: Path | None = None) -> Any:
-    """`folder` holds the model's external data."""
+    """Create an InferenceSession. `folder` holds the model's external data."""
     import onnxruntime  # slow, and not needed without verification
 
     onnxruntime.disable_telemetry_events()  # the caller may have imported it before us
@@ -62,7 +62,7 @@ def session_of(model: bytes, folder: Path | None = None) -> Any:
 
 
 def _own(result: Any) -> Any:
-    """A result that is a weight may be a view of the mapped file."""
+    """Copy a result if needed: one that is a weight may be a view of the mapped file."""
     return np.array(result) if isinstance(result, np.ndarray) else result
 
 

@@ -54,7 +54,7 @@ def import_openvino() -> Any:
 
 
 def _converter_on_demand(name: str) -> Any:
-    """The caller's own program may still want `openvino.convert_model`."""
+    """Keep `openvino.convert_model` available to the caller, by importing it on first use."""
     if name != "convert_model":
         raise AttributeError(f"module 'openvino' has no attribute {name!r}")
     return import_module(_CONVERTER).convert_model

@@ -55,7 +55,7 @@ class OpenCv(Runtime):
 
 @contextmanager
 def _without_log() -> Iterator[None]:
-    """It would print what it also raises."""
+    """Silence OpenCV's log, which repeats the errors that it raises."""
     from cv2.utils import logging
 
     level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)
