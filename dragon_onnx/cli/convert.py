@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, counted, listed, shape_text
+from dragon_onnx.cli.reporting import Report, listed, shape_text
 from dragon_onnx.core import memory_tuning
-from dragon_onnx.core.errors import quoted
+from dragon_onnx.core.errors import counted, quoted
 from dragon_onnx.core.limits import show_bytes
 from dragon_onnx.pipeline.options import all_flags
 
@@ -101,7 +101,8 @@ def _precision_lines(reduction: Reduction, size: int) -> Iterator[str]:
     yield f"           95% interval: {low:.3f} to {high:.3f}"
     several = len({figure.runtime for figure in reduction.figures}) > 1
     for figure in reduction.figures:
-        yield f"           {figure}" + f", in {figure.runtime}" * several
+        where = f", in {figure.runtime}" if several else ""
+        yield f"           {figure}{where}"
     kept = reduction.kept_in_float32
     for reason in dict.fromkeys(kept.values()):
         layers = ", ".join(repr(layer) for layer in kept if kept[layer] == reason)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.reporting import Report, counted, status_of
+from dragon_onnx.cli.reporting import Report, status_of
+from dragon_onnx.core.errors import counted
 from dragon_onnx.core.limits import show_bytes
 from dragon_onnx.pipeline.options import NAMING_TENSORS, all_flags
 
@@ -72,7 +73,7 @@ def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
         else:
             error = accuracy_of(model.result)
             export = Path(model.result["output"]).name
-            kept = " (unchanged)" * (model.status == "unchanged")
+            kept = " (unchanged)" if model.status == "unchanged" else ""
             yield [*row, f"{export}{kept}", show_bytes(model.result["size"]), error]
 
 

@@ -21,6 +21,7 @@ from dragon_onnx.core.errors import (
     OutputError,
     UsageError,
     VerificationError,
+    counted,
     plain,
 )
 
@@ -103,10 +104,6 @@ def showing_the_log(report: Report) -> Iterator[None]:
         logger.addHandler(report)
         undo.enter_context(progress.listening(report.bar.show))
         yield
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def shape_text(shape: Sequence[int | str | None]) -> str:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import dragon_onnx
 from dragon_onnx.cli import flags
 from dragon_onnx.cli.convert import input_lines
-from dragon_onnx.cli.reporting import Report, counted, listed
-from dragon_onnx.core.errors import VerificationError, located
+from dragon_onnx.cli.reporting import Report, listed
+from dragon_onnx.core.errors import VerificationError, counted, located
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.pipeline.options import ModelOptions
 
@@ -59,10 +59,13 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
         mark = f"DIFFERS in {layer.runtime}" if several else "DIFFERS"
         rows.append([layer.layer, layer.type, layer.tensor, shown, "" if layer.agrees else mark])
     compared = counted(len(result.layers), "compared tensor")
-    compared += f", within {result.tolerance:g}" if result.tolerance is not None else ""
-    compared += f", in {listed(result.runtimes)}" * several
+    if result.tolerance is not None:
+        compared += f", within {result.tolerance:g}"
+    if several:
+        compared += f", in {listed(result.runtimes)}"
     verdict = list(input_lines(result))
-    verdict += [f"{arguments.onnx} agrees in {compared}"] * result.passed
+    if result.passed:
+        verdict.append(f"{arguments.onnx} agrees in {compared}")
     report.table(rows, right=(3,))
     report.result(result.as_dict(), verdict)
     if error := _failure(result):
@@ -73,9 +76,9 @@ def _failure(result: Comparison) -> VerificationError | None:
     first = next((layer for layer in result.layers if not layer.agrees), None)
     if first is None:
         return None
+    where = f", in {first.runtime}" if len(result.runtimes) > 1 else ""
     error = VerificationError(
-        f"verification failed: the first layer to differ is {first.layer!r}"
-        + f", in {first.runtime}" * (len(result.runtimes) > 1),
+        f"verification failed: the first layer to differ is {first.layer!r}{where}",
         f"The file is {result.precision}, so errors are expected: bound them with "
         + ("--tolerance." if result.tolerance is None else "a larger --tolerance.")
         if result.precision

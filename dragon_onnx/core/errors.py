@@ -157,6 +157,11 @@ def quoted(names: Iterable[str]) -> str:
     return ", ".join(map(repr, listed[:MOST_NAMES_SHOWN])) + more
 
 
+def counted(number: int, noun: str) -> str:
+    """Return "1 layer" or "2 layers"."""
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     """Suggest the known names that are nearest to a wrong one."""
     listed = list(known)

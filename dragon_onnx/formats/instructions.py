@@ -252,7 +252,7 @@ class Translator:
             case "BUILD_TUPLE" | "BUILD_LIST" | "BUILD_SLICE":
                 return [_build(name[6:].lower(), n)]
             case "BUILD_TUPLE_UNPACK" | "BUILD_LIST_UNPACK":
-                return [_build("joined", n), *[_unary("tuple")] * ("TUPLE" in name)]
+                return [_build("joined", n), *([_unary("tuple")] if "TUPLE" in name else [])]
             case "BUILD_MAP_UNPACK":
                 return [_build("merged", n)]
             case "LOAD_COMMON_CONSTANT":  # an exception, or a builtin that has a shortcut
@@ -285,10 +285,10 @@ class Translator:
 
     def _function(self, name: str, n: int) -> list[Instruction]:
         if self.version < (3, 6):
-            parts = [CLOSURE] * (name == "MAKE_CLOSURE") + [ONE_DEFAULT] * n
+            parts = ([CLOSURE] if name == "MAKE_CLOSURE" else []) + [ONE_DEFAULT] * n
         else:
             parts = [
                 part for part in (CLOSURE, ANNOTATIONS, KEYWORD_DEFAULTS, DEFAULTS) if n & part
             ]
         has_name = (3, 0) <= self.version < (3, 11)
-        return [*[_POP] * has_name, Instruction("function", 1, 1), *map(_attach, parts)]
+        return [*([_POP] if has_name else []), Instruction("function", 1, 1), *map(_attach, parts)]

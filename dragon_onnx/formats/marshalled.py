@@ -151,7 +151,8 @@ class _Reader:
     def _code(self, depth: int) -> CodeObject:
         version = self.version
         positional = self.number("<I")
-        self.take(4 * (version >= (3, 8)))  # how many are positional only
+        if version >= (3, 8):
+            self.take(4)  # how many are positional only
         keyword_only = self.number("<I") if version >= (3, 0) else 0
         self.take(4 if version >= (3, 11) else 8)  # the sizes of the frame and of the stack
         flags, instructions = self.number("<I"), self.of_type(bytes, depth)

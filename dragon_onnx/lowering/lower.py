@@ -147,7 +147,9 @@ class _Lowering:
         if not (results := list(dict.fromkeys(x for step in steps for x in step.writes))):
             return None
         kind = "a layer" if steps[0].origin.kind == "layer" else "an operator"
-        noun = ("top" if "caffe" in self.source.format else "result") + "s" * (len(results) > 1)
+        noun = "top" if "caffe" in self.source.format else "result"
+        if len(results) > 1:
+            noun += "s"
         return f"{name!r} is {kind}, with the {noun} {quoted(results)}. Name a tensor instead."
 
     def _require_inputs(

@@ -53,7 +53,7 @@ def parse(equation: str, ranks: Sequence[int | None]) -> list[list[Hashable]]:
     require(len(terms) == len(ranks), f"its equation {equation!r} is not for {len(ranks)} inputs")
     if not arrow:
         once = sorted(c for c in operands if c.isalpha() and operands.count(c) == 1)
-        result = "..." * ("..." in operands) + "".join(once)
+        result = ("..." if "..." in operands else "") + "".join(once)
     elided = [
         (rank or 0) - len(term) + 3 if "..." in term else 0 for term, rank in zip(terms, ranks)
     ]

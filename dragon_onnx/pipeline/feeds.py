@@ -24,7 +24,7 @@ from dragon_onnx.verify.test_case import TestCase
 
 
 def with_images_fitted(source: Source, request: Request) -> Request:
-    """Fit single-image samples to their inputs: they may lack a batch axis, or use either layout."""
+    """Fit single images to their inputs: they may lack a batch axis, or use either layout."""
     shapes, samples = input_shapes(source, replace(request, samples={})), dict(request.samples)
     for name, values in request.samples.items():
         if len(shape := shapes.get(name) or ()) == IMAGE_RANK:

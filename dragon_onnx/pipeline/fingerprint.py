@@ -29,7 +29,7 @@ def fingerprint(files: Sequence[Path], options: Mapping[str, Any]) -> str:
 
 
 def digest_of(files: Sequence[Path], text: str = "") -> str:
-    """Hash the files' contents. Modification times are ignored, as copying makes them unreliable."""
+    """Hash the files' contents. Their times are ignored, as copying makes them unreliable."""
     digest = hashlib.sha256(text.encode())
     for path in (x for given in files for x in _files_in(given)):
         try:

@@ -162,7 +162,7 @@ class ModelOptions(AnyFrontendOptions):
 
     @property
     def preprocesses(self) -> bool:
-        """Whether the export's inputs may differ from the framework's, ignoring --channels-first."""
+        """Whether the inputs may differ from the framework's, ignoring --channels-first."""
         changes_values = self.mean is not None or self.scale is not None or self.swap_rb
         return changes_values or self.channels_last or bool(self.dtypes)
 

@@ -44,8 +44,9 @@ def pictures_and_folders(options: ModelOptions) -> dict[str, Path]:
         for name, given in options.samples.items()
         if isinstance(given, str | os.PathLike)
     }
-    for name in (name for name in paths if not os.fspath(options.samples[name])):
-        raise UsageError(f"the sample for {name!r} needs a path")
+    for name in paths:
+        if not os.fspath(options.samples[name]):
+            raise UsageError(f"the sample for {name!r} needs a path")
     return {name: x for name, x in paths.items() if x.is_dir() or not is_array_file(x)}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dragon_onnx.core import progress
+from dragon_onnx.core.errors import counted
 from dragon_onnx.core.graph import Array
 
 
@@ -23,9 +24,6 @@ class SampleInfo:
     skipped: list[str] = field(default_factory=list)  # files that could not be used
 
     def __str__(self) -> str:
-        def counted(number: int, noun: str) -> str:
-            return f"{number} {noun}{'s' * (number != 1)}"
-
         pictures = (
             f"{counted(self.pictures, 'picture')} as {self.channels} pixels from 0 to 255, "
             f"resized to {self.width} wide and {self.height} high"

@@ -149,11 +149,15 @@ class Net:
     ) -> dict[str, Array]:
         """Run on the inputs, or on what their blobs hold. Return the outputs, and those `blobs`."""
         blobs = arguments.names(blobs, "blobs")
-        for name in (name for name in inputs if name not in self.inputs):
-            hint = _WHOLE_NET if name in ("start", "end") else did_you_mean(name, self.inputs)
-            raise UsageError(f"the net has no input named {name!r}", hint)
-        for name in (name for name in blobs if name not in self.blobs):
-            raise UsageError(f"the net has no blob named {name!r}", did_you_mean(name, self.blobs))
+        for name in inputs:
+            if name not in self.inputs:
+                hint = _WHOLE_NET if name in ("start", "end") else did_you_mean(name, self.inputs)
+                raise UsageError(f"the net has no input named {name!r}", hint)
+        for name in blobs:
+            if name not in self.blobs:
+                raise UsageError(
+                    f"the net has no blob named {name!r}", did_you_mean(name, self.blobs)
+                )
         for name, values in inputs.items():
             _fill(self.blobs[name], np.asarray(values_of(name, values), FLOAT))
         lowered = self._lower(self._definition, self._weights())[1].checked()

@@ -89,7 +89,7 @@ _METHODS: dict[type, dict[str, Any]] = {
     Size: {
         "__array_ufunc__": _ufunc_of_size,
         **{
-            f"__{'r' * reflected}{name}__": _arithmetic(name, ufunc, reflected)
+            (f"__r{name}__" if reflected else f"__{name}__"): _arithmetic(name, ufunc, reflected)
             for name, ufunc in (_WHOLE | _REAL).items()
             for reflected in (False, True)
         },

@@ -42,7 +42,7 @@ class Difference:
 def judge(
     expected: Array, actual: Array, least_scale: float = 0, jittered: Array | None = None
 ) -> Difference:
-    """Compare two results. `jittered`, the expected one with other roundings, widens the tolerance."""
+    """Compare results. `jittered`, the expected one with other roundings, widens the tolerance."""
     tolerance = tolerance_for(expected.dtype)
     noise = error_of(expected, jittered, least_scale) if jittered is not None and tolerance else 0
     return Difference(

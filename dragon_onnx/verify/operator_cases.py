@@ -111,7 +111,7 @@ def _values_after(node: Node, resize: Resize) -> int:
 
 
 def _instance(node: Node, resize: Resize) -> OperatorCase:
-    """Build a one-operator graph. Dynamic sizes stay symbolic, so it translates as in the export."""
+    """Build a one-operator graph. Dynamic sizes stay symbolic, as they are in the export."""
     twins: dict[int, int] = {}
     inputs = []
     lead = _leading_axes(node)

@@ -150,7 +150,7 @@ def _run_blaming(
 def _require_agreement(
     node: Node, rounds: list[_Round], results: list[dict[Tensor, Array]], runtime: Runtime
 ) -> None:
-    """Raise unless the operator agrees. A round dominated by rounding is skipped if another agrees."""
+    """Raise on a mismatch. A round dominated by rounding is skipped if another one agrees."""
     found = [(one, _first_difference(node, one, actual)) for one, actual in zip(rounds, results)]
     any_agrees = any(first is None for _, first in found)
     for one, first in found:

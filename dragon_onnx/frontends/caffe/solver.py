@@ -110,7 +110,7 @@ class Solver:
         if any([x.origin for x in other] != [x.origin for x in layers[0]] for other in layers):
             choices = [
                 " ".join(f"--stage {stage}" for stage in state.stage or ['""'])
-                + f" --level {state.level}" * bool(state.level)
+                + (f" --level {state.level}" if state.level else "")
                 for state in states
             ]
             raise ModelError(

@@ -215,7 +215,7 @@ class KerasLayer:
                 return [self.in_policy(y, policy) if y.dtype == FLOAT else y for y in supplied]
         if problems := check_stock(self.config, self.keywords, self.origin, self.model.options):
             kind, problem = type_of(self.config), problems[0]
-            within = f"{kind}: " * (kind != self.origin.type)
+            within = f"{kind}: " if kind != self.origin.type else ""
             raise ModelError(within + problem.message, problem.hint, problem.code)
         handler = handler_for(self.config)
         assert handler is not None

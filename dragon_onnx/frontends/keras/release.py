@@ -20,7 +20,7 @@ class Release:
 
     def __str__(self) -> str:
         patch = f".{self.patch}" if self.number[0] else ""  # Keras 0's files do not tell theirs
-        return "Keras {}.{}".format(*self.number) + patch + "-tf" * self.in_tensorflow
+        return "Keras {}.{}".format(*self.number) + patch + ("-tf" if self.in_tensorflow else "")
 
     def since(self, major: int, minor: int, patch: int = 0) -> bool:
         return (*self.number, self.patch) >= (major, minor, patch)

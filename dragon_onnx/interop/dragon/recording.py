@@ -13,7 +13,7 @@ from dragon_onnx.interop.dragon.recorded_sizes import SizeFollower
 
 
 class Recording:
-    """The recorded operators. `fetch` returns a copy of a tensor's values, or None if it is empty."""
+    """The recorded operators. `fetch` copies a tensor's values, or gives None if it is empty."""
 
     def __init__(self, fetch: Callable[[str], Array | None]) -> None:
         self.graph = schemas.GraphDef030()

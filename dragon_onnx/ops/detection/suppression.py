@@ -203,7 +203,7 @@ class Suppression:
     def _emit_steps(
         self, g: Builder, boxes: Value, eligible: Value, ranks: Value, groups: int, count: int
     ) -> Value:
-        """Emit a Loop that keeps one box per group in each step, for rules that ONNX's NMS lacks."""
+        """Emit a Loop that keeps one box per group and step, for rules that ONNX's NMS lacks."""
         x1, y1, x2, y2 = corners = _corners(g, boxes)
         areas = self._area(x2 - x1, y2 - y1)
         states = Spec((groups, count), FLOAT), Spec((1,), FLOAT)

@@ -20,7 +20,7 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class SelectAcrossClasses(Selection):
-    """NMS across classes. Rows are sorted by descending score; the image is 0, labels start at 1."""
+    """NMS across classes. Rows are sorted by score; their image is 0, and labels start at 1."""
 
     overlap: float  # a box that overlaps a kept one by at least this is dropped
     threshold: float  # a score must be above it

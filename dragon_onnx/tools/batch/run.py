@@ -91,9 +91,9 @@ def convert_all(
 
 def _checked(options: dict[str, Any]) -> str:
     """Refuse now what would fail for every model. Return the fingerprint of the options' files."""
-    for key in options.keys() & NAMING_TENSORS:
+    if keys := options.keys() & NAMING_TENSORS:
         raise UsageError(
-            f"{key} names a tensor of one model, so a folder cannot take it",
+            f"{min(keys)} names a tensor of one model, so a folder cannot take it",
             "Use `convert` for that model.",
         )
     reading, exporting = split_options(options)

@@ -53,8 +53,9 @@ def run_original(
 ) -> list[dict[str, Array]]:
     """Return inputs, outputs and probes: for small values, and for large ones if it takes them."""
     names = [info.name for info in file.inputs]
-    for name in given.keys() - names:
-        raise UsageError(f"{name!r} is not an input of {file.path}", did_you_mean(name, names))
+    for name in given:
+        if name not in names:
+            raise UsageError(f"{name!r} is not an input of {file.path}", did_you_mean(name, names))
     is_open = any(None in (declared_type(info)[0] or ()) for info in file.inputs)
     failures = []
     with file.opened([name for name in probes if name not in names]) as run:

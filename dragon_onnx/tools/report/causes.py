@@ -96,8 +96,9 @@ def lines_of(problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
         layers = [x.layer for x in group if x.layer is not None]
         types = ", ".join(dict.fromkeys(x.type for x in group if x.type))
         line = f", line {group[0].line}" if len(group) == 1 and group[0].line else ""
-        place = f"Layer{'s' * (len(layers) > 1)} {quoted(layers)} ({types}{line}): "
-        yield place * bool(layers) + message, step
+        noun = "Layers" if len(layers) > 1 else "Layer"
+        place = f"{noun} {quoted(layers)} ({types}{line}): "
+        yield (place if layers else "") + message, step
 
 
 def _command(entry: Entry) -> str:

@@ -71,7 +71,8 @@ def _moveaxis(result: DType, a: Tensor, source: Any, destination: Any) -> Tensor
 
 @rule(np.rollaxis)
 def _rollaxis(result: DType, a: Tensor, axis: int, start: int = 0) -> Tensor:
-    start += a.rank * (start < 0)
+    if start < 0:
+        start += a.rank
     return reshaping.move_axis(a, axis, start - (axis_of(axis, a.rank) < start))
 
 

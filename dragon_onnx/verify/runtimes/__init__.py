@@ -21,8 +21,9 @@ DEFAULT_RUNTIME = RUNTIMES["onnxruntime"]
 def runtimes_named(names: Iterable[str]) -> list[Runtime]:
     """Return the default runtime, followed by the named ones. Raise if one is not installed."""
     chosen = list(dict.fromkeys([DEFAULT_RUNTIME.name, *map(str.lower, names)]))
-    for name in (name for name in chosen if name not in RUNTIMES):
-        raise UsageError(f"a runtime must be one of {', '.join(RUNTIMES)}, not {name!r}")
+    for name in chosen:
+        if name not in RUNTIMES:
+            raise UsageError(f"a runtime must be one of {', '.join(RUNTIMES)}, not {name!r}")
     for name in chosen:
         RUNTIMES[name].check_installed()
     return [RUNTIMES[name] for name in chosen]

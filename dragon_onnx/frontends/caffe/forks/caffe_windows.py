@@ -53,7 +53,7 @@ def bn(layer: CaffeLayer, x: Tensor) -> Tensor:
 def mirror(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.flip_param
     image_shape(x)
-    return flip(x, [2] * p.flip_height + [3] * p.flip_width)
+    return flip(x, [axis for axis, flips in ((2, p.flip_height), (3, p.flip_width)) if flips])
 
 
 @WINDOWS.layer("Normalize", evidence=without_scale, meaning="over the channels, plus 1e-6")

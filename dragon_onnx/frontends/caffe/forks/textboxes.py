@@ -31,7 +31,9 @@ _LATER_FIELDS = ("img_size", "img_h", "img_w", "step", "step_h", "step_w", "offs
 def prior_box(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """Each box comes twice, the second half a step lower. Sizes keep their fractions."""
     p = layer.param.prior_box_param
-    later = [*filter(p.HasField, _LATER_FIELDS), *["a second min_size"] * (len(p.min_size) > 1)]
+    later = list(filter(p.HasField, _LATER_FIELDS))
+    if len(p.min_size) > 1:
+        later.append("a second min_size")
     require(
         not later, f"it has {', '.join(later)}, which TextBoxes' PriorBox lacks", "Check --fork."
     )
@@ -61,7 +63,9 @@ def _has_its_field(evidence: LayerEvidence) -> Fit:
 def slanted_prior_box(layer: CaffeLayer, features: Tensor, image: Tensor) -> Tensor:
     """With `denser_prior_boxes`, each box comes again on its cell's lower edge."""
     p = layer.param.prior_box_param
-    centres = [(p.offset, p.offset), *[(p.offset, 1)] * p.denser_prior_boxes]
+    centres = [(p.offset, p.offset)]
+    if p.denser_prior_boxes:
+        centres.append((p.offset, 1))
     return priors_around(features, image, p, box_sides(p), centres)
 
 

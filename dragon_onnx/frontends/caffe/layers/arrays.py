@@ -103,7 +103,9 @@ def flatten_(layer: CaffeLayer, x: Tensor) -> Tensor:
 def embed(layer: CaffeLayer, indices: Tensor) -> Tensor:
     p = layer.param.embed_param
     require(p.input_dim > 0 and p.num_output > 0, "its input_dim and num_output must be above 0")
-    shapes = [(p.input_dim, p.num_output), *[(p.num_output,)] * p.bias_term]
+    shapes: list[tuple[int, ...]] = [(p.input_dim, p.num_output)]
+    if p.bias_term:
+        shapes.append((p.num_output,))
     fillers = [filler(p, "weight_filler"), filler(p, "bias_filler")]
     table, *bias = layer.weights(*shapes, fillers=fillers)
     return add(Gather(0)(table, cast(indices, INT64)), *bias)

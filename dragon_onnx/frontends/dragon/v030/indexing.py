@@ -73,7 +73,12 @@ def unique(
     op: Op, x: Tensor, *, return_inverse: bool = False, return_counts: bool = False
 ) -> list[Tensor]:
     values, _, inverse, counts = Unique().apply(flatten(x))
-    return [values, *[reshape(inverse, x.shape)] * return_inverse, *[counts] * return_counts]
+    results = [values]
+    if return_inverse:
+        results.append(reshape(inverse, x.shape))
+    if return_counts:
+        results.append(counts)
+    return results
 
 
 @dragon030("NonZero")

@@ -304,7 +304,7 @@ class _Frame:
             return part.value
 
         self.attempt(grow)
-        parts = [whole.text[1:-1], "*" * (step.argument != "append") + part.text]
+        parts = [whole.text[1:-1], part.text if step.argument == "append" else f"*{part.text}"]
         return [Item(whole.value, f"[{', '.join(filter(None, parts))}]"), *between]
 
     def _do_set_item(self, step: Instruction, item: Item, whole: Item, key: Item) -> None:
@@ -418,7 +418,9 @@ def _shown(value: Any) -> str:
     if isinstance(value, Body):
         return value.name
     if isinstance(value, slice):
-        parts = (value.start, value.stop, *[value.step] * (value.step is not None))
+        parts = [value.start, value.stop]
+        if value.step is not None:
+            parts.append(value.step)
         return ":".join("" if part is None else _shown(part) for part in parts)
     if isinstance(value, tuple):
         return f"({', '.join(map(_shown, value[:16]))})"
