@@ -26,14 +26,14 @@ def by_name(value: Any, what: str) -> Mapping[str, Any]:
 
 
 def several(value: Any) -> tuple[Any, ...]:
-    """Let one thing stand for a list of one."""
+    """Return a list. A single value becomes a list of one."""
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return () if value is None else (value,)
     return tuple(value)
 
 
 def names(value: Any, what: str) -> list[str]:
-    """Return each name once."""
+    """Return a list of names, without duplicates."""
     listed = several(value)
     for name in listed:
         if not isinstance(name, str):
@@ -55,7 +55,7 @@ def path(value: Any, what: str) -> Path:
 
 
 def file_path(value: Any, what: str) -> Path:
-    """Path drops a final slash, which would turn a folder's name into a file's."""
+    """Check a file's path. Refuse a trailing slash, which Path would silently drop."""
     checked = path(value, what)
     if re.split(r"[/\\]", os.fspath(value))[-1] == "":
         raise UsageError(
@@ -79,7 +79,7 @@ def one_of(*choices: str) -> Callable[[Any, str], str]:
 
 
 def switch(value: Any, what: str, default: bool) -> bool:
-    """None stands for the default. Nothing else is taken by its truth, as "no" would be."""
+    """Check a boolean; None is the default. Other values are refused, as "no" would be true."""
     if value is None:
         return default
     is_numpy_bool = getattr(value, "dtype", None) == "bool" and getattr(value, "ndim", 1) == 0

@@ -1,4 +1,4 @@
-"""Do two stages at once, without leaving a thread behind."""
+"""Run two stages concurrently, without leaving a thread behind."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _sparing = (
 
 
 def alongside(foreground: Callable[[], object], background: Callable[[], Result]) -> Result:
-    """Return the background's result. If the foreground fails, its error is the one raised.
+    """Run both functions, and return the background's result. The foreground's error wins.
 
     The foreground keeps the caller's thread, which is the one that Ctrl-C reaches. The background
     is stopped when it next reports its progress.
@@ -46,7 +46,7 @@ def alongside(foreground: Callable[[], object], background: Callable[[], Result]
 
 @contextmanager
 def _one_core_spared() -> Iterator[None]:
-    """BLAS's threads spin for each other, so one that must share its core holds up the rest."""
+    """Give BLAS one thread fewer. Its threads spin-wait, so one on a shared core stalls all."""
     from threadpoolctl import ThreadpoolController
 
     with ExitStack() as stack:

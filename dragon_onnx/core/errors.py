@@ -29,7 +29,7 @@ class Error(Exception):
 
     @property
     def problems(self) -> list[Problem]:
-        """All that was found, also what the message cuts short."""
+        """Every problem found, including those that the message leaves out."""
         return [finding.published() for finding in self._problems]
 
     def __str__(self) -> str:
@@ -69,7 +69,7 @@ class InternalError(Error, RuntimeError):
 
 
 def internal(error: Exception, origin: Origin | None = None) -> InternalError:
-    """Own up to an exception that nothing of ours raised on purpose."""
+    """Wrap an unexpected exception in an InternalError."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{Path(frame.filename).name}, line {frame.lineno}"
     owned = InternalError(
@@ -101,7 +101,7 @@ AnyError = TypeVar("AnyError", bound=Error)
 
 
 def located(error: AnyError, *, origin: Origin | None = None, line: int | None = None) -> AnyError:
-    """Note the place that the error's message already names, for those who read it as data."""
+    """Record the layer or line that an error's message names, for `problems`."""
     error._problems = [
         replace(x, origin=origin, line=line, says_origin=True) for x in error._problems
     ]
@@ -109,18 +109,18 @@ def located(error: AnyError, *, origin: Origin | None = None, line: int | None =
 
 
 def offering(error: AnyError, candidates: Iterable[Candidate]) -> AnyError:
-    """Note as data the readings that the error's hint offers."""
+    """Record the candidate readings that an error's hint offers, for `problems`."""
     error._problems[0] = replace(error._problems[0], candidates=tuple(candidates))
     return error
 
 
 def question(message: str, hint: str, candidates: Iterable[Candidate]) -> ModelError:
-    """Return the refusal of files that can be read in several ways."""
+    """Return the error for ambiguous files, which asks the user to choose a reading."""
     return offering(ModelError(message, hint, Code.AMBIGUOUS), candidates)
 
 
 def reword(error: Error, message: str, hint: str | None) -> None:
-    """Give the error other words. It keeps its class, its cause, its first code and candidates."""
+    """Replace an error's message and hint, keeping its class, cause, code and candidates."""
     first = error._problems[0]
     Error.__init__(error, message, hint, first.code)
     offering(error, first.candidates)
@@ -129,7 +129,7 @@ def reword(error: Error, message: str, hint: str | None) -> None:
 def problems_of(error: Exception, origin: Origin | None = None) -> list[Finding]:
     """Return an exception's problems, blaming `origin` for those that name no place.
 
-    One that is no problem of the model's is raised again, as an InternalError.
+    An exception that is not about the model is raised again, as an InternalError.
     """
     if isinstance(error, InternalError):
         raise error
@@ -145,7 +145,7 @@ def problems_of(error: Exception, origin: Origin | None = None) -> list[Finding]
 
 
 def plain(text: str) -> str:
-    """Spell out control characters, so that a name from a model cannot drive a terminal."""
+    """Escape control characters, so that a name from a model cannot drive a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -175,7 +175,7 @@ def _cut_short(message: str) -> str:
 
 
 def describe(problems: Sequence[Finding], hints: bool = True) -> Iterable[str]:
-    """Yield lines, on which layers with the same problem stand together."""
+    """Yield the lines of an error message, grouping layers that have the same problem."""
     groups: dict[tuple[str, str | None, str | None], list[Origin]] = {}
     for problem in problems:
         origin = None if problem.says_origin else problem.origin

@@ -1,4 +1,4 @@
-"""Read the values of flags. Each reader raises ValueError for a text that does not fit."""
+"""Parsers for the values of flags. Each raises ValueError for invalid text."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def byte_count(text: str) -> int:
 
 
 def file_name(text: str) -> str:
-    """As paths, `out/` and `-` would become files of those names."""
+    """Parse a file name. Refuse `out/` and `-`, which Path would take as plain files."""
     if text in ("", "-") or text.endswith(("/", "\\")):
         raise ValueError(text)
     return text

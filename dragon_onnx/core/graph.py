@@ -43,7 +43,7 @@ TYPES = {
 
 
 class Spec(NamedTuple):
-    """What a shape rule says about one result."""
+    """The shape and type of one result, as a shape rule infers them."""
 
     shape: Shape
     dtype: DType
@@ -64,7 +64,7 @@ class Tensor:
     sample: Array | None = None  # for an input: the user's own values
     sampler: Sampler | None = None  # for an input: how to draw values that suit their use
     known_range: tuple[float, float] | None = None  # for an input: of the values that it will get
-    missing: bool = False  # it stands in for a weight that the files lack
+    missing: bool = False  # it is a placeholder for a weight that the files lack
 
     @property
     def rank(self) -> int:
@@ -136,7 +136,7 @@ def ancestors(
 
 
 def peak_of(nodes: Sequence[Node], wanted: Collection[Tensor]) -> int:
-    """Return the most bytes of tensors that are alive at once, if each goes after its last use."""
+    """Return the peak bytes of live tensors, if each is freed after its last use."""
     readers = Counter(wanted)
     readers.update(tensor for node in nodes for tensor in node.reads)
     computed = {tensor for node in nodes for tensor in node.outputs}
@@ -157,7 +157,7 @@ class Names:
         self._repeats: dict[str, int] = {}
 
     def fresh(self, wish: str) -> str:
-        """Return the wish if it is free, otherwise the wish with a number."""
+        """Return the name if it is unused, otherwise the name with a number added."""
         name = wish
         while name in self._taken or not name:
             self._repeats[wish] = self._repeats.get(wish, 1) + 1

@@ -22,7 +22,7 @@ _thresholds: list[tuple[int, int, int]] = []  # one for each open block; the fir
 
 @contextmanager
 def without_full_collections() -> Iterator[None]:
-    """Young objects are still collected. The last thread to leave restores the setting."""
+    """Suspend full garbage collections. The last thread to leave restores the setting."""
     with _lock:
         _thresholds.append(gc.get_threshold())
         gc.set_threshold(*_thresholds[0][:2], _NEVER)
@@ -37,7 +37,10 @@ def without_full_collections() -> Iterator[None]:
 
 @cache
 def import_and_freeze(module: str) -> None:
-    """No collection walks what exists by then, not even the one at exit. Only for the command."""
+    """Import the module, then call gc.freeze() so that later collections skip it.
+
+    Only the command does this, since it affects the whole process.
+    """
     with without_full_collections():
         import_module(module)
     gc.freeze()
@@ -51,7 +54,7 @@ _mallopt: Callable[[int, int], int] | None = None
 
 
 def tune_allocator() -> None:
-    """Reuse freed arrays' pages. To fetch new ones for each weight costs as much as to read it."""
+    """Make glibc reuse freed pages: new ones for each weight cost as much as reading it."""
     global _mallopt
     if sys.platform == "linux":
         _mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
@@ -61,7 +64,7 @@ def tune_allocator() -> None:
 
 @contextmanager
 def leaving_no_holes() -> Iterator[None]:
-    """Give large blocks back at once. A runtime's passing copies pin half the weights' size."""
+    """Make glibc release large blocks at once, or a runtime's temporary copies pin memory."""
     _set(_M_MMAP_THRESHOLD, _LARGEST_REUSED_WHILE_LOADING)
     try:
         yield

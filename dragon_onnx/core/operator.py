@@ -1,4 +1,4 @@
-"""What an operator is, and how using one makes a node."""
+"""The base class of operators, and how applying one adds a node to the graph."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MOST_SIZES_FOLLOWED = 64
 
 @dataclass(frozen=True)
 class Operator:
-    """Subclasses are frozen dataclasses whose fields are the arguments.
+    """An operator. Subclasses are frozen dataclasses whose fields are the arguments.
 
     An argument that may hold dynamic sizes is an int or a tuple, nested or not. The kernel sees
     their actual values, and the builder computes them wherever they go into a node's input.
@@ -41,7 +41,7 @@ class Operator:
     )
 
     def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
-        """The shape rule. By default, run once; every axis is free if any input axis is."""
+        """The shape rule. By default, run once; every axis is dynamic if any input axis is."""
         results = self.run(*reference.sample_of(inputs))
         free = any(sizes.is_dynamic(*tensor.shape) for tensor in inputs)
         return [
@@ -60,7 +60,7 @@ class Operator:
         raise ModelError("it has no ONNX form, and its result depends on the input's values")
 
     def samplers(self, *inputs: Any, **_: Any) -> dict[int, Sampler]:
-        """Say, by position, how to draw those inputs that plain random values would not suit."""
+        """Return samplers, by input position, for inputs that need special random values."""
         return {}
 
     def is_defined_for(self, *inputs: Any, **_: Any) -> bool:
@@ -68,11 +68,11 @@ class Operator:
         return True
 
     def rounding_error(self, *values: Any, **_: Any) -> Any:
-        """Given its result and inputs, return how far a runtime may be off, in roundings of 1."""
+        """Return how far a runtime may be off for these values, in units of rounding error."""
         return 0
 
     def with_gate_error(self, error: float) -> Operator:
-        """If it has gates, return it with each of them off by `error`, as a runtime's may be."""
+        """Return a copy whose gates are each off by `error`, if the operator has gates."""
         return self
 
     def arguments(self) -> dict[str, Any]:
@@ -117,7 +117,7 @@ def make_node(
 
 
 def _anchor(size: int, tensor: Tensor, axis: int) -> int:
-    """Make a computed size one that is read from this tensor, so that formulas stay short."""
+    """Redefine a computed size as an axis of this tensor, so that formulas stay short."""
     if not isinstance(size, SymbolicDim):
         return int(size)
     if size.rule == "axis":
@@ -134,7 +134,7 @@ def _measure_constants(node: Node) -> None:
 
 
 def _follow_sizes(node: Node) -> None:
-    """Repeat a node on sizes, so that the fixed ones among its results are known to be fixed."""
+    """Evaluate a node on symbolic sizes, to learn which of its results are fixed."""
     if not all(
         tensor.sizes is not None
         or (tensor.constant and tensor.dtype.kind == "i" and tensor.size <= MOST_SIZES_FOLLOWED)

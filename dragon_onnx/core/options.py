@@ -1,4 +1,4 @@
-"""How an option is declared: once, as a field that knows its flag, its help and its check.
+"""Declare each option once, as a dataclass field with its flag, help and check.
 
 The command builds its flags from these, so nothing here or in a declaration may import NumPy.
 """
@@ -47,7 +47,7 @@ def _declared(flag: Flag, default: Any, check: Check) -> Any:
 
 
 def switch(group: Group, flag: str, help: str, *, default: bool = False) -> Any:
-    """The flag of an option that is on by default starts with `--no-`."""
+    """Declare a boolean option. If it is on by default, its flag starts with `--no-`."""
     return _declared(Flag(group, flag, help), default, partial(arguments.switch, default=default))
 
 
@@ -60,7 +60,7 @@ def single(
     check: Check | None = None,
     default: Any = None,
 ) -> Any:
-    """None stands for the default, which is not checked."""
+    """Declare an option with one value. None is the default, which is not checked."""
 
     def checked(value: Any, keyword: str) -> Any:
         return default if value is None else check(value, keyword) if check else value
@@ -80,13 +80,13 @@ def by_name(
     parse: Callable[[str], Any],
     check: Check = arguments.by_name,
 ) -> Any:
-    """A dict. `parse` returns a name and its value."""
+    """Declare a NAME=VALUE option, kept as a dict. `parse` returns a name and its value."""
     return _declared(Flag(group, flag, help, form, parse, dict), None, check)
 
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """Subclasses declare their fields with the functions above. Checking twice must do no harm."""
+    """The base of option classes. Fields are declared as above; checks must be idempotent."""
 
     def __post_init__(self) -> None:
         for own in _declared_in(type(self)):
@@ -110,7 +110,7 @@ class Options:
 
     @classmethod
     def among(cls: type[Declared], keywords: Mapping[str, Any]) -> Declared:
-        """Take this class's options, and pass over the others."""
+        """Build this class from the keywords that it takes, ignoring the others."""
         return cls(**{key: keywords[key] for key in cls.flags() if key in keywords})
 
 

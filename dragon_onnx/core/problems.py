@@ -1,4 +1,4 @@
-"""What stands against a conversion, as data that programs can read."""
+"""The problems that prevent a conversion, as data that programs can read."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tell whoever listens how far a long stage has got."""
+"""Report the progress of long stages to a listener."""
 
 from __future__ import annotations
 

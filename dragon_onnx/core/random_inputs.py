@@ -16,7 +16,7 @@ PIXEL_SCALE = 0.1  # a smaller factor on an image shows that it holds pixels
 
 @dataclass(frozen=True)
 class InputRange:
-    """The ranges that inputs are drawn from when nothing is known about their use."""
+    """A range that random inputs are drawn from when their real range is unknown."""
 
     floats: tuple[float, float]
     integers: tuple[int, int]
@@ -57,7 +57,7 @@ class Between:
 
 
 def suggest(tensor: Tensor, sampler: Sampler) -> None:
-    """Ask that the input which `tensor` is a rearrangement of be drawn by `sampler`."""
+    """Set the sampler of the input that `tensor` is a rearrangement of."""
     if tensor.constant:
         return
     while tensor.producer is not None:
@@ -73,7 +73,7 @@ def suggest(tensor: Tensor, sampler: Sampler) -> None:
 
 
 def suggest_pixels(tensor: Tensor) -> None:
-    """Note that the input which `tensor` is a cast or rearrangement of holds raw pixels."""
+    """Mark the input that `tensor` is a cast or rearrangement of as raw pixels."""
     while (
         (node := tensor.producer) and node.inputs and (node.op.keeps_order or node.op.moves_values)
     ):
@@ -91,7 +91,7 @@ def draw(tensor: Tensor, seed: int = 0, spread: InputRange = INPUT_RANGES[0]) ->
     if tensor.sampler is not None:
         values = tensor.sampler(rng, shape)
     elif tensor.dtype.kind == "f":
-        # The last spreads are for a model that gives only NaN in its known range.
+        # The last ranges are for a model that gives only NaN in its known range.
         low, high = (spread not in INPUT_RANGES[1:] and tensor.known_range) or spread.floats
         values = rng.random(shape, np.float32) * (high - low) + low
     else:

@@ -115,7 +115,7 @@ def _at_sizes(op: Operator, actual_sizes: Mapping[int, int]) -> Operator:
 
 
 def kernel_of(node: Node, op: Operator) -> Kernel:
-    """Return what runs `op` in the node's place."""
+    """Return a function that runs `op` in place of the node's own operator."""
 
     def kernel(inputs: Sequence[Array]) -> list[Array]:
         if not (op.moves_values or op.exact_types):
@@ -136,7 +136,7 @@ def kernel_of(node: Node, op: Operator) -> Kernel:
 
 
 def _has_unchecked_sizes(node: Node) -> bool:
-    """Whether its shape rule could not vouch for it, as a size depends on the values."""
+    """Whether a size depends on values, so that the shape rule could not check it."""
     pending = [*(size for x in node.inputs for size in x.shape), *node.op.symbolic_dims()]
     return any(map(sizes.depends_on_values, pending))
 

@@ -1,7 +1,7 @@
-"""Sizes that may change after export.
+"""Symbolic dimensions: sizes that may change after export.
 
-A fixed size is a plain int. A free one is a `SymbolicDim`: an int that holds the size seen now and
-remembers how it was computed. Shape rules and frontends use ordinary arithmetic on both; the
+A fixed size is a plain int. A dynamic one is a `SymbolicDim`: an int that holds the current size
+and remembers how it was computed. Shape rules and frontends use ordinary arithmetic on both; the
 builder repeats that arithmetic in ONNX, and the reference run repeats it on the actual shapes.
 """
 
@@ -36,7 +36,7 @@ RULES: dict[str, Callable[[Any, Any], int]] = {
 
 
 class SymbolicDim(int):
-    """A size that is not fixed. `int(size)`, `max`, `min` and NumPy all forget that.
+    """A dynamic size. `int(size)`, `max`, `min` and NumPy all turn it into a fixed one.
 
     `rule` is one of RULES, with its two operands as `terms`; or "axis" or "element", where the
     size is read from a tensor's shape or values and `terms` is (tensor, position); or "unknown",
@@ -98,7 +98,7 @@ class FixedSizeError(ModelError):
 
 
 class IndivisibleError(ModelError):
-    """A size is not a multiple of another. It would be, were it `factor` times as large."""
+    """A size is not a multiple of another, but would be if multiplied by `factor`."""
 
     def __init__(self, complaint: str, size: int, divisor: int) -> None:
         super().__init__(complaint)
@@ -124,7 +124,7 @@ def _combine(rule: str, a: Any, b: Any) -> int:
 
 
 def is_dynamic(*sizes: Any) -> bool:
-    """Whether any of the sizes is free."""
+    """Whether any of the sizes is dynamic."""
     return any(isinstance(size, SymbolicDim) for size in sizes)
 
 
@@ -137,7 +137,7 @@ def depends_on_values(size: Any) -> bool:
 
 
 def least(size: Any) -> int | None:
-    """Return a bound that the size is never below, if there is a plain one. No input is empty."""
+    """Return a lower bound of the size, if a simple one exists. Inputs are never empty."""
     if not isinstance(size, SymbolicDim):
         return int(size)
     if size.rule == "axis":
@@ -164,7 +164,7 @@ def may_be_below(size: int, bound: int) -> bool:
 
 
 def guess(typical: int) -> int:
-    """For a shape rule: a size that depends on the input's values."""
+    """Return a data-dependent size, for a shape rule."""
     size = SymbolicDim(max(int(typical), 2))  # 1 would broadcast
     size.guessed = True
     return size
@@ -199,7 +199,7 @@ def scaled(size: int, factor: float) -> int:
 
 
 def same_size(a: int, b: int, complaint: str, hint: str | None = None) -> int:
-    """Require two sizes to be equal, and return the one that says more."""
+    """Require two sizes to be equal, and return the more specific one."""
     if a != b and not is_guessed(a) and not is_guessed(b):
         if is_dynamic(a) != is_dynamic(b):
             raise FixedSizeError(complaint, hint)
@@ -234,7 +234,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 
 def quotient(above: Sequence[int], below: Sequence[int]) -> int:
-    """Divide two products of sizes. The result is fixed if the free factors cancel."""
+    """Divide two products of sizes. The result is fixed if the dynamic factors cancel."""
     numerator = [factor for size in above for factor in _factors(size)]
     denominator = []
     for factor in (factor for size in below for factor in _factors(size)):

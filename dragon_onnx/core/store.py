@@ -19,11 +19,11 @@ class _MissingTensorError(UsageError, KeyError):
 
 
 class _NestedResetError(UsageError, AssertionError):
-    """Dragon raises AssertionError for this."""
+    """The default workspace was reset inside `as_default`. An AssertionError in Dragon."""
 
 
 class WrongTypeError(UsageError, TypeError):
-    """Dragon raises TypeError for these."""
+    """An argument has the wrong type. It is also a TypeError, as in Dragon."""
 
 
 def name_of(tensor: Any) -> str:
@@ -36,7 +36,7 @@ def name_of(tensor: Any) -> str:
 
 
 def fed_type(tensor: Any, array: Any, dtype: npt.DTypeLike | None) -> DType:
-    """The first of: the handle's type, the argument, an ndarray's own type, and float32."""
+    """Return the type to feed: the handle's, the argument, the ndarray's own, or float32."""
     own = array.dtype if isinstance(array, np.ndarray) else FLOAT
     chosen = next(x for x in (getattr(tensor, "dtype", None), dtype, own) if x is not None)
     try:

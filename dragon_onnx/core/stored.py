@@ -13,7 +13,7 @@ import numpy.typing as npt
 
 @dataclass(frozen=True, eq=False)
 class StoredArray:
-    """Every read fetches the values again, so that memory holds only what is in use."""
+    """An array that is read from its file on every use, so that it takes no memory."""
 
     read_into: Callable[[memoryview, int], None]  # fills a buffer, from an offset in bytes on
     shape: tuple[int, ...]

@@ -8,7 +8,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import Array, DType
 
-TOLERANCE = 1e-4  # as a share of the tensor's largest value
+TOLERANCE = 1e-4  # as a fraction of the tensor's largest value
 HALF_PRECISION_TOLERANCE = 1e-2
 
 
@@ -19,7 +19,7 @@ def tolerance_for(dtype: DType) -> float:
 
 
 def error_of(expected: Array, actual: Array, least_scale: float = 0) -> float:
-    """Return the largest difference, as a share of the largest expected value.
+    """Return the largest difference, relative to the largest expected value.
 
     Where NaN is expected, nothing is compared: runtimes differ in how they pass it on.
     """
@@ -46,7 +46,7 @@ def error_of(expected: Array, actual: Array, least_scale: float = 0) -> float:
 
 
 def differ(a: Array, b: Array) -> bool:
-    """For two results of which neither is the reference: a NaN in either counts."""
+    """Whether two results differ, where neither is the reference. A NaN in either counts."""
     return max(error_of(a, b), error_of(b, a)) > tolerance_for(a.dtype)
 
 

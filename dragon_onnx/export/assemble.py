@@ -47,7 +47,7 @@ class Assembly:
 
     @property
     def nbytes(self) -> int:
-        """A little more than the size of the whole model."""
+        """An upper estimate of the size of the serialised model."""
         return self.model.ByteSize() + sum(x.nbytes + len(x.name) + 128 for x in self.weights)
 
     def whole(self) -> onnx.ModelProto:
@@ -153,7 +153,7 @@ class _Namer:
             self.computed.update(node.outputs)
 
     def _set(self, attribute: AttributeProto, value: Any) -> None:
-        """The schema's type decides, so that an int can stand for a float."""
+        """Set an attribute with the type that ONNX's schema gives it, so an int can be a float."""
         if isinstance(value, Body):
             attribute.g.name = self._node_names.fresh("body")
             attribute.g.input.extend(_info(self.name(x), x.dtype, x.shape) for x in value.inputs)
@@ -176,7 +176,7 @@ class _Namer:
 
 
 def _needed(nodes: list[OnnxNode], results: list[Value]) -> list[OnnxNode]:
-    """Translators may emit more than is used, such as TopK's values or a size."""
+    """Drop unused nodes. Translators may emit more than is needed, such as TopK's values."""
     wanted, kept = set(results), []
     for node in reversed(nodes):
         if not wanted.isdisjoint(node.outputs):

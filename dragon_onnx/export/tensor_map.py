@@ -38,14 +38,14 @@ class TensorMap:
     inner: Mapping[str, Location]  # by the name of the model's tensor
 
     def probes(self, tensors: Iterable[str]) -> list[str]:
-        """Return the file's tensors that must become outputs, for those to be found."""
+        """Return the file's tensors that must become outputs in order to read the given ones."""
         names = (self.inner[name].name for name in tensors if name in self.inner)
         return [name for name in dict.fromkeys(names) if name not in self.outputs]
 
     def find(
         self, graph: Graph, values: Mapping[str, Array], expected: Mapping[Tensor, Array]
     ) -> dict[Tensor, Found]:
-        """Sort the results of a run by the graph's tensors. A subclass may go by `expected`."""
+        """Map a run's results to the graph's tensors. A subclass may match by `expected`."""
         found = {}
         for tensor in (y for node in graph.nodes for y in node.outputs):
             name, order = self.inner.get(tensor.name, ("", ()))
@@ -55,18 +55,18 @@ class TensorMap:
         return found | {graph.outputs[own]: Found(name, values[name]) for name, own in ends}
 
     def restricted(self, tensors: Container[str], names: Container[str]) -> TensorMap:
-        """Keep those tensors of the model that are under one of the names in the file."""
+        """Return the map restricted to the given names in the file."""
         inner = {own: x for own, x in self.inner.items() if own in tensors and x.name in names}
         return replace(self, inner=inner)
 
 
 def transposed(value: Array, order: Sequence[int]) -> Array:
-    """A value of another rank stays, and is then seen to differ."""
+    """Transpose a value. One of another rank is left as it is, and fails the comparison."""
     return value.transpose(order) if order and len(order) == value.ndim else value
 
 
 def map_of(graph: Graph, aliases: Aliases, assembly: Assembly) -> TensorMap:
-    """`graph` is the model before the optimiser made `aliases`."""
+    """Build the tensor map from the unoptimised `graph` and the optimiser's `aliases`."""
     written = assembly.model.graph
     known = {own: Location(info.name) for own, info in assembly.computed.items()}
     pending = [own for own in aliases if own not in known]
@@ -103,7 +103,7 @@ def to_metadata(tensors: TensorMap, results: Iterable[str]) -> str | None:
 
 
 def from_metadata(text: str | None) -> dict[str, Location]:
-    """A damaged record only leaves those tensors uncompared."""
+    """Read the map from a file's metadata. Damaged entries are skipped."""
     try:
         places = {
             own: Location(x, tuple(order)) for own, (x, order) in json.loads(text or "{}").items()

@@ -58,7 +58,7 @@ def get_nodes_def(node: Node, builder: Builder) -> list[OnnxNode] | list[None]:
 
 
 def _stays_computed(node: Node, builder: Builder) -> bool:
-    """A large constant that is cheap to describe is left to the runtime, with all that follows."""
+    """Whether to leave a large, cheaply described constant for the runtime to compute."""
     if type(node.op).translate is Operator.translate:
         return False
     if any(builder.value_for(tensor).load is None for tensor in node.inputs):

@@ -81,8 +81,8 @@ def staged(assembly: Assembly, target: Path, external: bool) -> Iterator[Path]:
         offsets = _write_data(assembly, data)
         write_model(assembly, scratch, offsets, data.name)
         yield scratch
-        # Two files cannot be replaced at once. So that the target never meets the wrong data,
-        # it first points at the new data under a name of its own, which goes only at the end.
+        # Two files cannot be replaced atomically. So that the target never refers to the wrong
+        # data, it first refers to the new data under a temporary name, which is removed at the end.
         bridge = data.with_suffix(".data")
         with files.scratch_beside(target) as last, files.scratch_beside(final, target) as twin:
             write_model(assembly, last, offsets, final.name)
@@ -118,7 +118,7 @@ def _write_data(assembly: Assembly, path: Path) -> dict[str, int]:
 def write_model(
     assembly: Assembly, path: Path, offsets: dict[str, int] | None = None, location: str = ""
 ) -> None:
-    """`offsets` places weights in the file named `location`."""
+    """Write a model. With `offsets`, weights refer to the external file named `location`."""
     offsets, total = offsets or {}, assembly.nbytes
     heads = [_head(weight, offsets.get(weight.name), location) for weight in assembly.weights]
     inline = sum(weight.nbytes for weight in assembly.weights if weight.name not in offsets)

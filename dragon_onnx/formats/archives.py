@@ -1,4 +1,4 @@
-"""Zip archives and NumPy's files. A member that is stored as it is stays in the file."""
+"""Zip archives and NumPy's files. Uncompressed members are read in place."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def read_members(path: Path) -> dict[str, Data]:
 
 
 def _require_one_model(path: Path, names: list[str]) -> None:
-    """NumPy and Keras write zip archives, but people also pack a model's files into one."""
+    """Refuse an ordinary zip of a model's files, as opposed to NumPy's or Keras's format."""
     is_numpys = all(name.endswith(".npy") for name in names)
     if KERAS_CONFIG not in names and not is_numpys:
         raise ModelError(

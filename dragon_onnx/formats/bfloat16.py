@@ -9,6 +9,6 @@ from dragon_onnx.core.graph import Array
 
 
 def widened(halves: npt.ArrayLike) -> Array:
-    """Return as float32 the values whose two bytes are each item of `halves`."""
+    """Convert bfloat16 values, given as the two-byte items of `halves`, to float32."""
     bits = np.asarray(halves).view("<u2").astype(np.uint32)
     return np.asarray(bits << np.uint32(16)).view(np.float32)

@@ -22,7 +22,7 @@ class UnknownField:
     complaint: str | None = None  # None for an unknown field
 
     def is_among(self, names: frozenset[str]) -> bool:
-        """Whether one of the names is this field's, its full name, or a message's around it."""
+        """Whether the names include this field's name, its full path, or an enclosing message."""
         return ".".join(self.path) in names or not names.isdisjoint(self.path)
 
     def problem(self, origin: Origin | None = None) -> Finding:

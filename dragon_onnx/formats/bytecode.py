@@ -1,7 +1,7 @@
 """Decode a marshalled function of Python 2.7, or of 3.5 to 3.14. Nothing of it is run.
 
-The bytes do not say which Python wrote them. So they are read as each would have written them,
-and the readings that hold together must all be the same.
+The bytes do not say which Python wrote them. So they are decoded as each version, and all valid
+decodings must agree.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ class Body:
 
 
 def read_function(data: bytes, is_intact: bool = False) -> Body:
-    """Return the one reading. If none is whole, return the longest, which serves for messages.
+    """Decode a function. If no decoding is complete, return the longest, for use in messages.
 
     `is_intact` says that the writer leaves backslashes alone, also on Windows.
     """
@@ -205,7 +205,7 @@ def _raw(data: bytes, version: Version) -> Iterator[Raw]:
 
 
 def _check_stack(steps: list[Instruction]) -> None:
-    """On every way to an instruction the stack must be equally deep, and deep enough."""
+    """Check that the stack depth is consistent, and sufficient, on every path."""
     depths: dict[int, int] = {}
     pending = [(0, 0)]
     while pending:

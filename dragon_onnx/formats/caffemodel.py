@@ -1,4 +1,4 @@
-"""Caffe's binary weights. Only names and blobs are read: forks agree on those numbers alone."""
+"""Caffe's binary weights. Only names and blobs are read: forks agree on just those fields."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
 
 @dataclass(frozen=True)
 class Blob:
-    """Its values may be float16 or float64, and need not be aligned."""
+    """A stored blob. Its values may be float16 or float64, and need not be aligned."""
 
     values: Array | StoredArray
     old_shape: bool = False  # it has four axes (five in C3D), however many the layer wants
@@ -107,7 +107,7 @@ def read_blob(data: Data) -> Blob:
 
 
 def _video_blob(data: Data) -> Blob:
-    """C3D 1.0 has a fifth size where the values were, and the values in the next field."""
+    """Read a C3D 1.0 blob, which has a fifth size and its values one field later."""
     sizes = {x.number: x.integer for x in wire.fields(data) if x.kind == wire.VARINT}
     shape = tuple(sizes.get(number, 0) for number in range(1, _DATA + 1))
     parts = [x.payload for x in wire.fields(data) if x.number == _DATA + 1]

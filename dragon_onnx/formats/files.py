@@ -1,4 +1,4 @@
-"""Blaming a damaged file, and replacing a file only with something whole."""
+"""Report damaged input files, and replace output files atomically."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ LOCK_SECONDS = 60
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of output. It replaces only a file that is named like it, or is one."""
+    """A kind of output file. It may replace only a file of the same suffix or content."""
 
     title: str
     suffixes: tuple[str, ...]
@@ -49,7 +49,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 def is_utf8(name: str) -> bool:
-    """A file's name may hold any bytes, which Python keeps as lone surrogates."""
+    """Whether a file name is valid UTF-8. Python keeps other bytes as lone surrogates."""
     return name.encode(errors="replace").decode() == name
 
 
@@ -85,9 +85,9 @@ def writing(target: Path) -> Iterator[None]:
 
 @contextmanager
 def scratch_beside(target: Path, like: Path | None = None) -> Iterator[Path]:
-    """Make a file in the target's folder that is gone afterwards.
+    """Create a temporary file in the target's folder.
 
-    From the start it is no more open to others than the target, or failing that, than `like`.
+    Its permissions are never wider than the target's or, if there is no target, than `like`'s.
     """
     with writing(target):
         scratch = target.resolve().with_name(f".dragon-onnx-{secrets.token_hex(6)}.tmp")
@@ -123,7 +123,7 @@ def put_in_place(scratch: Path, target: Path) -> None:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Name a file to write, which takes the target's place if the block succeeds."""
+    """Yield a temporary path, which replaces the target if the block succeeds."""
     with scratch_beside(target) as scratch:
         yield scratch
         put_in_place(scratch, target)

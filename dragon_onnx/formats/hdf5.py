@@ -39,7 +39,7 @@ class Group:
 
 
 def is_hdf5(data: Data) -> bool:
-    """A user block of 512 bytes, or of twice that and so on, may precede the signature."""
+    """Whether it is an HDF5 file. A user block of 512 * 2 ** n bytes may precede the signature."""
     later = (512 << doublings for doublings in range((len(data) >> 9).bit_length()))
     if bytes(data[:2]) == ZIP_SIGNATURE:  # a .keras archive holds an HDF5 file, at any offset
         return False
@@ -47,7 +47,7 @@ def is_hdf5(data: Data) -> bool:
 
 
 class _CheckedFile(io.BufferedReader):
-    """The HDF5 library loops for ever on some damaged heaps, so each is checked on its way in."""
+    """A file that validates each heap as it is read: HDF5 hangs on some damaged ones."""
 
     def readinto(self, buffer: Any) -> int:
         start, count = self.tell(), super().readinto(buffer)

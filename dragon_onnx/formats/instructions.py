@@ -15,7 +15,7 @@ ONE_DEFAULT, DEFAULTS, KEYWORD_DEFAULTS, ANNOTATIONS, CLOSURE = 0, 1, 2, 4, 8
 
 
 class Instruction(NamedTuple):
-    """It takes `pops` values from the stack, and leaves `pushes`, unless it jumps to `target`."""
+    """An instruction. It pops `pops` values and pushes `pushes`, unless it jumps to `target`."""
 
     op: str
     pops: int = 0

@@ -1,6 +1,6 @@
 """Read a code object that Python's `marshal` wrote, as inert data.
 
-`marshal.loads` reads only the running Python's layout, and is not safe on a stranger's bytes.
+`marshal.loads` reads only the running Python's layout, and is not safe on untrusted bytes.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class CodeObject:
     instructions: bytes
     constants: tuple[Any, ...]
     names: tuple[str, ...]
-    variables: tuple[str, ...]  # from 3.11, the cells and the free ones too
+    variables: tuple[str, ...]  # from 3.11, the cell and free variables too
     cells: tuple[str, ...]  # inner functions read them
     free: tuple[str, ...]  # they come from the closure
     lines: bytes

@@ -1,7 +1,7 @@
 """Pickled arrays, read without running anything that the file names.
 
-Not even NumPy's constructors see the file's arguments, as they can be made to crash: stand-ins
-collect them, and the arrays are built from the bytes afterwards.
+Not even NumPy's constructors see the file's arguments, as they can be made to crash: stubs collect
+them, and the arrays are built from the bytes afterwards.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 class _BoundedReader(io.BufferedReader):
-    """A read allocates all that it is asked for, so ask for no more than the file holds."""
+    """A reader that never asks for more than the file holds, since a read allocates it all."""
 
     def __init__(self, file: io.FileIO, size: int) -> None:
         super().__init__(file)

@@ -45,7 +45,7 @@ _IMPOSTORS = (
 
 
 def signature_of(path: Path) -> Signature | None:
-    """What changes when a file is written or replaced; None if it is gone."""
+    """Return a value that changes when the file is written or replaced; None if it is gone."""
     try:
         return _signature(path.stat())
     except OSError:
@@ -97,7 +97,7 @@ class _File:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A run of a file's bytes. It slices as a memoryview does, and a short slice is one."""
+    """A range of a file's bytes. It slices like a memoryview, and a short slice is one."""
 
     _file: _File
     offset: int
@@ -128,7 +128,7 @@ Data = Region | memoryview
 
 
 def whole_file(path: Path) -> Region:
-    """Return all of a model's file, unless it is plainly something else."""
+    """Return a region of the whole file. Refuse a folder, a Git LFS pointer or a web page."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             hint = "Name a file in it. `dragon-onnx convert-all` converts every model in a folder."

@@ -23,7 +23,7 @@ _INT64 = 9  # TensorFlow's number for the type
 
 
 class Tables:
-    """The objects are numbered as the checkpoint's are."""
+    """A SavedModel's lookup tables. Objects are numbered as in the checkpoint."""
 
     def __init__(self, path: Path) -> None:
         self.path, data = path, whole_file(path)
@@ -95,7 +95,7 @@ def tables_in(folder: Path) -> Tables | None:
 
 
 def require_no_checkpoint(path: Path) -> None:
-    """Alone, a checkpoint does not say which of its objects are layers."""
+    """Refuse a bare checkpoint, which does not say which of its objects are layers."""
     if _CHECKPOINT_FILE.fullmatch(path.name) and is_index(path.with_suffix(".index")):
         raise ModelError(
             f"{path} is part of a TensorFlow checkpoint, which is read only within a SavedModel",
@@ -148,7 +148,7 @@ def _records_by_path(path: Path) -> dict[str, Any]:
 
 
 def _records_by_number(path: Path) -> dict[int, Any]:
-    """Up to TensorFlow 2.4 they are in the graph's file, numbered as the checkpoint's objects."""
+    """Read Keras's metadata from the graph's file, where it is up to TensorFlow 2.4."""
     if not path.exists():
         return {}
     data = whole_file(path)

@@ -25,7 +25,7 @@ def snapshot_format(start: bytes) -> str:
 
 
 def read_snapshot(path: Path) -> dict[str, Any]:
-    """Read any of the formats. An array may be read-only, or a StoredArray."""
+    """Read a file of tensors in any format. An array may be read-only, or a StoredArray."""
     kind = snapshot_format(whole_file(path).start)
     if kind == "caffe":
         arrays: dict[str, Any] = {

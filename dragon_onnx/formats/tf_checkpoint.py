@@ -66,7 +66,7 @@ class _Entry:
 
 
 class Bundle:
-    """Only the tensors that are asked for are read."""
+    """A checkpoint's tensors, each read only when it is asked for."""
 
     def __init__(self, index: Path) -> None:
         self.index = index
@@ -82,7 +82,7 @@ class Bundle:
                 raise ValueError("its values are big-endian")
 
     def array(self, key: str) -> Array:
-        """Asking again gives the same object."""
+        """Return a tensor's values. Repeated calls give the same object."""
         if key not in self._arrays:
             with files.reading(self.index.parent, _KIND):
                 self._arrays[key] = self._read(key, self._entry(key))
@@ -149,7 +149,7 @@ def is_index(path: Path) -> bool:
 
 
 def checksum_of(data: bytes | memoryview) -> bytes:
-    """LevelDB rotates a CRC and adds a constant, so that checksums of checksums stay strong."""
+    """Return LevelDB's masked CRC-32C."""
     crc = crc32c(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % (1 << 32))
 
@@ -166,7 +166,7 @@ def _part(data: Data, start: int, length: int) -> Data:
 
 
 def _table(data: Region) -> Iterator[tuple[bytes, Data]]:
-    """The footer points to a block, whose values point to the blocks of records."""
+    """Read a LevelDB table. The footer points to an index block, which points to the records."""
     footer = data[-_FOOTER_SIZE:]
     if not bytes(footer).endswith(_MAGIC):
         raise ValueError("it does not end as an index does")
@@ -190,7 +190,7 @@ def _handle(data: Data, position: int) -> tuple[int, int, int]:
 
 
 def _block(data: Region, start: int, length: int) -> Iterator[tuple[bytes, Data]]:
-    """Each key gives only what follows the part that it shares with the one before."""
+    """Read a block's records. Each key is stored without the prefix shared with the last."""
     limits.check_bytes(length, "a checkpoint's index")
     block = memoryview(bytes(_part(data, start, length + 1)))
     require_intact(block, bytes(_part(data, start + len(block), _CHECKSUM_SIZE)), "a block")

@@ -18,9 +18,9 @@ from dragon_onnx.ops.indexing import Gather
 def with_casts(source: Source, request: Request) -> Source:
     """Cast the inputs that are asked for in another type than the model's floats.
 
-    An input that the model declares as floats is cast, unless it holds only indices, which are
-    best left as integers. A graph that declares no type may have the one asked for as its own, so
-    it gets a cast only if it is faulty without.
+    An input that the model declares as floats is cast, unless it holds only indices, which are best
+    left as integers. A graph that declares no type may already use the requested one, so it gets a
+    cast only if it is invalid without.
     """
     own = {name: Input() for name in Program(source.steps).leaves} | source.inputs
     changed = {
@@ -62,7 +62,7 @@ def _holds_only_indices(graph: Graph, name: str) -> bool:
 
 
 def _faults(source: Source, request: Request) -> int:
-    """What we do not support may be sound in its framework, so it is no reason for a cast."""
+    """Return the problems that a cast might mend. An unsupported layer is not one of them."""
     problems = lower(source, request).log.problems
     return sum(problem.code != Code.UNSUPPORTED_LAYER for problem in problems)
 

@@ -1,4 +1,4 @@
-"""Choose the size at which to try the dynamic axes that the model gives no size for."""
+"""Choose example sizes for the dynamic axes that the model gives no size for."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _OF_CODE = (Code.CODE_FAILED, Code.UNTRACEABLE)
 
 
 def at_fitting_size(first: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
-    """Return the model at a size that it accepts or, if there is none, where it got furthest."""
+    """Lower the model at a size that it accepts or, failing that, where it gets furthest."""
     if not _may_fit_elsewhere(first, _OF_SHAPES + _OF_CODE):
         return _lightened(first, lower_at)
     best, lasting = first, set(first.log.problems)
@@ -41,7 +41,7 @@ def at_fitting_size(first: Lowered, lower_at: Callable[[int], Lowered]) -> Lower
 
 
 def _at_a_multiple(lowered: Lowered, size: int, lower_at: Callable[[int], Lowered]) -> Lowered:
-    """A layer that cuts a signal into frames of 441 steps needs a multiple of that."""
+    """Retry at a multiple that a layer needs, such as a frame length of 441."""
     for _ in range(_MOST_FACTORS):
         size *= lowered.lacks_factor
         if lowered.lacks_factor == 1 or size > _LONG[-1]:
@@ -54,7 +54,7 @@ def _at_a_multiple(lowered: Lowered, size: int, lower_at: Callable[[int], Lowere
 
 
 def _with_advice(lowered: Lowered, lasting: set[Finding]) -> Lowered:
-    """All axes were tried at one size, and some models need a different one for each.
+    """Add a hint to give sizes: all axes were tried at one size, but may need different ones.
 
     The `lasting` problems were the same at every size, so they have another cause.
     """
@@ -90,7 +90,7 @@ def _is_oversized(lowered: Lowered) -> bool:
 
 
 def _lightened(lowered: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
-    """Verification runs the model several times, so where that is much work, go smaller."""
+    """Choose a smaller size if the model is costly, since verification runs it several times."""
     for size in _SMALL:
         if lowered.log.problems or not is_heavy(lowered.graph):
             break

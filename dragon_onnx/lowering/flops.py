@@ -1,4 +1,4 @@
-"""How much a graph computes, roughly, so that dynamic axes can be tried at affordable sizes."""
+"""Estimate a graph's cost, so that dynamic axes can be tried at affordable sizes."""
 
 from __future__ import annotations
 

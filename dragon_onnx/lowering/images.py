@@ -96,7 +96,7 @@ class Preprocessing:
         return replace(source, steps=steps + source.steps, inputs=inputs, built_in=built_in)
 
     def _record(self) -> dict[str, str]:
-        """The steps in their order, each with the value of its flag."""
+        """Return the preprocessing steps in order, each with the value of its flag."""
         record = {"swap_rb": "true"} if self.swap_rb else {}
         if self.mean is not None and self.mean.ndim == 1:
             record["mean"] = ",".join(np.format_float_positional(x, trim="-") for x in self.mean)
@@ -105,7 +105,7 @@ class Preprocessing:
         return record | ({} if self.scale is None else {"scale": str(float(self.scale))})
 
     def _before(self, declared: Input) -> Input:
-        """Describe an input as it is once these steps come first."""
+        """Return an input's declaration as it is once preprocessing is added."""
         transform = declared.transform
         if transform is not None:
             given = {"--mean": self.mean, "--scale": self.scale}
@@ -145,7 +145,7 @@ class Preprocessing:
 
 
 def _centre(mean: Array, x: Tensor) -> Array:
-    """Caffe crops a larger mean image as it crops the picture: at test time, in the centre."""
+    """Crop a larger mean image in the centre, as Caffe does at test time."""
     height, width = x.shape[2:]
     require(
         not is_dynamic(height, width) and height <= mean.shape[1] and width <= mean.shape[2],

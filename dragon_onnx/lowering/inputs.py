@@ -19,7 +19,7 @@ OPEN_SIZES = (32, 96, 256)  # tried in turn for other axes that have no size
 
 
 class InputMaker:
-    """`resize` changes the size of each dynamic axis; `open_size` is for those without one."""
+    """Makes input tensors. `resize` maps each dynamic size; `open_size` fills missing ones."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class InputMaker:
         return tensor
 
     def adopt(self, state: Tensor) -> None:
-        """A layer's state has the shape and type that the layer gives it."""
+        """Add the input for a layer's state, with the shape and type that the layer gives it."""
         request, name = self.request, state.name
         if name in request.constants:
             raise UsageError(f"{name!r} is a state, so it cannot be fixed", "See --stateless.")
@@ -103,7 +103,7 @@ class InputMaker:
         state.known_range = (-1, 1)
 
     def constant(self, name: str, declared: Input | None) -> Tensor:
-        """Values for an input take its type, and its shape if they are a flat list."""
+        """Make a constant. For an input it takes the input's type, and a flat list its shape."""
         values = self.request.constants[name]
         own = values.dtype if isinstance(values, np.ndarray) else FLOAT
         typed = declared is not None and declared.shape is not None
@@ -137,7 +137,7 @@ class InputMaker:
 
 
 def _sizes_of_labels(request: Request, declared: Mapping[str, Input]) -> Iterator[tuple[str, int]]:
-    """A size that one input gives to a label holds for the inputs that leave it open."""
+    """Return each axis label's size. A size given by one input holds for the others."""
     for name in dict.fromkeys([*declared, *request.shapes, *request.samples]):
         shape = request.shapes.get(name) or declared.get(name, Input()).shape or ()
         sizes = request.samples[name].shape if name in request.samples else shape

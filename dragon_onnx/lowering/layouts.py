@@ -39,7 +39,7 @@ def takes_channels_last(steps: Sequence[Step], inputs: Mapping[str, Input], usua
 
 
 def _layout_of(name: str, shape: OpenShape | None, steps: Sequence[Step]) -> bool | None:
-    """The first layer that states a layout decides. Failing that, the place of the colours does."""
+    """Infer the layout from the first layer that states one, or else from the colour axis."""
     sizes = {False: shape[1], True: shape[3]} if shape else {}
     possible = [last for last, size in sizes.items() if size in _PICTURE_CHANNELS]
     by_shape = possible[0] if len(possible) == 1 else None
@@ -84,7 +84,7 @@ def with_channels_first(source: Source, request: Request) -> Source:
 
 
 def in_own_layout(source: Source, request: Request) -> Request:
-    """Restate for an NCHW model what was asked of its NHWC export.
+    """Convert a request for an NHWC export into one for the NCHW model.
 
     A shape or an array that can only be NCHW is taken as that.
     """
@@ -137,7 +137,7 @@ def with_channels_last(source: Source, request: Request) -> tuple[Source, Reques
 
 
 def _in_nhwc(axes: Mapping[int, str | None]) -> Mapping[int, str | None]:
-    """The channels cannot change, so axis 3 without axis 1 is the width in NCHW."""
+    """Whether dynamic axes are given in NHWC. Axis 3 without axis 1 is NCHW's width."""
     if 3 in axes and axes.keys() <= {0, 2, 3}:
         return {_AXES_IN_NHWC[axis]: label for axis, label in axes.items()}
     return axes

@@ -161,7 +161,7 @@ class _Lowering:
                 raise UsageError(f"{name!r} is not an input", did_you_mean(name, inputs))
 
     def _given(self, name: str) -> Version:
-        """A model's own input means its first value; any other name, its last."""
+        """Return the version that a given name means: an input's first, any other name's last."""
         if name in self.program.placeholders:
             return self.program.placeholders[name]
         is_leaf = name in self.source.inputs or name in self.program.leaves
@@ -234,7 +234,7 @@ class _Lowering:
         return record
 
     def _name(self, version: Version) -> str:
-        """The last value of a name keeps it, unless an input has it."""
+        """Name the tensors. The last version of a name keeps it, unless an input has it."""
         if self.program.written.get(version.name) == version and version.name not in self.inputs:
             return version.name
         return self.names.fresh(f"{version.name}/Version_{version.number}")

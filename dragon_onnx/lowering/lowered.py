@@ -1,4 +1,4 @@
-"""What lowering makes of a source."""
+"""The result of lowering a source."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class StepRecord:
 
 @dataclass
 class Lowered:
-    """A source at one input size. If there are problems, the graph lacks what they stopped."""
+    """A source lowered at one input size. If there are problems, the graph is incomplete."""
 
     title: str
     graph: Graph

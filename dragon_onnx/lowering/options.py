@@ -48,7 +48,7 @@ class ReadOptions(Options):
 
 @dataclass(frozen=True, eq=False)
 class CodeOptions(ReadOptions):
-    """For a framework whose layers can keep a state, and can be written in Python."""
+    """Options for a framework whose layers can keep a state, and can be written in Python."""
 
     stateless: bool = switch(
         Group.PART,
@@ -71,7 +71,7 @@ class CodeOptions(ReadOptions):
 
 @dataclass(frozen=True, eq=False)
 class PythonLayerOptions(CodeOptions):
-    """For a framework that imports its Python layers by their modules' names."""
+    """Options for a framework that imports its Python layers by their modules' names."""
 
     # None forbids importing a model's code.
     python_path: Sequence[Path] | None = listed(
@@ -85,7 +85,7 @@ class PythonLayerOptions(CodeOptions):
 
 @dataclass(frozen=True, eq=False)
 class DetectorOptions(ReadOptions):
-    """For a framework that has detection layers."""
+    """Options for a framework that has detection layers."""
 
     detections: str = single(
         Group.PART,

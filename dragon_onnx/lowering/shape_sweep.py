@@ -1,4 +1,4 @@
-"""Lower a model at other sizes, which shows that its dynamic axes really are free."""
+"""Lower a model at other sizes, to check that its dynamic axes really are dynamic."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def lower_at_larger_size(source: Source, request: Request, first: Lowered) -> Lo
 
 
 def _cheaper(source: Source, request: Request, first: Lowered, larger: Lowered) -> Lowered | None:
-    """Any other size shows that an axis is dynamic. For a batch, the smallest will do."""
+    """Return a cheaper size to verify at. Any other size will do, and for a batch the smallest."""
     longest = max(_free_sizes(first))
     if longest <= LARGEST_BATCH_LIKE:
         return None if lower_at_smaller_size(source, request, first) else larger

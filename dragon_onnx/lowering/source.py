@@ -34,7 +34,7 @@ class State:
 
 @dataclass
 class Log:
-    """What lowering has to say. A problem refuses the model, but lets lowering look for more."""
+    """Collects warnings and problems. A problem refuses the model, but lowering goes on."""
 
     problems: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Step:
     reads: Sequence[str]
     writes: Sequence[str]
     lower: Callable[[list[Tensor], Log], Sequence[Tensor]]
-    # What stands against lowering it, whatever its inputs.
+    # Problems that prevent lowering it, whatever its inputs.
     check: Callable[[], list[Finding]] = list
     is_view: bool = False  # its results share memory with its first input
     is_placeholder: bool = False  # its results stand in for data, which the user may feed instead
@@ -91,7 +91,7 @@ class Input:
     dtype: DType = FLOAT
     transform: Transform | None = None  # that the export lacks
     known_range: tuple[float, float] | None = None
-    # Axes that a trace holds for only at their declared size.
+    # Axes for which a trace is valid only at their declared size.
     traced_axes: tuple[int, ...] = ()
 
 
@@ -114,7 +114,7 @@ class Source:
     weights_file: Path | None = None
     channels_last: bool = False  # its images are NHWC
     channel_order: str = "BGR"  # or "RGB": how its framework loads pictures
-    # Options that were given, but are about a part that it lacks: why, by their keywords.
+    # Options that were given but do not apply to this model: the reason, by keyword.
     idle_options: dict[str, str] = field(default_factory=dict)
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
     warnings: list[str] = field(default_factory=list)
@@ -168,7 +168,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class HandlerTable(dict[str, Handler]):
-    """A frontend's subclass is called with a handler's traits, and returns `adding`'s decorator."""
+    """A table of handlers. A frontend's subclass is called as the decorator that adds one."""
 
     def adding(
         self, types: Iterable[str], handler_of: Callable[[Callable[..., Any]], Handler]

@@ -15,7 +15,7 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class _BlockMove(Operator):
-    """The deep channel axis is (block offsets, channel), or with `channel_first` the reverse."""
+    """The base of block moves. Channels are (offsets, channel), or reversed if `channel_first`."""
 
     block: int
     channel_first: bool = False

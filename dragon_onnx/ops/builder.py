@@ -103,7 +103,7 @@ class Builder:
             return False
 
     def constant(self, values: Any, dtype: npt.DTypeLike | None = None) -> Value:
-        """Return a constant; or, for a size or a list of sizes with a free one, compute it."""
+        """Return a constant or, for sizes of which one is dynamic, the nodes that compute them."""
         if isinstance(values, SymbolicDim):
             return self.cast(self.Squeeze(self.size(values), axes=[0]), dtype or INT64)
         if _holds_free_size(values):
@@ -155,9 +155,10 @@ class Builder:
         return self.Clip(x, min=low, max=high)
 
     def nonzero(self, mask: Value) -> Value:
-        """OpenCV 5.1 shares the work out in stripes, and now and then misplaces all but the first.
+        """Emit NonZero in a form that OpenCV 5.1 computes correctly.
 
-        So zeros fill the other stripes.
+        It splits the input into stripes, and sometimes misplaces all but the first. So the input is
+        padded with zeros that fill the other stripes.
         """
         flags = self.cast(mask, FLOAT)  # TensorRT's table has it for floats
         zeros = [flags - flags] * (_STRIPES_OF_NONZERO - 1)
@@ -241,7 +242,7 @@ class Builder:
             return self.cast(self.cast(self.size(size.terms[0]), FLOAT) * size.terms[1], INT64)
         a, b = map(self.size, size.terms)
         if size.rule in ("Div", "Mod") and any(sizes.may_be_below(n, 0) for n in size.terms):
-            # ONNX's Div cuts toward zero, and Python's rounds down.
+            # ONNX's Div truncates toward zero, and Python's rounds down.
             if self.takes("Mod", INT64):
                 rest = self.Mod(a, b)
             else:

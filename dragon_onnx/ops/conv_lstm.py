@@ -19,7 +19,7 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class ConvLSTM(Operator):
-    """The results are every step's output, in the input's order, and the two final states.
+    """A convolutional LSTM. Returns every step's output, in input order, and the final states.
 
     x is (steps, batch, 4 * filters, *sizes), already convolved with its own weights, and has the
     bias. Next come the recurrent weights, in the order of the cell's gates; the states, (batch,

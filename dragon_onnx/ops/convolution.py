@@ -106,7 +106,7 @@ class Conv(Filtering):
         return g.Conv(x, weights, bias, pads=self.before + self.after, **self.attributes())
 
     def _emit_by_slices(self, g: Builder, x: Value, weights: Value, bias: Value | None) -> Value:
-        """Add up convolutions over the other axes, with the first one as part of the batch."""
+        """Emit a sum of lower-rank convolutions, with the first axis folded into the batch."""
         (items, channels, _, *rest), (count, *others) = x.shape, self.positions(x.shape)
         geometry = self.kernel, self.strides, self.before, self.after, self.gaps
         kernel, strides, before, after, gaps = (values[1:] for values in geometry)

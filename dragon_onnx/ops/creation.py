@@ -1,4 +1,4 @@
-"""Operators without inputs. They are constants unless a size of theirs is free."""
+"""Operators without inputs. They are constants unless one of their sizes is dynamic."""
 
 from __future__ import annotations
 

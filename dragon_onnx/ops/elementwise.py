@@ -90,7 +90,7 @@ class Where(Elementwise):
 
 @dataclass(frozen=True)
 class Cast(Elementwise):
-    """Floats are cut toward zero; whatever is not zero is true."""
+    """Change the type. Floats truncate toward zero; any non-zero value is true."""
 
     dtype: DType
     keeps_order = works_on_sizes = True

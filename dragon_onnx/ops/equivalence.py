@@ -14,7 +14,7 @@ from dragon_onnx.ops.elementwise import Identity
 
 
 def same_graph(one: Tensor | Sequence[Tensor], other: Tensor | Sequence[Tensor]) -> bool:
-    """Copies do not count. Dynamic sizes must be computed alike, and not just be equal for now."""
+    """Whether two graphs are equal, ignoring copies. Dynamic sizes must have equal formulas."""
     pending: list[tuple[Any, Any, bool]] = [(one, other, False)]
     seen = {}
     partners: dict[Tensor, Tensor] = {}
@@ -53,7 +53,7 @@ def _without_copies(value: Any) -> Any:
 
 
 def _are_plain_constants(a: Tensor, b: Tensor) -> bool:
-    """Two that must both be computed are compared by their operators, which costs less."""
+    """Whether to compare by value. Two computed constants are cheaper to compare by operators."""
     return a.constant and b.constant and any(not x.producer or x.array is not None for x in (a, b))
 
 

@@ -21,9 +21,11 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class Correlate(Operator):
-    """Lay a (N, C, H, W) over the larger b at each of `counts` rows and columns of displacements,
-    `step` cells apart, from b's first corner to its last. Each gives one channel: the mean over C
-    of the products or, with `subtracts`, of the distances.
+    """FlowNet's correlation of a (N, C, H, W) with the larger b.
+
+    Displacements form `counts` rows and columns, `step` cells apart, from b's first corner to its
+    last. Each gives one channel: the mean over C of the products or, with `subtracts`, of the
+    distances.
     """
 
     counts: tuple[int, int]
@@ -54,7 +56,7 @@ class Correlate(Operator):
         return g.Concat(*planes, axis=1)
 
     def _emit_displaced(self, g: Builder, x: Value, axis: int) -> list[Value]:
-        """Ends are counted from the back, so that they hold at every size."""
+        """Emit the displaced window. Its ends are negative indices, so they hold at every size."""
         reach = (self.counts[axis - 2] - 1) * self.step
         if not reach:
             return [x]
@@ -62,7 +64,7 @@ class Correlate(Operator):
 
 
 def warp(x: Tensor, flow: Tensor, fill: float, *, repeats_edge: bool) -> Tensor:
-    """Each cell reads x where the flow, (N, 2, H, W) with columns first, points from it."""
+    """Warp x by a flow (N, 2, H, W), whose first channel is the horizontal displacement."""
     positions = []
     for axis, channel in ((2, 1), (3, 0)):
         size = x.shape[axis]

@@ -38,12 +38,12 @@ def stays_in_range(function: Callable[..., Array], *inputs: Array) -> bool:
 
 
 def widen(g: Builder, x: Value) -> Value:
-    """Runtimes lack most kernels for bool and the narrow integers."""
+    """Cast bool and narrow integers to a wider type, since runtimes lack most kernels for them."""
     return g.cast(x, np.int32) if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x
 
 
 def emit_narrowly(g: Builder, op_type: str, x: Value) -> Value:
-    """For a function that onnxruntime lacks in float64, which is then computed in float32."""
+    """Emit a function in float32, for those that onnxruntime lacks in float64."""
     [y] = g.emit(op_type, 1, g.cast(x, FLOAT) if x.dtype == DOUBLE else x)
     return g.cast(y, x.dtype)
 
@@ -82,7 +82,7 @@ def erf(x: Array) -> Array:
 
 
 def _divide(a: Array, b: Array) -> Array:
-    """Integers are cut toward zero."""
+    """Divide. Integers truncate toward zero."""
     if a.dtype.kind == "f":
         return a / b
     if not np.all(b):
@@ -112,7 +112,7 @@ def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
 
 
 def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:
-    """OpenVINO rounds quotient times divisor, so that 1 % 0.1 is 0 there and not nearly 0.1.
+    """Emit an exact fmod. OpenVINO's Mod rounds, so that 1 % 0.1 is 0 and not nearly 0.1.
 
     So the quotient's upper and lower 12 bits are taken off in turn.
     """
@@ -143,7 +143,7 @@ def _emit_fmod(g: Builder, a: Value, b: Value) -> Value:
 
 
 def _emit_rest(g: Builder, size: Value, divisor: Array | Value) -> Value:
-    """The divisor is split into halves, whose products with a quotient of 12 bits are exact."""
+    """Emit an exact remainder, splitting the divisor so that 12-bit products do not round."""
     shifted = divisor * np.float32(_HALF_FLOAT)
     high = (shifted + divisor) - shifted  # the sum rounds the lower half away
     quotient = g.Floor(size / divisor)
@@ -162,7 +162,7 @@ def _emit_tan(g: Builder, x: Value) -> Value:
 
 
 def _emit_cosh(g: Builder, x: Value) -> Value:
-    """onnxruntime lacks it in float64, and float32 would overflow."""
+    """Emit cosh from Exp: onnxruntime lacks it in float64, and float32 would overflow."""
     return (g.Exp(x) + g.Exp(g.Neg(x))) * 0.5 if x.dtype == DOUBLE else g.Cosh(x)
 
 
@@ -171,12 +171,12 @@ def _emit_sinh(g: Builder, x: Value) -> Value:
 
 
 def _emit_softplus(g: Builder, x: Value) -> Value:
-    """OpenCV's Softplus overflows on large values."""
+    """Emit a stable softplus, since OpenCV's Softplus overflows on large values."""
     return g.Relu(x) + emit_narrowly(g, "Softplus", g.Neg(g.Abs(x)))
 
 
 def _emit_common_bits(g: Builder, a: Value, b: Value) -> Value:
-    """BitwiseAnd came with opset 18. Before that, spread the bits over a new axis."""
+    """Emit a bitwise AND. Before opset 18, the bits are spread over a new axis."""
     info = np.iinfo(a.dtype)
     worth = 2 ** np.arange(info.max.bit_length(), dtype=INT64)
 
@@ -196,7 +196,7 @@ def _emit_common_bits(g: Builder, a: Value, b: Value) -> Value:
 
 
 def _bitwise(name: str, kernel: Callable[..., Array], older: Callable[..., Value]) -> Function:
-    """`older` is given the operands and the bits that they have in common."""
+    """Define a bitwise function. `older` builds it from the operands and their AND."""
 
     def emit(g: Builder, a: Value, b: Value) -> Value:
         if a.dtype == BOOL:

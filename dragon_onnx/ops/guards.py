@@ -16,7 +16,7 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class Guard(Operator):
-    """x itself, as long as `shortfall`, which is never negative, is 0. `need` says what for."""
+    """Pass x through, but fail at run time unless `shortfall` is 0. `need` gives the reason."""
 
     shortfall: int
     need: str

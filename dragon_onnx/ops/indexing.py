@@ -35,14 +35,14 @@ def positions_along(axis: int, indices: Array, x: Array) -> tuple[Array, ...]:
 
 
 def inside(indices: Array, size: int) -> Array:
-    """Return the indices, unless one misses the axis."""
+    """Return the indices, after checking that they lie within the axis."""
     fit = indices.size == 0 or (-size <= int(indices.min()) and int(indices.max()) < size)
     require(fit, f"an index lies outside an axis of length {size}")
     return indices
 
 
 def from_the_front(g: Builder, indices: Value, size: int) -> Value:
-    """Negative indices came with opset 11."""
+    """Make negative indices positive, for opsets before 11."""
     if g.opset >= 11 or (indices.load is not None and indices.load().min(initial=0) >= 0):
         return indices
     return g.Where(g.Less(indices, 0), indices + g.constant(size, indices.dtype), indices)
@@ -107,7 +107,7 @@ class Bucket(Operator):
         return Spec(x.shape, INT64)
 
     def samplers(self, x: Tensor, table: Tensor) -> dict[int, Sampler]:
-        """Random integers would seldom be among a table's."""
+        """Draw from the table's own values, which random integers would seldom hit."""
 
         def mostly_known(rng: np.random.Generator, shape: Shape) -> Array:
             return rng.choice(reference.value_of(table), shape) * (rng.random(shape) < _KNOWN_SHARE)

@@ -128,7 +128,7 @@ class Slice(Operator):
 
 
 def _without_labels(g: Builder, x: Value, cut_sizes: Sequence[int]) -> Value:
-    """In opset 10 a cut dynamic axis keeps its label, so onnxruntime mixes up buffers."""
+    """Drop axis labels. In opset 10 a sliced axis keeps its label, which confuses onnxruntime."""
     return g.Reshape(x, g.Shape(x)) if g.opset == 10 and is_dynamic(*cut_sizes) else x
 
 
@@ -154,7 +154,7 @@ def _length(size: int, start: int | None, stop: int | None, step: int, inside: b
 
 
 def _is_never_cut_short(size: int, start: int | None, stop: int | None) -> bool:
-    """A window that only trims the ends counts too: its length is free, and read when needed."""
+    """Whether the window fits its axis at every size. One that only trims the ends does."""
     if is_dynamic(start, stop):
         return False
     trims = (start or 0) >= 0 and (stop is None or stop < 0)
@@ -262,7 +262,7 @@ def crop(x: Tensor, starts: Sequence[int], lengths: Sequence[int | None]) -> Ten
 def windows_inside(
     x: Tensor, starts: Sequence[int], lengths: Sequence[int | None]
 ) -> tuple[Window, ...]:
-    """Spell `crop`'s arguments as slices."""
+    """Convert `crop`'s arguments to slices."""
     windows = []
     for axis, (size, start, length) in enumerate(zip(x.shape, starts, lengths)):
         stop = None if length is None else start + length

@@ -27,7 +27,7 @@ def log10(x: Tensor) -> Tensor:
 
 
 def log1p(x: Tensor) -> Tensor:
-    """Dividing by the sum's own excess over 1 restores the digits that the sum lost."""
+    """log(1 + x), corrected for the rounding of the sum."""
     total = add(x, 1)
     excess = sub(total, 1)
     correction = Where()(apply("IsInf", x), constant(1, x.dtype), div(x, excess))
@@ -35,7 +35,7 @@ def log1p(x: Tensor) -> Tensor:
 
 
 def expm1(x: Tensor) -> Tensor:
-    """Near 0, `exp(x) - 1` would lose its digits."""
+    """exp(x) - 1, without the loss of digits near 0."""
     return mul(apply("Tanh", mul(x, 0.5)), add(apply("Exp", x), 1))
 
 
@@ -44,7 +44,7 @@ def atanh(x: Tensor) -> Tensor:
 
 
 def asinh(x: Tensor) -> Tensor:
-    """The 1 under the root is lost beside a large square, which could also overflow."""
+    """The inverse hyperbolic sine, without overflow for large x."""
     size = apply("Abs", x)
     near = apply("Min", size, _LARGE)
     squared = mul(near, near)
@@ -60,7 +60,7 @@ def is_finite(x: Tensor) -> Tensor:
 
 
 def log_sum_exp(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
-    """The largest value is taken off first, unless it is infinite, which would leave NaN."""
+    """log(sum(exp(x))). The maximum is subtracted first, unless it is infinite."""
     top = reduce("Max", x, axes, keep=True)
     top = Where()(is_finite(top), top, constant(0, x.dtype))
     y = add(apply("Log", reduce("Sum", apply("Exp", sub(x, top)), axes, keep=True)), top)

@@ -63,13 +63,13 @@ class Pool(Windowed):
         return g.emit(op_type, 1, x, **window, **attributes)[0]
 
     def runtimes_accept(self, before: Shape, after: Shape) -> bool:
-        """onnxruntime wants pads that are smaller than the kernel."""
+        """Whether runtimes accept the pads: onnxruntime needs them smaller than the kernel."""
         pads = before + after
         return not is_dynamic(*pads) and all(p < k for p, k in zip(pads, self.kernel * 2))
 
 
 def _keep_padding_apart(g: Builder, x: Value) -> None:
-    """onnxruntime 1.23 wrongly merges a Pad of zeros into a pool, but not one of -0.0."""
+    """Pad with -0.0, since onnxruntime 1.23 wrongly merges a Pad of zeros into a pool."""
     pad = g.producers.get(x)
     if pad is not None and pad.type == "Pad" and len(pad.inputs) == 2 and x.dtype.kind == "f":
         pad.inputs.append(g.constant(-0.0, x.dtype))
@@ -81,7 +81,7 @@ def lowest(dtype: np.dtype[Any]) -> float:
 
 @dataclass(frozen=True)
 class MaxPool(Pool):
-    """Padding never wins; a window without values gives the type's lowest number."""
+    """Max pooling that ignores padding. An empty window gives the type's lowest number."""
 
     exact_types = True
 
@@ -97,7 +97,7 @@ class MaxPool(Pool):
 
 @dataclass(frozen=True)
 class AveragePool(Pool):
-    """The divisor counts a window's values, and the padding within `counted` of either edge.
+    """Average pooling. The divisor includes the padding within `counted` of either edge.
 
     A window with nothing to count gives 0.
     """
@@ -172,7 +172,7 @@ class MaxPoolWithPositions(Pool):
         return [best, g.Where(g.Greater(best, lowest(x.dtype)), g.cast(positions, x.dtype), -1)]
 
     def _emit_by_taps(self, g: Builder, x: Value) -> tuple[Value, Value]:
-        """TensorRT lacks MaxPool's indices, and MNN's are wrong."""
+        """Emit the positions without MaxPool's indices, which TensorRT lacks and MNN gets wrong."""
         width, padded = x.shape[3], self.emit_padding(g, x, lowest(x.dtype))
         best = self.emit(g, "MaxPool", padded)
         *earlier, last = product(*map(range, self.kernel))

@@ -26,7 +26,7 @@ STAGES = (
 
 
 def optimize(graph: Graph) -> tuple[Graph, Aliases]:
-    """Return a new graph, and where values went. A tensor that keeps its name keeps its value."""
+    """Return the optimised graph and the aliases of moved values. A kept name keeps its value."""
     names = Names([*graph.inputs, *(x.name for node in graph.nodes for x in node.outputs)])
     aliases: Aliases = {}
     for passes in STAGES:

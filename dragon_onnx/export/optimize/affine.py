@@ -116,7 +116,7 @@ def merge_affine_chain(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 
 def fold_into_product(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """Scale a convolution's or an inner product's weights, and change its bias, instead."""
+    """Fold a per-channel scale and shift into the preceding convolution or inner product."""
     middle = next((x for x in node.inputs if not x.constant), None)
     product = middle.producer if middle is not None and not rewriter.is_shared(middle) else None
     if product is None or not isinstance(product.op, Conv | ConvTranspose | Dense):
@@ -141,7 +141,7 @@ def fold_into_product(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 
 def _scaled(op: Conv | ConvTranspose | Dense, weights: Tensor, scale: Array) -> Tensor:
-    """The product is a lazy constant: it is computed when it is written."""
+    """Scale the weights lazily: the product is computed when it is written."""
     if isinstance(op, ConvTranspose):
         grouped = reshape(
             weights,
@@ -162,7 +162,7 @@ def _scaled(op: Conv | ConvTranspose | Dense, weights: Tensor, scale: Array) -> 
 
 
 def fold_padding(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """A convolution pads with zeros by itself."""
+    """Fold a zero Pad into the following convolution."""
     if not isinstance(op := node.op, Conv) or not (earlier := made_by(node.inputs[0], Pad)):
         return None
     pad, x = earlier

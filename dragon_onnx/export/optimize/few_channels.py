@@ -1,4 +1,4 @@
-"""A pass for a first convolution on a picture, which OpenCV 5 computes as if on 8 channels."""
+"""A pass that speeds up a convolution on an image, which OpenCV 5 pads to 8 channels."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SMALLEST_KERNELS = {1: 3, 3: 7}  # that gain, by the picture's channels
 
 
 def convolve_blocks(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """With stride 2, blocks of 2x2 pixels become channels, and the kernel half as wide.
+    """Rewrite a stride-2 convolution as SpaceToDepth and one with a kernel half as wide.
 
     In OpenCV 5 that saves half of the convolution's time on grey pictures, and a third in colour.
     """

@@ -53,14 +53,14 @@ def cancel_transposes(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 
 def transpose_to_reshape(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """Moving axes of length 1 moves no values."""
+    """Replace a transpose that only moves axes of length 1 by a reshape."""
     if isinstance(node.op, Transpose) and _moves_only_ones(node.inputs[0].shape, node.op.order):
         return rewriter.make(Reshape(node.outputs[0].shape), node.inputs, node.outputs[0])
     return None
 
 
 def keep_reduced_axes(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """A reshape that puts back the axes which a reduction dropped is that reduction's `keep`."""
+    """Merge a reshape that restores reduced axes into the reduction's `keep`."""
     if not isinstance(node.op, Reshape) or not (earlier := made_by(node.inputs[0], Reduce)):
         return None
     op, x = earlier
@@ -73,7 +73,7 @@ def keep_reduced_axes(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 
 def sink_transpose(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """op(transpose(x)) becomes transpose(op(x)), if the other inputs turn back at no cost."""
+    """Rewrite op(transpose(x)) as transpose(op(x)), if the other inputs transpose at no cost."""
     y = node.outputs[0]
     found = next(filter(None, (made_by(x, Transpose) for x in node.inputs)), None)
     if found is None or (op := _before_transpose(node.op, order := found[0].order)) is None:
@@ -133,7 +133,7 @@ def _turned(rewriter: Rewriter, x: Tensor, order: Order) -> Tensor:
 
 
 def absorb_order_into_dense(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """Flattening a transposed tensor for a Dense: reorder the weights instead."""
+    """Remove a transpose before a flatten and a Dense, by reordering the weights."""
     if not isinstance(node.op, Dense) or not (flat := made_by(node.inputs[0], Reshape)):
         return None
     rows, weights, *bias = node.inputs

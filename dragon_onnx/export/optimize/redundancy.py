@@ -1,4 +1,4 @@
-"""Passes that drop what changes nothing, and what is there twice."""
+"""Passes that remove identities and duplicate nodes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _COPIES = (Identity, Cast, Reshape, Concat, Split, Pad, Tile, Expand)
 
 
 def drop_identity(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """Dropout, Split, a reshape to the same shape, adding 0, and the like."""
+    """Remove Dropout, Split, a reshape to the same shape, adding 0, and the like."""
     op, y = node.op, node.outputs[0]
     if not node.inputs or not identical((x := node.inputs[0]).shape, y.shape) or x.dtype != y.dtype:
         return None
@@ -35,7 +35,7 @@ def drop_identity(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 
 def reuse_equal_node(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """Branches that each transpose or cast one tensor share the result."""
+    """Merge equal nodes, such as the same transpose or cast in several branches."""
     if not isinstance(node.op, Transpose | Cast | Reshape) or node.op.symbolic_dims():
         return None
     first = rewriter.seen.setdefault((node.op, node.inputs[0]), node.outputs[0])

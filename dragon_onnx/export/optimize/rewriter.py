@@ -1,4 +1,4 @@
-"""Rebuild a graph node by node, letting each pass offer something simpler in a node's place."""
+"""Rebuild a graph node by node, letting each pass replace a node by something simpler."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def made_by(tensor: Tensor, kind: type[Kind]) -> tuple[Kind, Tensor] | None:
 
 
 class Rewriter:
-    """The old graph is left as it is: it is the reference for verification."""
+    """Builds the new graph. The old one is unchanged, as the reference for verification."""
 
     def __init__(
         self, graph: Graph, passes: Sequence[Pass], names: Names, aliases: Aliases
@@ -64,7 +64,7 @@ class Rewriter:
         return Graph(graph.name, graph.inputs, {k: new.get(x, x) for k, x in graph.outputs.items()})
 
     def is_shared(self, tensor: Tensor) -> bool:
-        """Whether something besides the node at hand reads it, or what it is a mere view of."""
+        """Whether another node reads the tensor, or a tensor that it is a view of."""
         while self._readers[tensor] <= 1 and tensor.constant and tensor.producer:
             if not (tensor.producer.op.moves_values or tensor.producer.op.keeps_order):
                 break
@@ -79,7 +79,7 @@ class Rewriter:
         shape: Shape | None = None,
         origin: Origin | None = None,
     ) -> Tensor:
-        """Add a node whose result is `like`'s value; with `shape`, a step on the way there."""
+        """Add a node that computes `like`'s value or, given `shape`, an intermediate result."""
         if shape is not None:
             name = self._names.fresh(f"{like.name}/{type(op).__name__}")
             like = Tensor(shape, like.dtype, name)

@@ -40,7 +40,7 @@ def message_class(name: str) -> Any:
 
 @cache
 def caffe_layer_class(*overlays: str) -> Any:
-    """Return Caffe's LayerParameter, with these files of proto/forks/ laid over it in turn."""
+    """Return Caffe's LayerParameter, extended in turn by these files of proto/forks/."""
     if not overlays:
         return message_class("caffe.LayerParameter")
     [schema] = (file for file in _described("messages.binpb") if file.package == _CAFFE)
@@ -59,7 +59,7 @@ def caffe_layer_class(*overlays: str) -> Any:
 
 
 def _lay_over(message: Any, added: Any) -> None:
-    """A field or an enum replaces its namesake. A field that loses its number gets a spare one."""
+    """Merge a fork's schema in. Same-named fields are replaced; a displaced one is renumbered."""
     for mine, theirs in ((message.field, added.field), (message.enum_type, added.enum_type)):
         names = {x.name for x in theirs}
         for position in reversed(range(len(mine))):
