@@ -1,4 +1,4 @@
-"""Dragon 2019's workspace, without Dragon. Where that one aborts the process, this one raises."""
+"""Dragon 2019's workspace, without Dragon. Where Dragon aborts the process, this raises."""
 
 from dragon_onnx.core.store import (
     CreateTensor,

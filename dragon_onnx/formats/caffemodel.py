@@ -32,7 +32,7 @@ class Blob:
 
     values: Array | StoredArray
     old_shape: bool = False  # it has four axes (five in C3D), however many the layer wants
-    layer_fields: frozenset[int] = frozenset()  # the numbers in its layer, which can betray a fork
+    layer_fields: frozenset[int] = frozenset()  # the fields in its layer, which can identify a fork
 
     def shape_for(self, rank: int) -> Shape:
         shape = self.values.shape

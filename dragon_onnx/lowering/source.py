@@ -64,7 +64,7 @@ class Step:
     # Problems that prevent lowering it, whatever its inputs.
     check: Callable[[], list[Finding]] = list
     is_view: bool = False  # its results share memory with its first input
-    is_placeholder: bool = False  # its results stand in for data, which the user may feed instead
+    is_placeholder: bool = False  # its results are placeholders, which the user may feed
     states: Sequence[str] = ()  # the names of the inputs that it may add
     channels_last: bool | None = None  # how it takes images, if it says so
 

@@ -46,7 +46,7 @@ class Activation:
         self._error = 0.0
 
     def with_error(self, error: float) -> Activation:
-        """Return it with that much added to its result, if it saturates."""
+        """Return a copy with that error added to its result, if it saturates."""
         changed = copy(self)
         changed._error = error if any(node.op.saturates for node in self._nodes) else 0.0
         return changed
@@ -71,7 +71,7 @@ SIGMOID, TANH = Activation(Apply("Sigmoid")), Activation(Apply("Tanh"))
 
 
 class Arithmetic(NamedTuple):
-    """What a step needs besides +, - and *, so that it serves arrays and ONNX values alike."""
+    """The operations of a step besides +, - and *, for either arrays or ONNX values."""
 
     matmul: Callable[[Any, Any], Any]
     split: Callable[[Any, int], Sequence[Any]]  # into equal parts, along the last axis
@@ -87,7 +87,7 @@ def _mostly_ones(rng: np.random.Generator, shape: Shape) -> Array:
 
 
 def _emit_unshared(g: Builder, x: Value, weights: Value) -> tuple[Value, Value]:
-    """Scale x by a power of two that no other cell uses for it, and the weights by the inverse.
+    """Give each cell its own copy of x: scaled by a power of two, with inverse weights.
 
     OpenVINO gives a cell's input another layout in place, which garbles it for other readers.
     """
@@ -119,7 +119,7 @@ def _onnx_arithmetic(g: Builder, units: int) -> Arithmetic:
 
 @dataclass(frozen=True)
 class Recurrent(Operator):
-    """The results are every step's output, in the input's order, and the final states.
+    """The base of recurrent operators. Returns every step's output and the final states.
 
     The inputs are x; weights, recurrent weights and both biases, as ONNX lays them out; the
     (batch, units) states, unless they start from zero; and a (steps, batch) `control`, if there
@@ -275,7 +275,7 @@ class SimpleRNN(Recurrent):
 
 @dataclass(frozen=True)
 class LSTM(Recurrent):
-    """The states are the output and the cell. The blocks are input, output, forget and cell."""
+    """An LSTM. The states are output and cell; the gates are input, output, forget and cell."""
 
     gate: Activation = SIGMOID
     onnx_type, gates, state_count = "LSTM", "iofc", 2
@@ -288,7 +288,7 @@ class LSTM(Recurrent):
         return self.gated(m, m.split(m.matmul(h, weights) + bias + x, 4), cell)
 
     def gated(self, m: Arithmetic, sums: Sequence[Any], cell: Any) -> list[Any]:
-        """Return the next states, from what goes into the four blocks."""
+        """Return the next states, given the inputs of the four gates."""
         *gates, candidate = sums
         admit, show_cell, keep = (m.activate(self.gate, gate) for gate in gates)
         cell = keep * cell + admit * m.activate(self.activation, candidate)
@@ -297,7 +297,7 @@ class LSTM(Recurrent):
 
 @dataclass(frozen=True)
 class GRU(Recurrent):
-    """The blocks are update, reset and candidate.
+    """A GRU. The gates are update, reset and candidate.
 
     With `reset_after`, the reset gate scales the state's product with its weights, not the state.
     """

@@ -24,7 +24,7 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class Reshape(Operator):
-    """`shape` is spelt out: 0 is an empty axis, and there is no -1. See `reshape`."""
+    """Reshape to an explicit shape: 0 is an empty axis, and there is no -1. See `reshape`."""
 
     shape: Shape
     moves_values = keeps_order = works_on_sizes = True

@@ -28,7 +28,7 @@ _FIXED_LAYOUTS = ("Conv", "Pool", "Normalization", "Reshape", "MatMul", "Gemm", 
 
 @dataclass(frozen=True)
 class Resize(Operator):
-    """Output index i reads the position that `grid` names, computed in float32.
+    """Resize by nearest or linear interpolation. `grid` maps output indices, in float32.
 
     With r = in / out: "asymmetric" is `i * r`; "half_pixel" is `(i + 0.5) * r - 0.5`;
     "align_corners" is `i * (in - 1) / (out - 1)`. `linear` mixes the two neighbours. Nearest takes
@@ -169,8 +169,9 @@ def read_filtered(
     kind: Filter = LINEAR,
     stretch: tuple[Tensor, int] | None = None,
 ) -> Tensor:
-    """Return the weighted mean of the cells around each of a vector of positions, or 0 if none
-    has a weight. `stretch` is a factor that widens the filter, and a whole bound of that factor.
+    """Sample with a filter: the weighted mean around each position, or 0 if no cell counts.
+
+    `stretch` is a factor that widens the filter, and an integer bound of that factor.
     """
     factor, bound = stretch or (None, 1)
     reach = kind.radius * bound

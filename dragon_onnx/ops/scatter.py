@@ -26,7 +26,7 @@ from dragon_onnx.ops.value import Value
 
 @dataclass(frozen=True)
 class ScatterElements(Operator):
-    """x, where each update goes to its own position but with its index on `axis`.
+    """Return x with each update written at its own position, but at its index on `axis`.
 
     Of several updates to one place the last stays; with `add`, all are added to x's value.
     """

@@ -1,4 +1,4 @@
-"""What onnx itself says about an operator at an opset."""
+"""Look up an operator's ONNX schema at an opset."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Value:
-    """An ONNX tensor. Its name is chosen when the graph is finished; `name` is only a wish."""
+    """An ONNX tensor. `name` is a suggestion; the final one is chosen at assembly."""
 
     builder: Builder
     dtype: DType

@@ -24,9 +24,9 @@ Reader = Callable[[Results, Results], Array]
 
 @dataclass
 class Boxes(Metric):
-    """The share of confident boxes, of either model, that the other has too.
+    """The metric for detectors: the fraction of confident boxes that both models find.
 
-    Its partner need not be confident, so a score that just crosses the line is no difference.
+    The matching box need not be confident, so a score that just crosses the threshold is no miss.
     """
 
     output: str
@@ -77,7 +77,7 @@ class MatchedBoxes(Boxes):
 
 @dataclass
 class MatchedPriors(Boxes):
-    """For a detector that leaves decoding to its user: a box's partner has the same prior."""
+    """The box metric for undecoded outputs, where matching boxes have the same prior."""
 
     scores: str  # (N, priors, classes); the output holds the offsets, (N, priors, 4)
 
@@ -92,7 +92,7 @@ class MatchedPriors(Boxes):
 
 
 def _foreground(scores: Array, expected: Array) -> Array:
-    """Clear the background, which is a class that most priors are sure of."""
+    """Zero the background's scores. It is the class that most priors are sure of."""
     is_object = (expected > CONFIDENT).mean((0, 1)) <= 0.5
     return scores * is_object if is_object.any() else scores
 
@@ -110,7 +110,7 @@ def _overlaps(a: Array, b: Array) -> Array:
 
 
 def from_rows(name: str) -> Reader:
-    """For rows of image, label, score and box. Blank rows have no score above 0."""
+    """Read detections from rows of image, label, score and box. Blank rows score 0 or less."""
 
     def read(results: Results, _: Results) -> Array:
         rows = results.tensors[name][..., :7].reshape(-1, 7)
@@ -120,7 +120,7 @@ def from_rows(name: str) -> Reader:
 
 
 def from_candidates(boxes: str, scores: str) -> Reader:
-    """For boxes (N, priors, 4) or (N, priors, classes, 4), and scores (N, priors, classes)."""
+    """Read detections from boxes (N, priors, [classes,] 4) and scores (N, priors, classes)."""
 
     def read(results: Results, expected: Results) -> Array:
         chances = _foreground(results[scores], expected[scores])
@@ -131,7 +131,7 @@ def from_candidates(boxes: str, scores: str) -> Reader:
 
 
 def from_proposals(name: str) -> Reader:
-    """For regions (R, 5) of image and box, which all count as certain."""
+    """Read detections from regions (R, 5) of image and box, all counted as certain."""
 
     def read(results: Results, _: Results) -> Array:
         return np.insert(results.tensors[name].reshape(-1, 5), [1, 1], [0, 1], axis=1)
@@ -140,7 +140,7 @@ def from_proposals(name: str) -> Reader:
 
 
 def from_regions(regions: str, scores: str, offsets: str | None) -> Reader:
-    """For Faster R-CNN: regions (R, 5), scores (R, classes), and offsets (R, 4 * classes)."""
+    """Read Faster R-CNN's regions (R, 5), scores (R, classes) and offsets (R, 4 * classes)."""
 
     def read(results: Results, _: Results) -> Array:
         rows = results.tensors[regions].reshape(-1, 5)

@@ -1,4 +1,4 @@
-"""Share out the samples, and run the float32 model and a candidate on them side by side."""
+"""Split the samples, and run the float32 model and a candidate on them side by side."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ class Samples:
 
     @property
     def count(self) -> int:
-        """How many of the user's there are."""
+        """The number of the user's own samples."""
         return 0 if self.is_random else len(self.places)
 
 
@@ -109,7 +109,7 @@ class CalibrationData:
 
 
 def shared_out(whole: Samples, shuffled: Callable[[Batch], Batch]) -> CalibrationData:
-    """If there are no two samples, the search gets the same values in a random order."""
+    """Split into search and test samples. With fewer than two, the search gets shuffled values."""
     if whole.count < 2:
         noise = Samples(whole.places, lambda places: map(shuffled, whole.read(places)), True)
         return CalibrationData(whole, noise, whole)

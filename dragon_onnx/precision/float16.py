@@ -22,7 +22,7 @@ SCHEME = Scheme({*WEIGHT_PLACES, *_PLAIN.split()}, rounds_operands=True)
 
 
 def in_float16(network: Network, nodes: Sequence[NodeProto]) -> Assembly:
-    """Those nodes compute in float16. Casts stand where they meet the others."""
+    """Convert those nodes to float16, with casts where they meet the others."""
     # onnxruntime 1.32 crashes as it loads a float16 MatMul of some float16 Transposes.
     factors = {name for node in nodes if node.op_type == "MatMul" for name in node.input}
     nodes = [x for x in nodes if x.op_type != "Transpose" or x.output[0] not in factors]

@@ -25,7 +25,7 @@ Ranges = Mapping[str, tuple[float, float]]
 
 
 def in_int8(network: Network, nodes: Sequence[NodeProto], ranges: Ranges) -> Assembly:
-    """The quantiser sees only those nodes, so it cannot round what the others read."""
+    """Quantise those nodes. The quantiser sees only them, so other nodes' inputs stay exact."""
     graph = _quantised(_part(network, nodes), ranges).graph
     _rename(graph, network, nodes)
     weights = [
@@ -41,7 +41,7 @@ def in_int8(network: Network, nodes: Sequence[NodeProto], ranges: Ranges) -> Ass
 
 
 def _with_float_dense_biases(new: Sequence[NodeProto], old: Sequence[NodeProto]) -> list[NodeProto]:
-    """OpenCV cannot load a Gemm whose bias is quantised, and onnxruntime does that by itself."""
+    """Keep Gemm biases in float: OpenCV cannot load quantised ones; onnxruntime converts them."""
     biases = {node.name: node.input[2:] for node in old if node.op_type == "Gemm"}
     replaced = set[str]()
     for node in (node for node in new if node.name in biases):
@@ -95,7 +95,7 @@ def _quantised(model: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProto:
 
 @contextmanager
 def _root_logger_untouched() -> Iterator[None]:
-    """The quantiser logs there, which would give a program without a handler one for good."""
+    """Keep the quantiser from adding a permanent handler to the root logger."""
     handler = logging.NullHandler()
     logging.root.addHandler(handler)
     try:
@@ -105,10 +105,10 @@ def _root_logger_untouched() -> Iterator[None]:
 
 
 def _rename(graph: onnx.GraphProto, network: Network, old: Sequence[NodeProto]) -> None:
-    """Give a layer's name back to its finished result, and short ones to all that is new.
+    """Give each layer's name back to its quantised result, and short names to new tensors.
 
-    Before it is quantised, a result lacks the ReLU that the range stands for. And in a small
-    model, the quantiser's own names would be a good part of the file.
+    Before it is quantised, a result lacks the ReLU that its range implies. In a small model, the
+    quantiser's own long names would be a good part of the file.
     """
     own = {name for node in old for name in node.output}
     sources = {x.output[0]: x.input[0] for x in graph.node if x.op_type == "QuantizeLinear"}

@@ -18,7 +18,7 @@ Tally = tuple[float, int]  # for one sample: a sum, and how many things went int
 
 
 def share_interval(tallies: Sequence[Tally]) -> list[float]:
-    """Wilson's interval, for as many independent things as the spread among samples is worth."""
+    """Wilson's interval, with an effective sample size estimated from the variance."""
     share, variance, samples = _ratio(tallies)
     things = sum(count for _, count in tallies)
     n = max(min(share * (1 - share) / variance, things), samples) if variance else samples
@@ -47,7 +47,7 @@ def _ratio(tallies: Sequence[Tally]) -> tuple[float, float, int]:
 
 
 def _student(freedom: int) -> float:
-    """The t that stands for Z at so many degrees of freedom, to within 2%."""
+    """Return Student's t for Z at these degrees of freedom, to within 2%."""
     return Z + 2.37 / freedom + 2.8 / freedom**2 + 2.56 / freedom**3 + 3 / freedom**4
 
 
@@ -63,20 +63,20 @@ class Results:
 
     tensors: Mapping[str, Array]
     batch: int | None = None
-    rows: int | None = None  # of the batch; the others repeat them
+    rows: int | None = None  # rows of the batch that are not repeats
 
     def __getitem__(self, name: str) -> Array:
         x = self.tensors[name]
         return x[: self.rows] if x.shape[:1] == (self.batch,) else x
 
     def samples_in(self, name: str) -> int:
-        """A tensor without the batch axis counts as one."""
+        """Split a tensor into its samples. One without the batch axis is one sample."""
         has_batch = self.tensors[name].shape[:1] == (self.batch,)
         return len(self[name]) if has_batch else 1
 
 
 def share_figure(output: str, measure: str, tallies: Sequence[Tally]) -> list[Figure]:
-    """Each tally is a sample's: how many things agreed, and of how many."""
+    """Return a figure from each sample's tally of agreeing and total items."""
     if not (compared := sum(count for _, count in tallies)):
         return []
     share = sum(agreed for agreed, _ in tallies) / compared
@@ -89,7 +89,7 @@ class Metric(ABC):
 
     @abstractmethod
     def figures(self) -> list[Figure]:
-        """Return none if there was nothing to compare."""
+        """Return the figures, or none if there was nothing to compare."""
 
     def warning(self) -> str | None:
         """Return a warning, if the samples leave the figures with little meaning."""
@@ -98,7 +98,7 @@ class Metric(ABC):
 
 @dataclass
 class Labels(Metric):
-    """The share of answers that stay the same."""
+    """The metric for labels: the fraction of answers that stay the same."""
 
     output: str
     measure: str
@@ -118,18 +118,18 @@ class Labels(Metric):
 
 
 def same_best(x: Array, y: Array, axis: int) -> Array:
-    """Of several classes that tie in float32, any will do."""
+    """Whether the top class is unchanged. Any class that ties in float32 will do."""
     chosen = np.take_along_axis(x, np.expand_dims(y.argmax(axis), axis), axis).squeeze(axis)
     return np.asarray((chosen == x.max(axis)) & ~np.isnan(y).any(axis))
 
 
 def same_side(x: Array, y: Array, line: float) -> Array:
-    """For scores of yes or no."""
+    """Whether a binary score stays on the same side of its threshold."""
     return np.asarray(np.where(x > line, y > line, y <= line))
 
 
 def same_sides(x: Array, y: Array, line: float) -> Array:
-    """For a vector of such, all of which must stay."""
+    """Whether every score of a vector stays on the same side of its threshold."""
     return np.asarray(same_side(x, y, line).all(1))
 
 
@@ -194,7 +194,7 @@ class BestClass(Labels):
 
 @dataclass
 class YesOrNo(Metric):
-    """For scores that are probabilities if they all lie from 0 to 1, and otherwise logits."""
+    """The metric for binary scores: probabilities if all lie in 0..1, otherwise logits."""
 
     probabilities: Labels
     logits: Labels

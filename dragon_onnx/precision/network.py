@@ -1,4 +1,4 @@
-"""The float32 model as a reduction sees it: which nodes may change, and whose they are."""
+"""Analyse the float32 model: which nodes may be reduced, and which layer each belongs to."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ WEIGHT_PLACES["Gather"] = 0
 
 @dataclass(frozen=True)
 class Scheme:
-    """The operators that a precision has."""
+    """The operators that a precision supports."""
 
     operators: Collection[str]
     rounds_operands: bool  # whether a constant that is no weight may be rounded too
@@ -123,7 +123,7 @@ class Network:
         return found
 
     def _layers(self, graph: Graph) -> dict[str, str]:
-        """An operator's nodes stand together, and end with the one that gives its result."""
+        """Map nodes to layers. An operator's nodes are adjacent, and the last gives its result."""
         results = {
             info.name: node.origin.name
             for node in reversed(graph.nodes)

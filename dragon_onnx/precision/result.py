@@ -40,7 +40,7 @@ class Reduction:
     min_agreement: float
     figures: list[Figure]
     calibration_samples: int
-    test_samples: int  # that give the figures, and shaped nothing; 0 for random inputs
+    test_samples: int  # used only for the figures; 0 for random inputs
     kept_in_float32: dict[str, str]  # layers, each with the reason
     float32_size: int  # in bytes
     interval: list[float] = field(default_factory=lambda: [0.0, 1.0])  # of the agreement, at 95%

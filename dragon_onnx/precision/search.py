@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Attempt:
-    """Layers to keep in float32, and how the model then does on some samples."""
+    """A set of layers to keep in float32, and the resulting agreement on some samples."""
 
     kept: dict[str, str]
     samples: Samples
@@ -49,7 +49,7 @@ class Attempt:
         return [min((x.interval[end] for x in self.figures), default=1.0) for end in (0, 1)]
 
     def is_likely_to_reach(self, least: float) -> bool:
-        """Leave half of the interval as a margin, since other samples will judge the model."""
+        """Whether it clears the goal by half its interval, a margin for the test samples."""
         has_margin = self.samples.count > 1
         return all(
             (x.agreement + x.interval[0]) / 2 >= least
@@ -66,7 +66,7 @@ class Verdict:
 
     @property
     def worst(self) -> Attempt:
-        """A lucky test does not outweigh a clear failure on the samples of the search."""
+        """Return the worst figure. A clear failure on the search samples also counts."""
         search = self.search
         if search and search.samples.count and search.interval[1] < self.test.agreement:
             return search
@@ -219,7 +219,7 @@ class Search:
                 yield self.network.layer_of(node)
 
     def _ranked(self, layers: list[str]) -> list[str]:
-        """Reduce one layer at a time, and put first those that then disturb the results most."""
+        """Rank the layers by the error that reducing each one alone causes, largest first."""
         logger.info("finding the layers that lose most in %s", self.precision)
         tuning = self.evidence.tuning
         with progress.listening(None):
@@ -256,7 +256,7 @@ class Search:
         samples: Samples,
         runtime: Runtime = DEFAULT_RUNTIME,
     ) -> Attempt:
-        """Random inputs have no class and no boxes, so those are not what is compared."""
+        """Return the metrics to use. Classes and boxes are not compared on random inputs."""
         task, batches = self.task, samples.batches()
         if samples.is_random:
             measures = self.bench.compare(candidate, batches, self._noises, task.signals, runtime)
@@ -289,7 +289,7 @@ class Search:
         )
 
     def _reachable(self, verdict: Verdict) -> float:
-        """A lower demand ends the search sooner, with another model, so it is tried first."""
+        """Return a --min-agreement that would pass. It changes the search, so it is tried first."""
         while True:
             least = _rounded_down(min(verdict.reached, verdict.worst.agreement))
             if (verdict := self._verdict(least)).reached >= least:

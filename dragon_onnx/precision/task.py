@@ -1,4 +1,4 @@
-"""Tell from a model's last operators and its results what it does, and so how to measure it."""
+"""Infer a model's task from its last operators and its results, and choose its metrics."""
 
 from __future__ import annotations
 
@@ -49,12 +49,12 @@ class Task:
         }
         proposals = [x.outputs[0] for x in graph.nodes if isinstance(x.op, SelectProposals)]
         self._regions = proposals[0] if proposals else None
-        # The results that change smoothly with the layers before them: they rank those.
+        # The results that vary smoothly with earlier layers, which are ranked by them.
         self.signals = list(dict.fromkeys(self._signals()))
         self.probes = [self._name(self._regions)] if self._regions else []
 
     def measures(self, first: Results) -> list[Metric]:
-        """Choose by the float32 model's results for one batch."""
+        """Choose the metrics, given the float32 model's results for one batch."""
         left = {name: first[name] for name in self._outputs}
         named = {name: left.pop(name) for name in self._outputs if name in self._metrics}
         found: list[Metric] = []
@@ -106,7 +106,7 @@ class Task:
                     yield self._name(x)
 
     def _two_stages(self, left: dict[str, Array]) -> list[Metric]:
-        """Take out the outputs that have a row for each region: the rows change places."""
+        """Take out the per-region outputs of a two-stage detector, whose rows may be reordered."""
         names = [name for name in left if self._follows_regions(self._outputs[name])]
         if self._regions is None or not names:
             return []
@@ -118,7 +118,7 @@ class Task:
         return [MatchedBoxes(scores, boxes.from_regions(regions, scores, offsets))]
 
     def _suited(self, name: str, x: Array) -> list[Metric]:
-        """Only the last operator can show that values are classes. Their number cannot."""
+        """Choose an output's metric. Only its last operator, not its size, can indicate classes."""
         node = _maker(self._outputs[name])
         if _are_labels(x, node):
             is_map = sum(size > 1 for size in x.shape[1:]) > 1
@@ -126,8 +126,8 @@ class Task:
         if node and isinstance(node.op, Softmax):
             axis = _class_axis(np.exp(x) if node.op.log else x)
             return [Noise(name) if axis is None else _best_class(name, x, axis)]
-        # A sigmoid may as well end a regression or an image, which its side of 0.5 would not
-        # show to be ruined. Nor would it for a mask that is nearly all background.
+        # A sigmoid may also end a regression, an image or a mask that is nearly all background.
+        # Comparing sides of 0.5 would miss their errors.
         is_mask = x.ndim > 3 and 1 in (x.shape[1], x.shape[-1])
         if _is_sigmoid(node) and (is_mask or _is_vector(x.shape)):
             return [_sides(name, x, 0.5), Noise(name)]
@@ -156,7 +156,7 @@ class Task:
 
 
 def _are_labels(x: Array, maker: Node | None) -> bool:
-    """Some frameworks' ArgMax gives the classes as floats."""
+    """Whether the values are class labels. Some frameworks' ArgMax gives them as floats."""
     return x.dtype.kind != "f" or bool(maker and maker.op.discrete and (x == np.round(x)).all())
 
 
@@ -188,7 +188,7 @@ def _squashes(node: Node | None) -> bool:
 
 
 def _maker(tensor: Tensor) -> Node | None:
-    """Return the node that computes the values, which others may have moved since."""
+    """Return the node that computes the values, looking through rearrangements."""
     node = tensor.producer
     while node and node.inputs and (node.op.moves_values or node.op.keeps_order):
         if node.op.discrete:

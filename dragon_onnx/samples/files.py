@@ -81,7 +81,7 @@ class Slot:
         return pixels if self.channels_last else np.moveaxis(pixels, -1, 1)
 
     def fitted(self, stored: Array) -> Array | None:
-        """It may lack the batch axis, and an image may be in the other layout."""
+        """Fit an array to the input. It may lack the batch axis, or be in the other layout."""
         if self.shape is None:
             return stored
         values = stored[None] if stored.ndim == len(self.shape) - 1 else stored
@@ -105,7 +105,7 @@ class Slot:
         return values
 
     def require_values(self, values: Array, title: str) -> None:
-        """A cast to integers would cut fractions off, and wrap around."""
+        """Refuse values that a cast to the input's integer type would truncate or wrap."""
         if self.dtype.kind == "f":
             return
         with np.errstate(invalid="ignore"):
@@ -118,7 +118,7 @@ class Slot:
 
 
 def sample_set(path: Path, slot: Slot) -> SampleSet:
-    """Read each file once, so that one which cannot be used is known before any work."""
+    """Build a sample set, reading each file once so that unusable ones are found early."""
     logger.info("reading the samples")
     is_folder, batch = path.is_dir(), slot.fixed(0)
     loaders: list[Loader] = []

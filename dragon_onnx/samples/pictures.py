@@ -50,7 +50,7 @@ _JPEG2000_DEPTH = 42  # bytes after that: the first component's bits, less one
 
 
 def samples_in(folder: Path) -> list[Path]:
-    """Return the files that are named as pictures or arrays; if there is none, its subfolders'."""
+    """Return a folder's pictures and arrays or, if it has none, those of its subfolders."""
 
     def among(pattern: str) -> list[Path]:
         found = (
@@ -89,7 +89,7 @@ def read_picture(path: Path, height: int, width: int, channels: int) -> Image:
             with suppress(Exception):  # as in a viewer, damaged EXIF data does not hide a picture
                 ImageOps.exif_transpose(stored, in_place=True)
             picture = _in_8_bits(stored, path).convert(MODES[channels])
-    # Whole, Pillow would weigh the colours by alpha.
+    # Resize each channel separately, or Pillow would weight the colours by alpha.
     bands = [band.resize((width, height), Image.Resampling.BILINEAR) for band in picture.split()]
     return Image.merge(picture.mode, bands)
 
@@ -109,7 +109,7 @@ def _opened(file: BinaryIO, path: Path) -> Image:
 
 
 def _oddity(picture: Any, path: Path) -> str | None:
-    """Say what a file has that Pillow would not read as `cv2.imread` does."""
+    """Describe any feature of the file that Pillow would read differently from `cv2.imread`."""
     if picture.format == "TIFF" and picture.mode not in ("F", "I"):
         return _tiff_oddity(picture)
     if picture.format == "PPM" and picture.tile[0][0] == "ppm":

@@ -64,7 +64,7 @@ class Batch:
 
 
 def count_of(sets: Mapping[str, SampleSet]) -> int:
-    """An input with one sample gets it every time."""
+    """Return the number of samples. An input with only one repeats it."""
     return max((len(x.loaders) for x in sets.values()), default=0)
 
 
@@ -80,7 +80,7 @@ def batches_of(sets: Mapping[str, SampleSet], places: Sequence[int]) -> Iterator
 
 
 def spread(places: Sequence[int], most: int) -> list[int]:
-    """Return at most that many, from the first to the last."""
+    """Return at most that many, evenly spaced from the first to the last."""
     if len(places) <= most:
         return list(places)
     return [places[round(i * (len(places) - 1) / (most - 1))] for i in range(most)]

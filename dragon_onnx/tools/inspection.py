@@ -41,7 +41,7 @@ class LayerInfo:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A model's layers, and what stands against converting it."""
+    """A model's layers, and the problems that prevent converting it."""
 
     format: str
     inputs: dict[str, TensorInfo]

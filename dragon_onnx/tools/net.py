@@ -78,7 +78,7 @@ class Net:
         self._take_shapes(lowered)
 
     def _lower(self, model: Any, weights: Any, **changes: Any) -> tuple[CaffeSource, Lowered]:
-        """Raise for whatever stops a layer; missing weights do not."""
+        """Lower the net, raising for any problem except missing weights."""
         if self.blobs:  # their shapes now count, not those that the options gave
             changes = {"inputs": self._shapes(), "samples": None} | changes
         options = replace(self._options, **changes)
@@ -210,7 +210,7 @@ class Net:
         return convert(self._definition, self._weights(), output, **given)
 
     def _exported_inputs(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Naming an input keeps it in the export, so name only those that the cut needs."""
+        """Return only the inputs that the cut needs, since naming one keeps it in the export."""
         given = arguments.by_name(options.get("inputs"), "inputs")
         shapes = {**self._shapes(), **given}
         outputs = options.get("outputs") or self._options.outputs
@@ -233,7 +233,7 @@ class Net:
 
 
 def _with_free_axes(x: Tensor, declared: Sequence[int | str | None] | None) -> list[Any]:
-    """The axes that the net was given as free stay so, whatever size they have now."""
+    """Return an input's current shape, keeping the axes that were declared dynamic."""
     sizes = list(map(int, x.shape))
     if declared is None or len(declared) != len(sizes):
         return sizes
@@ -241,7 +241,7 @@ def _with_free_axes(x: Tensor, declared: Sequence[int | str | None] | None) -> l
 
 
 def _fill(blob: Blob, values: Array) -> None:
-    """As in pycaffe, an array that was taken from `data` stays the blob's while its shape does."""
+    """Set a blob's values. As in pycaffe, its array is reused if the shape is the same."""
     if (blob.shape, blob.data.dtype) == (values.shape, values.dtype):
         blob.data[...] = values
     else:

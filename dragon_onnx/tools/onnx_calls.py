@@ -50,9 +50,9 @@ def verify_onnx(
 
     Tensors are matched by name. A difference is reported in the result's `passed`; if nothing can
     be compared, VerificationError is raised. `plot` is an image to draw the errors into.
-    `tolerance` is the largest error to accept, as a share of a tensor's largest value; by default,
-    only rounding is. The file runs in onnxruntime, and in the further `runtimes`. The options are
-    those of `convert` that describe the model.
+    `tolerance` is the largest error to accept, as a fraction of a tensor's largest value; by
+    default, only rounding is. The file runs in onnxruntime, and in the further `runtimes`. The
+    options are those of `convert` that describe the model.
     """
     figure = None if plot is None else error_plot.new_figure(arguments.file_path(plot, "plot"))
     chosen = runtimes_named(arguments.names(runtimes, "runtimes"))
@@ -65,7 +65,7 @@ def verify_onnx(
             files.check_target(Path(plot), read, error_plot.PLOT_FILE)
         given = built_in.as_built(file, source, given)
         asked = request_of(given)
-        # A file that was cut has its own ends in the other layout.
+        # A file that was cut has its own inputs and outputs in the other layout.
         ends = [*asked.outputs, *comparison.matched_outputs(file, source).values()]
         source, request = with_image_steps(source, replace(asked, outputs=ends), given)
         request = replace(request, outputs=asked.outputs)

@@ -1,1 +1,1 @@
-"""Run NumPy code on stand-ins that record, as operators, what is done to them."""
+"""Trace NumPy code: run it on proxies that record what is done to them as operators."""

@@ -1,10 +1,10 @@
-"""The stand-in for an ndarray.
+"""The traced proxy for an ndarray.
 
 Each one has a shadow: a real array on which every step is repeated, so that NumPy itself decides
-types, errors, and what is a view of what. Until a traced value is written into it, a stand-in is
+types, errors, and what is a view of what. Until a traced value is written into it, a proxy is
 concrete: its shadow holds its true values, and any code may read them.
 
-The methods that go through `dispatch`, which itself makes stand-ins, are added by `methods`.
+The methods that go through `dispatch`, which itself makes proxies, are added by `methods`.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ class Traced(NDArrayOperatorsMixin):
         return self._tensor
 
     def write(self, change: Callable[[Tensor], Tensor]) -> None:
-        """Replace the values by a function of them, and so those of whatever this is a view of."""
+        """Replace the values by a function of them, and update the array that this is a view of."""
         if self._is_lent:
             refuse("it writes into memory that is shared through a view that is not supported")
         if self._view_of is None:
@@ -98,7 +98,7 @@ class Traced(NDArrayOperatorsMixin):
         return result
 
     def maybe_sharing(self, result: Traced) -> Traced:
-        """Note a view that is a copy at other sizes. Once one is written, the other is lost."""
+        """Record a view that is a copy at other sizes. Writing to one invalidates the other."""
         group = self._root._maybe_shared = self._root._maybe_shared or [self._root]
         group.append(result)
         result._maybe_shared = group
@@ -111,7 +111,7 @@ class Traced(NDArrayOperatorsMixin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance(x, np.ndarray)` takes the branch that it takes in a real run."""
+        """Claim to be an ndarray, so that `isinstance` checks branch as in a real run."""
         return type(self.shadow)
 
     @property

@@ -1,4 +1,4 @@
-"""Do each NumPy call twice: for real on the shadows, and by its rule on the tensors."""
+"""Run each NumPy call twice: really on the shadows, and by its rule on the tensors."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from dragon_onnx.tracing.size import Size
 
 
 def is_view_by_chance(array: Array, shape: Shape, result: Array, new_shape: Shape) -> bool:
-    """NumPy overlooks axes of length 1, so a reshape may be a view there and a copy elsewhere."""
+    """Whether a reshape is a view only because some dynamic axis has length 1 now."""
     if not is_dynamic(*shape) or _is_always_contiguous(array, shape):
         return False
     if np.may_share_memory(array, result):
@@ -94,7 +94,7 @@ def call(function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> A
 
 
 def _average_of_shadows(a: Any, axis: Any = None, weights: Any = None, **keywords: Any) -> Any:
-    """Shadows are zero, and NumPy rejects weights that sum to that."""
+    """`np.average` for shadows, whose zero weights NumPy would reject."""
     return np.average(a, axis, None if weights is None else np.ones_like(weights), **keywords)
 
 
@@ -114,7 +114,7 @@ def _parameters(function: Any) -> list[str]:
 def _with_out_named(
     function: Any, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
-    """Rules know nothing of `out`, so it and what follows it become keywords."""
+    """Turn `out` and the arguments after it into keywords, since rules do not take `out`."""
     names = _parameters(function)
     at = names.index("out") if "out" in names and len(arguments) <= len(names) else len(arguments)
     named = {**dict(zip(names[at:], arguments[at:])), **keywords}
@@ -165,7 +165,7 @@ def _call(
     first = arguments[0] if arguments and type(arguments[0]) is Traced else None
     arrays = [x for x in stand_ins_in((arguments, keywords)) if type(x) is Traced]
     for x in arrays:
-        # `squeeze` returns its argument if no axis has length 1 now, which a free one may later.
+        # `squeeze` returns its argument if no axis has length 1 now, which a dynamic one may later.
         if real is x.shadow and (concrete or (x is first and function is not np.squeeze)):
             return x
     several = isinstance(real, list | tuple)
@@ -217,7 +217,7 @@ def _call(
 def _apply(
     rule: Rule, name: str, real: Any, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> Any:
-    """A rule takes the type of NumPy's result first."""
+    """Apply a rule, passing the type of NumPy's result first."""
     try:
         bound = inspect.signature(rule).bind(np.asarray(real).dtype, *arguments, **keywords)
     except TypeError as error:
@@ -271,7 +271,7 @@ def _mask_among(arguments: Sequence[Any]) -> Mask | None:
 def _on_selection(
     work: Callable[..., Traced], arguments: Sequence[Any], keywords: dict[str, Any], mask: Mask
 ) -> Traced:
-    """Work on a selection is done on all the values; only assigning it back picks some."""
+    """Apply a call on `x[mask]` to all of x. The mask takes effect when it is assigned back."""
     result = work(
         tuple(_unmasked(x, mask) for x in arguments),
         {key: _unmasked(x, mask) for key, x in keywords.items()},
@@ -280,7 +280,7 @@ def _on_selection(
 
 
 def _unmasked(value: Any, mask: Mask) -> Any:
-    """Return what stands for the value at every position, chosen by the mask or not."""
+    """Return an operand's values at every position, whether the mask selects it or not."""
     if type(value) is Traced and value.mask is not None:
         is_aligned = (value.mask.axis, value.mask.later_axes) == (mask.axis, mask.later_axes)
         if not is_aligned or not same_graph(value.mask.chosen, mask.chosen):
@@ -293,7 +293,7 @@ def _unmasked(value: Any, mask: Mask) -> Any:
 
 
 def call_on_numbers(ufunc: np.ufunc, python_operator: Any, operands: tuple[Any, ...]) -> Any:
-    """The shadow stays a Python number, which NumPy promotes more weakly than its own."""
+    """Apply a ufunc to numbers. The shadow stays a Python number, which promotes weakly."""
     rule = ufuncs.rule_for(ufunc, "__call__", shadows(operands))
     assert rule is not None
     return _call(python_operator, rule, ufunc.__name__, operands, {})

@@ -64,7 +64,7 @@ class Mask(NamedTuple):
 
 @dataclass
 class Selection:
-    """`values` is `x[key]`; but for a traced mask, all that the mask chooses from."""
+    """The result of `x[key]`. For a traced mask, `values` is all that the mask selects from."""
 
     values: Tensor
     mask: Mask | None = None

@@ -1,4 +1,4 @@
-"""Connect the stand-ins to `dispatch`, through NumPy's and Python's special methods."""
+"""Connect the proxies to `dispatch`, through NumPy's and Python's special methods."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Find and replace the stand-ins in a call's nested arguments."""
+"""Find and replace the proxies in a call's nested arguments."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from dragon_onnx.tracing.size import Size
 
 
 def _map(value: Any, replace: Callable[[Any], Any]) -> Any:
-    """Replace the stand-ins in nested arguments."""
+    """Replace the proxies in nested arguments."""
     kind = type(value)
     if kind in (Traced, Size):
         return replace(value)

@@ -63,6 +63,6 @@ def at_least(x: Tensor, rank: int) -> Tensor:
 
 
 def along(a: Any, axis: int | None) -> tuple[Tensor, int]:
-    """An axis of None means the flattened array."""
+    """Return the tensor and its axis. An axis of None means the flattened array."""
     x = tensor(a)
     return (flatten(x), 0) if axis is None else (x, axis_of(axis, x.rank))

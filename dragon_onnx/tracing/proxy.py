@@ -1,7 +1,7 @@
-"""What the user's code gets for `numpy` and `random`.
+"""The `numpy` and `random` modules that the user's code sees.
 
-NumPy tells a stand-in about most calls, but not that `np.zeros(4)` will later have a traced value
-written into it. With `wraps`, every array that NumPy makes is therefore a stand-in too.
+NumPy tells a proxy about most calls, but not that `np.zeros(4)` will later have a traced value
+written into it. With `wraps`, every array that NumPy makes is therefore a proxy too.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ def _call(function: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 class Ufunc:
-    """NumPy does not look for stand-ins inside a list, as in `np.maximum.reduce([a, b])`."""
+    """A ufunc that also finds proxies inside lists, as in `np.maximum.reduce([a, b])`."""
 
     def __init__(self, ufunc: np.ufunc) -> None:
         self._ufunc = ufunc
@@ -99,7 +99,7 @@ class Subscripted:
 
 
 class ScalarType:
-    """`np.float32`: a type to NumPy, and a cast when it is called on a stand-in."""
+    """`np.float32` and the like: a type to NumPy, and a cast when called on a proxy."""
 
     def __init__(self, kind: type) -> None:
         self._kind, self.dtype = kind, np.dtype(kind)

@@ -30,7 +30,7 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 
 
 class Untraceable(ModelError):
-    """`needs_stand_ins` means that NumPy itself met a traced value, which its proxy can avoid."""
+    """Code cannot be traced. With `needs_proxies`, a retry with all arrays wrapped may succeed."""
 
     needs_stand_ins = False
     _usual_code = Code.UNTRACEABLE

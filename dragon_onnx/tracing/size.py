@@ -1,4 +1,4 @@
-"""The stand-in for a dynamic size. It is not an int, so nothing can take its value unnoticed.
+"""The proxy for a dynamic size. It is not an int, so nothing can take its value unnoticed.
 
 Its arithmetic goes through `dispatch`, and is added by `methods`.
 """
@@ -18,7 +18,7 @@ class Size:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance(n, int)` takes the branch that it takes in a real run."""
+        """Claim to be an int, so that `isinstance` checks branch as in a real run."""
         return self.kind
 
     def __index__(self) -> NoReturn:
@@ -35,7 +35,7 @@ class Size:
         refuse("it branches on a dynamic size", needs_stand_ins=True)  # as np.arange does
 
     def __gt__(self, other: Any) -> bool:
-        """Only what holds for every input that is not empty is decided."""
+        """Compare, if the answer is the same for every input that is not empty."""
         lowest = least(self.size)
         if type(other) is not int or lowest is None or lowest <= other:
             self._compare()

@@ -21,13 +21,13 @@ from dragon_onnx.tracing.operands import tensor
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import WAYS_OUT, Untraceable, running_user_code
 
-# Runs the code afresh, with this `numpy`, on arrays or stand-ins; the flag says which.
+# Runs the code afresh, with this `numpy`, on arrays or proxies; the flag says which.
 Code = Callable[[NumPy, list[Any], bool], Sequence[Any]]
 
 
 @dataclass(frozen=True)
 class Reference(Operator):
-    """One result of the user's code. Natively the code itself runs; in ONNX, its trace does.
+    """One result of the user's code. The reference run runs the code; ONNX gets its trace.
 
     The inputs are the traced result, and then the code's own inputs.
     """
@@ -55,7 +55,7 @@ def trace(code: Code, inputs: Sequence[Tensor]) -> list[Tensor]:
     except Untraceable as error:
         if not error.needs_stand_ins:
             raise
-        # Only now, since compiled code cannot take a stand-in even if it is concrete.
+        # Only now, since compiled code cannot take a proxy even if it is concrete.
         results = _attempt(code, inputs, wraps=True)
     if any(y.constant for y in results):
         _require_constant(code, inputs, results)

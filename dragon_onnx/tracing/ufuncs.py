@@ -44,7 +44,7 @@ _REDUCTIONS = {
 
 
 def _without_zero(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """An integer over 0 is 0 in NumPy, and an error in ONNX; even in a part that a mask skips."""
+    """Avoid integer division by zero, which is 0 in NumPy but an error in ONNX, even if masked."""
     if a.dtype.kind == "f" or (b.constant and reference.value_of(b).all()):
         return a, b
     is_zero = apply("Equal", b, 0)

@@ -50,7 +50,7 @@ class SnapshotHook:
         strict: bool = False,
         **options: Unpack[ConvertKeywords],
     ) -> None:
-        # A slip shows now, not in a day.
+        # Check the options now, rather than at the first snapshot.
         check_opset(split_options(options)[1].opset_version)
         arguments.whole_number(every, "`every`", 1)
         strict = arguments.switch(strict, "strict", False)
@@ -65,7 +65,7 @@ class SnapshotHook:
         self._written: dict[Path, dict[Path, Signature | None]] = {}  # oldest first
 
     def __call__(self, iteration: int, weights: Any = None) -> Path | None:
-        """`weights` is a snapshot's path, a workspace, or a dict of arrays.
+        """Export one iteration. `weights` is a snapshot's path, a workspace, or a dict of arrays.
 
         Returns the file that was written; None if the iteration was skipped or the export failed.
         """
@@ -155,7 +155,7 @@ def _weights_of(solver: Any, iteration: int, returned: Any) -> tuple[Any, str | 
 
 
 def _array_of(data: Any) -> Any:
-    """pycaffe has arrays; Dragon's generations have handles."""
+    """Return a blob's values: pycaffe has arrays, and Dragon has handles."""
     if hasattr(data, "get_value"):
         return data.get_value()
     return data.numpy() if hasattr(data, "numpy") else data

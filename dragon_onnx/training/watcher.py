@@ -27,7 +27,7 @@ from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.training.hook import SnapshotHook
 
 POLL_SECONDS = 0.5
-SETTLE_SECONDS = 2.0  # how long a snapshot without a solver state must have been left alone
+SETTLE_SECONDS = 2.0  # how long a snapshot without a solver state must be unchanged
 
 logger = logging.getLogger(__name__)
 
@@ -159,7 +159,7 @@ class _Watcher:
 
 
 def _check_net(net: PathLike, options: dict[str, Any]) -> list[Path]:
-    """Say now what no snapshot could mend, since the first may be hours away. Return its files."""
+    """Check the net before the first snapshot, which may be hours away. Return its files."""
     with opened(net, None, ModelOptions.among(options)) as (source, request):
         if not isinstance(source, CaffeSource):
             return source.files  # a graph needs its weights to find its shapes
@@ -173,7 +173,7 @@ def _check_net(net: PathLike, options: dict[str, Any]) -> list[Path]:
 
 
 def _is_announced(snapshot: Path) -> bool:
-    """Caffe starts on the solver state only when it has closed the weights."""
+    """Whether the solver state exists. Caffe writes it only after closing the weights."""
     weights = signature_of(snapshot)
     state = signature_of(
         snapshot.with_name(".solverstate".join(snapshot.name.rsplit(".caffemodel", 1)))

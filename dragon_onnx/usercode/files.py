@@ -1,4 +1,4 @@
-"""Run a file that the user has named, with stand-ins for its framework."""
+"""Run a file that the user has named, with stubs for its framework."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class _FileImporter(Importer):
         return vars(self._modules[_NAME])
 
     def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
-        """An installed package of layers gets the stand-ins too, if its framework is missing."""
+        """Import a module. An installed package gets the stubs too, if its framework is missing."""
         try:
             return super()._import(name, *arguments, **keywords)
         except ModuleNotFoundError as error:
@@ -66,7 +66,7 @@ class _FileImporter(Importer):
         return super()._import(name, *arguments, **keywords)
 
     def _adopt_from_sys_path(self, top: str) -> bool:
-        """Only that package is taken over, not all of site-packages around it."""
+        """Load one installed package through this importer, but not the rest of site-packages."""
         spec = PathFinder.find_spec(top) or getattr(sys.modules.get(top), "__spec__", None)
         if spec is not None:
             self._execute(spec)
@@ -74,7 +74,7 @@ class _FileImporter(Importer):
 
 
 class Ran(NamedTuple):
-    """A file's globals. If it failed, those that are `lost` are missing."""
+    """The globals that a file defined. If it failed, those in `lost` are missing."""
 
     names: dict[str, Any]
     failure: ModelError | None = None
@@ -82,7 +82,7 @@ class Ran(NamedTuple):
 
 
 def run_file(path: Path, stand_ins: Mapping[str, ModuleType], python: Python) -> Ran:
-    """It can import the modules beside it."""
+    """Run a Python file, which can import the modules beside it."""
     modules = dict(stand_ins)
     while True:
         with (importer := _FileImporter([path.parent], modules, NumPy(wraps=False), python)):

@@ -1,7 +1,7 @@
-"""Import a layer's module apart from the process: nothing enters `sys.modules` or `sys.path`.
+"""Import a layer's module in isolation: nothing enters `sys.modules` or `sys.path`.
 
-The modules get an `__import__` of their own, which hands out the stand-ins for the frameworks and
-NumPy. So a real Dragon in the same process, and other threads, see nothing of them.
+The modules get an `__import__` of their own, which returns the stubs for the frameworks and the
+proxy for NumPy. So a real Dragon in the same process, and other threads, are not affected.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class Importer:
         return [folder for folder in sys.path if folder not in self._path_before]
 
     def layer_class(self, module_name: str, class_name: str) -> Any:
-        """A model file chooses both names, so it reaches only the folders that the user named."""
+        """Import a layer's class. The model names it, so only the user's folders are searched."""
         if module_name == "__main__" and self._main_defines(class_name):
             return getattr(sys.modules[module_name], class_name)  # loading would start it again
         if not self._adopt_from_named_folders(module_name.partition(".")[0]):
@@ -74,7 +74,7 @@ class Importer:
         return getattr(module, class_name)
 
     def _main_defines(self, class_name: str) -> bool:
-        """The running script must lie in a named folder too. A notebook lies in none."""
+        """Whether the running script, if it lies in a named folder, defines the class."""
         main = sys.modules["__main__"]
         found, file = getattr(main, class_name, None), getattr(main, "__file__", None)
         is_named = file is None or Path(file).resolve().parent in (
@@ -167,7 +167,7 @@ class Importer:
         return module if fromlist else self._modules[top]
 
     def _is_beside(self, name: str, package: str | None) -> bool:
-        """Python 2 looks in the importing module's own package first."""
+        """Whether a module is in the importer's own package, where Python 2 looks first."""
         folders = getattr(self._modules.get(package or ""), "__path__", None)
         spec = PathFinder.find_spec(name, folders) if folders else None
         return spec is not None and spec.loader is not None
@@ -179,7 +179,7 @@ def _holds_installed_packages(folder: Path) -> bool:
 
 
 def _print_to_log(*values: Any, file: Any = None, **keywords: Any) -> None:
-    """The code runs several times, and standard output may be a program's JSON."""
+    """A `print` that logs: the code runs several times, and standard output may be JSON."""
     if file in (None, sys.stdout, sys.stderr):
         logger.debug("the layer prints: %s", " ".join(map(str, values)))
     else:
@@ -187,7 +187,7 @@ def _print_to_log(*values: Any, file: Any = None, **keywords: Any) -> None:
 
 
 def _with_old_load(yaml: Any) -> ModuleType:
-    """Before PyYAML 6, `load` needed no loader. This one builds tuples, but runs no code."""
+    """Give `yaml.load` a default loader, as before PyYAML 6. It builds tuples, but runs no code."""
     twin = ModuleType(yaml.__name__)
     vars(twin).update(vars(yaml), load=lambda text, Loader=yaml.FullLoader: yaml.load(text, Loader))
     return twin

@@ -38,7 +38,7 @@ def promoted(a: Any, b: Any, in_place: bool = False) -> tuple[Any, Any]:
 
 
 def _beside_scalar(dtype: DType, scalar: Any) -> DType:
-    """An array keeps its type, unless the scalar is of a higher kind or its value does not fit."""
+    """Return NumPy 1's type for an array and a scalar, which depends on the scalar's value."""
     value = np.asarray(nested.shadows(scalar))
     if _RANKS[value.dtype.kind] > _RANKS[dtype.kind]:
         return np.promote_types(dtype, value.dtype)
@@ -63,7 +63,7 @@ def _cast(value: Any, dtype: DType) -> Any:
 
 
 def as_floats(value: Any) -> Any:
-    """`floor`, `ceil` and `trunc` gave floats for integers too."""
+    """Cast integers to floats, as NumPy 1's `floor`, `ceil` and `trunc` did."""
     dtype = np.asarray(nested.shadows(value)).dtype
     if dtype.kind not in "biu":
         return value

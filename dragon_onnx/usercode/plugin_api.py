@@ -1,4 +1,4 @@
-"""What a plugin is, and what it is given. `dragon_onnx.plugins` publishes these names."""
+"""The plugin API: decorators and argument types. `dragon_onnx.plugins` publishes these names."""
 
 from __future__ import annotations
 

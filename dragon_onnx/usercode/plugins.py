@@ -37,7 +37,7 @@ ENTRY_POINT_GROUP = "dragon_onnx.plugins"
 
 
 class Plugins:
-    """Those that the user names replace built-in layers; installed ones only add to them."""
+    """The loaded plugins. Named ones replace built-in layers; installed ones only add layers."""
 
     def __init__(self, given: Iterable[Any]) -> None:
         self._given = [plugin for item in given for plugin in _plugins_in(item)]
@@ -57,7 +57,7 @@ class Plugins:
         return found
 
     def find(self, framework: str, names: Sequence[str], is_built_in: bool) -> Plugin | None:
-        """`names` are what a plugin may be registered for, the most particular first."""
+        """Find the plugin for a layer, trying `names` from the most specific one on."""
 
         def among(plugins: list[Plugin]) -> Plugin | None:
             fitting = (p for name in names for p in plugins[::-1] if (framework, name) in p._serves)
@@ -70,7 +70,7 @@ _loaded: WeakKeyDictionary[ReadOptions, Plugins] = WeakKeyDictionary()
 
 
 def load_plugins(options: ReadOptions) -> Plugins:
-    """A plugin's file runs once for each set of options."""
+    """Load the plugins. A plugin's file runs once for each set of options."""
     if options not in _loaded:
         _loaded[options] = Plugins(options.plugins)
     return _loaded[options]
@@ -109,7 +109,7 @@ def _plugins_in(item: Any) -> list[Plugin]:
 
 @dataclass(frozen=True)
 class _Closure:
-    """Equal to another for the same use, so that two readings of a layer compare equal."""
+    """A plugin bound to a layer. It compares by value, so that two readings can be equal."""
 
     use: tuple[Any, ...]
     function: Callable[..., Any] = field(compare=False)
@@ -126,7 +126,7 @@ def lower_plugin(
     weights: Sequence[Tensor] = (),
     dtype: DType | None = None,
 ) -> list[Tensor]:
-    """`dtype` is the type that the framework gives every result, if it has only one."""
+    """Lower a layer by its plugin. `dtype` is the framework's result type, if it has only one."""
 
     def layer(wrap: Callable[[Array], Any] = lambda x: x) -> Layer:
         arrays = tuple(wrap(np.array(reference.value_of(x))) for x in weights)

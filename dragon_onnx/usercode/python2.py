@@ -1,4 +1,4 @@
-"""The rules of Python 2 or 3 for a user's code, and notes of where the two would part."""
+"""Emulate Python 2 or 3 for a user's code, and record where the two would differ."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _UNPROMOTED = ("ldexp", "equal", "not_equal", "less", "less_equal", "greater", "
 
 @dataclass(eq=False)
 class Python:
-    """One reading of a layer's source. The compiled code calls it where the versions differ."""
+    """One version's semantics. The compiled code calls it wherever the versions differ."""
 
     version: int
     # Python 2's order of a dict cannot be known, only shown not to matter.
@@ -162,7 +162,7 @@ class Python:
         )
 
     def evaluator(self, function: Any, has_classic_division: bool) -> Any:
-        """Text that is compiled later follows the rules of the code that compiles it."""
+        """Wrap `eval` or `exec`, so that the text follows the rules of the code that calls it."""
         if function is eval or function is exec:
             return functools.partial(self._evaluate, function, has_classic_division)
         if function is not compile:
@@ -257,7 +257,7 @@ def _from_old_math(name: str) -> Any:
 
 
 def round_in_python2(x: Any, digits: int = 0) -> float:
-    """It rounds halves away from zero, and gives a float."""
+    """Python 2's `round`: halves go away from zero, and the result is a float."""
     if not math.isfinite(x := float(x)):
         return x
     scale = Fraction(10) ** operator.index(digits)
@@ -269,7 +269,7 @@ def _compare(a: Any, b: Any) -> int:
 
 
 def _is_instance(value: Any, kinds: Any) -> bool:
-    """NumPy's int64 derived from Python 2's `int`."""
+    """Python 2's `isinstance`, in which NumPy's int64 derived from `int`."""
     return isinstance(value, kinds) or (isinstance(value, np.int64) and isinstance(0, kinds))
 
 

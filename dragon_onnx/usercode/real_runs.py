@@ -1,4 +1,4 @@
-"""Arrays on which a layer's own code is run for real, to see what a trace cannot show."""
+"""Inputs for really running a layer's code, to find what a trace cannot show."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ _RANGES = ((2.0, 9.0), (0.001, 0.05), (0.1, 0.9))
 
 
 def histories(inputs: Sequence[Tensor]) -> Iterator[list[list[Array]]]:
-    """Yield the inputs of a few calls: random ones; then, for code that those do not suit, as
-    with indices, what the layers before it give."""
+    """Yield sequences of inputs: random ones first, then those from the preceding layers.
+
+    The latter suit code that rejects random values, as one that takes indices does.
+    """
     rng = np.random.default_rng(0)
 
     def draw(x: Tensor, low: float, high: float) -> Array:

@@ -64,7 +64,7 @@ def compiled(
     mode: str = "exec",
     has_classic_division: bool = True,
 ) -> tuple[CodeType, bool]:
-    """Also return whether the source is valid only in that version."""
+    """Compile source, and also return whether it is valid only in that version."""
     try:
         tree = ast.parse(source, filename, mode)
         if "print_function" not in _futures(tree):
@@ -94,7 +94,7 @@ def _futures(tree: ast.AST) -> set[str]:
 
 
 def _reject_print_statements(tree: ast.AST, filename: str) -> None:
-    """Python 3 parses `print >>file, x`, `print -x` and `print ("%d") % x`, and fails later."""
+    """Reject Python 2 prints that Python 3 would parse, such as `print >>file, x`."""
     for statement in ast.walk(tree):
         if not isinstance(statement, ast.Expr):
             continue
@@ -229,7 +229,7 @@ def _names_only_long(kinds: list[ast.expr]) -> bool:
 
 
 def _leak_variables(node: ast.AST, may_assign: bool = True) -> None:
-    """In Python 2, a list comprehension assigns to the variables of the code around it."""
+    """Make a list comprehension assign to the enclosing scope's variables, as in Python 2."""
     if isinstance(node, ast.FunctionDef):
         may_assign = True
     elif isinstance(node, ast.ClassDef | ast.GeneratorExp | ast.SetComp | ast.DictComp):

@@ -21,7 +21,7 @@ _MOST_DEPTH = 6
 
 
 def require_no_memory(call: Calls, inputs: Sequence[Tensor]) -> None:
-    """An attribute that is kept only for `backward`, or for a log, does no harm."""
+    """Refuse a layer whose result depends on earlier calls. Unused attributes do no harm."""
     for history in histories(inputs):
         try:
             with running_user_code():

@@ -1,4 +1,4 @@
-"""The little of `caffe` and `dragon` that a Python layer uses."""
+"""Stubs for the parts of `caffe` and `dragon` that a Python layer uses."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Blob:
     width = property(lambda self: self._legacy_size(3))
 
     def reshape(self, *shape: Any) -> None:
-        """As in Caffe, the values stay if there are as many as before."""
+        """Change the shape. As in Caffe, the values stay if there are as many as before."""
         same_count = prod(nested.shadows(shape)) == prod(nested.shadows(self.shape))
         self._data = (
             self._data.reshape(shape)
@@ -84,7 +84,7 @@ class Blobs(list[Blob]):
 
 
 class LayerWorkspace(store.Workspace):
-    """The default workspace while a layer runs. It holds its inputs, which may be stand-ins."""
+    """The default workspace while a layer runs. It holds its inputs, which may be proxies."""
 
     is_tracing = False
 
@@ -147,7 +147,7 @@ class _Handle:
 
 
 class Framework(ModuleType):
-    """A part of `caffe` or `dragon`. A file may import any other, but its layer may not use it."""
+    """A stub module of `caffe` or `dragon`. Any other name can be imported, but not used."""
 
     def __getattr__(self, name: str) -> Framework:
         if name.startswith("__"):
@@ -161,7 +161,7 @@ class Framework(ModuleType):
 
 
 def framework_modules() -> dict[str, ModuleType]:
-    """Return new stand-in modules by name."""
+    """Return new stub modules by name."""
     tensors = {
         name: getattr(store, name)
         for name in (

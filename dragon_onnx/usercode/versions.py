@@ -1,4 +1,4 @@
-"""Settle whether a layer is Python 2 or 3, by running it both ways if its source does not tell."""
+"""Decide whether a layer is Python 2 or 3, by running it both ways if its source is ambiguous."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _OTHER_ORDERS = (lambda keys: keys[::-1], lambda keys: keys[1:] + keys[:1])
 
 
 def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Python:
-    """If the layer runs in neither, return the version whose error is the one to report."""
+    """Return the layer's Python. If it runs in neither, return the one whose error to report."""
     new = Python(3, is_certain=options.python3, has_numpy1=True)
     old = Python(2, is_certain=options.python2)
     failure = None

@@ -54,7 +54,7 @@ def read_stored(path: Path) -> Stored:
 
 
 def _hdf5_layers(group: hdf5.Group, prefix: str) -> list[tuple[str, dict[int, Blob]]]:
-    """A slash in a layer's name makes nested groups."""
+    """Yield an HDF5 file's layers. A slash in a layer's name makes nested groups."""
     layers = []
     for name, inner in group.groups.items():
         layers.append(
@@ -117,7 +117,7 @@ class Blobs:
         return self._inline[layer]
 
     def _in_weights(self, layer: LayerDef) -> dict[int, Blob]:
-        """If the net repeats a name, the weights go to the first such layer."""
+        """Return the layer's stored blobs. If the net repeats a name, only the first gets them."""
         name = layer.message.name
         return self.stored.get(name, {}) if self._first.get(name) is layer else {}
 
@@ -244,14 +244,14 @@ def _inline_blob(data: bytes) -> Blob:
 
 
 def _fillers_suffice(fillers: Sequence[Any]) -> bool:
-    """The first blob's filler must be written out, and none may be random."""
+    """Whether fillers can replace weights: the first must be explicit, and none random."""
     written = [f for f in fillers if f is not None and not isinstance(f, int | float)]
     fixed = all(f.type in ("constant", "bilinear") or _is_diagonal(f) for f in written)
     return bool(written) and written[0] is fillers[0] and fixed
 
 
 def _is_diagonal(filler: Any) -> bool:
-    """FlowNet's filler. Only its schema has the field."""
+    """Whether it is FlowNet's diagonal filler. Only that schema has the field."""
     return bool(filler.type == "diagonal") and hasattr(filler, "diag_val")
 
 

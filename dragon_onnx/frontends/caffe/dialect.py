@@ -27,7 +27,7 @@ from dragon_onnx.ops.normalization import group_norm as standardize_groups
 
 
 def as_op(layer: CaffeLayer, op_type: str | None = None) -> Op:
-    """`op_type` is needed where one handler serves several types."""
+    """Return the layer as a Dragon operator. A handler of several types passes `op_type`."""
     origin = layer.origin if op_type is None else replace(layer.origin, type=op_type)
     return Op(origin, layer.param.bottom, layer.param.top, False, layer.options, layer.log)
 
@@ -38,7 +38,7 @@ def enum_name(message: Any, field: str) -> str:
 
 
 def weights_and_bias(layer: CaffeLayer, p: Any, shape: Shape) -> list[Tensor]:
-    """`p` has `num_output` and `bias_term`."""
+    """Return a layer's weights and bias, given a `p` with `num_output` and `bias_term`."""
     require(p.num_output > 0, "it needs a num_output")
     return layer.weights(shape, (p.num_output,)) if p.bias_term else layer.weights(shape)
 
@@ -54,7 +54,7 @@ def inner_product(layer: CaffeLayer, x: Tensor) -> Tensor:
 
 
 def _sides(p: Any, name: str, otherwise: Sequence[int]) -> Ints:
-    """Prefer `<name>_h` and `<name>_w`."""
+    """Return a height and a width, preferring `<name>_h` and `<name>_w`."""
     if not p.HasField(f"{name}_h"):
         return tuple(otherwise)
     require(p.HasField(f"{name}_w"), f"it has {name}_h, but no {name}_w")

@@ -1,4 +1,4 @@
-"""A fork of Caffe as a value: its name, its schema, its layers, and the evidence for it."""
+"""The `Fork` class: a fork's name, schema and layers, and the evidence that identifies it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Fork:
     inert_fields: frozenset[str] = frozenset()
     # BVLC's layers that came after it. It says nothing about whose such a layer is.
     lacks: tuple[str, ...] = ()
-    # If it is named or shown: rewrites any layer's LayerParameter to say what the fork made of it.
+    # If the fork is named or detected: rewrites any LayerParameter to the fork's meaning.
     reread: Callable[[Any], Any] | None = None
     copies: bool = False  # likewise: no top shares memory with a bottom, even in place
     layers: CaffeTable = field(

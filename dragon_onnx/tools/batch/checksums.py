@@ -1,4 +1,4 @@
-"""A checksum inside an export, which shows even without the records whether it was edited."""
+"""Store a checksum inside an export, to detect edits even if the records are lost."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ def fill_in(export: Path) -> None:
 
 
 def is_unedited(export: Path) -> bool:
-    """Whether it has a checksum, and replacing it would lose no edit.
+    """Whether the file has a checksum, and replacing it would lose no edit.
 
-    So it may be cut short, or its external data may be gone.
+    A file that is truncated, or whose external data is gone, also counts as unedited.
     """
     if (offset := _offset(export)) is None:
         return False

@@ -1,4 +1,4 @@
-"""Ask the frontends what each file is. That parses strange files, so it runs in a worker."""
+"""Ask the frontends what each file is. That parses untrusted files, so it runs in a worker."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _or_unreadable(path: Path, outline: Callable[[], Found | None]) -> Found | N
 
 
 def unreadable(path: Path) -> Found | None:
-    """Only its name can say that it was a model's. Converting it will say what is wrong."""
+    """Classify an unreadable file by its name. Converting it will say what is wrong."""
     name = path.name.lower()
     owners = [(len(s), x) for x in FRONTENDS for s in x.weights_suffixes if name.endswith(s)]
     if not owners:
@@ -76,7 +76,7 @@ def _outline(path: Path, options: Mapping[str, Any]) -> Found | None:
 def _read(
     path: Path, frontend: Frontend[Any], options: Mapping[str, Any]
 ) -> Iterator[tuple[Source, Request]]:
-    """A frontend's options may change which layers a net has. Leave out those that run code."""
+    """Read a model with the options that can change its layers, except those that run code."""
     safe = {key for key, flag in frontend.options.flags().items() if flag.group is not Group.CODE}
     own = {key: x for key, x in options_for(frontend, options).items() if key in safe}
     with passing_over_idle_options(), opened(path, None, ModelOptions(**own)) as reading:

@@ -1,4 +1,4 @@
-"""From a folder to the models in it."""
+"""Find the models in a folder."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def one_of_each_run(
 
 
 def _place_in_run(path: Path) -> tuple[str, int] | None:
-    """Return what the names of a run have in common, and the iteration or epoch."""
+    """Return the common prefix of a training run's files, and this one's iteration or epoch."""
     if key := prefix_and_iteration(path):
         return f"{key[0]}/{path.suffix}", key[1]
     return next(filter(None, (frontend.place_in_run(path) for frontend in FRONTENDS)), None)
@@ -55,7 +55,7 @@ logger = logging.getLogger(__name__)
 def find_models(
     root: Path, options: Mapping[str, Any], iteration: int | None, pool: Pool
 ) -> tuple[list[Model], dict[Path, str]]:
-    """Return the models, and what was passed over though it might have been one."""
+    """Return the models, and the files that were skipped though they might have been models."""
     logger.info("looking for models")
     unseen: dict[Path, str] = {}
     paths = one_of_each_run(scan.candidates(root, unseen), iteration, unseen)
@@ -90,7 +90,7 @@ def _at(iteration: int | None, model: Model) -> Model:
 
 
 def _surveyed(paths: Sequence[Path], call: Any, pool: Pool) -> list[Found]:
-    """Files share a process, which is costly on Windows, until one of them ends it."""
+    """Classify the files in one worker, restarted after a crash: processes are slow on Windows."""
     found: list[Found] = []
     batches = [paths[i : i + FILES_PER_PROCESS] for i in range(0, len(paths), FILES_PER_PROCESS)]
     done = 0

@@ -1,4 +1,4 @@
-"""Name each export after its model, and add only what tells two of them apart."""
+"""Name each export after its model, adding only what is needed to make the names unique."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _choices(model: Model, root: Path) -> list[Path]:
 
 
 def _run_of(path: Path) -> str | None:
-    """A later snapshot then replaces the export of an earlier one."""
+    """Drop the iteration from a name, so that a later snapshot replaces the earlier export."""
     key = prefix_and_iteration(path)
     return key[0] if key else None
 

@@ -6,7 +6,7 @@ from dragon_onnx.frontends.outline import Need, Net, Shapes, Weights
 
 
 def takes(net: Net, weights: Weights) -> bool:
-    """Whether they are of a kind that it can be given."""
+    """Whether the net can take weights of this kind."""
     return not weights.kinds or bool(net.frontend and net.frontend.weights_kind in weights.kinds)
 
 
@@ -23,7 +23,7 @@ def fits(net: Net, weights: Weights) -> bool:
 
 
 def likeness(net: Net, weights: Weights) -> float:
-    """From 0 to 1, for weights that do not fit: the share of the names that both have."""
+    """Return the fraction of names in common, for weights that do not fit."""
     wanted, holds = net.required or net.needs.keys(), weights.holds.keys()
     share = len(holds & wanted) / max(len(holds if net.is_unread else wanted), 1)
     if net.is_ordered and net.names:

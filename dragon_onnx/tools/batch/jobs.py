@@ -1,4 +1,4 @@
-"""Convert one model of a folder, and keep the record by which a later run can leave it alone."""
+"""Convert one model of a folder, and keep a record so that a later run can skip it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _ALLOWING_CODE = ("python_path", "plugins", "custom_objects")
 
 
 def _record_in(file: Path) -> dict[str, Any]:
-    """A record that is missing or damaged only costs a conversion."""
+    """Read a record. One that is missing or damaged only causes another conversion."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(file.read_bytes())
         if stored["checksum"] == digest_of([], json.dumps(stored["record"])):
@@ -92,7 +92,7 @@ class Job:
         return [x for key in _ALLOWING_CODE for x in arguments.paths(self.options.get(key))]
 
     def _surroundings(self, states: dict[str, str]) -> list[Any]:
-        """Add where the code ran to the states of its files. A copy would open other files."""
+        """Return the states of the files that code read, and the location that it ran in."""
         return [states, [str(x.resolve()) for x in (Path(), *self._code_paths()) if states]]
 
     def _keep(self, record: dict[str, Any]) -> None:
@@ -118,7 +118,7 @@ class Job:
         )
 
     def _places(self, result: dict[str, Any]) -> dict[str, Any]:
-        """Either folder may have been moved, or be spelt otherwise."""
+        """Return the paths in a form that survives moving or respelling either folder."""
         own = {"output": str(self.target)}
         own |= {"weights": str(self.weights)} if self.weights else {}
         data = str(data_file_of(self.target)) if result["external_data"] else None
@@ -143,7 +143,7 @@ class Job:
     def _convert(self, options: Mapping[str, Any], reads: Reads, details: Details) -> Outcome:
         self._require_own_target()
         stamp, name = "", self.name.as_posix()
-        with suppress(ModelError):  # the conversion says it better
+        with suppress(ModelError):  # the conversion gives a better message
             stamp = self._stamp()
         own = {KEY: stamp, MARK: name, checksums.KEY: checksums.BLANK}
         options = {**options, "metadata": {**(options.get("metadata") or {}), **own}}

@@ -1,4 +1,4 @@
-"""Keep the output folder to one run at a time, and leave nothing unfinished in it."""
+"""Lock the output folder for one run at a time, and clean up unfinished files in it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SCRATCH = ".dragon-onnx-*.tmp"
 
 @contextmanager
 def held(out: Path) -> Iterator[None]:
-    """The system releases this lock however the process ends."""
+    """Lock the folder. The system releases the lock however the process ends."""
     lock = filelock.FileLock(out / RECORDS / "lock", timeout=0)
     with files.writing(out):
         (out / RECORDS).mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
-"""Give each net its weights.
+"""Pair each net with its weights.
 
-Layer names and shapes decide what fits. Among those that do, the nearest in the tree of folders
-count. File names only break a tie, and never so that a net or its weights are left out.
+Layer names and shapes decide what fits. Among those that do, the nearest in the folder tree win.
+File names only break a tie, and never so that a net or its weights are left out.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ Pair = tuple[Net, Weights]
 
 @dataclass(frozen=True)
 class Model:
-    """What one conversion is given."""
+    """The files of one conversion."""
 
     file: Found
     weights: Found | None = None
@@ -35,7 +35,7 @@ class Model:
 
 
 def _circles(folder: Path) -> Iterator[tuple[Path, bool]]:
-    """Widen the search: the folder, all that is under it, its parent, all under that, and so on."""
+    """Yield ever wider scopes: the folder, all under it, its parent, all under that, and so on."""
     for outer in (folder, *folder.parents):
         yield from ((outer, False), (outer, True))
 
@@ -77,7 +77,7 @@ def _rank(net: Net, weights: Weights) -> tuple[Any, ...]:
 
 
 def models_among(found: Sequence[Found], passed_over: dict[Path, str]) -> list[Model]:
-    """What is left out on purpose goes into `passed_over`, with the reason."""
+    """Pair the files into models. Skipped files go into `skipped`, with the reason."""
     nets = _without_inner_nets([x for x in found if isinstance(x, Net)], passed_over)
     weights = [x for x in found if isinstance(x, Weights)]
     wholes = [x for x in found if isinstance(x, Whole)]
@@ -113,7 +113,7 @@ def _fitting(nets: list[Net], weights: list[Weights]) -> list[Pair]:
         namesakes.setdefault((net.folder, net.stem), []).append(net)
 
     def nets_for(file: Weights) -> list[Net]:
-        # Nothing can beat a flawless namesake, so a folder of a thousand needs no search.
+        # Nothing beats an exact fit with the same name, so a large folder needs no search.
         named = namesakes.get((file.folder, file.stem), ())
         flawless = [net for net in named if fits(net, file) and not any(_misfit(net, file))]
         return flawless or net_places.best(file, lambda x: fits(x, file), lambda x: _rank(x, file))
@@ -158,9 +158,9 @@ def _without_copies(
 
 
 def _near_misses(nets: list[Net], weights: list[Weights], taken: set[Weights]) -> list[Pair]:
-    """Try a net that nothing fits with the likeliest weights: the refusal then says what differs.
+    """Pair an unmatched net with its likeliest weights, so that the refusal says what differs.
 
-    An outline can also be too strict, as for a custom layer. The conversion has the last word.
+    An outline can also be too strict, as for a custom layer, so the conversion decides.
     """
     places = _Places(weights)
 
@@ -183,7 +183,7 @@ def _near_misses(nets: list[Net], weights: list[Weights], taken: set[Weights]) -
 
 
 def _misses_at_home(pairs: list[Pair], weights: list[Weights]) -> list[Pair]:
-    """If a net's own weights are damaged, those of another project must not hide that."""
+    """Find near misses in the net's own folder, which distant weights must not hide."""
     taken, nearest = {x for _, x in pairs}, _nearest(pairs)
     away = [net for net, distance in nearest.items() if distance > AT_HOME]
     misses = _near_misses(away, [x for x in weights if x not in taken], set())
@@ -199,7 +199,7 @@ def _nearest(pairs: Iterable[Pair]) -> dict[Net, int]:
 
 
 def _without_strays(pairs: list[Pair], near_misses: list[Pair]) -> list[Pair]:
-    """A net with weights of its own takes none from afar that may well be another net's."""
+    """Drop a pair if the net has nearer weights and these probably belong to another net."""
     nearest = _nearest(pairs + near_misses)
     wanted = {weights: _distance(weights, net) for net, weights in near_misses}
 

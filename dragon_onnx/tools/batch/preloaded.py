@@ -1,4 +1,4 @@
-"""What every worker would do at its start. The server that they are forked from does it once."""
+"""Imports that the fork server does once, so that workers need not."""
 
 import gc
 

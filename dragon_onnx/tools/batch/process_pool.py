@@ -30,7 +30,7 @@ def processors() -> int:
 
 
 def _with_frontends(packages: list[str], call: Callable[[], Result]) -> Result:
-    """The caller may have added frontends to those that a new process knows."""
+    """Run a call with the caller's frontends, which may include some that it added."""
     FRONTENDS.packages = packages
     return call()
 
@@ -67,7 +67,7 @@ class Pool:
 
 @contextmanager
 def started(jobs: int) -> Iterator[Pool]:
-    """When the block ends, however it does, no worker is left."""
+    """Start the pool for the block. No worker outlives it."""
     # Ctrl-C is for this process alone, which then ends the others in order.
     apart: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":
@@ -99,7 +99,7 @@ def started(jobs: int) -> Iterator[Pool]:
 
 
 def _environment(jobs: int) -> dict[str, str]:
-    """Workers import what this process would, except from the current folder."""
+    """Return an environment with this process's import path, without the current folder."""
     home, here = Path(dragon_onnx.__file__).resolve().parents[1], Path.cwd().resolve()
     folders = [Path(entry).resolve() for entry in sys.path]
     path = os.pathsep.join(str(x) for x in folders if x != here or x == home)

@@ -39,7 +39,7 @@ class FolderConversion:
     """The models of a folder, in the order of their paths."""
 
     models: list[ModelResult]
-    passed_over: dict[Path, str]  # what might have been a model, and why it was not taken
+    passed_over: dict[Path, str]  # files that might have been models, and why they were skipped
     left_over: list[Path]  # exports of earlier runs, whose model is now gone, renamed or refused
     report: Path
 

@@ -1,4 +1,4 @@
-"""`convert_all`."""
+"""`convert_all`: find the models in a folder, convert them, and write the report."""
 
 from __future__ import annotations
 
@@ -177,7 +177,7 @@ def _result(job: Job, outcome: Outcome, is_unchanged: bool) -> ModelResult:
 
 
 def _without_wrong_guesses(results: Sequence[ModelResult]) -> list[int]:
-    """A graph shows its weights' shapes only when it runs, so a tie can prove to be none."""
+    """Drop failed pairings that were only guesses: a graph's weight shapes show only in a run."""
     sound = {path for x in results if not x.error for path in (x.model, x.weights) if path}
     return [
         position

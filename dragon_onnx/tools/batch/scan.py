@@ -1,4 +1,4 @@
-"""List the files under a folder that could belong to a model, going by their first bytes alone."""
+"""List the files under a folder that could belong to a model, judging by their first bytes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _NOT_ENTERED = {RECORDS, ".git", ".hg", ".svn", ".ipynb_checkpoints", "__MACOSX"
 
 
 def candidates(root: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
-    """Yield files, and folders that are models. What cannot be seen goes into `passed_over`."""
+    """Yield files, and folders that are models. Unreadable ones go into `skipped`."""
     pending, entered = [root], set()
     while pending:
         folder = pending.pop()

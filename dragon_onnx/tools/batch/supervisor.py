@@ -65,7 +65,7 @@ def _context() -> BaseContext:
 
 
 def _private_streams() -> tuple[BinaryIO, BinaryIO]:
-    """A model's own code may read and print, and must not reach these."""
+    """Move the protocol off stdin and stdout, which a model's own code may use."""
     streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

@@ -1,4 +1,4 @@
-"""Learn from an ONNX file what was built in around the model, so that no flag need repeat it."""
+"""Read an export's preprocessing and layout from its metadata, so that no flag repeats them."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _recorded_preprocessing(file: OnnxFile) -> dict[str, Any]:
 
 
 def _is_turned(file: OnnxFile, source: Source) -> bool:
-    """Whether the file's images have their channels where the model's have not."""
+    """Whether the file's images have the opposite layout to the model's."""
     if file.recorded("channels_first" if source.channels_last else "channels_last"):
         return True
     own, other = (3, 1) if source.channels_last else (1, 3)

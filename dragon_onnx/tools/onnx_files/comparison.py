@@ -67,13 +67,13 @@ def matched_outputs(file: OnnxFile, source: Source) -> dict[str, str]:
 
 
 def request_for(file: OnnxFile, source: Source, request: Request) -> tuple[Request, Ends]:
-    """Ask for the part of the model that the file holds. Also map the file's ends to it."""
+    """Request the part of the model that the file holds, and map its inputs and outputs to it."""
     names = _known_names(source)
     inputs, shapes, dtypes = {}, dict(request.shapes), dict(request.dtypes)
     for info in file.inputs:
         name = match(info.name, names)
         if name is None and len(file.inputs) == len(source.inputs) == 1:
-            [name] = source.inputs  # no choice is left, and a wrong pair cannot pass
+            [name] = source.inputs  # there is only one choice, and a wrong pair would fail
             logger.warning("taking the file's only input, %r, for %r", info.name, name)
         if name is None:
             raise VerificationError(
@@ -112,7 +112,7 @@ def request_for(file: OnnxFile, source: Source, request: Request) -> tuple[Reque
 
 
 def _takes_shape(shape: tuple[int | None, ...], sample: Array | None) -> bool:
-    """A sample decides the shape, unless it is a stack of several for the file's batch."""
+    """Whether a sample sets the shape. A stack of several for the file's batch does not."""
     if sample is None:
         return True
     return sample.ndim == len(shape) > 0 and len(sample) > (shape[0] or len(sample))
@@ -156,7 +156,7 @@ def compare(
 
 
 class _NamedSession(Session):
-    """Its errors name the file, and give the next steps that `verify` has."""
+    """A session whose errors name the file, and give hints that suit `verify`."""
 
     def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, Found]:
         title = str(self.path)

@@ -18,7 +18,7 @@ FLOOR = 1e-9  # where an exact match is drawn, on the logarithmic axis
 
 
 def new_figure(target: Path) -> Any:
-    """Fail early if the plot could not be drawn."""
+    """Create the figure early, so that a plot that cannot be drawn fails before any work."""
     try:
         from matplotlib.figure import Figure
     except ImportError:

@@ -1,4 +1,4 @@
-"""Isolate a subgraph."""
+"""Extract a subgraph from an ONNX model."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def extract(
 
 
 def _extracted(model: onnx.ModelProto, inputs: list[str], outputs: list[str]) -> onnx.ModelProto:
-    """onnx overlooks what the body of an If or Loop reads from outside, so list that as inputs."""
+    """Extract the subgraph. onnx misses what If and Loop bodies read, so list that as inputs."""
     counts = {tuple(node.output): len(node.input) for node in model.graph.node}
     outside = {name for written in counts for name in written}
     outside |= {x.name for x in model.graph.input} | {x.name for x in model.graph.initializer}
@@ -80,7 +80,7 @@ def _reached(graph: onnx.GraphProto, inputs: Sequence[str], outputs: Sequence[st
 
 
 def _add_missing_types(graph: onnx.GraphProto, values: Mapping[str, Array]) -> None:
-    """Where inference gave up, a run shows the type and rank, but not which sizes are fixed."""
+    """Fill in types that inference missed from a run, which shows type and rank but no sizes."""
     infos = {info.name: info for info in (*graph.value_info, *graph.input, *graph.output)}
     for name, value in values.items():
         if not isinstance(value, np.ndarray):  # a sequence or map keeps its inferred type

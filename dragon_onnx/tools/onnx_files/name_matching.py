@@ -1,4 +1,4 @@
-"""Pair the tensors of an ONNX file that anyone wrote with a model's, by their names."""
+"""Match the tensors of any ONNX file with a source model's, by name."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def match(name: str, known: Container[str]) -> str | None:
 
 @dataclass(frozen=True)
 class NameMatching(TensorMap):
-    """`inner` is what an export of ours has recorded. All other names are only candidates."""
+    """A tensor map by names. `inner` is what our export recorded; other names are candidates."""
 
     candidates: Mapping[str, list[str]]  # for a tensor of the file, the model's that it may be
 
@@ -65,7 +65,7 @@ def _holds_numbers(value: object) -> bool:
 
 
 def _like(expected: Array, actual: Array) -> Array:
-    """An inner tensor may have gained or lost axes of length 1."""
+    """Reshape a value to the expected shape, if they differ only in axes of length 1."""
     same_axes = [n for n in expected.shape if n != 1] == [n for n in actual.shape if n != 1]
     return actual.reshape(expected.shape) if same_axes else actual
 
@@ -73,7 +73,7 @@ def _like(expected: Array, actual: Array) -> Array:
 def matching_of(
     file: OnnxFile, lowered: Lowered, inputs: Mapping[str, str], outputs: Mapping[str, str]
 ) -> NameMatching:
-    """`inputs` and `outputs` give the model's names for the file's ends."""
+    """Build the matching. `inputs` and `outputs` map the file's names to the model's."""
     names = dict.fromkeys(name for node in file.model.graph.node for name in node.output)
     recorded = tensor_map.from_metadata(file.recorded(tensor_map.METADATA_KEY))
     recorded = {own: x for own, x in recorded.items() if x.name in names}
@@ -124,7 +124,7 @@ def _merged_away(lowered: Lowered, named: set[str]) -> dict[Tensor, Tensor]:
 
 
 def _with_merged(tensors: list[Tensor], merged: dict[Tensor, Tensor]) -> list[Tensor]:
-    """A node that does two layers' work, as for BatchNorm and Scale, may have the first's name."""
+    """Add fused layers: one node for BatchNorm and Scale may have the first layer's name."""
     x, later = tensors[-1], []
     while x in merged:
         x = merged[x]

@@ -53,7 +53,7 @@ def upgrade(file: OnnxFile, opset: int, given: Mapping[str, Array], target: Path
 
 
 def _keep_resize_grids(graph: onnx.GraphProto, *, may_shrink: bool) -> None:
-    """Opset 11 changed where Resize samples by default, which onnx's converter overlooks."""
+    """Keep Resize's sampling grid. Opset 11 changed the default, which onnx's converter misses."""
     nodes = []
     for node in graph.node:
         for attribute in node.attribute:

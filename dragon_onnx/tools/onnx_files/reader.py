@@ -34,12 +34,12 @@ class OnnxFile:
 
     @property
     def inputs(self) -> list[onnx.ValueInfoProto]:
-        """Old files list their weights as inputs too."""
+        """The real inputs, without the weights that old files also list as inputs."""
         weights = {tensor.name for tensor in self.model.graph.initializer}
         return [info for info in self.model.graph.input if info.name not in weights]
 
     def recorded(self, key: str) -> str | None:
-        """Return what an export of ours says of itself in its metadata."""
+        """Return the metadata that our exporter wrote into the file."""
         found = (x.value for x in self.model.metadata_props if x.key == f"dragon_onnx.{key}")
         return next(map(str, found), None)
 
@@ -62,7 +62,7 @@ class OnnxFile:
 
 @contextmanager
 def blaming(title: str, hint: str) -> Iterator[None]:
-    """The checker and the runtime name no file, and advise flags that only `convert` has."""
+    """Reword the checker's and runtime's errors to name the file, without `convert`'s flags."""
     try:
         yield
     except VerificationError as error:
@@ -114,7 +114,7 @@ def _stays_external(tensor: onnx.TensorProto) -> bool:
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Find them wherever they are: in subgraphs, attributes and functions too."""
+    """Yield every TensorProto, also in subgraphs, attributes and functions."""
     pending: list[Any] = [model]
     while pending:
         message = pending.pop()

@@ -95,7 +95,7 @@ def _input(info: onnx.ValueInfoProto, open_size: int, sample: Array | None) -> T
 def write_checked(
     model: onnx.ModelProto, original: OnnxFile, runs: Sequence[Mapping[str, Array]], target: Path
 ) -> Rewritten:
-    """Each run holds the original's tensors for one input: the new model's inputs and outputs."""
+    """Write the model if it reproduces `runs`, the original's tensors for each test input."""
     external = any(map(external_data_helper.uses_external_data, model.graph.initializer))
     assembly = _assembly(model, original.folder)
     inputs, outputs = (

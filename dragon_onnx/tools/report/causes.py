@@ -75,7 +75,7 @@ class Cause:
 
 
 def causes_of(entries: Sequence[Entry]) -> list[Cause]:
-    """Return the commonest first."""
+    """Group the refusals by cause, the commonest first."""
     titles = {code.value: title for code, title in _TITLES.items()}
     causes: dict[str, Cause] = {}
     for position, entry in enumerate(entries, start=1):
@@ -88,7 +88,7 @@ def causes_of(entries: Sequence[Entry]) -> list[Cause]:
 
 
 def lines_of(problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
-    """Layers with the same problem share a line."""
+    """Yield each problem and its next step. Layers with the same problem share a line."""
     groups: dict[tuple[str, str], list[Problem]] = {}
     for problem in problems:
         groups.setdefault((problem.message, problem.next_step), []).append(problem)
@@ -115,7 +115,7 @@ def _command(entry: Entry) -> str:
 
 
 def _quoted_for_cmd(word: str) -> str:
-    """`subprocess.list2cmdline` leaves `&` bare, so a file's name could start another command."""
+    """Quote a word for cmd.exe. `subprocess.list2cmdline` leaves `&` unescaped."""
     return word if re.fullmatch(r"[\w.:\\/=-]+", word) else '"{}"'.format(word.replace('"', '""'))
 
 

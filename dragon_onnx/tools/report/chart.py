@@ -1,4 +1,4 @@
-"""Lay out the error along a net. Places are percentages, so the plot fits any width."""
+"""Lay out the chart of error by layer. Positions are percentages, so it fits any width."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Chart:
 
 
 def chart_of(layers: Sequence[Mapping[str, Any]], tolerance: float | None) -> Chart:
-    """`layers` are a comparison's. The axis is logarithmic; its foot is an exact match."""
+    """Chart a comparison's layers, on a logarithmic axis whose foot is an exact match."""
     tolerance = TOLERANCE if tolerance is None else max(tolerance, FLOOR)
     errors = [1.0 if x["error"] is None else max(x["error"], FLOOR) for x in layers]
     lowest, highest = round(log10(FLOOR)), ceil(log10(max(*errors, 10 * tolerance)) - 1e-9)

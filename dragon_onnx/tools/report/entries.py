@@ -38,7 +38,7 @@ class Entry:
 
 
 def accuracy_of(result: Mapping[str, Any]) -> str:
-    """One figure for a table. A smaller model's verification is only that of its float32 form."""
+    """Return one figure for a table: the agreement of a reduced model, or else the error."""
     if reduction := result["precision"]:
         return f"{reduction['agreement']:.2%} agree"
     return f"{result['verification']['max_error']:.1e}" if result["verification"] else ""
@@ -49,7 +49,7 @@ def convert_with_details(
 ) -> Conversion:
     """Convert, and fill in `details` from the same reading, even if the model is then refused.
 
-    What cannot be had is left out of the report, and is no reason to fail.
+    Details that cannot be computed are left out of the report, and cause no failure.
     """
     reading, exporting = split_options(options)
 
@@ -70,7 +70,7 @@ def convert_with_details(
 
 
 def _comparison(export: Export, path: Path, options: ExportOptions) -> Comparison:
-    """Run the file once more, with each layer's result as an output, on the same trials."""
+    """Run the file again on the same test cases, with each layer's result as an output."""
     written = {name for node in export.assembly.model.graph.node for name in node.output}
     tensors = export.tensors.restricted(set(export.lowered.result_names), written)
     layers = layer_errors(

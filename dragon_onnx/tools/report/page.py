@@ -23,7 +23,7 @@ from dragon_onnx.tools.report.entries import Entry, accuracy_of
 
 
 def snippet(file: str, result: Mapping[str, Any]) -> list[str]:
-    """Names are written by `repr`, so that none can become code."""
+    """Return example code for an export. Names go through `repr`, so none can become code."""
     tried = ((result.get("verification") or {}).get("input_shapes") or [{}])[0]
     lines = [
         "import numpy as np",
@@ -91,7 +91,7 @@ ANY_REPORT = files.Kind("a report", (".html", ".htm"), _is_ours)
 
 
 def require_own(path: Path) -> None:
-    """The user did not choose this file's name, so its name is no leave to replace it."""
+    """Refuse to replace a file that convert-all did not write: the user did not choose its name."""
     files.check_target(path, (), ANY_REPORT)
     if path.is_symlink() or (path.exists() and path.stat().st_size and not _is_ours(path)):
         raise OutputError(
@@ -107,7 +107,7 @@ def write(
     passed_over: Mapping[Path, str] | None = None,
     left_over: Sequence[Path] = (),
 ) -> None:
-    """`root` is the folder that was converted; without it, the page is about one model."""
+    """Write the page. `root` is the converted folder; without it, the page is about one model."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

@@ -41,7 +41,7 @@ def verify_and_report(
     verify: Callable[[], Comparison],
     failure: Callable[[Comparison], Error | None],
 ) -> Comparison:
-    """`failure` gives the error that a comparison amounts to."""
+    """Verify a file and write its report. `failure` turns a comparison into its error."""
     entry = Entry(onnx.stem, model, weights, options, checked=onnx)
     with _reporting_a_refusal(entry, onnx, report) as target:
         with suppress(Error, MemoryError):
@@ -55,7 +55,7 @@ def verify_and_report(
 
 @contextmanager
 def _reporting_a_refusal(entry: Entry, onnx: Path, report: str) -> Iterator[Path]:
-    """Yield the report's path, once it is known to replace nothing else."""
+    """Yield the report's checked path, and write a report there if the block raises."""
     target = arguments.file_path(report, "the report")
     if target.resolve() == onnx.resolve():
         raise UsageError(f"the report {target} is also the ONNX file", "Choose another name.")

@@ -105,7 +105,7 @@ def _by_columns(result: DType, key: Any) -> Tensor:
 
 @rule(np.split, np.array_split)
 def _split(result: DType, ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    """Where the parts cannot be equal, the first ones are longer by one."""
+    """Split an array. If the parts cannot be equal, the first ones are longer by one."""
     axis, cuts = axis_of(axis, ary.rank), whole_numbers(indices_or_sections)
     if isinstance(indices_or_sections, int | np.integer):
         [count], size = cuts, ary.shape[axis]
