@@ -1,4 +1,4 @@
-"""What a frontend offers: to know its files, to read a model, and to list its layers."""
+"""The `Frontend` interface: recognise files, read a model, and list supported layers."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def note_of(handler: Callable[..., Any]) -> str:
 
 
 class ModelFile:
-    """A file, and what frontends go by. Each of those is worked out once, if it is asked for."""
+    """A file, with the cached properties that frontends recognise it by."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -95,7 +95,7 @@ def is_binary_protobuf(start: bytes) -> bool:
 
 
 def opens_message(path: Path, start: bytes, name: bytes) -> bool:
-    """Whether a file begins as a text protobuf and opens that message, sound or not."""
+    """Whether a file begins as a text protobuf and opens that message, valid or not."""
 
     def bare(text: bytes) -> bytes:
         return re.sub(rb"#[^\n]*", b"", text.removeprefix(b"\xef\xbb\xbf")).strip()
@@ -134,11 +134,11 @@ class Frontend(ABC, Generic[Own]):
         return False
 
     def outline(self, file: ModelFile, read: Reader) -> Found | None:
-        """Tell what the file needs or holds, if it is a model or weights of this frontend's."""
+        """Describe what the file needs or holds, if it is this frontend's model or weights."""
         return None
 
     def place_in_run(self, path: Path) -> tuple[str, int] | None:
-        """If it is named as a checkpoint, return what its run's names share, and its number."""
+        """If it is named as a snapshot or checkpoint, return its run's name and its number."""
         return None
 
     def file_in(self, folder: Path) -> Path | None:

@@ -68,7 +68,7 @@ def _own_options(frontend: Frontend[Any], options: ReadOptions) -> ReadOptions:
 
 
 def _require_own(frontend: Frontend[Any], options: ReadOptions, title: object) -> None:
-    """Refuse an option of another frontend's."""
+    """Refuse an option that belongs to another frontend."""
     given = options.specific if isinstance(options, AnyFrontendOptions) else {}
     for key, value in given.items():
         if key in frontend.options.flags():
@@ -83,7 +83,7 @@ def _require_own(frontend: Frontend[Any], options: ReadOptions, title: object) -
 
 
 def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
-    """`model` is a file, a folder, or an object in memory."""
+    """Read a model, which is a file, a folder, or an object in memory."""
     check_format(options.format)
     model = main_file(model) if isinstance(model, Path) else model
     paths = [x for x in (model, weights) if isinstance(x, Path)]

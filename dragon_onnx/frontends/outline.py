@@ -1,4 +1,4 @@
-"""What a frontend tells of a file in a folder, so that nets can be paired with their weights."""
+"""Outlines: summaries of a folder's files, by which nets are paired with their weights."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def unread_net(path: Path, text: bytes, is_ordered: bool = False) -> Net:
 
 
 def squeezed(shapes: Iterable[Iterable[int]]) -> Shapes:
-    """Old files pad every shape to four axes."""
+    """Drop the axes of length 1, since old files pad every shape to four axes."""
     return tuple(tuple(int(size) for size in shape if size != 1) for shape in shapes)
 
 

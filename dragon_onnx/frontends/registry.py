@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Frontends:
-    """Iterating gives the frontends themselves, and only then imports them."""
+    """The registered frontends, which are imported only when they are iterated over."""
 
     packages: list[str]
 
@@ -50,7 +50,7 @@ FRONTENDS = Frontends(
 
 
 class FrontendKeywords(TypedDict, total=False):
-    """The types of their own options, for a type checker."""
+    """The types of the frontends' own options, for a type checker."""
 
     fork: str | None
     batch_norm: str | None
@@ -114,7 +114,7 @@ def takes(options: type[ReadOptions], keyword: str, value: Any) -> bool:
 
 
 def _checked(keyword: str, value: Any) -> Any:
-    """Return None for the default. A single value stays as given, for its frontend to resolve."""
+    """Check a frontend's option; None is the default. A single value stays unresolved."""
     errors = []
     for own in FRONTENDS.options():
         if flag := own.flags().get(keyword):

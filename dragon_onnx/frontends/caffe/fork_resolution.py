@@ -18,7 +18,7 @@ from dragon_onnx.frontends.caffe.unknown_fields import telling_strays
 
 @dataclass(frozen=True)
 class Choice:
-    """How one layer is read."""
+    """The fork and handler chosen for one layer."""
 
     layer: LayerDef  # in the fork's schema
     fork: Fork = BVLC
@@ -80,7 +80,9 @@ def choose(
     named: Fork | None,
     unknown_fields: Sequence[UnknownField],
 ) -> tuple[list[Choice], list[Fork]]:
-    """Read each layer by the named fork, or else by those that the files show. Return those too.
+    """Choose a fork for each layer: the named one, or those that the files indicate.
+
+    The indicated forks are returned too.
 
     `unknown_fields` are those of the whole file, whose other parts may show a fork as well.
     """
@@ -103,7 +105,7 @@ def _with_claimants(choice: Choice, readings: Sequence[_Reading]) -> Choice:
 
 
 def _best(readings: Sequence[_Reading]) -> list[_Reading]:
-    """Return those that the layer itself speaks for most: it has only their fields, and fits."""
+    """Return the readings that fit the layer best: they know all its fields, and fit it."""
     for fit in (Fit.PROOF, Fit.YES, Fit.IF_KNOWN):
         if found := [x for x in readings if x.fit is fit and not x.unknown_fields]:
             return found
@@ -111,7 +113,7 @@ def _best(readings: Sequence[_Reading]) -> list[_Reading]:
 
 
 def _shown_by(readings: Sequence[_Reading]) -> Fork | None:
-    """A fork shows in its proof, or where no other fork reads all of a layer's fields."""
+    """Return the forks that a layer indicates, by proof or by fields that no other reads."""
     best = _best(readings)
     return best[0].fork if len(best) == 1 and best[0].fit is not Fit.YES else None
 
@@ -135,7 +137,7 @@ def _choose(readings: Sequence[_Reading], named: Fork | None, shown: set[Fork]) 
     if not (best and best[0].fit is Fit.PROOF):
         inherited = {_inherited(readings, fork) for fork in shown}
         best = [x for x in readings if x in inherited and not x.unknown_fields] or best
-        # A fork's own reading is more telling than one that some other fork just inherits.
+        # A fork's own reading is stronger evidence than one that it only inherits.
         best = [x for x in best if x.fork in shown] or best
     if not best:  # the nearest reading will say what is wrong
         return min(

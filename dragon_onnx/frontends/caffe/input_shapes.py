@@ -1,4 +1,4 @@
-"""Input shapes that a prototxt leaves open, as far as its other parts tell them."""
+"""Infer the input shapes that a prototxt does not declare from its other parts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dragon_onnx.lowering.source import Input
 
 _AROUND_INPUT_SIZES = ("input_shape", "layer", "input_param", "shape")
 _COLOURS = 3
-# These have no pictures, or say themselves what they make.
+# These layers read no pictures, or declare their own shapes.
 _WITHOUT_PICTURES = ("Input", "MemoryData", "HDF5Data", "Python")
 _KEEPING_THE_SHAPE = ("BatchNorm", "BN", "Bias", "Dropout", "MVN", "Power", "Scale", "Split")
 

@@ -23,7 +23,7 @@ _TOP = {caffemodel.LAYER: 4, caffemodel.V1_LAYER: 3}
 
 
 def text_net(file: ModelFile, read: Reader) -> Net | None:
-    """A solver counts only if it holds its net, or chooses among that net's layers."""
+    """Outline a prototxt. A solver counts only if it holds its net, or selects its layers."""
     is_named = file.path.name.lower().endswith(".prototxt")
     if not (is_named or opens_message(file.path, file.data.start, LAYERS)):
         return None

@@ -1,4 +1,4 @@
-"""Which forks' PriorBox would give a DetectionOutput as many priors as it has offsets."""
+"""Find the forks whose PriorBox gives a DetectionOutput as many priors as it has offsets."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ def python(layer: CaffeLayer, *bottoms: Tensor) -> list[Tensor]:
 
 
 def code_problems(layer: CaffeLayer) -> list[Finding]:
-    """Return what stands against running a Python layer's code, whatever its bottoms."""
+    """Return the problems that prevent running a Python layer's code, whatever its bottoms."""
     if layer.options.python_path is None and not is_proposal_layer(layer.param.python_param):
         try:
             python(layer)  # it refuses before it looks at any bottom
@@ -44,7 +44,7 @@ def code_problems(layer: CaffeLayer) -> list[Finding]:
 def plugin_handler(
     definition: LayerDef, is_known: bool, options: CaffeOptions
 ) -> CaffeHandler | None:
-    """A plugin is registered for a layer's type, or for a Python layer's class."""
+    """Return a plugin's handler, registered for the layer's type or its Python class."""
     name, p = definition.message.type, definition.message.python_param
     is_built_in = is_known or name == "Input"
     if name == "Python":

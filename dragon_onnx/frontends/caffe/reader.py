@@ -130,7 +130,7 @@ def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset
     unknown_fields = [x for x in net.unknown_fields if not x.is_among(ignored | {"engine"})]
     # A fork's own net-level message, such as `mem_param`, cannot change what a layer computes.
     unknown_fields = [x for x in unknown_fields if x.complaint or not x.path[0].endswith("_param")]
-    # Without its ends, there is no telling whether a layer is in the exported part.
+    # Without its bottoms and tops, we cannot tell whether a layer is in the exported part.
     unknown_fields += (
         x for layer in net.layers for x in layer.unknown_fields if x.path in (("bottom",), ("top",))
     )
@@ -143,7 +143,7 @@ def from_text(entries: list[Entry], title: str, dialect: str, ignored: frozenset
 
 
 def field_problem(unknown: UnknownField, origin: Origin | None = None) -> Finding:
-    """A known field with a wrong value is to be corrected: ignoring it would give another net."""
+    """Return a field's problem. An invalid value of a known field can never be ignored."""
     problem = unknown.problem(origin)
     if unknown.complaint is None:
         return problem
@@ -152,7 +152,7 @@ def field_problem(unknown: UnknownField, origin: Origin | None = None) -> Findin
 
 
 def _text_layer(keyword: str, fields: list[Entry], line: int, dialect: str) -> LayerDef:
-    """People mix the two formats, so the type decides: the old one lacks newer types' fields."""
+    """Read a layer in the format that its type implies, since files mix the old and new."""
     written = next((to_plain(x.value) for x in fields if x.name == "type"), None)
     is_old = keyword == "layers" and (not isinstance(written, str) or written in upgrade.OLD_TYPES)
     message = _V1_LAYER() if is_old else LAYER_CLASSES[dialect]()
@@ -203,7 +203,7 @@ def _has_blobs(layer: Data) -> bool:
 
 
 def _mark_lost_twin(layer: LayerDef, layers: list[LayerDef]) -> None:
-    """A snapshot lacks TEST layers. If one works in place, nothing would notice the gap."""
+    """Flag a TRAIN layer whose in-place TEST counterpart is missing from a snapshot."""
     message = layer.message
     is_for_training = (
         message.include and all(x.HasField("phase") and x.phase == TRAIN for x in message.include)
@@ -220,7 +220,7 @@ def _mark_lost_twin(layer: LayerDef, layers: list[LayerDef]) -> None:
 
 
 def _without_phases(net: NetDef) -> NetDef:
-    """A saved net has its own phase on every layer that the author gave none, such as the first."""
+    """Remove the phase that Caffe writes on every layer when it saves a net."""
     first = net.layers[0].message if net.layers else None
     was_testing = first is not None and first.HasField("phase") and first.phase == TEST
     for layer in net.layers:
@@ -242,7 +242,7 @@ def _without_blobs(data: Data, generation: int) -> bytes:
 
 
 def _binary_layer(data: Data, dialect: str) -> LayerDef:
-    """Forks reuse field numbers, so a message is trusted only on a layer that it is named for."""
+    """Read a binary layer. Forks reuse numbers, so only its own type's messages are trusted."""
     layer = LayerDef(LAYER_CLASSES[dialect]())
     for inner in wire.fields(memoryview(_without_blobs(data, caffemodel.LAYER))):
         if inner.number <= _LAST_COMMON_FIELD:

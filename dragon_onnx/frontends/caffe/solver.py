@@ -1,4 +1,4 @@
-"""A solver's file: the net that it tests, in which state, and where its files are."""
+"""Read a solver's file: the net that it tests, its test state, and where its files are."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One layer as a step: what stands against it, and how it is lowered."""
+"""Turn one layer into a step: find its problems, and lower it."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Setting:
         return self.named is not None and self.named.copies
 
     def note(self, fork: Fork) -> None:
-        """Count a fork among those that the net is read by. Its bases go without saying."""
+        """Record a fork that the net is read by. Its base forks are implied."""
         if self.dialect == CAFFE and fork not in self._forks:
             self._forks[fork] = None
             bases = {base for x in self._forks for base in x.lineage() if base is not x}
@@ -170,7 +170,7 @@ class LayerStep:
         return None
 
     def _by_shapes(self, bottoms: list[Tensor]) -> Choice:
-        """Of the readings that the files allow, return the one that these bottoms leave."""
+        """Return the one candidate reading that fits the shapes of these bottoms."""
         for choice in self.choice.claimants:
             if choice.handler and choice.handler.claims and choice.handler.claims(bottoms):
                 return choice
@@ -206,6 +206,6 @@ class LayerStep:
 
 
 def _rules_out(error: ModelError) -> bool:
-    """Not if the reading may fit at another size, or fits and has a question of its own."""
+    """Whether an error rules a reading out. Not if another size may fit, or it is a question."""
     is_question = problems_of(error)[0].code is Code.AMBIGUOUS
     return not (is_question or isinstance(error, FixedSizeError))

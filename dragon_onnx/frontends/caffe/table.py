@@ -58,7 +58,7 @@ AS_DIALECT = ({"format": DRAGON_CAFFE},)
 
 @dataclass
 class CaffeLayer:
-    """A handler's first argument. Its bottoms follow, and it returns its tops."""
+    """A handler's first argument. The bottoms follow it, and the handler returns the tops."""
 
     definition: LayerDef
     blobs: Blobs
@@ -84,7 +84,7 @@ class CaffeLayer:
 
     @property
     def stored_shapes(self) -> list[Shape]:
-        """For a layer whose meaning depends on how many blobs it has."""
+        """Return the stored blobs' shapes, for a layer whose meaning depends on them."""
         return [blob.values.shape for blob in self.blobs.stored_for(self.definition).values()]
 
     def weights(self, *shapes: Shape, fillers: Sequence[Any] = ()) -> list[Tensor]:
@@ -97,7 +97,7 @@ class CaffeLayer:
         return self.blobs.fetch(self.definition, shapes, fillers, self.log)
 
     def state(self, letter: str, shape: Shape) -> State:
-        """Return what the layer keeps between calls. Its handler must list the letter."""
+        """Return a state that the layer keeps between calls. Its handler must list the letter."""
         return self.log.state(f"{self.param.name}_{letter}", shape)
 
     def warn(self, message: str) -> None:
@@ -135,7 +135,7 @@ class Fit(IntEnum):
     """How well a fork's reading fits a layer, apart from whether it knows all of its fields."""
 
     NO = 0  # the fork cannot have run this layer, even if the user names it
-    # Only if the fork is named, the rest of the net shows it, or no other knows the layer's fields.
+    # Only if the fork is named or indicated by other layers, or no other knows the layer's fields.
     IF_KNOWN = 1
     YES = 2  # if that holds for two forks, the user is asked
     PROOF = 3  # the whole net is this fork's
@@ -143,7 +143,7 @@ class Fit(IntEnum):
 
 @dataclass
 class LayerEvidence:
-    """What a fork's evidence is drawn from, before any shape is known."""
+    """The evidence for choosing a layer's fork, before any shape is known."""
 
     definition: LayerDef  # in BVLC's schema, like the layers of `net`
     _in_own_schema: Callable[[], LayerDef]
@@ -251,7 +251,7 @@ def with_four_axes(x: Tensor) -> Tensor:
 
 
 def require_alike(first: Tensor, *others: Tensor) -> None:
-    """Caffe does not broadcast."""
+    """Require equal shapes, since Caffe does not broadcast."""
     for other in others:
         complaint = f"its inputs are {show(first.shape)} and {show(other.shape)}, but must be alike"
         same_shape(first.shape, other.shape, complaint)

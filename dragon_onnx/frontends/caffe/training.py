@@ -1,4 +1,4 @@
-"""What a training file has beyond a deployed net: phases, data layers and losses."""
+"""Handle the parts of a training net: phases, data layers and losses."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dragon_onnx.lowering.source import Input, Step, Transform
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import axis_of
 
-_USUAL_MEAN = 128  # stands in for a mean file, which is not read
+_USUAL_MEAN = 128  # a placeholder for a mean file, which is not read
 
 
 def transform_of(layer: LayerDef) -> Transform | None:
@@ -96,7 +96,7 @@ def active_layers(net: NetDef, options: CaffeOptions) -> list[LayerDef]:
 
 
 def _as_input(layer: LayerDef) -> LayerDef:
-    """DummyData that only training uses stands in for real data."""
+    """Turn DummyData that only training uses into an input."""
     old = layer.message
     if old.type != "DummyData":
         return layer

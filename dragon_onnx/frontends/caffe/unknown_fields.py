@@ -1,4 +1,4 @@
-"""Fields that a layer's schema does not have: which of them matter, and what to do about those."""
+"""Decide which of a layer's unknown fields matter, and what to advise about them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def inert_fields() -> frozenset[str]:
 def telling_strays(
     layer: LayerDef, has_blobs: bool, in_dialect: bool = False
 ) -> list[UnknownField]:
-    """Return the fields that were not read, and may change what the layer computes."""
+    """Return the unknown fields that may change what the layer computes."""
     is_bvlcs = layer.message.type in BVLC.layers and not in_dialect
     return [
         unknown
@@ -53,7 +53,7 @@ def telling_strays(
 
 @cache
 def _forks_messages() -> frozenset[str]:
-    """On one of Caffe's own layers, these are another type's, which every fork passes over."""
+    """Return forks' messages for other layer types, which every fork ignores on this one."""
     own = BVLC.layer_class.DESCRIPTOR.fields_by_name
     fields = (x for fork in known_forks() for x in fork.layer_class.DESCRIPTOR.fields)
     return frozenset(x.name for x in fields if x.message_type and x.name not in own)
@@ -62,7 +62,7 @@ def _forks_messages() -> frozenset[str]:
 def stray_problems(
     layer: LayerDef, unknown_fields: list[UnknownField], fork: Fork
 ) -> Iterator[Finding]:
-    """Say what to do about each field. One that has a meaning somewhere is never to be ignored."""
+    """Return a problem for each field. One that any fork reads is never advised to be ignored."""
     kind = layer.message.type
     for unknown in unknown_fields:
         problem = field_problem(unknown, layer.origin)
@@ -75,7 +75,7 @@ def stray_problems(
                 f"--fork, is that of {fork.name}. Check --fork, and that the files belong together."
             )
         elif knowing and len(unknown.path) == 1 and not layer.numbered:
-            continue  # the message of another type of layer, which Caffe passes over
+            continue  # the message of another type of layer, which Caffe ignores
         elif knowing and not layer.numbered:
             hint = (
                 f"It has a meaning in {knowing[0].name}, but not for this type of layer. "

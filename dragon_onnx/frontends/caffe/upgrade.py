@@ -101,7 +101,7 @@ def _upgrade_v0(old: Any, new: Any) -> None:
 
 
 def without_padding_layers(layers: list[Any]) -> list[Any]:
-    """V0 pads in a layer of its own; the convolution or pooling that reads it takes that over."""
+    """Merge each V0 padding layer into the convolution or pooling that reads it."""
     paddings: dict[str, Any] = {}
     for layer in layers:
         for position, bottom in enumerate(layer.bottom):

@@ -65,5 +65,5 @@ def _arrays(path: Path, arrays: Mapping[str, Any]) -> Weights:
 
 
 def _holder(tensor: str) -> str:
-    """Dragon calls the blobs of the layer L `L/param:0` and so on."""
+    """Return the layer that a tensor belongs to: Dragon calls L's blobs `L/param:0` and so on."""
     return tensor.rpartition(_BLOB)[0] or tensor

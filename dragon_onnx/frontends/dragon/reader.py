@@ -14,7 +14,7 @@ from dragon_onnx.formats.textproto import Entry
 from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generations_of
 
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
-# A graph argument, so that the doubt stays with a message that is loaded now and exported later.
+# A graph argument, so that a message that is loaded now and exported later stays ambiguous.
 _FITS_BOTH = "fits_both_generations"
 
 

@@ -16,7 +16,7 @@ from dragon_onnx.lowering.layouts import takes_channels_last
 from dragon_onnx.lowering.source import Input, Source, Step
 from dragon_onnx.lowering.ssa import Program
 
-_TRACED_AXES = "traced_axes"  # a graph argument, which Dragon itself passes over
+_TRACED_AXES = "traced_axes"  # a graph argument, which Dragon itself ignores
 
 
 def mark_traced_axes(graph: Any, axes: Mapping[str, Sequence[int]]) -> None:
@@ -80,7 +80,7 @@ def _operators(file: GraphFile, generation: str, options: DragonOptions) -> list
 
 
 def _note_later_uses(operators: list[OperatorStep], outputs: set[str]) -> None:
-    """Some operators share or update memory that they do not list as an output."""
+    """Record which values are used later, for operators that share or update memory."""
     overwritten: set[str] = set()
     last_read = dict.fromkeys(outputs, len(operators))  # of the value that a name holds here
     next_write: dict[str, int] = {}

@@ -40,7 +40,7 @@ _TRAINING_SUFFIXES = ("Gradient", "Loss", "CrossEntropy", "Update", "SGD", "Accu
 
 
 def tensor_name(name: str | bytes) -> str:
-    """protobuf hands over bytes for a string that is not UTF-8."""
+    """Return a name as text. protobuf gives bytes for a string that is not UTF-8."""
     return (name if isinstance(name, str) else wire.text(name)).partition("/ver:")[0]
 
 
@@ -63,7 +63,7 @@ class OperatorStep:
         self.outputs = list(map(tensor_name, definition.output))
         if handler and handler.reads_outputs and self._needs_old_outputs():
             self.inputs += self.outputs
-        # Whoever sees the whole graph sets these. `Op` says what they mean.
+        # These are set once the whole graph is known. `Op` says what they mean.
         self.is_overwritten_later = False
         self.read_again = self.rewritten_early = frozenset[str]()
         self.named = self._named_tensors()
@@ -177,7 +177,7 @@ class OperatorStep:
 
 
 def _plain(argument: Any) -> Any:
-    """An argument without a value is an empty list."""
+    """Return an argument's value. One without a value is an empty list."""
     for descriptor, value in argument.ListFields():
         if descriptor.name == "strings":
             return list(map(wire.text, value))

@@ -67,7 +67,7 @@ class DragonHandler:
 
     @cached_property
     def arguments(self) -> dict[str, tuple[str, bool]]:
-        """Map each argument to its annotation without `| None`, and to whether it is due."""
+        """Map each argument to its annotation without `| None`, and to whether it is required."""
         return {
             p.name: (p.annotation.removesuffix(" | None"), p.default is p.empty)
             for p in inspect.signature(self.function).parameters.values()

@@ -19,7 +19,7 @@ _FITS_BOTH = "the graph fits both generations of Dragon"
 
 
 def either_step(old: OperatorStep, new: OperatorStep) -> Step:
-    """An operator that only one generation could run is that generation's."""
+    """Return a step that lowers an operator in whichever generations could run it."""
     first, second = old.step(), new.step()
     if old.is_plugged:
         return first

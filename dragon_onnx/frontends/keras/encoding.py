@@ -1,4 +1,4 @@
-"""Python values as Keras spells them in JSON, and nested structures of them."""
+"""Decode Python values, and nested structures of them, from Keras's JSON."""
 
 from __future__ import annotations
 

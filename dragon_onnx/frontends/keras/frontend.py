@@ -18,7 +18,7 @@ from dragon_onnx.lowering.source import Source
 
 
 class Keras(Frontend[KerasOptions]):
-    """Its handlers are imported on first use, which spares other formats' conversions the wait."""
+    """The Keras frontend. Its handlers are imported on first use, to keep start-up quick."""
 
     formats: ClassVar = {KERAS: "Keras"}
     options = KerasOptions

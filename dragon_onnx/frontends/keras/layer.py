@@ -39,7 +39,7 @@ _NEED_FLOATS = (Floats.SINGLE, Floats.DOUBLE)
 
 
 class UnknownMask(Tensor):
-    """A mask that a layer may have made. Only a layer that heeds it is refused."""
+    """A mask that a layer may have made. Only a layer that uses it is refused."""
 
     @classmethod
     def of(cls, origin: Origin) -> UnknownMask:
@@ -49,7 +49,7 @@ class UnknownMask(Tensor):
 def known(mask: Tensor) -> Tensor:
     require(
         not isinstance(mask, UnknownMask),
-        f"it heeds masks, and the files do not show which mask, if any, {mask.name} gives it",
+        f"it uses masks, and the files do not show which mask, if any, {mask.name} gives it",
         "Name the file that defines that layer with --custom-objects.",
         Code.AMBIGUOUS,
     )
@@ -57,14 +57,14 @@ def known(mask: Tensor) -> Tensor:
 
 
 def original(x: Tensor) -> Tensor:
-    """In Keras, a layer that does nothing returns the very tensor that it was given."""
+    """Return the tensor that this one is a copy of: to Keras they are the same object."""
     while x.producer is not None and isinstance(x.producer.op, Identity):
         x = x.producer.inputs[0]
     return x
 
 
 def _may_make_mask(settings: dict[str, Any]) -> bool:
-    """Go by a setting such as `mask_zero`, `mask_value` or a Lambda's `mask`."""
+    """Whether a setting such as `mask_zero`, `mask_value` or a Lambda's `mask` implies a mask."""
     return any(
         "mask" in key.lower() and value is not None and value is not False
         for key, value in settings.items()
@@ -271,7 +271,7 @@ class KerasLayer:
         return tensor
 
     def _copy(self, x: Tensor) -> Tensor:
-        """A result needs a name of its own. To Keras 3 it is still the input, mask and all."""
+        """Copy a tensor to give it a name. To Keras 3 it is still the input, with its mask."""
         mask = self.model.masks.get(x) if self.model.major_version > 2 else None
         return self.masked(x, mask) if mask else Identity()(x)
 

@@ -1,4 +1,4 @@
-"""Between a layer's `data_format`, padding and kernel, and the channels-first operators."""
+"""Convert a layer's `data_format`, padding and kernel for the channels-first operators."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def window_pads(
 
 
 def _require_one_placement(sizes: Shape, spans: Shape, strides: Shape) -> None:
-    """If the windows leave a volume's end over, TensorFlow's CPU kernels alone centre them."""
+    """Refuse 3D windows that TensorFlow places differently on different devices."""
     for size, span, stride in zip(sizes, spans, strides):
         left_over = (stride if is_dynamic(size) else (size - 1) % stride + 1) - span
         require(
@@ -79,5 +79,5 @@ def flipped(kernel: Tensor) -> Tensor:
 
 
 def oriented(layer: KerasLayer, kernel: Tensor) -> Tensor:
-    """Theano's convolution flips its kernel, and Keras makes up for that on another backend."""
+    """Flip a kernel where needed: Theano's convolution flips it, and Keras compensates."""
     return flipped(kernel) if layer.model.release.weights_backend == THEANO else kernel

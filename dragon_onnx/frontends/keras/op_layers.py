@@ -1,4 +1,4 @@
-"""The three ways in which a saved model records `x + y` and the like: all call a function."""
+"""Operator layers: the three ways in which a saved model records `x + y` and the like."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def lower_operator(layer: KerasLayer, *given: Any) -> list[Tensor]:
 
 
 def _was_list_of_one(layer: KerasLayer, entry: Entry) -> bool:
-    """A list of one tensor is read as that tensor. Only later releases save the two differently."""
+    """Whether a tensor was saved as a list of one, which only later releases record."""
     nodes = layer.config.get("inbound_nodes")
     if nodes and layer.config["class_name"] == "TFOpLambda" and layer.since(2, 6):
         return not isinstance(next(iter(nodes[0]), ""), str)
@@ -105,7 +105,7 @@ def _was_list_of_one(layer: KerasLayer, entry: Entry) -> bool:
 
 
 def _arguments_of(config: Config, arguments: list[Any]) -> list[Any]:
-    """A graph node is called on a list of its tensors, and keeps its constant inputs itself."""
+    """Return a graph node's arguments: its input tensors, merged with its stored constants."""
     if config["class_name"] != _GRAPH_NODE:
         return arguments
     inputs = list(arguments[0]) if isinstance(arguments[0], list) else arguments[:1]

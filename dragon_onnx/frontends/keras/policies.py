@@ -23,7 +23,7 @@ _FLOAT32_HINT = "To export it in float32, pass --ignore-field dtype."
 
 
 class Floats(Enum):
-    """The floats that a handler is given. Those that it returns get the policy's type."""
+    """Which float type a handler is given. Those that it returns get the policy's type."""
 
     SINGLE = auto()  # float32, since runtimes have no float64 kernels for it
     DOUBLE = auto()  # float64 too, if the policy says so
@@ -66,7 +66,7 @@ def policy_type(settings: dict[str, Any], options: KerasOptions) -> DType | None
 
 
 def require_same_policy(outer: Config, inner: Config, options: KerasOptions) -> None:
-    """For a layer that is part of another, where Keras has no one rule for a mixture."""
+    """Require an inner layer to have its wrapper's policy: Keras has no one rule for a mix."""
     one, other = (policy_type(layer["config"], options) for layer in (outer, inner))
     require(
         one is None or other is None or one == other or one.kind != "f",

@@ -56,7 +56,7 @@ class Release:
 
 
 def text_of(value: Any) -> str | None:
-    """HDF5 has attributes as bytes or as text."""
+    """Decode an HDF5 attribute, which may be bytes or text."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     return text if isinstance(text, str) else None
 

@@ -34,7 +34,7 @@ _POSITIVE = frozenset(
 
 
 def fits(name: str, annotation: str, value: Any) -> bool:
-    """Any value fits an annotation that is not known here."""
+    """Whether a value fits an annotation. Any value fits one that is not known here."""
     kinds = [_KINDS.get(kind) for kind in annotation.split(" | ")]
     if not all(kinds):
         return True

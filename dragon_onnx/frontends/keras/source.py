@@ -97,7 +97,7 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
 def _understood(
     config: Config, recorded: Release | None, stored: KerasFile, options: KerasOptions
 ) -> tuple[Config, Variables, list[Release]]:
-    """Return the model and its weights as the handlers read them, and who can have made them."""
+    """Return the upgraded model and weights, and the releases that can have made them."""
     text, root = json.dumps(config), stored.weights or Group()
     lists = lists_in(root)
     names = [name for named in (lists or {}).values() for name, _ in named]

@@ -1,4 +1,4 @@
-"""How a handler is declared and found, and what stands against using it.
+"""How a handler is declared and found, and how a layer is checked against it.
 
 A handler's signature is its schema. After the layer come the call's arguments (a tensor, or a
 list of them); the keyword-only parameters are the layer's settings, with Keras's names and
@@ -37,7 +37,7 @@ CUSTOM_HINT = (
     "(see docs/keras-code.md)."
 )
 
-# `KerasLayer` attends to the dtype, the mask and the training flag, for all handlers alike.
+# `KerasLayer` deals with the dtype, the mask and the training flag, for all handlers alike.
 _COMMON = frozenset(
     {"name", "trainable", "dtype", "seed", "mask", "training", "quantization_config"}
     | {"batch_input_shape", "batch_shape", "input_shape", "input_dim", "input_length"}
@@ -109,7 +109,7 @@ def may_be_supplied(config: Config, options: KerasOptions) -> bool:
 
 
 def handler_for(config: Config) -> KerasHandler | None:
-    """A custom class may have a stock layer's name, and is then not that layer."""
+    """Return the handler of a stock layer. A custom class with a stock name has none."""
     module = config.get("module", "keras") or ""
     if module.split(".")[0] not in STOCK_PACKAGES:
         return None
@@ -121,7 +121,7 @@ def handler_for(config: Config) -> KerasHandler | None:
 
 
 def plugin_for(config: Config, options: KerasOptions) -> Plugin | None:
-    """Look under the layer's own name, then under its class's, with and without its package."""
+    """Find a plugin by the layer's name, then by its class, with and without the package."""
     kind = type_of(config)
     names = [str(config["config"].get("name")), kind, kind.rpartition(">")[2]]
     return find_plugin(options, "keras", names, handler_for(config) is not None)

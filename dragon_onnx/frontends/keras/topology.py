@@ -1,4 +1,4 @@
-"""Spell a model's configuration out as a list of calls of plain layers."""
+"""Flatten a model's configuration into a list of calls of plain layers."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def plan_of(
     prefix: str = "",
     depth: int = 0,
 ) -> Plan:
-    """`given` names the tensors that a nested model is called on; `prefix` goes before its own."""
+    """Flatten a model. `given` names a nested model's inputs; `prefix` goes before its names."""
     check_nesting(depth)
     layers = layers_of(model)
     by_name = {name_of(x): (x, own) for x, own in zip(layers, variables.of_layers(layers))}
@@ -113,7 +113,7 @@ def plan_of(
 
 
 def _entry(layer: Config) -> Config:
-    """Spell a nested model's InputLayer as a layer that is called on what the model is given."""
+    """Turn a nested model's InputLayer into a layer that is called on the model's argument."""
     settings = layer["config"]
     shape = settings.get("batch_shape") or settings.get("batch_input_shape")
     declared = {"declared_type": settings.get("dtype"), "declared_shape": shape}
@@ -121,7 +121,7 @@ def _entry(layer: Config) -> Config:
 
 
 def _calls_within(call: Call, depth: int) -> list[Call]:
-    """Spell out the call of a nested model."""
+    """Flatten the call of a nested model."""
 
     def copy(source: str, target: str, **keywords: Any) -> Call:
         return Call(call.name, IDENTITY, Listed([]), [Name(source)], keywords, [target])
@@ -145,7 +145,7 @@ def _calls_within(call: Call, depth: int) -> list[Call]:
 
 
 def separate_outputs(plan: Plan) -> None:
-    """A model may return one tensor several times, but each ONNX output needs its own name."""
+    """Give each output its own name: a model may return one tensor several times."""
     for position, name in enumerate(list(plan.outputs)):
         if name in plan.outputs[:position]:
             plan.outputs[position] = copy = f"{name}_output{position + 1}"
@@ -153,7 +153,7 @@ def separate_outputs(plan: Plan) -> None:
 
 
 def with_training(calls: list[Call], *, lingers: bool) -> list[Call]:
-    """Give each call its `training`. In Keras 3.16 it lingers, for all calls that run later."""
+    """Give each call its `training`. In Keras 3.16 it persists for all calls that run later."""
     settled, last = [], None
     for call in calls:
         training = call.keywords.get("training")
@@ -165,7 +165,7 @@ def with_training(calls: list[Call], *, lingers: bool) -> list[Call]:
 
 
 def _in_running_order(nodes: Nodes, outputs: list[Ref], custom: set[str]) -> list[Key]:
-    """Keras runs the calls farthest from the outputs first. That matters: one can remove a mask."""
+    """Order the calls as Keras does, deepest first. The order matters: one can remove a mask."""
     needs = {key: [ref[:2] for ref in find(node, Ref)] for key, node in nodes.items()}
     depths: dict[Key, int] = {}
     layer_depths: dict[str, int] = {}
@@ -214,7 +214,7 @@ def _sequential(model: Config) -> Layout:
 
 
 def declared_input(layer: Config) -> dict[str, Any]:
-    """Without an InputLayer, the first layer has the shape, or else the model that was built."""
+    """Return a Sequential's input, from its InputLayer, its first layer or its build shape."""
     settings = layer["config"]
     if layer["class_name"] not in MODEL_CLASSES:
         return dict(settings)
@@ -256,7 +256,7 @@ def _without_first_call(value: Any, layers: set[str]) -> Any:
 
 
 def _sorted(value: Any) -> Any:
-    """Keras flattens a dict of tensors in the order of its keys."""
+    """Flatten a dict of tensors in the order of its keys, as Keras does."""
     return dict(sorted(value.items())) if isinstance(value, dict) else value
 
 

@@ -30,7 +30,7 @@ _EPSILON = 1e-6
 
 
 def _bn_fit(evidence: LayerEvidence) -> Fit:
-    """With cuDNN it is the same as TSN's, so there is nothing to ask."""
+    """Rate the fit. With cuDNN the layer equals TSN's, so there is no ambiguity."""
     is_usual = enum_name(evidence.param.bn_param, "engine") == "CUDNN"
     return four_blobs(2, Fit.IF_KNOWN if is_usual else Fit.YES)(evidence)
 

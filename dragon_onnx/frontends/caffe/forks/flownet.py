@@ -72,7 +72,7 @@ def correlation(layer: CaffeLayer, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _sideways(p: Any, steps: int) -> range:
-    """To the left, the fork is one step off: it starts a step too far, and leaves out 0."""
+    """Return the horizontal displacements. Leftward, the fork starts a step too far and omits 0."""
     require(p.single_direction in (-1, 0, 1), "its single_direction must be -1, 0 or 1")
     if p.single_direction >= 0:
         return range(0 if p.single_direction else -steps, steps + 1)
@@ -84,7 +84,7 @@ def _sideways(p: Any, steps: int) -> range:
 
 
 def _framed(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
-    """Add rows and columns of zeros; a negative amount takes some away."""
+    """Pad rows and columns with zeros; a negative amount crops."""
     pads = [(0, 0, *(max(n, 0) for n in amounts)) for amounts in (before, after)]
     x = Pad(pads[0], pads[1])(x) if any(pads[0] + pads[1]) else x
     for axis, first, last in zip((2, 3), before, after):

@@ -1,4 +1,4 @@
-"""What the forks share whose BN has four blobs: a scale, a shift, a mean and a spread.
+"""Helpers for the forks whose BN has four blobs: a scale, a shift, a mean and a spread.
 
 Their prototxts look alike, but the spread is a variance in some, and in others the inverse of a
 standard deviation.

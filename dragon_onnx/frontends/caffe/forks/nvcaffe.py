@@ -82,7 +82,7 @@ def batch_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
 
 
 def _has_factor_last(layer: CaffeLayer) -> bool:
-    """With one channel, all five blobs look alike, and only a wider layer shows their order."""
+    """Whether the factor is the last blob. With one channel, only a wider layer can show it."""
     for other in (layer.definition, *layer.net.layers):
         sizes = [prod(blob.values.shape) for blob in layer.blobs.stored_for(other).values()]
         if other.message.type == "BatchNorm" and len(sizes) == 5 and max(sizes) > 1:
@@ -98,7 +98,7 @@ def _has_factor_last(layer: CaffeLayer) -> bool:
 
 
 def _flat_blobs(layer: CaffeLayer, *vectors: Shape) -> list[Tensor]:
-    """cuDNN's blobs are 1xCx1x1."""
+    """Return the blobs as vectors. cuDNN's are 1xCx1x1."""
     ranks = [*map(len, layer.stored_shapes), *[1] * len(vectors)]
     shapes = [(1, *x, 1, 1) if rank == 4 else x for x, rank in zip(vectors, ranks)]
     return list(map(flatten, layer.weights(*shapes)))

@@ -46,7 +46,7 @@ def transpose_(layer: CaffeLayer, x: Tensor) -> Tensor:
 
 
 def _lacks_axis(evidence: LayerEvidence) -> Fit:
-    """With an axis, every fork's Reverse is the same."""
+    """Rate the fit. With an axis, every fork's Reverse is the same."""
     return Fit.IF_KNOWN if evidence.param.reverse_param.HasField("axis") else Fit.YES
 
 

@@ -135,7 +135,7 @@ def _followed(param: Any) -> list[str]:
 
 
 def _unread(param: Any) -> list[tuple[Any, str]]:
-    """Return the fields that OpenCV passes over, though they change the result."""
+    """Return the fields that OpenCV ignores, though they change the result."""
     if param.type in ("Convolution", "Deconvolution"):
         p = param.convolution_param
         pads = list(filter(p.HasField, ("pad_h", "pad_w")))  # it reads them only as a pair
@@ -146,7 +146,7 @@ def _unread(param: Any) -> list[tuple[Any, str]]:
     p = getattr(param, message, None)
     if p is None or (param.type == "LRN" and enum_name(p, "norm_region") == "WITHIN_CHANNEL"):
         return []
-    # Even a shrink_factor of 1 would make PSPNet pass over a height and a width.
+    # Even a shrink_factor of 1 would make PSPNet ignore a height and a width.
     has_size = param.type == "Interp" and p.HasField("height")
     return [
         (p, x.name)

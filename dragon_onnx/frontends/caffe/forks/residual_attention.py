@@ -18,7 +18,7 @@ _BN_PARAM = 148  # its number in a caffemodel
 
 
 def _bn_fit(evidence: LayerEvidence) -> Fit:
-    """Its prototxts look like PSPNet's. Only a field's number or another layer tells them apart."""
+    """Rate the fit. Only a field's number or another layer tells this BN from PSPNet's."""
     return four_blobs(4, Fit.PROOF if evidence.stores_field(_BN_PARAM) else Fit.YES)(evidence)
 
 

@@ -56,7 +56,7 @@ Window = tuple[Shape, Shape, Shape]  # kernel, strides and pads
 
 
 def _pooling_fit(evidence: LayerEvidence) -> Fit:
-    """A global pooling with a mask is left to BVLC's layer, which is the same."""
+    """Rate the fit. A global pooling with a mask is left to BVLC's layer, which is the same."""
     p = evidence.definition.message
     return Fit.NO if p.pooling_param.global_pooling and len(p.top) > 1 else Fit.IF_KNOWN
 
@@ -136,7 +136,7 @@ def _pool_globally(p: Any, x: Tensor, strides: Shape, pads: Shape) -> Tensor:
 
 
 def _geometry(window: Window, ceiling: bool) -> tuple[Shape, Shape, Shape, Shape]:
-    """Unlike in BVLC Caffe, the pad of one axis has no bearing on another's last window."""
+    """Return the pooling's geometry. Unlike in BVLC Caffe, each axis is padded independently."""
     kernel, strides, pads = window
     require(min(kernel) > 0, "it needs a kernel_size above 0, or global_pooling")
     require(min(strides) > 0, "its stride must be above 0")
@@ -145,8 +145,9 @@ def _geometry(window: Window, ceiling: bool) -> tuple[Shape, Shape, Shape, Shape
 
 
 def _pool_as_cudnn(p: Any, x: Tensor, geometry: tuple[Shape, Shape, Shape, Shape]) -> Tensor:
-    """The forks may ask cuDNN for one window more than it documents. That is only certain for
-    a maximum, and only if the window holds a value.
+    """Pool as cuDNN does when a fork asks it for one more window than it documents.
+
+    That window's result is certain only for a maximum, and only if it holds a value.
     """
     is_max = method_of(p) == "MAX"
     pool: Pool = MaxPool(*geometry) if is_max else AveragePool(*geometry, counted=geometry[2])

@@ -103,7 +103,7 @@ def slide(op: Conv | ConvTranspose, x: Tensor, axis: int, filters: Tensor, *bias
 
 
 def _with_overhang(op: Conv, shape: Shape) -> Conv:
-    """Caffe rounds toward zero, so a kernel may exceed the padded input by less than a stride."""
+    """Pad for a kernel that exceeds the input by less than a stride, which Caffe allows."""
     after = []
     for size, span, stride, pad in zip(shape[2:], op.spans, op.strides, op.after):
         needed = span - 2 * pad

@@ -57,7 +57,7 @@ def batch_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
 
 
 def _uses_stored_statistics(layer: CaffeLayer) -> bool:
-    """For a BatchNorm in training mode. A snapshot does not say what the deployed net did."""
+    """Choose the statistics for a BatchNorm in training mode, which a snapshot leaves open."""
     choice = layer.options.batch_norm
     if choice == "batch" or not (choice or layer.definition.was_saved):
         return False
@@ -81,13 +81,13 @@ def _uses_stored_statistics(layer: CaffeLayer) -> bool:
 
 
 def stored_statistics(sums: Sequence[Tensor], factor: Tensor) -> list[Tensor]:
-    """The blobs are running sums, and the factor is their total weight."""
+    """Return the mean and variance: the blobs are running sums, divided by the factor."""
     total = reference.value_of(factor)[0]
     return [mul(x, float(np.float32(1) / total) if total else 0) for x in sums]
 
 
 def refuse_dialects_bn(layer: CaffeLayer) -> None:
-    """Dragon's dialect has a BN as well, which no fork's may be taken for."""
+    """Refuse the BN of Dragon's dialect, which must not be read as a fork's."""
     require(
         not layer.param.HasField("batch_norm_param"),
         "it has a batch_norm_param",

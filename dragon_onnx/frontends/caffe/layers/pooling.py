@@ -50,7 +50,7 @@ def pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
 
 
 def without_empty_window(x: Tensor, pool: AveragePool) -> Tensor:
-    """With a stride above the kernel, the last window may start at the edge: Caffe divides by 0."""
+    """Refuse a last window that starts at the input's edge, where Caffe divides by 0."""
     geometry = zip(x.shape[2:], pool.positions(x.shape), pool.kernel, pool.strides)
     reaches = [n - (count - 1) * stride for n, count, kernel, stride in geometry if stride > kernel]
     require(

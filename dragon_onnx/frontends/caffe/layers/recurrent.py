@@ -28,7 +28,7 @@ def lstm(layer: CaffeLayer, x: Tensor, cont: Tensor, *rest: Tensor) -> list[Tens
 
 
 def _require_no_later_write(layer: CaffeLayer) -> None:
-    """With one step, Caffe's result shares its memory with the last hidden state."""
+    """Refuse a later in-place write: with one step, the result is the hidden state's memory."""
     names, layers = set(layer.param.top[:2]), layer.net.layers
     for later in layers[layers.index(layer.definition) + 1 :]:
         message = later.message
@@ -141,7 +141,7 @@ def _starts_afresh(cont: Tensor) -> bool:
 
 
 def _continuation(states: list[Tensor], cont: Tensor) -> tuple[list[Tensor], Tensor | None]:
-    """A `cont` that can only restart at the first step just scales the first states."""
+    """Apply `cont`. If it can only restart at the first step, it just scales the first states."""
     if cont.constant and ((values := reference.value_of(cont))[1:] == 1).all():
         return [mul(state, values[0, :, None]) for state in states], None
     return states, cont

@@ -22,7 +22,7 @@ FLATTENED = 2**31 - 1  # as an axis: work on the flattened tensor
 
 
 class SizeDependentError(ModelError):
-    """Dragon would follow another rule at another size, and one ONNX graph cannot."""
+    """Dragon would follow another rule at another size, which one ONNX graph cannot do."""
 
 
 def fixed(argument: str, values: Ints) -> Ints:
@@ -32,13 +32,13 @@ def fixed(argument: str, values: Ints) -> Ints:
 
 
 def with_fixed_markers(argument: str, sizes: Ints) -> Ints:
-    """Zero and negative sizes are instructions, which cannot be left until the model runs."""
+    """Require sizes of 0 or less to be fixed: they are markers, resolved at export."""
     fixed(argument, tuple(size for size in sizes if size <= 0))
     return sizes
 
 
 def first_values(values: Floats, count: int) -> Tensor:
-    """A list of values for channels may be longer than needed."""
+    """Take one value for each channel from a list that may be longer."""
     return crop(constant(values, FLOAT), [0], [count])
 
 
@@ -47,7 +47,7 @@ def along(x: Tensor, axis: int) -> tuple[Tensor, int]:
 
 
 def drop_ones(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """Remove those of the axes that have length 1. A rank cannot vary, so a free one must not."""
+    """Remove those of the axes that have length 1. A dynamic one must not, as ranks are fixed."""
     ones = [axis for axis in axes if x.shape[axis_of(axis, x.rank)] == 1]
     if is_dynamic(*(x.shape[axis] for axis in ones)):
         raise SizeDependentError(
@@ -63,14 +63,14 @@ def reshaped(x: Tensor, dims: Ints) -> Tensor:
 
 
 def _region(starts: Ints, sizes: Ints) -> tuple[list[int], list[int | None]]:
-    """A negative or missing size is the rest of the axis, and 0 is one element."""
+    """Resolve a region. A negative or missing size is the rest of the axis; 0 is one element."""
     pairs = list(zip_longest(starts, with_fixed_markers("sizes", sizes)))
     lengths = [None if size is None or size < 0 else size or 1 for _, size in pairs]
     return [0 if start is None else start for start, _ in pairs], lengths
 
 
 def suggest_region(shape: Shape, sizes: Ints, described: Mapping[str, Sequence[Tensor]]) -> None:
-    """Where inputs hold a region's starts or sizes, have them drawn so that it lies inside."""
+    """Set samplers for inputs that hold a region's starts or sizes, so that it lies inside."""
     extents = [int(n) for n in shape]
     longest = [(n + 1) // 2 for n in extents]
     if "sizes" not in described:
@@ -92,13 +92,13 @@ def region_windows(x: Tensor, starts: Ints, sizes: Ints) -> tuple[Window, ...]:
 
 
 def take_region(x: Tensor, starts: Ints, sizes: Ints) -> Tensor:
-    """An axis whose size is given as 0 is removed."""
+    """Slice a region. An axis whose size is given as 0 is removed."""
     single = [axis for axis, size in enumerate(sizes) if size == 0]
     return squeeze(crop(x, *_region(starts, sizes)), single)
 
 
 def padded(x: Tensor, before: Ints, after: Ints, mode: str, value: float) -> Tensor:
-    """A negative amount cuts."""
+    """Pad x. A negative amount crops."""
     mode = choice("mode", mode, "CONSTANT", "REFLECT", "EDGE").lower()
     require(len(before) == len(after) == x.rank, f"it needs two pads for each of {x.rank} axes")
     if is_dynamic(*before, *after) or max(before + after, default=0) > 0:
@@ -112,7 +112,7 @@ def padded(x: Tensor, before: Ints, after: Ints, mode: str, value: float) -> Ten
 
 
 def one_hot(x: Tensor, depth: int, on_value: float, off_value: float) -> Tensor:
-    """The result has x's type."""
+    """One-hot encode x, in x's own type."""
     require(depth > 0, f"its depth is {depth}")
     random_inputs.suggest(x, random_inputs.Indices(depth))
     hot = apply("Equal", unsqueeze(cast(x, INT64), [-1]), Range(0, depth)())

@@ -34,7 +34,7 @@ def channels_first(x: Tensor, data_format: str, compute: Callable[[Tensor], Tens
 
 
 def in_float32(op: Op, compute: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    """Apply an operator that onnxruntime lacks for float64."""
+    """Apply an operator in float32, for those that onnxruntime lacks in float64."""
     dtype = same_type(*inputs)
     require(
         dtype.kind == "f",
@@ -48,5 +48,5 @@ def in_float32(op: Op, compute: Callable[..., Tensor], *inputs: Tensor) -> Tenso
 
 
 def at_least_float32(x: Tensor) -> Tensor:
-    """For statistics: sums and squares would overflow a narrower type."""
+    """Widen to float32 for statistics, whose sums and squares would overflow a narrower type."""
     return cast(x, DOUBLE if x.dtype.itemsize == DOUBLE.itemsize else FLOAT)

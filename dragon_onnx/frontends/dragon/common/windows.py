@@ -65,7 +65,7 @@ class Geometry:
 
 
 def per_axis(argument: str, values: Ints, axes: int) -> Ints:
-    """A list that is too short is filled up with its first value."""
+    """Return one value for each axis. A short list is filled up with its first value."""
     require(bool(values), f"its {argument} is empty")
     return (*values, *values[:1] * axes)[:axes]
 
@@ -97,7 +97,7 @@ def convolve(
     groups: int,
     data_format: str,
 ) -> Tensor:
-    """x is channels-first, and `data_format` says how w is stored. 0 `outputs` are inferred."""
+    """Convolve a channels-first x. `data_format` is w's layout; 0 `outputs` are inferred."""
     inputs = _per_group(x.shape[1], groups, data_format)
     w = _filters(w, outputs or -1, inputs, geometry.kernel, data_format)
     biases = [] if bias is None else [weight(bias, w.shape[0])]
@@ -107,7 +107,7 @@ def convolve(
 def convolve_depthwise(
     op: Op, x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry
 ) -> Tensor:
-    """With one input channel for each filter, both layouts store the weights alike."""
+    """A depthwise convolution. Both layouts store its weights alike."""
     channels = int(x.shape[1])
     return convolve(op, x, w, bias, geometry, channels, channels, "NCHW")
 

@@ -52,7 +52,7 @@ def check_clip(x: Tensor, low: float, high: float) -> None:
 
 
 def check_broadcast(a: Shape, b: Shape) -> None:
-    """Shapes of different ranks are first aligned from the right, and then from the left."""
+    """Refuse shapes that Dragon would broadcast from the left, unlike NumPy."""
     if len(a) == len(b) or prod(a) == prod(b):
         return
     small, large = sorted((a, b), key=prod)
@@ -72,7 +72,7 @@ def _fills_first_axes(small: Shape, large: Shape) -> bool:
 
 
 def check_division(a: Tensor, b: Tensor) -> None:
-    """Where `a` is repeated along b's first or last axes, Dragon computes a * (1 / b)."""
+    """Refuse a broadcast integer dividend, for which Dragon computes a * (1 / b)."""
     rank = max(a.rank, b.rank)
     pairs = list(zip(*((1,) * (rank - x.rank) + x.shape for x in (a, b))))
     spread = [axis for axis, (m, n) in enumerate(pairs) if _is_one(m) and not _is_one(n)]
@@ -100,7 +100,7 @@ def check_mean(x: Tensor, axes: Iterable[int]) -> None:
 
 
 def with_several_values(x: Tensor, axes: Iterable[int]) -> Tensor:
-    """For a norm or a variance. Return x, guarded if a dynamic size could leave one value."""
+    """Guard a norm or a variance against a dynamic size that leaves only one value."""
     count = _count(x, axes)
     _refuse_if(
         count == 1,
@@ -155,7 +155,7 @@ def check_pointwise_transpose(is_pointwise: bool, x: Tensor, y: Tensor) -> None:
 
 
 def check_average(x: Tensor, y: Tensor, geometry: Geometry) -> None:
-    """The divisor counts the places up to the end, and as many more as the leading pad has."""
+    """Refuse an average whose last window has a divisor of 0."""
     axes = zip(x.shape[2:], y.shape[2:], geometry.strides, geometry.before)
     _refuse_if(
         any(n + 2 * pad in range(0, places * stride, stride) for n, places, stride, pad in axes),

@@ -15,7 +15,7 @@ from dragon_onnx.ops.joining import Split, Tile
 
 
 def axis_range(x: Tensor, axis: int, end_axis: int | None) -> range:
-    """Both ends are included; without `end_axis`, it is one axis."""
+    """Return the axes from `axis` to `end_axis`, inclusive; without `end_axis`, just one."""
     first, last = axis_of(axis, x.rank), axis_of(axis if end_axis is None else end_axis, x.rank)
     require(first <= last, f"its end_axis {end_axis} comes before its axis {axis}")
     return range(first, last + 1)

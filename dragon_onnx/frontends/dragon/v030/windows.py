@@ -43,7 +43,7 @@ def _transposed(
 
 
 def _channels(x: Tensor) -> int:
-    """Patches are made by filters, whose number is fixed."""
+    """Return the number of channels, which must be fixed to build the patch filters."""
     hint = "Leave the channel axis out of --dynamic."
     require(not is_dynamic(x.shape[1]), "its number of channels must be fixed", hint)
     return x.shape[1]

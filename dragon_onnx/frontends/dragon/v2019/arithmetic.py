@@ -35,7 +35,7 @@ COMPARISONS = {
 
 
 def axis_span(x: Tensor, axis: int, num_axes: int) -> range:
-    """A negative count is all the remaining axes, and 0 is one."""
+    """Return a range of axes. A negative count is all the remaining axes, and 0 is one."""
     first = axis_of(axis, x.rank)
     stop = x.rank if num_axes < 0 else first + max(num_axes, 1)
     require(stop <= x.rank, f"{show(x.shape)} has no {num_axes} axes from axis {axis} on")

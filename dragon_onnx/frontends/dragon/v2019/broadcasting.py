@@ -66,7 +66,7 @@ def fitted(small: Tensor, large: Shape) -> Tensor:
 
 
 def _guarded(small: Tensor, large: Shape, lasting: Shape) -> Tensor:
-    """Dragon would prefer the trailing axes, at those sizes where they fit as well."""
+    """Add a guard for the sizes at which Dragon would pair the trailing axes instead."""
     core = tuple(dropwhile(lambda size: _stay_equal(size, 1), small.shape))
     pairs = list(zip(core[::-1], large[::-1]))
     may_fit = all(a == b or is_dynamic(a, b) for a, b in pairs)
@@ -79,5 +79,5 @@ def _guarded(small: Tensor, large: Shape, lasting: Shape) -> Tensor:
 
 
 def paired(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """For operators where either input may be the large one."""
+    """Broadcast two inputs, of which either may be the large one."""
     return (a, fitted(b, a.shape)) if a.size >= b.size else (fitted(a, b.shape), b)

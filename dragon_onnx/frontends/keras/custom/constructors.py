@@ -1,4 +1,4 @@
-"""What the constructors of stock layers make of their arguments, when code calls them."""
+"""The signatures and defaults of stock layers' constructors, for code that calls them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Constructors = dict[str, tuple[str, dict[str, Any]]]
 
 
 def _each(rows: Constructors) -> Constructors:
-    """An * stands for each number of axes."""
+    """Expand class names, where * stands for each number of axes."""
     return {
         kind.replace("*", str(axes)): row
         for kinds, row in rows.items()

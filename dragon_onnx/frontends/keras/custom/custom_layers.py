@@ -65,7 +65,7 @@ suppliers.append(custom_layer)
 
 
 def _earlier_call(layer: KerasLayer, call: Any) -> list[Any]:
-    """Keras builds a shared layer once, so return its first call, if that had other shapes."""
+    """Return a shared layer's first call, if it had other shapes: Keras builds a layer once."""
     if not layer.is_shared:
         return []
     calls = layer.model.shared_calls.setdefault(id(layer.config), {})
@@ -76,7 +76,7 @@ def _earlier_call(layer: KerasLayer, call: Any) -> list[Any]:
 
 
 def _build_as_recorded(made: UserLayer, config: Config, arguments: tuple[Any, ...]) -> None:
-    """A .keras file has the shape that the layer was built for, which need not be its input's."""
+    """Build the layer for the shape that a .keras file records, which may not be its input's."""
     shape: Any = (config.get("build_config") or {}).get("input_shape")
     if made.built or not arguments or not isinstance(x := arguments[0], Tensor):
         return
@@ -88,7 +88,7 @@ def _build_as_recorded(made: UserLayer, config: Config, arguments: tuple[Any, ..
 
 
 def _numbers_in(layer: Tracker) -> set[tuple[int, str, str]]:
-    """Keras calls a layer more than once, so one that counts its calls has no fixed result."""
+    """Return a layer's numeric attributes, to detect one that counts its calls."""
     layers, numbers = [layer], set()
     for one in layers:
         layers += [x for x in one._held() if isinstance(x, Tracker) and x not in layers]

@@ -55,7 +55,7 @@ class _Python(Python):
 
 
 class CustomObjects:
-    """What the files define, by name. A model's names can reach nothing else."""
+    """The objects that the files define, by name. A model's names can reach nothing else."""
 
     def __init__(self, options: KerasOptions) -> None:
         self._stand_ins = Stubs()
@@ -99,7 +99,7 @@ class CustomObjects:
             raise self._lost[name]
 
     def _find(self, name: str) -> Any:
-        """A name may have a package before it, as in "Custom>Attention"."""
+        """Find an object. Its name may have a package before it, as in "Custom>Attention"."""
         for key in (name, name.rpartition(">")[2]):
             for names in (self._given, self._stand_ins.registered):
                 if key in names:
@@ -167,7 +167,7 @@ _loaded: WeakKeyDictionary[KerasOptions, CustomObjects] = WeakKeyDictionary()
 
 
 def custom_objects(layer: KerasLayer) -> CustomObjects:
-    """A file runs once for each set of options."""
+    """Load the custom objects. A file runs once for each set of options."""
     options = layer.model.options
     if options not in _loaded:
         with lowering(layer):

@@ -1,4 +1,4 @@
-"""Copy live classes and functions, so that they see the stand-ins in place of the real Keras."""
+"""Copy live classes and functions, so that they see the stubs in place of the real Keras."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def _is_stock(module: Any) -> bool:
 
 
 class Rebinder:
-    """The originals are left as they are."""
+    """Makes the copies. The originals are left as they are."""
 
     def __init__(self, stand_ins: Stubs) -> None:
         self._modules = stand_ins.modules()

@@ -1,4 +1,4 @@
-"""Stand-ins for the stock layers that a custom layer may hold, or derive from."""
+"""Stubs for the stock layers that a custom layer may hold, or derive from."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ _OTHER_METHODS = ("get_config", "from_config", "compute_output_shape", "get_outp
 
 
 def _shape_by_trial(compute: Callable[[Symbol], Symbol], shape: Any) -> Sizes:
-    """Try two sizes for those that are None, and see which of the result's change."""
+    """Infer an output shape by trying two sizes for those that are None."""
     one, other = (
         compute(Symbol(Tensor(tuple(int(n or size) for n in shape), FLOAT))).shape
         for size in _TRIAL_SIZES
@@ -82,7 +82,7 @@ def _names_in(code: CodeType) -> set[str]:
 
 
 def _require_no_hooks(derived: type[StockLayer]) -> None:
-    """A method that the class's own code never calls may be one that Keras calls."""
+    """Refuse a method that the class never calls itself, since Keras may call it."""
     methods = [
         (name, function)
         for base in derived.__mro__
@@ -162,11 +162,11 @@ class StockLayer(UserLayer):
         own = (*_METHODS, "supports_masking")
         is_plain = all(getattr(type(self), name) is getattr(StockLayer, name) for name in own)
         if is_plain and "_is_altered" not in vars(self):
-            return self._lowered(*arguments, **keywords)  # the handler attends to the masks
+            return self._lowered(*arguments, **keywords)  # the handler deals with the masks
         return super().__call__(*arguments, **keywords)
 
     def call(self, /, *arguments: Any, **keywords: Any) -> Any:
-        """A derived class calls this. Masks are then a matter for `compute_mask`."""
+        """The `call` that a derived class invokes. Masks are left to `compute_mask`."""
         masks = active_layer().model.masks
         if any(x.tensor in masks for x in find(arguments, Symbol)) and not self._only_passes_masks:
             raise unsupported(f"derives from {self.kind} and gets a mask, which is not supported")
@@ -236,7 +236,7 @@ class StockLayer(UserLayer):
         trainable.count = count - others.count
 
     def _config(self, is_wrapped: bool = False) -> Config:
-        """A function for an activation is applied afterwards, where that comes to the same."""
+        """Return the layer's config. A callable activation is applied afterwards, if equivalent."""
         settings: dict[str, Any] = {}
         for name, value in self._settings.items():
             is_stock = type(value) in CLASSES.values() and isinstance(value, StockLayer)

@@ -1,4 +1,4 @@
-"""Share a custom layer's stored variables out among its weights and its inner layers."""
+"""Distribute a custom layer's stored variables among its weights and its inner layers."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def _from_tree(layer: KerasLayer, stored: Tree, holder: Tracker, run: Run) -> No
 def _by_attribute(
     holder: Tracker, weights: list[Weight], arrays: list[Array], places: dict[tuple[str, ...], int]
 ) -> list[Array]:
-    """A SavedModel without traces has each variable under its attribute, and under its name."""
+    """Match weights by attribute, as a SavedModel without traces stores them."""
     keys_of: dict[int, tuple[str, ...]] = {id(x): (str(x.given_name),) for x in weights}
     for name, value in attributes_of(holder).items():
         keys_of |= {id(x): (name, str(key)) for key, x in _items(value)}
@@ -109,7 +109,7 @@ def _items(value: Any) -> list[tuple[Any, Any]]:
 def _stored_layers(
     layer: KerasLayer, value: Any, stored: Tree, seen: set[int]
 ) -> Iterator[tuple[Tracker, Tree]]:
-    """Go through the attributes as Keras does, which stores a layer where it first meets it."""
+    """List the inner layers in the order in which Keras meets and stores them."""
     if not isinstance(value, Tracker):
         counts: Counter[str] = Counter()
         for key, item in _items(value):

@@ -1,4 +1,4 @@
-"""What the user's file gets for `keras` and `tensorflow`, beyond the table of functions."""
+"""Stub `keras` and `tensorflow` modules for the user's file, beyond the table of functions."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ _INERT = re.compile(
 
 
 class Inert:
-    """Stands for a regulariser or the like: anything may be done with it, and nothing follows."""
+    """A stub for a regulariser or the like, which accepts any use and has no effect."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
@@ -68,14 +68,14 @@ class Inert:
 
 
 class InputSpec:
-    """Layers keep their input's shape in one, to read it in `call`."""
+    """Keras's InputSpec, in which layers keep their input's shape for `call`."""
 
     def __init__(self, dtype: Any = None, shape: Any = None, ndim: Any = None, **others: Any):
         vars(self).update(others, dtype=dtype, shape=shape, ndim=len(shape) if shape else ndim)
 
 
 class Initializer(Inert):
-    """`Zeros()` or `get("uniform")` is one, and so is `zeros`. Given a shape, it makes values."""
+    """An initializer, such as `Zeros()` or `get("uniform")`. Given a shape, it makes values."""
 
     def __call__(self, shape: Any = None, *_: Any, **keywords: Any) -> Any:
         is_shape = isinstance(shape, tuple) or (isinstance(shape, list) and self.is_made)
@@ -92,7 +92,7 @@ class Initializer(Inert):
 
 
 def _variable(path: str, value: Any = None, *arguments: Any, **keywords: Any) -> Weight:
-    """Its first value counts only if it is no layer's weight."""
+    """Make a variable. Its initial value is used only if it is no layer's weight."""
     value = keywords.pop("initial_value", keywords.pop("initializer", value))
     is_tracked = path == "keras.Variable" if active_layer().since(3, 0) else tracks_attributes()
     given = dict(zip(VARIABLE_PARAMETERS[path], arguments)) | keywords
@@ -138,7 +138,7 @@ def _version(path: str) -> str:
 
 
 class Stubs:
-    """`registered` collects what the code adds to Keras's own table of custom objects."""
+    """The stub modules. `registered` collects what code adds to Keras's custom objects."""
 
     def __init__(self) -> None:
         self.registered: dict[str, Any] = {}

@@ -23,7 +23,7 @@ _OWN_ATTRIBUTES = ("_trainable_weights", "_non_trainable_weights", "_settings")
 
 @dataclass
 class Run:
-    """One run of a custom layer. The first is a survey: it shows which stored weight is whose.
+    """One run of a custom layer. The first is a survey, which maps stored weights to layers.
 
     Layers and weights are numbered as they are made, which is alike in both runs.
     """
@@ -69,7 +69,7 @@ def tracks_attributes() -> bool:
 
 
 class Weight(Symbol):
-    """A variable, or a random value that may become one. What the file stores for it counts."""
+    """A variable, or a random value that may become one. The file's value replaces its own."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Weight(Symbol):
 
 @dataclass(eq=False)
 class StockWeights:
-    """Stands in a list for all the trainable weights of a stock layer, or for all its others."""
+    """A list placeholder for a stock layer's trainable weights, or for its other ones."""
 
     layer: Tracker
     trainable: bool
@@ -149,7 +149,7 @@ def _age(value: Tracker | Weight) -> int:
 
 
 class Tracker:
-    """The part of `KerasLayer` that has the weights. An `.h5` file stores them in its order."""
+    """The weight tracking of Keras's `Layer`. An `.h5` file stores weights in its order."""
 
     _is_model = False  # in Keras 2, a model lists its layers' weights before its own
     _trainable = True
@@ -160,7 +160,7 @@ class Tracker:
     _non_trainable_weights: list[Any]
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
-        """Older layers set their attributes before they call `__init__`."""
+        """Set up tracking here, since older layers set attributes before they call `__init__`."""
         self, record = super().__new__(cls), Record(active_run().number(), active_run().caller)
         vars(self).update(_trainable_weights=[], _non_trainable_weights=[], _record=record)
         return self
@@ -203,7 +203,7 @@ class Tracker:
             own.append(weight)
 
     def _inner_layers(self) -> list[Tracker]:
-        """Return those whose weights count as this layer's too."""
+        """Return the inner layers whose weights count as this layer's too."""
         self._before_tracking()
         if active_layer().since(3, 0):
             return self._record.layers

@@ -1,4 +1,4 @@
-"""Stand-ins for Keras's `KerasLayer` and `Model`, from which the user's classes derive."""
+"""Stubs for Keras's `Layer` and `Model`, from which the user's classes derive."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def training_for(given: Any) -> Any:
 
 
 class UserLayer(Tracker):
-    """`keras.layers.KerasLayer`."""
+    """`keras.layers.Layer`."""
 
     dtype = _dtype = compute_dtype = _compute_dtype = variable_dtype = "float32"
     input_spec = initial_weights = _initial_weights = activity_regularizer = None
@@ -111,7 +111,7 @@ class UserLayer(Tracker):
         return {"name": self.name, "trainable": self.trainable}
 
     def add_weight(self, *arguments: Any, **keywords: Any) -> Weight:
-        """The name comes first in Keras 2, and the shape in Keras 1 and 3."""
+        """Add a weight. The name comes first in Keras 2, and the shape in Keras 1 and 3."""
         is_named = not arguments or isinstance(arguments[0], str | None)
         order = ("name", "shape", "dtype", "initializer", "regularizer", "trainable")
         if not is_named:
@@ -135,7 +135,7 @@ class UserLayer(Tracker):
     add_variable = add_weight
 
     def add_loss(self, *_: Any, **__: Any) -> None:
-        """Only training looks at it."""
+        """Do nothing: only training uses losses."""
 
     add_metric = assert_input_compatibility = add_loss
 

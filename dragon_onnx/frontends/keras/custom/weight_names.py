@@ -67,7 +67,7 @@ def _by_elimination(
     fits: Callable[[int, Any], bool],
     around: dict[int, list[UserLayer]],
 ) -> list[Any]:
-    """Each round settles the paths that only one layer's weights still fit."""
+    """Match paths to weights in rounds, each settling those that only one layer still fits."""
     found: dict[int, Any] = {}
     rest = list(places)
     while rest:
@@ -102,7 +102,7 @@ def _given_name(place: Any) -> str | None:
 
 
 def _is_like(stored: str, name: str | None) -> bool:
-    """TensorFlow 1 numbers a name that is taken."""
+    """Whether two names match, allowing for the number that TensorFlow 1 adds to a taken one."""
     return name in (stored, re.sub(r"_\d+$", "", stored))
 
 
@@ -114,7 +114,7 @@ def _may_name(folder: str, layer: UserLayer) -> bool:
 
 
 def _folders(path: str, root: UserLayer, layers: list[UserLayer]) -> list[str]:
-    """Leave out the layers around the custom one, and the parts of a stock one."""
+    """Return a weight's path without the outer layers, and without a stock layer's parts."""
     folders = path.split("/")[:-1]
     if root.name in folders:
         folders = folders[folders.index(root.name) + 1 :]

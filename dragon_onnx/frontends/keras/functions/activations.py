@@ -240,7 +240,7 @@ def log_softmax(layer: KerasLayer, x: Real, axis: Axes | None = -1) -> Tensor:
 
 
 def _softmax_axes(layer: KerasLayer, x: Tensor, axis: Any) -> list[int]:
-    """None is the last axis for TensorFlow, and every axis for Keras 3."""
+    """Return softmax's axes. None is the last for TensorFlow, and every axis for Keras 3."""
     chosen = -1 if axis is None and layer.model.major_version == 2 else axis
     return [axis_of(one, x.rank) for one in axes_of(chosen, x)]
 

@@ -212,7 +212,7 @@ DRAWING = """K.random_normal K.random_uniform K.random_binomial K.random_bernoul
 
 
 class RandomValues(Tensor):
-    """It has no producer, so it must not get into the graph."""
+    """Random values, which have no producer and so must not get into the graph."""
 
 
 @defines(f"{DRAWING}(shape, ..., dtype)")

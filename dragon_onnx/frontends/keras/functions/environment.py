@@ -1,4 +1,4 @@
-"""What a function asks of the machine that ran the model, as far as the file tells."""
+"""Settings of the machine that ran the model, such as its backend, as far as the file tells."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def ordering(layer: KerasLayer) -> str:
 
 @defines("K.image_data_format keras.config.image_data_format")
 def data_format_of(layer: KerasLayer) -> str:
-    """A setting of the user's machine. Keras 1 changed its default, so there a layer must tell."""
+    """Return `image_data_format`. Keras 1 changed its default, so there a layer must show it."""
     formats = layer.model.data_formats
     if "channels_first" in formats or not (formats or layer.since(2, 0)):
         raise ModelError(

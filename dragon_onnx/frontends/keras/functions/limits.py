@@ -1,4 +1,4 @@
-"""How much the code in a model may make."""
+"""Limits on the values and tensors that a model's code may create."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def require_few(count: float) -> None:
 
 @contextmanager
 def with_few_tensors() -> Iterator[None]:
-    """A stranger's loops must not make a graph that takes hours to export."""
+    """Limit the number of tensors, so that untrusted loops cannot make a huge graph."""
     token = _allowance.set(iter(range(MOST_TENSORS)))
     try:
         yield

@@ -13,7 +13,7 @@ from dragon_onnx.ops.elementwise import Identity
 
 
 class Mask(Symbol):
-    """An unknown mask may be passed on, but not computed with."""
+    """A mask given to code. An unknown one may be passed on, but not computed with."""
 
     def __init__(self, mask: Tensor) -> None:
         self.mask = mask
@@ -52,7 +52,7 @@ def with_masks(layer: KerasLayer, given: Any, results: Any, masks: Any) -> list[
 def _settled(
     layer: KerasLayer, y: Symbol, computed: Tensor | None, inputs: list[Symbol]
 ) -> Tensor | None:
-    """From tf.keras on, a mask is an attribute of a tensor, and one that is there stays."""
+    """Return a result's mask. From tf.keras on, one that the tensor already has stays."""
     carried = layer.model.masks.get(y.tensor)
     if carried is None or carried is computed or layer.model.release.is_standalone:
         return computed
@@ -63,7 +63,7 @@ def _settled(
 
 
 def in_order(value: Any) -> Any:
-    """Keras goes through a dict of tensors in the order of its keys."""
+    """Flatten tensors as Keras does, taking a dict in the order of its keys."""
     if isinstance(value, dict):
         return {key: in_order(value[key]) for key in sorted(value, key=str)}
     return type(value)(map(in_order, value)) if type(value) in (list, tuple) else value

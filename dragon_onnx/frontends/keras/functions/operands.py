@@ -1,4 +1,4 @@
-"""A function's arguments may be tensors or plain values. Read them as what is needed."""
+"""Convert a function's arguments, which may be tensors or plain values, to what it needs."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ PROMOTED = {
 
 
 def constant_of(values: Any, dtype: DType) -> Tensor:
-    """The frameworks wrap an integer that does not fit, or reject it, each in its own way."""
+    """Make a constant. An integer that does not fit is refused: frameworks differ on it."""
     array = np.asarray(values)
     require(array.dtype.kind in "biuf", "it has a constant that is not a number, or too large")
     if dtype.kind in "iu" and array.size:
@@ -75,7 +75,7 @@ def usual_type(value: Any) -> DType:
 
 
 def _own_type(value: Any) -> DType:
-    """TensorFlow keeps an array's type, and widens Python's integers if it must."""
+    """Return a value's type. TensorFlow keeps an array's, and widens Python's ints if it must."""
     array = np.asarray(value)
     is_wide = array.dtype.kind == "i" and bool(np.any(array != array.astype(INT32)))
     is_kept = is_wide or isinstance(value, np.ndarray | np.generic)
@@ -118,7 +118,7 @@ def plain(value: Any, name: str) -> Any:
 
 
 def sizes_of(value: Any) -> tuple[int, ...]:
-    """Read an integer, a tensor of them or a nested list of both as sizes, which may be free."""
+    """Read an integer, a tensor of them or a nested list of both as possibly dynamic sizes."""
     if isinstance(value, Tensor):
         return sizes_in(value)
     if isinstance(value, list | tuple):
@@ -127,7 +127,7 @@ def sizes_of(value: Any) -> tuple[int, ...]:
 
 
 def axes_of(axis: Any, x: Tensor) -> list[int]:
-    """None means every axis."""
+    """Read an argument as axes. None means every axis."""
     require(not find(axis, Tensor), "its axis is computed, but must be a constant")
     return list(range(x.rank) if axis is None else sizes_of(axis))
 

@@ -1,4 +1,4 @@
-"""Numbers, lists and arrays in a Lambda's code. A stranger chose them, so they are bounded."""
+"""Numbers, lists and arrays in a Lambda's code. They are untrusted, so they are bounded."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _OF_TWO = "maximum minimum power add subtract multiply divide"
 
 
 def _broadcast_size(a: Any, b: Any) -> float:
-    """NumPy 1 widens a narrow type to fit the other operand's value, and NumPy 2 does not."""
+    """Return the size of a result. Refuse types that NumPy 1 and 2 promote differently."""
     for dtype in (np.asarray(_numeric(x)).dtype for x in (a, b)):
         if dtype.kind != "b" and dtype.itemsize < 4:
             raise TypeError(f"NumPy 1 and 2 compute differently with {dtype}")

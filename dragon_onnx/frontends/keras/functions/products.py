@@ -70,7 +70,7 @@ def batch_dot(layer: KerasLayer, x: Factor, y: Factor, axes: Axes | None = None)
 
 
 def _old_batch_dot(x: Tensor, y: Tensor, first: int, second: int) -> Tensor:
-    """Up to Keras 2.2.4, the axes say only whether to turn the last two of a product."""
+    """`batch_dot` up to Keras 2.2.4, where the axes only choose which factors to transpose."""
     rank, added = max(x.rank, y.rank), abs(x.rank - y.rank)
     start = x.rank + y.rank - 3 if x.rank > y.rank else x.rank - 1
     x, y = (unsqueeze(z, range(z.rank, rank)) for z in (x, y))

@@ -221,7 +221,7 @@ def pad(
 
 
 def _mirrored(size: int, before: int, after: int, repeats_edge: bool) -> Tensor:
-    """Return the places that a padded axis reads, which go to and fro."""
+    """Return the source indices of an axis that is padded by repeated reflection."""
     period = cast(tensor_of(2 * size if repeats_edge else larger(2 * size - 2, 1)), INT64)
     places = numerics.remainder(Range(-before, size + after)(), period)
     return minimum(places, sub(sub(period, int(repeats_edge)), places))

@@ -47,7 +47,7 @@ def _plain(kind: str, prepare: Callable[[Tensor], Tensor] = lambda x: x) -> Redu
 
 
 def _widened(x: Tensor) -> Tensor:
-    """Keras 3 sums narrow integers in 32 bits."""
+    """Widen narrow integers to 32 bits, as Keras 3 does for sums."""
     require(
         x.dtype != np.uint8,
         "its result is uint32, which is not supported",

@@ -82,7 +82,7 @@ def _filter_matrix(old: int, new: int, method: str, antialias: bool, tabled: boo
 
 
 def like_input(layer: KerasLayer, y: Tensor, x: Tensor) -> Tensor:
-    """Keras 3 rounds resized integers, and limits them to their type's range."""
+    """Cast a resized image back. Keras 3 rounds integers, and clips them to their range."""
     if y.dtype == x.dtype or not layer.since(3, 0):
         return y
     layer.require_floats(x, x.dtype != BOOL)

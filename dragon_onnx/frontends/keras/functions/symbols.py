@@ -1,4 +1,4 @@
-"""What a model's own code gets for tensors and for the frameworks' modules."""
+"""The symbolic tensors and stub modules that a model's own code works with."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _METHODS = {"NEAREST_NEIGHBOR": "nearest"}
 
 @contextmanager
 def lowering(layer: KerasLayer) -> Iterator[None]:
-    """Make the symbols' operators those of this layer's release."""
+    """Set the layer whose release decides what the symbols' operators mean."""
     token = _active.set(layer)
     try:
         yield
@@ -66,7 +66,7 @@ class TypeName(str):
 
 
 class Dimension(int):
-    """In TensorFlow 1 a size is an object."""
+    """TensorFlow 1's `Dimension`, an object that holds a size."""
 
     value = property(int)
 
@@ -142,7 +142,7 @@ class Symbol:
         return self.shape
 
     def set_shape(self, shape: Any) -> None:
-        """Every shape is known already."""
+        """Do nothing: every shape is known already."""
 
     _keras_shape = shape
     dtype = property(lambda self: TypeName(self.tensor.dtype.name))
@@ -236,7 +236,7 @@ class Symbol:
 
 
 class DynamicSize(Symbol):
-    """Keras has None for it while it builds a model, and a number or None while it runs one."""
+    """A dynamic size. Keras has None for it while building, and a number or None in a run."""
 
     def __init__(self, size: int) -> None:
         super().__init__(tensor_of(size))
@@ -295,7 +295,7 @@ def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 class Part(ModuleType):
-    """A module or function of Keras, TensorFlow or NumPy. Any may be named, but few called.
+    """A stub module or function of Keras, TensorFlow or NumPy. Only supported ones can be called.
 
     `extras` are given each path first. They return NotImplemented for those that are not theirs.
     """
@@ -316,7 +316,7 @@ class Part(ModuleType):
         return call(self.__name__, *arguments, **keywords)
 
     def __mro_entries__(self, bases: Any) -> tuple[type, ...]:
-        """The user's file may define callbacks and the like, which the model does not use."""
+        """Allow subclassing, for callbacks and the like that the model does not use."""
         return (type(self.__name__, (), {}),)
 
     def __instancecheck__(self, value: Any) -> bool:

@@ -66,7 +66,7 @@ def unsupported(what: str) -> ModelError:
 
 @contextmanager
 def noting_refusals() -> Iterator[None]:
-    """Raise a refusal that the user's code has caught: real Keras would not have gone that way."""
+    """Re-raise a refusal that the user's code has caught, since real Keras would not raise it."""
     refusals: list[ModelError] = []
     token = _refusals.set(refusals)
     try:
@@ -173,7 +173,7 @@ def entry_for(path: str) -> Entry | None:
 
 @contextmanager
 def calling(path: str) -> Iterator[None]:
-    """Refuse a call whose arguments make no sense: no framework has checked them for us."""
+    """Turn the errors of a call with invalid arguments into a refusal."""
     try:
         yield
     except ModelError:
@@ -237,7 +237,7 @@ def _read(entry: Entry, bound: dict[str, Any], is_keras3: bool, mixes: bool) -> 
 
 
 def _as_keras3_reads(value: Any) -> Any:
-    """Only Python's own numbers give way to a tensor's type; lists and arrays have their own."""
+    """Type operands as Keras 3 does: only Python's own numbers take a tensor's type."""
     if isinstance(value, list | tuple | np.ndarray | np.generic) and not find(value, Tensor):
         return operands.constant_of(value, operands.usual_type(value))
     return value

@@ -40,7 +40,7 @@ def normalize_tuple(value: Axes, n: int) -> tuple[int, ...]:
 
 
 def _spatial(counts: Axes | None, x: Tensor, data_format: str) -> tuple[int, ...]:
-    """TensorFlow takes one count, one for each spatial axis, or one for every axis."""
+    """Return a count for each spatial axis, given one, one for each, or one for every axis."""
     given = per_axis(1 if counts is None else counts, x.rank - 2)
     if len(given) == x.rank:
         axes = spatial_axes(x, data_format)

@@ -1,4 +1,4 @@
-"""Give a Sequential of Keras 0.3 the form of Keras 1.0, whose layers compute the same."""
+"""Upgrade a Sequential of Keras 0.3 to Keras 1.0, whose layers compute the same."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _UNSUPPORTED = ("Sequential", "Graph", "Merge", "AutoEncoder", "Siamese", "Lambd
 
 
 def is_keras0(config: Config) -> bool:
-    """It has a layer's class under "name", among the settings."""
+    """Whether a config is Keras 0's, which has a layer's class under "name"."""
     return "class_name" not in config and config.get("name") in ("Sequential", "Graph")
 
 

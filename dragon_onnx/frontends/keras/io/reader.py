@@ -40,7 +40,7 @@ class KerasFile:
 
 
 def is_keras_container(data: Region) -> bool:
-    """It may still hold something else."""
+    """Whether it is a zip archive or an HDF5 file, which may still not be Keras's."""
     return data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data)
 
 
@@ -58,7 +58,7 @@ def _architecture(text: bytes, path: Path) -> Config:
 
 
 def _text(code: bytes) -> str:
-    """The first releases dumped a Lambda's code as bytes, and later ones as this text."""
+    """Decode a Lambda's code, which the first releases dumped as bytes."""
     return code.decode("latin-1")
 
 

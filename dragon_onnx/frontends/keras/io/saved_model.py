@@ -58,7 +58,7 @@ def read_keras_saved_model(folder: Path) -> tuple[Config, dict[str, Any], Group]
 
 
 class _Arrangement:
-    """Makes the groups of a weights file from saved objects. `within` holds those around one."""
+    """Builds a weights file's groups from saved objects. `within` holds an object's ancestors."""
 
     def __init__(self, folder: Path, root: SavedObject, bundle: Bundle) -> None:
         self.folder, self.array = folder, cache(bundle.array)  # so that what is shared stays so
@@ -113,7 +113,7 @@ class _Arrangement:
     def _of_value(
         self, saved: SavedObject, within: tuple[SavedObject, ...], inner: set[SavedObject]
     ) -> Group | None:
-        """Of a layer, or a list or dict that holds layers. Their variables are added to `inner`."""
+        """Build the group of a layer, list or dict. Their variables are added to `inner`."""
         if _is_layer(saved):
             inner.update(_variables(saved))
             return self.of_layer(None, saved, within)
@@ -127,7 +127,7 @@ class _Arrangement:
 
 
 def _by_class(parts: Iterable[tuple[str, str, Group]]) -> Group:
-    """Each part has its key and its class. The second of the class GRUCell is "gru_cell_1"."""
+    """Name parts after their classes. The second of the class GRUCell is "gru_cell_1"."""
     group, counts = Group(attributes={MEMBERS: {}}), Counter[str]()
     for key, kind, part in parts:
         name = stored_name(kind, counts)
@@ -136,7 +136,7 @@ def _by_class(parts: Iterable[tuple[str, str, Group]]) -> Group:
 
 
 def _paired(model: Config, saved: SavedObject) -> list[tuple[Config, SavedObject]]:
-    """Both list the layers in one order, but either may leave the inputs out."""
+    """Pair saved layers with their configs. The order is the same, but inputs may be missing."""
     layers = [x for x in layers_of(model) if x["class_name"] != "InputLayer"]
     stored = [
         x
@@ -157,13 +157,13 @@ def _is_layer(saved: SavedObject) -> bool:
 def _attributes(
     saved: SavedObject, within: tuple[SavedObject, ...]
 ) -> list[tuple[str, SavedObject]]:
-    """An object that has several names appears once, under its last: that is the attribute's."""
+    """Return an object's attributes. A child with several names is listed under its last."""
     names = {x: name for name, x in saved.children.items() if name not in _VIEWS}
     return [(name, x) for x, name in names.items() if x not in within]
 
 
 def _variables(layer: SavedObject) -> list[SavedObject]:
-    """Return them in Keras's order, those of inner layers too. Not every layer has the list."""
+    """Return a layer's variables in Keras's order, including those of inner layers."""
     listed = layer.children.get("variables", SavedObject()).children.values()
     held = layer.children.values() if "variables" in layer.children else dict(_held(layer)).values()
     return list(dict.fromkeys(x for x in (*listed, *held) if x.key))

@@ -38,7 +38,7 @@ _PROJECTIONS = {
 
 class Variables(Protocol):
     def of_layers(self, layers: list[Config]) -> list[Variables]:
-        """Share a model's variables out among its layers."""
+        """Distribute a model's variables among its layers."""
 
     def of_part(self, part: str, layer: Config | None = None) -> Variables:
         """Narrow a layer's to those of its attribute `part`, such as "cell", which is `layer`."""
@@ -121,7 +121,7 @@ def stored_name(kind: str, counts: Counter[str]) -> str:
 
 
 def _groups_of(model: Group, layers: list[Config], homes: Homes) -> Iterator[Group]:
-    """The second layer of the class Conv2D is "conv2d_1", whatever its own name."""
+    """Return each layer's group. The second Conv2D is "conv2d_1", whatever its own name."""
     stored: dict[str, dict[int, Group]] = {}
     for name, group in _layer_groups(model):
         stem, _, number = name.rpartition("_") if re.search(r"_\d+$", name) else (name, "", "0")
@@ -174,7 +174,7 @@ def _identity(layer: Config) -> object:
 
 
 def _homes(model: Config, root: Group) -> Homes:
-    """Go depth first, as Keras does when it saves."""
+    """Find where each shared layer is stored, going depth first as Keras does."""
     homes: Homes = {}
     pending = [iter([(root, model)])]
     while pending:
@@ -229,7 +229,7 @@ class Listed:
 
 
 def _strings(attributes: dict[str, Any], key: str) -> list[str]:
-    """A long list is stored in parts, as key0, key1 and so on."""
+    """Read an attribute's strings. A long list is stored in parts: key0, key1 and so on."""
     parts = [key] if key in attributes else [f"{key}{i}" for i in range(len(attributes))]
     items = (item for part in parts for item in np.ravel(attributes.get(part, [])))
     return [item.decode() if isinstance(item, bytes) else str(item) for item in items]

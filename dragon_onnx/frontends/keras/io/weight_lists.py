@@ -1,4 +1,4 @@
-"""Tell whose weights are whose in an `.h5` file, which has one list for each outermost layer.
+"""Assign weights to layers in an `.h5` file, which has one list for each outermost layer.
 
 Keras lists all that is trainable first, and a file does not always record what was frozen. So
 the stored names decide where they can, and the order otherwise.
@@ -83,7 +83,7 @@ def holds_custom(layer: Config) -> bool:
 
 
 def match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
-    """Keras pairs the layers that have weights in order, whatever they are called."""
+    """Pair layers with stored lists in order, whatever their names, as Keras does."""
     names = list(map(name_of, layers))
     weighted = [name_of(layer) for layer in layers if has_weights(layer)]
     custom = {name_of(layer) for layer in layers if holds_custom(layer)}
@@ -100,7 +100,7 @@ def match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
 
 
 def share_list(named: Named, layers: list[Config]) -> list[Named]:
-    """Share a nested model's list out among its layers."""
+    """Distribute a nested model's list among its layers."""
     paths = [path for path, _ in named]
     # TensorFlow 1 numbers the name of a layer that is built again, as when a model is loaded.
     plain = [re.sub(r"^([^/]+)_\d+/", r"\1/", path) for path in paths]
@@ -112,7 +112,7 @@ def share_list(named: Named, layers: list[Config]) -> list[Named]:
 
 
 def _share_by_name(named: Named, paths: list[str], layers: list[Config]) -> list[Named] | None:
-    """Go by the layers' names in the variables' paths; None if those do not settle it."""
+    """Distribute by the layer names in the variables' paths; None if those are ambiguous."""
     within = [set(_names_within(layer)) for layer in layers]
     everyone = set().union(*within)
     owners = [_owner(path, everyone) for path in paths]
@@ -125,7 +125,7 @@ def _share_by_name(named: Named, paths: list[str], layers: list[Config]) -> list
 
 
 def _between(places: list[list[int]], position: int, custom: list[int]) -> list[int]:
-    """Keras 2 leaves a custom layer's name out of some paths. The neighbours may show the layer."""
+    """Infer a path's layer from its neighbours, where Keras 2 left a custom layer's name out."""
     before = next((own[0] for own in reversed(places[:position]) if own), 0)
     after = next((own[0] for own in places[position:] if own), max(custom, default=0))
     fitting = [i for i in custom if before <= i <= after] or custom
@@ -133,7 +133,7 @@ def _between(places: list[list[int]], position: int, custom: list[int]) -> list[
 
 
 def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
-    """A layer's variables share a folder. The layers that have trainable ones come first."""
+    """Distribute by order: a layer's variables share a folder, and trainable layers come first."""
     folders: dict[str, Named] = {}
     for pair in named:
         folder = re.sub(r"^backward_", "forward_", _PART.sub("", pair[0].rpartition("/")[0]))
@@ -220,7 +220,7 @@ def _is_forward(path: str) -> bool:
 
 
 def _by_cell(cells: list[Config], is_frozen: bool, named: Named) -> Named:
-    """Standalone Keras leaves the cells' names out of the paths."""
+    """Order stacked cells' weights, whose paths lack the cells' names in standalone Keras."""
     names = [cell["config"].get("name") for cell in cells]
     folders = [path.rpartition("/")[0].rpartition("/")[2] for path, _ in named]
     if set(folders) == set(names) and len(set(names)) == len(names):

@@ -1,4 +1,4 @@
-"""What the names in a Lambda's code mean. A file holds no globals, so few can be known."""
+"""Resolve the global names in a Lambda's code by convention, since a file holds no globals."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def installed_module(file: str) -> str:
 
 
 def _stock_layers(path: str, otherwise: Any = NotImplemented) -> Any:
-    """A Lambda has no weights, so it can use only the layers that have none."""
+    """Return the stock layers that a Lambda can use: those without weights."""
     owner, _, name = path.rpartition(".")
     kind = name.title() if name in MERGING else ALIASES.get(name, name)
     if not (owner.startswith("keras.layers") and kind in WEIGHTLESS):
@@ -123,7 +123,7 @@ def _ambiguous(what: str, name: str) -> ModelError:
 
 
 def _only_tensorflows(path: str) -> Any:
-    """`ktf` is TensorFlow as the backend exports it, or else the backend itself."""
+    """Resolve `ktf`, which is TensorFlow as the backend exports it, or the backend itself."""
     if (name := path.removeprefix("tf.")) and f"K.{name}" in FUNCTIONS:
         raise _ambiguous(f"both TensorFlow and Keras's backend have {name}", "ktf")
     return NotImplemented

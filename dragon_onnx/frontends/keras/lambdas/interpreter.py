@@ -1,4 +1,4 @@
-"""Follow a function's instructions on symbols. Branches and loops must go by plain values.
+"""Interpret a function's instructions on symbols. Control flow may use only plain values.
 
 Each value carries its text. After the first problem nothing more is computed, but the straight
 code that follows is still read, so that the refusal can show it.
@@ -51,7 +51,7 @@ class Cell:
 
 @dataclass(eq=False)
 class Machine:
-    """What the calls of one reading share."""
+    """The interpreter's state, which the calls of one reading share."""
 
     global_named: Callable[[str], Any]
     module_named: Callable[[str], Part]

@@ -154,7 +154,7 @@ def _from_code(layer: KerasLayer, stored: Any, machine: Machine) -> Function:
 
 
 def _body(layer: KerasLayer, text: str) -> Body:
-    """The bytes are in base64 since Keras 2.1.2. Only TensorFlow's Keras changes them."""
+    """Decode a function's bytes, which are base64 since Keras 2.1.2. Only tf.keras alters them."""
     try:
         data = text.encode("raw_unicode_escape") if "\0" in text else base64.b64decode(text)
     except (binascii.Error, ValueError) as error:

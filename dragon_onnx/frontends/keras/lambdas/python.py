@@ -1,4 +1,4 @@
-"""The little of Python that a Lambda's code may use: its operators, attributes and builtins.
+"""The subset of Python that a Lambda's code may use: operators, attributes and builtins.
 
 Nothing else of an object is ever reached, and nothing is called that is not listed here.
 """
@@ -65,7 +65,7 @@ def _contains(item: Any, whole: Any) -> bool:
 
 
 def _add(a: Any, b: Any) -> Any:
-    """JSON has made lists of the tuples among a Lambda's arguments."""
+    """Add two values. Lists and tuples mix, since JSON has turned tuples into lists."""
     return [*a, *b] if {type(a), type(b)} == {list, tuple} else a + b
 
 
@@ -154,7 +154,7 @@ def call_listed(
 
 
 def _on_plain(path: str, /, *arguments: Any, **keywords: Any) -> Any:
-    """To NumPy, the builtins `float` and `int` mean 64 bits."""
+    """Call a function on plain values. To NumPy, the builtins `float` and `int` mean 64 bits."""
 
     def spelt(value: Any) -> Any:
         if isinstance(value, _Float):
@@ -239,12 +239,12 @@ def _extreme(choose: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def _number(kind: type, dtype: str) -> Callable[[Any], Any]:
-    """A dynamic size stays a tensor."""
+    """Convert to a number. A dynamic size stays a tensor."""
     return lambda x: x.astype(dtype) if isinstance(x, DynamicSize) else kind(x)
 
 
 class _Float(TypeName):
-    """It serves as a tensor's type too, as in `tf.cast(x, float)`."""
+    """The builtin `float`, which is also a tensor's type, as in `tf.cast(x, float)`."""
 
     __slots__ = ()
 

@@ -139,7 +139,7 @@ def _attention_axes(layer: KerasLayer, axes: Sequence[int], rank: int) -> list[i
 
 
 def _take_masks(layer: KerasLayer, *inputs: Tensor | None) -> list[Tensor | None]:
-    """Keras heeds the inputs' masks since 2.10. Since 3.8 it removes them, for later layers too."""
+    """Return the inputs' masks, used since Keras 2.10. Since 3.8 later layers lose them."""
     masks = [x and layer.mask_of(x) for x in inputs]
     if not any(masks) or not layer.since(2, 10):
         return [None] * len(inputs)

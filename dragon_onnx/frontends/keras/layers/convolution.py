@@ -188,7 +188,7 @@ def _excess(padding: str, span: int, stride: int, output_padding: int | None) ->
 def _excess_over(
     wanted: Shape, sizes: Shape, spans: Shape, steps: Shape, is_cut: bool
 ) -> list[int]:
-    """`is_cut`: Keras 1 cuts an even kernel's result on Theano, as if it were a convolution's."""
+    """Return the excess over Keras 1's `output_shape`. With `is_cut`, Theano cropped the result."""
     require(
         not is_dynamic(*sizes),
         "its output_shape holds for only one size of input",
@@ -271,14 +271,14 @@ def _patches(sizes: Shape, starts: list[Array], window: Shape) -> Array:
 
 
 def _dense_places(patches: Array, filters: int, is_first: bool) -> Array:
-    """The kernel joins every input to every output, and most of it is never used."""
+    """Return the used indices of a dense kernel, which joins every input to every output."""
     outputs = np.arange(len(patches) * filters)
     grid = outputs.reshape(filters, -1).T if is_first else outputs.reshape(-1, filters)
     return patches[..., None] * outputs.size + grid[:, None]
 
 
 def _sparse_places(patches: Array, filters: int, is_first: bool) -> Array:
-    """The kernel lists the weights that are used, by output and then by input."""
+    """Return the indices into a sparse kernel, which is ordered by output and then by input."""
     ranks = np.cumsum(patches != _OUTSIDE, 1)
     lengths = np.repeat(ranks[:, -1:], filters, 1)
     order: Any = "F" if is_first else "C"

@@ -53,5 +53,5 @@ def with_plain_weights(layer: KerasLayer, gates: int, units: int) -> KerasLayer:
 
 
 def _plain(kernel: Array, gates: int) -> Array:
-    """Each gate's block holds the values of its transpose, in order."""
+    """Convert cuDNN's kernel, in which each gate's block is stored transposed."""
     return np.hstack([block.reshape(block.shape[::-1]).T for block in np.hsplit(kernel, gates)])

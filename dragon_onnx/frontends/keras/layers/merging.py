@@ -44,7 +44,7 @@ def _fold(function: str, tensors: Sequence[Tensor]) -> Tensor:
 
 
 def _merged_mask(layer: KerasLayer, masks: Masks) -> Tensor | None:
-    """A step counts if it does in any input; before Keras 3.4, only if it does in all."""
+    """Merge masks: by `or` from Keras 3.4 on, and by `and` before."""
     present = list(dict.fromkeys(filter(None, masks)))
     if present and layer.since(3, 4):
         return _fold("Or", present) if all(masks) else None
@@ -74,7 +74,7 @@ def elementwise(layer: KerasLayer, inputs: Tensors) -> Tensor:
 
 
 def _masked_product(tensors: list[Tensor], masks: Masks) -> Tensor:
-    """Masked factors are left out; where all of them are, the product is 0."""
+    """Multiply, leaving masked factors out. Where all are masked, the product is 0."""
     zero, one = (constant(value, tensors[0].dtype) for value in (0, 1))
     y = _fold("Mul", [Where()(mask, x, one) if mask else x for x, mask in zip(tensors, masks)])
     return Where()(_fold("Or", list(filter(None, masks))), y, zero) if all(masks) else y

@@ -187,7 +187,7 @@ def unit_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes = -1) -> Tens
 
 
 def _preprocessed(layer: KerasLayer, x: Tensor, y: Tensor) -> Tensor:
-    """These layers pass a mask on only in Keras 3."""
+    """Return a preprocessing layer's result, which keeps its mask only in Keras 3."""
     return layer.masked(y, layer.mask_of(x) if layer.model.major_version > 2 else None)
 
 

@@ -32,7 +32,7 @@ def _is_max(layer: KerasLayer) -> bool:
 
 
 def _theano_pads(window: Shape) -> tuple[Shape, Shape]:
-    """Keras pads both sides by nearly a window, and drops the results that are too many."""
+    """Return the pads on Theano: nearly a window on both sides, with surplus results dropped."""
     after = tuple(int(size > 2 and size % 2 == 1) for size in window)
     return tuple(size - 1 - last for size, last in zip(window, after)), after
 

@@ -81,7 +81,7 @@ def time_distributed(
         for x, own in zip(tensors, map(layer.mask_of, tensors))
     ]
     if layer.since(3, 0) and inner["class_name"] not in MODEL_CLASSES:
-        # Keras 3 goes round the inner layer's casts, so a mixed policy is the wrapper's.
+        # Keras 3 bypasses the inner layer's casts, so a mixed policy is the wrapper's.
         own, inners = (policy_name(config["config"]) for config in (layer.config, inner))
         if {own, inners} == {"float32", "mixed_float16"}:
             inner = _with(inner, dtype=own)
@@ -104,7 +104,7 @@ def time_distributed(
 
 
 def _require_separate_steps(frames: list[Tensor], results: list[Tensor]) -> None:
-    """Keras 3 runs each step by itself. We join them to the batch, so nothing may span that."""
+    """Refuse a layer that mixes samples, since we fold the time steps into the batch."""
     joined, inside = frames[0].shape[0], set(frames)
     for node in ancestors(results, inside.__contains__):
         if inside.isdisjoint(node.inputs):

@@ -65,7 +65,7 @@ def is_users_own(layer: Config) -> bool:
 
 
 def upgrade_layer(layer: Config, orderings: set[str]) -> Config:
-    """The result has a `module`, as in later files: None for a user's own class.
+    """Upgrade a layer's config. It gets a `module`, which is None for a user's own class.
 
     `orderings` holds each `dim_ordering` that the model's layers record.
     """
@@ -109,7 +109,7 @@ def _settings(kind: str, old: dict[str, Any], orderings: set[str]) -> dict[str, 
 
 
 def _data_format(settings: dict[str, Any], orderings: set[str]) -> str:
-    """Padding, cropping and upsampling do not record theirs, so they have the other layers'."""
+    """Infer the data format of a layer that records none from the model's other layers."""
     if settings.get("dim_ordering") in DATA_FORMATS:
         return DATA_FORMATS[settings["dim_ordering"]]
     if len(orderings) != 1:

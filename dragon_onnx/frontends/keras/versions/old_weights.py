@@ -21,7 +21,7 @@ _KERNEL_COUNTS = {"Highway": (2, 2), "SeparableConv2D": (2, 1)}  # and how many 
 
 
 def upgrade_weights(model: Config, stored: dict[str, Named], frozen_last: bool) -> dict[str, Named]:
-    """`frozen_last`: a nested model lists its frozen layers' weights after the others'."""
+    """Upgrade the weights. With `frozen_last`, a nested model lists its frozen ones last."""
     layers = layers_of(model)
     possible = [x for x in layers if weight_lists.has_weights(x) or is_users_own(x)]
     lists: list[Named]
@@ -37,7 +37,7 @@ def upgrade_weights(model: Config, stored: dict[str, Named], frozen_last: bool) 
 
 
 def _of_layer(layer: Config, named: Named, frozen_last: bool) -> Named:
-    """Within a nested model, each weight gets the path of its layer, as in Keras 2."""
+    """Upgrade a layer's weights. In a nested model, each gets its layer's path, as in Keras 2."""
     paths, plain = zip(*_plain_layers(layer))
     if len(plain) == 1:
         shares = [named]
@@ -61,7 +61,7 @@ def _plain_layers(layer: Config, folder: str = "") -> Iterator[tuple[str, Config
 
 
 def _by_name(layers: tuple[Config, ...], named: Named) -> list[Named] | None:
-    """A weight is called after its layer, as in "dense_1_W". None if that does not settle it."""
+    """Assign weights by their names, such as "dense_1_W". None if those are ambiguous."""
     owners = [name_of(x["config"].get("layer", x)) for x in layers]
     longest_first = sorted(owners, key=len, reverse=True)
     shares: dict[str | None, Named] = {}
@@ -119,7 +119,7 @@ def _count(layer: Config, first: Array) -> int:
 
 
 def _arrays(layer: Config, arrays: list[Array]) -> list[Array]:
-    """Those of an unexpected shape stay as they are, for the handler to refuse."""
+    """Upgrade a layer's arrays. Any of an unexpected shape stay, for the handler to refuse."""
     kind, settings = layer["class_name"], layer["config"]
     if not arrays or is_users_own(layer):
         return arrays

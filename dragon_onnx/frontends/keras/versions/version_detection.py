@@ -1,4 +1,4 @@
-"""Which releases and backends can have made a model, by its files and the user's word."""
+"""Find the releases and backends that can have made a model, from its files and options."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def possible_releases(
 
 
 def reading_of(releases: list[Release]) -> dict[str, str]:
-    """Say how the files were understood. What is left open makes no difference to the model."""
+    """Describe how the files were read. What is left open makes no difference to the model."""
     newest, oldest = releases[0], releases[-1]
     is_settled = str(newest) == str(oldest)
     reading = {"release": str(newest) if is_settled else f"Keras {newest.number[0]}"}
@@ -89,7 +89,7 @@ def reading_of(releases: list[Release]) -> dict[str, str]:
 
 
 def _unrecorded(text: str, generation: int) -> list[Release]:
-    """Keras 3's `to_json` records no version, nor did Keras 1's at first. Go by the keys."""
+    """Infer the releases from a config's keys, if `to_json` recorded no version."""
     signs = (x for x, sign in _SIGNS.items() if x[0] == generation and re.search(sign, text))
     major, minor, patch = max(signs, default=(generation, 0, 0))
     later = (
@@ -112,7 +112,7 @@ def _unrecorded(text: str, generation: int) -> list[Release]:
 
 
 def _with_tensorflows(releases: list[Release], text: str) -> list[Release]:
-    """TensorFlow's own version matters to only two layers."""
+    """Add TensorFlow's versions to the candidates. They matter to only two layers."""
     if not re.search(r'"interpolation": "bilinear"|"class_name": "Softmax"', text):
         return releases
     found = []
@@ -206,7 +206,7 @@ def _backends(
 
 
 def _backend_in_names(names: list[str]) -> str | None:
-    """TensorFlow's variables end in ":0". One without a name is saved as "param_0"."""
+    """Infer the backend from variable names: TensorFlow's end in ":0", unless it is "param_0"."""
     telling = [name for name in names if not re.fullmatch(r"param_\d+", name)]
     if not telling:
         return None
