@@ -118,7 +118,7 @@ def main() -> None:
     users: dict[str, list[Case]] = {}
     with contextlib.ExitStack() as stack:
         for spec in sorted(arguments.folder.rglob("case.json")):
-            if "refuse" not in recorded.read_spec(spec.parent):
+            if not {"refuse", "or_refuse"} & recorded.read_spec(spec.parent).keys():
                 case = Case(spec.parent, Path(stack.enter_context(tempfile.TemporaryDirectory())))
                 for name in case.operators:
                     users.setdefault(name, []).append(case)
