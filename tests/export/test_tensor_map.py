@@ -47,3 +47,16 @@ def test_a_cut_export_with_its_channels_first_passes(tmp_path):
     )
     assert dragon_onnx.verify_onnx(model, onnx=export).passed
     assert dragon_onnx.verify_onnx(model, onnx=export, outputs=["conv2d_1"]).passed
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"dragon_onnx.detections": "raw"},  # as release 0.2 wrote it, with no detector
+        {"dragon_onnx.tensors": "[1, "},
+        {"dragon_onnx.tensors": '{"conv2d_1": ["conv2d_1/Conv", [0, 7]], "a": [1, []]}'},
+    ],
+)
+def test_a_record_that_does_not_apply_is_passed_over(tmp_path, record):
+    model, export = exported("keras3_mnist_convnet", tmp_path, metadata=record)
+    assert dragon_onnx.verify_onnx(model, onnx=export).passed

@@ -7,6 +7,7 @@ from typing import Any
 
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.sizes import IMAGE_RANK
+from dragon_onnx.frontends.loading import formats, options_for
 from dragon_onnx.lowering.source import Source
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.tools.onnx_files.reader import OnnxFile, declared_type
@@ -19,7 +20,9 @@ def for_reading(file: OnnxFile, options: ModelOptions) -> ModelOptions:
     """Return the options that read the model with its own inputs, and the file's form of result."""
     changes: dict[str, Any] = dict.fromkeys((*_PREPROCESSING, *_LAYOUTS, "dtypes", "samples"))
     if "detections" not in options.specific:
-        changes["detections"] = file.recorded("detections")
+        # Release 0.2 recorded it for any framework's model.
+        frontend = formats().get(file.recorded("format") or "")
+        changes |= options_for(frontend, {"detections": file.recorded("detections")})
     return replace(options, **changes)
 
 
