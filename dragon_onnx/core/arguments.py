@@ -26,7 +26,7 @@ def by_name(value: Any, what: str) -> Mapping[str, Any]:
 
 
 def several(value: Any) -> tuple[Any, ...]:
-    """Return a list. A single value becomes a list of one."""
+    """Return the values as a tuple. A single value becomes a tuple of one."""
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return () if value is None else (value,)
     return tuple(value)

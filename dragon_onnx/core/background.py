@@ -18,7 +18,7 @@ _sparing = (
 )  # the setting is the whole process's, so one caller changes it at a time
 
 
-def alongside(foreground: Callable[[], object], background: Callable[[], Result]) -> Result:
+def run_concurrently(foreground: Callable[[], object], background: Callable[[], Result]) -> Result:
     """Run both functions, and return the background's result. The foreground's error wins.
 
     The foreground keeps the caller's thread, which is the one that Ctrl-C reaches. The background

@@ -63,7 +63,7 @@ def tune_allocator() -> None:
 
 
 @contextmanager
-def leaving_no_holes() -> Iterator[None]:
+def releasing_large_blocks() -> Iterator[None]:
     """Make glibc release large blocks at once, or a runtime's temporary copies pin memory."""
     _set(_M_MMAP_THRESHOLD, _LARGEST_REUSED_WHILE_LOADING)
     try:

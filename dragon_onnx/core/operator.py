@@ -43,9 +43,9 @@ class Operator:
     def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
         """The shape rule. By default, run once; every axis is dynamic if any input axis is."""
         results = self.run(*reference.sample_of(inputs))
-        free = any(sizes.is_dynamic(*tensor.shape) for tensor in inputs)
+        dynamic = any(sizes.is_dynamic(*tensor.shape) for tensor in inputs)
         return [
-            Spec(tuple(SymbolicDim(n) if free else n for n in array.shape), array.dtype)
+            Spec(tuple(SymbolicDim(n) if dynamic else n for n in array.shape), array.dtype)
             for array in map(
                 np.asarray, results if isinstance(results, list | tuple) else [results]
             )

@@ -21,7 +21,7 @@ from dragon_onnx.ops.value import Body, OnnxNode, Value
 
 
 @dataclass(frozen=True)
-class Weight:
+class Initializer:
     """An initializer, whose values are fetched or computed only when they are written."""
 
     name: str
@@ -41,7 +41,7 @@ class Weight:
 @dataclass
 class Assembly:
     model: onnx.ModelProto  # without initializers
-    weights: list[Weight]
+    weights: list[Initializer]
     # For each tensor of the operator graph that a node computes, by its name there.
     computed: dict[str, onnx.ValueInfoProto]
 
@@ -71,7 +71,9 @@ def assemble(
     graph, builder = translation.graph, translation.builder
     inputs = {(renamed_inputs or {}).get(name, name): x for name, x in graph.inputs.items()}
     outputs = graph.outputs
-    spare = [Weight(name, x.dtype, x.shape, x.view) for name, x in (spare_constants or {}).items()]
+    spare = [
+        Initializer(name, x.dtype, x.shape, x.view) for name, x in (spare_constants or {}).items()
+    ]
     namer = _Namer([*inputs, *outputs, *(weight.name for weight in spare)], builder.opset)
     namer.names.update((builder.value_for(tensor), name) for name, tensor in inputs.items())
     results = []
@@ -118,7 +120,7 @@ class _Namer:
     def __init__(self, reserved: Sequence[str], opset: int) -> None:
         self.opset = opset
         self.names: dict[Value, str] = {}
-        self.weights: list[Weight] = []
+        self.weights: list[Initializer] = []
         self.computed: set[Value] = set()
         self._value_names, self._node_names = Names(reserved), Names()
 
@@ -129,7 +131,7 @@ class _Namer:
             name = self.names[value] = self._value_names.fresh(value.name)
             if value.load is not None:
                 self.weights.append(
-                    Weight(
+                    Initializer(
                         name, value.dtype, tuple(map(int, value.shape)), value.load, value.stored
                     )
                 )

@@ -24,7 +24,7 @@ class Location(NamedTuple):
 Aliases = dict[str, list[Location]]
 
 
-class Found(NamedTuple):
+class MappedValue(NamedTuple):
     """A tensor's value in the model's own layout, and its name in the file."""
 
     name: str
@@ -44,15 +44,15 @@ class TensorMap:
 
     def find(
         self, graph: Graph, values: Mapping[str, Array], expected: Mapping[Tensor, Array]
-    ) -> dict[Tensor, Found]:
+    ) -> dict[Tensor, MappedValue]:
         """Map a run's results to the graph's tensors. A subclass may match by `expected`."""
         found = {}
         for tensor in (y for node in graph.nodes for y in node.outputs):
             name, order = self.inner.get(tensor.name, ("", ()))
             if name in values:
-                found[tensor] = Found(name, transposed(values[name], order))
+                found[tensor] = MappedValue(name, transposed(values[name], order))
         ends = self.outputs.items()
-        return found | {graph.outputs[own]: Found(name, values[name]) for name, own in ends}
+        return found | {graph.outputs[own]: MappedValue(name, values[name]) for name, own in ends}
 
     def restricted(self, tensors: Container[str], names: Container[str]) -> TensorMap:
         """Return the map restricted to the given names in the file."""
@@ -103,7 +103,7 @@ def to_metadata(tensors: TensorMap, results: Iterable[str]) -> str | None:
 
 
 def from_metadata(text: str | None) -> dict[str, Location]:
-    """Read the map from a file's metadata. Damaged entries are skipped."""
+    """Read the map from a file's metadata. A damaged record leaves tensors uncompared."""
     try:
         places = {
             own: Location(x, tuple(order)) for own, (x, order) in json.loads(text or "{}").items()

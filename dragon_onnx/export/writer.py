@@ -19,7 +19,7 @@ from onnx import helper, numpy_helper
 
 from dragon_onnx.core import progress
 from dragon_onnx.core.errors import UsageError, VerificationError
-from dragon_onnx.export.assemble import Assembly, Weight
+from dragon_onnx.export.assemble import Assembly, Initializer
 from dragon_onnx.formats import files, wire
 from dragon_onnx.formats.onnx_file import refers_to
 from dragon_onnx.ops.schema import element_type
@@ -135,7 +135,7 @@ def write_model(
                 _write_values(file, weight, total)
 
 
-def _head(weight: Weight, offset: int | None, location: str) -> bytes:
+def _head(weight: Initializer, offset: int | None, location: str) -> bytes:
     """Return an initializer's bytes up to its values."""
     tensor = weight.header()
     if offset is None:
@@ -147,7 +147,7 @@ def _head(weight: Weight, offset: int | None, location: str) -> bytes:
     return wire.prefix(_INITIALIZER, tensor.ByteSize()) + tensor.SerializeToString()
 
 
-def _write_values(file: BinaryIO, weight: Weight, total: int) -> None:
+def _write_values(file: BinaryIO, weight: Initializer, total: int) -> None:
     for part in [weight.load()] if weight.stored is None else weight.stored.parts(BYTES_PER_COPY):
         values = np.ascontiguousarray(part, weight.dtype.newbyteorder("<"))
         file.write(values.reshape(-1).view(np.uint8).data)

@@ -30,7 +30,7 @@ _UNREAD = Instruction("unread")
 
 
 @dataclass(frozen=True)
-class Body:
+class FunctionBody:
     """A function's code. Those of its inner functions are among its constants."""
 
     name: str
@@ -40,7 +40,7 @@ class Body:
     stars: str | None
     free: tuple[str, ...]
     instructions: tuple[Instruction, ...]  # if it cannot be read to its end, the last is "unread"
-    inner: tuple[Body, ...]
+    inner: tuple[FunctionBody, ...]
     constants: tuple[Any, ...] = field(compare=False)
     is_generator: bool
     is_python2: bool
@@ -51,7 +51,7 @@ class Body:
         return self.instructions[-1] != _UNREAD and all(body.is_whole for body in self.inner)
 
 
-def read_function(data: bytes, is_intact: bool = False) -> Body:
+def read_function(data: bytes, is_intact: bool = False) -> FunctionBody:
     """Decode a function. If no decoding is complete, return the longest, for use in messages.
 
     `is_intact` says that the writer leaves backslashes alone, also on Windows.
@@ -80,7 +80,7 @@ def read_function(data: bytes, is_intact: bool = False) -> Body:
     return body
 
 
-def _require_unchanged(body: Body, data: bytes) -> None:
+def _require_unchanged(body: FunctionBody, data: bytes) -> None:
     """Refuse code that would mean something else if a slash in it was a backslash."""
     if number := next(_with_slashes(body), None):
         warning = f"its number {number} may have been another"
@@ -95,14 +95,14 @@ def _require_unchanged(body: Body, data: bytes) -> None:
     )
 
 
-def _repaired_readings(data: bytes) -> Iterator[tuple[Version, Body]]:
+def _repaired_readings(data: bytes) -> Iterator[tuple[Version, FunctionBody]]:
     """Yield the readings with a backslash in place of one slash."""
     slashes = [place for place, byte in enumerate(data) if byte == _SLASH]
     for place in slashes[: _MOST_REPAIRS // max(len(data), 1)]:
         yield from _readings(data[:place] + bytes([_BACKSLASH]) + data[place + 1 :])
 
 
-def _readings(data: bytes) -> Iterator[tuple[Version, Body]]:
+def _readings(data: bytes) -> Iterator[tuple[Version, FunctionBody]]:
     for version in VERSIONS:
         with suppress(Malformed):
             code = read_code(data, version)
@@ -114,7 +114,7 @@ def _readings(data: bytes) -> Iterator[tuple[Version, Body]]:
 
 def _with_slashes(value: Any) -> Iterator[float]:
     """Yield the numbers that would differ, in float32, if a slash in them was a backslash."""
-    if isinstance(value, Body):
+    if isinstance(value, FunctionBody):
         small = [step.argument for step in value.instructions if step.op == "value"]
         value = (*value.constants, *small)
     if isinstance(value, slice):
@@ -137,14 +137,14 @@ def _stored_bytes(number: int) -> bytes:
     return b"".join(struct.pack("<H", abs(number) >> shift & 0x7FFF) for shift in shifts)
 
 
-def _body(code: CodeObject, version: Version) -> Body:
+def _body(code: CodeObject, version: Version) -> FunctionBody:
     constants = tuple(
         _body(value, version) if isinstance(value, CodeObject) else value
         for value in code.constants
     )
     rest = iter(code.variables[code.positional + code.keyword_only :])
     star, stars = (next(rest, None) if code.flags & flag else None for flag in (_STAR, _STARS))
-    return Body(
+    return FunctionBody(
         code.name,
         code.variables[: code.positional],
         code.variables[code.positional : code.positional + code.keyword_only],
@@ -152,7 +152,7 @@ def _body(code: CodeObject, version: Version) -> Body:
         stars,
         code.free,
         (_UNREAD,) if code.flags & _ASYNC else _instructions(code, version),
-        tuple(value for value in constants if isinstance(value, Body)),
+        tuple(value for value in constants if isinstance(value, FunctionBody)),
         constants,
         bool(code.flags & _GENERATOR),
         version < (3, 0),

@@ -16,7 +16,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import archives, hdf5, textproto, wire
 from dragon_onnx.formats.regions import Region, whole_file
 from dragon_onnx.formats.textproto import Entry
-from dragon_onnx.frontends.outline import Found, Reader
+from dragon_onnx.frontends.outline import Outline, Reader
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import Source
 
@@ -133,7 +133,7 @@ class Frontend(ABC, Generic[Own]):
         """Whether a file without the suffixes is worth outlining. It must be quick and safe."""
         return False
 
-    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+    def outline(self, file: ModelFile, read: Reader) -> Outline | None:
         """Describe what the file needs or holds, if it is this frontend's model or weights."""
         return None
 

@@ -27,7 +27,7 @@ _NAME = re.compile(r"""\bname["']?\s*:\s*["']?([^"'\s,}]+)""")
 
 
 @dataclass(eq=False)
-class Found:
+class Outline:
     path: Path
     names: frozenset[str] = frozenset()  # of layers; they only rank pairs that fit
     # The survey of the folder fills in these two.
@@ -44,12 +44,12 @@ class Found:
 
 
 @dataclass(eq=False)
-class Whole(Found):
+class ModelOutline(Outline):
     """A model that holds its own weights."""
 
 
 @dataclass(eq=False)
-class Weights(Found):
+class WeightsOutline(Outline):
     holds: Mapping[str, Shapes | None] = field(default_factory=dict)
     has_net: bool = False  # so it can be converted by itself
     is_damaged: bool = False
@@ -58,14 +58,14 @@ class Weights(Found):
 
 
 @dataclass(eq=False)
-class Deferred(Found):
+class DeferredOutline(Outline):
     """Weights that are costly to outline, which is done only if a net may want them."""
 
-    outline: Callable[[], Weights] = field(kw_only=True)
+    outline: Callable[[], WeightsOutline] = field(kw_only=True)
 
 
 @dataclass(eq=False)
-class Net(Found):
+class NetOutline(Outline):
     needs: Mapping[str, Need] = field(default_factory=dict)
     required: frozenset[str] = frozenset()  # the others have fillers, or may have no weights
     # Its weights load in order. The keys of `needs` then stand for sizes, and must match exactly.
@@ -85,9 +85,9 @@ def decoded(text: bytes | str) -> str:
     return text.decode(errors="replace") if isinstance(text, bytes) else str(text)
 
 
-def unread_net(path: Path, text: bytes, is_ordered: bool = False) -> Net:
+def unread_net(path: Path, text: bytes, is_ordered: bool = False) -> NetOutline:
     names = names_in(text)
-    return Net(path, names, dict.fromkeys(names), is_ordered=is_ordered, is_unread=True)
+    return NetOutline(path, names, dict.fromkeys(names), is_ordered=is_ordered, is_unread=True)
 
 
 def squeezed(shapes: Iterable[Iterable[int]]) -> Shapes:

@@ -62,7 +62,7 @@ def _holds_only_indices(graph: Graph, name: str) -> bool:
 
 
 def _faults(source: Source, request: Request) -> int:
-    """Return the problems that a cast might mend. An unsupported layer is not one of them."""
+    """Count the problems that a cast might mend. An unsupported layer is not one of them."""
     problems = lower(source, request).log.problems
     return sum(problem.code != Code.UNSUPPORTED_LAYER for problem in problems)
 

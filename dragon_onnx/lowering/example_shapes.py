@@ -23,7 +23,7 @@ _OF_CODE = (Code.CODE_FAILED, Code.UNTRACEABLE)
 def at_fitting_size(first: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
     """Lower the model at a size that it accepts or, failing that, where it gets furthest."""
     if not _may_fit_elsewhere(first, _OF_SHAPES + _OF_CODE):
-        return _lightened(first, lower_at)
+        return _at_affordable_size(first, lower_at)
     best, lasting = first, set(first.log.problems)
     for size in (*OPEN_SIZES, *_LONG):
         attempt = first if size == first.open_size else lower_at(size)
@@ -89,7 +89,7 @@ def _is_oversized(lowered: Lowered) -> bool:
     )
 
 
-def _lightened(lowered: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
+def _at_affordable_size(lowered: Lowered, lower_at: Callable[[int], Lowered]) -> Lowered:
     """Choose a smaller size if the model is costly, since verification runs it several times."""
     for size in _SMALL:
         if lowered.log.problems or not is_heavy(lowered.graph):

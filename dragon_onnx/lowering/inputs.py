@@ -73,7 +73,7 @@ class InputMaker:
             sizes = list(sample.shape)
         tensor = Tensor((), request.dtypes.get(name, declared.dtype), name)
         tensor.shape = tuple(
-            self._free(size, tensor, axis, labels[axis]) if axis in labels else size  # type: ignore[arg-type]
+            self._symbolic(size, tensor, axis, labels[axis]) if axis in labels else size  # type: ignore[arg-type]
             for axis, size in enumerate(sizes)
         )
         if any(size <= 0 for size in sizes):
@@ -90,7 +90,7 @@ class InputMaker:
         return tensor
 
     def adopt(self, state: Tensor) -> None:
-        """Add the input for a layer's state, with the shape and type that the layer gives it."""
+        """Check the request for a state's input, whose shape and type the layer decides."""
         request, name = self.request, state.name
         if name in request.constants:
             raise UsageError(f"{name!r} is a state, so it cannot be fixed", "See --stateless.")
@@ -124,11 +124,11 @@ class InputMaker:
         self.used_open_size |= axis > 0
         return self.open_size if axis else OPEN_BATCH
 
-    def _free(self, size: int, tensor: Tensor, axis: int, label: str | None) -> SymbolicDim:
-        free = SymbolicDim(self.resize(size), "axis", (tensor, axis))
-        free.label = label or f"{tensor.name}_dim{axis}"
-        shared = self._labelled.setdefault(label, free) if label else free
-        if shared != free:
+    def _symbolic(self, size: int, tensor: Tensor, axis: int, label: str | None) -> SymbolicDim:
+        dynamic = SymbolicDim(self.resize(size), "axis", (tensor, axis))
+        dynamic.label = label or f"{tensor.name}_dim{axis}"
+        shared = self._labelled.setdefault(label, dynamic) if label else dynamic
+        if shared != dynamic:
             raise UsageError(
                 f"the axes labelled {label!r} have different sizes",
                 "Give them one size in --input and --sample, or other labels with --dynamic.",

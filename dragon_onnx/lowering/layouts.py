@@ -137,7 +137,7 @@ def with_channels_last(source: Source, request: Request) -> tuple[Source, Reques
 
 
 def _in_nhwc(axes: Mapping[int, str | None]) -> Mapping[int, str | None]:
-    """Whether dynamic axes are given in NHWC. Axis 3 without axis 1 is NCHW's width."""
+    """Convert dynamic axes that can only be NCHW's (axis 3 without axis 1) to NHWC."""
     if 3 in axes and axes.keys() <= {0, 2, 3}:
         return {_AXES_IN_NHWC[axis]: label for axis, label in axes.items()}
     return axes

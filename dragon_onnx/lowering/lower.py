@@ -153,10 +153,10 @@ class _Lowering:
         return f"{name!r} is {kind}, with the {noun} {quoted(results)}. Name a tensor instead."
 
     def _require_inputs(
-        self, names: list[str], free: Iterable[str], outputs: Iterable[str]
+        self, names: list[str], dynamic: Iterable[str], outputs: Iterable[str]
     ) -> None:
         inputs = list(dict.fromkeys([*self.inputs, *self.source.inputs, *self.request.constants]))
-        for name in (*names, *(name for name in free if name not in outputs)):
+        for name in (*names, *(name for name in dynamic if name not in outputs)):
             if name not in inputs:
                 raise UsageError(f"{name!r} is not an input", did_you_mean(name, inputs))
 
@@ -234,7 +234,7 @@ class _Lowering:
         return record
 
     def _name(self, version: Version) -> str:
-        """Name the tensors. The last version of a name keeps it, unless an input has it."""
+        """Name a version. The last version of a name keeps it, unless an input has it."""
         if self.program.written.get(version.name) == version and version.name not in self.inputs:
             return version.name
         return self.names.fresh(f"{version.name}/Version_{version.number}")

@@ -44,14 +44,14 @@ def _cap(most: int) -> Callable[[int], int]:
 _MODEST = (37, 32, 64, 96, 128, 256)
 
 
-def _free_sizes(lowered: Lowered) -> list[int]:
+def _dynamic_sizes(lowered: Lowered) -> list[int]:
     return [int(n) for x in lowered.graph.inputs.values() for n in x.shape if is_dynamic(n)]
 
 
 def _first_accepted(
     source: Source, request: Request, first: Lowered, resizes: Iterable[Callable[[int], int]]
 ) -> Lowered | None:
-    own = _free_sizes(first)
+    own = _dynamic_sizes(first)
     tried = [own]
     for resize in resizes:
         if (sizes := list(map(resize, own))) not in tried:
@@ -73,7 +73,7 @@ def lower_at_larger_size(source: Source, request: Request, first: Lowered) -> Lo
 
     A costly model must accept one too, but a cheaper size is returned in its place.
     """
-    if not _free_sizes(first):
+    if not _dynamic_sizes(first):
         return None
     at = partial(lower, source, request, open_size=first.open_size)
     # Rounding can hide a small change from the layer that fixes the size, so look far first.
@@ -91,7 +91,7 @@ def lower_at_larger_size(source: Source, request: Request, first: Lowered) -> Lo
 
 def _cheaper(source: Source, request: Request, first: Lowered, larger: Lowered) -> Lowered | None:
     """Return a cheaper size to verify at. Any other size will do, and for a batch the smallest."""
-    longest = max(_free_sizes(first))
+    longest = max(_dynamic_sizes(first))
     if longest <= LARGEST_BATCH_LIKE:
         return None if lower_at_smaller_size(source, request, first) else larger
     resizes = (_cap(most) for most in _MODEST if most <= longest * 0.6)

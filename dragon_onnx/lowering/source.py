@@ -115,7 +115,7 @@ class Source:
     channels_last: bool = False  # its images are NHWC
     channel_order: str = "BGR"  # or "RGB": how its framework loads pictures
     # Options that were given but do not apply to this model: the reason, by keyword.
-    idle_options: dict[str, str] = field(default_factory=dict)
+    inapplicable_options: dict[str, str] = field(default_factory=dict)
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
     warnings: list[str] = field(default_factory=list)
     built_in: dict[str, str] = field(default_factory=dict)  # steps that were added on request

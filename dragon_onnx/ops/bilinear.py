@@ -23,7 +23,7 @@ from dragon_onnx.ops.value import Value
 
 
 @dataclass(frozen=True)
-class Positions:
+class PositionSampler:
     """Random positions along an axis; some lie beyond its ends."""
 
     size: int
@@ -46,7 +46,7 @@ class ReadBilinear(Operator):
 
     def samplers(self, x: Tensor, *_: Tensor) -> dict[int, Sampler]:
         images, _channels, height, width = map(int, x.shape)
-        return {1: Indices(images), 2: Positions(height), 3: Positions(width)}
+        return {1: Indices(images), 2: PositionSampler(height), 3: PositionSampler(width)}
 
     def run(self, x: Array, images: Array, rows: Array, columns: Array) -> Array:
         images = inside(images, len(x))

@@ -56,7 +56,7 @@ class Builder:
             if value is None:
                 continue
             if name in schema.attributes:
-                if isinstance(value, Value) or _holds_free_size(value):
+                if isinstance(value, Value) or _holds_dynamic_size(value):
                     raise OpsetError(f"{op_type}'s {name} must be fixed in opset {self.opset}")
                 attributes[name] = value
             elif (position := schema.positions.get(name.lower())) is not None:
@@ -106,7 +106,7 @@ class Builder:
         """Return a constant or, for sizes of which one is dynamic, the nodes that compute them."""
         if isinstance(values, SymbolicDim):
             return self.cast(self.Squeeze(self.size(values), axes=[0]), dtype or INT64)
-        if _holds_free_size(values):
+        if _holds_dynamic_size(values):
             return self.cast(self._size_vector(values), dtype or INT64)
         array = np.asarray(values)
         array = array if dtype is None else array.astype(dtype, copy=False)
@@ -267,7 +267,7 @@ class Builder:
         return self.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
 
 
-def _holds_free_size(value: Any) -> bool:
+def _holds_dynamic_size(value: Any) -> bool:
     return sizes.is_dynamic(*value) if isinstance(value, list | tuple) else sizes.is_dynamic(value)
 
 

@@ -56,7 +56,7 @@ class Correlate(Operator):
         return g.Concat(*planes, axis=1)
 
     def _emit_displaced(self, g: Builder, x: Value, axis: int) -> list[Value]:
-        """Emit the displaced window. Its ends are negative indices, so they hold at every size."""
+        """Emit x at each displacement. The ends are negative indices, to hold at every size."""
         reach = (self.counts[axis - 2] - 1) * self.step
         if not reach:
             return [x]

@@ -176,7 +176,7 @@ def _emit_softplus(g: Builder, x: Value) -> Value:
 
 
 def _emit_common_bits(g: Builder, a: Value, b: Value) -> Value:
-    """Emit a bitwise AND. Before opset 18, the bits are spread over a new axis."""
+    """Emit a bitwise AND for opsets before 18, by spreading the bits over a new axis."""
     info = np.iinfo(a.dtype)
     worth = 2 ** np.arange(info.max.bit_length(), dtype=INT64)
 

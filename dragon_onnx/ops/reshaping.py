@@ -48,11 +48,11 @@ class Reshape(Operator):
             for axis, n in enumerate(self.shape)
         ]
         target = [0 if copy else size for copy, size in zip(copied, self.shape)]
-        free = [axis for axis, size in enumerate(target) if is_dynamic(size)]
-        others = [size for axis, size in enumerate(self.shape) if axis not in free[-1:]]
+        dynamic = [axis for axis, size in enumerate(target) if is_dynamic(size)]
+        others = [size for axis, size in enumerate(self.shape) if axis not in dynamic[-1:]]
         may_be_empty = any(size == 0 or is_guessed(size) for size in others)
-        if free and not may_be_empty:
-            target[free[-1]] = -1
+        if dynamic and not may_be_empty:
+            target[dynamic[-1]] = -1
         if any(size == 0 and not is_dynamic(size) for size in self.shape) or (
             g.opset >= 14 and any(map(is_guessed, target))
         ):

@@ -37,7 +37,7 @@ def with_samples(source: Source, request: Request, options: ModelOptions) -> Req
     """Attach a sample set to each input, and use its first sample as the example."""
     for name, values in request.samples.items():
         _slot(name, source, request, options).require_values(values, "the sample")
-    sets = {name: _lone_array(x, request.shapes.get(name)) for name, x in request.samples.items()}
+    sets = {name: _single_array(x, request.shapes.get(name)) for name, x in request.samples.items()}
     normalises = options.mean is not None or options.scale is not None
     for name, path in pictures_and_folders(options).items():
         _require_input(name, source, request)
@@ -71,7 +71,7 @@ def _with_sets(request: Request, sets: Mapping[str, SampleSet]) -> Request:
     return replace(request, samples=first, sample_sets=sets)
 
 
-def _lone_array(values: Array, asked: OpenShape | None) -> SampleSet:
+def _single_array(values: Array, asked: OpenShape | None) -> SampleSet:
     """Read a single array as the whole input, or as samples if it has more rows than the batch."""
     batch = asked[0] if asked and len(asked) == values.ndim else None
     if isinstance(batch, int) and len(values) > batch:

@@ -12,7 +12,7 @@ from dragon_onnx.frontends.registry import FrontendKeywords
 from dragon_onnx.pipeline.request import DynamicAxes, Values
 
 
-class _Reading(FrontendKeywords, total=False):
+class _ReadKeywords(FrontendKeywords, total=False):
     sample_order: str | None
     format: str | None
     ignore_fields: Sequence[str] | None
@@ -38,7 +38,7 @@ class _Exporting(TypedDict, total=False):
     save_sample: PathLike | None
 
 
-class ModelKeywords(_Reading, total=False):
+class ModelKeywords(_ReadKeywords, total=False):
     """The keywords that describe the model."""
 
     inputs: Mapping[str, Sequence[int | str | None] | None] | None
@@ -49,7 +49,7 @@ class ModelKeywords(_Reading, total=False):
     samples: Mapping[str, Values] | None
 
 
-class FolderKeywords(_Reading, _Exporting, total=False):
+class FolderKeywords(_ReadKeywords, _Exporting, total=False):
     """The keywords that name no tensor, and so can apply to a whole folder."""
 
 

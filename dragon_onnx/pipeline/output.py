@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from dragon_onnx.core.background import alongside
+from dragon_onnx.core.background import run_concurrently
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.writer import check
@@ -97,5 +97,5 @@ def write_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) 
         if assembly.nbytes < LEAST_BYTES_TO_OVERLAP:
             test_cases = run_reference()
             return verify_export(write(), export.optimized, opset, test_cases)
-        sessions = alongside(run_reference, write_and_load)
+        sessions = run_concurrently(run_reference, write_and_load)
         return verify_export(sessions, export.optimized, opset, run_reference())

@@ -19,7 +19,7 @@ from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import MIN_AGREEMENTS, ExportOptions
 from dragon_onnx.pipeline.output import Target
 from dragon_onnx.precision import int8
-from dragon_onnx.precision.evaluate import CalibrationData, Samples, shared_out
+from dragon_onnx.precision.evaluate import CalibrationData, Samples, split_samples
 from dragon_onnx.precision.network import Network
 from dragon_onnx.precision.result import Reduction
 from dragon_onnx.precision.search import Search
@@ -114,5 +114,7 @@ def _evidence(export: Export, options: ExportOptions) -> CalibrationData:
         return replace(batch, feeds=feeds)
 
     if unknown:
-        return shared_out(Samples(range(len(export.test_cases)), from_test_cases, True), shuffled)
-    return shared_out(Samples(range(count_of(sets)), from_samples, False), shuffled)
+        return split_samples(
+            Samples(range(len(export.test_cases)), from_test_cases, True), shuffled
+        )
+    return split_samples(Samples(range(count_of(sets)), from_samples, False), shuffled)

@@ -26,25 +26,25 @@ from dragon_onnx.pipeline.request import request_of, values_of
 
 logger = logging.getLogger(__name__)
 
-_passed_over: ContextVar[set[str] | None] = ContextVar("passed_over", default=None)
+_ignored: ContextVar[set[str] | None] = ContextVar("passed_over", default=None)
 
 
 @contextmanager
-def passing_over_idle_options() -> Iterator[set[str]]:
+def ignoring_inapplicable_options() -> Iterator[set[str]]:
     """Ignore options that do not apply to the model, inside the block.
 
     The set collects the keywords of those options.
     """
     keywords: set[str] = set()
-    token = _passed_over.set(keywords)
+    token = _ignored.set(keywords)
     try:
         yield keywords
     finally:
-        _passed_over.reset(token)
+        _ignored.reset(token)
 
 
-def _pass_over(keyword: str, error: UsageError) -> None:
-    if (keywords := _passed_over.get()) is None:
+def _ignore(keyword: str, error: UsageError) -> None:
+    if (keywords := _ignored.get()) is None:
         raise error
     keywords.add(keyword)
 
@@ -60,8 +60,8 @@ def opened(model: Any, weights: Any, options: ModelOptions) -> Iterator[tuple[So
         )
         source = load(model, _weights(weights, options.iteration), options)
         source = replace(source, files=source.files + options.files())
-        for keyword, reason in source.idle_options.items():
-            _pass_over(keyword, UsageError(reason, "Leave it out."))
+        for keyword, reason in source.inapplicable_options.items():
+            _ignore(keyword, UsageError(reason, "Leave it out."))
         yield ready_to_feed(*with_image_steps(source, request, options), options)
 
 
@@ -90,7 +90,7 @@ def with_image_steps(
     if options.channels_first and source.channels_last:
         source = layouts.with_channels_first(source, request)
     turns = options.channels_last and not source.channels_last
-    turns = turns and not _passes_over_turning(source, request)
+    turns = turns and not _ignores_channels_last(source, request)
     if turns:
         request = layouts.in_own_layout(source, request)
     request = with_images_fitted(source, request)
@@ -101,14 +101,14 @@ def with_image_steps(
     return layouts.with_channels_last(source, request) if turns else (source, request)
 
 
-def _passes_over_turning(source: Source, request: Request) -> bool:
+def _ignores_channels_last(source: Source, request: Request) -> bool:
     """Whether --channels-last does not apply to the model and may be ignored."""
-    if _passed_over.get() is None:
+    if _ignored.get() is None:
         return False
     try:
         images.image_inputs(source, request, "--channels-last needs")
     except UsageError as error:
-        _pass_over("channels_last", error)
+        _ignore("channels_last", error)
         return True
     return False
 

@@ -23,7 +23,7 @@ Reader = Callable[[Results, Results], Array]
 
 
 @dataclass
-class Boxes(Metric):
+class BoxMetric(Metric):
     """The metric for detectors: the fraction of confident boxes that both models find.
 
     The matching box need not be confident, so a score that just crosses the threshold is no miss.
@@ -59,7 +59,7 @@ class Boxes(Metric):
 
 
 @dataclass
-class MatchedBoxes(Boxes):
+class MatchedBoxes(BoxMetric):
     read: Reader
 
     def add(self, expected: Results, actual: Results) -> None:
@@ -76,7 +76,7 @@ class MatchedBoxes(Boxes):
 
 
 @dataclass
-class MatchedPriors(Boxes):
+class MatchedPriors(BoxMetric):
     """The box metric for undecoded outputs, where matching boxes have the same prior."""
 
     scores: str  # (N, priors, classes); the output holds the offsets, (N, priors, 4)

@@ -108,7 +108,7 @@ class CalibrationData:
     test: Samples  # for the figures and the verdict, and nothing else
 
 
-def shared_out(whole: Samples, shuffled: Callable[[Batch], Batch]) -> CalibrationData:
+def split_samples(whole: Samples, shuffled: Callable[[Batch], Batch]) -> CalibrationData:
     """Split into search and test samples. With fewer than two, the search gets shuffled values."""
     if whole.count < 2:
         noise = Samples(whole.places, lambda places: map(shuffled, whole.read(places)), True)

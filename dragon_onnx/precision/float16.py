@@ -9,7 +9,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from dragon_onnx.core.graph import FLOAT, Array, DType
-from dragon_onnx.export.assemble import Assembly, Weight
+from dragon_onnx.export.assemble import Assembly, Initializer
 from dragon_onnx.precision.network import WEIGHT_PLACES, Network, Scheme
 
 HALF = np.dtype("float16")
@@ -64,7 +64,7 @@ def as_on_a_device(network: Network, nodes: Sequence[NodeProto]) -> Assembly:
 class _Edit:
     network: Network
     nodes: list[NodeProto] = field(default_factory=list)
-    weights: list[Weight] = field(default_factory=list)
+    weights: list[Initializer] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.names = self.network.fresh_names()
@@ -90,5 +90,7 @@ class _Edit:
         def load() -> Array:
             return weight.load().astype(HALF).astype(dtype, copy=False)
 
-        self.weights.append(Weight(self.names.fresh(f"{name}/float16"), dtype, weight.shape, load))
+        self.weights.append(
+            Initializer(self.names.fresh(f"{name}/float16"), dtype, weight.shape, load)
+        )
         return self.weights[-1].name

@@ -12,7 +12,7 @@ import onnx
 from onnx import NodeProto, helper, numpy_helper
 
 from dragon_onnx.core.graph import FLOAT
-from dragon_onnx.export.assemble import Assembly, Weight
+from dragon_onnx.export.assemble import Assembly, Initializer
 from dragon_onnx.precision.network import Network, Scheme
 
 LOWEST_OPSET = 13  # with a scale for each channel
@@ -29,7 +29,7 @@ def in_int8(network: Network, nodes: Sequence[NodeProto], ranges: Ranges) -> Ass
     graph = _quantised(_part(network, nodes), ranges).graph
     _rename(graph, network, nodes)
     weights = [
-        Weight(
+        Initializer(
             x.name,
             helper.tensor_dtype_to_np_dtype(x.data_type),
             tuple(x.dims),

@@ -70,7 +70,7 @@ class Results:
         return x[: self.rows] if x.shape[:1] == (self.batch,) else x
 
     def samples_in(self, name: str) -> int:
-        """Split a tensor into its samples. One without the batch axis is one sample."""
+        """Count a tensor's samples. One without the batch axis counts as one."""
         has_batch = self.tensors[name].shape[:1] == (self.batch,)
         return len(self[name]) if has_batch else 1
 

@@ -10,7 +10,7 @@ import onnx
 from onnx import NodeProto, helper
 
 from dragon_onnx.core.graph import Graph, Names
-from dragon_onnx.export.assemble import Assembly, Weight
+from dragon_onnx.export.assemble import Assembly, Initializer
 from dragon_onnx.ops import detection
 from dragon_onnx.ops.schema import element_type
 
@@ -94,7 +94,7 @@ class Network:
         return Names([*self.types, *self.layers, *(x for n in self.nodes for x in _defines(n))])
 
     def rebuilt(
-        self, old: Sequence[NodeProto], new: Sequence[NodeProto], weights: Iterable[Weight]
+        self, old: Sequence[NodeProto], new: Sequence[NodeProto], weights: Iterable[Initializer]
     ) -> Assembly:
         """Return the model with some nodes replaced, and with those weights that it then reads."""
         gone = {node.name for node in old}

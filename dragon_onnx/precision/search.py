@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Measurement:
     """A set of layers to keep in float32, and the resulting agreement on some samples."""
 
     kept: dict[str, str]
@@ -61,12 +61,12 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Verdict:
-    test: Attempt
-    search: Attempt | None = None  # of the same model
+    test: Measurement
+    search: Measurement | None = None  # of the same model
 
     @property
-    def worst(self) -> Attempt:
-        """Return the worst figure. A clear failure on the search samples also counts."""
+    def worst(self) -> Measurement:
+        """Return the test, or the search if that was clearly worse than the test."""
         search = self.search
         if search and search.samples.count and search.interval[1] < self.test.agreement:
             return search
@@ -94,8 +94,8 @@ class Search:
         self.bench = Evaluator(file, network.outputs)
         self.warnings: list[str] = []
         self._known_ranges: dict[Samples, int8.Ranges] = {}
-        self._tests: dict[tuple[Samples, tuple[str, ...]], Attempt] = {}
-        self._tried: list[Attempt] = []
+        self._tests: dict[tuple[Samples, tuple[str, ...]], Measurement] = {}
+        self._tried: list[Measurement] = []
         self._untried = self._choices()
 
     def run(self, least: float, float32_size: int) -> tuple[Assembly, Reduction]:
@@ -130,7 +130,7 @@ class Search:
         chosen = chosen or max(self._tried, key=lambda x: x.agreement)
         return Verdict(self._tested(chosen.kept, self.evidence.test), chosen)
 
-    def _attempts(self) -> Iterator[Attempt]:
+    def _attempts(self) -> Iterator[Measurement]:
         yield from self._tried
         for kept in self._untried:
             logger.info("measuring the %s model", self.precision)
@@ -138,7 +138,7 @@ class Search:
             self._tried.append(self._measured(candidate, kept, self.evidence.tuning))
             yield self._tried[-1]
 
-    def _tested(self, kept: dict[str, str], samples: Samples) -> Attempt:
+    def _tested(self, kept: dict[str, str], samples: Samples) -> Measurement:
         key = samples, tuple(kept)
         if key not in self._tests:
             logger.info("testing the %s model", self.precision)
@@ -255,15 +255,15 @@ class Search:
         kept: dict[str, str],
         samples: Samples,
         runtime: Runtime = DEFAULT_RUNTIME,
-    ) -> Attempt:
-        """Return the metrics to use. Classes and boxes are not compared on random inputs."""
+    ) -> Measurement:
+        """Measure a candidate. Classes and boxes are not compared on random inputs."""
         task, batches = self.task, samples.batches()
         if samples.is_random:
             measures = self.bench.compare(candidate, batches, self._noises, task.signals, runtime)
         else:
             measures = self.bench.compare(candidate, batches, task.measures, task.probes, runtime)
         warnings = [warning for measure in measures if (warning := measure.warning())]
-        return Attempt(kept, samples, figures_of(measures, runtime), warnings)
+        return Measurement(kept, samples, figures_of(measures, runtime), warnings)
 
     def _too_low(self, verdict: Verdict, least: float) -> VerificationError:
         attempt = verdict.worst

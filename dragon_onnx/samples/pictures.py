@@ -78,7 +78,7 @@ def read_picture(path: Path, height: int, width: int, channels: int) -> Image:
         warnings.simplefilter("ignore")  # about odd metadata
         # Given a path, Pillow maps the file, and then scrambles a TIFF that lies on its side.
         with path.open("rb") as file, _opened(file, path) as stored:
-            if oddity := _oddity(stored, path):
+            if oddity := _unreliable_feature(stored, path):
                 raise ModelError(
                     f"{path} {oddity}, and libraries read different pixels from such a file",
                     "Save it as a PNG file, or give the input's values as an .npy file.",
@@ -108,7 +108,7 @@ def _opened(file: BinaryIO, path: Path) -> Image:
         raise ValueError(f"these are read: {', '.join(_FORMATS)}") from None
 
 
-def _oddity(picture: Any, path: Path) -> str | None:
+def _unreliable_feature(picture: Any, path: Path) -> str | None:
     """Describe any feature of the file that Pillow would read differently from `cv2.imread`."""
     if picture.format == "TIFF" and picture.mode not in ("F", "I"):
         return _tiff_oddity(picture)

@@ -27,7 +27,7 @@ from dragon_onnx.pipeline.keywords import ConvertKeywords, ModelKeywords
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.request import values_of
 from dragon_onnx.pipeline.result import Conversion
-from dragon_onnx.usercode.stubs import Blob
+from dragon_onnx.usercode.stubs import CaffeBlob
 
 _WHOLE_NET = "`forward` runs the whole net. For a part, make a Net with `inputs` or `outputs`."
 
@@ -60,8 +60,8 @@ class Net:
                 raise UsageError("a Net takes one set of weights", "Add others with copy_from().")
         if phase not in ("TEST", TEST):
             raise UsageError("a Net can only be in the TEST phase")
-        self.blobs: dict[str, Blob] = {}
-        self.params: dict[str, list[Blob]] = {}
+        self.blobs: dict[str, CaffeBlob] = {}
+        self.params: dict[str, list[CaffeBlob]] = {}
         self._unset: set[str] = set()
         self._options = ModelOptions(**options)
         source, lowered = self._lower(model, weights)
@@ -113,7 +113,7 @@ class Net:
                     stored = stored.producer.inputs[0]
                 if stored not in copies:
                     copies[stored] = np.array(reference.value_of(stored), FLOAT, order="C")
-                blobs.append(Blob(copies[stored].reshape(tensor.shape), False))
+                blobs.append(CaffeBlob(copies[stored].reshape(tensor.shape), False))
             if blobs and layer.message.name in self.params:
                 for old, new in zip(self.params[layer.message.name], blobs):
                     old.data[...] = new.data
@@ -126,7 +126,7 @@ class Net:
 
     def _take_shapes(self, lowered: Lowered) -> None:
         for name, tensor in self._blob_tensors(lowered).items():
-            blob = self.blobs.setdefault(name, Blob(np.zeros(0, FLOAT), False))
+            blob = self.blobs.setdefault(name, CaffeBlob(np.zeros(0, FLOAT), False))
             blob.reshape(*map(int, tensor.shape))
 
     @property
@@ -228,11 +228,11 @@ class Net:
             elif x in used and name in samples:
                 inputs[name] = None
             elif x in used:
-                inputs[name] = _with_free_axes(x, self._options.inputs.get(name))
+                inputs[name] = _with_dynamic_axes(x, self._options.inputs.get(name))
         return inputs
 
 
-def _with_free_axes(x: Tensor, declared: Sequence[int | str | None] | None) -> list[Any]:
+def _with_dynamic_axes(x: Tensor, declared: Sequence[int | str | None] | None) -> list[Any]:
     """Return an input's current shape, keeping the axes that were declared dynamic."""
     sizes = list(map(int, x.shape))
     if declared is None or len(declared) != len(sizes):
@@ -240,7 +240,7 @@ def _with_free_axes(x: Tensor, declared: Sequence[int | str | None] | None) -> l
     return [old if old is None or isinstance(old, str) else n for old, n in zip(declared, sizes)]
 
 
-def _fill(blob: Blob, values: Array) -> None:
+def _fill(blob: CaffeBlob, values: Array) -> None:
     """Set a blob's values. As in pycaffe, its array is reused if the shape is the same."""
     if (blob.shape, blob.data.dtype) == (values.shape, values.dtype):
         blob.data[...] = values

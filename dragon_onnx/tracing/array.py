@@ -18,9 +18,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dragon_onnx.core.graph import DType, Tensor, constant
-from dragon_onnx.tracing.indexing import Mask, write_back
+from dragon_onnx.tracing.indexing import IndexMask, write_back
 from dragon_onnx.tracing.refusals import refuse
-from dragon_onnx.tracing.size import stand_in
+from dragon_onnx.tracing.size import proxy_for
 
 # Methods that are the NumPy function of the same name.
 _FUNCTIONS = (
@@ -39,7 +39,7 @@ class Traced(NDArrayOperatorsMixin):
         shadow: Any,
         tensor: Tensor | None = None,
         view_of: tuple[Traced, Callable[[Tensor], Tensor]] | None = None,
-        mask: Mask | None = None,
+        mask: IndexMask | None = None,
     ) -> None:
         self.shadow, self._tensor, self._view_of = shadow, tensor, view_of
         self._seen: Tensor | None = None  # for a view: the parent's tensor that it was made from
@@ -104,9 +104,9 @@ class Traced(NDArrayOperatorsMixin):
         result._maybe_shared = group
         return result
 
-    def values(self, use: str, needs_stand_ins: bool = False) -> Any:
+    def values(self, use: str, needs_proxies: bool = False) -> Any:
         if not self.is_concrete:
-            refuse(use, needs_stand_ins=needs_stand_ins)
+            refuse(use, needs_proxies=needs_proxies)
         return self.shadow
 
     @property  # type: ignore[misc]
@@ -125,7 +125,7 @@ class Traced(NDArrayOperatorsMixin):
     @property
     def shape(self) -> tuple[Any, ...]:
         return (
-            np.shape(self.shadow) if self.is_concrete else tuple(map(stand_in, self.read().shape))
+            np.shape(self.shadow) if self.is_concrete else tuple(map(proxy_for, self.read().shape))
         )
 
     @shape.setter

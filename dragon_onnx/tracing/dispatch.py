@@ -20,7 +20,7 @@ from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.array import Traced, astype
 from dragon_onnx.tracing.functions import RULES, VALUE_DEPENDENT
-from dragon_onnx.tracing.indexing import Mask, Positions, select, with_masks, write_back
+from dragon_onnx.tracing.indexing import IndexMask, Positions, select, with_masks, write_back
 from dragon_onnx.tracing.nested import is_concrete, lifted, shadows, stand_ins_in
 from dragon_onnx.tracing.operands import tensor, whole_numbers
 from dragon_onnx.tracing.refusals import Untraceable, refuse
@@ -28,15 +28,15 @@ from dragon_onnx.tracing.size import Size
 
 
 def is_view_by_chance(array: Array, shape: Shape, result: Array, new_shape: Shape) -> bool:
-    """Whether a reshape is a view only because some dynamic axis has length 1 now."""
+    """Whether a reshape is a view at some dynamic sizes, such as 1, and a copy at others."""
     if not is_dynamic(*shape) or _is_always_contiguous(array, shape):
         return False
     if np.may_share_memory(array, result):
         return any(is_dynamic(size) and size == 1 for size in shape)
     smallest = array[tuple(slice(1 if is_dynamic(size) else None) for size in shape)]
     target = [1 if is_dynamic(size) else size for size in new_shape]
-    if free := [axis for axis, size in enumerate(new_shape) if is_dynamic(size)]:
-        target[free[0]] = -1
+    if dynamic := [axis for axis, size in enumerate(new_shape) if is_dynamic(size)]:
+        target[dynamic[0]] = -1
     try:
         return bool(np.may_share_memory(smallest, smallest.reshape(target)))
     except ValueError:  # it needs larger sizes, at which it may still be one
@@ -238,7 +238,7 @@ def _like(x: Tensor, shadow: Any) -> Tensor:
 
 def _store(target: Any, result: Traced) -> Any:
     if type(target) is not Traced:
-        refuse("a traced value is written into a plain array", needs_stand_ins=True)
+        refuse("a traced value is written into a plain array", needs_proxies=True)
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise TypeError(f"cannot cast the result from {result.dtype} to {target.dtype}")
     if target.mask is None:
@@ -264,12 +264,12 @@ def call_ufunc(
     return _store(keywords["out"][0], result) if "out" in keywords else result
 
 
-def _mask_among(arguments: Sequence[Any]) -> Mask | None:
+def _mask_among(arguments: Sequence[Any]) -> IndexMask | None:
     return next((x.mask for x in arguments if type(x) is Traced and x.mask is not None), None)
 
 
 def _on_selection(
-    work: Callable[..., Traced], arguments: Sequence[Any], keywords: dict[str, Any], mask: Mask
+    work: Callable[..., Traced], arguments: Sequence[Any], keywords: dict[str, Any], mask: IndexMask
 ) -> Traced:
     """Apply a call on `x[mask]` to all of x. The mask takes effect when it is assigned back."""
     result = work(
@@ -279,7 +279,7 @@ def _on_selection(
     return Traced(np.zeros_like(result.shadow), result.read(), mask=mask)
 
 
-def _unmasked(value: Any, mask: Mask) -> Any:
+def _unmasked(value: Any, mask: IndexMask) -> Any:
     """Return an operand's values at every position, whether the mask selects it or not."""
     if type(value) is Traced and value.mask is not None:
         is_aligned = (value.mask.axis, value.mask.later_axes) == (mask.axis, mask.later_axes)
@@ -314,7 +314,7 @@ def set_item(x: Any, key: Any, value: Any) -> None:
         shadows(x)[shadows(key)] = shadows(value)
         return
     if type(x) is not Traced:
-        refuse("a traced value is written into a plain array", needs_stand_ins=True)
+        refuse("a traced value is written into a plain array", needs_proxies=True)
     if not x.shadow.flags.writeable:
         raise ValueError("assignment destination is read-only")
     positions = lifted(key)

@@ -55,7 +55,7 @@ def _spelt_out(key: Any, rank: int) -> list[Any]:
     return items[:at] + [_ALL] * (rank - covered) + items[at + 1 :]
 
 
-class Mask(NamedTuple):
+class IndexMask(NamedTuple):
     chosen: Tensor
     axis: int  # the first that it covers
     later_axes: int  # how many follow those that it covers
@@ -63,14 +63,14 @@ class Mask(NamedTuple):
 
 
 @dataclass
-class Selection:
+class Indexed:
     """The result of `x[key]`. For a traced mask, `values` is all that the mask selects from."""
 
     values: Tensor
-    mask: Mask | None = None
+    mask: IndexMask | None = None
 
 
-def select(x: Tensor, key: Any) -> Selection:
+def select(x: Tensor, key: Any) -> Indexed:
     items = _spelt_out(key, x.rank)
     windows: list[tuple[Any, Any, int]] = []
     kept: list[bool | None] = []  # for each axis of the window; None for a new one
@@ -94,7 +94,7 @@ def select(x: Tensor, key: Any) -> Selection:
     shape = [1 if keep is None else next(sizes) for keep in kept]
     y = reshape(y, (size for size, keep in zip(shape, kept) if keep is not False))
     if not arrays:
-        return Selection(y)
+        return Indexed(y)
     # Beside an array, an int counts as one too, in deciding where the new axes go.
     advanced = [i for i, item in enumerate(items) if isinstance(item, int | Tensor)]
     adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
@@ -104,8 +104,8 @@ def select(x: Tensor, key: Any) -> Selection:
             refuse("a traced mask is combined with another index array")
         covered = y.shape[axis : axis + mask.rank]
         same_shape(covered, mask.shape, f"a mask of {show(mask.shape)} indexes {show(covered)}")
-        return Selection(y, Mask(mask, axis, y.rank - axis - mask.rank, here()))
-    return Selection(_gather(y, arrays, min(arrays) if adjacent else 0))
+        return Indexed(y, IndexMask(mask, axis, y.rank - axis - mask.rank, here()))
+    return Indexed(_gather(y, arrays, min(arrays) if adjacent else 0))
 
 
 def _window(item: Any) -> tuple[Any, Any, int]:

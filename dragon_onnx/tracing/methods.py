@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx.tracing import dispatch
 from dragon_onnx.tracing.array import Traced, astype
-from dragon_onnx.tracing.size import Size, stand_in
+from dragon_onnx.tracing.size import Size, proxy_for
 
 _WHOLE = {
     "add": np.add,
@@ -60,7 +60,7 @@ def _is_whole(value: Any) -> bool:
 def _whole(name: str, operands: Sequence[Any], kind: type = int) -> Size | int:
     sizes = (x.size if type(x) is Size else int(x) for x in operands)
     kind = kind if all(isinstance(x, int) for x in operands) else np.int64
-    return stand_in(getattr(operator, name)(*sizes), kind)
+    return proxy_for(getattr(operator, name)(*sizes), kind)
 
 
 def _arithmetic(name: str, ufunc: np.ufunc, reflected: bool) -> Callable[[Size, Any], Any]:

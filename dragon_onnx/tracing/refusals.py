@@ -32,16 +32,16 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 class Untraceable(ModelError):
     """Code cannot be traced. With `needs_proxies`, a retry with all arrays wrapped may succeed."""
 
-    needs_stand_ins = False
+    needs_proxies = False
     _usual_code = Code.UNTRACEABLE
 
 
 _raised: ContextVar[list[Untraceable] | None] = ContextVar("refusals", default=None)
 
 
-def refuse(what: str, *, needs_stand_ins: bool = False, at: str = "") -> NoReturn:
+def refuse(what: str, *, needs_proxies: bool = False, at: str = "") -> NoReturn:
     error = Untraceable(f"it cannot be traced: {what}{at or here()}", WAYS_OUT)
-    error.needs_stand_ins = needs_stand_ins
+    error.needs_proxies = needs_proxies
     if (raised := _raised.get()) is not None:
         raised.append(error)
     raise error

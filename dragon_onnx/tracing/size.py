@@ -23,7 +23,7 @@ class Size:
 
     def __index__(self) -> NoReturn:
         refuse(
-            "a dynamic size is read as a Python number, and would be baked in", needs_stand_ins=True
+            "a dynamic size is read as a Python number, and would be baked in", needs_proxies=True
         )
 
     __int__ = __float__ = __index__
@@ -32,10 +32,10 @@ class Size:
         self.__index__()
 
     def _compare(self, *_: Any) -> NoReturn:
-        refuse("it branches on a dynamic size", needs_stand_ins=True)  # as np.arange does
+        refuse("it branches on a dynamic size", needs_proxies=True)  # as np.arange does
 
     def __gt__(self, other: Any) -> bool:
-        """Compare, if the answer is the same for every input that is not empty."""
+        """Compare, if the answer is true for every input that is not empty. Otherwise refuse."""
         lowest = least(self.size)
         if type(other) is not int or lowest is None or lowest <= other:
             self._compare()
@@ -64,10 +64,10 @@ class Size:
         self._compare()
 
     def __neg__(self) -> Size | int:
-        return stand_in(-self.size, self.kind)
+        return proxy_for(-self.size, self.kind)
 
     def __abs__(self) -> Size | int:
-        return stand_in(larger(self.size, -self.size), self.kind)
+        return proxy_for(larger(self.size, -self.size), self.kind)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return operator.floordiv(self, other), operator.mod(self, other)
@@ -86,5 +86,5 @@ def _always_equal(a: Any, b: Any) -> bool:
     return a.rule == b.rule and a.rule in RULES and all(map(_always_equal, a.terms, b.terms))
 
 
-def stand_in(size: int, kind: type = int) -> Size | int:
+def proxy_for(size: int, kind: type = int) -> Size | int:
     return Size(size, kind) if isinstance(size, SymbolicDim) else kind(size)

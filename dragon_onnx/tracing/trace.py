@@ -53,7 +53,7 @@ def trace(code: Code, inputs: Sequence[Tensor]) -> list[Tensor]:
     try:
         results = _attempt(code, inputs, wraps=False)
     except Untraceable as error:
-        if not error.needs_stand_ins:
+        if not error.needs_proxies:
             raise
         # Only now, since compiled code cannot take a proxy even if it is concrete.
         results = _attempt(code, inputs, wraps=True)
@@ -85,11 +85,11 @@ def _require_constant(code: Code, inputs: Sequence[Tensor], results: list[Tensor
 
 
 def _attempt(code: Code, inputs: Sequence[Tensor], wraps: bool) -> list[Tensor]:
-    def stand_in(x: Tensor) -> Any:
+    def proxy_for(x: Tensor) -> Any:
         if not x.constant:
             return Traced.of(x)
         values = np.array(reference.value_of(x), order="C")
         return Traced(values) if wraps else values
 
     with running_user_code():
-        return [tensor(lifted(y)) for y in code(NumPy(wraps), list(map(stand_in, inputs)), True)]
+        return [tensor(lifted(y)) for y in code(NumPy(wraps), list(map(proxy_for, inputs)), True)]

@@ -139,7 +139,7 @@ class _Watcher:
         self.tried[snapshot] = self._signatures(snapshot)
         self.partial.discard(snapshot)
         try:
-            if not _is_announced(snapshot):
+            if not _has_solver_state(snapshot):
                 read_stored(snapshot)
         except ModelError:
             logger.warning("%s is not whole; it is exported if it grows", snapshot)
@@ -172,7 +172,7 @@ def _check_net(net: PathLike, options: dict[str, Any]) -> list[Path]:
     return source.files
 
 
-def _is_announced(snapshot: Path) -> bool:
+def _has_solver_state(snapshot: Path) -> bool:
     """Whether the solver state exists. Caffe writes it only after closing the weights."""
     weights = signature_of(snapshot)
     state = signature_of(
@@ -183,6 +183,6 @@ def _is_announced(snapshot: Path) -> bool:
 
 def _is_left_alone(snapshot: Path) -> bool:
     signature = signature_of(snapshot)
-    return _is_announced(snapshot) or bool(
+    return _has_solver_state(snapshot) or bool(
         signature and abs(time.time() - signature[2] / 1e9) > SETTLE_SECONDS
     )

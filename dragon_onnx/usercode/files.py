@@ -60,7 +60,7 @@ class _FileImporter(Importer):
             return super()._import(name, *arguments, **keywords)
         except ModuleNotFoundError as error:
             top, missing = name.partition(".")[0], str(error.name).partition(".")[0]
-            is_foreign = top and top not in self._modules and missing in self._stand_ins
+            is_foreign = top and top not in self._modules and missing in self._stubs
             if not (is_foreign and self._adopt_from_sys_path(top)):
                 raise
         return super()._import(name, *arguments, **keywords)
@@ -73,7 +73,7 @@ class _FileImporter(Importer):
         return spec is not None
 
 
-class Ran(NamedTuple):
+class ScriptGlobals(NamedTuple):
     """The globals that a file defined. If it failed, those in `lost` are missing."""
 
     names: dict[str, Any]
@@ -81,15 +81,15 @@ class Ran(NamedTuple):
     lost: Collection[str] = ()
 
 
-def run_file(path: Path, stand_ins: Mapping[str, ModuleType], python: Python) -> Ran:
+def run_file(path: Path, stubs: Mapping[str, ModuleType], python: Python) -> ScriptGlobals:
     """Run a Python file, which can import the modules beside it."""
-    modules = dict(stand_ins)
+    modules = dict(stubs)
     while True:
         with (importer := _FileImporter([path.parent], modules, NumPy(wraps=False), python)):
             try:
                 with running_with_lines():
                     importer.run(path)
-                return Ran(importer.names)
+                return ScriptGlobals(importer.names)
             except ModelError as error:
                 cause = error.__cause__
                 package = cause.name if isinstance(cause, ModuleNotFoundError) else None
@@ -98,7 +98,9 @@ def run_file(path: Path, stand_ins: Mapping[str, ModuleType], python: Python) ->
                 modules[package] = Absent(package)
 
 
-def _after_failure(path: Path, names: dict[str, Any], python: Python, error: ModelError) -> Ran:
+def _after_failure(
+    path: Path, names: dict[str, Any], python: Python, error: ModelError
+) -> ScriptGlobals:
     frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
     line = next((frame.lineno for frame in frames if frame.filename == str(path)), None)
     if line is None:
@@ -112,7 +114,9 @@ def _after_failure(path: Path, names: dict[str, Any], python: Python, error: Mod
         exec(python.compile(text.encode(), str(path)), names)
 
     try:
-        return Ran(names, error, run_the_rest(decode_source(path.read_bytes()), line, names, run))
+        return ScriptGlobals(
+            names, error, run_the_rest(decode_source(path.read_bytes()), line, names, run)
+        )
     except SyntaxError:  # it is Python 2
         raise error from None
 

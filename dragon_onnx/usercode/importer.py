@@ -30,15 +30,15 @@ class Importer:
     def __init__(
         self,
         folders: Sequence[Path],
-        stand_ins: Mapping[str, ModuleType],
+        stubs: Mapping[str, ModuleType],
         numpy: NumPy,
         python: Python | None = None,
     ) -> None:
         self._named = [str(x.absolute()) for x in folders]  # Python keeps a finder for each text
         # Installed packages, such as NumPy, are imported as usual, even if their folder is named.
         self._folders = [x for x in self._named if not _holds_installed_packages(Path(x))]
-        self._modules = dict(stand_ins)
-        self._stand_ins = frozenset(stand_ins)
+        self._modules = dict(stubs)
+        self._stubs = frozenset(stubs)
         self._numpy = numpy
         self._path_before = list(sys.path)
         self._python = python or Python(3)
@@ -74,7 +74,7 @@ class Importer:
         return getattr(module, class_name)
 
     def _main_defines(self, class_name: str) -> bool:
-        """Whether the running script, if it lies in a named folder, defines the class."""
+        """Whether a notebook, or a running script in a named folder, defines the class."""
         main = sys.modules["__main__"]
         found, file = getattr(main, class_name, None), getattr(main, "__file__", None)
         is_named = file is None or Path(file).resolve().parent in (
@@ -83,7 +83,7 @@ class Importer:
         return is_named and isinstance(found, type) and found.__module__ == "__main__"
 
     def _adopt_from_named_folders(self, top: str) -> bool:
-        is_eligible = top not in ("", "__main__", *self._stand_ins)
+        is_eligible = top not in ("", "__main__", *self._stubs)
         spec = PathFinder.find_spec(top, self._named) if is_eligible else None
         if spec is None or self._is_own(top):
             return spec is not None
@@ -113,7 +113,7 @@ class Importer:
         if name not in self._modules:
             parent_name, _, last = name.rpartition(".")
             parent = self._load(parent_name) if parent_name else None
-            if name.partition(".")[0] in self._stand_ins:
+            if name.partition(".")[0] in self._stubs:
                 self._modules[name] = getattr(parent, last)
             elif name not in self._modules:
                 folders = [*self._folders, *self._added_folders()]

@@ -23,9 +23,9 @@ from dragon_onnx.usercode.importer import Importer
 from dragon_onnx.usercode.python2 import Python
 from dragon_onnx.usercode.statefulness import attributes_of, require_no_memory
 from dragon_onnx.usercode.stubs import (
-    Blob,
-    Blobs,
-    CaffeLayer,
+    CaffeBlob,
+    CaffeBlobs,
+    CaffeLayerStub,
     LayerWorkspace,
     framework_modules,
     was_written,
@@ -105,7 +105,7 @@ class PythonLayer:
             layer = importer.layer_class(self.module, self.class_name)()
             for name, value in self.attributes.items():
                 setattr(layer, name, value)
-            if isinstance(layer, CaffeLayer):
+            if isinstance(layer, CaffeLayerStub):
                 yield layer, self._with_blobs(layer, inputs, is_tracing)
             else:
                 yield layer, self._with_names(layer, inputs, workspace)
@@ -131,18 +131,18 @@ class PythonLayer:
         return forward
 
     def _with_blobs(self, layer: Any, inputs: list[Any], is_tracing: bool) -> Forward:
-        def blob(values: Any) -> Blob:
-            return Blob(
+        def blob(values: Any) -> CaffeBlob:
+            return CaffeBlob(
                 Traced(values) if is_tracing and type(values) is not Traced else values, is_tracing
             )
 
         bottom = [
-            blob(x) if name in self.output_names else Blob(x, is_tracing)
+            blob(x) if name in self.output_names else CaffeBlob(x, is_tracing)
             for name, x in zip(self.input_names, inputs)
         ]
         in_place = dict(zip(self.input_names, bottom))
         top = [in_place.get(name) or blob(np.zeros(0, FLOAT)) for name in self.output_names]
-        layer.phase, layer.blobs = TEST, Blobs()
+        layer.phase, layer.blobs = TEST, CaffeBlobs()
         layer.setup(bottom, top)
         if layer.blobs and self.weights is not None:
             self._stored = self._stored or self.weights(*(own.shape for own in layer.blobs))

@@ -58,7 +58,7 @@ def _is_for_main(statement: ast.stmt) -> bool:
 
 
 def _changed_by(statement: ast.stmt, body: list[ast.stmt], names: dict[str, Any]) -> Iterator[str]:
-    """Return the names that a statement could change, also through the script's functions."""
+    """Yield the names that a statement could change, also through the script's functions."""
     if isinstance(statement, _DEFINITIONS):
         yield statement.name
         return

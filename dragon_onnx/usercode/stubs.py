@@ -16,7 +16,7 @@ from dragon_onnx.tracing.array import Traced
 from dragon_onnx.tracing.refusals import refuse
 
 
-class CaffeLayer:
+class CaffeLayerStub:
     """BVLC's `caffe.Layer`. A class that derives from it gets blobs, not names."""
 
     def setup(self, bottom: Any, top: Any) -> None:
@@ -26,7 +26,7 @@ class CaffeLayer:
         pass
 
 
-class Blob:
+class CaffeBlob:
     def __init__(self, data: Any, is_tracing: bool) -> None:
         self._data, self._is_tracing = data, is_tracing
 
@@ -76,11 +76,11 @@ def _zeros(shape: tuple[Any, ...], dtype: Any, is_tracing: bool) -> Any:
     return dispatch.call(np.zeros, (shape, dtype), {}) if is_tracing else np.zeros(shape, dtype)
 
 
-class Blobs(list[Blob]):
+class CaffeBlobs(list[CaffeBlob]):
     """A layer's own weights."""
 
     def add_blob(self, *shape: int) -> None:
-        self.append(Blob(np.zeros(shape, FLOAT), False))
+        self.append(CaffeBlob(np.zeros(shape, FLOAT), False))
 
 
 class LayerWorkspace(store.Workspace):
@@ -174,7 +174,7 @@ def framework_modules() -> dict[str, ModuleType]:
     }
     tensors |= {"get_workspace": store.get_default_workspace}
     contents: dict[str, dict[str, Any]] = {
-        "caffe": {"Layer": CaffeLayer, "TRAIN": TRAIN, "TEST": TEST}
+        "caffe": {"Layer": CaffeLayerStub, "TRAIN": TRAIN, "TEST": TEST}
         | dict.fromkeys(("set_mode_cpu", "set_mode_gpu", "set_device"), lambda *_: None),
         "dragon": {"get_workspace": store.get_default_workspace},
         "dragon.workspace": tensors,

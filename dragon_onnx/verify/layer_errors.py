@@ -9,7 +9,7 @@ from math import inf, isfinite
 
 from dragon_onnx.core.graph import Graph, Tensor
 from dragon_onnx.core.tolerance import error_of, nan_share, tolerance_for
-from dragon_onnx.export.tensor_map import Found
+from dragon_onnx.export.tensor_map import MappedValue
 from dragon_onnx.verify.compare import least_scale_of, replay
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
@@ -52,7 +52,7 @@ def _badness(row: LayerError) -> tuple[bool, float]:
 
 
 def _rows(
-    test_case: TestCase, found: Mapping[Tensor, Found], tolerance: float | None
+    test_case: TestCase, found: Mapping[Tensor, MappedValue], tolerance: float | None
 ) -> Iterator[LayerError]:
     expected, random = test_case.expected, random_tensors(test_case.graph)
     first: dict[str, Tensor] = {}  # a layer that changes nothing shares the tensor before it

@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 
 from dragon_onnx.core.graph import Tensor
-from dragon_onnx.export.tensor_map import Found, TensorMap
+from dragon_onnx.export.tensor_map import MappedValue, TensorMap
 from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes import Run, Runtime
 from dragon_onnx.verify.test_case import TestCase
@@ -39,7 +39,7 @@ class Session:
             self._loaded = set(names), self._open.enter_context(opened)
         return self._loaded[1]
 
-    def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, Found]:
+    def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, MappedValue]:
         """Return the file's outputs for the test case's inputs, and the probed tensors."""
         graph = test_case.graph
         feeds = {

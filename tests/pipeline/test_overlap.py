@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info
 
 from dragon_onnx import ModelError, OutputError, VerificationError, convert
 from dragon_onnx.core import progress
-from dragon_onnx.core.background import alongside
+from dragon_onnx.core.background import run_concurrently
 from dragon_onnx.export import writer
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.pipeline import output
@@ -96,4 +96,4 @@ def test_an_endless_background_is_stopped_and_its_progress_is_heard():
         raise LookupError
 
     with progress.listening(lambda *_: heard.set()), pytest.raises(LookupError):
-        alongside(fail_once_heard, endless)
+        run_concurrently(fail_once_heard, endless)

@@ -2,11 +2,13 @@
 
 import ast
 import re
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 
 import pytest
 
-from tests.support.models import ROOT
+from tests.support.models import DEPLOY, ROOT, WEIGHTS
 
 PACKAGE = ROOT / "dragon_onnx"
 SECTION = (ROOT / "docs" / "architecture.md").read_text("utf-8").partition("## Packages")[2]
@@ -104,3 +106,15 @@ def test_only_a_frontend_names_its_framework(part):
     assert paths
     lines = [(x.name, line) for x in paths for line in x.read_text("utf-8").splitlines()]
     assert [(name, line) for name, line in lines if FRAMEWORKS.search(line)] == []
+
+
+def test_converting_a_caffe_model_imports_no_keras_handlers():
+    code = (
+        "import sys, dragon_onnx; dragon_onnx.convert(*sys.argv[1:], verify=False);"
+        "print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", code, DEPLOY, WEIGHTS]
+    loaded = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    prefix = "dragon_onnx.frontends.keras."
+    parts = {name.removeprefix(prefix) for name in loaded if name.startswith(prefix)}
+    assert parts == {"frontend", "options", "outline"}

@@ -14,7 +14,7 @@ import pytest
 
 import dragon_onnx
 from dragon_onnx.tools.report.causes import causes_of
-from dragon_onnx.tools.report.entries import Entry
+from dragon_onnx.tools.report.entries import ReportEntry
 from dragon_onnx.tools.report.page import without_folders
 from tests.support.folders import dense, model, net, put, python_net, weights
 from tests.support.models import EXAMPLES, WEIGHTS, layer
@@ -118,7 +118,7 @@ def test_the_command_mends_the_refusal(out, tmp_path, monkeypatch, command):
 @pytest.mark.windows
 def test_a_files_name_stays_one_word_of_the_command():
     problems = dragon_onnx.ModelError("no").problems
-    [cause] = causes_of([Entry("a", Path("a&b.prototxt"), None, {}, problems=problems)])
+    [cause] = causes_of([ReportEntry("a", Path("a&b.prototxt"), None, {}, problems=problems)])
     assert re.fullmatch(
         r"""dragon-onnx convert (['"])a&b.prototxt\1 -o a.onnx""", cause.cases[0].command
     )

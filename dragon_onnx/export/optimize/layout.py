@@ -79,7 +79,7 @@ def sink_transpose(rewriter: Rewriter, node: Node) -> Tensor | None:
     if found is None or (op := _before_transpose(node.op, order := found[0].order)) is None:
         return None
     back = _inverse(order)
-    if y.rank > len(order) or not all(_turns_freely(x, back) for x in node.inputs):
+    if y.rank > len(order) or not all(_transposes_at_no_cost(x, back) for x in node.inputs):
         return None
     inputs = [_turned(rewriter, x, back) for x in node.inputs]
     if isinstance(op, Reduce) and not op.keep:
@@ -113,7 +113,7 @@ def _full_rank(x: Tensor, rank: int) -> Shape:
     return (1,) * (rank - x.rank) + x.shape
 
 
-def _turns_freely(x: Tensor, order: Order) -> bool:
+def _transposes_at_no_cost(x: Tensor, order: Order) -> bool:
     earlier = made_by(x, Transpose)
     cancels = earlier is not None and _inverse(earlier[0].order) == order
     return x.constant or cancels or _moves_only_ones(_full_rank(x, len(order)), order)

@@ -54,7 +54,7 @@ def read_stored(path: Path) -> Stored:
 
 
 def _hdf5_layers(group: hdf5.Group, prefix: str) -> list[tuple[str, dict[int, Blob]]]:
-    """Yield an HDF5 file's layers. A slash in a layer's name makes nested groups."""
+    """List an HDF5 file's layers. A slash in a layer's name makes nested groups."""
     layers = []
     for name, inner in group.groups.items():
         layers.append(

@@ -13,7 +13,7 @@ from dragon_onnx.frontends.caffe.fork import BVLC, Fork
 from dragon_onnx.frontends.caffe.forks import known_forks
 from dragon_onnx.frontends.caffe.reader import LayerDef
 from dragon_onnx.frontends.caffe.table import CaffeHandler, Fit, LayerEvidence, Wiring
-from dragon_onnx.frontends.caffe.unknown_fields import telling_strays
+from dragon_onnx.frontends.caffe.unknown_fields import relevant_unknown_fields
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Reading:
 
     @cached_property
     def unknown_fields(self) -> list[UnknownField]:
-        return telling_strays(self.evidence.own, bool(self.evidence.stored_shapes))
+        return relevant_unknown_fields(self.evidence.own, bool(self.evidence.stored_shapes))
 
     def chosen(self, alternatives: Sequence[Choice] = ()) -> Choice:
         return Choice(self.evidence.own, self.fork, self.handler, self.unknown_fields, alternatives)
@@ -113,7 +113,7 @@ def _best(readings: Sequence[_Reading]) -> list[_Reading]:
 
 
 def _shown_by(readings: Sequence[_Reading]) -> Fork | None:
-    """Return the forks that a layer indicates, by proof or by fields that no other reads."""
+    """Return the fork that a layer indicates, by proof or by fields that no other reads."""
     best = _best(readings)
     return best[0].fork if len(best) == 1 and best[0].fit is not Fit.YES else None
 

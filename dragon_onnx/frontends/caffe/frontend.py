@@ -29,7 +29,7 @@ from dragon_onnx.frontends.frontend import (
     opens_message,
     title_of,
 )
-from dragon_onnx.frontends.outline import Found, Reader
+from dragon_onnx.frontends.outline import Outline, Reader
 from dragon_onnx.lowering.source import Source, only_weights
 
 
@@ -44,7 +44,7 @@ class Caffe(Frontend[CaffeOptions]):
         is_binary = is_binary_protobuf(start) or hdf5.is_hdf5(memoryview(start))
         return is_binary or opens_message(path, start, outline.LAYERS)
 
-    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+    def outline(self, file: ModelFile, read: Reader) -> Outline | None:
         if hdf5.is_hdf5(file.data):
             return outline.hdf5_weights(file.path)
         if file.is_text:

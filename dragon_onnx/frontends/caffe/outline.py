@@ -15,14 +15,22 @@ from dragon_onnx.frontends.caffe import training
 from dragon_onnx.frontends.caffe.solver import is_solver
 from dragon_onnx.frontends.caffe.source import CaffeSource
 from dragon_onnx.frontends.frontend import ModelFile, opens_message
-from dragon_onnx.frontends.outline import Found, Need, Net, Reader, Weights, squeezed, unread_net
+from dragon_onnx.frontends.outline import (
+    Need,
+    NetOutline,
+    Outline,
+    Reader,
+    WeightsOutline,
+    squeezed,
+    unread_net,
+)
 from dragon_onnx.lowering.lower import Lowered, lower
 
 LAYERS = rb"layers?"
 _TOP = {caffemodel.LAYER: 4, caffemodel.V1_LAYER: 3}
 
 
-def text_net(file: ModelFile, read: Reader) -> Net | None:
+def text_net(file: ModelFile, read: Reader) -> NetOutline | None:
     """Outline a prototxt. A solver counts only if it holds its net, or selects its layers."""
     is_named = file.path.name.lower().endswith(".prototxt")
     if not (is_named or opens_message(file.path, file.data.start, LAYERS)):
@@ -41,7 +49,7 @@ def text_net(file: ModelFile, read: Reader) -> Net | None:
     return net if holds_net or not net.is_unread else None
 
 
-def _net(path: Path, read: Reader, text: bytes) -> Net:
+def _net(path: Path, read: Reader, text: bytes) -> NetOutline:
     try:
         with read() as (source, request):
             lowered = lower(source, request)
@@ -51,7 +59,7 @@ def _net(path: Path, read: Reader, text: bytes) -> Net:
     return _lowered_net(path, source, lowered)
 
 
-def _lowered_net(path: Path, source: CaffeSource, lowered: Lowered) -> Net:
+def _lowered_net(path: Path, source: CaffeSource, lowered: Lowered) -> NetOutline:
     assert source.net is not None
     problems = lowered.log.problems
     required = {x.origin.name for x in problems if x.origin and x.code is Code.NO_WEIGHTS}
@@ -77,7 +85,7 @@ def _lowered_net(path: Path, source: CaffeSource, lowered: Lowered) -> Net:
     # What follows the last weights differs between a deploy file and the net that was saved.
     shared = frozenset(names[:weighted])
     named = frozenset(x.resolve() for x in source.files if x != path)
-    return Net(
+    return NetOutline(
         path, shared, needs, frozenset(required), is_for_training=is_for_training, stands_for=named
     )
 
@@ -87,7 +95,7 @@ def _num_output(fields: Mapping[str, Any]) -> int | None:
     return next((size for size in sizes if isinstance(size, int)), None)
 
 
-def binary_weights(file: ModelFile) -> Found | None:
+def binary_weights(file: ModelFile) -> Outline | None:
     layers = caffemodel.read_layers(file.path)
     holds = {name: squeezed(x.values.shape for x in blobs) for name, blobs in layers if blobs}
     if not holds and caffemodel.LAYER not in file.numbers:  # any protobuf may have a field 2
@@ -98,10 +106,10 @@ def binary_weights(file: ModelFile) -> Found | None:
         for inner in wire.fields(outer.payload)
     )
     names = frozenset(name for name, _ in layers if len(layers) > len(holds))
-    return Weights(file.path, names, holds, has_net=has_tops)
+    return WeightsOutline(file.path, names, holds, has_net=has_tops)
 
 
-def hdf5_weights(path: Path) -> Weights | None:
+def hdf5_weights(path: Path) -> WeightsOutline | None:
     with hdf5.opened(path) as file:
         if not hdf5.has_group(file, "data"):
             return None
@@ -110,4 +118,8 @@ def hdf5_weights(path: Path) -> Weights | None:
     for name, shape in shapes.items():
         if match := re.fullmatch(r"data/(.+)/\d+", name):
             blobs.setdefault(match[1], []).append(shape)
-    return Weights(path, holds={name: squeezed(x) for name, x in blobs.items()}) if blobs else None
+    return (
+        WeightsOutline(path, holds={name: squeezed(x) for name, x in blobs.items()})
+        if blobs
+        else None
+    )

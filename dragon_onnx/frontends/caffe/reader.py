@@ -193,7 +193,7 @@ def from_binary(data: Data, dialect: str) -> NetDef:
             if _has_blobs(outer.payload):
                 trained.append(net.layers[-1])
     for layer in trained:
-        _mark_lost_twin(layer, net.layers)
+        _mark_missing_test_layer(layer, net.layers)
     return _upgraded(net, dialect) if is_old else _without_phases(net)
 
 
@@ -202,7 +202,7 @@ def _has_blobs(layer: Data) -> bool:
     return any(inner.number == number for inner in wire.fields(layer))
 
 
-def _mark_lost_twin(layer: LayerDef, layers: list[LayerDef]) -> None:
+def _mark_missing_test_layer(layer: LayerDef, layers: list[LayerDef]) -> None:
     """Flag a TRAIN layer whose in-place TEST counterpart is missing from a snapshot."""
     message = layer.message
     is_for_training = (
@@ -220,7 +220,7 @@ def _mark_lost_twin(layer: LayerDef, layers: list[LayerDef]) -> None:
 
 
 def _without_phases(net: NetDef) -> NetDef:
-    """Remove the phase that Caffe writes on every layer when it saves a net."""
+    """Remove the phase that Caffe writes on every layer of a net saved in training."""
     first = net.layers[0].message if net.layers else None
     was_testing = first is not None and first.HasField("phase") and first.phase == TEST
     for layer in net.layers:
@@ -262,7 +262,7 @@ def _read_numbered(layer: LayerDef) -> None:
         if inner.kind == wire.VARINT and inner.number in _NVCAFFE_FIELDS:
             layer.unknown_fields.append(UnknownField((_NVCAFFE_FIELDS[inner.number],)))
         elif not (known and _fits(inner, known) and _belongs(known.name, layer.message.type)):
-            layer.unknown_fields.append(_number_stray((), inner.number))
+            layer.unknown_fields.append(_unknown_number((), inner.number))
         else:
             layer.message.MergeFromString(bytes(inner.whole))
             if known.message_type:
@@ -302,7 +302,7 @@ def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) ->
                 and inner.integer not in known.enum_type.values_by_number
             )
         ):
-            unknown_fields.append(_number_stray(path, inner.number))
+            unknown_fields.append(_unknown_number(path, inner.number))
         elif known.message_type and known.name != "blobs" and inner.kind == wire.BYTES:
             unknown_fields += _unknown_numbers(
                 inner.payload, known.message_type, (*path, known.name)
@@ -310,7 +310,7 @@ def _unknown_numbers(data: Data, descriptor: Any, path: tuple[str, ...] = ()) ->
     return unknown_fields
 
 
-def _number_stray(path: tuple[str, ...], number: int) -> UnknownField:
+def _unknown_number(path: tuple[str, ...], number: int) -> UnknownField:
     complaint = "is a fork's, and a caffemodel does not say which: give the prototxt as well"
     return UnknownField((*path, str(number)), None, complaint)
 

@@ -72,7 +72,7 @@ class Solver:
         )
 
     def _elsewhere(self, written: Path) -> Iterator[Path]:
-        """Caffe may have been started beside the solver or above it; or the files were moved."""
+        """Yield other places to look: Caffe may have run elsewhere, or files were moved."""
         yield from (folder / written for folder in self._likely_starts()[1:])
         yield self.path.parent / written.name
 

@@ -24,7 +24,7 @@ from dragon_onnx.frontends.caffe.table import (
     Wiring,
     dragon_layer,
 )
-from dragon_onnx.frontends.caffe.unknown_fields import telling_strays
+from dragon_onnx.frontends.caffe.unknown_fields import relevant_unknown_fields
 from dragon_onnx.lowering.source import Source
 
 
@@ -87,7 +87,7 @@ def caffe_source(
         net=replace(net, layers=active),
         blobs=blobs,
         built_in={"detections": options.detections} if reshapes and detects else {},
-        idle_options={"detections": no_detector} if reshapes and not detects else {},
+        inapplicable_options={"detections": no_detector} if reshapes and not detects else {},
     )
 
 
@@ -102,7 +102,7 @@ def _steps(choices: list[Choice], setting: Setting, made: set[str]) -> list[Laye
 
 
 def _in_dialect(layer: LayerDef, blobs: Blobs) -> Choice:
-    unknown_fields = telling_strays(layer, bool(blobs.stored_for(layer)), in_dialect=True)
+    unknown_fields = relevant_unknown_fields(layer, bool(blobs.stored_for(layer)), in_dialect=True)
     return Choice(
         layer, handler=dragon_layer.get(layer.message.type), unknown_fields=unknown_fields
     )

@@ -25,7 +25,7 @@ from dragon_onnx.frontends.caffe.table import (
     dragon_layer,
     overwriting,
 )
-from dragon_onnx.frontends.caffe.unknown_fields import stray_problems
+from dragon_onnx.frontends.caffe.unknown_fields import unknown_field_problems
 from dragon_onnx.lowering.readings import lower_each
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.detection.results import result_names
@@ -106,7 +106,7 @@ class LayerStep:
         return [
             *problems,
             *self._overwriting(self.handler),
-            *stray_problems(self.layer, unknown_fields, self.choice.fork),
+            *unknown_field_problems(self.layer, unknown_fields, self.choice.fork),
         ]
 
     def _unsupported(self) -> Finding:

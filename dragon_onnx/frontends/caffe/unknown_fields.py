@@ -34,7 +34,7 @@ def inert_fields() -> frozenset[str]:
     return frozenset().union(*(fork.inert_fields for fork in known_forks()))
 
 
-def telling_strays(
+def relevant_unknown_fields(
     layer: LayerDef, has_blobs: bool, in_dialect: bool = False
 ) -> list[UnknownField]:
     """Return the unknown fields that may change what the layer computes."""
@@ -59,7 +59,7 @@ def _forks_messages() -> frozenset[str]:
     return frozenset(x.name for x in fields if x.message_type and x.name not in own)
 
 
-def stray_problems(
+def unknown_field_problems(
     layer: LayerDef, unknown_fields: list[UnknownField], fork: Fork
 ) -> Iterator[Finding]:
     """Return a problem for each field. One that any fork reads is never advised to be ignored."""

@@ -25,7 +25,7 @@ from dragon_onnx.frontends.frontend import (
     opens_message,
     title_of,
 )
-from dragon_onnx.frontends.outline import Found, Reader
+from dragon_onnx.frontends.outline import Outline, Reader
 from dragon_onnx.lowering.source import Source
 
 
@@ -39,7 +39,7 @@ class Dragon(Frontend[DragonOptions]):
         is_snapshot = tensor_files.snapshot_format(start) in ("pickle", "npz")
         return is_snapshot or is_binary_protobuf(start) or opens_message(path, start, b"op")
 
-    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+    def outline(self, file: ModelFile, read: Reader) -> Outline | None:
         if found := outline.snapshot(file):
             return found
         try:

@@ -40,7 +40,7 @@ _TRAINING_SUFFIXES = ("Gradient", "Loss", "CrossEntropy", "Update", "SGD", "Accu
 
 
 def tensor_name(name: str | bytes) -> str:
-    """Return a name as text. protobuf gives bytes for a string that is not UTF-8."""
+    """Return a name as text, without its version. protobuf gives bytes if it is not UTF-8."""
     return (name if isinstance(name, str) else wire.text(name)).partition("/ver:")[0]
 
 

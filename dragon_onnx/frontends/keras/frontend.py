@@ -11,9 +11,9 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import saved_model
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
 from dragon_onnx.frontends.keras import outline
-from dragon_onnx.frontends.keras.io.reader import KERAS, is_architecture, is_keras_container
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.outline import Found, Reader, Whole
+from dragon_onnx.frontends.keras.outline import KERAS, is_architecture, is_keras_container
+from dragon_onnx.frontends.outline import ModelOutline, Outline, Reader
 from dragon_onnx.lowering.source import Source
 
 
@@ -33,9 +33,9 @@ class Keras(Frontend[KerasOptions]):
     def sniff(self, path: Path, start: bytes) -> bool:
         return outline.sniff(start)
 
-    def outline(self, file: ModelFile, read: Reader) -> Found | None:
+    def outline(self, file: ModelFile, read: Reader) -> Outline | None:
         is_folder = saved_model.is_saved_model(file.path)
-        return Whole(file.path) if is_folder else outline.outline(file, read)
+        return ModelOutline(file.path) if is_folder else outline.outline(file, read)
 
     def place_in_run(self, path: Path) -> tuple[str, int] | None:
         return outline.place_in_run(path)

@@ -27,7 +27,7 @@ from dragon_onnx.frontends.keras.table import (
     plugin_for,
     suppliers,
 )
-from dragon_onnx.frontends.keras.topology import Call, Name, plan_of
+from dragon_onnx.frontends.keras.topology import LayerCall, Name, plan_of
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill
@@ -169,7 +169,7 @@ class KerasLayer:
 
     @property
     def on_tensorflow(self) -> bool:
-        """Whether it has TensorFlow's ways. A file of Keras 3 that names no backend gets JAX's."""
+        """Whether it follows TensorFlow's rules. Keras 3 without a named backend gets JAX's."""
         return self.model.major_version == 2 or self.model.release.backend == TENSORFLOW
 
     @property
@@ -336,7 +336,7 @@ class KerasLayer:
 
 
 def lower_call(
-    call: Call, values: dict[str, Tensor], origin: Origin, model: Model, log: Log
+    call: LayerCall, values: dict[str, Tensor], origin: Origin, model: Model, log: Log
 ) -> list[Tensor]:
     arguments, keywords = substitute((call.arguments, call.keywords), Name, values.__getitem__)
     layer = KerasLayer(

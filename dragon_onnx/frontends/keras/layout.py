@@ -79,5 +79,5 @@ def flipped(kernel: Tensor) -> Tensor:
 
 
 def oriented(layer: KerasLayer, kernel: Tensor) -> Tensor:
-    """Flip a kernel where needed: Theano's convolution flips it, and Keras compensates."""
+    """Flip a kernel that was trained on Theano, whose convolution flips it."""
     return flipped(kernel) if layer.model.release.weights_backend == THEANO else kernel

@@ -11,7 +11,7 @@ from dragon_onnx.frontends.keras.encoding import Config, decode, find
 from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.table import (
     FUNCTIONS,
-    Entry,
+    TableFunction,
     call_function,
     entry_for,
     shortened,
@@ -96,7 +96,7 @@ def lower_operator(layer: KerasLayer, *given: Any) -> list[Tensor]:
     return results
 
 
-def _was_list_of_one(layer: KerasLayer, entry: Entry) -> bool:
+def _was_list_of_one(layer: KerasLayer, entry: TableFunction) -> bool:
     """Whether a tensor was saved as a list of one, which only later releases record."""
     nodes = layer.config.get("inbound_nodes")
     if nodes and layer.config["class_name"] == "TFOpLambda" and layer.since(2, 6):

@@ -1,4 +1,7 @@
-"""Outline Keras's files. Keras loads weights in order, so only their sizes count."""
+"""Recognise and outline Keras's files. Keras loads weights in order, so only their sizes count.
+
+Every conversion imports this module, so it must not import Keras's handlers.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +12,14 @@ from pathlib import Path
 
 from dragon_onnx.core.errors import Error
 from dragon_onnx.formats import archives, hdf5
+from dragon_onnx.formats.regions import Region
 from dragon_onnx.frontends.frontend import ModelFile
-from dragon_onnx.frontends.keras.io.reader import is_architecture
 from dragon_onnx.frontends.outline import (
-    Found,
-    Net,
+    ModelOutline,
+    NetOutline,
+    Outline,
     Reader,
-    Weights,
-    Whole,
+    WeightsOutline,
     decoded,
     nameless,
     names_in,
@@ -24,6 +27,14 @@ from dragon_onnx.frontends.outline import (
 )
 from dragon_onnx.lowering.lower import lower
 
+KERAS = "keras"
+
+JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*"?\{')
+_YAML = re.compile(
+    rb"^(\xef\xbb\xbf)?(!!python/unicode ')?(class_name'?: |name'?: (Sequential|Graph)\s*$)",
+    re.MULTILINE,
+)
+_JSON_KEYS = re.compile(rb'"class_name|"name\\?":\s*\\?"(Sequential|Graph)\\?"')
 _TEXT = re.compile(rb"class_name|keras_version|batch_input_shape")
 _MODEL = re.compile(rb"""class_name["']?\s*:\s*["']?(Sequential|Model|Functional|Graph)\b""")
 _MARKS = re.compile(rb'"(keras_version|registered_name)"\s*:')
@@ -39,6 +50,16 @@ _EPOCH = re.compile(
 _METRIC = re.compile(r"\d+\.\d+")
 
 
+def is_keras_container(data: Region) -> bool:
+    """Whether it is a zip archive or an HDF5 file, which may still not be Keras's."""
+    return data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data)
+
+
+def is_architecture(text: bytes) -> bool:
+    """Whether a text is what `to_json` or `to_yaml` gives."""
+    return bool((_JSON_KEYS if JSON_START.match(text) else _YAML).search(text))
+
+
 def sniff(start: bytes) -> bool:
     is_container = start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(memoryview(start))
     return is_container or bool(_TEXT.search(start))
@@ -50,7 +71,7 @@ def place_in_run(path: Path) -> tuple[str, int] | None:
     return None
 
 
-def outline(file: ModelFile, read: Reader) -> Found | None:
+def outline(file: ModelFile, read: Reader) -> Outline | None:
     if hdf5.is_hdf5(file.data):
         return _hdf5(file.path)
     if file.data.start.startswith(archives.ZIP_SIGNATURE):
@@ -62,7 +83,7 @@ def outline(file: ModelFile, read: Reader) -> Found | None:
     return _architecture(file.path, text, read) if is_marked and is_architecture(text) else None
 
 
-def _architecture(path: Path, text: bytes, read: Reader) -> Net:
+def _architecture(path: Path, text: bytes, read: Reader) -> NetOutline:
     try:
         with read() as (source, request):
             steps = lower(source, request).steps
@@ -71,24 +92,24 @@ def _architecture(path: Path, text: bytes, read: Reader) -> Net:
     needs = nameless(x.shape for step in steps for x in step.weights)
     is_unread = any(step.results is None for step in steps)
     names = names_in(text) if is_unread else frozenset(x.origin.name for x in steps if x.weights)
-    return Net(path, names, needs, frozenset(needs), is_ordered=True, is_unread=is_unread)
+    return NetOutline(path, names, needs, frozenset(needs), is_ordered=True, is_unread=is_unread)
 
 
-def _archive(path: Path) -> Whole | None:
+def _archive(path: Path) -> ModelOutline | None:
     with zipfile.ZipFile(path) as archive:
         members = archive.namelist()
         if "config.json" in members and any(x.startswith("model.weights") for x in members):
             with archive.open("config.json") as file:
-                return Whole(path, names_in(file.read(1 << 24)))
+                return ModelOutline(path, names_in(file.read(1 << 24)))
     return None
 
 
-def _hdf5(path: Path) -> Found | None:
+def _hdf5(path: Path) -> Outline | None:
     with hdf5.opened(path) as file:
         if "model_config" in file.attrs:
             with suppress(Exception):  # converting it will say how it is damaged
-                return Whole(path, names_in(file.attrs["model_config"]))
-            return Whole(path)
+                return ModelOutline(path, names_in(file.attrs["model_config"]))
+            return ModelOutline(path)
         has_marks = any(key.startswith(("layer_names", "nb_layers")) for key in file.attrs)
         if not (has_marks or any(name.partition("\\")[0] in _GROUPS for name in file)):
             return None
@@ -96,4 +117,4 @@ def _hdf5(path: Path) -> Found | None:
         names = {name.removeprefix("model_weights/") for name in groups}
         names |= {decoded(group.attrs.get("name", "")) for group in groups.values()}
     holds = nameless(shape for name, shape in shapes.items() if not _NOT_WEIGHTS.match(name))
-    return Weights(path, frozenset(names), holds)
+    return WeightsOutline(path, frozenset(names), holds)

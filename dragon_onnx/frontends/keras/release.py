@@ -27,7 +27,7 @@ class Release:
 
     @property
     def is_standalone(self) -> bool:
-        """Whether it is the package of its own, which ran on Theano too."""
+        """Whether it is multi-backend Keras before 2.4, which also ran on Theano."""
         return self.number < (2, 4) and not self.in_tensorflow
 
     @property

@@ -17,11 +17,12 @@ from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, decode, find
 from dragon_onnx.frontends.keras.io.keras0 import REBUILD_HINT
-from dragon_onnx.frontends.keras.io.reader import KERAS, KerasFile, is_keras_container, read_file
+from dragon_onnx.frontends.keras.io.reader import KerasFile, read_file
 from dragon_onnx.frontends.keras.io.variables import Listed, Variables, lists_in, tree_in
 from dragon_onnx.frontends.keras.layer import Model
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
+from dragon_onnx.frontends.keras.outline import KERAS, is_keras_container
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
@@ -67,7 +68,7 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
                 "joined only in its code",
                 "Rebuild it as a functional model: keras.Model(inputs, outputs).",
             )
-        config, variables, releases = _understood(file.config, file.release, stored, options)
+        config, variables, releases = _upgraded(file.config, file.release, stored, options)
         title = str(weights or path) if stored.weights else None
         formats = frozenset({"channels_first", "channels_last"}.intersection(find(config, str)))
         first = Model(releases[0], title, options, formats)
@@ -94,7 +95,7 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
         )
 
 
-def _understood(
+def _upgraded(
     config: Config, recorded: Release | None, stored: KerasFile, options: KerasOptions
 ) -> tuple[Config, Variables, list[Release]]:
     """Return the upgraded model and weights, and the releases that can have made them."""

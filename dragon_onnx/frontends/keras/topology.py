@@ -36,7 +36,7 @@ class Name(str):
 
 
 @dataclass
-class Call:
+class LayerCall:
     name: str
     layer: Config
     variables: Variables
@@ -49,7 +49,7 @@ class Call:
 
 @dataclass
 class Plan:
-    calls: list[Call] = field(default_factory=list)
+    calls: list[LayerCall] = field(default_factory=list)
     inputs: dict[str, dict[str, Any]] = field(default_factory=dict)  # with their layers' settings
     outputs: list[str] = field(default_factory=list)
 
@@ -83,7 +83,7 @@ def plan_of(
             names[ref] = prefix + ref.layer
             arguments = [Name(given[position])]
             plan.calls.append(
-                Call(names[ref], _entry(entry[0]), Listed([]), arguments, {}, [names[ref]])
+                LayerCall(names[ref], _entry(entry[0]), Listed([]), arguments, {}, [names[ref]])
             )
         plan.inputs[names[ref]] = settings
     counts: dict[Key, int] = {}
@@ -102,7 +102,7 @@ def plan_of(
         arguments, keywords = substitute(nodes[key], Ref, lambda ref: Name(names[ref]))
         for first in ("inputs", "sequences"):
             arguments = [keywords.pop(first), *arguments] if first in keywords else arguments
-        call = Call(name, *by_name[key[0]], arguments, keywords, results)
+        call = LayerCall(name, *by_name[key[0]], arguments, keywords, results)
         is_model = call.layer["class_name"] in MODEL_CLASSES
         plan.calls += _calls_within(call, depth + 1) if is_model else [call]
     uses = Counter(id(call.layer) for call in plan.calls)
@@ -120,11 +120,11 @@ def _entry(layer: Config) -> Config:
     return {"class_name": "InputLayer", "module": "keras.layers", "config": declared}
 
 
-def _calls_within(call: Call, depth: int) -> list[Call]:
+def _calls_within(call: LayerCall, depth: int) -> list[LayerCall]:
     """Flatten the call of a nested model."""
 
-    def copy(source: str, target: str, **keywords: Any) -> Call:
-        return Call(call.name, IDENTITY, Listed([]), [Name(source)], keywords, [target])
+    def copy(source: str, target: str, **keywords: Any) -> LayerCall:
+        return LayerCall(call.name, IDENTITY, Listed([]), [Name(source)], keywords, [target])
 
     calls, given = [], find(call.arguments[:1], Name)
     masks = _sorted(call.keywords.get("mask"))
@@ -149,10 +149,10 @@ def separate_outputs(plan: Plan) -> None:
     for position, name in enumerate(list(plan.outputs)):
         if name in plan.outputs[:position]:
             plan.outputs[position] = copy = f"{name}_output{position + 1}"
-            plan.calls.append(Call(copy, IDENTITY, Listed([]), [Name(name)], {}, [copy]))
+            plan.calls.append(LayerCall(copy, IDENTITY, Listed([]), [Name(name)], {}, [copy]))
 
 
-def with_training(calls: list[Call], *, lingers: bool) -> list[Call]:
+def with_training(calls: list[LayerCall], *, lingers: bool) -> list[LayerCall]:
     """Give each call its `training`. In Keras 3.16 it persists for all calls that run later."""
     settled, last = [], None
     for call in calls:
@@ -256,7 +256,7 @@ def _without_first_call(value: Any, layers: set[str]) -> Any:
 
 
 def _sorted(value: Any) -> Any:
-    """Flatten a dict of tensors in the order of its keys, as Keras does."""
+    """Sort a dict of tensors by key, which is the order that Keras uses."""
     return dict(sorted(value.items())) if isinstance(value, dict) else value
 
 

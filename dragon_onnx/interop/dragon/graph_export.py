@@ -210,7 +210,7 @@ class GraphExport:
         outputs: Mapping[str, str],
     ) -> Request:
         known_as = {**outputs, **{new: old for old, new in renamed.items()}}
-        free = {
+        dynamic = {
             known_as.get(name, name): axes
             for name, axes in labelled_axes(self.dynamic_axes).items()
         }
@@ -228,7 +228,7 @@ class GraphExport:
             if (shape := replaced.get(name, seen)) is None:
                 raise UsageError(f"value_info[{name!r}] has no shape", "Give it in input_shapes.")
             open_axes = {axis: size for axis, size in enumerate(shape) if not isinstance(size, int)}
-            free[name] = open_axes | free.get(name, {})
+            dynamic[name] = open_axes | dynamic.get(name, {})
             fallback = seen if seen is not None and len(seen) == len(shape) else shape
             shapes[name] = tuple(
                 n if isinstance(n, int) else other for n, other in zip(shape, fallback)
@@ -240,7 +240,7 @@ class GraphExport:
                 and (held.dtype, held.shape) == (dtype, shapes[name])
             ):
                 samples[name] = held
-        return Request(shapes, {name: infos[name][0] for name in inputs}, free, samples=samples)
+        return Request(shapes, {name: infos[name][0] for name in inputs}, dynamic, samples=samples)
 
 
 def _weighted(steps: Sequence[Step]) -> set[str]:

@@ -134,8 +134,8 @@ def _traced_axes(call: Call, trace: Trace, options: dict[str, Any]) -> dict[str,
     sizes = {(name, axis): n for name, x in trace.inputs.items() for axis, n in enumerate(x.shape)}
     doubtful = list(sizes) if trace.reads_sizes else []
 
-    def holds(free: list[tuple[str, int]]) -> bool:
-        axes = {name: [axis for own, axis in free if own == name] for name, _ in free}
+    def holds(dynamic: list[tuple[str, int]]) -> bool:
+        axes = {name: [axis for own, axis in dynamic if own == name] for name, _ in dynamic}
         try:
             _export(call, trace, None, options | {"dynamic_axes": axes})
         except (ModelError, VerificationError):
@@ -147,7 +147,7 @@ def _traced_axes(call: Call, trace: Trace, options: dict[str, Any]) -> dict[str,
         equal = [other for other in sizes if sizes[other] == sizes[place]]
         groups = [place], [other for other in equal if other[1] == place[1]], equal
         if place in doubtful and (
-            free := next(filter(holds, map(list, dict.fromkeys(map(tuple, groups)))), None)
+            dynamic := next(filter(holds, map(list, dict.fromkeys(map(tuple, groups)))), None)
         ):
-            doubtful = [other for other in doubtful if other not in free]
+            doubtful = [other for other in doubtful if other not in dynamic]
     return {name: [axis for own, axis in doubtful if own == name] for name in trace.inputs}

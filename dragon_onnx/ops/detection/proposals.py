@@ -157,7 +157,7 @@ def propose(
     return select.apply(boxes, reshape(scores, (images, count)), info)
 
 
-_STAND_IN = np.array([[0, 0, 0, 1, 1]], FLOAT)
+_PLACEHOLDER = np.array([[0, 0, 0, 1, 1]], FLOAT)
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class RoisByLevel(Operator):
         ratios = np.maximum(np.sqrt(sides[:, 0] * sides[:, 1]), 1) / np.float32(self.canonical_side)
         levels = np.trunc(self.canonical_level + np.log2(ratios, dtype=np.float64))
         levels = levels.clip(self.lowest, self.highest)
-        return [rois[levels == level] if level in levels else _STAND_IN for level in self.levels]
+        return [rois[levels == level] if level in levels else _PLACEHOLDER for level in self.levels]
 
     def translate(self, g: Builder, rois: Value) -> list[Value]:
         _, x1, y1, x2, y2 = (g.Gather(rois, column, axis=1) for column in range(5))
@@ -199,8 +199,8 @@ class RoisByLevel(Operator):
         # Comparing with powers of two is exact, where a runtime's logarithm is not.
         starts = [-np.inf, *(2.0 ** (n - self.canonical_level) for n in self.levels[1:]), np.inf]
         below = [g.Less(ratios, start) for start in starts]
-        stand_in = g.constant(_STAND_IN)
+        placeholder = g.constant(_PLACEHOLDER)
         return [
-            emit_rows_or(g, rois, g.And(g.Not(below_start), below_end), stand_in, 1)
+            emit_rows_or(g, rois, g.And(g.Not(below_start), below_end), placeholder, 1)
             for below_start, below_end in pairwise(below)
         ]

@@ -92,8 +92,8 @@ class SelectScoredBoxes(Operator):
         rows = g.Reshape(g.Concat(image, corners, g.Unsqueeze(scores, axes=[2]), axis=2), [-1, 6])
         chosen = g.Reshape(kept, [-1])
         return [
-            emit_rows_or(g, part, chosen, g.constant(stand_in), 1)
-            for part, stand_in in ((g.slice(rows, 1, 0, 5), _NO_ROI), (rows, _NO_SCORED_ROI))
+            emit_rows_or(g, part, chosen, g.constant(placeholder), 1)
+            for part, placeholder in ((g.slice(rows, 1, 0, 5), _NO_ROI), (rows, _NO_SCORED_ROI))
         ]
 
 

@@ -65,12 +65,12 @@ def emit_counting(g: Builder, count: int, shape: Shape = (-1,), dtype: DType = F
     return g.cast(numbers if shape == (-1,) else g.Reshape(numbers, shape), dtype)
 
 
-def emit_rows_or(g: Builder, rows: Value, chosen: Value, stand_ins: Value, count: int) -> Value:
+def emit_rows_or(g: Builder, rows: Value, chosen: Value, placeholders: Value, count: int) -> Value:
     """Return the chosen rows or, if there are none, the `count` placeholder rows."""
     flags = g.cast(chosen, FLOAT)
     nothing = g.Expand(1 - g.ReduceMax(flags), [count])
     wanted = g.Greater(g.Concat(flags, nothing, axis=0), 0)
-    return g.compress(g.Concat(rows, stand_ins, axis=0), wanted, 0)
+    return g.compress(g.Concat(rows, placeholders, axis=0), wanted, 0)
 
 
 DECAY_ENDS_AT = 0.5

@@ -11,12 +11,12 @@ from typing import Any
 from dragon_onnx.core import progress
 from dragon_onnx.core.errors import Error
 from dragon_onnx.formats.snapshots import choose_snapshot, prefix_and_iteration
-from dragon_onnx.frontends.outline import Deferred, Found, Net
+from dragon_onnx.frontends.outline import DeferredOutline, NetOutline, Outline
 from dragon_onnx.frontends.registry import FRONTENDS
 from dragon_onnx.tools.batch import scan
 from dragon_onnx.tools.batch.classify import survey, survey_deferred, unreadable
-from dragon_onnx.tools.batch.pairing import Model, models_among
-from dragon_onnx.tools.batch.process_pool import Pool
+from dragon_onnx.tools.batch.pairing import ModelFiles, models_among
+from dragon_onnx.tools.batch.process_pool import ProcessPool
 
 
 def one_of_each_run(
@@ -53,8 +53,8 @@ logger = logging.getLogger(__name__)
 
 
 def find_models(
-    root: Path, options: Mapping[str, Any], iteration: int | None, pool: Pool
-) -> tuple[list[Model], dict[Path, str]]:
+    root: Path, options: Mapping[str, Any], iteration: int | None, pool: ProcessPool
+) -> tuple[list[ModelFiles], dict[Path, str]]:
     """Return the models, and the files that were skipped though they might have been models."""
     logger.info("looking for models")
     unseen: dict[Path, str] = {}
@@ -65,7 +65,7 @@ def find_models(
     deferred = {
         x.path: x
         for x in found
-        if isinstance(x, Deferred) and x.frontend and x.frontend.weights_kind in wanted
+        if isinstance(x, DeferredOutline) and x.frontend and x.frontend.weights_kind in wanted
     }
     if deferred:
         found += _surveyed(list(deferred), partial(survey_deferred, deferred=deferred), pool)
@@ -73,25 +73,27 @@ def find_models(
     return [_at(iteration, model) for model in models], dict(sorted((unseen | left_out).items()))
 
 
-def _wants_more(model: Model) -> bool:
+def _wants_more(model: ModelFiles) -> bool:
     net = model.file
-    return isinstance(net, Net) and (net.takes_examples or bool(net.required and not model.weights))
+    return isinstance(net, NetOutline) and (
+        net.takes_examples or bool(net.required and not model.weights)
+    )
 
 
-def _at(iteration: int | None, model: Model) -> Model:
+def _at(iteration: int | None, model: ModelFiles) -> ModelFiles:
     """Refuse a model whose run of snapshots lacks the iteration."""
     path = (model.weights or model.file).path
     if iteration is not None and (key := prefix_and_iteration(path)) and key[1] != iteration:
         try:
             choose_snapshot(path.with_name(f"{key[0]}_iter"), iteration)
         except Error as error:
-            return Model(model.file, model.weights, error)
+            return ModelFiles(model.file, model.weights, error)
     return model
 
 
-def _surveyed(paths: Sequence[Path], call: Any, pool: Pool) -> list[Found]:
-    """Classify the files in one worker, restarted after a crash: processes are slow on Windows."""
-    found: list[Found] = []
+def _surveyed(paths: Sequence[Path], call: Any, pool: ProcessPool) -> list[Outline]:
+    """Classify the files in batches, as processes are costly. A batch that crashes is halved."""
+    found: list[Outline] = []
     batches = [paths[i : i + FILES_PER_PROCESS] for i in range(0, len(paths), FILES_PER_PROCESS)]
     done = 0
     while batches:

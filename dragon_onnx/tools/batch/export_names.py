@@ -9,10 +9,10 @@ from itertools import count
 from pathlib import Path
 
 from dragon_onnx.formats.snapshots import prefix_and_iteration
-from dragon_onnx.tools.batch.pairing import Model
+from dragon_onnx.tools.batch.pairing import ModelFiles
 
 
-def names_of(models: Sequence[Model], root: Path) -> list[Path]:
+def names_of(models: Sequence[ModelFiles], root: Path) -> list[Path]:
     """Return paths below the output folder that differ even on Windows and macOS."""
     names: dict[int, Path] = {}
     clashing: Sequence[int] = range(len(models))
@@ -23,7 +23,7 @@ def names_of(models: Sequence[Model], root: Path) -> list[Path]:
     return _numbered(list(names.values()))
 
 
-def _choices(model: Model, root: Path) -> list[Path]:
+def _choices(model: ModelFiles, root: Path) -> list[Path]:
     """Return ever longer names: with the weights' name, with their folder, and with suffixes."""
     file, weights = model.file, model.weights
     is_root = file.path == root  # the folder is itself a model

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dragon_onnx.frontends.outline import Need, Net, Shapes, Weights
+from dragon_onnx.frontends.outline import Need, NetOutline, Shapes, WeightsOutline
 
 
-def takes(net: Net, weights: Weights) -> bool:
+def takes(net: NetOutline, weights: WeightsOutline) -> bool:
     """Whether the net can take weights of this kind."""
     return not weights.kinds or bool(net.frontend and net.frontend.weights_kind in weights.kinds)
 
 
-def fits(net: Net, weights: Weights) -> bool:
+def fits(net: NetOutline, weights: WeightsOutline) -> bool:
     holds = weights.holds
     if net.is_unread or not takes(net, weights) or not net.required <= holds.keys():
         return False
@@ -22,7 +22,7 @@ def fits(net: Net, weights: Weights) -> bool:
     return bool(shared) and all(_meets(holds[name], net.needs[name]) for name in shared)
 
 
-def likeness(net: Net, weights: Weights) -> float:
+def likeness(net: NetOutline, weights: WeightsOutline) -> float:
     """Return the fraction of names in common, for weights that do not fit."""
     wanted, holds = net.required or net.needs.keys(), weights.holds.keys()
     share = len(holds & wanted) / max(len(holds if net.is_unread else wanted), 1)

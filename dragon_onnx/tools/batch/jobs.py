@@ -20,7 +20,7 @@ from dragon_onnx.formats.onnx_file import metadata_of
 from dragon_onnx.frontends.loading import files_of
 from dragon_onnx.pipeline.dependencies import Reads, states_of
 from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
-from dragon_onnx.pipeline.reading import passing_over_idle_options
+from dragon_onnx.pipeline.reading import ignoring_inapplicable_options
 from dragon_onnx.samples.test_data import DATA_SET
 from dragon_onnx.tools.batch import checksums
 from dragon_onnx.tools.batch.scan import RECORDS
@@ -118,7 +118,7 @@ class Job:
         )
 
     def _places(self, result: dict[str, Any]) -> dict[str, Any]:
-        """Return the paths in a form that survives moving or respelling either folder."""
+        """Return the result's current paths, since either folder may have been moved."""
         own = {"output": str(self.target)}
         own |= {"weights": str(self.weights)} if self.weights else {}
         data = str(data_file_of(self.target)) if result["external_data"] else None
@@ -130,7 +130,7 @@ class Job:
             with (
                 as_internal_errors(),
                 files.writing(self.target),
-                passing_over_idle_options() as idle,
+                ignoring_inapplicable_options() as idle,
             ):
                 return self._convert(self.options, Reads([*self._sources(), self.target]), details)
         except MemoryError:

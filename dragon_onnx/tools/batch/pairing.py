@@ -14,36 +14,36 @@ from typing import Any, Generic, TypeVar
 
 from dragon_onnx.core.errors import Error, ModelError, quoted
 from dragon_onnx.core.problems import Code
-from dragon_onnx.frontends.outline import Found, Net, Weights, Whole
+from dragon_onnx.frontends.outline import ModelOutline, NetOutline, Outline, WeightsOutline
 from dragon_onnx.tools.batch.fit import fits, likeness, takes
 
 ALIKE = 0.5  # the likeness from which weights that do not fit were probably meant for the net
 AT_HOME = 1  # the distance of what is anywhere under a file's own folder
 MOST_TIES = 8  # above this on both sides, converting every pairing would help nobody
 
-Item = TypeVar("Item", bound=Found)
-Pair = tuple[Net, Weights]
+Item = TypeVar("Item", bound=Outline)
+Pair = tuple[NetOutline, WeightsOutline]
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelFiles:
     """The files of one conversion."""
 
-    file: Found
-    weights: Found | None = None
+    file: Outline
+    weights: Outline | None = None
     refusal: Error | None = None  # that is certain without trying
 
 
-def _circles(folder: Path) -> Iterator[tuple[Path, bool]]:
+def _widening_scopes(folder: Path) -> Iterator[tuple[Path, bool]]:
     """Yield ever wider scopes: the folder, all under it, its parent, all under that, and so on."""
     for outer in (folder, *folder.parents):
         yield from ((outer, False), (outer, True))
 
 
-def _distance(start: Found, other: Found) -> int:
+def _distance(start: Outline, other: Outline) -> int:
     return next(
         distance
-        for distance, (folder, deep) in enumerate(_circles(start.folder))
+        for distance, (folder, deep) in enumerate(_widening_scopes(start.folder))
         if other.folder == folder or (deep and other.folder.is_relative_to(folder))
     )
 
@@ -57,47 +57,50 @@ class _Places(Generic[Item]):
                 self.within.setdefault((folder, True), []).append(item)
 
     def best(
-        self, start: Found, test: Callable[[Item], bool], rank: Callable[[Item], Any]
+        self, start: Outline, test: Callable[[Item], bool], rank: Callable[[Item], Any]
     ) -> list[Item]:
         """Of the nearest that pass the test, return all that share the lowest rank."""
-        for circle in _circles(start.folder):
+        for circle in _widening_scopes(start.folder):
             if ranks := {x: rank(x) for x in self.within.get(circle, ()) if test(x)}:
                 lowest = min(ranks.values())
                 return [x for x in ranks if ranks[x] == lowest]
         return []
 
 
-def _misfit(net: Net, weights: Weights) -> tuple[bool, int, int]:
+def _misfit(net: NetOutline, weights: WeightsOutline) -> tuple[bool, int, int]:
     unused = len(weights.holds.keys() - net.needs.keys())
     return net.is_for_training, unused, len(net.names - weights.names) if weights.names else 0
 
 
-def _rank(net: Net, weights: Weights) -> tuple[Any, ...]:
+def _rank(net: NetOutline, weights: WeightsOutline) -> tuple[Any, ...]:
     return *_misfit(net, weights), -len(net.words & weights.words)
 
 
-def models_among(found: Sequence[Found], passed_over: dict[Path, str]) -> list[Model]:
-    """Pair the files into models. Skipped files go into `skipped`, with the reason."""
-    nets = _without_inner_nets([x for x in found if isinstance(x, Net)], passed_over)
-    weights = [x for x in found if isinstance(x, Weights)]
-    wholes = [x for x in found if isinstance(x, Whole)]
+def models_among(found: Sequence[Outline], passed_over: dict[Path, str]) -> list[ModelFiles]:
+    """Pair the files into models. Skipped files go into `passed_over`, with the reason."""
+    nets = _without_inner_nets([x for x in found if isinstance(x, NetOutline)], passed_over)
+    weights = [x for x in found if isinstance(x, WeightsOutline)]
+    wholes = [x for x in found if isinstance(x, ModelOutline)]
     pairs = _without_training_twins(_fitting(nets, weights), passed_over)
     served = {net for net, _ in pairs}
     lone = [net for net in nets if net not in served and net.path not in passed_over]
     lone = _without_copies(lone, nets, wholes, passed_over)
-    misses = _near_misses(lone, weights, {x for _, x in pairs}) + _misses_at_home(pairs, weights)
-    pairs = _without_strays(pairs, misses)
+    misses = _near_misses(lone, weights, {x for _, x in pairs}) + _local_near_misses(pairs, weights)
+    pairs = _without_distant_weights(pairs, misses)
     taken = {x for pair in pairs for x in pair}
-    models = [*_unless_countless(pairs), *(Model(x) for x in (*lone, *wholes) if x not in taken)]
+    models = [
+        *_unless_countless(pairs),
+        *(ModelFiles(x) for x in (*lone, *wholes) if x not in taken),
+    ]
     for file in (x for x in weights if x not in taken):
         if file.has_net or file.is_damaged:
-            models.append(Model(file))
+            models.append(ModelFiles(file))
         elif not file.may_be_data:
             passed_over[file.path] = "it holds weights, but no net fits them"
     return sorted(models, key=lambda x: (x.file.path, (x.weights or x.file).path))
 
 
-def _without_inner_nets(nets: list[Net], passed_over: dict[Path, str]) -> list[Net]:
+def _without_inner_nets(nets: list[NetOutline], passed_over: dict[Path, str]) -> list[NetOutline]:
     outers = {path: outer for outer in nets for path in outer.stands_for}
     for net in nets:
         if outer := outers.get(net.path.resolve()):
@@ -105,14 +108,14 @@ def _without_inner_nets(nets: list[Net], passed_over: dict[Path, str]) -> list[N
     return [net for net in nets if net.path not in passed_over]
 
 
-def _fitting(nets: list[Net], weights: list[Weights]) -> list[Pair]:
+def _fitting(nets: list[NetOutline], weights: list[WeightsOutline]) -> list[Pair]:
     """Each file of weights chooses its nets; then each net that is left over chooses weights."""
     net_places, pairs = _Places(nets), list[Pair]()
-    namesakes: dict[tuple[Path, str], list[Net]] = {}
+    namesakes: dict[tuple[Path, str], list[NetOutline]] = {}
     for net in nets:
         namesakes.setdefault((net.folder, net.stem), []).append(net)
 
-    def nets_for(file: Weights) -> list[Net]:
+    def nets_for(file: WeightsOutline) -> list[NetOutline]:
         # Nothing beats an exact fit with the same name, so a large folder needs no search.
         named = namesakes.get((file.folder, file.stem), ())
         flawless = [net for net in named if fits(net, file) and not any(_misfit(net, file))]
@@ -122,7 +125,7 @@ def _fitting(nets: list[Net], weights: list[Weights]) -> list[Pair]:
     claims = {x: _distance(x, net) for net, x in pairs if not net.is_for_training}
     served, weights_places = {net for net, _ in pairs}, _Places(weights)
 
-    def weights_for(net: Net) -> list[Weights]:
+    def weights_for(net: NetOutline) -> list[WeightsOutline]:
         return weights_places.best(
             net,
             lambda x: fits(net, x) and (x not in claims or _distance(x, net) <= claims[x]),
@@ -143,29 +146,34 @@ def _without_training_twins(pairs: list[Pair], passed_over: dict[Path, str]) -> 
 
 
 def _without_copies(
-    lone: list[Net], nets: list[Net], wholes: list[Whole], passed_over: dict[Path, str]
-) -> list[Net]:
+    lone: list[NetOutline],
+    nets: list[NetOutline],
+    wholes: list[ModelOutline],
+    passed_over: dict[Path, str],
+) -> list[NetOutline]:
     """Leave out a net without weights that only repeats a model beside it."""
     beside = _Places([*wholes, *(net for net in nets if not net.is_for_training)]).within
     for net in lone:
         for other in beside.get((net.folder, False), ()):
-            if isinstance(other, Net) and net.is_for_training:
+            if isinstance(other, NetOutline) and net.is_for_training:
                 if len(other.required & net.required) >= ALIKE * len(other.required) > 0:
                     passed_over[net.path] = f"it is the training net of {other.path.name}"
-            elif isinstance(other, Whole) and net.names and net.names <= other.names:
+            elif isinstance(other, ModelOutline) and net.names and net.names <= other.names:
                 passed_over[net.path] = f"{other.path.name} holds these layers, with weights"
     return [net for net in lone if net.path not in passed_over]
 
 
-def _near_misses(nets: list[Net], weights: list[Weights], taken: set[Weights]) -> list[Pair]:
+def _near_misses(
+    nets: list[NetOutline], weights: list[WeightsOutline], taken: set[WeightsOutline]
+) -> list[Pair]:
     """Pair an unmatched net with its likeliest weights, so that the refusal says what differs.
 
     An outline can also be too strict, as for a custom layer, so the conversion decides.
     """
     places = _Places(weights)
 
-    def likeliest(net: Net) -> list[Weights]:
-        def could_be(x: Weights) -> bool:
+    def likeliest(net: NetOutline) -> list[WeightsOutline]:
+        def could_be(x: WeightsOutline) -> bool:
             is_beside = x.folder == net.folder
             if not takes(net, x) or (x in taken and not is_beside):
                 return False
@@ -182,7 +190,7 @@ def _near_misses(nets: list[Net], weights: list[Weights], taken: set[Weights]) -
     return [(net, x) for net in wanting for x in likeliest(net)]
 
 
-def _misses_at_home(pairs: list[Pair], weights: list[Weights]) -> list[Pair]:
+def _local_near_misses(pairs: list[Pair], weights: list[WeightsOutline]) -> list[Pair]:
     """Find near misses in the net's own folder, which distant weights must not hide."""
     taken, nearest = {x for _, x in pairs}, _nearest(pairs)
     away = [net for net, distance in nearest.items() if distance > AT_HOME]
@@ -190,39 +198,39 @@ def _misses_at_home(pairs: list[Pair], weights: list[Weights]) -> list[Pair]:
     return [(net, x) for net, x in misses if _distance(net, x) < nearest[net]]
 
 
-def _nearest(pairs: Iterable[Pair]) -> dict[Net, int]:
-    nearest: dict[Net, int] = {}
+def _nearest(pairs: Iterable[Pair]) -> dict[NetOutline, int]:
+    nearest: dict[NetOutline, int] = {}
     for net, weights in pairs:
         distance = _distance(net, weights)
         nearest[net] = min(distance, nearest.get(net, distance))
     return nearest
 
 
-def _without_strays(pairs: list[Pair], near_misses: list[Pair]) -> list[Pair]:
+def _without_distant_weights(pairs: list[Pair], near_misses: list[Pair]) -> list[Pair]:
     """Drop a pair if the net has nearer weights and these probably belong to another net."""
     nearest = _nearest(pairs + near_misses)
     wanted = {weights: _distance(weights, net) for net, weights in near_misses}
 
-    def is_stray(net: Net, weights: Weights) -> bool:
+    def is_another_nets(net: NetOutline, weights: WeightsOutline) -> bool:
         is_wanted = weights in wanted and wanted[weights] < _distance(weights, net)
         has_other_layers = bool(weights.names and net.names - weights.names)
         return (is_wanted or has_other_layers) and _distance(net, weights) > nearest[net]
 
-    return [pair for pair in pairs if not is_stray(*pair)] + near_misses
+    return [pair for pair in pairs if not is_another_nets(*pair)] + near_misses
 
 
-def _unless_countless(pairs: list[Pair]) -> Iterator[Model]:
+def _unless_countless(pairs: list[Pair]) -> Iterator[ModelFiles]:
     alternatives = Counter(weights for _, weights in pairs)
-    choices: dict[Net, list[Weights]] = {}
+    choices: dict[NetOutline, list[WeightsOutline]] = {}
     for net, weights in pairs:
         choices.setdefault(net, []).append(weights)
     for net, files in choices.items():
         if sum(alternatives[x] > MOST_TIES for x in files) <= MOST_TIES:
-            yield from (Model(net, x) for x in files)
+            yield from (ModelFiles(net, x) for x in files)
             continue
         refusal = ModelError(
             f"{quoted(x.path.name for x in files)} all fit {net.path}, and many other nets as well",
             "Give each net and its weights the same name, or a folder of their own.",
             Code.AMBIGUOUS,
         )
-        yield Model(net, None, refusal)
+        yield ModelFiles(net, None, refusal)

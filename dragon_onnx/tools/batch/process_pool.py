@@ -35,7 +35,7 @@ def _with_frontends(packages: list[str], call: Callable[[], Result]) -> Result:
     return call()
 
 
-class Pool:
+class ProcessPool:
     def __init__(self, requests: IO[bytes], answers: IO[bytes], reader: ThreadPoolExecutor) -> None:
         self._requests, self._answers, self._reader = requests, answers, reader
 
@@ -66,7 +66,7 @@ class Pool:
 
 
 @contextmanager
-def started(jobs: int) -> Iterator[Pool]:
+def started(jobs: int) -> Iterator[ProcessPool]:
     """Start the pool for the block. No worker outlives it."""
     # Ctrl-C is for this process alone, which then ends the others in order.
     apart: dict[str, Any] = {"start_new_session": True}
@@ -87,7 +87,7 @@ def started(jobs: int) -> Iterator[Pool]:
         assert process.stdout is not None
         with ThreadPoolExecutor(1) as reader:
             try:
-                yield Pool(process.stdin, process.stdout, reader)
+                yield ProcessPool(process.stdin, process.stdout, reader)
             finally:
                 with suppress(OSError):
                     process.stdin.close()

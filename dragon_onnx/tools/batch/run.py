@@ -17,7 +17,7 @@ from dragon_onnx.core.errors import InternalError, ModelError, UsageError, plain
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.translate import check_opset
 from dragon_onnx.frontends.loading import check_format, options_for
-from dragon_onnx.frontends.outline import Net
+from dragon_onnx.frontends.outline import NetOutline
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
 from dragon_onnx.pipeline.keywords import FolderKeywords
 from dragon_onnx.pipeline.options import NAMING_TENSORS, split_options
@@ -26,7 +26,7 @@ from dragon_onnx.tools.batch.discovery import find_models
 from dragon_onnx.tools.batch.export_names import names_of
 from dragon_onnx.tools.batch.jobs import Job, Outcome, recorded_exports
 from dragon_onnx.tools.batch.out_dir import held, tidied
-from dragon_onnx.tools.batch.pairing import Model
+from dragon_onnx.tools.batch.pairing import ModelFiles
 from dragon_onnx.tools.batch.results import (
     CONVERTED,
     REFUSED,
@@ -35,7 +35,7 @@ from dragon_onnx.tools.batch.results import (
     ModelResult,
 )
 from dragon_onnx.tools.report import page
-from dragon_onnx.tools.report.entries import Entry
+from dragon_onnx.tools.report.entries import ReportEntry
 from dragon_onnx.verify.runtimes import runtimes_named
 
 MOST_JOBS_BY_DEFAULT = 4  # memory runs out before processors do
@@ -122,7 +122,9 @@ def _require_folders(root: Path, out: Path) -> None:
         page.require_own(out / page.NAME)
 
 
-def _require_some(models: Sequence[Model], root: Path, passed_over: Mapping[Path, str]) -> None:
+def _require_some(
+    models: Sequence[ModelFiles], root: Path, passed_over: Mapping[Path, str]
+) -> None:
     if not models:
         said = "".join(f"; {x.name}: {why}" for x, why in list(passed_over.items())[:3])
         raise ModelError(
@@ -132,17 +134,17 @@ def _require_some(models: Sequence[Model], root: Path, passed_over: Mapping[Path
         )
 
 
-def _job(model: Model, out: Path, name: Path, options: Mapping[str, Any], shared: str) -> Job:
+def _job(model: ModelFiles, out: Path, name: Path, options: Mapping[str, Any], shared: str) -> Job:
     own = options_for(model.file.frontend, options)
     if "save_sample" in own:
         own["save_sample"] = Path(own["save_sample"], name.with_suffix(""))
     weights = model.weights.path if model.weights else None
-    named = sorted(model.file.stands_for) if isinstance(model.file, Net) else []
+    named = sorted(model.file.stands_for) if isinstance(model.file, NetOutline) else []
     return Job(model.file.path, weights, named, out, name, own, shared)
 
 
 def _convert(
-    models: Sequence[Model], work: Sequence[Job], pool: process_pool.Pool
+    models: Sequence[ModelFiles], work: Sequence[Job], pool: process_pool.ProcessPool
 ) -> tuple[list[Outcome], list[ModelResult]]:
     logger.info("looking for changes")
     outcomes = {i: Outcome(error=x.refusal) for i, x in enumerate(models) if x.refusal}
@@ -186,8 +188,8 @@ def _without_wrong_guesses(results: Sequence[ModelResult]) -> list[int]:
     ]
 
 
-def _entry(result: ModelResult, job: Job, outcome: Outcome) -> Entry:
-    return Entry(
+def _entry(result: ModelResult, job: Job, outcome: Outcome) -> ReportEntry:
+    return ReportEntry(
         result.name,
         job.model,
         job.weights,

@@ -16,7 +16,7 @@ _NOT_ENTERED = {RECORDS, ".git", ".hg", ".svn", ".ipynb_checkpoints", "__MACOSX"
 
 
 def candidates(root: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
-    """Yield files, and folders that are models. Unreadable ones go into `skipped`."""
+    """Yield files, and folders that are models. Unreadable ones go into `passed_over`."""
     pending, entered = [root], set()
     while pending:
         folder = pending.pop()

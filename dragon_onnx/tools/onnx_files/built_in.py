@@ -28,7 +28,7 @@ def for_reading(file: OnnxFile, options: ModelOptions) -> ModelOptions:
 
 def as_built(file: OnnxFile, source: Source, options: ModelOptions) -> ModelOptions:
     """Add the preprocessing and the layout of the file, where the caller gave none."""
-    if not (options.channels_first or options.channels_last) and _is_turned(file, source):
+    if not (options.channels_first or options.channels_last) and _has_other_layout(file, source):
         first = source.channels_last
         options = replace(options, channels_first=first, channels_last=not first)
     if options.mean is not None or options.scale is not None or options.swap_rb:
@@ -53,7 +53,7 @@ def _recorded_preprocessing(file: OnnxFile) -> dict[str, Any]:
     return found
 
 
-def _is_turned(file: OnnxFile, source: Source) -> bool:
+def _has_other_layout(file: OnnxFile, source: Source) -> bool:
     """Whether the file's images have the opposite layout to the model's."""
     if file.recorded("channels_first" if source.channels_last else "channels_last"):
         return True

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from dragon_onnx.core.errors import UsageError, VerificationError, quoted
 from dragon_onnx.core.graph import Array, Tensor
-from dragon_onnx.export.tensor_map import Found
+from dragon_onnx.export.tensor_map import MappedValue
 from dragon_onnx.lowering.lower import Lowered, lower
 from dragon_onnx.lowering.source import STATE_OUTPUT, Request, Source
 from dragon_onnx.pipeline.export import reference_runs
@@ -112,7 +112,7 @@ def request_for(file: OnnxFile, source: Source, request: Request) -> tuple[Reque
 
 
 def _takes_shape(shape: tuple[int | None, ...], sample: Array | None) -> bool:
-    """Whether a sample sets the shape. A stack of several for the file's batch does not."""
+    """Whether to take the file's shape: there is no sample, or it is a stack of several."""
     if sample is None:
         return True
     return sample.ndim == len(shape) > 0 and len(sample) > (shape[0] or len(sample))
@@ -158,7 +158,7 @@ def compare(
 class _NamedSession(Session):
     """A session whose errors name the file, and give hints that suit `verify`."""
 
-    def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, Found]:
+    def run(self, test_case: TestCase, probed: Iterable[str]) -> Mapping[Tensor, MappedValue]:
         title = str(self.path)
         with blaming(title, f"Only a file that runs in {self.runtime.name} can be checked."):
             self.load(probed)

@@ -11,7 +11,7 @@ from dragon_onnx.core.errors import VerificationError
 from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.core.tolerance import error_of
 from dragon_onnx.export import tensor_map
-from dragon_onnx.export.tensor_map import Found, TensorMap
+from dragon_onnx.export.tensor_map import MappedValue, TensorMap
 from dragon_onnx.lowering.lower import Lowered
 from dragon_onnx.tools.onnx_files.reader import OnnxFile
 from dragon_onnx.verify.test_case import random_tensors
@@ -41,11 +41,11 @@ class NameMatching(TensorMap):
 
     def find(
         self, graph: Graph, values: Mapping[str, Array], expected: Mapping[Tensor, Array]
-    ) -> dict[Tensor, Found]:
+    ) -> dict[Tensor, MappedValue]:
         numbers = {k: x for k, x in values.items() if _holds_numbers(x)}
         if others := [name for name in self.outputs if name not in numbers]:
             raise VerificationError(f"the output {others[0]!r} is not a tensor of numbers")
-        found, random = dict[Tensor, Found](), random_tensors(graph)
+        found, random = dict[Tensor, MappedValue](), random_tensors(graph)
         by_name = {x.name: x for x in expected}
         for name in (name for name in self.candidates if name in numbers):
             tensors = [by_name[own] for own in self.candidates[name] if own in by_name]
@@ -56,7 +56,7 @@ class NameMatching(TensorMap):
                 best = min(reversed(shaped), key=lambda x: error_of(expected[x], shaped[x]))
                 # An inner tensor of another size only happens to have the name.
                 if shaped[best].size == expected[best].size:
-                    found.setdefault(best, Found(name, shaped[best]))
+                    found.setdefault(best, MappedValue(name, shaped[best]))
         return found | super().find(graph, numbers, expected)
 
 

@@ -17,7 +17,7 @@ from dragon_onnx.core import limits
 from dragon_onnx.core.errors import UsageError, VerificationError, did_you_mean
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.tolerance import nan_share
-from dragon_onnx.export.assemble import Assembly, Weight
+from dragon_onnx.export.assemble import Assembly, Initializer
 from dragon_onnx.formats import files
 from dragon_onnx.lowering.inputs import OPEN_SIZES
 from dragon_onnx.pipeline.output import Target, deliver
@@ -148,7 +148,7 @@ def _assembly(model: onnx.ModelProto, folder: Path) -> Assembly:
     shell.graph.initializer.extend(t for t in model.graph.initializer if not is_plain(t))
     shell.graph.input.extend(info for info in model.graph.input if info.name not in stored)
     weights = [
-        Weight(
+        Initializer(
             t.name,
             onnx.helper.tensor_dtype_to_np_dtype(t.data_type),
             tuple(t.dims),

@@ -15,7 +15,7 @@ from dragon_onnx.core.errors import quoted
 from dragon_onnx.core.problems import Code, Problem
 from dragon_onnx.frontends.loading import formats
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
-from dragon_onnx.tools.report.entries import Entry
+from dragon_onnx.tools.report.entries import ReportEntry
 
 _TITLES = {
     Code.USAGE: "A flag does not suit the model",
@@ -74,7 +74,7 @@ class Cause:
     cases: list[Case] = field(default_factory=list)
 
 
-def causes_of(entries: Sequence[Entry]) -> list[Cause]:
+def causes_of(entries: Sequence[ReportEntry]) -> list[Cause]:
     """Group the refusals by cause, the commonest first."""
     titles = {code.value: title for code, title in _TITLES.items()}
     causes: dict[str, Cause] = {}
@@ -101,7 +101,7 @@ def lines_of(problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
         yield (place if layers else "") + message, step
 
 
-def _command(entry: Entry) -> str:
+def _command(entry: ReportEntry) -> str:
     codes = [Code(code) for code in dict.fromkeys(problem.code for problem in entry.problems)]
     weights = entry.weights or ("WEIGHTS" if Code.NO_WEIGHTS in codes else None)
     words = ["dragon-onnx", "convert", *map(_operand, filter(None, (entry.model, weights)))]

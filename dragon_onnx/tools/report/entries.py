@@ -26,7 +26,7 @@ Details = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Entry:
+class ReportEntry:
     name: str
     model: Path
     weights: Path | None

@@ -19,7 +19,7 @@ from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import START
 from dragon_onnx.tools.report.causes import causes_of, lines_of
 from dragon_onnx.tools.report.chart import chart_of
-from dragon_onnx.tools.report.entries import Entry, accuracy_of
+from dragon_onnx.tools.report.entries import ReportEntry, accuracy_of
 
 
 def snippet(file: str, result: Mapping[str, Any]) -> list[str]:
@@ -102,7 +102,7 @@ def require_own(path: Path) -> None:
 
 def write(
     target: Path,
-    entries: Sequence[Entry],
+    entries: Sequence[ReportEntry],
     root: Path | None = None,
     passed_over: Mapping[Path, str] | None = None,
     left_over: Sequence[Path] = (),
@@ -156,7 +156,7 @@ def _below(path: Path, folder: Path | None) -> str:
     return (path.relative_to(folder) if folder and path.is_relative_to(folder) else path).as_posix()
 
 
-def _size_on_disk(entry: Entry) -> int:
+def _size_on_disk(entry: ReportEntry) -> int:
     paths = filter(None, (entry.model, entry.weights))
     found = (x for path in paths for x in (path.rglob("*") if path.is_dir() else [path]))
     return sum(path.stat().st_size for path in found if path.is_file())

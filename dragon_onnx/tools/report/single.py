@@ -17,7 +17,7 @@ from dragon_onnx.pipeline.result import Conversion
 from dragon_onnx.tools.inspection import inspect_model
 from dragon_onnx.tools.onnx_files.comparison import Comparison
 from dragon_onnx.tools.report import page
-from dragon_onnx.tools.report.entries import Entry, convert_with_details
+from dragon_onnx.tools.report.entries import ReportEntry, convert_with_details
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 def convert_and_report(
     model: Path, weights: Path | None, output: Path, options: Mapping[str, Any], report: str
 ) -> Conversion:
-    entry = Entry(output.stem, model, weights, options)
+    entry = ReportEntry(output.stem, model, weights, options)
     with _reporting_a_refusal(entry, output, report) as target:
         result = convert_with_details(model, weights, output, options, entry.details)
     page.write(target, [replace(entry, weights=result.weights, result=result.as_dict())])
@@ -42,7 +42,7 @@ def verify_and_report(
     failure: Callable[[Comparison], Error | None],
 ) -> Comparison:
     """Verify a file and write its report. `failure` turns a comparison into its error."""
-    entry = Entry(onnx.stem, model, weights, options, checked=onnx)
+    entry = ReportEntry(onnx.stem, model, weights, options, checked=onnx)
     with _reporting_a_refusal(entry, onnx, report) as target:
         with suppress(Error, MemoryError):
             reading = {key: x for key, x in options.items() if key in ModelOptions.flags()}
@@ -54,7 +54,7 @@ def verify_and_report(
 
 
 @contextmanager
-def _reporting_a_refusal(entry: Entry, onnx: Path, report: str) -> Iterator[Path]:
+def _reporting_a_refusal(entry: ReportEntry, onnx: Path, report: str) -> Iterator[Path]:
     """Yield the report's checked path, and write a report there if the block raises."""
     target = arguments.file_path(report, "the report")
     if target.resolve() == onnx.resolve():

@@ -25,7 +25,7 @@ class OnnxRuntime(Runtime):
     name = module = package = "onnxruntime"
 
     def load(self, model: ProbedModel) -> Any:
-        with memory_tuning.leaving_no_holes():
+        with memory_tuning.releasing_large_blocks():
             return session_of(model.outline(), model.folder)
 
     def run(self, loaded: Any, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -62,7 +62,7 @@ def session_of(model: bytes, folder: Path | None = None) -> Any:
 
 
 def _own(result: Any) -> Any:
-    """Copy a result if needed: one that is a weight may be a view of the mapped file."""
+    """Copy a result, since one that is a weight may be a view of the mapped file."""
     return np.array(result) if isinstance(result, np.ndarray) else result
 
 

@@ -57,7 +57,7 @@ def batch_norm(layer: CaffeLayer, x: Tensor) -> Tensor:
 
 
 def _uses_stored_statistics(layer: CaffeLayer) -> bool:
-    """Choose the statistics for a BatchNorm in training mode, which a snapshot leaves open."""
+    """Whether a BatchNorm in training mode uses stored statistics. A snapshot does not say."""
     choice = layer.options.batch_norm
     if choice == "batch" or not (choice or layer.definition.was_saved):
         return False

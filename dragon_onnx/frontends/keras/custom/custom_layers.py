@@ -13,7 +13,7 @@ from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.masks import in_order
-from dragon_onnx.frontends.keras.functions.symbols import Dimension, Sizes, Symbol, wrap
+from dragon_onnx.frontends.keras.functions.symbols import Dimension, Symbol, TensorShape, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.op_layers import settings_of
@@ -83,7 +83,7 @@ def _build_as_recorded(made: UserLayer, config: Config, arguments: tuple[Any, ..
     is_plain = isinstance(shape, list) and all(isinstance(n, int | None) for n in shape)
     if is_plain and len(shape) == x.rank and len(parameters_of(made.build)) == 1:
         with active_run().calling(made._record.number):
-            made.build(Sizes(None if n is None else Dimension(n) for n in shape))
+            made.build(TensorShape(None if n is None else Dimension(n) for n in shape))
         made.built = True
 
 

@@ -58,8 +58,8 @@ class CustomObjects:
     """The objects that the files define, by name. A model's names can reach nothing else."""
 
     def __init__(self, options: KerasOptions) -> None:
-        self._stand_ins = Stubs()
-        self._rebind = Rebinder(self._stand_ins)
+        self._stubs = Stubs()
+        self._rebind = Rebinder(self._stubs)
         self._names: dict[str, Any] = {}
         self._given: dict[str, Any] = {}
         self._lost: dict[str, UsageError] = {}
@@ -85,7 +85,7 @@ class CustomObjects:
         try:
             is_old = options.python2 or (not options.python3 and is_only_python2(path))
             self._pythons.append(_Python(2 if is_old else 3, is_certain=is_old or options.python3))
-            ran = run_file(path, self._stand_ins.modules(), self._pythons[-1])
+            ran = run_file(path, self._stubs.modules(), self._pythons[-1])
         except ModelError as error:
             raise _does_not_load(item, error) from error
         if ran.failure:
@@ -101,7 +101,7 @@ class CustomObjects:
     def _find(self, name: str) -> Any:
         """Find an object. Its name may have a package before it, as in "Custom>Attention"."""
         for key in (name, name.rpartition(">")[2]):
-            for names in (self._given, self._stand_ins.registered):
+            for names in (self._given, self._stubs.registered):
                 if key in names:
                     return names[key]
             self._require_kept(key)

@@ -20,8 +20,8 @@ def _is_stock(module: Any) -> bool:
 class Rebinder:
     """Makes the copies. The originals are left as they are."""
 
-    def __init__(self, stand_ins: Stubs) -> None:
-        self._modules = stand_ins.modules()
+    def __init__(self, stubs: Stubs) -> None:
+        self._modules = stubs.modules()
         self._copies: dict[int, tuple[Any, Any]] = {}  # each with its original, to keep its id
         self._globals: dict[int, dict[str, Any]] = {}
 
@@ -60,7 +60,7 @@ class Rebinder:
         return twin
 
     def _function(self, function: FunctionType) -> FunctionType:
-        """Only the globals that it names are copied, and so only the code that it can reach."""
+        """Copy a function with only the globals that it names, and so can reach."""
         namespace = self._globals.setdefault(
             id(function.__globals__),
             {"__builtins__": vars(builtins) | {"__import__": self._import}},

@@ -23,8 +23,8 @@ from dragon_onnx.frontends.keras.custom.user_layers import (
 )
 from dragon_onnx.frontends.keras.encoding import Config, find, substitute
 from dragon_onnx.frontends.keras.functions.symbols import (
-    Sizes,
     Symbol,
+    TensorShape,
     active_layer,
     call,
     unwrap,
@@ -38,7 +38,7 @@ from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.elementwise import Identity
 
 _RECURRENT = ("SimpleRNN", "LSTM", "GRU")
-_TRIAL_SIZES = (1024, 2048)
+_PROBE_SIZES = (1024, 2048)
 _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint", "seed")
 
 # The settings that code may read from a layer, which Keras keeps as they were given.
@@ -55,13 +55,13 @@ _METHODS = ("call", "build", "compute_mask")
 _OTHER_METHODS = ("get_config", "from_config", "compute_output_shape", "get_output_shape_for")
 
 
-def _shape_by_trial(compute: Callable[[Symbol], Symbol], shape: Any) -> Sizes:
+def _probed_shape(compute: Callable[[Symbol], Symbol], shape: Any) -> TensorShape:
     """Infer an output shape by trying two sizes for those that are None."""
     one, other = (
         compute(Symbol(Tensor(tuple(int(n or size) for n in shape), FLOAT))).shape
-        for size in _TRIAL_SIZES
+        for size in _PROBE_SIZES
     )
-    return Sizes(a if a == b else None for a, b in zip(one, other))
+    return TensorShape(a if a == b else None for a, b in zip(one, other))
 
 
 def activation_named(identifier: Any, *_: Any, **__: Any) -> Any:
@@ -186,10 +186,10 @@ class StockLayer(UserLayer):
             raise unsupported(f"derives from {self.kind} and gets a mask, which is not supported")
         return mask if find(mask, Symbol) else None
 
-    def compute_output_shape(self, input_shape: Any) -> Sizes:
+    def compute_output_shape(self, input_shape: Any) -> TensorShape:
         layer = replace(active_layer(), config=self._config(), keywords={}, log=Log())
         layer = replace(layer, variables=Listed([]), model=replace(layer.model, masks={}))
-        return _shape_by_trial(lambda x: Symbol(layer(x.tensor)[0]), input_shape)
+        return _probed_shape(lambda x: Symbol(layer(x.tensor)[0]), input_shape)
 
     def _lowered(self, /, *arguments: Any, **keywords: Any) -> Any:
         layer, run = active_layer(), active_run()
@@ -217,7 +217,7 @@ class StockLayer(UserLayer):
         return results[0] if len(results) == 1 else tuple(results)
 
     def _next_variables(self) -> Variables:
-        """The layer that TimeDistributed wraps has the weights, as code may call it too."""
+        """Return the next call's variables. Under TimeDistributed, the inner layer has them."""
         if self.kind == "TimeDistributed":
             inner = self.layer._next_variables()
             return inner.wrapped() if isinstance(inner, Tree) else inner
@@ -291,8 +291,8 @@ class Lambda(UserLayer):
         offered = {k: x for k, x in (("mask", mask), ("training", training)) if k in takes}
         return self.function(inputs, **self.arguments | offered)
 
-    def compute_output_shape(self, input_shape: Any) -> Sizes:
-        return _shape_by_trial(self.call, input_shape)
+    def compute_output_shape(self, input_shape: Any) -> TensorShape:
+        return _probed_shape(self.call, input_shape)
 
 
 CLASSES: dict[str, type] = {

@@ -16,8 +16,8 @@ from dragon_onnx.frontends.keras.functions.creation import DRAWING
 from dragon_onnx.frontends.keras.functions.operands import sizes_of
 from dragon_onnx.frontends.keras.functions.symbols import (
     Part,
-    Sizes,
     Symbol,
+    TensorShape,
     active_layer,
     call,
     unwrap,
@@ -195,5 +195,5 @@ class Stubs:
 
 
 class _Shape(Part):
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Sizes:
-        return Sizes(*arguments)
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> TensorShape:
+        return TensorShape(*arguments)

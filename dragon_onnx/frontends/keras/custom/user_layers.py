@@ -19,8 +19,8 @@ from dragon_onnx.frontends.keras.functions import masks
 from dragon_onnx.frontends.keras.functions.operands import type_named
 from dragon_onnx.frontends.keras.functions.symbols import (
     Dimension,
-    Sizes,
     Symbol,
+    TensorShape,
     active_layer,
     lowering,
     unwrap,
@@ -219,7 +219,7 @@ class UserModel(UserLayer):
 
 
 def _shapes_of(inputs: Any) -> Any:
-    def shape(x: Symbol) -> Sizes:
-        return Sizes(None if is_dynamic(size) else Dimension(size) for size in x.tensor.shape)
+    def shape(x: Symbol) -> TensorShape:
+        return TensorShape(None if is_dynamic(size) else Dimension(size) for size in x.tensor.shape)
 
     return substitute(inputs, Symbol, shape)

@@ -63,7 +63,7 @@ def format_named(layer: KerasLayer, name: str | None) -> str:
 
 
 def on_tensorflow_1(layer: KerasLayer, difference: str) -> bool:
-    """Ask only where it matters: the file does not say, and some releases of Keras ran on both."""
+    """Whether the model ran on TensorFlow 1. It refuses if unknown, so ask only if needed."""
     release = layer.model.release
     if release.number >= (2, 4) or (release.in_tensorflow and release.number == (2, 3)):
         return False

@@ -63,7 +63,7 @@ def _settled(
 
 
 def in_order(value: Any) -> Any:
-    """Flatten tensors as Keras does, taking a dict in the order of its keys."""
+    """Sort nested dicts of tensors by key, which is the order that Keras uses."""
     if isinstance(value, dict):
         return {key: in_order(value[key]) for key in sorted(value, key=str)}
     return type(value)(map(in_order, value)) if type(value) in (list, tuple) else value

@@ -78,7 +78,7 @@ class Ranked(tuple[Any, ...]):
     values, indices = property(itemgetter(0)), property(itemgetter(1))
 
 
-class Sizes(tuple[Any, ...]):
+class TensorShape(tuple[Any, ...]):
     """A tensor's `shape`. A dynamic size in it is a symbol."""
 
     __slots__ = ()
@@ -90,13 +90,13 @@ class Sizes(tuple[Any, ...]):
 
     def __getitem__(self, key: Any) -> Any:
         found = super().__getitem__(key)
-        return Sizes(found) if isinstance(key, slice) else found
+        return TensorShape(found) if isinstance(key, slice) else found
 
-    def __add__(self, other: Any) -> Sizes:
-        return Sizes((*self, *other))
+    def __add__(self, other: Any) -> TensorShape:
+        return TensorShape((*self, *other))
 
-    def __radd__(self, other: Any) -> Sizes:
-        return Sizes((*other, *self))
+    def __radd__(self, other: Any) -> TensorShape:
+        return TensorShape((*other, *self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | tuple) and tuple(self) == tuple(other)
@@ -135,10 +135,12 @@ class Symbol:
         self.tensor = tensor
 
     @property
-    def shape(self) -> Sizes:
-        return Sizes(DynamicSize(n) if is_dynamic(n) else Dimension(n) for n in self.tensor.shape)
+    def shape(self) -> TensorShape:
+        return TensorShape(
+            DynamicSize(n) if is_dynamic(n) else Dimension(n) for n in self.tensor.shape
+        )
 
-    def get_shape(self) -> Sizes:
+    def get_shape(self) -> TensorShape:
         return self.shape
 
     def set_shape(self, shape: Any) -> None:
@@ -321,7 +323,7 @@ class Part(ModuleType):
 
     def __instancecheck__(self, value: Any) -> bool:
         if self.__name__.endswith("TensorShape"):
-            return isinstance(value, Sizes)
+            return isinstance(value, TensorShape)
         if self.__name__.endswith(("RaggedTensor", "SparseTensor")):
             return False
         if self.__name__.endswith(".Tensor"):

@@ -78,7 +78,7 @@ def noting_refusals() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableFunction:
     """One function of a framework."""
 
     compute: Callable[..., Any]
@@ -109,7 +109,7 @@ class Entry:
         return [name for name in _required(self.compute) if name not in bound]
 
 
-FUNCTIONS: HandlerTable[Entry] = HandlerTable()
+FUNCTIONS: HandlerTable[TableFunction] = HandlerTable()
 
 
 @cache
@@ -145,8 +145,8 @@ def defines(*signatures: str, takes: str = "") -> Callable[[Function], Function]
     return add
 
 
-def _entry(compute: Callable[..., Any], kinds: dict[str, str], words: list[str]) -> Entry:
-    entry, required = Entry(compute, kinds, {}, {}), iter(_required(compute))
+def _entry(compute: Callable[..., Any], kinds: dict[str, str], words: list[str]) -> TableFunction:
+    entry, required = TableFunction(compute, kinds, {}, {}), iter(_required(compute))
     for word in words:
         names, _, default = word.partition("=")
         name, _, renamed = names.partition(":")
@@ -167,7 +167,7 @@ def shortened(path: str) -> str:
     return short
 
 
-def entry_for(path: str) -> Entry | None:
+def entry_for(path: str) -> TableFunction | None:
     return FUNCTIONS.get(path) or FUNCTIONS.get(re.sub(r"^tf1\.", "tf.", path))
 
 
@@ -205,7 +205,9 @@ def tensor_kind(annotation: str) -> str | None:
     return word if word in operands.SEPARATE or word in operands.PROMOTED else None
 
 
-def _read(entry: Entry, bound: dict[str, Any], is_keras3: bool, mixes: bool) -> dict[str, Any]:
+def _read(
+    entry: TableFunction, bound: dict[str, Any], is_keras3: bool, mixes: bool
+) -> dict[str, Any]:
     """`mixes` says that an integer tensor may meet a float, which TensorFlow does not allow."""
     read: dict[str, Any] = {}
     lists = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,25 +10,18 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import archives, files, hdf5
 from dragon_onnx.formats.hdf5 import Group
-from dragon_onnx.formats.regions import Region, whole_file
+from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.saved_model import is_saved_model
 from dragon_onnx.formats.yaml_data import read_yaml
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.io.keras0 import as_keras1, is_keras0
 from dragon_onnx.frontends.keras.io.saved_model import read_keras_saved_model
 from dragon_onnx.frontends.keras.io.variables import with_vocabularies
+from dragon_onnx.frontends.keras.outline import JSON_START
 from dragon_onnx.frontends.keras.release import Release, release_of
-
-KERAS = "keras"
 
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
 _OPTIMIZER = ("optimizer", "optimizer_weights")
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*"?\{')
-_YAML = re.compile(
-    rb"^(\xef\xbb\xbf)?(!!python/unicode ')?(class_name'?: |name'?: (Sequential|Graph)\s*$)",
-    re.MULTILINE,
-)
-_JSON_KEYS = re.compile(rb'"class_name|"name\\?":\s*\\?"(Sequential|Graph)\\?"')
 
 
 @dataclass
@@ -39,18 +31,8 @@ class KerasFile:
     weights: Group | None
 
 
-def is_keras_container(data: Region) -> bool:
-    """Whether it is a zip archive or an HDF5 file, which may still not be Keras's."""
-    return data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data)
-
-
-def is_architecture(text: bytes) -> bool:
-    """Whether a text is what `to_json` or `to_yaml` gives."""
-    return bool((_JSON_KEYS if _JSON.match(text) else _YAML).search(text))
-
-
 def _architecture(text: bytes, path: Path) -> Config:
-    if _JSON.match(text):
+    if JSON_START.match(text):
         config = json.loads(text)
         # Many scripts passed `to_json`'s text to `json.dump`, which made a string of it.
         return dict(json.loads(config) if isinstance(config, str) else config)

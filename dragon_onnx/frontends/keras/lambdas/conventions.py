@@ -97,7 +97,7 @@ def installed_module(file: str) -> str:
 
 
 def _stock_layers(path: str, otherwise: Any = NotImplemented) -> Any:
-    """Return the stock layers that a Lambda can use: those without weights."""
+    """Resolve a path to a stock layer that a Lambda can use: one without weights."""
     owner, _, name = path.rpartition(".")
     kind = name.title() if name in MERGING else ALIASES.get(name, name)
     if not (owner.startswith("keras.layers") and kind in WEIGHTLESS):
@@ -123,7 +123,7 @@ def _ambiguous(what: str, name: str) -> ModelError:
 
 
 def _only_tensorflows(path: str) -> Any:
-    """Resolve `ktf`, which is TensorFlow as the backend exports it, or the backend itself."""
+    """Refuse a function of `ktf` that both TensorFlow and Keras's backend have."""
     if (name := path.removeprefix("tf.")) and f"K.{name}" in FUNCTIONS:
         raise _ambiguous(f"both TensorFlow and Keras's backend have {name}", "ktf")
     return NotImplemented

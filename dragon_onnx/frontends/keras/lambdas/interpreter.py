@@ -17,7 +17,7 @@ import numpy as np
 from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats import instructions
-from dragon_onnx.formats.bytecode import Body
+from dragon_onnx.formats.bytecode import FunctionBody
 from dragon_onnx.formats.instructions import Instruction
 from dragon_onnx.formats.marshalled import above_limit
 from dragon_onnx.frontends.keras.functions.limits import MOST_ITEMS
@@ -62,8 +62,8 @@ class Machine:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Function:
-    body: Body
+class CodeFunction:
+    body: FunctionBody
     machine: Machine
     defaults: tuple[Any, ...] = ()
     keyword_defaults: dict[str, Any] = field(default_factory=dict)
@@ -98,10 +98,10 @@ def _listed(items: Sequence[Item]) -> str:
 
 
 class _Frame:
-    """Each `_do_` method is an instruction. It gets the values that it pops, and returns others."""
+    """A call frame. Each `_do_` method is an instruction, from popped values to pushed ones."""
 
     def __init__(
-        self, function: Function, arguments: Sequence[Any], keywords: dict[str, Any]
+        self, function: CodeFunction, arguments: Sequence[Any], keywords: dict[str, Any]
     ) -> None:
         self.body, self.machine = function.body, function.machine
         self.stack: list[Item] = []
@@ -359,7 +359,7 @@ class _Frame:
             arguments = [*(item.value for item in items), *items_of(star.value if star else ())]
             named = {name: item.value for name, item in keywords} | (stars.value if stars else {})
             weigh((arguments, named))
-            if isinstance(function.value, Function):
+            if isinstance(function.value, CodeFunction):
                 return function.value(*arguments, **named)
             if not isinstance(function.value, Part | python.Allowed | TypeName):
                 raise unsupported("calls a function whose code the file does not hold")
@@ -371,12 +371,12 @@ class _Frame:
         return Item(self.attempt(result), f"{function.operand}({', '.join(texts)})")
 
     def _do_function(self, step: Instruction, code: Item) -> Item:
-        if not isinstance(code.value, Body):
+        if not isinstance(code.value, FunctionBody):
             self.problem = self.problem or unsupported("makes a function of what is not code")
-        return Item(Function(code.value, self.machine), code.text)
+        return Item(CodeFunction(code.value, self.machine), code.text)
 
     def _do_attach(self, step: Instruction, part: Item, function: Item) -> Item:
-        def attached() -> Function:
+        def attached() -> CodeFunction:
             made = replace(function.value)
             if step.argument == instructions.ONE_DEFAULT:
                 return replace(made, defaults=(part.value, *made.defaults))
@@ -415,7 +415,7 @@ class _Frame:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, Body):
+    if isinstance(value, FunctionBody):
         return value.name
     if isinstance(value, slice):
         parts = [value.start, value.stop]

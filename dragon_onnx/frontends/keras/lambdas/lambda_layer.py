@@ -12,7 +12,7 @@ import numpy as np
 from dragon_onnx.core.errors import ModelError, reword
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats.bytecode import Body, read_function
+from dragon_onnx.formats.bytecode import FunctionBody, read_function
 from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.custom.user_layers import parameters_of
 from dragon_onnx.frontends.keras.encoding import decode, find
@@ -29,7 +29,7 @@ from dragon_onnx.frontends.keras.lambdas.conventions import (
     module_named,
     stock_function,
 )
-from dragon_onnx.frontends.keras.lambdas.interpreter import Cell, Function, Machine
+from dragon_onnx.frontends.keras.lambdas.interpreter import Cell, CodeFunction, Machine
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
@@ -64,7 +64,9 @@ def lambda_layer(
             if layer.model.release.is_standalone:
                 del offered["training"]
             takes = (
-                compute.body.positional if isinstance(compute, Function) else parameters_of(compute)
+                compute.body.positional
+                if isinstance(compute, CodeFunction)
+                else parameters_of(compute)
             )
             keywords |= {name: value for name, value in offered.items() if name in takes}
             before = _state(compute, keywords)
@@ -87,7 +89,7 @@ def lambda_layer(
 def _state(function: Any, keywords: dict[str, Any]) -> str:
     """Describe the values that last from one call to the next."""
     kept = [keywords]
-    if isinstance(function, Function):
+    if isinstance(function, CodeFunction):
         kept += [*function.defaults, *(cell.value for cell in function.closure)]
     weigh(kept)
     return repr(kept)
@@ -139,7 +141,7 @@ def _named(layer: KerasLayer, name: str, module: str) -> Any:
     )
 
 
-def _from_code(layer: KerasLayer, stored: Any, machine: Machine) -> Function:
+def _from_code(layer: KerasLayer, stored: Any, machine: Machine) -> CodeFunction:
     if isinstance(stored, dict) and isinstance(record := stored.get("config"), dict):
         parts = [record.get(key) for key in ("code", "defaults", "closure")]
         stored = decode(record.get("value", parts))
@@ -150,10 +152,10 @@ def _from_code(layer: KerasLayer, stored: Any, machine: Machine) -> Function:
     if not (isinstance(defaults, list | tuple) and isinstance(closure, list | tuple)):
         raise _damaged()
     body = _body(layer, stored[0])
-    return Function(body, machine, tuple(defaults), closure=tuple(map(Cell, closure)))
+    return CodeFunction(body, machine, tuple(defaults), closure=tuple(map(Cell, closure)))
 
 
-def _body(layer: KerasLayer, text: str) -> Body:
+def _body(layer: KerasLayer, text: str) -> FunctionBody:
     """Decode a function's bytes, which are base64 since Keras 2.1.2. Only tf.keras alters them."""
     try:
         data = text.encode("raw_unicode_escape") if "\0" in text else base64.b64decode(text)

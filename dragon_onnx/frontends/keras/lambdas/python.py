@@ -28,8 +28,8 @@ from dragon_onnx.frontends.keras.functions.symbols import (
     DynamicSize,
     Part,
     Ranked,
-    Sizes,
     Symbol,
+    TensorShape,
     TypeName,
     call,
     member,
@@ -171,7 +171,7 @@ _ATTRIBUTES = {
     "transpose flatten dimshuffle",
     DynamicSize: "value",
     Dimension: "value",
-    Sizes: "as_list ndims rank dims",
+    TensorShape: "as_list ndims rank dims",
     TypeName: "name base_dtype as_numpy_dtype is_floating is_integer max min",
     Ranked: "values indices",
     list: "append extend insert pop reverse copy",
@@ -239,7 +239,7 @@ def _extreme(choose: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def _number(kind: type, dtype: str) -> Callable[[Any], Any]:
-    """Convert to a number. A dynamic size stays a tensor."""
+    """Make a builtin such as `int`, for which a dynamic size stays a tensor."""
     return lambda x: x.astype(dtype) if isinstance(x, DynamicSize) else kind(x)
 
 
@@ -258,7 +258,7 @@ def _is_instance(value: Any, kinds: Any) -> bool:
     if isinstance(kinds, Part):
         return isinstance(value, kinds)  # type: ignore[arg-type]
     kind = next((t for t in (int, float, list, tuple) if BUILTINS[t.__name__] is kinds), None)
-    if kind is None or isinstance(value, Sizes | DynamicSize | np.integer):
+    if kind is None or isinstance(value, TensorShape | DynamicSize | np.integer):
         raise unsupported("uses isinstance with a type or on a value that is not supported")
     return isinstance(value, kind)
 

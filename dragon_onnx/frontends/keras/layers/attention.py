@@ -129,7 +129,7 @@ def multi_head_attention(
 
 
 def _attention_axes(layer: KerasLayer, axes: Sequence[int], rank: int) -> list[int]:
-    """Keras 2 counts a negative axis from the end of the projection, which also has the heads."""
+    """Resolve the attention axes. Keras 2 counts negative ones with the heads' axis."""
     require(
         min(axes, default=0) >= 0 or not layer.since(3, 0) or layer.since(3, 16),
         "its attention_axes are negative, and their meaning changed within Keras 3",

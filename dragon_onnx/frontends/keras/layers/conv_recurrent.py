@@ -132,7 +132,7 @@ def _per_step(mask: Tensor, rank: int, data_format: str | None) -> Tensor:
 
 
 def _masking(layer: KerasLayer) -> KerasLayer:
-    """Return the mask's rules. Keras 3 fails on a mask under JAX, so it ran on TensorFlow."""
+    """Default the backend to TensorFlow, since Keras 3 fails on a ConvLSTM's mask under JAX."""
     release = layer.model.release
     release = replace(release, backend=release.backend or TENSORFLOW)
     return replace(layer, model=replace(layer.model, release=release))

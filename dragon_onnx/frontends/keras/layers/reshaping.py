@@ -147,7 +147,7 @@ def resizing(
 def center_crop(
     layer: KerasLayer, x: Tensor, *, height: int, width: int, data_format: str | None = None
 ) -> Tensor:
-    """With a free height or width, the run fails on an input that is smaller than the crop."""
+    """With a dynamic height or width, the run fails on an input that is smaller than the crop."""
     x = cast(x, FLOAT)
     sides = to_channels_first(x, data_format).shape[2:]
     if is_dynamic(*sides) or (sides[0] >= height and sides[1] >= width):

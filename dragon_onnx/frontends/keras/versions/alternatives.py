@@ -13,12 +13,12 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Origin
 from dragon_onnx.frontends.keras.layer import Model, lower_call
 from dragon_onnx.frontends.keras.release import TENSORFLOW, THEANO, Release
-from dragon_onnx.frontends.keras.topology import Call
+from dragon_onnx.frontends.keras.topology import LayerCall
 from dragon_onnx.lowering.readings import lower_each
 from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.equivalence import same_graph
 
-Reading = tuple[Model, Call]
+Reading = tuple[Model, LayerCall]
 
 
 def lower_in_all(

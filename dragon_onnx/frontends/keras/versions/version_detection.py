@@ -206,7 +206,7 @@ def _backends(
 
 
 def _backend_in_names(names: list[str]) -> str | None:
-    """Infer the backend from variable names: TensorFlow's end in ":0", unless it is "param_0"."""
+    """Infer the backend from variable names. TensorFlow's end in ":0"; "param_0" tells nothing."""
     telling = [name for name in names if not re.fullmatch(r"param_\d+", name)]
     if not telling:
         return None
