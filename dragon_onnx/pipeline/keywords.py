@@ -26,7 +26,7 @@ class _ReadKeywords(FrontendKeywords, total=False):
     max_memory: int | None
 
 
-class _Exporting(TypedDict, total=False):
+class _ExportKeywords(TypedDict, total=False):
     opset_version: int | None
     precision: str
     min_agreement: float | None
@@ -49,11 +49,11 @@ class ModelKeywords(_ReadKeywords, total=False):
     samples: Mapping[str, Values] | None
 
 
-class FolderKeywords(_ReadKeywords, _Exporting, total=False):
+class FolderKeywords(_ReadKeywords, _ExportKeywords, total=False):
     """The keywords that name no tensor, and so can apply to a whole folder."""
 
 
-class ConvertKeywords(ModelKeywords, _Exporting, total=False):
+class ConvertKeywords(ModelKeywords, _ExportKeywords, total=False):
     """All the keywords of `convert`."""
 
     metric: str | Sequence[str] | Mapping[str, str] | None

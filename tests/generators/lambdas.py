@@ -13,7 +13,7 @@ import warnings
 import numpy as np
 
 from dragon_onnx.frontends.keras.functions import plain_values
-from dragon_onnx.frontends.keras.functions.symbols import Sizes, TypeName
+from dragon_onnx.frontends.keras.functions.symbols import TensorShape, TypeName
 from dragon_onnx.frontends.keras.lambdas import python
 from tests.generators.generator import Generator
 from tests.generators.python_grammar import expand, forms, with_fewer
@@ -238,7 +238,7 @@ _OPERATORS = {
 
 
 def entries():
-    owners = (list, dict, np.ndarray, Sizes, TypeName)
+    owners = (list, dict, np.ndarray, TensorShape, TypeName)
     return {
         *python.BUILTINS,
         *python._BINARY,

@@ -1,4 +1,4 @@
-"""Imports point down the table in docs/architecture.md, and nothing imports in a circle."""
+"""docs/architecture.md is true: its names exist, and imports point down its table of packages."""
 
 import ast
 import re
@@ -118,3 +118,29 @@ def test_converting_a_caffe_model_imports_no_keras_handlers():
     prefix = "dragon_onnx.frontends.keras."
     parts = {name.removeprefix(prefix) for name in loaded if name.startswith(prefix)}
     assert parts == {"frontend", "options", "outline"}
+
+
+def cited_in_the_architecture():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    return set(re.findall(r"`([^`\s]+)`", re.sub(r"```.*?```", "", text, flags=re.DOTALL)))
+
+
+def test_the_paths_that_the_architecture_cites_exist():
+    paths = [x for x in cited_in_the_architecture() if "/" in x or x.endswith(".py")]
+    assert len(paths) > 20
+    homes = [ROOT, PACKAGE, PACKAGE / "frontends" / "caffe"]  # the last for any frontend's files
+    assert [x for x in paths if not any((home / x).exists() for home in homes)] == []
+
+
+def test_the_names_that_the_architecture_cites_exist():
+    defined = {part for module in MODULES for part in module}
+    for path in MODULES.values():
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                defined.add(node.name)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                defined.add(node.id)
+    dotted = [x for x in cited_in_the_architecture() if re.fullmatch(r"@?[\w.]+(?<!\.py)", x)]
+    names = {name for x in dotted for name in x.lstrip("@").split(".")}
+    assert len(names) > 40
+    assert names - defined == set()

@@ -47,7 +47,7 @@ def _floor_of_quotient(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _power(x: Tensor, y: Tensor) -> Tensor:
-    """Raise to a power. Integers use products, as runtimes' Pow loses digits and does not wrap."""
+    """Small integer powers become products, as runtimes' Pow loses digits and does not wrap."""
     is_fixed = x.dtype.kind != "f" and y.constant and not y.rank
     exponent = reference.value_of(y).item() if is_fixed else 0
     if not 0 < exponent <= _MOST_FACTORS:

@@ -40,7 +40,7 @@ def ordering(layer: KerasLayer) -> str:
 
 @defines("K.image_data_format keras.config.image_data_format")
 def data_format_of(layer: KerasLayer) -> str:
-    """Return `image_data_format`. Keras 1 changed its default, so there a layer must show it."""
+    """A setting of the user's machine. Keras 1 changed its default, so there a layer must tell."""
     formats = layer.model.data_formats
     if "channels_first" in formats or not (formats or layer.since(2, 0)):
         raise ModelError(
