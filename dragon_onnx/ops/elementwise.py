@@ -15,7 +15,7 @@ from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import broadcast
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import same_type
-from dragon_onnx.ops.functions import BINARY, UNARY, Function, equal, stays_in_range, where, widen
+from dragon_onnx.ops.functions import BINARY, UNARY, Function, equal, where, widen
 from dragon_onnx.ops.value import Value
 
 Operand = Tensor | npt.ArrayLike
@@ -57,9 +57,6 @@ class Apply(Elementwise):
     def result_type(self, *inputs: Tensor) -> DType:
         dtype = same_type(*inputs)
         return BOOL if self.function.boolean else dtype
-
-    def is_defined_for(self, *inputs: Array) -> bool:
-        return self.name != "Pow" or stays_in_range(np.power, *inputs)
 
     def run(self, *inputs: Array) -> Array:
         return self.function.kernel(*inputs)

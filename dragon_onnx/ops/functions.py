@@ -28,15 +28,6 @@ class Function:
     steps: bool = False  # it jumps between values
 
 
-def stays_in_range(function: Callable[..., Array], *inputs: Array) -> bool:
-    """Whether an integer result fits its type. Runtimes compute some in floats, and do not wrap."""
-    if inputs[0].dtype.kind not in "iu":
-        return True
-    with np.errstate(all="ignore"):
-        exact = function(*(x.astype(DOUBLE) for x in inputs))
-    return bool(np.all(np.abs(exact) <= min(np.iinfo(inputs[0].dtype).max, 1 << 24)))
-
-
 def widen(g: Builder, x: Value) -> Value:
     """Cast bool and narrow integers to a wider type, since runtimes lack most kernels for them."""
     return g.cast(x, np.int32) if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x
@@ -97,14 +88,24 @@ def _power(a: Array, b: Array) -> Array:
 
 
 def _emit_power(g: Builder, a: Value, b: Value) -> Value:
+    """Runtimes raise integers in floats, which lose digits and do not wrap. Squaring is exact."""
     if a.dtype.kind == "f":
         return g.Pow(a, b)
-    return g.Pow(g.cast(a, np.float64), g.cast(b, np.float64))
+    largest = np.iinfo(b.dtype).max if b.load is None else int(b.load().max(initial=1))
+    y = None
+    for _ in range(largest.bit_length()):
+        a, half = a if y is None else a * a, b / 2
+        factor = g.Where(g.Less(half * 2, b), a, 1)
+        y, b = factor if y is None else y * factor, half
+    assert y is not None
+    return y
 
 
 def _emit_atan2(g: Builder, y: Value, x: Value) -> Value:
     zero = g.constant(0, x.dtype)
-    angle = g.Where(equal(g, y, zero), zero, emit_narrowly(g, "Atan", y / x))
+    # Two zeros or two infinities have no quotient.
+    slope = g.Where(equal(g, g.Abs(y), g.Abs(x)), g.Sign(y) * g.Sign(x), y / x)
+    angle = emit_narrowly(g, "Atan", slope)
     # 1 / v has v's sign even for -0.
     below, left = (g.Or(g.Less(v, zero), g.Less(1 / v, zero)) for v in (y, x))
     half_turn = g.Where(below, g.constant(-np.pi, x.dtype), np.pi)

@@ -11,15 +11,16 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import Shape, is_guessed
+from dragon_onnx.core.sizes import Shape, is_dynamic, is_guessed
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import mul, sub
-from dragon_onnx.ops.functions import BINARY, DOUBLE, stays_in_range, widen
+from dragon_onnx.ops.functions import BINARY, DOUBLE, widen
 from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.reshaping import squeeze
 from dragon_onnx.ops.value import Value
 
+_SUM_BASE = 1 << 22  # 2 ** 31 values below it have an exact sum in float64
 _KERNELS: dict[str, Callable[..., Array]] = {
     "Sum": np.sum,
     "Mean": np.sum,
@@ -44,9 +45,6 @@ class Reduce(Operator):
     def infer(self, x: Tensor) -> Spec:
         return Spec(_reduced(x.shape, self.axes, self.keep), x.dtype)
 
-    def is_defined_for(self, x: Array) -> bool:
-        return self.kind != "Prod" or stays_in_range(lambda y: np.abs(y).clip(1).prod(self.axes), x)
-
     def run(self, x: Array) -> Array:
         # NumPy adds along outer axes one value at a time, which loses float32's digits.
         wide = {"dtype": np.float64} if x.dtype.kind == "f" and self.kind in ("Sum", "Mean") else {}
@@ -63,19 +61,52 @@ class Reduce(Operator):
         return self.run(np.abs(x)) + np.sqrt(x.size / y.size) * np.abs(y)
 
     def translate(self, g: Builder, x: Value) -> Value:
-        if self.kind == "Mean" and x.dtype.kind != "f":
-            total = g.ReduceSum(g.cast(x, INT64), axes=self.axes, keepdims=self.keep)
-            return g.cast(total / prod(x.shape[axis] for axis in self.axes), x.dtype)
+        if self.kind in ("Sum", "Mean") and x.dtype.kind != "f":
+            total = self._integer_sum(g, x)
+            count = prod(x.shape[axis] for axis in self.axes)
+            return g.cast(total / count if self.kind == "Mean" else total, x.dtype)
+        if self.kind == "Prod" and x.dtype.kind != "f" and all(x.shape[i] for i in self.axes):
+            return g.cast(self._integer_product(g, x), x.dtype)
         if self.keep and x.rank == 4 and self.axes == (2, 3) and x.dtype == np.float32:
             if self.kind == "Mean":
                 return g.GlobalAveragePool(x)
             if self.kind == "Max":
                 return g.GlobalMaxPool(x)
-        # onnxruntime stops at the ends of int32, where the frameworks wrap around.
-        may_wrap = self.kind in ("Sum", "Prod") and x.dtype == np.int32
-        wide = g.cast(x, INT64) if may_wrap else widen(g, x)
-        [y] = g.emit(f"Reduce{self.kind}", 1, wide, axes=self.axes, keepdims=self.keep)
+        [y] = g.emit(f"Reduce{self.kind}", 1, widen(g, x), axes=self.axes, keepdims=self.keep)
         return g.cast(y, x.dtype)
+
+    def _integer_sum(self, g: Builder, x: Value) -> Value:
+        """onnxruntime adds integers in float64, and stops where the frameworks wrap around.
+
+        So the sum has a wider type, and int64 is added up in three parts.
+        """
+
+        def total(part: Value) -> Value:
+            return g.ReduceSum(part, axes=self.axes, keepdims=self.keep)
+
+        if x.dtype != INT64:
+            return total(g.cast(x, INT64))
+        middle = x / _SUM_BASE
+        high = middle / _SUM_BASE
+        upper = total(high) * _SUM_BASE + total(middle - high * _SUM_BASE)
+        return upper * _SUM_BASE + total(x - middle * _SUM_BASE)
+
+    def _integer_product(self, g: Builder, x: Value) -> Value:
+        """onnxruntime's ReduceProd does not wrap around, but Mul does."""
+        y, shape = widen(g, x), x.shape
+        for axis in self.axes:
+            size, shape = shape[axis], with_size(shape, axis, 1)
+            if is_dynamic(size):
+                with g.loop_body(Spec(shape, y.dtype)) as body:
+                    step, _, product = body.inputs
+                    body.outputs = [product * g.Gather(y, g.Reshape(step, [1]), axis=axis), step]
+                y = g.loop(size, body, g.full(shape, 1, y.dtype))[0]
+            while not is_dynamic(size) and size > 1:
+                half, is_odd = divmod(size, 2)
+                pairs = g.slice(y, axis, 0, half) * g.slice(y, axis, half, 2 * half)
+                y = g.Concat(pairs, g.slice(y, axis, -1), axis=axis) if is_odd else pairs
+                size -= half
+        return y if self.keep else g.Squeeze(y, axes=self.axes)
 
 
 @dataclass(frozen=True)

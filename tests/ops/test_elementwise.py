@@ -1,12 +1,14 @@
 """Functions, activations and casts, in the types and opsets where ONNX spells them differently."""
 
 from functools import partial
+from math import prod
 
 import numpy as np
 import pytest
 
 from dragon_onnx.ops.activation import Clip, Elu, Gelu, HardSigmoid, PRelu, Relu, Softmax
 from dragon_onnx.ops.elementwise import Cast, Where, apply
+from dragon_onnx.ops.reduction import reduce
 from tests.support.operators import KEY_OPSETS, assert_computes, f32
 
 INF, NAN, PI = np.inf, np.nan, np.pi
@@ -81,3 +83,22 @@ def test_float_function_gives_known_values(what, inputs, want, dtype, opset):
 @pytest.mark.parametrize(("what", "inputs", "want"), TYPED_CASES.values(), ids=list(TYPED_CASES))
 def test_typed_function_gives_known_values(what, inputs, want, opset):
     assert_computes(builder(what), list(map(np.asarray, inputs)), [np.asarray(want)], opset)
+
+
+@pytest.mark.parametrize("opset", [9, 17])
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+@pytest.mark.parametrize("free", [False, True])
+def test_integers_wrap_around_and_keep_all_digits(dtype, opset, free):
+    info = np.iinfo(dtype)
+    rows = [[info.max - 2, info.max // 3, -7, 5, 3], [info.min + 1, -3, info.min // 7, 1, 9]]
+    x, exponents = np.array(rows, dtype), np.array([3, 0, 41, 100, info.max], dtype)
+
+    def wrapped(numbers):
+        return np.array([(n - info.min) % 2**info.bits + info.min for n in numbers], dtype)
+
+    def build(x, y):
+        return [reduce("Sum", x, [1]), reduce("Prod", x, [1]), apply("Pow", x, y)]
+
+    powers = [pow(n, int(k), 2**64) for row in rows for n, k in zip(row, exponents)]
+    expected = wrapped(map(sum, rows)), wrapped(map(prod, rows)), wrapped(powers).reshape(x.shape)
+    assert_computes(build, [x, exponents], expected, opset, free)

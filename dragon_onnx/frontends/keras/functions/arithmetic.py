@@ -47,7 +47,7 @@ def _floor_of_quotient(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _power(x: Tensor, y: Tensor) -> Tensor:
-    """Small integer powers become products, as runtimes' Pow loses digits and does not wrap."""
+    """A small fixed power of integers is a plain product."""
     is_fixed = x.dtype.kind != "f" and y.constant and not y.rank
     exponent = reference.value_of(y).item() if is_fixed else 0
     if not 0 < exponent <= _MOST_FACTORS:
@@ -112,7 +112,7 @@ _BINARY: dict[str, dict[str, Callable[..., Tensor]]] = {
         "tf.div": _classic_divide,
         "tf.floordiv tf.floor_div r.FloorDiv": _floor_of_quotient,
         "tf.floormod tf.mod r.FloorMod": lambda x, y: numerics.remainder(x, y),
-        "tf.pow ops.power r.Pow": _power,
+        "tf.pow r.Pow": _power,
         "tf.squared_difference r.SquaredDifference": lambda x, y: mul(*[sub(x, y)] * 2),
     },
     "Float": {"tf.realdiv r.RealDiv": _of_two("Div")},
@@ -190,6 +190,22 @@ def floor_divide(layer: KerasLayer, x: Number, y: Number) -> Tensor:
     return Where()(zeros, rounded_down, numerics.floor_divide(x, add(y, cast(zeros, y.dtype))))
 
 
+@defines("ops.power(x1, x2)")
+def power(layer: KerasLayer, x: Number, y: Number) -> Tensor:
+    if x.dtype.kind == "f" or layer.on_tensorflow:
+        return _power(x, y)
+    if y.constant:
+        exponents = reference.value_of(y)
+        is_small = bool(np.all((exponents >= 0) & (exponents < _MOST_FACTORS)))
+        require(is_small, f"an integer's fixed exponent must be from 0 to {_MOST_FACTORS - 1}")
+        return _power(x, y)
+    # JAX looks only at the exponent's lowest six bits, unless the base is 0.
+    low = Where()(
+        cast(x, BOOL), numerics.remainder(y, constant(64, y.dtype)), cast(cast(y, BOOL), y.dtype)
+    )
+    return _power(x, low)
+
+
 @defines("ops.round", "tf.round K.round tf.raw_ops.Round(x)")
 def round_to(x: Number, decimals: int = 0) -> Tensor:
     if x.dtype.kind != "f" and decimals >= 0:
@@ -230,12 +246,15 @@ def clip_from_above(x: Number, low: Number | None, high: Number | None) -> Tenso
     "tf.raw_ops.Cast(x, DstT, Truncate)",
 )
 def cast_to(layer: KerasLayer, x: Tensor, dtype: DType) -> Tensor:
-    is_narrow = dtype.kind in "iu" and dtype.itemsize < 4
-    if is_narrow and x.dtype.kind == "f" and not layer.on_tensorflow:
-        # JAX stops at the type's limits. In TensorFlow, a value beyond them has no fixed result.
-        limits = np.iinfo(dtype)
-        x = Clip(limits.min, limits.max)(cast(x, np.promote_types(x.dtype, FLOAT)))
-    return cast(x, dtype)
+    # JAX stops at an integer's limits, and makes NaN 0. TensorFlow leaves that to the processor.
+    if dtype.kind not in "iu" or x.dtype.kind != "f" or layer.on_tensorflow:
+        return cast(x, dtype)
+    limits, x = np.iinfo(dtype), cast(x, np.promote_types(x.dtype, FLOAT))
+    is_above = apply("GreaterOrEqual", x, float(limits.max))
+    within = Where()(
+        apply("Less", x, float(limits.max)), maximum(x, float(limits.min)), constant(0, x.dtype)
+    )
+    return Where()(is_above, constant(limits.max, dtype), cast(within, dtype))
 
 
 defines("tf.to_float", takes="Tensor")(lambda x: cast(x, FLOAT))
