@@ -65,6 +65,8 @@ def graph_of(plan, inputs):
         graph.output.append(f"last_{name}" if name in inputs else name)
     if plan["phase"]:
         graph.arg.add(name="phase", s=plan["phase"].encode())
+    if plan["optimization"] is not None:
+        graph.arg.add(name="optimization", i=plan["optimization"])
     return graph
 
 

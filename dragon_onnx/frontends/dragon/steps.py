@@ -66,6 +66,7 @@ class OperatorStep:
         # These are set once the whole graph is known. `Op` says what they mean.
         self.is_overwritten_later = False
         self.read_again = self.rewritten_early = frozenset[str]()
+        self.unsafe_level = 0  # the graph's `optimization`, if that may damage its tensors
         self.named = self._named_tensors()
 
     def _needs_old_outputs(self) -> bool:
@@ -131,6 +132,13 @@ class OperatorStep:
             for unknown in self.unknown_fields
             if not unknown.is_among(ignored)
         ]
+        if self.unsafe_level:
+            found = (
+                f"at the graph's optimization level {self.unsafe_level}, Dragon 0.3.0 may "
+                "overwrite its tensors while they are still needed"
+            )
+            hint = "To export the numbers of level 1, pass --ignore-field optimization."
+            problems.append(Finding(found, hint, self.origin, code=Code.UNKNOWN_FIELD))
         known = self.handler.arguments.keys() | self.handler.inert | ALWAYS_INERT | ignored
         known |= {f"{name}_desc" for name in self.handler.described}
         if "*" in self.handler.inert:

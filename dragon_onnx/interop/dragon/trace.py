@@ -101,6 +101,9 @@ class Call:
             built = self.module._attribute_cache[self.dragon.get_workspace()]
             for graph in built["graphs"]:
                 recording.graph.MergeFromString(graph._def.SerializeToString())
+            for argument in recording.graph.arg:
+                if argument.name == "optimization":  # the comparison with Dragon shows its faults
+                    argument.i = 1
             recording.reads_sizes = True
             ids = [getattr(x, "id", "") for x in built["inputs"]]
         else:

@@ -23,6 +23,18 @@ CASES = {  # id: (operators, x, weights, y)
         {"w": f32(-1)},
         f32([-np.pi, np.pi]),
     ),
+    "maximum-keeps-only-the-first-nan": (
+        op("Maximum", "x w"),
+        f32([np.nan, 1, 1]),
+        {"w": f32([0, np.nan, 2])},
+        f32([np.nan, 1, 2]),
+    ),
+    "angle-of-infinities": (
+        op("Atan2", "x w"),
+        f32([np.inf, -np.inf]),
+        {"w": f32([np.inf, -np.inf])},
+        f32([np.pi / 4, -3 * np.pi / 4]),
+    ),
     "split-leaves-a-rest": (op("Split", "x", "t y", axis=1, split=[1, 1]), X, {}, f32([[2], [5]])),
     "sync-batch-norm": (
         op("SyncBatchNorm", "x w w w w", epsilon=3.0, comm=7),
@@ -275,6 +287,40 @@ FAULTS = {  # id: (operators, x)
 def test_what_dragon_computes_against_its_documentation_is_refused(text, x, tmp_path):
     with pytest.raises(ModelError, match=r"Dragon 0\.3\.0 "):
         converted(tmp_path, text, {"x": x}, format="dragon", outputs=["y"])
+
+
+def test_a_dynamic_size_that_dragon_broadcasts_wrongly_fails_the_run(tmp_path):
+    x, weights = np.zeros((2, 3, 2), np.float32), {"w": f32([[1], [2], [3]])}
+    options = {"format": "dragon", "dynamic_axes": {"x": [0]}}
+    model = converted(tmp_path, op("Add", "x w"), {"x": x}, weights, **options).model
+    for batch in (1, 2, 4):
+        [y] = run_onnx(model, np.zeros((batch, 3, 2), np.float32))
+        assert_same(y, np.broadcast_to(weights["w"], (batch, 3, 2)))
+    with pytest.raises(Exception, match="Dragon would misalign"):
+        run_onnx(model, np.zeros((3, 3, 2), np.float32))
+
+
+CHAIN = op("Abs", "x", "t") + op("Neg", "t")
+MEMORY_PLANS = {  # id: (operators, outputs, level, whether Dragon may overwrite a tensor)
+    "buffers": (CHAIN, "y", 3, False),
+    "in-place": (CHAIN, "y", 2, True),
+    "over-an-output": (CHAIN, "ty", 3, True),
+    "after-an-output": (op("Abs", "x", "t") + op("Cos", "t"), "ty", 3, False),
+    "name-used-twice": (op("Abs", "x", "t") + op("Cos", "x", "t") + op("Cos", "t"), "y", 3, True),
+    "view": (op("Abs", "x", "t") + op("Split", "t", "u y", copy=0), "y", 3, True),
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "outputs", "level", "is_unsafe"), MEMORY_PLANS.values(), ids=list(MEMORY_PLANS)
+)
+def test_an_unsafe_memory_plan_is_refused(text, outputs, level, is_unsafe, tmp_path):
+    text += f'output: {list(outputs)} arg {{ name: "optimization" i: {level} }}'
+    if is_unsafe:
+        with pytest.raises(ModelError, match="--ignore-field optimization"):
+            converted(tmp_path, text, {"x": X})
+    result = converted(tmp_path, text, {"x": X}, ignore_fields=["optimization"] * is_unsafe)
+    assert [y.name for y in result.model.graph.output] == list(outputs)
 
 
 def test_fixed_indices_scatter_into_a_dynamic_batch(tmp_path):

@@ -24,7 +24,7 @@ CLEAR = {  # id: (operators, y)
     "column": (op("Add", "x column"), f32([[11, 8, 13], [24, 25, 14]])),
     "only-2019-broadcasts-so": (op("Add", "x pair"), f32([[11, 8, 13], [24, 25, 14]])),
     "only-030-broadcasts-so": (op("Add", "column row"), f32([[20, 30, 40], [30, 40, 50]])),
-    "maximum": (op("Maximum", "one x"), f32([[1, 1, 3], [4, 5, 1]])),
+    "maximum": (op("Maximum", "x one"), f32([[1, 1, 3], [4, 5, 1]])),
     "flatten": (op("Flatten"), X.ravel()),
     "squeeze": (op("Squeeze", "deep"), WEIGHTS["row"]),
     "dropout": (op("Dropout"), X),

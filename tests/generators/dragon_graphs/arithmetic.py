@@ -82,7 +82,17 @@ def broadcast_pair(g, x):
     return pair[:: g.pick(1, 1, -1)], shape
 
 
-@recipe("Add Sub Mul Minimum Maximum", ARITHMETIC)
+@recipe("Minimum Maximum", ARITHMETIC)
+def extreme(g, kind, x):
+    if x.dtype in INTEGERS or g.chance(0.8):
+        return binary(g, kind, x)
+    pair = [g.operand(shape, x.dtype, special=True) for shape in (x.shape, g.narrowed(x.shape))]
+    y = g.add(kind, pair[:: g.pick(1, -1)], result(x.shape, x.dtype))
+    del g.live[y.name]  # other operators are not drawn with NaN
+    return g.add("IsNaN", [y], result(x.shape, "bool"))
+
+
+@recipe("Add Sub Mul", ARITHMETIC)
 @recipe("BitwiseAnd BitwiseOr BitwiseXor", ("bool", *INTEGERS))
 def binary(g, kind, x):
     pair, shape = broadcast_pair(g, x)

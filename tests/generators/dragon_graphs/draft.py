@@ -11,7 +11,7 @@ import numpy as np
 
 from dragon_onnx.frontends.dragon.generations import TABLES
 from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT
-from dragon_onnx.frontends.dragon.v030.elementwise import binary, divide
+from dragon_onnx.frontends.dragon.v030.elementwise import binary, divide, extreme
 
 TABLE = TABLES["dragon"]
 RUNS = 2
@@ -25,7 +25,10 @@ NUMBERS = INTEGERS + FLOATS
 TYPES = ("bool", *NUMBERS)
 DESCRIPTOR_TYPES = {"ratio": "float32", "momentum": "float32", "scales": "float32"}
 DESCRIPTOR_TYPES |= dict.fromkeys(["slice", "start", "stop"], "float64")
-BROADCASTING = {x for x in TABLE if TABLE[x].function in (binary, divide)} | {"Expand", "Gemm"}
+BROADCASTING = {x for x in TABLE if TABLE[x].function in (binary, divide, extreme)} | {
+    "Expand",
+    "Gemm",
+}
 RECIPES = {}
 
 
@@ -88,7 +91,7 @@ def count(shape):
 
 
 def fits_by_chance(small, large):
-    """Whether a dynamic size makes Dragon align the first axes, which docs/dragon.md describes."""
+    """Whether a dynamic size makes Dragon align the first axes, at which the export fails."""
     if len(small) == len(large) or is_fixed(*small, *large):
         return False
     for run in range(RUNS):

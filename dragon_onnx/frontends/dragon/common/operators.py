@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.arrays import FLATTENED, along, fixed
 from dragon_onnx.frontends.dragon.common.layout import channel_axis
@@ -10,7 +13,7 @@ from dragon_onnx.ops import joining, reshaping
 from dragon_onnx.ops.activation import Elu, PRelu
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Sizes
-from dragon_onnx.ops.elementwise import add, apply, mul
+from dragon_onnx.ops.elementwise import Where, add, apply, mul
 from dragon_onnx.ops.reshaping import align
 
 
@@ -84,3 +87,10 @@ def without_dropping(op: Op, x: Tensor) -> Tensor:
         'Convert the TEST graph: set the graph\'s argument "phase" to "TEST".',
     )
     return x
+
+
+def extreme(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    """Maximum or Minimum. Dragon keeps a NaN of `a`, and passes over one of `b`."""
+    if b.dtype.kind == "f" and (not b.constant or np.isnan(reference.value_of(b)).any()):
+        b = Where()(apply("IsNaN", b), a, b)
+    return apply(op.type.removesuffix("imum"), a, b)

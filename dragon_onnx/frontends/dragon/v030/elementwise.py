@@ -21,8 +21,6 @@ from dragon_onnx.ops.normalization import scale_and_shift
 SMALLEST, LARGEST = float(np.finfo(FLOAT).tiny), float(np.finfo(FLOAT).max)
 RENAMED = {
     "Round": "RoundHalfAway",
-    "Maximum": "Max",
-    "Minimum": "Min",
     "LessEqual": "LessOrEqual",
     "GreaterEqual": "GreaterOrEqual",
 }
@@ -34,19 +32,27 @@ def unary(op: Op, x: Tensor) -> Tensor:
     return apply(RENAMED.get(op.type, op.type), x)
 
 
-@dragon030("Add", "Sub", "Mul", "Pow", "Minimum", "Maximum", "Atan2")
+def _operands(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    return faults.broadcast_to(a, b.shape), faults.broadcast_to(b, a.shape)
+
+
+@dragon030("Add", "Sub", "Mul", "Pow", "Atan2")
 @dragon030("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
 @dragon030("And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
 def binary(op: Op, a: Tensor, b: Tensor) -> Tensor:
-    faults.check_broadcast(a.shape, b.shape)
-    return apply(RENAMED.get(op.type, op.type), a, b)
+    return apply(RENAMED.get(op.type, op.type), *_operands(a, b))
+
+
+@dragon030("Minimum", "Maximum")
+def extreme(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    """As in Dragon, a NaN in the second input is passed over."""
+    return operators.extreme(op, *_operands(a, b))
 
 
 @dragon030("Div")
 def divide(op: Op, a: Tensor, b: Tensor) -> Tensor:
-    faults.check_broadcast(a.shape, b.shape)
     faults.check_division(a, b)
-    return apply("Div", a, b)
+    return apply("Div", *_operands(a, b))
 
 
 @dragon030("Rsqrt")

@@ -6,19 +6,19 @@ An export could give Dragon's numbers or the documented ones, but not both, so e
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import dropwhile, zip_longest
+from itertools import zip_longest
 from math import prod
 
 import numpy as np
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import Shape, is_dynamic, show
+from dragon_onnx.core.sizes import Shape, is_dynamic, larger, may_be_below, show, smaller
 from dragon_onnx.frontends.dragon.common.windows import Geometry
 from dragon_onnx.frontends.dragon.table import Ints
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.guards import with_least_sizes
+from dragon_onnx.ops.guards import Guard, with_least_sizes
 from dragon_onnx.ops.reshaping import identical
 
 
@@ -51,24 +51,40 @@ def check_clip(x: Tensor, low: float, high: float) -> None:
         )
 
 
-def check_broadcast(a: Shape, b: Shape) -> None:
-    """Refuse shapes that Dragon would broadcast from the left, unlike NumPy."""
-    if len(a) == len(b) or prod(a) == prod(b):
-        return
-    small, large = sorted((a, b), key=prod)
-    turned = (tuple(map(int, shape[::-1])) for shape in (small, large))
+def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
+    """Return x, which is broadcast against the shape, guarded if a dynamic size could go wrong.
+
+    Dragon tries to align shapes of different ranks from the right, and then from the left.
+    """
+    if x.rank == len(shape) or not (is_dynamic(*shape) or may_be_below(x.size, prod(shape))):
+        return x
+    is_smaller = smaller(larger(prod(shape) - x.size, 0), 1)
+    fits_last = _fills_first_axes(x.shape[::-1], shape[::-1])
+    is_faulty = _fills_first_axes(x.shape, shape) * (1 - fits_last) * is_smaller
     _refuse_if(
-        _fills_first_axes(small, large) and not _fills_first_axes(*turned),
-        f"broadcasts {show(small)} along the first axes of {show(large)}, whose sizes it has",
+        bool(is_faulty),
+        f"broadcasts {show(x.shape)} along the first axes of {show(shape)}, whose sizes it has",
         "Give both the same rank with an Unsqueeze, or choose other sizes in --input.",
     )
+    need = "first axes of other sizes than its operand's, which Dragon would misalign"
+    return Guard(is_faulty, need)(x) if is_dynamic(is_faulty) else x
 
 
-def _fills_first_axes(small: Shape, large: Shape) -> bool:
-    """Whether `small` begins with the sizes of `large`, and has only ones after them."""
-    pairs = zip_longest(small, large, fillvalue=1)
-    rest = dropwhile(lambda pair: identical(pair[:1], pair[1:]), pairs)
-    return all(_is_one(size) for size, _ in rest)
+def _fills_first_axes(small: Shape, large: Shape) -> int:
+    """Return 1 if `small` begins with the sizes of `large` and has only ones after them, or 0."""
+    fills = are_ones = 1
+    for m, n in reversed(list(zip_longest(small, large, fillvalue=1))):
+        are_ones *= _are_equal(m, 1)
+        fills = _either(are_ones, _are_equal(m, n) * fills)
+    return fills
+
+
+def _are_equal(m: int, n: int) -> int:
+    return 1 if identical((m,), (n,)) else 1 - smaller(larger(m - n, n - m), 1)
+
+
+def _either(a: int, b: int) -> int:
+    return 1 - (1 - a) * (1 - b)
 
 
 def check_division(a: Tensor, b: Tensor) -> None:

@@ -21,7 +21,7 @@ from dragon_onnx.ops.selection import NonZero, Unique, boolean_mask
 @dragon030("Assign", inert=["copy"], described=["starts", "sizes"])
 def assign(op: Op, x: Tensor, value: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
     windows = arrays.region_windows(x, starts, sizes)
-    faults.check_broadcast(value.shape, Slice(windows).infer(x).shape)
+    value = faults.broadcast_to(value, Slice(windows).infer(x).shape)
     return scatter.assign(x, windows, value)
 
 

@@ -94,7 +94,7 @@ def gemm(
     rows = a.shape[-1:] if transA else a.shape[:-1]
     columns = b.shape[:-1] if transB else b.shape[-1:]
     if c is not None:
-        faults.check_broadcast(c.shape, rows + columns)
+        c = faults.broadcast_to(c, rows + columns)
     operands = left, flatten(b, 0, b.rank - 1)
     if c is not None and alpha == beta == 1 and c.shape == columns == (prod(columns),):
         return reshape(Dense(transB)(*operands, c), rows + columns)

@@ -46,9 +46,8 @@ def unsqueeze(op: Op, x: Tensor, *, axes: Ints = ()) -> Tensor:
 @dragon030("Expand", described=["dims"])
 def expand(op: Op, x: Tensor, *, dims: Ints = ()) -> Tensor:
     arrays.with_fixed_markers("dims", dims)
-    y = joining.expand(x, tuple(1 if size < 0 else size for size in dims))
-    faults.check_broadcast(x.shape, y.shape)
-    return y
+    sizes = tuple(1 if size < 0 else size for size in dims)
+    return joining.expand(faults.broadcast_to(x, joining.expand(x, sizes).shape), sizes)
 
 
 @dragon030("Tile", described=["repeats"])

@@ -61,7 +61,9 @@ def reversed_arithmetic(op: Op, a: Tensor, b: Tensor) -> Tensor:
 def extreme(op: Op, a: Tensor, b: Tensor) -> Tensor:
     if a.size != 1 and b.size != 1:
         same_shape(a.shape, b.shape, f"the shapes {show(a.shape)} and {show(b.shape)} differ")
-    return apply(op.type.removesuffix("imum"), *paired(a, b))
+    first, second = paired(a, b)
+    is_turned = a.size == 1 and b.size != 1  # Dragon puts a single number second
+    return operators.extreme(op, *((second, first) if is_turned else (first, second)))
 
 
 @dragon2019("Eltwise")

@@ -1,0 +1,41 @@
+"""Find the operators whose tensors Dragon 0.3.0 may damage at an `optimization` of 2 or 3.
+
+Level 2 lets an operator work in the memory of a result that no other operator reads, even if that
+is an output, is broadcast, or is a part of another tensor. Outside training, level 3 first renames
+most results to shared buffers, which leaves that to the tensors that keep their names.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from dragon_onnx.frontends.dragon.steps import OperatorStep
+
+_IN_PLACE = """
+    Add Affine Assign BiasAdd BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil DepthToSpace Div
+    DropBlock DropPath Dropout Elu Exp Flatten Floor GradientStop HardSigmoid Identity Log
+    LogSoftmax Mul Neg Reciprocal Relu Reshape Round Rsqrt ScatterAdd ScatterElements Selu Sigmoid
+    Sign Softmax SpaceToDepth Sqrt Squeeze Sub Tanh Transpose Trilu Unsqueeze Where
+"""
+
+
+def unsafe_operators(
+    operators: Sequence[OperatorStep], outputs: Sequence[str], level: int
+) -> Iterator[OperatorStep]:
+    if level < 2:
+        return
+    reads = Counter(name for op in operators for name in op.inputs)
+    written = {name for op in operators for name in op.outputs}
+    named, seen = set(outputs), set[str]()
+    for op in operators:
+        if level == 2 or op.training or not op.inputs or op.origin.type == "Shape":
+            named.update(op.outputs)
+        named.update(set(op.inputs) - seen)
+        fresh = set(op.outputs) - set(op.inputs)
+        lent = [x for x in set(op.inputs) - set(op.outputs) if x in written and reads[x] == 1]
+        is_in_place = op.origin.type in _IN_PLACE.split() and named & fresh and named & set(lent)
+        is_view = op.origin.type == "Split" and "copy" in op.given and not op.given["copy"].i
+        if is_in_place or is_view or fresh & seen:
+            yield op
+        seen.update(op.inputs, op.outputs)
