@@ -81,7 +81,7 @@ class Model:
     data_formats: frozenset[str] = frozenset()  # those that its layers record
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
-    shared_calls: dict[int, dict[str, Any]] = field(default_factory=dict)  # of custom layers
+    first_calls: dict[int, Any] = field(default_factory=dict)  # of custom layers
     in_float32: dict[Tensor, Tensor] = field(default_factory=dict)  # before a policy's cast
 
     @property
@@ -100,6 +100,7 @@ class KerasLayer:
     model: Model
     log: Log
     is_shared: bool = False  # the model calls it more than once
+    first_result: str = ""  # for a later call, the result of the first
     role: str = ""  # which part of a wrapper it is, as its states' names end
     dtype: DType = FLOAT  # of the floats that its handler computes
 
@@ -211,8 +212,7 @@ class KerasLayer:
             return self._plugged(plugin, find((arguments, self.keywords), Tensor))
         for supply in suppliers if may_be_supplied(self.config, self.model.options) else ():
             if (supplied := supply(self, *arguments)) is not None:
-                policy = self.policy(find(arguments, Tensor), Floats.ANY)
-                return [self.in_policy(y, policy) if y.dtype == FLOAT else y for y in supplied]
+                return find(supplied, Tensor)
         if problems := check_stock(self.config, self.keywords, self.origin, self.model.options):
             kind, problem = type_of(self.config), problems[0]
             within = f"{kind}: " if kind != self.origin.type else ""
@@ -340,7 +340,14 @@ def lower_call(
 ) -> list[Tensor]:
     arguments, keywords = substitute((call.arguments, call.keywords), Name, values.__getitem__)
     layer = KerasLayer(
-        origin, call.layer, call.variables.rewound(), keywords, model, log, call.is_shared
+        origin,
+        call.layer,
+        call.variables.rewound(),
+        keywords,
+        model,
+        log,
+        call.is_shared,
+        call.first_result,
     )
     results = layer(*arguments)
     if left := layer.variables.left():

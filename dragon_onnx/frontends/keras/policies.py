@@ -65,6 +65,17 @@ def policy_type(settings: dict[str, Any], options: KerasOptions) -> DType | None
     return TYPES[computed]
 
 
+def require_float32(settings: dict[str, Any], options: KerasOptions) -> None:
+    """For a custom layer, whose code would see other types than it does in Keras."""
+    dtype = policy_type(settings, options)
+    require(
+        dtype is None or dtype.kind != "f" or dtype == FLOAT,
+        f"a custom layer is not supported under the dtype policy {policy_name(settings)}",
+        _FLOAT32_HINT,
+        Code.UNKNOWN_FIELD,
+    )
+
+
 def require_same_policy(outer: Config, inner: Config, options: KerasOptions) -> None:
     """Require an inner layer to have its wrapper's policy: Keras has no one rule for a mix."""
     one, other = (policy_type(layer["config"], options) for layer in (outer, inner))

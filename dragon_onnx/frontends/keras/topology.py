@@ -45,6 +45,7 @@ class LayerCall:
     results: list[str]
     outer_training: bool | None = None  # what the innermost model around it was told
     is_shared: bool = False
+    first_result: str = ""  # for a later call of a shared layer, the result of the first
 
 
 @dataclass
@@ -106,8 +107,11 @@ def plan_of(
         is_model = call.layer["class_name"] in MODEL_CLASSES
         plan.calls += _calls_within(call, depth + 1) if is_model else [call]
     uses = Counter(id(call.layer) for call in plan.calls)
+    firsts = {id(call.layer): call for call in reversed(plan.calls)}
     for call in plan.calls:
+        first = firsts[id(call.layer)]
         call.is_shared = uses[id(call.layer)] > 1
+        call.first_result = "" if call is first else first.results[0]
     plan.outputs = [names[ref] for ref in outputs]
     return plan
 

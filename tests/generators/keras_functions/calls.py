@@ -28,7 +28,7 @@ _SPELLINGS = {  # of the table's short paths; the recorder takes the first that 
     "tf1": ["tf.compat.v1", "tf.compat.v1.math", "tf.compat.v1.nn"],
     "activations": ["keras.activations"],
 }
-# Keras 1 has this name, and its functions have no generator.
+# Only Keras 1 has this name. The recorded case functions-1.2.2-tensorflow compares it.
 _OF_KERAS1 = {"K.expand_dims.dim"}
 
 

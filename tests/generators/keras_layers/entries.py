@@ -13,11 +13,12 @@ POLICIES = ("float16", "mixed_float16", "float64")
 COMMON = ("trainable", "seed", "mask", "training", "initializer", "regularizer", "constraint")
 
 # No release here can draw these: Lambdas, which have their own generator; the layers of older
-# releases; a second name in Keras 3's files; and what Keras 3 has only with TensorFlow.
+# releases; a second name in Keras 3's files; and what Keras 3 has only with TensorFlow, for
+# which there is the recorded case keras3-integer-lookup.
 ELSEWHERE = """
     Lambda* Highway* MaxoutDense* ParametricSoftplus* SReLU* Merge Merge.* CuDNN*
     BatchNormalizationV1* *Normalization.mode *Transpose.output_size activation=exp
-    GroupQueryAttention* IntegerLookup.oov_method IntegerLookup.salt
+    GroupQueryAttention* IntegerLookup.oov_method
 """
 # Parameters by which one handler calls another, and those of a sibling that shares the handler.
 _NOT_SETTINGS = """

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.custom.stored_weights import run_with_weights
 from dragon_onnx.frontends.keras.custom.tracking import Run, Tracker, active_run
@@ -17,8 +17,10 @@ from dragon_onnx.frontends.keras.functions.symbols import Dimension, Symbol, Ten
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.op_layers import settings_of
+from dragon_onnx.frontends.keras.policies import require_float32
 from dragon_onnx.frontends.keras.table import suppliers
 from dragon_onnx.lowering.source import Log
+from dragon_onnx.ops.checks import require
 
 
 def custom_layer(layer: KerasLayer, *arguments: Any) -> list[Tensor] | None:
@@ -28,7 +30,11 @@ def custom_layer(layer: KerasLayer, *arguments: Any) -> list[Tensor] | None:
     )
     if kind is None:
         return None
-    arguments = layer.prepared(arguments)
+    if not layer.model.release.is_standalone:
+        require_float32(config["config"], layer.model.options)
+    # From Keras 2.4 on, the layer's own `autocast` decides. Standalone Keras casts nothing.
+    is_cast = not (layer.since(2, 4) or layer.model.release.is_standalone)
+    arguments = layer.prepared(arguments, FLOAT if is_cast else None)
     keywords = {key: x for key, x in layer.keywords.items() if key != "training"}
     if keywords.get("mask") is None and (layer.role or layer.since(3, 0)):
         keywords.pop("mask", None)  # a wrapper or Keras 3 put it there, and not the user
@@ -66,11 +72,16 @@ suppliers.append(custom_layer)
 
 def _earlier_call(layer: KerasLayer, call: Any) -> list[Any]:
     """Return a shared layer's first call, if it had other shapes: Keras builds a layer once."""
-    if not layer.is_shared:
+    if not layer.first_result:
+        layer.model.first_calls[id(layer.config)] = call
+    first = layer.model.first_calls.get(id(layer.config))
+    if first is None:
+        require(
+            "build_config" in layer.config,
+            "Keras builds it at its first call, which the outputs do not need",
+            f"Add --output {layer.first_result}, or save the model as .keras.",
+        )
         return []
-    calls = layer.model.shared_calls.setdefault(id(layer.config), {})
-    calls[layer.origin.name] = call
-    first = next(iter(calls.values()))
     one, other = ([x.shape for x in find(given, Tensor)] for given in (first, call))
     return [] if one == other else [first]
 

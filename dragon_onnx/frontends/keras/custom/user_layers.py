@@ -26,6 +26,7 @@ from dragon_onnx.frontends.keras.functions.symbols import (
     unwrap,
 )
 from dragon_onnx.frontends.keras.functions.table import unsupported
+from dragon_onnx.frontends.keras.policies import require_float32
 from dragon_onnx.ops.elementwise import cast
 
 _BOOKKEEPING = ("name", "trainable", "dtype", "batch_input_shape", "batch_shape", "input_dtype")
@@ -84,9 +85,12 @@ class UserLayer(Tracker):
         self._record.has_given_name = bool(name)
         self.name, self._trainable, self.autocast = name or self.name, trainable, autocast
         kind = dtype.get("config", {}).get("name") if isinstance(dtype, dict) else unwrap(dtype)
-        if kind and "float" not in kind and not active_layer().model.release.is_standalone:
-            self.dtype = self._dtype = self.variable_dtype = kind
-            self.compute_dtype = self._compute_dtype = kind
+        if kind and not active_layer().model.release.is_standalone:
+            if "float" in kind:
+                require_float32({"dtype": kind}, active_layer().model.options)
+            else:
+                self.dtype = self._dtype = self.variable_dtype = kind
+                self.compute_dtype = self._compute_dtype = kind
         if active_layer().since(2, 0):
             self._supports_masking = type(self).compute_mask is not UserLayer.compute_mask
         if active_layer().since(2, 0) and not active_layer().since(2, 4):

@@ -136,7 +136,7 @@ def _quantiles(summary: Array, count: int) -> Array:
 
 @keras_layer(
     "IntegerLookup",
-    inert=("vocabulary_dtype", "vocabulary_size", "has_input_vocabulary", "salt"),
+    inert=("vocabulary_dtype", "vocabulary_size", "has_input_vocabulary"),
     floats=Floats.AS_GIVEN,
 )
 def integer_lookup(
@@ -155,7 +155,7 @@ def integer_lookup(
     oov_method: str = "floormod",
 ) -> Tensor:
     """A vocabulary from `adapt` is read from a .keras file or a SavedModel."""
-    require(num_oov_indices < 2 or oov_method == "floormod", "it hashes unknown values as text")
+    require(oov_method == "floormod", "it hashes unknown values as text")
     listed, learnt_weights = _vocabulary(layer, vocabulary)
     reserved = [mask_token] if mask_token is not None and output_mode == "int" else []
     start = len(reserved) + num_oov_indices

@@ -89,6 +89,7 @@ BACKEND = [
     "K.batch_dot(image[:, :, 0], image, [2, 3])",
     "K.rnn(lambda a, s: (a * s[0] + s[1], [K.tanh(a - s[0])]), x, [v], True, constants=[v])[1]",
     "keras.layers.Reshape((3, 8))(keras.layers.Multiply()([x, y]))",
+    "K.expand_dims(x, dim=1)",
 ]
 
 TENSORFLOW = [

@@ -1,5 +1,6 @@
 """Files of custom objects as users have them. The numbers are checked in the recorded cases."""
 
+import json
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 import dragon_onnx
 from dragon_onnx import ModelError, UsageError
 from tests.frontends.keras.code.models import X, lambda_layer, layer, result_of, write
+from tests.support.operators import run_onnx
 
 HEADER = "import keras\nimport tensorflow as tf\nfrom keras import backend as K\n"
 MINE = layer("Mine")
@@ -153,3 +155,35 @@ def test_a_file_from_windows_loads_and_may_be_given_alone(tmp_path):
     text = f"{HEADER}# größer\n{TRAINING}GAIN = [3]\n{NEEDS_GAIN}".replace("\n", "\r\n")
     (file := tmp_path / "mine.py").write_bytes(text.encode("utf-8-sig"))
     assert_allclose(result_of(write(tmp_path, MINE), custom_objects=str(file)), X * 3)
+
+
+@pytest.mark.parametrize("policy", ["float16", "mixed_float16", "float64"])
+def test_a_custom_layer_needs_a_float32_policy(policy, tmp_path):
+    path = write(tmp_path, layer("Mine", dtype=policy))
+    files = file_with(tmp_path, calling("return x * 3"))
+    with pytest.raises(ModelError, match=f"(?s)policy {policy}.*--ignore-field dtype"):
+        result_of(path, custom_objects=files)
+    assert_allclose(result_of(path, custom_objects=files, ignore_fields=["dtype"]), X * 3)
+
+
+def test_a_shared_layer_is_not_built_for_a_later_call(tmp_path):
+    inputs = [
+        layer("InputLayer", name=name, batch_input_shape=(None, width), dtype="float32")
+        for name, width in (("a", 2), ("b", 3))
+    ]
+    calls = {"inbound_nodes": [[["a", 0, 0, {}]], [["b", 0, 0, {}]]]}
+    config = {
+        "layers": [*inputs, MINE | calls],
+        "input_layers": [["a", 0, 0], ["b", 0, 0]],
+        "output_layers": [["mine", 0, 0], ["mine", 1, 0]],
+    }
+    path = tmp_path / "model.json"
+    path.write_text(
+        json.dumps({"class_name": "Model", "config": config, "keras_version": "2.15.0"})
+    )
+    build = "    def build(self, shape):\n        self.width = shape[-1]\n"
+    files = file_with(tmp_path, calling("return x * self.width") + build)
+    with pytest.raises(ModelError, match="Add --output mine,"):
+        dragon_onnx.convert(path, custom_objects=files, outputs=["mine_call2"])
+    model = dragon_onnx.convert(path, custom_objects=files, outputs=["mine_call2", "mine"]).model
+    assert_allclose(run_onnx(model, a=X[0, :, :2], b=X[0, :, :3])[0], X[0, :, :3] * 2)
