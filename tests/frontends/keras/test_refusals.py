@@ -85,6 +85,14 @@ def test_a_16_bit_policy_is_exported_in_float32_on_request(policy, tmp_path):
     assert_agrees(tmp_path / "out.onnx", [({"x": x}, [x @ kernel + bias])])
 
 
+@pytest.mark.skipif(oracle.IS_KERAS2, reason="Keras 2 casts the integers")
+def test_unit_normalization_of_integers_needs_a_float32_policy():
+    x = L.Input((3,), dtype="int32")
+    model = keras.Model(x, L.UnitNormalization(dtype="mixed_float16")(x))
+    with pytest.raises(ModelError, match="Keras ignores its dtype policy"):
+        dragon_onnx.convert(model)
+
+
 def test_a_centre_crop_of_a_smaller_image_fails_the_run():
     model = keras.Sequential([keras.Input((None, None, 1)), keras.layers.CenterCrop(4, 4)])
     exported = dragon_onnx.convert(model).model
