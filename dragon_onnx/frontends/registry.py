@@ -42,6 +42,7 @@ class Frontends:
 # The first that recognises a file reads it.
 FRONTENDS = Frontends(
     [
+        "dragon_onnx.frontends.darknet",
         "dragon_onnx.frontends.keras",
         "dragon_onnx.frontends.dragon",
         "dragon_onnx.frontends.caffe",

@@ -32,7 +32,7 @@ MODELS = {
 @pytest.mark.parametrize(
     ("model", "options", "words"),
     [
-        ("Keras", {"fork": "BVLC/caffe"}, "--fork is for Caffe.* is a Keras model"),
+        ("Keras", {"fork": "BVLC/caffe"}, "--fork is for Darknet and Caffe.* is a Keras model"),
         ("Keras", {"python_path": ROOT}, "--python-path is for Dragon and Caffe"),
         ("Keras", {"detections": "raw"}, "--detections is for Caffe"),
         ("Keras", {"level": 0}, "--level is for Caffe"),

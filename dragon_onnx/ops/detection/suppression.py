@@ -74,8 +74,14 @@ def emit_rows_or(g: Builder, rows: Value, chosen: Value, placeholders: Value, co
 
 
 DECAY_ENDS_AT = 0.5
+<<<<<<< Updated upstream
 _LEAST_OVERLAP = 1e-30
 _BLOCK = 256  # boxes that the kernel compares pairwise
+=======
+_LEAST_OVERLAP = _LEAST_SCORE = 1e-30
+_NO_LIMIT = 1 << 24
+_BLOCK = 256  # boxes that the kernel compares each with each
+>>>>>>> Stashed changes
 _GROUP = 32  # boxes that are too few to split further
 _LIKE_SIZES = 4  # the logarithm of the longest side over the shortest
 # Overlaps beyond every threshold, with which the stepwise form marks boxes.
@@ -199,6 +205,19 @@ class Suppression:
         marks = g.ScatterND(blank, selected, g.GatherND(priorities, selected))
         stays = g.Greater(g.Squeeze(marks, axes=[1]), 0)
         return g.Or(stays, g.And(eligible, g.Not(has_area)))
+
+    def emit_for_classes(self, g: Builder, boxes: Value, scores: Value, shape: Shape) -> Value:
+        """Given (N, M, 4) boxes, zero those of the (N, classes, M) scores that are suppressed.
+
+        No score is negative. Nothing is sorted first, so a score of 0 costs next to nothing.
+        """
+        x1, y1, x2, y2 = _corners(g, boxes)
+        has_area = g.cast(g.And(g.Less(x1, x2), g.Less(y1, y2)), FLOAT)
+        contenders = scores * g.Unsqueeze(has_area, axes=[1])
+        limit = _NO_LIMIT if is_dynamic(shape[2]) else shape[2]
+        overlap = max(self.threshold, _LEAST_OVERLAP)
+        selected = g.NonMaxSuppression(boxes, contenders, [limit], [overlap], [_LEAST_SCORE])
+        return g.ScatterND(scores - contenders, selected, g.GatherND(contenders, selected))
 
     def _emit_steps(
         self, g: Builder, boxes: Value, eligible: Value, ranks: Value, groups: int, count: int

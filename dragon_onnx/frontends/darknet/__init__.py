@@ -1,0 +1,1 @@
+"""Darknet: a cfg, and a file of bare floats."""
