@@ -74,14 +74,9 @@ def emit_rows_or(g: Builder, rows: Value, chosen: Value, placeholders: Value, co
 
 
 DECAY_ENDS_AT = 0.5
-<<<<<<< Updated upstream
-_LEAST_OVERLAP = 1e-30
-_BLOCK = 256  # boxes that the kernel compares pairwise
-=======
 _LEAST_OVERLAP = _LEAST_SCORE = 1e-30
 _NO_LIMIT = 1 << 24
-_BLOCK = 256  # boxes that the kernel compares each with each
->>>>>>> Stashed changes
+_BLOCK = 256  # boxes that the kernel compares pairwise
 _GROUP = 32  # boxes that are too few to split further
 _LIKE_SIZES = 4  # the logarithm of the longest side over the shortest
 # Overlaps beyond every threshold, with which the stepwise form marks boxes.
