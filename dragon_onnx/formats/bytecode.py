@@ -1,4 +1,4 @@
-"""Decode a marshalled function of Python 2.7, or of 3.5 to 3.14. Nothing of it is run.
+"""Decode a marshalled function of Python 2.7, or of 3.5 to 3.15. Nothing of it is run.
 
 The bytes do not say which Python wrote them. So they are decoded as each version, and all valid
 decodings must agree.
@@ -62,7 +62,7 @@ def read_function(data: bytes, is_intact: bool = False) -> FunctionBody:
         readings = list(_repaired_readings(data))
     if not readings:
         raise ModelError(
-            "its code is damaged, or is not from Python 2.7 or 3.5 to 3.14", code=Code.DAMAGED_FILE
+            "its code is damaged, or is not from Python 2.7 or 3.5 to 3.15", code=Code.DAMAGED_FILE
         )
     whole = [reading for reading in readings if reading[1].is_whole]
     if not whole:
@@ -200,8 +200,14 @@ def _raw(data: bytes, version: Version) -> Iterator[Raw]:
         has_started |= name == "RESUME"
         if not (has_started or name in _BEFORE_RESUME):
             raise Malformed
+        if name == "PUSH_NULL" and _starts_loop(data[position : position + 1], version):
+            name = "GET_ITER"  # 3.15's shortcut for a value that is an iterator already
         if name != "EXTENDED_ARG":
             yield Raw(name, argument, position)
+
+
+def _starts_loop(opcode: bytes, version: Version) -> bool:
+    return any(opcodes_of(version).get(number, ("",))[0] == "FOR_ITER" for number in opcode)
 
 
 def _check_stack(steps: list[Instruction]) -> None:

@@ -121,6 +121,10 @@ _FIXED: dict[str, list[Instruction]] = {
     "FORMAT_SIMPLE": [_refused(_FORMATS, 1, 1)],
     "CONVERT_VALUE": [_refused(_FORMATS, 1, 1)],
 }
+# From 3.15 a loop keeps two values on the stack. Here both are its iterator.
+_SINCE_3_15 = {"GET_ITER": [_unary("iter"), _copy(1)], "POP_ITER": [_POP, _POP]}
+# The first are exceptions, and builtins that have a shortcut which is never taken here.
+_COMMON_CONSTANTS = (*[None] * 8, "", True, False, -1)
 _GROWING = {
     "LIST_APPEND": "append",
     "LIST_EXTEND": "extend",
@@ -142,11 +146,14 @@ class Translator:
         self.code, self.version = code, version
         self.shared = {*code.cells, *code.free}
         self.last = ""
+        self.is_after_callable = False  # the last instruction pushed a call's NULL or `self`
         self.keywords: Instruction | None = None  # the names for the next call
 
     def __call__(self, raw: Raw) -> list[Instruction]:
         name = raw.name
-        if name in _FIXED:
+        if name in _SINCE_3_15 and self.version >= (3, 15):
+            translated = _SINCE_3_15[name]
+        elif name in _FIXED:
             translated = _FIXED[name]
         elif "JUMP" in name or name == "FOR_ITER":
             translated = self._jump(raw)
@@ -157,6 +164,8 @@ class Translator:
         else:
             translated = self._named(name, raw.argument) or self._other(name, raw.argument)
         self.last = self.last if name == "PRECALL" else name
+        is_lookup = name in ("LOAD_GLOBAL", "LOAD_ATTR")
+        self.is_after_callable = name == "PUSH_NULL" or (is_lookup and bool(raw.argument & 1))
         return translated
 
     def _jump(self, raw: Raw) -> list[Instruction]:
@@ -198,7 +207,10 @@ class Translator:
         if name == "CALL_FUNCTION_EX":
             has_dict = self.last != "PUSH_NULL" if self.version >= (3, 14) else bool(count & 1)
             return [Instruction("call_with_pairs", 2 + has_dict, 1, (0, 0, True, has_dict))]
-        if name == "CALL" and self.last == "GET_ITER" and not count:
+        has_iterable = (
+            not self.is_after_callable if self.version >= (3, 15) else self.last == "GET_ITER"
+        )
+        if name == "CALL" and has_iterable and not count:
             count = 1  # a comprehension's iterator stands where `self` would
         names = [] if name.endswith("KW") else [self.keywords or _value(())]
         self.keywords = None
@@ -221,6 +233,7 @@ class Translator:
         if name in ("LOAD_ATTR", "LOAD_METHOD"):
             return [Instruction("attribute", 1, 1, _at(code.names, index >> (version >= (3, 12))))]
         if name == "IMPORT_NAME":
+            index >>= 2 if version >= (3, 15) else 0
             return [Instruction("module", 2, 1, _at(code.names, index))]
         if name == "IMPORT_FROM":
             return [_copy(1), Instruction("attribute", 1, 1, _at(code.names, index))]
@@ -255,8 +268,8 @@ class Translator:
                 return [_build("joined", n), *([_unary("tuple")] if "TUPLE" in name else [])]
             case "BUILD_MAP_UNPACK":
                 return [_build("merged", n)]
-            case "LOAD_COMMON_CONSTANT":  # an exception, or a builtin that has a shortcut
-                return [_value(None)]
+            case "LOAD_COMMON_CONSTANT":
+                return [_value(_at(_COMMON_CONSTANTS, n))]
             case "CALL_INTRINSIC_1" if n == 3:  # in a generator's handler, which is never reached
                 return []
             case "BUILD_MAP":

@@ -114,6 +114,8 @@ class _Frame:
         if not self.body.is_whole:
             self.problem = unsupported(
                 "uses a part of Python that is not read, such as `with` or `try`"
+                if self.body.instructions[1:]
+                else "has code that is not read; it may be from a Python after 3.15"
             )
 
     def generate(self) -> Iterator[Any]:

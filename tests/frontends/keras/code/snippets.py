@@ -1,4 +1,4 @@
-"""Functions in the Python that 2.7 and 3.5 to 3.14 share, and a script that marshals them.
+"""Functions in the Python that 2.7 and 3.5 to 3.15 share, and a script that marshals them.
 
     PYTHON snippets.py > compiled/VERSION.json
 
