@@ -20,6 +20,10 @@ SETTINGS = {
     "TF_ENABLE_ONEDNN_OPTS": "0",
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
 }
+# This halves the time that JAX compiles for. TensorFlow would stop at these flags.
+JAX_SETTINGS = {
+    "XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+}
 
 
 class FrameworkError(Exception):
@@ -34,7 +38,7 @@ class Worker:
         self.process = subprocess.Popen(
             [python_of(python), "-B", "-m", "tests.generators.worker"],
             cwd=ROOT,
-            env=os.environ | SETTINGS,
+            env=os.environ | SETTINGS | (JAX_SETTINGS if python == "keras3" else {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
