@@ -16,7 +16,7 @@ from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.formats import files
-from dragon_onnx.formats.regions import Data, array_in, whole_file
+from dragon_onnx.formats.regions import Data, DataFile, array_in, whole_file
 
 ZIP_SIGNATURE = b"PK"
 KERAS_CONFIG = "config.json"
@@ -25,10 +25,11 @@ _LONGEST_NPY_HEADER = 1 << 14
 _BYTES_PER_CHECK = 1 << 20
 
 
-def read_members(path: Path) -> dict[str, Data]:
+def read_members(path: Path, content: Data | None = None) -> dict[str, Data]:
     """Return each member's bytes. Nothing is extracted, so names cannot reach any folder."""
-    data = whole_file(path)
-    with files.reading(path, "a zip archive"), zipfile.ZipFile(path) as archive:
+    data = whole_file(path) if content is None else content
+    file = path if content is None else DataFile(content)
+    with files.reading(path, "a zip archive"), zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         _require_one_model(path, [member.filename for member in members])
         packed = sum(m.file_size for m in members if m.compress_type != zipfile.ZIP_STORED)

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from dragon_onnx.core.errors import Error, ModelError, OutputError, UsageError
 from dragon_onnx.core.problems import Code
@@ -46,6 +46,32 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             "Check that it is the right file, and that it was copied whole.",
             code=Code.DAMAGED_FILE,
         ) from error
+
+
+def named_by(listing: Path, name: str) -> Path:
+    """Return the path of a file that `listing` names. It must lie in that file's folder."""
+    written = PureWindowsPath(name)  # which knows both separators, drives and servers
+    if not (written.anchor or ".." in written.parts or ":" in name):
+        path = listing.parent.joinpath(*written.parts)
+        # A download cache makes every file a link into one other folder.
+        folders = listing.parent.resolve(), listing.resolve().parent
+        if any(map(path.resolve().is_relative_to, folders)):
+            return path
+    raise ModelError(
+        f"{listing} names the file {name!r}, which is outside its folder, and so is not read",
+        f"Copy that file beside {listing.name}, and list it there by its name alone.",
+        Code.CODE_NOT_ALLOWED,
+    )
+
+
+def existing_shard(path: Path) -> Path:
+    if not path.exists():
+        raise ModelError(
+            f"{path} is missing, and holds the weights",
+            "Copy the model's whole folder.",
+            Code.MISSING_WEIGHTS,
+        )
+    return path
 
 
 def is_utf8(name: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,7 @@ from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import bfloat16, files
 from dragon_onnx.formats.archives import ZIP_SIGNATURE
-from dragon_onnx.formats.regions import Data
+from dragon_onnx.formats.regions import LARGEST_READ_AT_ONCE, Data, DataFile, array_in
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP = b"GCOL\x01\0\0\0"  # begins a global heap, which holds the attributes' strings
@@ -36,6 +36,20 @@ class Group:
         for name in filter(None, path.split("/")):
             group = group.groups.get(name) if group else None
         return group
+
+    def merge(self, names: Sequence[str], other: Group) -> None:
+        """Add another group's contents to the group at a path, which is made if it is absent."""
+        if len(names) > limits.MOST_NESTING:
+            raise ValueError(f"its groups nest deeper than {limits.MOST_NESTING}")
+        group = self
+        for name in names:
+            group = group.groups.setdefault(name, Group())
+        if group.arrays.keys() & other.arrays.keys():
+            raise ValueError("a weight is stored twice")
+        group.attributes |= other.attributes
+        group.arrays |= other.arrays
+        for name, inner in other.groups.items():
+            group.merge([name], inner)
 
 
 def is_hdf5(data: Data) -> bool:
@@ -69,8 +83,13 @@ class _CheckedFile(io.BufferedReader):
             position += step
 
 
-def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = ()) -> Group:
-    """Read a file, or `content` taken from it, without the top-level groups named in `skip`."""
+def read_hdf5(
+    path: Path, content: Data | None = None, skip: tuple[str, ...] = (), in_place: bool = False
+) -> Group:
+    """Read a file, or `content` taken from it, without the top-level groups named in `skip`.
+
+    With `in_place`, large arrays stay in `content`.
+    """
     h5py = _h5py(path)
     seen: set[Any] = set()
     total = 0
@@ -93,6 +112,8 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
                     f"{path}: {name!r} is a link to data elsewhere, which is not read",
                     code=Code.CODE_NOT_ALLOWED,
                 )
+            elif in_place and content and (left := _in_place(item, content)) is not None:
+                group.arrays[name] = left
             elif item.dtype.kind in "biuf":
                 total += item.nbytes
                 limits.check_bytes(total, f"reading {path}")
@@ -105,6 +126,15 @@ def read_hdf5(path: Path, content: Data | None = None, skip: tuple[str, ...] = (
 
     with files.reading(path, "an HDF5 file"), opened(path, content) as file:
         return visit(file, 0)
+
+
+def _in_place(item: Any, content: Data) -> Any:
+    """Return a large dataset of plain floats as an array that stays in its file."""
+    is_plain = item.dtype == "<f4" and item.shape and item.nbytes > LARGEST_READ_AT_ONCE
+    start = item.id.get_offset() if is_plain else None  # None if it is chunked or compressed
+    if start is None:
+        return None
+    return array_in(content[start : start + item.nbytes], item.dtype).reshape(item.shape)
 
 
 def _h5py(path: Path) -> Any:
@@ -159,5 +189,5 @@ def opened(path: Path, content: Data | None = None) -> Iterator[Any]:
                     code=Code.UNREADABLE_FILE,
                 ) from error
             raise
-        raw: Any = io.FileIO(path) if content is None else io.BytesIO(bytes(content))
+        raw: Any = io.FileIO(path) if content is None else DataFile(content)
         yield stack.enter_context(h5py.File(stack.enter_context(_CheckedFile(raw)), "r"))

@@ -91,7 +91,7 @@ class _Unpickler(pickle.Unpickler):
         return lambda *arguments: allowed(*arguments)  # type: ignore[operator]
 
 
-class _BoundedReader(io.BufferedReader):
+class BoundedReader(io.BufferedReader):
     """A reader that never asks for more than the file holds, since a read allocates it all."""
 
     def __init__(self, file: io.FileIO, size: int) -> None:
@@ -105,7 +105,7 @@ class _BoundedReader(io.BufferedReader):
 def read_pickle(path: Path) -> dict[str, Array]:
     """Return the arrays of a pickled dict. Keys of nested dicts are joined with dots."""
     size = len(whole_file(path))
-    with files.reading(path, "a pickle of arrays"), _BoundedReader(io.FileIO(path), size) as data:
+    with files.reading(path, "a pickle of arrays"), BoundedReader(io.FileIO(path), size) as data:
         # The unpickler trusts lengths and memo positions, and allocates for them.
         for count, (opcode, argument, _) in enumerate(pickletools.genops(data)):
             if opcode.name.endswith("PUT") and int(argument or 0) > count + 1:

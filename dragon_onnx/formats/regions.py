@@ -6,6 +6,7 @@ time, also on Windows, and if they do, the next read says so instead of crashing
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import stat
@@ -125,6 +126,36 @@ class Region:
 
 
 Data = Region | memoryview
+
+
+class DataFile(io.RawIOBase):
+    """A part of a file, for a library that wants a file of its own."""
+
+    def __init__(self, data: Data) -> None:
+        self._data, self._position = data, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, len(self._data))[whence]
+        if position < 0:
+            raise OSError("a position lies before the start")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")
+        part = self._data[self._position : self._position + len(target)]
+        if isinstance(part, Region):
+            part.read_into(target[: len(part)], 0)
+        else:
+            target[: len(part)] = part
+        self._position += len(part)
+        return len(part)
 
 
 def whole_file(path: Path) -> Region:

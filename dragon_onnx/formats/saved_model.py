@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,7 @@ from dragon_onnx.core.graph import INT64, Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 from dragon_onnx.formats.regions import whole_file
-from dragon_onnx.formats.tf_checkpoint import Bundle, Message, is_index
+from dragon_onnx.formats.tf_checkpoint import Bundle, Message
 
 _INT64 = 9  # TensorFlow's number for the type
 
@@ -58,7 +57,6 @@ class Tables:
 _GRAPH, _METADATA = "saved_model.pb", "keras_metadata.pb"
 _NAMES = (_GRAPH, _METADATA, "saved_model.pbtxt")
 _INDEX = "variables/variables.index"
-_CHECKPOINT_FILE = re.compile(r".*\.(index|data-\d{5}-of-\d{5})")
 _OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
@@ -94,17 +92,6 @@ def tables_in(folder: Path) -> Tables | None:
     return Tables(folder / _GRAPH) if (folder / _GRAPH).exists() else None
 
 
-def require_no_checkpoint(path: Path) -> None:
-    """Refuse a bare checkpoint, which does not say which of its objects are layers."""
-    if _CHECKPOINT_FILE.fullmatch(path.name) and is_index(path.with_suffix(".index")):
-        raise ModelError(
-            f"{path} is part of a TensorFlow checkpoint, which is read only within a SavedModel",
-            "Name the SavedModel's folder. If there is none, load the weights in Keras, and save "
-            "the model as .keras or .h5.",
-            Code.WRONG_FILE,
-        )
-
-
 def needs_tf2onnx(folder: Path, found: str) -> ModelError:
     is_whole = (folder / _INDEX).exists()
     return ModelError(
@@ -130,7 +117,7 @@ def read_saved_model(folder: Path) -> tuple[SavedObject, Bundle]:
         )
     bundle = Bundle(folder / _INDEX)
     with files.reading(folder, "a SavedModel"):
-        objects = _objects(Message(bundle.string(_OBJECTS)).messages(1))
+        objects = objects_in(bundle)
         for number, record in by_number.items():
             objects[number].record = record
         for path, record in by_path.items():
@@ -161,7 +148,9 @@ def _records_by_number(path: Path) -> dict[int, Any]:
         }
 
 
-def _objects(nodes: list[Message]) -> list[SavedObject]:
+def objects_in(bundle: Bundle) -> list[SavedObject]:
+    """Return a checkpoint's objects, the root first. One of TensorFlow 1 has none."""
+    nodes = Message(bundle.string(_OBJECTS)).messages(1) if _OBJECTS in bundle else []
     objects = [SavedObject(number) for number in range(len(nodes))]
     for saved, node in zip(objects, nodes):
         saved.children = {child.text(2): objects[child.integer(1)] for child in node.messages(1)}

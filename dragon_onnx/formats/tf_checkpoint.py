@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -16,14 +18,15 @@ from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import bfloat16, files, wire
 from dragon_onnx.formats.crc32c import crc32c
-from dragon_onnx.formats.regions import Data, Region, whole_file
+from dragon_onnx.formats.regions import Data, Region, array_in, whole_file
 
 _FOOTER_SIZE, _MAGIC = 48, bytes.fromhex("57fb808b247547db")
 _CHECKSUM_SIZE = 4
 _BFLOAT16 = 14
 _TYPES = {1: "<f4", 2: "<f8", 3: "<i4", 4: "u1", 5: "<i2", 6: "i1", 9: "<i8", 10: "?", 19: "<f2"}
 _TYPES |= {_BFLOAT16: "<u2", 17: "<u2", 22: "<u4", 23: "<u8"}
-_KIND = "a TensorFlow checkpoint"
+_SHARD = re.compile(r"\.data-\d{5}-of-\d{5}")
+KIND = "a TensorFlow checkpoint"
 
 
 class Message:
@@ -68,13 +71,13 @@ class _Entry:
 class Bundle:
     """A checkpoint's tensors, each read only when it is asked for."""
 
-    def __init__(self, index: Path) -> None:
-        self.index = index
+    def __init__(self, index: Path, in_place: bool = False) -> None:
+        self.index, self._in_place = index, in_place  # if so, large tensors stay in their files
         self._shards: dict[int, Region] = {}
         self._arrays: dict[str, Array] = {}
         self._total = 0
         data = whole_file(index)
-        with files.reading(index, _KIND):
+        with files.reading(index, KIND):
             self._records = dict(_table(data))
             header = Message(self._records[b""])
             self._shard_count = header.integer(1)
@@ -84,13 +87,22 @@ class Bundle:
     def array(self, key: str) -> Array:
         """Return a tensor's values. Repeated calls give the same object."""
         if key not in self._arrays:
-            with files.reading(self.index.parent, _KIND):
+            with files.reading(self.index.parent, KIND):
                 self._arrays[key] = self._read(key, self._entry(key))
         return self._arrays[key]
 
+    def __contains__(self, key: str) -> bool:
+        return key.encode() in self._records
+
+    def shape(self, key: str) -> tuple[int, ...]:
+        return self._entry(key).shape
+
+    def holds_floats(self, key: str) -> bool:
+        return "f" in _TYPES.get(self._entry(key).type, "")
+
     def string(self, key: str) -> Data:
         """Return a tensor of one string, which follows its length and a checksum of that."""
-        with files.reading(self.index.parent, _KIND):
+        with files.reading(self.index.parent, KIND):
             entry = self._entry(key)
             limits.check_bytes(len(entry.data), f"reading {self.index}")
             data = memoryview(bytes(entry.data))
@@ -114,11 +126,13 @@ class Bundle:
         else:
             values.data[:] = data
         require_intact(values.data, entry.checksum, repr(key))
+        if self._in_place and isinstance(data, Region) and dtype == "<f4":
+            return cast(Array, array_in(data, dtype).reshape(entry.shape))
         array = values.view(dtype).reshape(entry.shape)
         return bfloat16.widened(array) if entry.type == _BFLOAT16 else array
 
     def _entry(self, key: str) -> _Entry:
-        if key.encode() not in self._records:
+        if key not in self:
             raise ValueError(f"it lacks {key!r}")
         record = Message(self._records[key.encode()])
         if record.messages(7):
@@ -134,18 +148,42 @@ class Bundle:
     def _shard(self, number: int) -> Region:
         if number not in self._shards:
             path = self.index.with_suffix(f".data-{number:05}-of-{self._shard_count:05}")
-            if not path.exists():
-                raise ModelError(
-                    f"{path} is missing, and holds the weights",
-                    "Copy the model's whole folder.",
-                    Code.MISSING_WEIGHTS,
-                )
-            self._shards[number] = whole_file(path)
+            self._shards[number] = whole_file(files.existing_shard(path))
         return self._shards[number]
 
 
 def is_index(path: Path) -> bool:
-    return path.is_file() and bytes(whole_file(path)[-len(_MAGIC) :]) == _MAGIC
+    return path.suffix == ".index" and path.is_file()
+
+
+def index_for(path: Path) -> Path | None:
+    """Return a checkpoint's index, given one of its shards or the prefix of their names."""
+    if _SHARD.fullmatch(path.suffix):
+        index = path.with_suffix(".index")
+    elif path.exists():
+        return None
+    else:
+        index = path.with_name(f"{path.name}.index")
+    return index if index.is_file() else None
+
+
+def require_index(path: Path) -> None:
+    """Refuse a shard for which `index_for` has found none."""
+    if _SHARD.fullmatch(path.suffix):
+        raise ModelError(
+            f"{path} is a shard of {KIND}, whose {path.with_suffix('.index').name} is missing",
+            "Copy all the checkpoint's files.",
+            Code.MISSING_WEIGHTS,
+        )
+
+
+def shards_of(index: Path) -> list[Path]:
+    beside = (x for x in index.parent.iterdir() if x.stem == index.stem)
+    return sorted(x for x in beside if _SHARD.fullmatch(x.suffix))
+
+
+def ends_as_index(path: Path) -> bool:
+    return bytes(whole_file(path)[-len(_MAGIC) :]) == _MAGIC
 
 
 def checksum_of(data: bytes | memoryview) -> bytes:

@@ -86,6 +86,7 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
     """Read a model, which is a file, a folder, or an object in memory."""
     check_format(options.format)
     model = main_file(model) if isinstance(model, Path) else model
+    weights = main_file(weights) if isinstance(weights, Path) else weights
     paths = [x for x in (model, weights) if isinstance(x, Path)]
     for path in paths:
         for frontend in FRONTENDS:
@@ -140,6 +141,8 @@ def _from_object(model: Any, weights: Weights, options: ReadOptions) -> Source:
 
 
 def _require_no_text(weights: ModelFile) -> None:
+    if weights.is_json and any(frontend.recognises(weights) for frontend in FRONTENDS):
+        return  # it may list shards
     if weights.is_text and tensor_files.snapshot_format(weights.data.start) != "pickle":
         raise ModelError(
             f"{weights.path} is a text file, not weights", SWAPPED_HINT, Code.WRONG_FILE

@@ -93,9 +93,9 @@ def test_a_missing_file_is_named(name, folder):
 
 @pytest.mark.parametrize("name", [INDEX, DATA])
 def test_a_checkpoints_file_is_told_for_what_it_is(name, folder):
-    with pytest.raises(ModelError, match="part of a TensorFlow checkpoint"):
+    with pytest.raises(ModelError, match="holds weights, but no model"):
         convert(folder / name)
-    with pytest.raises(ModelError, match="part of a TensorFlow checkpoint"):
+    with pytest.raises(ModelError, match="layers with weights, but the model has"):
         convert(CASES / "keras-more" / "cudnn" / "model.h5", folder / name)
 
 

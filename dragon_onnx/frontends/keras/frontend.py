@@ -1,4 +1,4 @@
-"""Keras's `.keras` archives, HDF5 files and architectures in JSON or YAML."""
+"""Keras's `.keras` archives, HDF5 files, folders and architectures, and TensorFlow.js's models."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from dragon_onnx.core.problems import Code
-from dragon_onnx.formats import saved_model
+from dragon_onnx.formats import saved_model, tf_checkpoint, tfjs
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
 from dragon_onnx.frontends.keras import outline
+from dragon_onnx.frontends.keras.io import containers
 from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.outline import KERAS, is_architecture, is_keras_container
 from dragon_onnx.frontends.outline import ModelOutline, Outline, Reader
@@ -31,7 +32,7 @@ class Keras(Frontend[KerasOptions]):
     }
 
     def sniff(self, path: Path, start: bytes) -> bool:
-        return outline.sniff(start)
+        return outline.sniff(path, start)
 
     def outline(self, file: ModelFile, read: Reader) -> Outline | None:
         is_folder = saved_model.is_saved_model(file.path)
@@ -41,16 +42,18 @@ class Keras(Frontend[KerasOptions]):
         return outline.place_in_run(path)
 
     def file_in(self, folder: Path) -> Path | None:
-        return saved_model.saved_model_in(folder)
+        return containers.main_file(folder)
 
     def parts(self, path: Path) -> list[Path]:
-        return saved_model.files_of(path.parent) if saved_model.is_saved_model(path) else []
+        return containers.parts_of(path)
 
     def check_file(self, path: Path) -> None:
-        saved_model.require_no_checkpoint(path)
+        tf_checkpoint.require_index(path)
 
     def recognises(self, file: ModelFile) -> bool:
-        if saved_model.is_saved_model(file.path):
+        if saved_model.is_saved_model(file.path) or tf_checkpoint.is_index(file.path):
+            return True
+        if file.is_json and (containers.is_shard_map(file.data.start) or tfjs.is_model(file.data)):
             return True
         if file.is_json or (file.is_text and not file.is_container):
             return is_architecture(bytes(file.data))

@@ -10,7 +10,7 @@ from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
-from dragon_onnx.frontends.keras.io.variables import Listed, Variables
+from dragon_onnx.frontends.keras.io.variables import Variables
 from dragon_onnx.frontends.keras.name_collisions import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
@@ -109,11 +109,6 @@ class KerasLayer:
 
         `part` is the attribute of the layer that owns them, such as "cell" or "query_dense".
         """
-        require(
-            not (self.config["config"].get("lora_rank") and isinstance(self.variables, Listed)),
-            "it has a LoRA update, which an .h5 file keeps apart from the kernel",
-            "Save the model as .keras.",
-        )
         arrays = (self.variables.of_part(part) if part else self.variables).take(len(shapes))
         title = self.model.weights_title
         if len(arrays) < len(shapes):

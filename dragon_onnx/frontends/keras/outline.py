@@ -9,11 +9,13 @@ import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from dragon_onnx.core.errors import Error
-from dragon_onnx.formats import archives, hdf5
+from dragon_onnx.formats import archives, files, hdf5, tf_checkpoint
 from dragon_onnx.formats.regions import Region
 from dragon_onnx.frontends.frontend import ModelFile
+from dragon_onnx.frontends.keras.io import containers, pickled
 from dragon_onnx.frontends.outline import (
     ModelOutline,
     NetOutline,
@@ -35,24 +37,26 @@ _YAML = re.compile(
     re.MULTILINE,
 )
 _JSON_KEYS = re.compile(rb'"class_name|"name\\?":\s*\\?"(Sequential|Graph)\\?"')
-_TEXT = re.compile(rb"class_name|keras_version|batch_input_shape")
+_TEXT = re.compile(rb"class_name|keras_version|batch_input_shape|modelTopology|weightsManifest")
 _MODEL = re.compile(rb"""class_name["']?\s*:\s*["']?(Sequential|Model|Functional|Graph)\b""")
 _MARKS = re.compile(rb'"(keras_version|registered_name)"\s*:')
+_TOPOLOGY = re.compile(rb'"modelTopology"\s*:\s*\{')
 _GROUPS = {"layers", "vars", "model_weights", "_layer_checkpoint_dependencies"}
-_NOT_WEIGHTS = re.compile(r"_?(optimizer|metrics)(_weights)?(/|$)")
+_NOT_WEIGHTS = re.compile(r"_?(optimizer|metrics)(_weights)?([/\\]|$)")
 # Users name checkpoints themselves: model_epoch_12.h5, or weights.12-0.53.hdf5 with a loss.
 # A bare number may as well be a net's depth or its input size, so it makes no run.
 _EPOCH = re.compile(
     r"(?P<prefix>(.*[\W_])?ep(och)?[-_=.]?|(weights|checkpoint|ckpt)\D*(?=\d\d+-\D*\d+\.\d\d))"
-    r"(?P<epoch>\d+)(?P<rest>.*\.(h5|hdf5|keras))",
+    r"(?P<epoch>\d+)(?P<rest>.*\.(h5|hdf5|keras|index|weights\.json))",
     re.IGNORECASE,
 )
 _METRIC = re.compile(r"\d+\.\d+")
 
 
 def is_keras_container(data: Region) -> bool:
-    """Whether it is a zip archive or an HDF5 file, which may still not be Keras's."""
-    return data.start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(data)
+    """Whether it is a pickled model, or a zip archive or HDF5 file that may be Keras's."""
+    is_zip = data.start.startswith(archives.ZIP_SIGNATURE)
+    return is_zip or hdf5.is_hdf5(data) or pickled.mentions_model(data.start)
 
 
 def is_architecture(text: bytes) -> bool:
@@ -60,9 +64,10 @@ def is_architecture(text: bytes) -> bool:
     return bool((_JSON_KEYS if JSON_START.match(text) else _YAML).search(text))
 
 
-def sniff(start: bytes) -> bool:
+def sniff(path: Path, start: bytes) -> bool:
     is_container = start.startswith(archives.ZIP_SIGNATURE) or hdf5.is_hdf5(memoryview(start))
-    return is_container or bool(_TEXT.search(start))
+    is_weights = path.suffix == ".index" or containers.is_shard_map(start)
+    return is_container or is_weights or pickled.begins_as_model(start) or bool(_TEXT.search(start))
 
 
 def place_in_run(path: Path) -> tuple[str, int] | None:
@@ -72,13 +77,21 @@ def place_in_run(path: Path) -> tuple[str, int] | None:
 
 
 def outline(file: ModelFile, read: Reader) -> Outline | None:
+    if pickled.begins_as_model(file.data.start):
+        return ModelOutline(file.path)
     if hdf5.is_hdf5(file.data):
-        return _hdf5(file.path)
+        return None if containers.is_shard(file.path) else _hdf5(file.path)
+    if tf_checkpoint.is_index(file.path):
+        return _checkpoint(file.path)
+    if containers.is_shard_map(file.data.start):
+        return _sharded(file.path)
     if file.data.start.startswith(archives.ZIP_SIGNATURE):
         return _archive(file.path)
     if not file.is_text:
         return None
     text = bytes(file.data)
+    if containers.is_unzipped(file.path) or (file.is_json and _TOPOLOGY.search(text)):
+        return ModelOutline(file.path, names_in(text))
     is_marked = _MODEL.search(text) or (file.is_json and _MARKS.search(text))
     return _architecture(file.path, text, read) if is_marked and is_architecture(text) else None
 
@@ -104,6 +117,33 @@ def _archive(path: Path) -> ModelOutline | None:
     return None
 
 
+def _checkpoint(path: Path) -> WeightsOutline | None:
+    from dragon_onnx.frontends.keras.io.checkpoint import shapes_in
+
+    if not tf_checkpoint.ends_as_index(path):
+        return None  # other programs have such names too
+    try:
+        with files.reading(path, tf_checkpoint.KIND):
+            shapes = shapes_in(path)
+    except Error:
+        return WeightsOutline(path, is_damaged=True)
+    return None if shapes is None else WeightsOutline(path, holds=nameless(shapes))
+
+
+def _sharded(path: Path) -> WeightsOutline:
+    names: set[str] = set()
+    shapes: list[tuple[int, ...]] = []
+    try:
+        with files.reading(path, "a list of shards"):
+            for shard in containers.shards_of(path):
+                with hdf5.opened(shard) as file:
+                    own_names, own_shapes = _contents(file)
+                names, shapes = names | own_names, shapes + own_shapes
+    except Error:
+        return WeightsOutline(path, is_damaged=True)
+    return WeightsOutline(path, frozenset(names), nameless(shapes))
+
+
 def _hdf5(path: Path) -> Outline | None:
     with hdf5.opened(path) as file:
         if "model_config" in file.attrs:
@@ -113,8 +153,13 @@ def _hdf5(path: Path) -> Outline | None:
         has_marks = any(key.startswith(("layer_names", "nb_layers")) for key in file.attrs)
         if not (has_marks or any(name.partition("\\")[0] in _GROUPS for name in file)):
             return None
-        groups, shapes = hdf5.contents(file)
-        names = {name.removeprefix("model_weights/") for name in groups}
-        names |= {decoded(group.attrs.get("name", "")) for group in groups.values()}
-    holds = nameless(shape for name, shape in shapes.items() if not _NOT_WEIGHTS.match(name))
-    return WeightsOutline(path, frozenset(names), holds)
+        names, shapes = _contents(file)
+    return WeightsOutline(path, frozenset(names), nameless(shapes))
+
+
+def _contents(file: Any) -> tuple[set[str], list[tuple[int, ...]]]:
+    """Return the names of the layers in a file of weights, and the shapes of their weights."""
+    groups, shapes = hdf5.contents(file)
+    names = {name.removeprefix("model_weights/") for name in groups}
+    names |= {decoded(group.attrs.get("name", "")) for group in groups.values()}
+    return names, [shape for name, shape in shapes.items() if not _NOT_WEIGHTS.match(name)]

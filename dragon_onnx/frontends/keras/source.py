@@ -13,16 +13,15 @@ from dragon_onnx.core.graph import TYPES, Tensor
 from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
-from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, decode, find
 from dragon_onnx.frontends.keras.io.keras0 import REBUILD_HINT
-from dragon_onnx.frontends.keras.io.reader import KerasFile, read_file
+from dragon_onnx.frontends.keras.io.reader import KerasFile, read_file, read_weights
 from dragon_onnx.frontends.keras.io.variables import Listed, Variables, lists_in, tree_in
 from dragon_onnx.frontends.keras.layer import Model
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.keras.outline import KERAS, is_keras_container
+from dragon_onnx.frontends.keras.outline import KERAS
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
@@ -44,16 +43,13 @@ from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, 
 
 
 def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
-    file = stored = read_file(path)
+    file = stored = read_file(path, with_weights=weights is None)
     if file.config is None:
         raise only_weights(path)
     if weights is not None:
         if not isinstance(weights, Path):
             raise UsageError("a Keras model's weights must be a file")
-        if (
-            not is_keras_container(whole_file(weights))
-            or (stored := read_file(weights)).weights is None
-        ):
+        if (stored := read_weights(weights, file.config)).weights is None:
             raise ModelError(
                 f"{weights} does not hold Keras weights", SWAPPED_HINT, code=Code.WRONG_FILE
             )
@@ -69,7 +65,7 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
                 "Rebuild it as a functional model: keras.Model(inputs, outputs).",
             )
         config, variables, releases = _upgraded(file.config, file.release, stored, options)
-        title = str(weights or path) if stored.weights else None
+        title = str(weights or path) if stored.weights is not None else None
         formats = frozenset({"channels_first", "channels_last"}.intersection(find(config, str)))
         first = Model(releases[0], title, options, formats)
         models = [first, *(replace(first, release=x, masks={}) for x in releases[1:])]
@@ -80,7 +76,7 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
         separate_outputs(plan)
         calls = (with_training(plan.calls, lingers=x.since(3, 16)) for x in releases)
         steps = [_step(list(zip(models, versions))) for versions in zip(*calls)]
-        reading = reading_of(releases)
+        reading = {"release": file.saved_by} if file.saved_by else reading_of(releases)
         last = takes_channels_last(steps, inputs, usual=True)
         return Source(
             str(path),
@@ -100,16 +96,18 @@ def _upgraded(
 ) -> tuple[Config, Variables, list[Release]]:
     """Return the upgraded model and weights, and the releases that can have made them."""
     text, root = json.dumps(config), stored.weights or Group()
-    lists = lists_in(root)
+    lists = root if isinstance(root, dict) else lists_in(root)
     names = [name for named in (lists or {}).values() for name, _ in named]
     of_weights = stored.release if stored.weights else None
     releases = possible_releases(text, recorded, of_weights, names, options)
     newest, is_keras1 = releases[0], generation_of(text, recorded) < 2
     config = upgrade_model(config, is_keras1=is_keras1, has_legacy_layers=newest.is_standalone)
     if lists is None:
+        assert isinstance(root, Group)
         return config, tree_in(root, config), releases
     # As Keras 2 does, take weights that record no version for Keras 1's.
-    if not newest.since(3, 0) and not (of_weights and of_weights.since(2, 0)):
+    is_keras2 = isinstance(root, dict) or (of_weights and of_weights.since(2, 0))
+    if not newest.since(3, 0) and not is_keras2:
         lists = upgrade_weights(config, lists, frozen_last=newest.since(1, 0, 7))
     return config, Listed([], lists), releases
 

@@ -54,10 +54,10 @@ def read_keras_saved_model(folder: Path) -> tuple[Config, dict[str, Any], Group]
         config = {"class_name": record["class_name"], "config": record["config"]}
         if "build_input_shape" in record:
             config["build_config"] = {"input_shape": record["build_input_shape"]}
-        return config, record, _Arrangement(folder, root, bundle).of_layer(config, root, ())
+        return config, record, Arrangement(folder, root, bundle).of_layer(config, root, ())
 
 
-class _Arrangement:
+class Arrangement:
     """Builds a weights file's groups from saved objects. `within` holds an object's ancestors."""
 
     def __init__(self, folder: Path, root: SavedObject, bundle: Bundle) -> None:

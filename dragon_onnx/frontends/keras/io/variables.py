@@ -150,10 +150,8 @@ def _groups_of(model: Group, layers: list[Config], homes: Homes) -> Iterator[Gro
 
 
 def _layer_groups(model: Group) -> Iterator[tuple[str, Group]]:
-    for name, group in model.groups.items():
-        holder, backslash, inner = name.partition("\\")  # as Keras 2 writes on Windows
-        if holder in ("layers", "_layer_checkpoint_dependencies"):
-            yield from [(inner, group)] if backslash else group.groups.items()
+    for holder in ("layers", "_layer_checkpoint_dependencies"):
+        yield from model.groups.get(holder, Group()).groups.items()
 
 
 def _part(layer: Group, part: str) -> Group:

@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
@@ -72,6 +74,7 @@ RESAVE_HINT = "Save the model as .keras, which stores each weight under its laye
 _PART = re.compile(
     r"/((for|back)ward_[^/]*|stacked_rnn_cells(_\d+)?|query|key|value|gate|attention_output)(/.*)?$"
 )
+_LORA_ROLES = ("(kernel|embeddings)", r"lora_\w+_a", r"lora_\w+_b")
 
 
 def holds_custom(layer: Config) -> bool:
@@ -101,18 +104,23 @@ def match_lists(stored: dict[str, Named], layers: list[Config]) -> list[Named]:
 
 def share_list(named: Named, layers: list[Config]) -> list[Named]:
     """Distribute a nested model's list among its layers."""
+    lists = share_by_name(named, layers)
+    return _share_by_order(named, layers) if lists is None else lists
+
+
+def share_by_name(named: Named, layers: list[Config]) -> list[Named] | None:
+    """Distribute by the layer names in the variables' paths; None if those are ambiguous."""
     paths = [path for path, _ in named]
     # TensorFlow 1 numbers the name of a layer that is built again, as when a model is loaded.
     plain = [re.sub(r"^([^/]+)_\d+/", r"\1/", path) for path in paths]
     readings = [paths] if set(paths) & set(plain) else [paths, plain]
     for reading in readings:
-        if (lists := _share_by_name(named, reading, layers)) is not None:
+        if (lists := _share_by_paths(named, reading, layers)) is not None:
             return lists
-    return _share_by_order(named, layers)
+    return None
 
 
-def _share_by_name(named: Named, paths: list[str], layers: list[Config]) -> list[Named] | None:
-    """Distribute by the layer names in the variables' paths; None if those are ambiguous."""
+def _share_by_paths(named: Named, paths: list[str], layers: list[Config]) -> list[Named] | None:
     within = [set(_names_within(layer)) for layer in layers]
     everyone = set().union(*within)
     owners = [_owner(path, everyone) for path in paths]
@@ -204,6 +212,7 @@ def in_creation_order(layer: Config, named: Named) -> Named:
     if layer["class_name"] == "TimeDistributed":
         return in_creation_order(layer["config"]["layer"], named)
     if layer["class_name"] == "SpectralNormalization":
+        named = _with_lora_merged(layer["config"]["layer"], named)
         return sorted(named, key=lambda pair: "/vector_u" in f"/{pair[0]}")
     if directions := _directions(layer):
         forward = [pair for pair in named if _is_forward(pair[0])]
@@ -212,7 +221,28 @@ def in_creation_order(layer: Config, named: Named) -> Named:
             return [x for y in zip(directions, (forward, backward)) for x in in_creation_order(*y)]
     if named and (cells := _stacked_cells(layer)):
         return _by_cell(cells, _is_frozen(layer["config"]["cell"]), named)
-    return named
+    return _with_lora_merged(layer, named)
+
+
+def _with_lora_merged(layer: Config, named: Named) -> Named:
+    """Add a LoRA update to its kernel, which comes first again. Other formats store that sum."""
+    settings = layer["config"]
+    if not (isinstance(settings, dict) and settings.get("lora_rank")) or holds_custom(layer):
+        return named
+    found = [[x for x in named if re.search(rf"(^|/){role}$", x[0])] for role in _LORA_ROLES]
+    if not any(found[1:]):
+        return named
+    rank, alpha = settings["lora_rank"], settings.get("lora_alpha")
+    try:
+        [(path, kernel)], [(_, a)], [(_, b)] = found
+        update = (rank if alpha is None else alpha) / rank * (np.asarray(a) @ np.asarray(b))
+        merged = np.asarray(kernel) + update.reshape(kernel.shape)
+    except (ValueError, TypeError, OverflowError):
+        raise ModelError(
+            f"the LoRA weights of {name_of(layer)!r} do not fit its kernel", RESAVE_HINT
+        ) from None
+    used = {id(pair) for [pair] in found}
+    return [(path, merged), *(pair for pair in named if id(pair) not in used)]
 
 
 def _is_forward(path: str) -> bool:
