@@ -39,7 +39,7 @@ framework() { # NAME "CONDA PACKAGES" "PIP PACKAGES" [VARIABLE=VALUE...]
 framework keras22 "python=3.6 numpy<1.20 scipy h5py<3 pyyaml six grpcio" \
   "keras==2.2.4 tensorflow==1.12.0 protobuf<3.20" KERAS_BACKEND=tensorflow
 framework keras215 python=3.11 tensorflow-cpu==2.15.1 TF_CPP_MIN_LOG_LEVEL=3
-framework keras3 python=3.11 "keras jax h5py" KERAS_BACKEND=jax
+framework keras3 python=3.11 "keras jax==0.10.2 h5py" KERAS_BACKEND=jax
 framework opencv4 python=3.11 "opencv-python-headless<5"
 framework python2 "python=2.7 numpy" ""
 

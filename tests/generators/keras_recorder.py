@@ -63,6 +63,8 @@ def record(plan, folder):
         inputs = {name: draw_input(f"{name}#{index}", **how) for name, how in described.items()}
         outputs = predict(model, plan, inputs)
         unsteady.update(unsteady_outputs(lambda x: predict(model, plan, x), inputs, outputs))
+        if "float16" in policy:  # it rounds an epsilon to 0, and then divides by it
+            unsteady.update(name for name, y in outputs.items() if np.isnan(y).any())
         runs.append((inputs, outputs))
     if unsteady.issuperset(runs[0][1]):
         raise UnsteadyError("rounding decides every output")

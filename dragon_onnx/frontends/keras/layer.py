@@ -14,7 +14,7 @@ from dragon_onnx.frontends.keras.io.variables import Variables
 from dragon_onnx.frontends.keras.name_collisions import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
+from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type, require_known_floats
 from dragon_onnx.frontends.keras.release import TENSORFLOW, Release
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import (
@@ -233,7 +233,10 @@ class KerasLayer:
             taken = policy if floats is Floats.POLICY else None
             return self._handled(handler, self.prepared(arguments, taken))
         dtype = FLOAT if policy == HALF or floats is Floats.SINGLE else policy
+        weights = len(self.log.weights)
         results = replace(self, dtype=dtype)._handled(handler, self.prepared(arguments, dtype))
+        if self.since(3, 0) and floats is Floats.SINGLE and len(self.log.weights) == weights:
+            require_known_floats(policy, inputs, results)
         return [self.in_policy(y, policy) for y in results]
 
     def _handled(self, handler: KerasHandler, arguments: tuple[Any, ...]) -> list[Tensor]:

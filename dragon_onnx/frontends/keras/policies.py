@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import FLOAT, TYPES, DType
+from dragon_onnx.core.graph import FLOAT, TYPES, DType, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.options import KerasOptions
@@ -73,6 +73,16 @@ def require_float32(settings: dict[str, Any], options: KerasOptions) -> None:
         f"a custom layer is not supported under the dtype policy {policy_name(settings)}",
         _FLOAT32_HINT,
         Code.UNKNOWN_FIELD,
+    )
+
+
+def require_known_floats(policy: DType, inputs: list[Tensor], results: list[Tensor]) -> None:
+    """For a Keras 3 layer without weights. Given integers, some ignore their policy."""
+    takes_floats, makes_floats = (any(x.dtype.kind == "f" for x in xs) for xs in (inputs, results))
+    require(
+        policy == FLOAT or takes_floats or not makes_floats,
+        f"it is not supported with an input of integers under a {policy} dtype policy",
+        _FLOAT32_HINT,
     )
 
 

@@ -85,12 +85,19 @@ def test_a_16_bit_policy_is_exported_in_float32_on_request(policy, tmp_path):
     assert_agrees(tmp_path / "out.onnx", [({"x": x}, [x @ kernel + bias])])
 
 
-@pytest.mark.skipif(oracle.IS_KERAS2, reason="Keras 2 casts the integers")
-def test_unit_normalization_of_integers_needs_a_float32_policy():
-    x = L.Input((3,), dtype="int32")
-    model = keras.Model(x, L.UnitNormalization(dtype="mixed_float16")(x))
-    with pytest.raises(ModelError, match="Keras ignores its dtype policy"):
-        dragon_onnx.convert(model)
+@pytest.mark.skipif(oracle.IS_KERAS2, reason="only Keras 3 ignores the policy")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: L.UnitNormalization(dtype="mixed_float16"),
+        lambda: L.GlobalAveragePooling1D(dtype="float64"),
+        lambda: L.TimeDistributed(L.Rescaling(0.5, dtype="mixed_float16")),
+    ],
+)
+def test_a_layer_whose_type_may_not_be_its_policys_is_refused(make):
+    x = L.Input((2, 3), dtype="int32")
+    with pytest.raises(ModelError, match="--ignore-field dtype"):
+        dragon_onnx.convert(keras.Model(x, make()(x)))
 
 
 def test_a_centre_crop_of_a_smaller_image_fails_the_run():

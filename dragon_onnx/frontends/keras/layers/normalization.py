@@ -183,11 +183,6 @@ def rms_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes, epsilon: floa
 
 @keras_layer("UnitNormalization", keeps_mask=True)
 def unit_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes = -1) -> Tensor:
-    require(
-        x.dtype.kind == "f" or not layer.since(3, 0) or layer.policy([x]) == FLOAT,
-        f"it is not supported with an input of {x.dtype}, for which Keras ignores its dtype policy",
-        "To export it in float32, pass --ignore-field dtype.",
-    )
     return to_unit_length(layer, x, axis, 1e-24 if layer.model.release.number >= (3, 16) else 1e-12)
 
 

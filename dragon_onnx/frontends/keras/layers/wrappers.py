@@ -22,6 +22,7 @@ from dragon_onnx.ops.reduction import CumSum, Reduce, TopK
 from dragon_onnx.ops.reshaping import flatten, reshape
 
 _ALONG_AXES = (Softmax, Reduce, CumSum, TopK, Standardize, LayerNorm)
+_NEVER_CAST = ("Dense", "Activation", "Softmax")  # others may cast to their own policy themselves
 _MERGES = {
     "concat": lambda a, b: [concat([a, b], -1)],
     "sum": lambda a, b: [add(a, b)],
@@ -83,7 +84,7 @@ def time_distributed(
     if layer.since(3, 0) and inner["class_name"] not in MODEL_CLASSES:
         # Keras 3 bypasses the inner layer's casts, so a mixed policy is the wrapper's.
         own, inners = (policy_name(config["config"]) for config in (layer.config, inner))
-        if {own, inners} == {"float32", "mixed_float16"}:
+        if {own, inners} == {"float32", "mixed_float16"} and inner["class_name"] in _NEVER_CAST:
             inner = _with(inner, dtype=own)
         require_same_policy(layer.config, inner, layer.model.options)
     results = layer.inner(inner, "layer")(frames[0] if isinstance(inputs, Tensor) else frames)
