@@ -37,7 +37,7 @@ def convert(
     batch_norm: str | None = None,
     keras_version: str | None = None,
     backend: str | None = None,
-    detections: str = "rows",
+    detections: str | None = None,
     ignore_fields: Sequence[str] | None = None,
     stages: Sequence[str] | None = None,
     level: int | None = None,
@@ -74,8 +74,8 @@ def convert(
     stand for files of values, and modules for plugins. `options` are a further frontend's own.
 
     Args:
-        model: A prototxt, caffemodel, solver, GraphDef or Keras file; a GraphDef message; or a
-            live Keras model, which is then verified against its own prediction too.
+        model: A prototxt, caffemodel, solver, cfg, GraphDef or Keras file; a GraphDef message; or
+            a live Keras model, which is then verified against its own prediction too.
         weights: A file; a folder or prefix of snapshots; a workspace; or a dict of arrays.
         output: The file to write. Without it, the result holds the `model`.
         {options}

@@ -12,7 +12,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files, tensor_files
 from dragon_onnx.formats.onnx_file import is_onnx
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, Weights
-from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions, takes
+from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions, is_a_default, takes
 from dragon_onnx.lowering.options import ReadOptions
 from dragon_onnx.lowering.source import SWAPPED_HINT, Source, only_weights
 from dragon_onnx.usercode.plugins import load_plugins
@@ -73,6 +73,8 @@ def _require_own(frontend: Frontend[Any], options: ReadOptions, title: object) -
     for key, value in given.items():
         if key in frontend.options.flags():
             frontend.options.checked(key, value)
+            continue
+        if is_a_default(key, value):
             continue
         owners = " and ".join(type(x).__name__ for x in FRONTENDS if key in x.options.flags())
         raise UsageError(

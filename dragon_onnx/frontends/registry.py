@@ -57,7 +57,7 @@ class FrontendKeywords(TypedDict, total=False):
     batch_norm: str | None
     keras_version: str | None
     backend: str | None
-    detections: str
+    detections: str | None
     stages: Sequence[str] | None
     level: int | None
     stateless: bool
@@ -114,9 +114,15 @@ def takes(options: type[ReadOptions], keyword: str, value: Any) -> bool:
     return True
 
 
+def is_a_default(keyword: str, value: Any) -> bool:
+    """Whether some frontend has the value as its default. Naming that is an error for none."""
+    owners = (own for own in FRONTENDS.options() if takes(own, keyword, value))
+    return any(own.checked(keyword, value) == own.checked(keyword, None) for own in owners)
+
+
 def _checked(keyword: str, value: Any) -> Any:
     """Check a frontend's option; None is the default. A single value stays unresolved."""
-    errors = []
+    errors, is_default = [], False
     for own in FRONTENDS.options():
         if flag := own.flags().get(keyword):
             try:
@@ -124,5 +130,9 @@ def _checked(keyword: str, value: Any) -> Any:
             except UsageError as error:
                 errors.append(error)
                 continue
-            return None if kept == own.checked(keyword, None) else kept if flag.collects else value
+            if kept != own.checked(keyword, None):
+                return kept if flag.collects else value
+            is_default = True
+    if is_default:
+        return None
     raise errors[-1] if errors else TypeError(f"got an unexpected keyword argument {keyword!r}")

@@ -83,19 +83,24 @@ class PythonLayerOptions(CodeOptions):
     )
 
 
+def detections_option(default: str | None) -> Any:
+    """Declare `--detections`. With no default, a net keeps its own outputs unless it is given."""
+    return single(
+        Group.PART,
+        "--detections",
+        "rows|padded|raw",
+        "A [detector's result](runtimes.md#detectors): `rows` (the default, if the model selects "
+        "boxes itself), `padded` to a fixed shape, or `raw` boxes and scores",
+        check=arguments.one_of("rows", "padded", "raw"),
+        default=default,
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class DetectorOptions(ReadOptions):
     """Options for a framework that has detection layers."""
 
-    detections: str = single(
-        Group.PART,
-        "--detections",
-        "rows|padded|raw",
-        "A [detector's result](runtimes.md#detectors): `rows` (the default), `padded` to a fixed "
-        "shape, or `raw` boxes and scores",
-        check=arguments.one_of("rows", "padded", "raw"),
-        default="rows",
-    )
+    detections: str = detections_option("rows")
 
 
 def fork_option(resolve: Check) -> Any:

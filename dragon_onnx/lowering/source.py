@@ -13,7 +13,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import OpenShape, Shape
-from dragon_onnx.samples.sets import SampleSet
+from dragon_onnx.samples.sets import PictureFit, SampleSet
 
 SWAPPED_HINT = "Give the model's definition first, and its weights second."
 UNSUPPORTED_HINT = (
@@ -114,6 +114,8 @@ class Source:
     weights_file: Path | None = None
     channels_last: bool = False  # its images are NHWC
     channel_order: str = "BGR"  # or "RGB": how its framework loads pictures
+    picture_fit: PictureFit | None = None  # if the framework has its own
+    metadata: dict[str, str] = field(default_factory=dict)  # for the export, beside the usual
     # Options that were given but do not apply to this model: the reason, by keyword.
     inapplicable_options: dict[str, str] = field(default_factory=dict)
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood

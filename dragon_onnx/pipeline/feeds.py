@@ -42,7 +42,8 @@ def with_samples(source: Source, request: Request, options: ModelOptions) -> Req
     for name, path in pictures_and_folders(options).items():
         _require_input(name, source, request)
         found = sample_set(path, _slot(name, source, request, options))
-        sets[name] = replace(found, is_raw=found.info.pictures > 0 and not normalises)
+        is_raw = found.info.pictures > 0 and found.info.white == PIXELS[1] and not normalises
+        sets[name] = replace(found, is_raw=is_raw)
     counts = {name: len(x.loaders) for name, x in sets.items() if len(x.loaders) > 1}
     if len(set(counts.values())) > 1:
         raise UsageError(
@@ -97,7 +98,10 @@ def _slot(name: str, source: Source, request: Request, options: ModelOptions) ->
     is_rgb = (source.channel_order == "RGB") != options.swap_rb
     order = options.sample_order or ("RGB" if is_rgb else "BGR")
     dynamic = frozenset(axis % len(shape) for axis in request.dynamic_axes.get(name, ()) if shape)
-    return Slot(name, shape, dtype, source.channels_last, order, dynamic)
+    fit = source.picture_fit
+    if fit and (options.mean is not None or options.scale is not None or dtype.kind != "f"):
+        fit = replace(fit, white=int(PIXELS[1]))  # such an export takes pixels
+    return Slot(name, shape, dtype, source.channels_last, order, dynamic, fit)
 
 
 def sample_warnings(request: Request, graph: Graph) -> Iterator[str]:

@@ -120,6 +120,7 @@ def _deliver(export: Export, options: ExportOptions, target: Target) -> Verifica
 def _metadata(source: Source, given: Mapping[str, object]) -> dict[str, str]:
     files = {"model": source.model_file, "weights": source.weights_file}
     own = {"version": __version__, "format": source.format, **source.reading, **source.built_in}
+    own |= source.metadata
     own |= {role: path.name for role, path in files.items() if path}
     pairs = ({f"dragon_onnx.{key}": value for key, value in own.items()} | dict(given)).items()
     return {_text(key): _text(value) for key, value in pairs}

@@ -20,7 +20,7 @@ from dragon_onnx.formats.archives import read_npy
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.samples import pictures
 from dragon_onnx.samples.pictures import ARRAY_SUFFIX
-from dragon_onnx.samples.sets import SampleInfo, SampleSet
+from dragon_onnx.samples.sets import PictureFit, SampleInfo, SampleSet
 
 OPEN_SIDE = 256  # of a picture, for an input that declares no size
 
@@ -39,6 +39,7 @@ class Slot:
     channels_last: bool
     order: str = "RGB"
     dynamic: frozenset[int] = frozenset()  # axes that have a size, but may change
+    fit: PictureFit | None = None
 
     def fixed(self, axis: int) -> int | None:
         size = self.shape[axis] if self.shape else None
@@ -72,9 +73,14 @@ class Slot:
 
     def picture(self, path: Path) -> Array:
         height, width, channels = self.picture_size()
-        pixels = np.asarray(pictures.read_picture(path, height, width, channels))
+        if self.fit is None:
+            pixels = np.asarray(pictures.read_picture(path, height, width, channels))
+        else:
+            whole = np.atleast_3d(np.asarray(pictures.decoded(path, channels)))
+            pixels = self.fit.resize(whole, height, width) / np.float32(255 / self.fit.white)
+            pixels = pixels if self.dtype.kind == "f" else pixels.round().astype(np.uint8)
         if self.shape and len(self.shape) < IMAGE_RANK:
-            return pixels[None]
+            return pixels.reshape(1, height, width)
         pixels = pixels.reshape(1, height, width, channels)
         if self.order == "BGR" and channels > 1:
             pixels = pixels[..., [2, 1, 0, 3][:channels]]
@@ -148,6 +154,8 @@ def sample_set(path: Path, slot: Slot) -> SampleSet:
         height, width, channels = slot.picture_size()
         order = {1: "grey", 3: slot.order, 4: f"{slot.order}A"}[channels]
         info = replace(info, height=height, width=width, channels=order)
+        if slot.fit:
+            info = replace(info, white=slot.fit.white, fitted=slot.fit.verb)
     return SampleSet(loaders, info, batch, len(shapes) == 1 and shapes.pop()[:1] == (1,))
 
 

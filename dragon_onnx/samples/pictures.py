@@ -72,7 +72,17 @@ def samples_in(folder: Path) -> list[Path]:
 
 def read_picture(path: Path, height: int, width: int, channels: int) -> Image:
     """Return a picture upright, at that size, with 8 bits for each channel."""
-    from PIL import Image, ImageOps
+    from PIL import Image
+
+    picture = decoded(path, channels, _DECODED_PER_PIXEL * max(height, width))
+    # Whole, Pillow would weigh the colours by alpha.
+    bands = [band.resize((width, height), Image.Resampling.BILINEAR) for band in picture.split()]
+    return Image.merge(picture.mode, bands)
+
+
+def decoded(path: Path, channels: int, least_side: int | None = None) -> Image:
+    """Return a picture upright. With `least_side`, a JPEG may come at a fraction of its size."""
+    from PIL import ImageOps
 
     with files.reading(path, "a picture or an .npy file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about odd metadata
@@ -84,14 +94,12 @@ def read_picture(path: Path, height: int, width: int, channels: int) -> Image:
                     "Save it as a PNG file, or give the input's values as an .npy file.",
                     Code.WRONG_FILE,
                 )
-            stored.draft(None, (_DECODED_PER_PIXEL * max(height, width),) * 2)
+            if least_side:
+                stored.draft(None, (least_side, least_side))
             stored.load()
             with suppress(Exception):  # as in a viewer, damaged EXIF data does not hide a picture
                 ImageOps.exif_transpose(stored, in_place=True)
-            picture = _in_8_bits(stored, path).convert(MODES[channels])
-    # Resize each channel separately, or Pillow would weight the colours by alpha.
-    bands = [band.resize((width, height), Image.Resampling.BILINEAR) for band in picture.split()]
-    return Image.merge(picture.mode, bands)
+            return _in_8_bits(stored, path).convert(MODES[channels])
 
 
 def _opened(file: BinaryIO, path: Path) -> Image:

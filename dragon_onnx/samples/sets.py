@@ -13,6 +13,16 @@ from dragon_onnx.core.graph import Array
 
 
 @dataclass(frozen=True)
+class PictureFit:
+    """A framework's own way to make an input of a picture."""
+
+    # Given pixels (rows, columns, channels), a height and a width, returns floats from 0 to 255.
+    resize: Callable[[Array, int, int], Array]
+    verb: str  # such as "letterboxed"
+    white: int = 255  # the value that the model gets for a pixel of 255
+
+
+@dataclass(frozen=True)
 class SampleInfo:
     """What was found for one input, and what was assumed about its pictures."""
 
@@ -22,11 +32,13 @@ class SampleInfo:
     width: int | None = None
     channels: str | None = None  # "grey", or their order, such as "BGR"
     skipped: list[str] = field(default_factory=list)  # files that could not be used
+    white: int = 255  # the value of a white pixel
+    fitted: str = "resized"  # or how else the pictures got their size
 
     def __str__(self) -> str:
         pictures = (
-            f"{counted(self.pictures, 'picture')} as {self.channels} pixels from 0 to 255, "
-            f"resized to {self.width} wide and {self.height} high"
+            f"{counted(self.pictures, 'picture')} as {self.channels} pixels from 0 to {self.white}, "
+            f"{self.fitted} to {self.width} wide and {self.height} high"
         )
         parts = {
             pictures: self.pictures,

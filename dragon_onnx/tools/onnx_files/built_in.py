@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from dragon_onnx.core.errors import UsageError
+from dragon_onnx.core.options import Group
 from dragon_onnx.core.sizes import IMAGE_RANK
 from dragon_onnx.frontends.loading import formats, options_for
 from dragon_onnx.lowering.source import Source
@@ -19,10 +21,12 @@ _LAYOUTS = ("channels_first", "channels_last")
 def for_reading(file: OnnxFile, options: ModelOptions) -> ModelOptions:
     """Return the options that read the model with its own inputs, and the file's form of result."""
     changes: dict[str, Any] = dict.fromkeys((*_PREPROCESSING, *_LAYOUTS, "dtypes", "samples"))
-    if "detections" not in options.specific:
-        # Release 0.2 recorded it for any framework's model.
-        frontend = formats().get(file.recorded("format") or "")
-        changes |= options_for(frontend, {"detections": file.recorded("detections")})
+    frontend = formats().get(file.recorded("format") or "")
+    for key, flag in (frontend.options.flags() if frontend else {}).items():
+        text = file.recorded(key)
+        if flag.group is Group.PART and text is not None and key not in options.specific:
+            with suppress(ValueError):
+                changes |= options_for(frontend, {key: flag.parse(text) if flag.form else True})
     return replace(options, **changes)
 
 
