@@ -124,6 +124,28 @@ class Identity(Elementwise):
         return g.Identity(x)
 
 
+@dataclass(frozen=True)
+class Labelled(Elementwise):
+    """x itself, as the output `label`.
+
+    In OpenCV 5, `getLayerNames()[i - 1]` names the node before an output's, and scripts pass that
+    name to `forward`. So that node gets the output's name.
+    """
+
+    label: str
+    keeps_order = moves_values = True
+
+    def run(self, x: Array) -> Array:
+        return x
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        for node in (node for node in g.nodes if node.name == self.label):
+            node.name = f"{self.label}/{node.type}"
+        before = g.Identity(x)
+        g.producers[before].name = self.label
+        return g.Identity(before)
+
+
 def apply(name: str, *operands: Operand) -> Tensor:
     """Apply a named function; numbers and arrays take the type of the tensor among the operands."""
     dtype = next(x.dtype for x in operands if isinstance(x, Tensor))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,6 +126,19 @@ def from_candidates(boxes: str, scores: str) -> Reader:
         chances = _foreground(results[scores], expected[scores])
         corners = results[boxes].reshape(*chances.shape[:2], -1, 4)
         return np.vstack([_selected(i, corners[i], chances[i]) for i in range(len(chances))])
+
+    return read
+
+
+def from_box_rows(names: Sequence[str]) -> Reader:
+    """Read detections from outputs with rows of centre, width, height, objectness and scores."""
+
+    def read(results: Results, _: Results) -> Array:
+        parts = [results.tensors[name] for name in names]
+        rows = np.concatenate([x.reshape(-1, *x.shape[-2:]) for x in parts], 1)
+        centres, halves = rows[..., None, :2], rows[..., None, 2:4] / 2
+        corners = np.concatenate([centres - halves, centres + halves], -1)
+        return np.vstack([_selected(i, corners[i], rows[i, :, 5:]) for i in range(len(rows))])
 
     return read
 

@@ -12,14 +12,17 @@ from dragon_onnx.core.errors import UsageError, did_you_mean
 from dragon_onnx.core.graph import Array, Graph, Node, Tensor, ancestors
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.ops.activation import Softmax
+from dragon_onnx.ops.detection.by_class import BoxRows
 from dragon_onnx.ops.detection.proposals import SelectProposals
-from dragon_onnx.ops.detection.results import PadRows, Selection
+from dragon_onnx.ops.detection.results import PadRows, Selection, SortRows
 from dragon_onnx.ops.elementwise import Apply
 from dragon_onnx.precision import boxes, metrics
 from dragon_onnx.precision.boxes import MatchedBoxes, MatchedPriors
 from dragon_onnx.precision.metrics import Labels, Metric, Noise, Results
 from dragon_onnx.precision.result import LABELS, PIXEL_LABELS, TOP_1
 from dragon_onnx.verify.test_case import random_outputs
+
+_ROWS = (Selection, SortRows, PadRows)
 
 
 class Task:
@@ -59,10 +62,10 @@ class Task:
         named = {name: left.pop(name) for name in self._outputs if name in self._metrics}
         found: list[Metric] = []
         for name in list(left):
-            if (node := _maker(self._outputs[name])) and isinstance(node.op, Selection | PadRows):
+            if (node := _maker(self._outputs[name])) and isinstance(node.op, _ROWS):
                 found.append(MatchedBoxes(name, boxes.from_rows(name)))
                 del left[name]
-        found += self._two_stages(left)
+        found += self._box_rows(left) + self._two_stages(left)
         found += _candidates(left, [k for k in left if self._is_squashed(self._outputs[k])])
         for name, x in (named | left).items():
             if x.size:
@@ -104,6 +107,14 @@ class Task:
                     x = x.producer.inputs[0]
                 if x.dtype.kind == "f" and x.name in self._computed:
                     yield self._name(x)
+
+    def _box_rows(self, left: dict[str, Array]) -> list[Metric]:
+        """Take out a detector's heads. Those with as many classes are measured together."""
+        heads: dict[int, list[str]] = {}
+        for name in list(left):
+            if (node := _maker(self._outputs[name])) and isinstance(node.op, BoxRows):
+                heads.setdefault(left.pop(name).shape[-1], []).append(name)
+        return [MatchedBoxes(names[0], boxes.from_box_rows(names)) for names in heads.values()]
 
     def _two_stages(self, left: dict[str, Array]) -> list[Metric]:
         """Take out the per-region outputs of a two-stage detector, whose rows may be reordered."""

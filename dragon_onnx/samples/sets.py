@@ -37,8 +37,8 @@ class SampleInfo:
 
     def __str__(self) -> str:
         pictures = (
-            f"{counted(self.pictures, 'picture')} as {self.channels} pixels from 0 to {self.white}, "
-            f"{self.fitted} to {self.width} wide and {self.height} high"
+            f"{counted(self.pictures, 'picture')} as {self.channels} pixels from 0 to "
+            f"{self.white}, {self.fitted} to {self.width} wide and {self.height} high"
         )
         parts = {
             pictures: self.pictures,

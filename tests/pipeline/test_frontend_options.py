@@ -34,7 +34,7 @@ MODELS = {
     [
         ("Keras", {"fork": "BVLC/caffe"}, "--fork is for Darknet and Caffe.* is a Keras model"),
         ("Keras", {"python_path": ROOT}, "--python-path is for Dragon and Caffe"),
-        ("Keras", {"detections": "raw"}, "--detections is for Caffe"),
+        ("Keras", {"detections": "raw"}, "--detections is for Darknet and Caffe"),
         ("Keras", {"level": 0}, "--level is for Caffe"),
         ("Dragon", {"batch_norm": "stored"}, "--batch-norm is for Caffe"),
         ("object", {"stages": ["a"]}, "--stage is for Caffe"),

@@ -23,6 +23,7 @@ from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, transpose
 
 ROW_HEADS = ("yolo", "Gaussian_yolo", "region")
+HEADS = (*ROW_HEADS, "detection")
 READS_INPUT = ("yolo", "Gaussian_yolo")  # for its size, since their anchors are in pixels
 
 _UNSET_ANCHOR = 0.5
@@ -103,6 +104,10 @@ def detection(layer: DarknetLayer, x: Tensor) -> Tensor:
         return x
     chances = Softmax(2)(reshape(cut(x, 1, 0, cells * classes), (x.shape[0], cells, classes)))
     return concat([flatten(chances, 1), cut(x, 1, cells * classes, None)], 1)
+
+
+def classes_of(head: Section) -> int:
+    return head.integer("classes", 1 if head.type == "detection" else 20)
 
 
 def _mask(section: Section) -> list[int] | range:

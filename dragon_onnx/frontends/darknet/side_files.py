@@ -7,7 +7,7 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, counted
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.ops.checks import require
@@ -34,3 +34,20 @@ def sibling_runs(cfg: Path, name: str) -> tuple[int, ...]:
         require(found is not None, complaint, code=Code.SYNTAX)
         parents += [int(found[1])] if found else []
     return tuple(len(list(run)) for _, run in groupby(parents))
+
+
+def read_names(path: Path, classes: int) -> list[str]:
+    """Return a label for each line. As in Darknet, a blank line among them counts."""
+    try:
+        text = bytes(whole_file(path)).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        hint = "Save it as UTF-8."
+        raise ModelError(f"{path} is not UTF-8 text", hint, Code.WRONG_FILE) from None
+    names = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip())]
+    require(
+        len(names) == classes,
+        f"{path} has {counted(len(names), 'name')}, but the net has {classes} classes",
+        "Give the .names file that it was trained with: one label on each line.",
+        Code.SHAPE_MISMATCH,
+    )
+    return names

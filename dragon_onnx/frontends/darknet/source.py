@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 from dragon_onnx.core.errors import ModelError, did_you_mean, problems_of, quoted
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import same_size
-from dragon_onnx.frontends.darknet import heads, layers
+from dragon_onnx.frontends.darknet import detections, heads, layers
 from dragon_onnx.frontends.darknet.activations import ACTIVATIONS, activation_of
 from dragon_onnx.frontends.darknet.cfg import Section
 from dragon_onnx.frontends.darknet.forks import FORKS, OPENCV
 from dragon_onnx.frontends.darknet.layout import input_shape, sources_of, window_of
+from dragon_onnx.frontends.darknet.pictures import picture_fit
 from dragon_onnx.frontends.darknet.reader import changes_result
-from dragon_onnx.frontends.darknet.side_files import tree_file
+from dragon_onnx.frontends.darknet.side_files import read_names, tree_file
 from dragon_onnx.frontends.darknet.table import DarknetLayer, Net, darknet_layer
 from dragon_onnx.lowering.source import Input, Log, Source, Step, call_handler
 from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.detection.by_class import BoxRows
+from dragon_onnx.ops.elementwise import Labelled
 
 FORMAT = "darknet"
-INPUT, OUTPUT, DETECTIONS = "data", "output", "detection_out"
+INPUT, OUTPUT = "data", "output"
 
 _CUT_HINT = "Convert the part before it with --output."
 _UNSUPPORTED_KEYS = (
@@ -34,16 +39,26 @@ _INERT_KEYS = (
     "rotate stretch stretch_sway dot angle grad_centr reverse noloss flip saturation exposure "
     "shift pad"
 )
-_MOSTLY_FOR_TRAINING = (*heads.ROW_HEADS, "detection", "dropout", "cost")
+_MOSTLY_FOR_TRAINING = (*heads.HEADS, "dropout", "cost")
 
 
-def darknet_source(net: Net) -> Source:
+@dataclass
+class DarknetSource(Source):
+    floats: int | None = None  # that its weights must hold, if every section is known
+
+
+def darknet_source(net: Net) -> DarknetSource:
     names = _names(net)
     last = next((x for x in net.sections[::-1] if x.type != "cost"), net.sections[-1])
     results = [names[x.index] for x in net.sections if x.type in heads.ROW_HEADS]
     steps = [_step(net, x, names, is_output=x is last and not results) for x in net.sections]
+    found = [x for x in net.sections if x.type in heads.HEADS]
+    selects = bool(found and net.options.detections)
+    if selects:
+        steps.append(detections.step(net, found, [names[x.index] for x in found]))
+        results = list(steps[-1].writes)
     trees = (tree_file(net.path, x.values["tree"]) for x in net.sections if "tree" in x.values)
-    return Source(
+    return DarknetSource(
         str(net.path),
         net.path.stem,
         FORMAT,
@@ -52,9 +67,22 @@ def darknet_source(net: Net) -> Source:
         results or [OUTPUT],
         files=list(filter(None, trees)),
         channel_order="RGB",
+        picture_fit=picture_fit(net, is_detector=bool(found)),
+        metadata=_metadata(net, found),
+        built_in=detections.record(net) if selects else {},
+        inapplicable_options=detections.inapplicable(net, bool(found)),
         reading={"fork": net.fork.name},
         warnings=list(_unread_keys(net)),
+        floats=None if net.layout.error else net.layout.floats,
     )
+
+
+def _metadata(net: Net, found: list[Section]) -> dict[str, str]:
+    if net.options.names is None:
+        return {}
+    result = net.layout.maps[len(net.layout.blobs) - 1]
+    classes = heads.classes_of(found[-1]) if found else result.channels
+    return {"labels": json.dumps(read_names(net.options.names, classes), ensure_ascii=False)}
 
 
 def _names(net: Net) -> dict[int, str]:
@@ -62,8 +90,8 @@ def _names(net: Net) -> dict[int, str]:
     stems = {"convolutional": "conv", "Gaussian_yolo": "yolo"}
     names = {x.index: f"{stems.get(x.type, x.type)}_{x.index}" for x in net.sections}
     regions = [x.index for x in net.sections if x.type == "region"]
-    if len(regions) == 1:
-        names[regions[0]] = DETECTIONS
+    if len(regions) == 1 and not net.options.detections:
+        names[regions[0]] = detections.OUTPUT
     return names | {-1: INPUT}
 
 
@@ -91,7 +119,9 @@ def _step(net: Net, section: Section, names: dict[int, str], is_output: bool) ->
         y = ACTIVATIONS[activation_of(section, net.fork)](y)
         if section.integer("antialiasing"):
             y = layers.antialiased(y, window_of(section))
-        return [y] * len(writes)
+        if section.type in heads.ROW_HEADS and not net.options.detections:
+            return [BoxRows(origin.name)(y)]
+        return [y, Labelled(OUTPUT)(y)] if is_output else [y]
 
     check = partial(_refusals, net, section, origin)
     return Step(origin, [names[index] for index in reads], writes, lower, check)

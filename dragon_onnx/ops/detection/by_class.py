@@ -6,13 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dragon_onnx.core.graph import Array, Sampler, Spec, Tensor
+from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.detection.results import PadRows, Selection, SortRows
 from dragon_onnx.ops.detection.samplers import Boxes, Scores
 from dragon_onnx.ops.detection.suppression import Suppression, best_first
-from dragon_onnx.ops.elementwise import Elementwise
+from dragon_onnx.ops.elementwise import Elementwise, Labelled
 from dragon_onnx.ops.value import Value
+
+
+@dataclass(frozen=True)
+class BoxRows(Labelled):
+    """An output whose rows are a box's centre, width and height, its objectness and its scores."""
+
+    keeps_order = moves_values = False  # so that those who look for it do not look through it
 
 
 @dataclass(frozen=True)
@@ -65,3 +73,44 @@ class UnsuppressedScores(Operator):
             shape = (images, classes, count)
             by_class = Suppression(self.overlap).emit_for_classes(g, boxes, by_class, shape)
         return g.Transpose(by_class, perm=[0, 2, 1])
+
+
+@dataclass(frozen=True)
+class SelectByClass(Selection):
+    """A row for each of the UnsuppressedScores, by image, box and label. Labels count from 0."""
+
+    threshold: float
+    overlap: float
+
+    @property
+    def suppression(self) -> UnsuppressedScores:
+        return UnsuppressedScores(self.threshold, self.overlap)
+
+    def most_per_image(self, priors: int, classes: int) -> int:
+        return priors * classes
+
+    def run(self, boxes: Array, scores: Array) -> Array:
+        kept = self.suppression.run(boxes, scores)
+        images, priors, labels = places = np.nonzero(kept)
+        rows = np.column_stack([images, labels, kept[places], boxes[images, priors]])
+        return (rows if len(rows) else self.blanks(len(scores)))[None, None]
+
+    def translate(self, g: Builder, boxes: Value, scores: Value) -> Value:
+        images, priors, classes = scores.shape
+        kept = g.Reshape(self.suppression.translate(g, boxes, scores), [-1])
+        # The first place is always taken, and dropped at the end: runtimes fail on empty tensors.
+        taken = g.Greater(g.Concat(g.constant([1], FLOAT), kept, axis=0), 0)
+        places = g.Squeeze(g.nonzero(taken), axes=[0])
+        best = g.Gather(g.Concat(g.constant([0], FLOAT), kept, axis=0), places, axis=0)
+        places = (places - 1) * g.cast(g.Greater(best, 0), INT64)
+        box = places / g.constant(classes, INT64)
+        names = box / g.constant(priors, INT64), places - box * g.constant(classes, INT64)
+        columns = [g.Reshape(g.cast(x, FLOAT), [-1, 1]) for x in (*names, best)]
+        rows = g.Concat(*columns, g.Gather(g.Reshape(boxes, [-1, 4]), box, axis=0), axis=1)
+        return self.emit_result(g, rows, g.Greater(best, 0), images)
+
+
+def best_rows(select: SelectByClass, boxes: Tensor, scores: Tensor, padded: bool) -> Tensor:
+    """Return the rows by image and falling score. Only those that are found get sorted."""
+    rows = SortRows()(select(boxes, scores))
+    return PadRows(scores.size, sorts=False)(rows) if padded else rows

@@ -116,6 +116,30 @@ class PadRows(Operator):
         return g.Gather(rows, order, axis=0)
 
 
+@dataclass(frozen=True)
+class SortRows(Operator):
+    """A Selection's rows, by image and falling score."""
+
+    discrete = True
+
+    def infer(self, rows: Tensor) -> Spec:
+        return rows.spec
+
+    def samplers(self, rows: Tensor) -> dict[int, Sampler]:
+        return {0: _draw_rows}
+
+    def run(self, rows: Array) -> Array:
+        return rows[:, :, np.lexsort((-rows[0, 0, :, 2], rows[0, 0, :, 0]))]
+
+    def translate(self, g: Builder, rows: Value) -> Value:
+        *_, count, length = rows.shape
+        rows = g.Reshape(rows, [-1, length])
+        for column, sign in ((2, 1), (0, -1)):
+            _, order = emit_best_first(g, g.Gather(rows, column, axis=1) * sign, 0, count, count)
+            rows = g.Gather(rows, order, axis=0)
+        return g.Reshape(rows, [1, 1, -1, length])
+
+
 def _draw_rows(rng: np.random.Generator, shape: Shape) -> Array:
     rows = rng.random(shape)
     rows[..., :2] = rng.integers([0, -1], 3, (*shape[:-1], 2))
