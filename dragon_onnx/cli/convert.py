@@ -141,5 +141,5 @@ def _verdict(verification: Verification | None) -> Iterator[str]:
     if verification.operators:
         details.append(f"{counted(verification.operators, 'operator')} also tested individually")
     if verification.not_compared:
-        details.append(f"not compared, being random: {quoted(verification.not_compared)}")
+        details.append(f"random outputs are not compared: {quoted(verification.not_compared)}")
     yield f"           {'; '.join(filter(None, details))}"

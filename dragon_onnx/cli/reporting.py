@@ -1,4 +1,4 @@
-"""What the command prints: results on standard output, progress and warnings on standard error."""
+"""The command's exit status and output: results on stdout, progress and warnings on stderr."""
 
 from __future__ import annotations
 
@@ -23,6 +23,14 @@ from dragon_onnx.core.errors import (
     VerificationError,
     counted,
     plain,
+)
+
+FAILED, USAGE, REFUSED, UNVERIFIED, INTERNAL, INTERRUPTED = 1, 2, 3, 4, 5, 130
+_STATUS = (
+    (UsageError, USAGE),
+    (ModelError, REFUSED),
+    (VerificationError, UNVERIFIED),
+    (InternalError, INTERNAL),
 )
 
 
@@ -115,21 +123,12 @@ def rewritten_lines(result: Any) -> list[str]:
         f"wrote {result.output}: opset {result.opset_version}, {counted(result.nodes, 'node')}",
         f"  inputs   {', '.join(result.inputs)}",
         f"  outputs  {', '.join(result.outputs)}",
-        f"  verified largest error {result.max_error:.1e} against the original",
+        f"  verified against the original: max relative error {result.max_error:.1e}",
     ]
 
 
 def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-FAILED, USAGE, REFUSED, UNVERIFIED, INTERNAL, INTERRUPTED = 1, 2, 3, 4, 5, 130
-_STATUS = (
-    (UsageError, USAGE),
-    (ModelError, REFUSED),
-    (VerificationError, UNVERIFIED),
-    (InternalError, INTERNAL),
-)
 
 
 def status_of(error: Error) -> int:

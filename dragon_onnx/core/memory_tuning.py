@@ -19,6 +19,10 @@ _NEVER = 1 << 30
 _lock = threading.Lock()
 _thresholds: list[tuple[int, int, int]] = []  # one for each open block; the first is the caller's
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED = 1 << 25  # bytes; the most that glibc allows
+_LARGEST_REUSED_WHILE_LOADING = 1 << 21
+
 
 @contextmanager
 def without_full_collections() -> Iterator[None]:
@@ -45,10 +49,6 @@ def import_and_freeze(module: str) -> None:
         import_module(module)
     gc.freeze()
 
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_REUSED = 1 << 25  # bytes; the most that glibc allows
-_LARGEST_REUSED_WHILE_LOADING = 1 << 21
 
 _mallopt: Callable[[int, int], int] | None = None
 

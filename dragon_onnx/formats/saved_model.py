@@ -1,4 +1,4 @@
-"""TensorFlow's SavedModel folders: the objects that Keras recorded, and their variables."""
+"""TensorFlow's SavedModel folders: the objects that Keras recorded, their variables and tables."""
 
 from __future__ import annotations
 
@@ -19,6 +19,11 @@ from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.formats.tf_checkpoint import Bundle, Message
 
 _INT64 = 9  # TensorFlow's number for the type
+
+_GRAPH, _METADATA = "saved_model.pb", "keras_metadata.pb"
+_NAMES = (_GRAPH, _METADATA, "saved_model.pbtxt")
+_INDEX = "variables/variables.index"
+_OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class Tables:
@@ -52,12 +57,6 @@ class Tables:
         limits.check_shape([count], INT64.itemsize)
         listed = np.array(tensor.integers(10), np.uint64).view(INT64)
         return (listed if listed.size else np.frombuffer(tensor.raw(4), "<i8")).reshape(count)
-
-
-_GRAPH, _METADATA = "saved_model.pb", "keras_metadata.pb"
-_NAMES = (_GRAPH, _METADATA, "saved_model.pbtxt")
-_INDEX = "variables/variables.index"
-_OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 @dataclass(eq=False)

@@ -25,6 +25,21 @@ _SCALARS = {
 _COLLECTIONS = ("seq", "map", "python/tuple", "python/list", "python/dict")
 _OBJECT = re.compile(r"python/object/(?:apply|new):(?:numpy|tensorflow|collections)\b.*?(\w+)")
 
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_ENTRY = re.compile(
+    rf"""
+    (?P<quote>['"]?) (?P<key>\w+) (?P=quote) \s* : \s*
+    (?:
+        (?P<number> {_NUMBER} )
+      | (?: !!python/tuple \s* )?
+        (?: \[ \s* (?P<inline> {_NUMBER} (?: \s*,\s* {_NUMBER} )* ) \s* (?:,\s*)? \]
+          | (?P<block> -[ ]+ {_NUMBER} (?: \s+ -[ ]+ {_NUMBER} )* ) )
+    )
+    (?: \s*,\s* | \s+ | $ )
+    """,
+    re.VERBOSE,
+)
+
 
 def read_yaml(content: bytes, path: Path) -> Any:
     try:
@@ -100,22 +115,6 @@ _OBJECTS: dict[str, Any] = {
     "OrderedDict": lambda fields: dict(_first(fields)),
     **dict.fromkeys(("ListWrapper", "_ListWrapper", "TensorShape", "Dimension"), _first),
 }
-
-
-_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-_ENTRY = re.compile(
-    rf"""
-    (?P<quote>['"]?) (?P<key>\w+) (?P=quote) \s* : \s*
-    (?:
-        (?P<number> {_NUMBER} )
-      | (?: !!python/tuple \s* )?
-        (?: \[ \s* (?P<inline> {_NUMBER} (?: \s*,\s* {_NUMBER} )* ) \s* (?:,\s*)? \]
-          | (?P<block> -[ ]+ {_NUMBER} (?: \s+ -[ ]+ {_NUMBER} )* ) )
-    )
-    (?: \s*,\s* | \s+ | $ )
-    """,
-    re.VERBOSE,
-)
 
 
 def read_numbers(text: str, title: str) -> dict[str, float | tuple[float, ...]]:

@@ -9,7 +9,14 @@ from math import lcm
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean, problems_of, quoted
+from dragon_onnx.core.errors import (
+    ModelError,
+    UsageError,
+    counted,
+    did_you_mean,
+    problems_of,
+    quoted,
+)
 from dragon_onnx.core.graph import FLOAT, Graph, Names, Tensor, ancestors, constant
 from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.core.progress import tracked
@@ -211,7 +218,7 @@ class _Lowering:
                 results = list(step.lower(inputs, self.log))[: len(renamed.writes)]
                 if len(results) < len(renamed.writes):
                     raise ModelError(
-                        f"it has {len(renamed.writes)} outputs, but makes {len(results)}"
+                        f"it has {counted(len(renamed.writes), 'output')}, but makes {len(results)}"
                     )
                 record.results = results
         except UsageError:

@@ -1,4 +1,4 @@
-"""What a frontend makes of a model, and what the user asks of it."""
+"""Sources and steps, which frontends make; the user's request; and the table of handlers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, counted
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import OpenShape, Shape
@@ -22,6 +22,9 @@ UNSUPPORTED_HINT = (
 
 
 STATE_OUTPUT = "_out"
+
+Handler = TypeVar("Handler")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
@@ -152,7 +155,7 @@ def call_handler(
         wanted = (
             least if least == most else f"{least} or more" if most is None else f"{least} to {most}"
         )
-        raise ModelError(f"it has {len(inputs)} inputs, but takes {wanted}")
+        raise ModelError(f"it has {counted(len(inputs), 'input')}, but takes {wanted}")
     results = handler(context, *inputs, **arguments)
     return [results] if isinstance(results, Tensor) else list(results)
 
@@ -163,10 +166,6 @@ def _input_counts(handler: Callable[..., Any]) -> tuple[int, int | None]:
     positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     unbounded = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     return sum(p.default is p.empty for p in positional), None if unbounded else len(positional)
-
-
-Handler = TypeVar("Handler")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class HandlerTable(dict[str, Handler]):

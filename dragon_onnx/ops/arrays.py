@@ -9,18 +9,24 @@ from typing import Any
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.elementwise import apply, mul
+from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.elementwise import apply, mul, sub
 from dragon_onnx.ops.indexing import GatherElements
 from dragon_onnx.ops.joining import Slice, concat, cut, expand, with_size
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.numerics import extreme
 from dragon_onnx.ops.reduction import reduce
-from dragon_onnx.ops.reshaping import flatten, reshape, transpose
+from dragon_onnx.ops.reshaping import flatten, reshape, transpose, unsqueeze
 
 
 def flip(x: Tensor, axes: Sequence[int]) -> Tensor:
     chosen = {axis_of(axis, x.rank) for axis in axes}
     return Slice(tuple((None, None, -1 if i in chosen else 1) for i in range(x.rank)))(x)
+
+
+def diagonal_offsets(rows: int, columns: int) -> Tensor:
+    """Return a matrix of column minus row: how far above the diagonal each element is."""
+    return sub(Range(0, columns)(), unsqueeze(Range(0, rows)(), [1]))
 
 
 def roll(x: Tensor, shifts: Sequence[int], axes: Sequence[int] | None) -> Tensor:

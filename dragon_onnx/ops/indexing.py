@@ -16,6 +16,8 @@ from dragon_onnx.ops.checks import require, same_type
 from dragon_onnx.ops.functions import where
 from dragon_onnx.ops.value import Value
 
+_KNOWN_SHARE = 0.75
+
 
 def require_indices(indices: Tensor, size: int) -> None:
     require(
@@ -90,9 +92,6 @@ class GatherElements(Operator):
 
     def translate(self, g: Builder, x: Value, indices: Value) -> Value:
         return g.GatherElements(x, g.cast(indices, INT64), axis=self.axis)
-
-
-_KNOWN_SHARE = 0.75
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,12 @@ def transpose(x: Tensor, order: Iterable[int]) -> Tensor:
     return x if axes == tuple(range(x.rank)) else Transpose(axes)(x)
 
 
+def swap_axes(x: Tensor, axis1: int, axis2: int) -> Tensor:
+    order = list(range(x.rank))
+    order[axis1], order[axis2] = order[axis2], order[axis1]
+    return transpose(x, order)
+
+
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:
     order = list(range(x.rank))
     order.insert(axis_of(target, x.rank), order.pop(axis_of(source, x.rank)))

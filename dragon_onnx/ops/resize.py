@@ -1,4 +1,4 @@
-"""Nearest and linear resampling of the axes after the first two."""
+"""Nearest, linear and filtered resampling of the axes after the first two."""
 
 from __future__ import annotations
 

@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 Verdict = TypeVar("Verdict")
 
+LEAST_BYTES_TO_OVERLAP = 1 << 25
+
 
 @dataclass(frozen=True)
 class Target:
@@ -69,9 +71,6 @@ def staged(assembly: Assembly, target: Target, *, checked: bool) -> Iterator[Pat
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dragon-onnx-"))
             path = Path(folder, "model.onnx")
         yield stack.enter_context(writer.staged(assembly, path, target.external))
-
-
-LEAST_BYTES_TO_OVERLAP = 1 << 25
 
 
 def write_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) -> Verification:

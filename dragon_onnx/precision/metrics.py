@@ -16,6 +16,11 @@ from dragon_onnx.precision.result import PSNR, TOP_1, Figure
 Z = 1.96  # of the normal distribution
 Tally = tuple[float, int]  # for one sample: a sum, and how many things went into it
 
+HIGHEST_PSNR = 150.0  # stands for no error, since JSON has no infinity
+NOISE_WEIGHT = 4  # an agreement of 0.95 is 38 dB, and one of 0.99 is 52 dB
+FEWEST_VALUES_FOR_A_PEAK = 256
+FEWEST_SAMPLES_FOR_VARIETY = 5
+
 
 def share_interval(tallies: Sequence[Tally]) -> list[float]:
     """Wilson's interval, with an effective sample size estimated from the variance."""
@@ -49,12 +54,6 @@ def _ratio(tallies: Sequence[Tally]) -> tuple[float, float, int]:
 def _student(freedom: int) -> float:
     """Return Student's t for Z at these degrees of freedom, to within 2%."""
     return Z + 2.37 / freedom + 2.8 / freedom**2 + 2.56 / freedom**3 + 3 / freedom**4
-
-
-HIGHEST_PSNR = 150.0  # stands for no error, since JSON has no infinity
-NOISE_WEIGHT = 4  # an agreement of 0.95 is 38 dB, and one of 0.99 is 52 dB
-FEWEST_VALUES_FOR_A_PEAK = 256
-FEWEST_SAMPLES_FOR_VARIETY = 5
 
 
 @dataclass(frozen=True)

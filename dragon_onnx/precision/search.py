@@ -12,7 +12,7 @@ import numpy as np
 from onnx import NodeProto
 
 from dragon_onnx.core import progress
-from dragon_onnx.core.errors import ModelError, VerificationError, quoted
+from dragon_onnx.core.errors import ModelError, VerificationError, counted, quoted
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.writer import check
@@ -270,7 +270,7 @@ class Search:
         worst = min(attempt.figures, key=lambda figure: figure.agreement)
         count, (low, high) = attempt.samples.count, worst.interval
         kind = "test sample" if attempt is verdict.test else "tuning sample"
-        where = f"{count} {kind}{'' if count == 1 else 's'}" if count else "random inputs"
+        where = counted(count, kind) if count else "random inputs"
         kept = f", even with {quoted(attempt.kept)} in float32" if attempt.kept else ""
         advice = "Give more samples" if count else "Give real inputs with --sample"
         advice = "Try float16 or more samples" if self.is_int8 else advice

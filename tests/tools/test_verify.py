@@ -147,4 +147,4 @@ def test_random_results_are_left_out(top, tmp_path, caplog):
     comparison = verify_onnx(*net, onnx=convert(*net, tmp_path / "m.onnx").output)
     assert comparison.passed
     assert [row.layer for row in comparison.layers] == ["a"]
-    assert f"not compared, being random: {top!r}" in caplog.text
+    assert f"random outputs are not compared: {top!r}" in caplog.text

@@ -76,6 +76,5 @@ def _lay_over(message: Any, added: Any) -> None:
 
 
 GraphDef = message_class("dragon.GraphDef")
-OperatorDef = message_class("dragon.OperatorDef")
 EarlyGraphDef = message_class("dragon.EarlyGraphDef")
 GraphDef030 = message_class("dragon.GraphDef030")

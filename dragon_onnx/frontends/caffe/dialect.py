@@ -9,6 +9,7 @@ from typing import Any
 
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.sizes import Shape, show
+from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.table import CaffeLayer, dragon_layer
 from dragon_onnx.frontends.dragon.common import operators
 from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE
@@ -30,11 +31,6 @@ def as_op(layer: CaffeLayer, op_type: str | None = None) -> Op:
     """Return the layer as a Dragon operator. A handler of several types passes `op_type`."""
     origin = layer.origin if op_type is None else replace(layer.origin, type=op_type)
     return Op(origin, layer.param.bottom, layer.param.top, False, layer.options, layer.log)
-
-
-def enum_name(message: Any, field: str) -> str:
-    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
-    return values[getattr(message, field)].name
 
 
 def weights_and_bias(layer: CaffeLayer, p: Any, shape: Shape) -> list[Tensor]:

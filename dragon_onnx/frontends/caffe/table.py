@@ -1,4 +1,4 @@
-"""How a layer's handler is declared, and what it is given."""
+"""How a layer's handler is declared, what it is given, and the checks that handlers share."""
 
 from __future__ import annotations
 

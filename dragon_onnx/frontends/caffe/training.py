@@ -19,6 +19,14 @@ from dragon_onnx.ops.checks import axis_of
 
 _USUAL_MEAN = 128  # a placeholder for a mean file, which is not read
 
+_SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss", "SoftmaxWithLossOHEM")
+# Forks put words on both sides, as in SoftmaxWithLossOHEM, or SEG_ACCURACY in the V1 format.
+_TRAINING_TYPES = re.compile(
+    r"Loss(?![a-z])|_LOSS|Accuracy|ACCURACY|^DetectionEvaluate$|^HDF5Output$"
+    r"|^(FLO|Float|Img|PFM)Writer$"
+)
+_LAYERS_WITHOUT_BOTTOMS = ("Parameter", "DummyData", "ContinuationIndicator")
+
 
 def transform_of(layer: LayerDef) -> Transform | None:
     message = layer.message
@@ -45,14 +53,6 @@ def _shortest(value: float) -> str:
 
 if TYPE_CHECKING:
     from dragon_onnx.frontends.caffe.options import CaffeOptions
-
-_SOFTMAX_LOSSES = ("SoftmaxWithLoss", "SoftmaxWithFocalLoss", "SoftmaxWithLossOHEM")
-# Forks put words on both sides, as in SoftmaxWithLossOHEM, or SEG_ACCURACY in the V1 format.
-_TRAINING_TYPES = re.compile(
-    r"Loss(?![a-z])|_LOSS|Accuracy|ACCURACY|^DetectionEvaluate$|^HDF5Output$"
-    r"|^(FLO|Float|Img|PFM)Writer$"
-)
-_LAYERS_WITHOUT_BOTTOMS = ("Parameter", "DummyData", "ContinuationIndicator")
 
 
 def active_layers(net: NetDef, options: CaffeOptions) -> list[LayerDef]:

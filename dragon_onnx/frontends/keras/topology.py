@@ -101,8 +101,8 @@ def plan_of(
         results = [name + (f":{i}" if i else "") for i in range(counts[key])]
         names.update((Ref(*key, i), result) for i, result in enumerate(results))
         arguments, keywords = substitute(nodes[key], Ref, lambda ref: Name(names[ref]))
-        for first in ("inputs", "sequences"):
-            arguments = [keywords.pop(first), *arguments] if first in keywords else arguments
+        for word in ("inputs", "sequences"):
+            arguments = [keywords.pop(word), *arguments] if word in keywords else arguments
         call = LayerCall(name, *by_name[key[0]], arguments, keywords, results)
         is_model = call.layer["class_name"] in MODEL_CLASSES
         plan.calls += _calls_within(call, depth + 1) if is_model else [call]

@@ -1,4 +1,4 @@
-"""Faster R-CNN's proposals: from a score and offsets for every anchor to a list of rois."""
+"""Faster R-CNN's proposals: from anchors' scores and offsets to rois, and their pyramid levels."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ from dragon_onnx.ops.reshaping import reshape, transpose
 from dragon_onnx.ops.value import Value
 
 _ONE_MORE_PIXEL = np.array([0, 0, 1, 1], FLOAT)
+
+_PLACEHOLDER = np.array([[0, 0, 0, 1, 1]], FLOAT)
 
 
 class SmallBoxes(Enum):
@@ -155,9 +157,6 @@ def propose(
     random_inputs.suggest(info, ImageInfo(extent[0], extent[1], info.shape[1]))
     boxes = move_anchors(anchors, offsets, info)
     return select.apply(boxes, reshape(scores, (images, count)), info)
-
-
-_PLACEHOLDER = np.array([[0, 0, 0, 1, 1]], FLOAT)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,16 @@ from dragon_onnx.ops.value import Value
 _MOST_IN_A_ROUND = 3839
 _MOST_ROUNDS = 8  # each one reads all the values
 
+DECAY_ENDS_AT = 0.5
+_LEAST_OVERLAP = _LEAST_SCORE = 1e-30
+_NO_LIMIT = 1 << 24
+_BLOCK = 256  # boxes that the kernel compares pairwise
+_GROUP = 32  # boxes that are too few to split further
+_LIKE_SIZES = 4  # the logarithm of the longest side over the shortest
+# Overlaps beyond every threshold, with which the stepwise form marks boxes.
+_BARRED, _KEPT = 1e30, 2e30
+Lengths = TypeVar("Lengths", Array, Value)
+
 
 def best_first(scores: Array, limit: int | None = None) -> Array:
     """Return the positions of the highest scores; among equals the earlier wins, as in TopK."""
@@ -71,18 +81,6 @@ def emit_rows_or(g: Builder, rows: Value, chosen: Value, placeholders: Value, co
     nothing = g.Expand(1 - g.ReduceMax(flags), [count])
     wanted = g.Greater(g.Concat(flags, nothing, axis=0), 0)
     return g.compress(g.Concat(rows, placeholders, axis=0), wanted, 0)
-
-
-DECAY_ENDS_AT = 0.5
-_LEAST_OVERLAP = _LEAST_SCORE = 1e-30
-_NO_LIMIT = 1 << 24
-_BLOCK = 256  # boxes that the kernel compares pairwise
-_GROUP = 32  # boxes that are too few to split further
-_LIKE_SIZES = 4  # the logarithm of the longest side over the shortest
-# Overlaps beyond every threshold, with which the stepwise form marks boxes.
-_BARRED, _KEPT = 1e30, 2e30
-
-Lengths = TypeVar("Lengths", Array, Value)
 
 
 @dataclass(frozen=True)

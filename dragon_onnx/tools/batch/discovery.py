@@ -18,6 +18,9 @@ from dragon_onnx.tools.batch.classify import survey, survey_deferred, unreadable
 from dragon_onnx.tools.batch.pairing import ModelFiles, models_among
 from dragon_onnx.tools.batch.process_pool import ProcessPool
 
+FILES_PER_PROCESS = 100
+logger = logging.getLogger(__name__)
+
 
 def one_of_each_run(
     paths: Iterable[Path], iteration: int | None, passed_over: dict[Path, str]
@@ -47,11 +50,6 @@ def _place_in_run(path: Path) -> tuple[str, int] | None:
     return next(filter(None, (frontend.place_in_run(path) for frontend in FRONTENDS)), None)
 
 
-FILES_PER_PROCESS = 100
-
-logger = logging.getLogger(__name__)
-
-
 def find_models(
     root: Path, options: Mapping[str, Any], iteration: int | None, pool: ProcessPool
 ) -> tuple[list[ModelFiles], dict[Path, str]]:
@@ -70,7 +68,9 @@ def find_models(
     if deferred:
         found += _surveyed(list(deferred), partial(survey_deferred, deferred=deferred), pool)
         models = models_among(found, left_out := dict[Path, str]())
-    return [_at(iteration, model) for model in models], dict(sorted((unseen | left_out).items()))
+    return [_require_iteration(iteration, model) for model in models], dict(
+        sorted((unseen | left_out).items())
+    )
 
 
 def _wants_more(model: ModelFiles) -> bool:
@@ -80,7 +80,7 @@ def _wants_more(model: ModelFiles) -> bool:
     )
 
 
-def _at(iteration: int | None, model: ModelFiles) -> ModelFiles:
+def _require_iteration(iteration: int | None, model: ModelFiles) -> ModelFiles:
     """Refuse a model whose run of snapshots lacks the iteration."""
     path = (model.weights or model.file).path
     if iteration is not None and (key := prefix_and_iteration(path)) and key[1] != iteration:

@@ -131,7 +131,7 @@ def compare(
     for warning in sample_warnings(request, lowered.graph):
         logger.warning("%s", warning)
     if random := random_outputs(lowered.graph):
-        logger.warning("not compared, being random: %s", quoted(random))
+        logger.warning("random outputs are not compared: %s", quoted(random))
     tensors = matching_of(file, lowered, *ends)
     compared = tensors.compared
     wanted = partial(named_tensors, names=compared)

@@ -1,4 +1,4 @@
-"""Fill in the template. Jinja escapes every value, and the page forbids scripts and requests."""
+"""Write the report's page. Jinja escapes every value; the page forbids scripts and requests."""
 
 from __future__ import annotations
 
@@ -21,6 +21,10 @@ from dragon_onnx.tools.report.causes import causes_of, lines_of
 from dragon_onnx.tools.report.chart import chart_of
 from dragon_onnx.tools.report.entries import ReportEntry, accuracy_of
 
+_SEPARATOR = re.compile(r"[/\\]+" if os.name == "nt" else "/+")
+NAME = "report.html"
+_GENERATOR = b'<meta name="generator" content="dragon-onnx'
+
 
 def snippet(file: str, result: Mapping[str, Any]) -> list[str]:
     """Return example code for an export. Names go through `repr`, so none can become code."""
@@ -40,9 +44,6 @@ def snippet(file: str, result: Mapping[str, Any]) -> list[str]:
         sizes = tuple(x if isinstance(x, int) else other for x, other in zip(shape, others))
         lines.append(f"    {name!r}: np.zeros({sizes}, {tensor['dtype']!r}),")
     return [*lines, "}", f"outputs = session.run({list(result['outputs'])!r}, inputs)"]
-
-
-_SEPARATOR = re.compile(r"[/\\]+" if os.name == "nt" else "/+")
 
 
 def without_folders(text: str, root: Path | None) -> str:
@@ -76,10 +77,6 @@ def _shortened(folder: Path, bases: list[Path]) -> str:
         with suppress(ValueError):
             return "".join(f"{part}/" for part in folder.relative_to(base).parts)
     return ""
-
-
-NAME = "report.html"
-_GENERATOR = b'<meta name="generator" content="dragon-onnx'
 
 
 def _is_ours(path: Path) -> bool:

@@ -56,9 +56,7 @@ def _transpose(result: DType, a: Any, axes: Any = None) -> Tensor:
 
 @rule(np.swapaxes)
 def _swapaxes(result: DType, a: Tensor, axis1: int, axis2: int) -> Tensor:
-    order = list(range(a.rank))
-    order[axis1], order[axis2] = order[axis2], order[axis1]
-    return reshaping.transpose(a, order)
+    return reshaping.swap_axes(a, axis1, axis2)
 
 
 @rule(np.moveaxis)

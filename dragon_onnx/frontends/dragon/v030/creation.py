@@ -20,12 +20,12 @@ from dragon_onnx.frontends.dragon.table import (
     dragon030,
     dtype_named,
 )
+from dragon_onnx.ops.arrays import diagonal_offsets
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill, Range
-from dragon_onnx.ops.elementwise import add, apply, cast, mul, sub
+from dragon_onnx.ops.elementwise import add, apply, cast, mul
 from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.joining import expand
-from dragon_onnx.ops.reshaping import unsqueeze
 
 
 def shape_from(like: Tensor | None, dims: Ints) -> Shape:
@@ -35,7 +35,7 @@ def shape_from(like: Tensor | None, dims: Ints) -> Shape:
 def diagonals(shape: Shape) -> Tensor:
     """Return column minus row, for a matrix of the last two sizes."""
     require(len(shape) >= 2, f"the shape {show(shape)} holds no matrix")
-    return sub(Range(0, shape[-1])(), unsqueeze(Range(0, shape[-2])(), [1]))
+    return diagonal_offsets(*shape[-2:])
 
 
 @dragon030("Fill", described=["dims"])

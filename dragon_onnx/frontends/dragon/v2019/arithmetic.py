@@ -33,6 +33,8 @@ COMPARISONS = {
     "GE": "GreaterOrEqual",
 }
 
+SELU_SLOPE, SELU_DEPTH = 1.0507, 1.7581
+
 
 def axis_span(x: Tensor, axis: int, num_axes: int) -> range:
     """Return a range of axes. A negative count is all the remaining axes, and 0 is one."""
@@ -129,9 +131,6 @@ def where(op: Op, a: Tensor, b: Tensor, condition: Tensor) -> Tensor:
 @dragon2019("Cast", "AsType", inert=["inplace"], reads_outputs=True)
 def cast(op: Op, x: Tensor, *, dtype: str = "float32") -> Tensor:
     return elementwise.cast(x, dtype_named(dtype))
-
-
-SELU_SLOPE, SELU_DEPTH = 1.0507, 1.7581
 
 
 @dragon2019("Relu")

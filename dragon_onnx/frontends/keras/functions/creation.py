@@ -23,9 +23,10 @@ from dragon_onnx.frontends.keras.functions.operands import (
     usual_type,
 )
 from dragon_onnx.frontends.keras.functions.table import defines
+from dragon_onnx.ops.arrays import diagonal_offsets
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Fill, Range, Sizes
-from dragon_onnx.ops.elementwise import Where, apply, cast, sub
+from dragon_onnx.ops.elementwise import Where, apply, cast
 from dragon_onnx.ops.joining import broadcast_to, expand
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
 
@@ -34,6 +35,11 @@ defines("tf.rank(input)", takes="Tensor")(lambda x: tensor_of(x.rank))
 defines("tf.size(input)", "ops.size(x)", takes="Tensor")(lambda x: tensor_of(x.size))
 defines("K.count_params", takes="Tensor")(lambda x: x.size)
 defines("K.dtype", takes="Tensor")(lambda x: x.dtype.name)
+
+DRAWING = """K.random_normal K.random_uniform K.random_binomial K.random_bernoulli
+    K.truncated_normal tf.random.normal tf.random.uniform tf.random.truncated_normal
+    tf.random_normal tf.random_uniform tf.truncated_normal keras.random.normal keras.random.uniform
+    keras.random.truncated_normal"""
 
 
 @defines("tf.shape tf.raw_ops.Shape(input, out_type:dtype)", "K.shape(x)")
@@ -139,11 +145,6 @@ def meshgrid(first: Tensor, second: Tensor, indexing: str = "xy") -> list[Tensor
     return [move_axis(z, 0, {"xy": 1, "ij": 0}[indexing]) for z in grids]
 
 
-def _lags(rows: int, columns: int) -> Tensor:
-    """Return how far above the diagonal each element is."""
-    return sub(Range(0, columns)(), unsqueeze(Range(0, rows)(), [1]))
-
-
 @defines(
     "tf.eye(num_rows, num_columns:columns, batch_shape, dtype)",
     "ops.eye(N, M:columns, k, dtype)",
@@ -152,18 +153,22 @@ def _lags(rows: int, columns: int) -> Tensor:
 def eye(
     rows: Shape, columns: Shape | None = None, k: int = 0, dtype: DType | None = None
 ) -> Tensor:
-    ones = apply("Equal", _lags(*rows, *(columns or rows)), k)
+    ones = apply("Equal", diagonal_offsets(*rows, *(columns or rows)), k)
     return cast(ones, FLOAT if dtype is None else dtype)
 
 
 @defines("ops.tril")
 def lower_triangle(x: Tensor, k: int = 0) -> Tensor:
-    return Where()(apply("LessOrEqual", _lags(*x.shape[-2:]), k), x, constant(0, x.dtype))
+    return Where()(
+        apply("LessOrEqual", diagonal_offsets(*x.shape[-2:]), k), x, constant(0, x.dtype)
+    )
 
 
 @defines("ops.triu")
 def upper_triangle(x: Tensor, k: int = 0) -> Tensor:
-    return Where()(apply("GreaterOrEqual", _lags(*x.shape[-2:]), k), x, constant(0, x.dtype))
+    return Where()(
+        apply("GreaterOrEqual", diagonal_offsets(*x.shape[-2:]), k), x, constant(0, x.dtype)
+    )
 
 
 @defines("tf.band_part tf.matrix_band_part(input, num_lower, num_upper)")
@@ -204,11 +209,6 @@ def sequence_mask(lengths: Index, maxlen: Shape, dtype: DType = BOOL) -> Tensor:
 
 if TYPE_CHECKING:
     from dragon_onnx.frontends.keras.layer import KerasLayer
-
-DRAWING = """K.random_normal K.random_uniform K.random_binomial K.random_bernoulli
-    K.truncated_normal tf.random.normal tf.random.uniform tf.random.truncated_normal
-    tf.random_normal tf.random_uniform tf.truncated_normal keras.random.normal keras.random.uniform
-    keras.random.truncated_normal"""
 
 
 class RandomValues(Tensor):

@@ -77,9 +77,7 @@ def transpose(x: Tensor, axes: Shape | None = None) -> Tensor:
 
 @defines("ops.swapaxes")
 def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
-    order = list(range(x.rank))
-    order[axis1], order[axis2] = order[axis2], order[axis1]
-    return reshaping.transpose(x, order)
+    return reshaping.swap_axes(x, axis1, axis2)
 
 
 @defines("ops.moveaxis")

@@ -35,6 +35,10 @@ _PROJECTIONS = {
     "output_dense": "attention_output",
 }
 
+# The parts of a layer's variables under which its handler finds them.
+VOCABULARY, IDF_WEIGHTS = "vocabulary", "idf_weights"
+_ASSET = re.compile(r"assets/(.*integer_lookup(?:_\d+)?)/vocabulary\.txt")
+
 
 class Variables(Protocol):
     def of_layers(self, layers: list[Config]) -> list[Variables]:
@@ -265,11 +269,6 @@ def _by_number(names: Iterable[str]) -> list[str]:
 
 def tree_in(root: Group, model: Config) -> Variables:
     return Tree(root, _homes(model, root))
-
-
-# The parts of a layer's variables under which its handler finds them.
-VOCABULARY, IDF_WEIGHTS = "vocabulary", "idf_weights"
-_ASSET = re.compile(r"assets/(.*integer_lookup(?:_\d+)?)/vocabulary\.txt")
 
 
 def with_vocabularies(weights: Group, members: Mapping[str, Data]) -> Group:

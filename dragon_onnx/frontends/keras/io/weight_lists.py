@@ -17,6 +17,15 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of, name_of
 from dragon_onnx.frontends.keras.table import handler_for
 
+Named = list[tuple[str, Array]]
+OTHER_MODEL_HINT = "Check that these weights were saved from this model."
+RESAVE_HINT = "Save the model as .keras, which stores each weight under its layer."
+# The folders of a stock layer's parts, any of which may be frozen alone.
+_PART = re.compile(
+    r"/((for|back)ward_[^/]*|stacked_rnn_cells(_\d+)?|query|key|value|gate|attention_output)(/.*)?$"
+)
+_LORA_ROLES = ("(kernel|embeddings)", r"lora_\w+_a", r"lora_\w+_b")
+
 
 def inner_layers(layer: Config) -> list[Config]:
     """Return a model's layers, or the one that a TimeDistributed wraps."""
@@ -63,18 +72,6 @@ def has_only_statistics(layer: Config) -> bool:
     kind, settings = layer["class_name"], layer["config"]
     is_bare = not (settings.get("center") or settings.get("scale"))
     return kind == "Normalization" or (kind == "BatchNormalization" and is_bare)
-
-
-Named = list[tuple[str, Array]]
-
-OTHER_MODEL_HINT = "Check that these weights were saved from this model."
-RESAVE_HINT = "Save the model as .keras, which stores each weight under its layer."
-
-# The folders of a stock layer's parts, any of which may be frozen alone.
-_PART = re.compile(
-    r"/((for|back)ward_[^/]*|stacked_rnn_cells(_\d+)?|query|key|value|gate|attention_output)(/.*)?$"
-)
-_LORA_ROLES = ("(kernel|embeddings)", r"lora_\w+_a", r"lora_\w+_b")
 
 
 def holds_custom(layer: Config) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial, reduce
 from math import sqrt
 
+from dragon_onnx.core.errors import counted
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.activations import softmax
@@ -24,7 +25,7 @@ from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, unsqueeze
 
 
-def _lags(queries: int, keys: int) -> Tensor:
+def _key_distances(queries: int, keys: int) -> Tensor:
     """Return, for each query and key, how many steps earlier the key is."""
     return cast(sub(unsqueeze(Range(0, queries)(), [1]), Range(0, keys)()), FLOAT)
 
@@ -84,7 +85,7 @@ def multi_head_attention(
     # Since Keras 3.8, MultiHeadAttention takes no notice of a query_mask that it is given.
     query_mask = own_mask if layer.since(3, 8) and not key_heads else query_mask or own_mask
     key_masks = [given or own for given, own in zip((value_mask, key_mask), others)]
-    lags = _lags(query.shape[1], value.shape[1])
+    lags = _key_distances(query.shape[1], value.shape[1])
     mask = _all_of(
         [
             query_mask and unsqueeze(query_mask, [-1]),
@@ -169,7 +170,7 @@ def attention(
 ) -> list[Tensor]:
     if dropout:
         layer.require_inference()
-    require(len(inputs) in (2, 3), f"it has {len(inputs)} inputs, but takes 2 or 3")
+    require(len(inputs) in (2, 3), f"it has {counted(len(inputs), 'input')}, but takes 2 or 3")
     for x in inputs:
         layer.require_floats(x, x.dtype.kind == "i" and x.dtype.itemsize >= 4)
     query, value, key = (cast(inputs[position], layer.dtype) for position in (0, 1, -1))
@@ -187,7 +188,7 @@ def attention(
         scores = mul(reduction.reduce("Sum", squashed, [-1]), *layer.weights(()))
     else:
         scores = mul(MatMul()(query, move_axis(key, -1, -2)), layer.weight((), use_scale) or 1)
-    causal = apply("Greater", _lags(*scores.shape[-2:]), -1) if use_causal_mask else None
+    causal = apply("Greater", _key_distances(*scores.shape[-2:]), -1) if use_causal_mask else None
     if mask := _all_of([value_mask and unsqueeze(value_mask, [-2]), causal]):
         mask = cast(mask, layer.dtype)
         scores = add(scores, mul(apply("Sub", 1, mask), MASKED_SCORE))

@@ -1,4 +1,4 @@
-"""Convolutions in one to three dimensions. Keras's kernels are (*window, inputs, outputs)."""
+"""Convolutions and locally connected layers. Keras's kernels are (*window, inputs, outputs)."""
 
 from __future__ import annotations
 
@@ -33,6 +33,9 @@ from dragon_onnx.ops.joining import Pad
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import flatten, reshape, transpose
 from dragon_onnx.ops.windows import spans_of
+
+_PATCHES, _DENSE, _SPARSE = 1, 2, 3  # the values of `implementation`, each with its own kernel
+_OUTSIDE = -1
 
 
 def _channels_to_front(kernel: Tensor) -> Tensor:
@@ -198,10 +201,6 @@ def _excess_over(
         (n - 1) * step + span - (min(out, ceil_div(n, step)) if is_cut and span % 2 == 0 else out)
         for out, n, span, step in zip(wanted, sizes, spans, steps)
     ]
-
-
-_PATCHES, _DENSE, _SPARSE = 1, 2, 3  # the values of `implementation`, each with its own kernel
-_OUTSIDE = -1
 
 
 @keras_layer("LocallyConnected1D", "LocallyConnected2D")

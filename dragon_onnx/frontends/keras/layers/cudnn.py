@@ -18,6 +18,8 @@ from dragon_onnx.frontends.keras.table import keras_layer
 
 _FIXED = {"activation": "tanh", "recurrent_activation": "sigmoid", "use_bias": True}
 
+_GRU_GATES, _LSTM_GATES = 3, 4
+
 
 # The settings are checked when they are passed on.
 @keras_layer("CuDNNLSTM", "CuDNNGRU", inert=("*",), floats=Floats.AS_GIVEN)
@@ -34,9 +36,6 @@ def cudnn(
         keywords={key: value for key, value in layer.keywords.items() if key != "initial_state"},
     )
     return plain(find([inputs, initial_state], Tensor))
-
-
-_GRU_GATES, _LSTM_GATES = 3, 4
 
 
 def with_plain_weights(layer: KerasLayer, gates: int, units: int) -> KerasLayer:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+from dragon_onnx.core.errors import counted
 from dragon_onnx.core.graph import BOOL, Tensor, constant
 from dragon_onnx.frontends.keras.functions.operands import promoted, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
@@ -109,7 +110,7 @@ def dot(
     axes: int | Sequence[int],
     normalize: bool = False,
 ) -> Tensor:
-    require(len(inputs) == 2, f"it has {len(inputs)} inputs, but takes 2")
+    require(len(inputs) == 2, f"it has {counted(len(inputs), 'input')}, but takes 2")
     operands, labels, release = promoted(*inputs), [], layer.model.release
     chosen = [axes, axes] if isinstance(axes, int) else axes
     require(len(chosen) == 2, f"it has {len(chosen)} axes, but takes one for each input")

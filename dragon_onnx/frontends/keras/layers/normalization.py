@@ -1,4 +1,4 @@
-"""The normalisations, and the preprocessing layers that scale and shift."""
+"""The normalisations, and the layers of preprocessing and applications that scale and shift."""
 
 from __future__ import annotations
 
