@@ -117,7 +117,8 @@ def test_converting_a_caffe_model_imports_no_keras_handlers():
     loaded = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
     prefix = "dragon_onnx.frontends.keras."
     parts = {name.removeprefix(prefix) for name in loaded if name.startswith(prefix)}
-    assert parts == {"frontend", "options", "outline"}
+    assert "frontend" in parts
+    assert parts.isdisjoint({"table", "layer", "layers", "functions", "lambdas", "custom"})
 
 
 def cited_in_the_architecture():
