@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from dragon_onnx.tools.onnx_files.rewrite import Rewritten
     from dragon_onnx.training.hook import SnapshotHook
     from dragon_onnx.training.watcher import watch
+    from dragon_onnx.verify.against import Against
     from dragon_onnx.verify.layer_errors import LayerError
     from dragon_onnx.verify.verification import Verification
 
@@ -98,11 +99,13 @@ _HOMES = {
     "training.watcher": ["watch"],
     "verify.verification": ["Verification"],
     "tools.onnx_files.comparison": ["Comparison"],
+    "verify.against": ["Against"],
     "verify.layer_errors": ["LayerError"],
 }
 _MODULES = ("plugins", "workspace")
 
 __all__ = [
+    "Against",
     "Comparison",
     "Conversion",
     "DragonFrontend",

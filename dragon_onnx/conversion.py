@@ -17,7 +17,6 @@ from dragon_onnx.pipeline.keywords import ConvertKeywords
 from dragon_onnx.pipeline.options import all_flags, split_options
 from dragon_onnx.pipeline.request import DynamicAxes, Values
 from dragon_onnx.pipeline.result import Conversion
-from dragon_onnx.pipeline.run import run
 
 
 def convert(
@@ -60,6 +59,9 @@ def convert(
     metric: str | Sequence[str] | Mapping[str, str] | None = None,
     verify: bool = True,
     runtimes: Sequence[str] | None = None,
+    against: PathLike | None = None,
+    against_timeout: float | None = None,
+    expect: PathLike | None = None,
     optimize: bool = True,
     external_data: bool = False,
     metadata: Mapping[str, object] | None = None,
@@ -75,7 +77,8 @@ def convert(
 
     Args:
         model: A prototxt, caffemodel, solver, cfg, GraphDef or Keras file; a GraphDef message; or
-            a live Keras model, which is then verified against its own prediction too.
+            a live Keras model, which is then verified against its own prediction too. With
+            `against`, also "net.py:build", a function that returns a Keras model.
         weights: A file; a folder or prefix of snapshots; a workspace; or a dict of arrays.
         output: The file to write. Without it, the result holds the `model`.
         {options}
@@ -89,9 +92,7 @@ def convert(
     """
     keywords = {key: x for key, x in locals().items() if key in all_flags()}
     reading, exporting = split_options(keywords | options)
-    with live.opened(model, weights, reading) as (source, request):
-        cross_check = live.cross_check_for(model, reading) if exporting.verify else None
-        return run(source, request, exporting, output, cross_check)
+    return live.export(model, weights, output, reading, exporting)
 
 
 def _documented_options() -> str:

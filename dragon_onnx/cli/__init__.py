@@ -11,7 +11,17 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from dragon_onnx import __version__
-from dragon_onnx.cli import convert, convert_all, extract, inspect, ops, upgrade, verify, watch
+from dragon_onnx.cli import (
+    convert,
+    convert_all,
+    extract,
+    inspect,
+    ops,
+    record,
+    upgrade,
+    verify,
+    watch,
+)
 from dragon_onnx.cli.reporting import (
     FAILED,
     INTERNAL,
@@ -37,7 +47,7 @@ from dragon_onnx.core.problems import Code
 
 __all__ = ["FAILED", "INTERNAL", "INTERRUPTED", "REFUSED", "UNVERIFIED", "USAGE", "main"]
 
-SUBCOMMANDS = (convert, convert_all, inspect, verify, watch, extract, upgrade, ops)
+SUBCOMMANDS = (convert, convert_all, inspect, verify, record, watch, extract, upgrade, ops)
 
 EPILOG = """\
 examples:

@@ -13,16 +13,17 @@ from dragon_onnx.cli.reporting import Report, listed, shape_text
 from dragon_onnx.core import memory_tuning
 from dragon_onnx.core.errors import counted, quoted
 from dragon_onnx.core.limits import show_bytes
-from dragon_onnx.pipeline.options import all_flags
+from dragon_onnx.pipeline.options import all_flags, as_flags
 
 if TYPE_CHECKING:
-    from dragon_onnx import Comparison, Conversion, Verification
+    from dragon_onnx import Against, Comparison, Conversion, Verification
     from dragon_onnx.precision.result import Reduction
 
 EXAMPLES = """\
   dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx
   dragon-onnx convert deploy.prototxt snapshots/ -o model.onnx --dynamic data=0:batch,2,3
   dragon-onnx convert graph.metatxt weights.bin -o model.onnx --input x=1,3,224,224
+  dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx --against old/bin/python
   dragon-onnx convert model.keras -o model.onnx --channels-first
   dragon-onnx convert model.h5 -o small.onnx --precision int8 --sample image=pictures/
 """
@@ -77,6 +78,8 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
     if result.folded:
         yield f"  folded   {quoted(result.folded)}"
     yield from _verdict(result.verification)
+    if result.verification and result.verification.against:
+        yield from (f"  {line}" for line in against_lines(result.verification.against))
     if result.precision is not None:
         yield from _precision_lines(result.precision, result.size)
     if arguments.report:
@@ -115,6 +118,19 @@ def input_lines(result: Conversion | Comparison) -> Iterator[str]:
         steps = (key if x == "true" else f"{key} {x}" for key, x in result.built_in.items())
         yield f"built in {'; '.join(steps)}"
     yield from (f"samples  {name}: {info}" for name, info in result.samples.items())
+
+
+def against_lines(against: Against) -> Iterator[str]:
+    source = ", recorded in ".join(filter(None, [against.framework, against.file]))
+    yield f"against  {source}: max relative error {against.max_error:.1e}"
+    counts = {"output": len(against.outputs), "inner tensor": against.inner_tensors}
+    details = " and ".join(counted(n, kind) for kind, n in counts.items() if n)
+    details += f", in {counted(len(against.input_shapes), 'run')}"
+    if against.not_compared:
+        details += f"; not compared: {quoted(against.not_compared)}"
+    yield f"         {details}"
+    if against.answers:
+        yield f"chose    {as_flags(against.answers)}, the reading that gives those numbers"
 
 
 def _words(value: object) -> list[str]:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import dragon_onnx
 from dragon_onnx.cli import flags
-from dragon_onnx.cli.convert import input_lines
+from dragon_onnx.cli.convert import against_lines, input_lines
 from dragon_onnx.cli.reporting import Report, listed
 from dragon_onnx.core.errors import VerificationError, counted, located
-from dragon_onnx.core.problems import Origin
-from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.core.problems import Code, Origin
+from dragon_onnx.pipeline.options import EVIDENCE, ModelOptions
 
 if TYPE_CHECKING:
     from dragon_onnx import Comparison
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the largest error to accept, as a fraction of a tensor's largest value "
         "(default: only rounding)",
     )
-    flags.add_flags(parser, ModelOptions.flags() | flags.only("runtimes"))
+    flags.add_flags(parser, ModelOptions.flags() | flags.only("runtimes", *EVIDENCE))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
@@ -64,6 +64,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     if several:
         compared += f", in {listed(result.runtimes)}"
     verdict = list(input_lines(result))
+    verdict += against_lines(result.against) if result.against else []
     if result.passed:
         verdict.append(f"{arguments.onnx} agrees in {compared}")
     report.table(rows, right=(3,))
@@ -83,5 +84,6 @@ def _failure(result: Comparison) -> VerificationError | None:
         + ("--tolerance." if result.tolerance is None else "a larger --tolerance.")
         if result.precision
         else "Give the flags that the file was exported with, or convert the model again.",
+        Code.MISMATCH if result.against else None,
     )
     return located(error, origin=Origin("layer", first.layer, first.type))

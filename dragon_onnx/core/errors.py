@@ -90,14 +90,18 @@ def as_internal_errors() -> Iterator[None]:
         raise internal(error) from error
 
 
-def refusal(headline: str, problems: Sequence[Finding]) -> ModelError:
-    """Return one error that lists all the problems."""
-    error = ModelError(headline)
-    error._headline, error._problems = headline, list(dict.fromkeys(problems))
+AnyError = TypeVar("AnyError", bound=Error)
+
+
+def listing(error: AnyError, problems: Sequence[Finding]) -> AnyError:
+    """Make the error's message the headline of these problems."""
+    error._headline, error._problems = error.args[0], list(dict.fromkeys(problems))
     return error
 
 
-AnyError = TypeVar("AnyError", bound=Error)
+def refusal(headline: str, problems: Sequence[Finding]) -> ModelError:
+    """Return one error that lists all the problems."""
+    return listing(ModelError(headline), problems)
 
 
 def located(error: AnyError, *, origin: Origin | None = None, line: int | None = None) -> AnyError:
@@ -180,7 +184,7 @@ def describe(problems: Sequence[Finding], hints: bool = True) -> Iterable[str]:
     for problem in problems:
         origin = None if problem.says_origin else problem.origin
         places = groups.setdefault(
-            (_cut_short(problem.message), problem.hint, origin.type if origin else None), []
+            (_cut_short(problem.message), problem.advice, origin.type if origin else None), []
         )
         places += [origin] if origin else []
     for (message, hint, _), places in list(groups.items())[:MOST_PROBLEMS_SHOWN]:

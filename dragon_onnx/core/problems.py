@@ -36,6 +36,8 @@ class Code(str, Enum):
     ABOVE_LIMIT = "above-limit"
     INVALID_MODEL = "invalid-model"
     VERIFICATION_FAILED = "verification-failed"
+    MISMATCH = "mismatch"
+    FRAMEWORK_FAILED = "framework-failed"
     RUNTIME_FAILED = "runtime-failed"
     LOW_AGREEMENT = "low-agreement"
     CANNOT_WRITE = "cannot-write"
@@ -55,6 +57,10 @@ _USUAL_STEPS = {
     Code.VERIFICATION_FAILED: "`dragon-onnx verify` shows the error layer by layer.",
     Code.CANNOT_WRITE: "Check the folder, its permissions and the free space.",
 }
+_BY_EVIDENCE = (
+    "Or let the real framework decide, with --against PYTHON or --expect FILE.npz "
+    "(see docs/against.md)."
+)
 _GENERAL_STEP = "Correct the model, or convert the part before the problem with --output."
 
 
@@ -84,12 +90,20 @@ class Finding:
     says_origin: bool = False  # the message names it itself
     candidates: tuple[Candidate, ...] = field(default=(), compare=False)  # if it is a question
 
+    @property
+    def advice(self) -> str | None:
+        """The hint, and for a question, the other way to answer it."""
+        asks = self.code is Code.AMBIGUOUS or any("fork" in x for x in self.candidates)
+        if not (asks and self.candidates and self.hint) or _BY_EVIDENCE in self.hint:
+            return self.hint
+        return f"{self.hint} {_BY_EVIDENCE}"
+
     def published(self) -> Problem:
         origin = self.origin
         return Problem(
             self.code.value,
             self.message,
-            self.hint or _USUAL_STEPS.get(self.code, _GENERAL_STEP),
+            self.advice or _USUAL_STEPS.get(self.code, _GENERAL_STEP),
             origin.name if origin else None,
             origin.type if origin else None,
             self.line or (origin.line if origin else None),

@@ -108,6 +108,9 @@ def load(model: Path | Any, weights: Weights, options: ReadOptions) -> Source:
         )
     source.model_file = model if isinstance(model, Path) else None
     source.weights_file = weights if isinstance(weights, Path) else None
+    source.has_weights_in_memory = isinstance(weights, Mapping)
+    folders = getattr(options, "specific", {}).get("python_path", ())
+    source.runner_arguments += [f"--python-path={folder}" for folder in folders]
     source.files = [*(file for path in paths for file in files_of(path)), *source.files]
     return source
 

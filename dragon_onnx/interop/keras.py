@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Array
-from dragon_onnx.core.sizes import IMAGE_RANK
+from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.options import ReadOptions
-from dragon_onnx.pipeline.export import Export
-from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
+from dragon_onnx.pipeline.export import Export, Subject
+from dragon_onnx.pipeline.model_tensors import ModelTensors
+from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import opened
-from dragon_onnx.pipeline.run import prepare
-from dragon_onnx.verify.framework import require_framework_agrees
+from dragon_onnx.recorder.script import flattened
+from dragon_onnx.verify.against import Evidence, require_reference_agrees
 
 logger = logging.getLogger(__name__)
 
@@ -48,53 +48,50 @@ def save_model(model: Any, folder: Path) -> Path:
     raise ModelError(f"Keras cannot save the model {model.name!r}: {errors[0]}") from errors[0]
 
 
-def require_keras_agrees(model: Any, options: ModelOptions, export: Export) -> None:
-    """Check the whole model against Keras, which also covers a cut or preprocessed export."""
+def prediction_of(model: Any, options: ModelOptions, export: Export) -> Evidence | None:
+    """Return Keras's prediction. A cut export is right if the whole model is, so check that."""
     source = export.source
     inputs = [x for x in export.lowered.graph.inputs if x not in export.lowered.states]
-    if inputs == list(source.inputs) and not (
-        options.outputs or options.constants or options.preprocesses
-    ):
-        _compare(model, options, export)
-        return
+    if inputs == list(source.inputs) and not (options.outputs or options.constants):
+        return _predicted(model, export)
     shapes = {name: shape for name, shape in options.inputs.items() if name in source.inputs}
     whole = ModelOptions(**ReadOptions.among(vars(options)).keywords(), **options.specific)
     whole = replace(whole, inputs=shapes, channels_first=options.channels_first)
     try:
         with opened(source.model_file, source.weights_file, whole) as (source, request):
-            _compare(model, whole, prepare(source, request, ExportOptions()))
+            subject = Subject(source, request, lower(source, request).checked(), None)
+            require_reference_agrees(_predicted(model, subject))
     except ModelError:
         export.warn("the whole model does not convert, so Keras's prediction was not compared")
+    return None
 
 
-def _compare(model: Any, options: ModelOptions, export: Export) -> None:
-    """Compare the reference run, which the export is verified against, with Keras's prediction."""
-    graph = export.lowered.graph
-    ordinary, states = export.source.inputs, export.lowered.states
-    test_case = export.test_cases[0]
+def _predicted(model: Any, subject: Subject) -> Evidence:
+    source, test_case = subject.source, subject.test_cases[0]
+    own = ModelTensors(source, subject.request, subject.lowered)
     logger.info("running Keras")
-
-    def turned(x: Array, start: int, end: int) -> Array:
-        return np.moveaxis(x, start, end) if options.channels_first and x.ndim == IMAGE_RANK else x
-
-    fed = {x: values * 0 if x.name in states else values for x, values in test_case.feeds.items()}
-    feeds = [turned(fed[graph.inputs[name]], 1, -1) for name in ordinary]
+    values = own.feeds_of(test_case)
+    feeds = [values[name] for name in source.inputs]
     structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
     given = dict(zip(sorted(structure), feeds)) if isinstance(structure, dict) else feeds
     with _from_zero_states(model):
-        predicted = _flat(
+        predicted = flattened(
             model.predict_on_batch(feeds[0] if given is feeds and len(feeds) == 1 else given)
         )
-    theirs = [turned(np.asarray(y), -1, 1) for y in predicted]
+    values = dict(zip(source.outputs, map(np.asarray, predicted))) | values
+    title = "Keras's own prediction"
+    runs = [own.run_of(values, title, sent=test_case)]
     hint = "A layer may have been subclassed, or Keras may compute in a lower precision."
-    require_framework_agrees(graph, fed, theirs, "Keras's own prediction", hint)
+    return Evidence(title, hint, lambda: runs, "Keras, in this process")
 
 
 @contextmanager
 def _from_zero_states(model: Any) -> Iterator[None]:
     """Reset stateful layers for the block, and restore their states afterwards."""
     layers = (x for x in model._flatten_layers() if getattr(x, "stateful", False))
-    states = [x for layer in layers for x in _flat(getattr(layer, "states", None)) if x is not None]
+    states = [
+        x for layer in layers for x in flattened(getattr(layer, "states", None)) if x is not None
+    ]
     saved = [np.array(state.numpy()) for state in states]
     try:
         for state, values in zip(states, saved):
@@ -103,11 +100,3 @@ def _from_zero_states(model: Any) -> Iterator[None]:
     finally:
         for state, values in zip(states, saved):
             state.assign(values)
-
-
-def _flat(value: Any) -> list[Any]:
-    if isinstance(value, dict):
-        value = [value[key] for key in sorted(value)]
-    return (
-        [x for item in value for x in _flat(item)] if isinstance(value, list | tuple) else [value]
-    )

@@ -115,6 +115,8 @@ class Source:
     files: list[Path] = field(default_factory=list)  # all that were read
     model_file: Path | None = None
     weights_file: Path | None = None
+    has_weights_in_memory: bool = False
+    runner_arguments: list[str] = field(default_factory=list)  # flags for its frontend's runner.py
     channels_last: bool = False  # its images are NHWC
     channel_order: str = "BGR"  # or "RGB": how its framework loads pictures
     picture_fit: PictureFit | None = None  # if the framework has its own
@@ -142,8 +144,8 @@ class Request:
     sample_sets: Mapping[str, SampleSet] = field(default_factory=dict)  # `samples` has the first
 
 
-def only_weights(path: Path) -> ModelError:
-    return ModelError(f"{path} holds weights, but no model", SWAPPED_HINT, Code.WRONG_FILE)
+def only_weights(path: Path, hint: str = SWAPPED_HINT) -> ModelError:
+    return ModelError(f"{path} holds weights, but no model", hint, Code.WRONG_FILE)
 
 
 def call_handler(

@@ -17,6 +17,7 @@ from dragon_onnx.lowering.shape_sweep import lower_at_smaller_size
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline.feeds import on_samples, reference_run_on
 from dragon_onnx.samples.sets import count_of, spread
+from dragon_onnx.verify.against import Agreement
 from dragon_onnx.verify.test_case import TestCase, make_test_cases, named_tensors, watched
 
 MOST_SAMPLES_VERIFIED = 8  # their results are all held at once; `verify` takes every sample
@@ -25,21 +26,39 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Export:
+class Subject:
+    """A lowered model that is to be checked."""
+
     source: Source
     request: Request
     lowered: Lowered
     larger: Lowered | None  # the same at a larger size, if an axis is dynamic
-    optimized: Graph
-    assembly: Assembly
-    tensors: TensorMap
-    warnings: list[str] = field(default_factory=list)
-    keeps_layers: bool = False  # the test cases also hold each layer's result, if memory allows
+    warnings: list[str] = field(default_factory=list, kw_only=True)
+    is_silent: bool = field(default=False, kw_only=True)  # it logs no warnings
+    sizes: dict[Graph, Lowered] = field(default_factory=dict, kw_only=True)  # of the test cases
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
-            logger.warning("%s", plain(message))
+            if not self.is_silent:
+                logger.warning("%s", plain(message))
             self.warnings.append(message)
+
+    @cached_property
+    def test_cases(self) -> list[TestCase]:
+        return self._run(lambda graph: list(graph.outputs.values()))
+
+    def _run(self, wanted: Callable[[Graph], list[Tensor]]) -> list[TestCase]:
+        model = self.source, self.request, self.lowered, self.larger
+        return list(reference_runs(*model, wanted, MOST_SAMPLES_VERIFIED, self.sizes))
+
+
+@dataclass
+class Export(Subject):
+    optimized: Graph
+    assembly: Assembly
+    tensors: TensorMap
+    keeps_layers: bool = False  # the test cases also hold each layer's result, if memory allows
+    agreements: list[Agreement] = field(default_factory=list)  # with real numbers
 
     @cached_property
     def test_cases(self) -> list[TestCase]:
@@ -54,8 +73,7 @@ class Export:
         def wanted(graph: Graph) -> list[Tensor]:
             return list(dict.fromkeys([*self.watched(graph), *named_tensors(graph, kept)]))
 
-        model = self.source, self.request, self.lowered, self.larger
-        return list(reference_runs(*model, wanted, MOST_SAMPLES_VERIFIED))
+        return self._run(wanted)
 
     def watched(self, graph: Graph) -> list[Tensor]:
         """Return the tensors that verification compares."""
@@ -75,12 +93,19 @@ def reference_runs(
     larger: Lowered | None,
     wanted: Callable[[Graph], list[Tensor]],
     most_samples: int | None = None,
+    sizes: dict[Graph, Lowered] | None = None,
 ) -> Iterator[TestCase]:
-    """Run the model at each of its sizes, and then on one further sample at a time."""
+    """Run the model at each of its sizes, and then on one further sample at a time.
+
+    `sizes` is given the lowering that each test case's graph comes from.
+    """
+    sizes = {} if sizes is None else sizes
     smaller = lower_at_smaller_size(source, request, lowered)
     test_cases = make_test_cases([x.graph for x in (lowered, larger, smaller) if x], wanted)
+    sizes.update((x.graph, x) for x in (lowered, larger, smaller) if x)
     yield from test_cases
     places: Sequence[int] = range(count_of(request.sample_sets))
     places = places if most_samples is None else spread(places, most_samples)
     for other, feeds in on_samples(source, request, lowered, places[1:]):
+        sizes[other.graph] = other
         yield reference_run_on(other.graph, feeds, wanted(other.graph), test_cases[0])

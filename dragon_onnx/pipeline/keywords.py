@@ -32,6 +32,9 @@ class _ExportKeywords(TypedDict, total=False):
     min_agreement: float | None
     verify: bool
     runtimes: Sequence[str] | None
+    against: PathLike | None
+    against_timeout: float | None
+    expect: PathLike | None
     optimize: bool
     external_data: bool
     metadata: Mapping[str, object] | None

@@ -19,6 +19,8 @@ from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions
 from dragon_onnx.samples.pictures import samples_in
 
 DEFAULT_OPSET = 17
+DEFAULT_TIMEOUT = 600
+EVIDENCE = ("against", "against_timeout", "expect")
 MIN_AGREEMENTS = {"float16": 0.99, "int8": 0.95}
 METRICS = ("top-1", "labels", "psnr")
 # These are about one model, so a folder cannot take them.
@@ -35,6 +37,17 @@ def _share(share: Any, what: str) -> float:
     if not (isinstance(share, Real) and 0 <= float(share) <= 1):
         raise UsageError(f"{what} must be a number from 0 to 1, not {share!r}")
     return float(share)
+
+
+def _seconds(seconds: Any, what: str) -> float:
+    if not (isinstance(seconds, Real) and 0 < float(seconds) <= 1e6):
+        raise UsageError(f"{what} must be above 0, and at most a million seconds, not {seconds!r}")
+    return float(seconds)
+
+
+def _program(name: Any, what: str) -> str:
+    arguments.path(name, what)
+    return os.fspath(name)  # a Path would drop a leading ./
 
 
 def _metrics(given: Any, what: str) -> list[str]:
@@ -228,6 +241,30 @@ class ExportOptions(Options):
         "NAME",
         "Verifies in [`opencv` or `openvino`](runtimes.md) as well as in onnxruntime",
     )
+    against: str | None = single(
+        Group.CODE,
+        "--against",
+        "PYTHON",
+        "Runs the model in [the real framework](against.md) under this interpreter, with its "
+        "Lambdas and Python layers. The export must match.",
+        check=_program,
+    )
+    against_timeout: float = single(
+        Group.CODE,
+        "--against-timeout",
+        "SECONDS",
+        f"How long that may take; {DEFAULT_TIMEOUT} by default",
+        float,
+        _seconds,
+        DEFAULT_TIMEOUT,
+    )
+    expect: Path | None = single(
+        Group.EXPORT,
+        "--expect",
+        "FILE.npz|DIR",
+        "The export must match these [recorded numbers](against.md#recorded-numbers)",
+        check=arguments.path,
+    )
     optimize: bool = switch(
         Group.EXPORT, "--no-optimize", "Skips [optimisation](#optimisation)", default=True
     )
@@ -259,6 +296,13 @@ class ExportOptions(Options):
             raise UsageError("--min-agreement needs --precision float16 or int8")
         if self.runtimes and not self.verify:
             raise UsageError("--runtime and --no-verify contradict each other", "Give one of them.")
+        if self.against is not None and self.expect is not None:
+            raise UsageError("give --against or --expect, not both")
+        if not self.verify and (self.against is not None or self.expect is not None):
+            flag = "--against" if self.expect is None else "--expect"
+            raise UsageError(f"{flag} and --no-verify contradict each other", "Give one of them.")
+        if self.against is None and self.against_timeout != DEFAULT_TIMEOUT:
+            raise UsageError("--against-timeout needs --against")
         if self.metric and not self.reduces:
             raise UsageError("--metric needs --precision float16 or int8")
 
@@ -283,3 +327,8 @@ def all_flags() -> dict[str, Flag]:
     """Return the flags of `convert` by their keywords, in the order of the help."""
     flags = ModelOptions.flags() | ExportOptions.flags()
     return {key: x for group in Group for key, x in flags.items() if x.group is group}
+
+
+def as_flags(answer: Mapping[str, Any]) -> str:
+    flags = ModelOptions.flags()
+    return " ".join(flags[k].name + (f" {x}" if flags[k].form else "") for k, x in answer.items())

@@ -6,7 +6,7 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from dragon_onnx.export.writer import check
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.verify.against import require_export_agrees
 from dragon_onnx.verify.runtimes import Runtime
 from dragon_onnx.verify.session import Session
 from dragon_onnx.verify.test_case import TestCase
@@ -94,7 +95,11 @@ def write_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) 
             ]
 
         if assembly.nbytes < LEAST_BYTES_TO_OVERLAP:
-            test_cases = run_reference()
-            return verify_export(write(), export.optimized, opset, test_cases)
-        sessions = run_concurrently(run_reference, write_and_load)
-        return verify_export(sessions, export.optimized, opset, run_reference())
+            test_cases, sessions = run_reference(), write()
+        else:
+            sessions, test_cases = run_concurrently(run_reference, write_and_load), run_reference()
+        verification = verify_export(sessions, export.optimized, opset, test_cases)
+        for agreement in export.agreements:
+            require_export_agrees(agreement, sessions)
+            verification = replace(verification, against=agreement.summary())
+        return verification

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,12 +27,14 @@ from dragon_onnx.pipeline.feeds import sample_warnings, with_rows_as_samples
 from dragon_onnx.pipeline.options import ExportOptions
 from dragon_onnx.pipeline.output import Target, deliver, write_verified
 from dragon_onnx.pipeline.result import Conversion, conversion_of
-from dragon_onnx.samples import test_data
+from dragon_onnx.pipeline.witnesses import Witness, witness_for
+from dragon_onnx.samples import recordings, test_data
+from dragon_onnx.verify.against import Evidence, require_reference_agrees
 from dragon_onnx.verify.runtimes import runtimes_named
 from dragon_onnx.verify.verification import Verification
 
-# Called before anything is written. It raises if a live framework disagrees with the model.
-CrossCheck = Callable[[Export], None]
+# The numbers of a framework in this process, if there are any to compare.
+LiveWitness = Callable[[Export], Evidence | None]
 
 logger = logging.getLogger(__name__)
 
@@ -40,11 +44,17 @@ def run(
     request: Request,
     options: ExportOptions,
     output: PathLike | None,
-    cross_check: CrossCheck | None = None,
+    live: LiveWitness | None = None,
     report: Callable[[Export], None] | None = None,
+    witness: Witness | None = None,
 ) -> Conversion:
-    """Run every stage. `report` gets the finished export, with every layer's reference result."""
+    """Run every stage. `report` gets the finished export, with every layer's reference result.
+
+    `witness` is the one that the options name, if the caller has it already.
+    """
     path = None if output is None else arguments.file_path(output, "output")
+    if options.expect is not None:
+        source = replace(source, files=source.files + recordings.files_of(options.expect))
     target = _checked_before_work(source, options, path)
     if options.reduces:
         request = with_rows_as_samples(source, request)
@@ -53,8 +63,11 @@ def run(
     export.keeps_layers = report is not None and options.verify
     if writer.needs_external_data(export.assembly):
         target = Target.checked(path, True, source.files)
-    if cross_check is not None:
-        cross_check(export)
+    with nullcontext(witness) if witness else witness_for(options) as named:
+        for evidence in filter(None, (x(export) for x in (live, named) if x)):
+            export.agreements.append(require_reference_agrees(evidence))
+    if export.agreements and options.verify:
+        _note_evidence(export, options)
     saved = None if options.save_sample is None else export.sample()
     reduction = None
     if options.reduces:
@@ -70,6 +83,14 @@ def run(
     return conversion_of(export, target, verification, reduction)
 
 
+def _note_evidence(export: Export, options: ExportOptions) -> None:
+    evidence, key = export.agreements[-1].evidence, "dragon_onnx.against"
+    names = evidence.framework, evidence.file and Path(evidence.file).name
+    value = ", in ".join(filter(None, names)) + (" (as float32)" if options.reduces else "")
+    if key not in options.metadata:
+        export.assembly.model.metadata_props.add(key=key, value=_text(value))
+
+
 def _checked_before_work(source: Source, options: ExportOptions, path: Path | None) -> Target:
     if options.external_data and path is None:
         raise UsageError("external data needs an output file")
@@ -78,6 +99,9 @@ def _checked_before_work(source: Source, options: ExportOptions, path: Path | No
         runtime.check_opset(options.opset_version)
     target = Target.checked(path, options.external_data, source.files)
     if options.save_sample is not None:
+        written = (options.save_sample / test_data.DATA_SET).resolve()
+        if options.expect and written in map(Path.resolve, recordings.runs_in(options.expect)):
+            raise UsageError("--save-sample would replace what --expect names", "Name another.")
         test_data.check_folder(options.save_sample, path)
     return target
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
 from numbers import Real
@@ -19,11 +20,14 @@ from dragon_onnx.core.graph import Array
 from dragon_onnx.core.sizes import IMAGE_CHANNELS
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
-from dragon_onnx.interop.live import opened
+from dragon_onnx.interop.live import opener_of
+from dragon_onnx.lowering.source import Request, Source
+from dragon_onnx.pipeline.answers import answering
 from dragon_onnx.pipeline.keywords import ModelKeywords
-from dragon_onnx.pipeline.options import ModelOptions
+from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.reading import ready_to_feed, with_image_steps
 from dragon_onnx.pipeline.request import Values, pictures_and_folders, request_of
+from dragon_onnx.pipeline.witnesses import witness_for
 from dragon_onnx.samples.files import Slot, sample_set
 from dragon_onnx.tools.onnx_files import built_in, comparison, error_plot
 from dragon_onnx.tools.onnx_files.comparison import Comparison
@@ -44,6 +48,9 @@ def verify_onnx(
     plot: PathLike | None = None,
     tolerance: float | None = None,
     runtimes: Sequence[str] | None = None,
+    against: PathLike | None = None,
+    against_timeout: float | None = None,
+    expect: PathLike | None = None,
     **options: Unpack[ModelKeywords],
 ) -> Comparison:
     """Compare an ONNX file, whoever wrote it, with the source model's reference run.
@@ -52,33 +59,49 @@ def verify_onnx(
     be compared, VerificationError is raised. `plot` is an image to draw the errors into.
     `tolerance` is the largest error to accept, as a fraction of a tensor's largest value; by
     default, only rounding is. The file runs in onnxruntime, and in the further `runtimes`. The
-    options are those of `convert` that describe the model.
+    options are those of `convert` that describe the model. With `against` or `expect`, as in
+    `convert`, the file is compared with those real numbers instead.
     """
     figure = None if plot is None else error_plot.new_figure(arguments.file_path(plot, "plot"))
     chosen = runtimes_named(arguments.names(runtimes, "runtimes"))
     tolerance = None if tolerance is None else _tolerance(tolerance)
     given = ModelOptions(**options)
     file = read_onnx(arguments.path(onnx, "onnx"))
-    with opened(model, weights, built_in.for_reading(file, given)) as (source, _):
-        if plot is not None:
-            read = source.files + given.files() + file.files
-            files.check_target(Path(plot), read, error_plot.PLOT_FILE)
-        given = built_in.as_built(file, source, given)
-        asked = request_of(given)
-        # A file that was cut has its own inputs and outputs in the other layout.
-        ends = [*asked.outputs, *comparison.matched_outputs(file, source).values()]
-        source, request = with_image_steps(source, replace(asked, outputs=ends), given)
-        request = replace(request, outputs=asked.outputs)
-        request, matched = comparison.request_for(file, source, request)
-        source, request = ready_to_feed(source, request, given)
-        logger.info("running both models")
-        result = comparison.compare(file, source, request, matched, chosen, tolerance)
+    evidence = {"against": against, "against_timeout": against_timeout, "expect": expect}
+
+    def work(options: ModelOptions) -> tuple[Comparison, str]:
+        with opened(options) as (source, request):
+            if plot is not None:
+                read = source.files + options.files() + file.files
+                files.check_target(Path(plot), read, error_plot.PLOT_FILE)
+            logger.info("running both models")
+            model = file, source, request, ends[-1]
+            return comparison.compare(*model, chosen, tolerance, witness), source.title
+
+    @contextmanager
+    def opened(options: ModelOptions) -> Iterator[tuple[Source, Request]]:
+        """Open the part of the model that the file holds, with the steps that it has built in."""
+        with opener(built_in.for_reading(file, options)) as (source, _):
+            options = built_in.as_built(file, source, options)
+            asked = request_of(options)
+            # A file that was cut has its own inputs and outputs in the other layout.
+            last = [*asked.outputs, *comparison.matched_outputs(file, source).values()]
+            source, request = with_image_steps(source, replace(asked, outputs=last), options)
+            request = replace(request, outputs=asked.outputs)
+            request, matched = comparison.request_for(file, source, request)
+            ends.append(matched)
+            yield ready_to_feed(source, request, options)
+
+    ends: list[comparison.Ends] = []
+    with witness_for(ExportOptions.among(evidence)) as witness:
+        opener = opener_of(model, weights, witness)
+        (result, title), answers = answering(work, opened, given, witness)
+    if result.against is not None:
+        result = replace(result, against=replace(result.against, answers=answers))
     if result.unmatched_outputs:
         logger.warning("cannot match the outputs %s by name", quoted(result.unmatched_outputs))
     if plot is not None:
-        error_plot.draw(
-            figure, result, f"{file.path.name} against {Path(source.title).name}", Path(plot)
-        )
+        error_plot.draw(figure, result, f"{file.path.name} against {Path(title).name}", Path(plot))
     return result
 
 

@@ -43,11 +43,11 @@ def layer_errors(
             for session in sessions:
                 for row in _rows(test_case, session.run(test_case, probed), tolerance):
                     rows = worst.get(row.tensor), replace(row, runtime=session.runtime.name)
-                    worst[row.tensor] = max(filter(None, rows), key=_badness)
+                    worst[row.tensor] = max(filter(None, rows), key=badness)
     return list(worst.values())
 
 
-def _badness(row: LayerError) -> tuple[bool, float]:
+def badness(row: LayerError) -> tuple[bool, float]:
     return not row.agrees, inf if row.error is None else row.error
 
 

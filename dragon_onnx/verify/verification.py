@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from dragon_onnx.core.errors import VerificationError
 from dragon_onnx.core.graph import Graph, Tensor
 from dragon_onnx.core.problems import Code
+from dragon_onnx.verify.against import Against
 from dragon_onnx.verify.per_operator import verify_operators
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
@@ -26,6 +27,7 @@ class Verification:
     not_compared: list[str] = field(default_factory=list)  # outputs that are random
     operators: int = 0  # how many were also checked by themselves
     runtimes: list[str] = field(default_factory=list)  # in each of which all that was done
+    against: Against | None = None  # if it was also compared with real numbers
 
 
 def verify_export(

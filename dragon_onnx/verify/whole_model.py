@@ -19,7 +19,7 @@ from dragon_onnx.verify.test_case import TestCase
 
 logger = logging.getLogger(__name__)
 
-_ALL_NOISE = 0.1  # a tolerance so wide that no digit is compared
+ALL_NOISE = 0.1  # a tolerance so wide that no digit is compared
 _ROUNDING_HINT = (
     "On these inputs the model amplifies rounding errors, so the export cannot be judged. "
     "Give inputs like those that it was trained on, with --sample."
@@ -101,7 +101,7 @@ class WholeModel:
             if not found.agrees:
                 # With every tensor as an output, the runtime's optimiser could merge nothing.
                 is_as_unmerged = judge(each[x], actual[x]).agrees
-                if found.allowed >= _ALL_NOISE and is_as_unmerged:
+                if found.allowed >= ALL_NOISE and is_as_unmerged:
                     continue  # every layer is right, and the model's own result is only noise
                 if not (found.ill_conditioned or is_as_unmerged):
                     hint = f"Each operator agrees by itself: {self.runtime.name}'s optimiser fails."

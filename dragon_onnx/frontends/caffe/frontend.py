@@ -80,6 +80,7 @@ class Caffe(Frontend[CaffeOptions]):
         solver.apply_state(net := _text_net(entries, path, options), options)
         source = _source(net, str(file.path), weights, options)
         source.files = [path] if isinstance(named, Path) else []
+        source.runner_arguments += [f"--net={path}" for path in source.files]
         return source
 
     def read_object(self, model: Any, weights: Weights, options: CaffeOptions) -> Source | None:
@@ -117,4 +118,8 @@ def _source(net: NetDef, title: str, weights: Weights, options: CaffeOptions) ->
         stored = blobs.read_stored(weights)
     else:
         stored = blobs.stored_from_arrays({} if weights is None else weights, net.layers)
-    return caffe_source(net, title, stored, title_of(weights), options)
+    source = caffe_source(net, title, stored, title_of(weights), options)
+    stages = dict.fromkeys([*net.message.state.stage, *options.stages])
+    level = net.level if options.level is None else options.level
+    source.runner_arguments = [f"--level={level}", *(f"--stage={stage}" for stage in stages)]
+    return source

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import saved_model, tf_checkpoint, tfjs
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
 from dragon_onnx.frontends.keras import outline
 from dragon_onnx.frontends.keras.io import containers
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.keras.outline import KERAS, is_architecture, is_keras_container
+from dragon_onnx.frontends.keras.outline import (
+    BUILDER,
+    KERAS,
+    SAVE_WHOLE_HINT,
+    is_architecture,
+    is_keras_container,
+)
 from dragon_onnx.frontends.outline import ModelOutline, Outline, Reader
 from dragon_onnx.lowering.source import Source
 
@@ -49,6 +57,9 @@ class Keras(Frontend[KerasOptions]):
 
     def check_file(self, path: Path) -> None:
         tf_checkpoint.require_index(path)
+        if BUILDER.fullmatch(path.name) or path.suffix == ".py":
+            message = f"{path} is Python code, not a saved model"
+            raise ModelError(message, SAVE_WHOLE_HINT, Code.WRONG_FILE)
 
     def recognises(self, file: ModelFile) -> bool:
         if saved_model.is_saved_model(file.path) or tf_checkpoint.is_index(file.path):
@@ -62,7 +73,10 @@ class Keras(Frontend[KerasOptions]):
     def read(self, file: ModelFile, weights: Weights, options: KerasOptions) -> Source:
         from dragon_onnx.frontends.keras.source import keras_source
 
-        return keras_source(file.path, weights, options)
+        source = keras_source(file.path, weights, options)
+        paths = (x for x in options.custom_objects if isinstance(x, str | os.PathLike))
+        source.runner_arguments = [f"--custom-objects={os.fspath(x)}" for x in paths]
+        return source
 
     def layers(self, format: str) -> Iterable[SupportedLayer]:
         from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)

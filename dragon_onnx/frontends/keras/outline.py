@@ -30,6 +30,12 @@ from dragon_onnx.frontends.outline import (
 from dragon_onnx.lowering.lower import lower
 
 KERAS = "keras"
+BUILDER = re.compile(r"(.*\.py):(\w+)")  # a file, and its function that returns a model
+SAVE_WHOLE_HINT = (
+    "If Python code builds a Keras model, save it whole there: `model.load_weights('weights.h5')`, "
+    "then `model.save('whole.h5')`. Or let Keras do that: give `net.py:build` as the model, where "
+    "`build()` returns it, then the weights, and --against PYTHON."
+)
 
 JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*"?\{')
 _YAML = re.compile(

@@ -21,7 +21,7 @@ from dragon_onnx.frontends.keras.io.variables import Listed, Variables, lists_in
 from dragon_onnx.frontends.keras.layer import Model
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.keras.outline import KERAS
+from dragon_onnx.frontends.keras.outline import KERAS, SAVE_WHOLE_HINT
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
@@ -45,7 +45,7 @@ from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, 
 def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
     file = stored = read_file(path, with_weights=weights is None)
     if file.config is None:
-        raise only_weights(path)
+        raise only_weights(path, f"{SWAPPED_HINT} {SAVE_WHOLE_HINT}")
     if weights is not None:
         if not isinstance(weights, Path):
             raise UsageError("a Keras model's weights must be a file")

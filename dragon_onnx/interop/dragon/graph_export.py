@@ -22,8 +22,8 @@ from dragon_onnx.export.writer import check
 from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.loading import load
 from dragon_onnx.interop.dragon.live_graphs import (
+    evidence_for_recording,
     require_input_shapes_known,
-    require_recording_holds,
     require_weights_unchanged,
 )
 from dragon_onnx.interop.workspaces import WorkspaceWeights, is_dragon030_workspace
@@ -34,6 +34,7 @@ from dragon_onnx.pipeline.options import ExportOptions
 from dragon_onnx.pipeline.request import DynamicAxes, dtype_of, labelled_axes, shape_of
 from dragon_onnx.pipeline.result import Conversion
 from dragon_onnx.pipeline.run import run
+from dragon_onnx.verify.against import Evidence
 
 ValueInfo = Mapping[str, tuple[int, Sequence[Any]]]
 
@@ -82,17 +83,18 @@ class GraphExport:
         verifies = not self.enforce_no_running if self.verify is None else self.verify
         exporting = ExportOptions.among({**options, "verify": verifies})
 
-        def cross_check(export: Export) -> None:
+        def live(export: Export) -> Evidence | None:
             if self.verbose:
                 text = onnx.printer.to_text(export.assembly.model.graph)
                 print("\n".join(map(plain, text.split("\n"))))
             if self.enable_onnx_checker and not verifies:
                 check(export.assembly)
             if is_dragon030_workspace(self.workspace) and self.verify is not False:
-                require_recording_holds(export, self.workspace)
+                return evidence_for_recording(export, self.workspace)
+            return None
 
         with without_full_collections():
-            return run(*self._read(DragonOptions.among(options)), exporting, output, cross_check)
+            return run(*self._read(DragonOptions.among(options)), exporting, output, live)
 
     def _read(self, options: DragonOptions) -> tuple[Source, Request]:
         infos = {

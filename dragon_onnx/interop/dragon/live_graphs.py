@@ -14,29 +14,30 @@ from typing import Any
 from dragon_onnx.core.errors import ModelError, quoted
 from dragon_onnx.core.graph import Array, DType
 from dragon_onnx.core.sizes import OpenShape, is_dynamic
-from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
+from dragon_onnx.interop.dragon.checks import dragons_results
 from dragon_onnx.interop.dragon.trace import Call
 from dragon_onnx.interop.workspaces import WorkspaceWeights
 from dragon_onnx.lowering.source import Step
 from dragon_onnx.lowering.ssa import Program
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.verify.against import Evidence
 
 _FRONTENDS = "dragon.vm.onnx.core.frontend."
 _ADVICE = "dragon_onnx.export_module records `copy_` and sizes too, and checks the rest."
 
 
-def require_recording_holds(export: Export, workspace: Any) -> None:
+def evidence_for_recording(export: Export, workspace: Any) -> Evidence | None:
     """Check a recording made by one of Dragon's export functions. Other callers are not checked."""
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         module = frame.f_globals.get("__name__", "")
         if module.startswith(_FRONTENDS) and frame.f_code.co_name == "export":
             if module.endswith(".torch"):
-                _check_module(export, dict(frame.f_locals))
-            else:
-                _check_operators(export, dict(frame.f_locals), workspace)
+                return _check_module(export, dict(frame.f_locals))
+            return _check_operators(export, dict(frame.f_locals), workspace)
+    return None
 
 
-def _check_module(export: Export, given: Mapping[str, Any]) -> None:
+def _check_module(export: Export, given: Mapping[str, Any]) -> Evidence:
     """Check a recording of `torch.onnx.export` by running its module again."""
     graph, [first, *_] = export.lowered.graph, given["args"]
 
@@ -48,10 +49,10 @@ def _check_module(export: Export, given: Mapping[str, Any]) -> None:
         )
         return list(returned.values()) if isinstance(returned, dict) else returned
 
-    require_runs_agree(export, Call(run, [], owner=given["model"]), _ADVICE)
+    return dragons_results(export, None, Call(run, [], owner=given["model"]), _ADVICE)
 
 
-def _check_operators(export: Export, given: Mapping[str, Any], workspace: Any) -> None:
+def _check_operators(export: Export, given: Mapping[str, Any], workspace: Any) -> Evidence | None:
     """Check a recording of `dragon.onnx.export`, which has only operators and their results."""
     graph, held = export.lowered.graph, WorkspaceWeights(workspace)
     examples = [held.get(name) for name in graph.inputs]
@@ -72,7 +73,9 @@ def _check_operators(export: Export, given: Mapping[str, Any], workspace: Any) -
         _require_only_parameters(given["graph_tape"], set(program.leaves) - {*graph.inputs})
     if is_comparable:
         outputs = [held.get(y.id) for y in given["outputs"] if hasattr(y, "id")]
-        require_example_agrees(export, [x for x in examples if x is not None], outputs, _ADVICE)
+        example = [x for x in examples if x is not None], outputs
+        return dragons_results(export, example, None, _ADVICE)
+    return None
 
 
 def _require_only_parameters(tape: Any, leaves: set[str]) -> None:

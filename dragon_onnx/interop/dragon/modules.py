@@ -13,7 +13,7 @@ from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import ModelError, UsageError, VerificationError
 from dragon_onnx.formats import archives, files, tensor_files
 from dragon_onnx.frontends.dragon.source import mark_traced_axes
-from dragon_onnx.interop.dragon.checks import require_example_agrees, require_runs_agree
+from dragon_onnx.interop.dragon.checks import dragons_results
 from dragon_onnx.interop.dragon.graph_def_tools import load_graph_def
 from dragon_onnx.interop.dragon.trace import Call, Trace
 from dragon_onnx.pipeline.export import Export
@@ -22,6 +22,7 @@ from dragon_onnx.pipeline.options import split_options
 from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.pipeline.result import Conversion
 from dragon_onnx.pipeline.run import run
+from dragon_onnx.verify.against import Evidence
 
 _ABOUT_THE_TRACE = ("dynamic_axes", "python_path", "plugins", "ignore_fields", "max_memory")
 _GRAPH_FILE = files.Kind(
@@ -58,7 +59,7 @@ def export_module(
 
 
 def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, Any]) -> Conversion:
-    def cross_check(export: Export) -> None:
+    def live(export: Export) -> Evidence | None:
         graph = export.lowered.graph
         is_whole = (list(graph.inputs), list(graph.outputs)) == (
             list(trace.inputs),
@@ -66,22 +67,22 @@ def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, 
         )
         if is_whole and not reading.preprocesses:
             examples = list(trace.inputs.values()), list(trace.outputs.values())
-            require_example_agrees(export, *examples)
-            require_runs_agree(export, call)
-        else:  # a part of a trace is right if the whole is
-            whole = {key: options.get(key) for key in _ABOUT_THE_TRACE}
-            whole["dynamic_axes"] = {
-                name: axes
-                for name, axes in (whole["dynamic_axes"] or {}).items()
-                if name in trace.inputs
-            }
-            try:
-                _export(call, trace, None, whole)
-            except ModelError as error:
-                raise VerificationError(
-                    f"Dragon's outputs can be compared only with the whole trace: {error}",
-                    "Trace a function that returns just the part that you need.",
-                ) from error
+            return dragons_results(export, examples, call)
+        # A part of a trace is right if the whole is.
+        whole = {key: options.get(key) for key in _ABOUT_THE_TRACE}
+        whole["dynamic_axes"] = {
+            name: axes
+            for name, axes in (whole["dynamic_axes"] or {}).items()
+            if name in trace.inputs
+        }
+        try:
+            _export(call, trace, None, whole)
+        except ModelError as error:
+            raise VerificationError(
+                f"Dragon's outputs can be compared only with the whole trace: {error}",
+                "Trace a function that returns just the part that you need.",
+            ) from error
+        return None
 
     # Random floats show a frozen input; random integers would seldom suit their use.
     samples = {name: x for name, x in trace.inputs.items() if x.dtype.kind != "f"}
@@ -91,7 +92,7 @@ def _export(call: Call, trace: Trace, path: PathLike | None, options: dict[str, 
         options["inputs"] = {name: x.shape for name, x in trace.inputs.items()}
     reading, exporting = split_options(options)
     with opened(trace.graph_def, trace.weights | trace.inputs, reading) as (source, request):
-        return run(source, request, exporting, path, cross_check if exporting.verify else None)
+        return run(source, request, exporting, path, live if exporting.verify else None)
 
 
 def save_traced(

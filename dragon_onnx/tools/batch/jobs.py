@@ -21,6 +21,7 @@ from dragon_onnx.frontends.loading import files_of
 from dragon_onnx.pipeline.dependencies import Reads, states_of
 from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
 from dragon_onnx.pipeline.reading import ignoring_inapplicable_options
+from dragon_onnx.samples import recordings
 from dragon_onnx.samples.test_data import DATA_SET
 from dragon_onnx.tools.batch import checksums
 from dragon_onnx.tools.batch.scan import RECORDS
@@ -75,7 +76,8 @@ class Job:
 
     def _sources(self) -> list[Path]:
         own = filter(None, [self.model, self.weights])
-        return [*(file for path in own for file in files_of(path)), *self.named]
+        expected = recordings.files_of(self.options["expect"]) if "expect" in self.options else []
+        return [*(file for path in own for file in files_of(path)), *self.named, *expected]
 
     def _stamp(self) -> str:
         own = self._sources()
@@ -154,7 +156,9 @@ class Job:
         checksums.fill_in(self.target)
         record: dict[str, Any] = {"name": name, "stamp": stamp, "written": self._written()}
         record["sample"] = self._sample()
-        if not (self._code_paths() and reads.include_code()):
+        if "against" in options:
+            record["surroundings"] = None  # nothing shows whether that framework has changed
+        elif not (self._code_paths() and reads.include_code()):
             record["surroundings"] = self._surroundings({})
         elif reads.are_complete():
             record["surroundings"] = self._surroundings(reads.states)

@@ -21,6 +21,8 @@ from dragon_onnx.frontends.outline import NetOutline
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
 from dragon_onnx.pipeline.keywords import FolderKeywords
 from dragon_onnx.pipeline.options import NAMING_TENSORS, split_options
+from dragon_onnx.pipeline.witnesses import find_python
+from dragon_onnx.samples.test_data import DATA_SET
 from dragon_onnx.tools.batch import process_pool
 from dragon_onnx.tools.batch.discovery import find_models
 from dragon_onnx.tools.batch.export_names import names_of
@@ -108,6 +110,13 @@ def _checked(options: dict[str, Any]) -> str:
     check_format(reading.format)
     check_opset(exporting.opset_version)
     runtimes_named(exporting.runtimes)
+    if exporting.against is not None:
+        find_python(exporting.against)
+    if exporting.expect is not None and not exporting.expect.is_dir():
+        raise UsageError(
+            f"for a folder of models, --expect takes a folder, and {exporting.expect} is none",
+            "For each export NAME.onnx, put NAME.npz or NAME/test_data_set_0 there.",
+        )
     return fingerprint([*reading.files(), *code_files(options)], {})
 
 
@@ -138,6 +147,10 @@ def _job(model: ModelFiles, out: Path, name: Path, options: Mapping[str, Any], s
     own = options_for(model.file.frontend, options)
     if "save_sample" in own:
         own["save_sample"] = Path(own["save_sample"], name.with_suffix(""))
+    if "expect" in own:
+        folder = Path(own["expect"], name.with_suffix(""))
+        file = Path(own["expect"], name.with_suffix(".npz"))
+        own["expect"] = folder if not file.exists() and any(folder.glob(f"{DATA_SET}/*")) else file
     weights = model.weights.path if model.weights else None
     named = sorted(model.file.stands_for) if isinstance(model.file, NetOutline) else []
     return Job(model.file.path, weights, named, out, name, own, shared)

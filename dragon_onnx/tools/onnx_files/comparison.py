@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from dragon_onnx.core.errors import UsageError, VerificationError, quoted
+from dragon_onnx.core.errors import ModelError, UsageError, VerificationError, quoted
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.export.tensor_map import MappedValue
 from dragon_onnx.lowering.lower import Lowered, lower
+from dragon_onnx.lowering.shape_sweep import lower_at_larger_size
 from dragon_onnx.lowering.source import STATE_OUTPUT, Request, Source
-from dragon_onnx.pipeline.export import reference_runs
+from dragon_onnx.pipeline.export import Subject, reference_runs
 from dragon_onnx.pipeline.feeds import sample_warnings
+from dragon_onnx.pipeline.witnesses import Witness
 from dragon_onnx.samples.sets import SampleInfo
 from dragon_onnx.tools.onnx_files.name_matching import match, matching_of
 from dragon_onnx.tools.onnx_files.reader import OnnxFile, blaming, declared_type
+from dragon_onnx.tools.onnx_files.real_errors import real_errors
+from dragon_onnx.verify.against import Against
 from dragon_onnx.verify.layer_errors import LayerError, layer_errors
 from dragon_onnx.verify.runtimes import Runtime
 from dragon_onnx.verify.session import Session
@@ -46,10 +51,12 @@ class Comparison:
     built_in: dict[str, str] = field(default_factory=dict)  # what the source was given too
     samples: dict[str, SampleInfo] = field(default_factory=dict)  # by input
     precision: str | None = None  # "float16" or "int8", if the file says so
+    against: Against | None = None  # if the layers were compared with real numbers
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        return asdict(self)
+        data = asdict(self)
+        return data | {"verification": {"against": data["against"]}} if self.against else data
 
 
 def _known_names(source: Source) -> dict[str, str]:
@@ -125,6 +132,7 @@ def compare(
     ends: Ends,
     runtimes: Sequence[Runtime],
     tolerance: float | None,
+    witness: Witness | None = None,
 ) -> Comparison:
     lowered = lower(source, request).checked()
     _require_same_inputs(file, lowered, ends.inputs)
@@ -137,7 +145,12 @@ def compare(
     wanted = partial(named_tensors, names=compared)
     test_cases = reference_runs(source, request, lowered, None, wanted)
     sessions = [_NamedSession(file.path, tensors, runtime) for runtime in runtimes]
-    layers = layer_errors(sessions, test_cases, compared, tolerance)
+    measure = partial(layer_errors, sessions, probed=compared, tolerance=tolerance)
+    if witness is None:
+        layers, against = measure(test_cases), None
+    else:
+        evidence = witness(Subject(source, request, lowered, _larger(source, request, lowered)))
+        layers, against = real_errors(evidence, measure, test_cases, tolerance, tensors.outputs)
     if not layers:
         kinds = "empty, NaN or random" if random else "empty or NaN"
         raise VerificationError(f"nothing can be compared: every matched tensor is {kinds}")
@@ -152,7 +165,15 @@ def compare(
         source.built_in,
         {name: x.info for name, x in request.sample_sets.items()},
         file.recorded("precision"),
+        against,
     )
+
+
+def _larger(source: Source, request: Request, lowered: Lowered) -> Lowered | None:
+    """Another's file may leave an axis open that the model cannot change."""
+    with suppress(ModelError):
+        return lower_at_larger_size(source, request, lowered)
+    return None
 
 
 class _NamedSession(Session):

@@ -42,6 +42,8 @@ _TITLES = {
     Code.ABOVE_LIMIT: "The model passes a limit",
     Code.INVALID_MODEL: "The model is not valid, or not supported",
     Code.VERIFICATION_FAILED: "The export gives other numbers",
+    Code.MISMATCH: "The real framework gives other numbers",
+    Code.FRAMEWORK_FAILED: "The real framework cannot run the model",
     Code.RUNTIME_FAILED: "A runtime cannot run the export",
     Code.CANNOT_WRITE: "The export cannot be written",
     Code.INTERNAL: "The conversion itself failed",

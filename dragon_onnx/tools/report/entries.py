@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dragon_onnx.core.errors import Error, ModelError, VerificationError
+from dragon_onnx.core.errors import Error
 from dragon_onnx.core.problems import Problem
+from dragon_onnx.interop import live
+from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import ExportOptions, split_options
-from dragon_onnx.pipeline.reading import opened
 from dragon_onnx.pipeline.result import Conversion
-from dragon_onnx.pipeline.run import run
 from dragon_onnx.tools.inspection import inspect_source, inspection_of
 from dragon_onnx.tools.onnx_files.comparison import Comparison
 from dragon_onnx.verify.layer_errors import layer_errors
@@ -54,19 +54,18 @@ def convert_with_details(
     reading, exporting = split_options(options)
 
     def describe(export: Export) -> None:
+        model = export.source, export.request, export.lowered
         with suppress(Error, MemoryError):
-            details["inspection"] = inspection_of(source, request, export.lowered, []).as_dict()
+            details["inspection"] = inspection_of(*model, []).as_dict()
             if exporting.verify:
                 details["comparison"] = _comparison(export, output, exporting).as_dict()
 
-    with opened(model, weights, reading) as (source, request):
-        try:
-            return run(source, request, exporting, output, report=describe)
-        except (ModelError, VerificationError):
-            with suppress(Error, MemoryError):
-                opset = exporting.opset_version
-                details["inspection"] = inspect_source(source, request, opset).as_dict()
-            raise
+    def refused(source: Source, request: Request) -> None:
+        with suppress(Error, MemoryError):
+            opset = exporting.opset_version
+            details["inspection"] = inspect_source(source, request, opset).as_dict()
+
+    return live.export(model, weights, output, reading, exporting, describe, refused)
 
 
 def _comparison(export: Export, path: Path, options: ExportOptions) -> Comparison:
