@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import dragon_onnx
-from benchmarks import conversion, growth, keras_peer, latency, native_run, nets, scale
+from benchmarks import conversion, growth, keras_peer, latency, measure, native_run, nets, scale
 
 
 def main() -> None:
@@ -16,7 +16,8 @@ def main() -> None:
     add = parser.add_argument
     add("--net", action="append", default=[], choices=nets.NETS, help="a generated net")
     add("--model", action="append", default=[], nargs=2, type=Path, metavar=("MODEL", "WEIGHTS"))
-    add("--peer", type=Path, metavar="PYTHON", help="a Python that has caffe2onnx")
+    add("--peer", metavar="COMMAND", help="another converter, with {model}, {weights} and {output}")
+    add("--one-core", action="store_true", help="use one thread, and give latency as CPU time")
     add(
         "--caffe",
         type=Path,
@@ -28,6 +29,8 @@ def main() -> None:
     add("--scale", action="store_true", help="time models ten times as large, and 3 GiB of weights")
     add("--repeats", type=int, default=3, help="runs of which the median is shown (default: 3)")
     arguments = parser.parse_args()
+    if arguments.one_core:
+        measure.keep_to_one_core()
     # As pip does when it installs a package; an editable install may not have.
     compileall.compile_dir(Path(dragon_onnx.__file__).parent, quiet=1)
     others = arguments.caffe or arguments.opencv4 or arguments.tf2onnx or arguments.scale

@@ -17,7 +17,8 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_maxrss / 1024, used.ru_utime + used.ru_stime)
 sys.exit(status)
 """
 
@@ -25,9 +26,22 @@ sys.exit(status)
 class Cost(NamedTuple):
     seconds: float
     mebibytes: float
+    cpu_seconds: float = 0.0
 
     def cells(self) -> list[str]:
         return [f"{self.seconds:.2f} s", f"{self.mebibytes:,.0f} MiB"]
+
+
+def keep_to_one_core() -> None:
+    """Give this process and its children one core, and their libraries one thread."""
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+
+
+def is_on_one_core() -> bool:
+    return len(os.sched_getaffinity(0)) == 1
 
 
 def output_of(command: Command) -> str:

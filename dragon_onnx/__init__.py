@@ -1,7 +1,7 @@
 """Export Caffe, Dragon and Keras models to verified ONNX, without those frameworks.
 
-The public surface is the names in `__all__`, with the modules `workspace` and `plugins`. They are
-imported on first use, so that the command starts quickly.
+The public surface is the names in `__all__`, with the modules `opencv`, `plugins` and `workspace`.
+They are imported on first use, so that the command starts quickly.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ __version__ = "0.2.0"
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from dragon_onnx import plugins, workspace
+    from dragon_onnx import opencv, plugins, workspace
     from dragon_onnx.conversion import convert, keras_graph_to_onnx_graph
     from dragon_onnx.core.errors import (
         Error,
@@ -102,7 +102,7 @@ _HOMES = {
     "verify.against": ["Against"],
     "verify.layer_errors": ["LayerError"],
 }
-_MODULES = ("plugins", "workspace")
+_MODULES = ("opencv", "plugins", "workspace")
 
 __all__ = [
     "Against",
@@ -144,6 +144,7 @@ __all__ = [
     "load_graph_def",
     "make_value_info",
     "native_run_graph",
+    "opencv",
     "plugins",
     "save_traced",
     "supported_layers",

@@ -15,6 +15,7 @@ from dragon_onnx.pipeline.options import all_flags
 from dragon_onnx.tracing import ufuncs
 from dragon_onnx.tracing.functions import RULES
 from tests.conformance import recorded
+from tests.opencv.nets import write_darknets
 from tests.support import detector
 from tests.support.models import CASES, EXAMPLES, ROOT, WEIGHTS, conv, layer, uniform, write_net
 
@@ -54,6 +55,7 @@ def published_models(folder):
         files = write_net(target.parent, (10, 3, 224, 224), *net, weights=weights)
         files[0].rename(target.with_name("deploy.prototxt"))
         files[1].rename(target)
+    write_darknets(folder)
     (face := folder / "face").mkdir()
     model, weights = recorded.model_files(CASES / "caffe-forks" / "ssd-whole", face)
     weights.rename(face / "res10_300x300_ssd_iter_140000.caffemodel")
@@ -94,6 +96,7 @@ def test_the_commands_and_code_run(page, tmp_path, monkeypatch, command):
     SETTINGS.get(page.name, lambda _: None)(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KERAS_BACKEND", "jax")
+    monkeypatch.setenv("DRAGON_ONNX_CACHE", str(tmp_path / "cache"))
     library = LIBRARIES.get(page.name)
     is_absent = library is not None and find_spec(library) is None
     namespace = {"image": np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)}

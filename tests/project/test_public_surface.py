@@ -13,7 +13,7 @@ import pytest
 import dragon_onnx
 from dragon_onnx import cli
 
-MODULES = (dragon_onnx, dragon_onnx.plugins, dragon_onnx.workspace)
+MODULES = (dragon_onnx, dragon_onnx.opencv, dragon_onnx.plugins, dragon_onnx.workspace)
 PUBLIC = {f"{m.__name__}.{name}": getattr(m, name) for m in MODULES for name in m.__all__}
 
 

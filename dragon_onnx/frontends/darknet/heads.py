@@ -88,7 +88,11 @@ def region(layer: DarknetLayer, x: Tensor) -> Tensor:
         factor = ScoresAbove(float(np.nextafter(np.float32(0.5), np.float32(0))))(objectness)
     centres = _centres(section, apply("Sigmoid", shifts), x.shape[2:])
     sides = _sides(section, apply("Exp", growths), x.shape[2:])
-    zeroing = section.number("thresh", 0.001), _OPENCV_REGION_OVERLAP
+    # No cfg sets this overlap, but OpenCV's DetectionModel does.
+    zeroing = (
+        section.number("thresh", 0.001),
+        section.number("nms_threshold", _OPENCV_REGION_OVERLAP),
+    )
     return _rows(layer, centres, sides, objectness, mul(classes, factor), zeroing)
 
 
