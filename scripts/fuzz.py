@@ -26,6 +26,7 @@ with atheris.instrument_imports(include=["dragon_onnx"]):
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 LARGEST_SEED = 1 << 17
+CHECKPOINT = "keras-files/k2-checkpoint-json"
 SAVED_MODEL = TESTS / "conformance" / "keras-more" / "savedmodel-sequential" / "saved"
 
 
@@ -40,6 +41,19 @@ def as_part_of_a_saved_model(name: str) -> tuple[Callable[[Path], object], list[
         return inspect_model(folder)
 
     return read, [name]
+
+
+def as_part_of(case: str, name: str, *named: str) -> tuple[Callable[[Path], object], list[str]]:
+    """Replace one file of a recorded case, and read the files that are `named`."""
+
+    def read(path: Path) -> object:
+        if not (folder := path.with_name("case")).exists():
+            shutil.copytree(TESTS / "conformance" / case, folder, copy_function=shutil.copyfile)
+            tf_checkpoint.require_intact = lambda *_: None
+        shutil.copyfile(path, folder / name)
+        return inspect_model(*(folder / x for x in named))
+
+    return read, [f"{case}/{name}"]
 
 
 def as_a_lambda(path: Path) -> object:
@@ -78,6 +92,17 @@ READERS = {  # the call, and its seeds
     "saved-tables": (read_tables, ["saved_model.pb"]),
     "saved-index": as_part_of_a_saved_model("variables/variables.index"),
     "saved-objects": as_part_of_a_saved_model("variables/variables.data-00000-of-00001"),
+    "keras-pickle": (inspect_model, ["model.pkl"]),
+    "keras-folder": as_part_of("keras-files/k3-unzipped-folder", "saved/config.json", "saved"),
+    "keras-shards": as_part_of(
+        "keras-files/k3-sharded", "m.weights.json", "model.json", "m.weights.json"
+    ),
+    "checkpoint-index": as_part_of(CHECKPOINT, "cp.ckpt.index", "model.json", "cp.ckpt"),
+    "checkpoint-objects": as_part_of(
+        CHECKPOINT, "cp.ckpt.data-00000-of-00001", "model.json", "cp.ckpt"
+    ),
+    "tfjs": as_part_of("tfjs/nested", "model.json", "model.json"),
+    "tfjs-converted": as_part_of("tfjs/converted-uint8", "model.json", "model.json"),
 }
 
 

@@ -1,10 +1,11 @@
 """The sample files to damage, and the one thing that must hold whatever is done to them."""
 
 import shutil
+from pathlib import Path
 
 from dragon_onnx import Error, InternalError, convert
 from dragon_onnx.cli import build_parser, flags
-from dragon_onnx.formats.saved_model import is_saved_model
+from dragon_onnx.frontends.loading import files_of
 from tests.conformance import recorded
 from tests.support.models import CASES
 
@@ -35,19 +36,35 @@ SAMPLES = [
     "keras-more/savedmodel-functional",
     "keras-more/k215-savedmodel-lookups",
     "keras-more/lookups",
+    "keras-files/k2-checkpoint-json",
+    "keras-files/k2-windows-lstm",
+    "keras-files/k3-lora-h5",
+    "keras-files/k3-pickle",
+    "keras-files/k3-sharded",
+    "keras-files/k3-unzipped-folder",
+    "keras-files/tfjs-k2-shards",
+    "tfjs/converted-uint8",
+    "tfjs/converted-keras",
+    "tfjs/nested",
 ]
 MEMORY = 1 << 24  # so that a size which is absurd, but allowed, stays quick
 
 
+class Part(type(Path())):
+    """A file that is not named, since another one leads to it."""
+
+
 def copies_of(sample, folder):
     """Return a case's files, copied into the folder, and its options."""
-    originals = recorded.model_files(CASES / sample, folder)
-    if originals[0].is_dir():  # a SavedModel: its metadata names it, and it finds the others
-        copy = shutil.copytree(originals[0], folder / "saved", copy_function=shutil.copyfile)
-        return [copy / "keras_metadata.pb", copy / "saved_model.pb", *sorted(copy.glob("*/*"))], {}
-    paths = [
-        path if path.parent == folder else folder / shutil.copy(path, folder) for path in originals
-    ]
+    paths = []
+    for named in recorded.model_files(CASES / sample, folder):
+        source = named if named.is_dir() else named.parent
+        for position, original in enumerate(files_of(named)):
+            copy = folder / original.relative_to(source)
+            if copy != original:
+                copy.parent.mkdir(exist_ok=True)
+                shutil.copyfile(original, copy)
+            paths.append(Part(copy) if position else copy)
     words = ["convert", "m", "-o", "o", *recorded.read_spec(CASES / sample).get("args", [])]
     return paths, flags.options_from(build_parser().parse_args(words))
 
@@ -55,7 +72,7 @@ def copies_of(sample, folder):
 def convert_or_refuse(paths, options):
     """Return whether it converts. Anything but an error of ours, or a stray file, fails."""
     folder = paths[0].parent
-    paths = paths[:1] if is_saved_model(paths[0]) else paths
+    paths = [path for path in paths if not isinstance(path, Part)]
     before = set(folder.iterdir())
     try:
         convert(

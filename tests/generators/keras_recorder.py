@@ -5,7 +5,7 @@ The plan's keys:
 - `script`: Python that defines `model`, with `keras`, `layers`, `np`, and `tf` and `K` or `ops`.
   Each output is recorded under its layer's name, or under the names in the key `outputs`.
 - `custom_objects`: the text of the file for --custom-objects, if any. The script sees its names.
-- `format`: one of FORMATS.
+- `format`: "h5", "keras", "savedmodel", "json+h5", or a variant from keras_containers.py.
 - `runs`: for each run, {input: {shape, low, high, dtype, and optionally `padded` or `values`}}.
 - `args`: more words for the command. `keep_weights`: the script sets the weights itself.
 - `policy`: the global dtype policy, if any.
@@ -14,9 +14,13 @@ The plan's keys:
 
 import linecache
 import logging
+import ntpath
+import os
+import pickle
 import sys
 import types
 import warnings
+from unittest import mock
 
 import keras
 import numpy as np
@@ -26,7 +30,6 @@ from tests.generators.conditioning import UnsteadyError, unsteady_outputs
 
 IS_KERAS3 = keras.__version__.startswith("3.")
 IS_STANDALONE = keras.__version__.startswith("2.2.")
-FORMATS = ("h5", "keras", "savedmodel", "json+h5")
 
 warnings.simplefilter("ignore")
 logging.disable(logging.WARNING)
@@ -182,14 +185,40 @@ def _reset_states(model):
 
 def save(model, folder, file_format):
     """Return the keys of the case that name the files."""
-    if file_format == "json+h5":
-        weights = "model.weights.h5" if IS_KERAS3 else "weights.h5"
+    if file_format.startswith("json+"):
         (folder / "model.json").write_text(model.to_json(), encoding="utf-8")
-        model.save_weights(str(folder / weights))
-        return {"model": "model.json", "weights": weights}
+        return {"model": "model.json", "weights": _save_weights(model, folder, file_format)}
+    if file_format == "keras-pickle":
+        protocol = 2 + len(model.layers) % 4
+        (folder / "model.pkl").write_bytes(pickle.dumps(model, protocol))
+        return {"model": "model.pkl"}
+    if file_format == "keras-folder":
+        model.save(str(folder / "model"), zipped=False)
+        return {"model": "model"}
+    if file_format == "keras-windows":
+        with mock.patch.object(tf.io.gfile, "join", _join_as_on_windows):
+            return save(model, folder, "keras")
     if file_format == "savedmodel":
         # Tracing the graph takes seconds, and only the architecture and the weights are read.
         model.save(str(folder / "model"), save_traces=False)
         return {"model": "model"}
     model.save(str(folder / f"model.{file_format}"))
     return {"model": f"model.{file_format}"}
+
+
+def _save_weights(model, folder, file_format):
+    if file_format == "json+checkpoint":
+        model.save_weights(str(folder / "weights.ckpt"))
+        return "weights.ckpt.index"
+    if file_format == "json+shards":
+        largest = max([64, *(np.asarray(x).nbytes for x in model.variables)])
+        model.save_weights(str(folder / "model.weights.json"), max_shard_size=largest / 2**30)
+        return "model.weights.json"
+    name = "model.weights.h5" if IS_KERAS3 else "weights.h5"
+    model.save_weights(str(folder / name))
+    return name
+
+
+def _join_as_on_windows(first, *rest):
+    """Paths within the file get backslashes; those on the disk cannot."""
+    return (os.path if str(first).startswith("/") else ntpath).join(first, *rest)

@@ -10,9 +10,7 @@ _APPLICATIONS = "__import__('keras.src.applications.{}', fromlist=['*']).{}"
 
 
 def lora(d):
-    """An .h5 file keeps the update apart from the kernel, and is refused."""
-    is_used = d.chance(0.08) and (d.format != "h5" or d.rarely())
-    return {"lora_rank": 1, "lora_alpha": 2} if is_used else {}
+    return {"lora_rank": d.one(1, 2), "lora_alpha": 3} if d.chance(0.08) else {}
 
 
 def _axis(d, x):

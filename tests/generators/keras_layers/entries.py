@@ -7,6 +7,7 @@ import dragon_onnx.frontends.keras.source  # noqa: F401  (it fills the table)
 from dragon_onnx.core.graph import TYPES
 from dragon_onnx.frontends.keras.layers.activations import ACTIVATIONS
 from dragon_onnx.frontends.keras.table import keras_layer
+from tests.generators.keras_containers import variants_of
 
 KERAS22, KERAS2, KERAS3 = RELEASES = "keras22", "keras215", "keras3"  # their interpreters
 POLICIES = ("float16", "mixed_float16", "float64")
@@ -101,4 +102,5 @@ def all_entries():
 
 
 def entries_of(release):
-    return {entry for entry in all_entries() if exists(release, entry)}
+    containers = {f"format={name}" for name in variants_of(release)}
+    return {entry for entry in all_entries() if exists(release, entry)} | containers

@@ -4,6 +4,7 @@ import contextlib
 import re
 from math import prod
 
+from tests.generators.keras_containers import container_for
 from tests.generators.keras_layers import basic, sequences, spatial, wrappers
 from tests.generators.keras_layers.draft import VARIABLE, Draft, Open, UnfitError, is_fixed, need
 from tests.generators.keras_layers.entries import KERAS3, KERAS22, POLICIES, TYPES
@@ -74,7 +75,7 @@ def draw(release, seed):
     d.is_large = not d.policy and d.chance(0.03)
     formats = ["h5"] * 4 + ["keras"] * 5 + ["json+h5"] * 2 + ["savedmodel"]
     model = {"format": d.choice([name for name in formats if d.has(f"format={name}")])}
-    d.format = model["format"]
+    d.format, model["format"] = model["format"], container_for(release, model["format"], seed)
     if d.chance(0.15):
         y = _chain(d, is_plain=True)
         model["sequential"], d.outputs = [layer.name for layer in y.path], [y.name]
@@ -161,7 +162,7 @@ def _plan(release, model):
     if release == KERAS3:
         types = zip(plan["outputs"], (lines[name].get("dtype") for name in model["results"]))
         plan["int64"] = [name for name, dtype in types if dtype == "int64"]
-        if model["format"] == "json+h5":  # it records no release
+        if model["format"].startswith("json+"):  # it records no release
             plan["args"] += ["--keras-version", "3.16"]
     return plan
 
