@@ -72,6 +72,7 @@ def record_converted(suite: Path) -> None:
     conversion = converter_module("converters.keras_h5_conversion")
     for kind in ("uint8", "uint16", "float16", "keras"):
         model, folder = small_model(), suite / f"converted-{kind}"
+        folder.mkdir(exist_ok=True)
         if kind == "keras":
             with tempfile.TemporaryDirectory() as scratch:
                 model.save(f"{scratch}/model.keras")

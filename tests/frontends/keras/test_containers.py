@@ -1,4 +1,4 @@
-"""The containers besides a plain `.keras` or `.h5` file. Their numbers are in the recorded cases."""
+"""The containers besides a plain `.keras` or `.h5` file. Recorded cases check their numbers."""
 
 import json
 import pickle
@@ -57,7 +57,7 @@ def test_inspect_and_verify_read_it(name, tmp_path, command):
     paths = recorded.model_files(FILES / name, tmp_path)
     convert(*paths, output=tmp_path / "out.onnx")
     assert command("inspect", *paths).status == 0
-    assert command("verify", tmp_path / "out.onnx", *paths).status == 0
+    assert command("verify", *paths, "--onnx", tmp_path / "out.onnx").status == 0
 
 
 @pytest.mark.parametrize("weights", ["cp.ckpt", "cp.ckpt.data-00000-of-00001"])

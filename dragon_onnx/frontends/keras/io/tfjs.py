@@ -98,7 +98,7 @@ def _as_keras(layer: Config, depth: int) -> Config:
         settings["target_shape"] = [-1 if n is None else n for n in settings["target_shape"]]
     if "layer" in settings:
         settings["layer"] = _as_keras(settings["layer"], depth + 1)
-    return {**layer, "module": "keras.layers", "config": settings}
+    return {**layer, "module": "keras.layers", "from_tfjs": True, "config": settings}
 
 
 def _unsupported(layer: Config, key: str) -> ModelError:

@@ -77,6 +77,11 @@ def batch_normalization(
     """With `training=True`, or Keras 1's mode 2, it uses the batch's own statistics."""
     axes, mask, x = _axes(axis, x), layer.mask_of(x), cast(x, FLOAT)
     require(bool(axes), "its axis is an empty list")
+    require(
+        not layer.config.get("from_tfjs") or list(axes) == [x.rank - 1],
+        "in a model that TensorFlow.js saved, it is supported only on the last axis",
+        "If the model came from Keras, convert that file instead.",
+    )
     if mode is not None:
         return _keras1_batch_normalization(layer, x, axes[0], epsilon, mode)
     shape = tuple(size if i in axes else 1 for i, size in enumerate(x.shape))
