@@ -3,6 +3,7 @@
 #   scripts/install_frameworks.sh DIR
 # Makes DIR/caffe, and a launcher DIR/NAME-python for each of these:
 #   caffe, keras22, keras215, keras3, opencv4   the frameworks that the generators compare with
+#   keras1, keras-py27                          Keras 1.2.2, and 2.2.4 on Python 2.7, for --against
 #   python2                                     Python 2.7 with NumPy
 #   dragon    Dragon 0.3.0 on Python 3.10, with this project and the lowest versions that it allows
 #   newest    the newest supported Python, with this project
@@ -36,6 +37,10 @@ framework() { # NAME "CONDA PACKAGES" "PIP PACKAGES" [VARIABLE=VALUE...]
   [ -z "$3" ] || "$root/$1-env/bin/python" -m pip install --quiet "${packages[@]}"
   launcher "$1-python" env "${@:4}" "$root/$1-env/bin/python"
 }
+framework keras1 "python=3.6 numpy<1.20 scipy h5py<3 pyyaml six" \
+  "keras==1.2.2 theano==0.9.0 tensorflow==0.12.1 protobuf<3.20" KERAS_BACKEND=tensorflow
+framework keras-py27 "python=2.7 numpy scipy h5py<3 pyyaml six" "keras==2.2.4 theano==1.0.5" \
+  KERAS_BACKEND=theano THEANO_FLAGS=cxx=,optimizer=None
 framework keras22 "python=3.6 numpy<1.20 scipy h5py<3 pyyaml six grpcio" \
   "keras==2.2.4 tensorflow==1.12.0 protobuf<3.20" KERAS_BACKEND=tensorflow
 framework keras215 python=3.11 tensorflow-cpu==2.15.1 TF_CPP_MIN_LOG_LEVEL=3

@@ -72,7 +72,7 @@ class ModelTensors:
 
     def fits_export(self, values: Mapping[str, Array]) -> bool:
         inputs = self.graph.inputs.items()
-        return all(_fits(x, values[name]) for name, x in inputs if name in values)
+        return all(_fits(x, _like(x, values[name])) for name, x in inputs if name in values)
 
     def run_of(
         self,

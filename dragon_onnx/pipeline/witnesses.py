@@ -33,8 +33,8 @@ logger = logging.getLogger(__name__)
 
 _OWN_IMPORT = re.compile(r"^from dragon_onnx\S* import (\([^)]*\)|.*)\n", re.MULTILINE)
 _MISMATCH_HINT = (
-    "Check that the weights and the flags, such as --fork, are those of that system. If its layer "
-    "is its own, supply it with --plugin."
+    "Check that the weights and the flags are those of that system. If it has its own version of "
+    "the layer, supply that with --plugin."
 )
 
 

@@ -11,6 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+# A worker of convert-all has our own import path as PYTHONPATH, and the user's under this name.
+USERS_PYTHONPATH = "DRAGON_ONNX_USERS_PYTHONPATH"
+
 _LAST_BYTES, _LAST_LINES, _LONGEST_LINE = 1 << 15, 5, 300
 # Frames of a traceback or of glog's stack trace, which say less than the lines around them.
 _FRAME = re.compile(r'\s+@ |\*\*\* |Traceback \(|  File "|    \S|\s*[\^~]*$')
@@ -26,6 +29,8 @@ def run(command: Sequence[str], folder: Path, seconds: float) -> tuple[int | Non
     log = folder / "log.txt"
     scratch = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))
     python = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+    if USERS_PYTHONPATH in os.environ:
+        python["PYTHONPATH"] = os.environ[USERS_PYTHONPATH]
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,

@@ -189,7 +189,7 @@ def started(options):
         try:
             return runner, "%s %s" % (runner.title, runner.start())
         except Exception as error:  # a broken installation raises anything
-            reasons.append("%s (%s)" % (runner.title, error))
+            reasons.append("%s (%s)" % (runner.title, str(error) or type(error).__name__))
     raise Refusal("no framework for this model can be imported: " + ", ".join(reasons))
 
 

@@ -14,12 +14,12 @@ from dragon_onnx.core.graph import Array, Graph, Tensor, ancestors
 from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.core.sizes import show
 from dragon_onnx.core.tolerance import error_of, tolerance_for
-from dragon_onnx.verify.compare import Difference, follow, least_scale_of, replay
+from dragon_onnx.verify.compare import Difference, follow, jitter, least_scale_of, replay
 from dragon_onnx.verify.session import Session
 from dragon_onnx.verify.test_case import TestCase, random_tensors, watched
 from dragon_onnx.verify.whole_model import ALL_NOISE, WholeModel
 
-_TIE_BREAKS = 8  # runs with other roundings, in which a near-tie may fall the other way
+_TIE_BREAKS = 16  # runs with other roundings, in which a near-tie may fall the other way
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,11 @@ class Agreement:
     errors: list[dict[str, float]] = field(default_factory=list)  # of each, by output
     inner: set[str] = field(default_factory=set)
 
+    @property
+    def settled(self) -> set[str]:
+        """The tensors that have agreed in some run."""
+        return self.inner | {x.name for run in self.runs for x in run.results}
+
     def add(self, run: RealRun, errors: Mapping[Tensor, float]) -> None:
         outputs = {name: x for name, x in run.graph.outputs.items() if x in errors}
         self.runs.append(
@@ -107,39 +112,66 @@ class Agreement:
 def require_reference_agrees(evidence: Evidence) -> Agreement:
     agreement = Agreement(evidence)
     for run in evidence.runs():
-        agreement.add(run, reference_errors(run, evidence))
+        agreement.add(run, reference_errors(run, agreement))
     return agreement
 
 
-def reference_errors(run: RealRun, evidence: Evidence) -> dict[Tensor, float]:
-    """Raise VerificationError at the first tensor that rounding does not explain."""
+def reference_errors(run: RealRun, agreement: Agreement) -> dict[Tensor, float]:
+    """Raise VerificationError at the first tensor that neither rounding nor a tie explains."""
     real = run.comparable()
     differences = replay(list(real), run.feeds, real)
     ends = set(run.graph.outputs.values())
     errors = {x: found.error for x, found in differences.items()}
     for x in sorted(differences, key=lambda x: x.producer.order if x.producer else -1):
         found = differences[x]
-        says_nothing = x in ends and found.error >= ALL_NOISE
-        if found.agrees and not says_nothing:
+        if found.agrees and not (x in ends and found.error >= ALL_NOISE):
             continue
-        if not _is_a_tie(x, run, real):
-            raise _mismatch(run, x, found, evidence)
-        errors[x] = 0
+        outcomes = _with_ties_broken(x, run, real)
+        if _each_value_occurs(real[x], outcomes):
+            errors[x] = 0
+        elif x.name in agreement.settled and _differs_only_in_ties(real[x], outcomes):
+            del errors[x]  # too many ties to try, and an earlier run has checked this layer
+        else:
+            raise _mismatch(run, x, found, agreement.evidence)
     return errors
 
 
-def _is_a_tie(x: Tensor, run: RealRun, real: Mapping[Tensor, Array]) -> bool:
-    """Whether each value comes up under some rounding, after a choice among unrecorded scores."""
+def _with_ties_broken(x: Tensor, run: RealRun, real: Mapping[Tensor, Array]) -> list[Array]:
+    """Return our values for a tensor under several roundings, if it follows from a choice."""
     nodes = ancestors([x], stop=lambda other: other is not x and other in real)
-    if len(nodes) < 2 or not any(node.op.discrete for node in nodes):
+    choices = [node for node in nodes if node.op.discrete]
+    known = {**run.feeds, **{other: y for other, y in real.items() if other is not x}}
+    read = {other for node in nodes for other in node.reads}
+    outcomes = []
+    for seed in range(_TIE_BREAKS) if choices else ():
+        rng = np.random.default_rng(seed)
+        moved = {k: jitter(y, rng) if seed and k in read else y for k, y in known.items()}
+        outcomes.append(follow([x], moved, {x: real[x]}, rng if seed else None)[x])
+    return outcomes
+
+
+def _is_close(theirs: Array, ours: Array) -> Array:
+    scale = np.abs(theirs[np.isfinite(theirs)].astype(np.float64)).max(initial=0)
+    return np.isclose(ours, theirs, 0, tolerance_for(ours.dtype) * scale, equal_nan=True)
+
+
+def _each_value_occurs(theirs: Array, outcomes: Sequence[Array]) -> bool:
+    matches = [_is_close(theirs, ours) for ours in outcomes if ours.shape == theirs.shape]
+    return bool(matches) and bool(np.any(matches, axis=0).all())
+
+
+def _differs_only_in_ties(theirs: Array, outcomes: Sequence[Array]) -> bool:
+    """A tie in a selection of rows moves all later rows, so only the values before it count."""
+    if not outcomes:
         return False
-    seen, theirs = np.zeros(real[x].shape, bool), real[x].astype(np.float64)
-    allowed = tolerance_for(x.dtype) * np.abs(theirs).max(initial=0)
-    for rng in [None, *map(np.random.default_rng, range(_TIE_BREAKS))]:
-        ours = follow([x], run.feeds, real, rng)[x]
-        if ours.shape == theirs.shape:
-            seen |= np.abs(ours - theirs) <= allowed
-    return bool(seen.size and seen.all())
+    first = outcomes[0]
+    if any(ours.shape != first.shape for ours in outcomes):
+        return True
+    is_steady = np.all([_is_close(first, ours) for ours in outcomes], axis=0).ravel()
+    if is_steady.all() or theirs.ndim != first.ndim:
+        return False
+    count = min(int(is_steady.argmin()), theirs.size)
+    return bool(_is_close(theirs.ravel()[:count], first.ravel()[:count]).all())
 
 
 def _mismatch(run: RealRun, x: Tensor, found: Difference, evidence: Evidence) -> VerificationError:

@@ -94,7 +94,7 @@ def follow(
         op = node.op
         if rng is not None and (op.is_opaque or not (op.discrete or op.moves_values)):
             inputs = [
-                x if tensor.constant else _jitter(x, rng) for tensor, x in zip(node.inputs, inputs)
+                x if tensor.constant else jitter(x, rng) for tensor, x in zip(node.inputs, inputs)
             ]
         if rng is not None and op.has_gates:
             kernel = reference.kernel_of(node, op.with_gate_error(SATURATED_ERROR))
@@ -126,7 +126,7 @@ def _with_rounding_error(op: Operator, inputs: list[Array], y: Array) -> Array:
     return np.where(np.isfinite(moved), moved, y)
 
 
-def _jitter(x: Array, rng: np.random.Generator) -> Array:
+def jitter(x: Array, rng: np.random.Generator) -> Array:
     if x.dtype.kind != "f":
         return x
     step = ROUNDINGS_PER_OPERATOR * float(np.finfo(x.dtype).eps)

@@ -137,7 +137,10 @@ class PycaffeRunner(Runner):
             blob = net.blobs[name]
             return np.array(blob.data) if blob.count else np.zeros(tuple(blob.shape), "f")
 
-        declared = {native(x.name): list(map(native, x.top)) for x in self.layers_of(definition)}
+        declared = {}
+        for layer in self.layers_of(definition):
+            name = layer.name or getattr(layer, "layer", layer).name  # V0 has it one level down
+            declared[native(name)] = list(map(native, layer.top))
         names, results, writers = list(net._layer_names), {}, {}
         for position, name in enumerate(names):
             net._forward(position, position)

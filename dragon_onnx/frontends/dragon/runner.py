@@ -73,22 +73,34 @@ class DragonRunner(Runner):
         kept = needed(steps, feeds, arrays, self.options.output or graph.output)
         for position in sorted(set(range(len(steps))) - set(kept), reverse=True):
             del graph.op[position]
-        written = sorted({name for position in kept for name in steps[position][1]})
-        del graph.output[:]
-        graph.output.extend(written)
+        written = {name for position in kept for name in steps[position][1]}
         graph.name = graph.name or "recorded"
-        if not any(argument.name == "optimization" for argument in graph.arg):
-            graph.arg.add(name="optimization", i=1)  # higher levels reuse the inner tensors' memory
+        arrays.update(feeds)
+        # Above level 1, inner tensors share memory. The outputs come from the graph's own level.
+        levels = [x.i for x in graph.arg if x.name == "optimization"]
+        results = self.results(graph, arrays, written, 1)
+        ends = written.intersection(self.options.output or graph.output)
+        if ends and levels and levels[-1] > 1:
+            results.update(self.results(graph, arrays, ends, levels[-1]))
+        return {keys[name]: values for name, values in results.items()}
+
+    def results(self, whole, arrays, names, level):
+        graph = self.schema.GraphDef()
+        graph.CopyFrom(whole)
+        del graph.output[:], graph.arg[:]
+        graph.output.extend(sorted(names))
+        graph.arg.extend(x for x in whole.arg if x.name != "optimization")
+        graph.arg.add(name="optimization", i=level)
         workspace = self.dragon.Workspace()
-        for name, values in list(arrays.items()) + list(feeds.items()):
+        for name, values in arrays.items():
             workspace.create_tensor(name).FromNumpy(np.array(values, order="C"), True)
         with workspace.as_default():
             workspace.run_graph(workspace.create_graph(graph))
         results = {}
-        for name in written:
+        for name in names:
             tensor = workspace.get_tensor(name)
             if tensor.size:  # ToNumpy aborts on an empty one
-                results[keys[name]] = tensor.ToNumpy(True)
+                results[name] = tensor.ToNumpy(True)
             elif tensor.dims:
-                results[keys[name]] = np.zeros(tensor.dims, "f")
+                results[name] = np.zeros(tensor.dims, "f")
         return results

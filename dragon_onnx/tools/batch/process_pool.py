@@ -18,6 +18,7 @@ from typing import IO, Any, TypeVar
 import dragon_onnx
 from dragon_onnx.core.errors import InternalError
 from dragon_onnx.frontends.registry import FRONTENDS
+from dragon_onnx.recorder.process import USERS_PYTHONPATH
 
 Result = TypeVar("Result")
 
@@ -104,4 +105,5 @@ def _environment(jobs: int) -> dict[str, str]:
     folders = [Path(entry).resolve() for entry in sys.path]
     path = os.pathsep.join(str(x) for x in folders if x != here or x == home)
     threads = str(max(1, processors() // jobs))
-    return {"OPENBLAS_NUM_THREADS": threads, **os.environ, "PYTHONPATH": path}
+    usual = {"OPENBLAS_NUM_THREADS": threads, USERS_PYTHONPATH: os.environ.get("PYTHONPATH", "")}
+    return {**usual, **os.environ, "PYTHONPATH": path}

@@ -28,7 +28,7 @@ def real_errors(
     for run in evidence.runs():
         real, errors = run.comparable(), None
         try:
-            errors = reference_errors(run, evidence)
+            errors = reference_errors(run, agreement)
         except VerificationError:
             if not run.feeds_the_export:
                 raise
