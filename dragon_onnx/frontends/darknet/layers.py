@@ -7,11 +7,11 @@ from math import prod
 import numpy as np
 
 from dragon_onnx.core import limits
-from dragon_onnx.core.graph import FLOAT, Tensor, constant
+from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import IndivisibleError, is_dynamic, larger, same_shape, same_size, show
 from dragon_onnx.frontends.darknet.activations import exp_below_max, share_of_sum
-from dragon_onnx.frontends.darknet.forks import OPENCV, PJREDDIE
+from dragon_onnx.frontends.darknet.forks import ALEXEYAB, OPENCV, PJREDDIE
 from dragon_onnx.frontends.darknet.layout import STATISTICS, Window, has_batch_norm, window_of
 from dragon_onnx.frontends.darknet.side_files import sibling_runs
 from dragon_onnx.frontends.darknet.table import DarknetLayer, as_map, darknet_layer
@@ -22,6 +22,7 @@ from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import add, apply, div, maximum, mul, power
 from dragon_onnx.ops.guards import Guard, with_least_sizes
+from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import Split, concat, crop, cut, repeat
 from dragon_onnx.ops.linear import OTHER_SIZE_HINT, MatMul, fully_connected
 from dragon_onnx.ops.normalization import BatchNorm, l2_normalize
@@ -30,6 +31,7 @@ from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, transpose
 from dragon_onnx.ops.resize import FIRST_INEXACT_FACTOR, Resize
 
+_NO_SHARE = -1e30
 _SIZE_HINT = "Check the input's size: most YOLOs need a width and a height that 32 divides."
 
 
@@ -42,7 +44,8 @@ def convolutional(layer: DarknetLayer, x: Tensor) -> Tensor:
         dilation == 1 or window.padding == window.size - 1,
         "Darknet's sizes fit a dilation only with an odd size and pad=1",
     )
-    if section.integer("flipped"):
+    _require_sound(layer, window)
+    if section.integer("flipped") and layer.net.fork is not OPENCV:
         filters, *rest = shape = layer.shape_of("kernel")
         kernel = reshape(transpose(layer.blob("kernel", (prod(rest), filters)), (1, 0)), shape)
     else:
@@ -54,6 +57,28 @@ def convolutional(layer: DarknetLayer, x: Tensor) -> Tensor:
     if has_batch_norm(section):
         return batchnorm(layer, conv(as_map(x), kernel))
     return conv(as_map(x), kernel, layer.blob("bias"))
+
+
+def _require_sound(layer: DarknetLayer, window: Window) -> None:
+    """Refuse the convolutions for which a fork reads the wrong memory."""
+    section, fork, strides = layer.section, layer.net.fork, _own_strides(window)
+    if fork is OPENCV:
+        require(section.integer("flipped") != 1, *unlike_opencv("flipped weights"))
+        return
+    skips_patches = window.size == 1 and (fork is PJREDDIE or strides[1] == 1)
+    hint = f"If the net is not for it, pass --fork {ALEXEYAB.name}." if fork is PJREDDIE else None
+    require(
+        not skips_patches or (strides == (1, 1) and not window.padding),
+        f"with size=1 and such a stride or padding, {fork.name} scrambles its input",
+        hint,
+        Code.UNSUPPORTED_LAYER,
+    )
+    require(
+        not (fork is PJREDDIE and section.integer("flipped") and section.integer("groups") > 1),
+        f"with flipped and groups, {fork.name} writes beyond its weights",
+        hint,
+        Code.UNSUPPORTED_LAYER,
+    )
 
 
 def _own_strides(window: Window) -> tuple[int, int]:
@@ -332,13 +357,22 @@ def softmax(layer: DarknetLayer, x: Tensor) -> Tensor:
     if "tree" in section.values:
         runs = sibling_runs(layer.net.path, section.values["tree"])
         same_size(length, sum(runs), f"its tree has {sum(runs)} names for {length} values")
-        rows = concat([Softmax(1)(part) for part in Split(1, runs).apply(rows)], 1)
+        rows = _softmax_of_runs(rows, runs)
     elif groups > 1:
         require(int(length) % groups == 0, f"{length} values form no {groups} groups")
         rows = Softmax(2)(reshape(rows, (x.shape[0], groups, length // groups)))
     else:
         rows = Softmax(1)(rows)
     return reshape(rows, x.shape)
+
+
+def _softmax_of_runs(rows: Tensor, runs: tuple[int, ...]) -> Tensor:
+    """Each run fills a row of a table, whose other places get no share."""
+    limits.check_shape((len(runs), max(runs)), INT64.itemsize)
+    is_taken = np.arange(max(runs)) < np.array(runs)[:, None]
+    places = is_taken.cumsum().reshape(is_taken.shape) - 1
+    table = add(Gather(1)(rows, constant(places, INT64)), np.where(is_taken, 0, _NO_SHARE))
+    return Gather(1)(flatten(Softmax(2)(table), 1), constant(np.flatnonzero(is_taken), INT64))
 
 
 @darknet_layer("l2norm")
