@@ -27,6 +27,7 @@ with atheris.instrument_imports(include=["dragon_onnx"]):
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 LARGEST_SEED = 1 << 17
 CHECKPOINT = "keras-files/k2-checkpoint-json"
+DARKNET_MODEL = TESTS / "conformance" / "darknet-layers" / "softmax_tree"
 SAVED_MODEL = TESTS / "conformance" / "keras-more" / "savedmodel-sequential" / "saved"
 
 
@@ -54,6 +55,16 @@ def as_part_of(case: str, name: str, *named: str) -> tuple[Callable[[Path], obje
         return inspect_model(*(folder / x for x in named))
 
     return read, [f"{case}/{name}"]
+
+
+def as_part_of_a_darknet_model(name: str) -> tuple[Callable[[Path], object], list[str]]:
+    def read(path: Path) -> object:
+        if not (folder := path.with_name("darknet")).exists():
+            shutil.copytree(DARKNET_MODEL, folder, copy_function=shutil.copyfile)
+        shutil.copyfile(path, folder / name)
+        return inspect_model(folder / "model.cfg", folder / "model.weights")
+
+    return read, [name]
 
 
 def as_a_lambda(path: Path) -> object:
@@ -84,6 +95,9 @@ READERS = {  # the call, and its seeds
     "caffemodel": (read_stored, ["*.caffemodel"]),
     "caffemodel-alone": (inspect_model, ["*.caffemodel"]),
     "snapshot": (tensor_files.read_snapshot, ["*.bin", "*.pkl", "weights.npz", "snapshot.*"]),
+    "darknet-cfg": (inspect_model, ["*.cfg"]),
+    "darknet-weights": as_part_of_a_darknet_model("model.weights"),
+    "darknet-tree": as_part_of_a_darknet_model("model.tree"),
     "lambda": (as_a_lambda, ["compiled/*.json"]),
     "keras-json": (inspect_model, ["model.json"]),
     "keras-yaml": (inspect_model, ["model.yaml"]),

@@ -8,7 +8,8 @@
 #   dragon    Dragon 0.3.0 on Python 3.10, with this project and the lowest versions that it allows
 #   newest    the newest supported Python, with this project
 #   windows   Windows' own Python under Wine, with this project
-# Needs root (for Wine), micromamba and Linux on x86-64.
+# It also installs Debian's Darknet, whose library a generator loads.
+# Needs root (for Wine and Darknet), micromamba and Linux on x86-64.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "$1"
@@ -47,6 +48,11 @@ framework keras215 python=3.11 tensorflow-cpu==2.15.1 TF_CPP_MIN_LOG_LEVEL=3
 framework keras3 python=3.11 "keras jax==0.10.2 h5py" KERAS_BACKEND=jax
 framework opencv4 python=3.11 "opencv-python-headless<5"
 framework python2 "python=2.7 numpy" ""
+
+if [ ! -f /usr/lib/darknet/libdarknet.so ]; then
+  apt-get update -qq
+  apt-get install -qq --yes --no-install-recommends darknet
+fi
 
 newest=$root/newest-env/bin/python
 [ -x "$newest" ] || create newest-env python=3.14 pip

@@ -55,6 +55,10 @@ def write_recipe(recipe, path):
     }
     if path.suffix == ".caffemodel":
         path.write_bytes(caffemodel_bytes(layers))
+    elif path.suffix == ".weights":  # Darknet's version 0.2.5, with no image seen
+        arrays = [np.array([0, 2, 5, 0, 0], "<i4"), *(x for own in layers.values() for x in own)]
+        with path.open("wb") as file:
+            file.writelines(x.tobytes() for x in arrays)
     elif path.suffix == ".npz":
         np.savez(str(path), **{name: arrays[0] for name, arrays in layers.items()})
     else:

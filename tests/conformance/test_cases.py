@@ -27,7 +27,7 @@ EXTRA_FLAGS = {"unoptimized": ["--no-optimize"], "opset21": ["--opset", "21"]}
 def test_the_default_export_gives_the_recorded_outputs(case, tmp_path):
     assert convert(case, tmp_path) == 0
     # Dragon has types, such as int64 and float64, that the other runtimes narrow.
-    is_portable = case.parent.name.startswith(("caffe", "keras"))
+    is_portable = case.parent.name.startswith(("caffe", "darknet", "keras"))
     for runtime in installed_runtimes() if is_portable else [in_onnxruntime]:
         assert_matches_record(case, tmp_path / "out.onnx", runtime)
     if is_portable:

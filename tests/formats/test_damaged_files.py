@@ -42,7 +42,7 @@ def repeat_or_delete_a_line(data, place, pick):
 
 
 def absurd_number(data, place, pick):
-    numbers = list(re.finditer(rb"(?<=: )-?[\d.]+", data)) or [re.match(b"", data)]
+    numbers = list(re.finditer(rb"(?:(?<=: )|(?<==))-?[\d.]+", data)) or [re.match(b"", data)]
     number = numbers[place % len(numbers)]
     return data[: number.start()] + ABSURD[pick % len(ABSURD)] + data[number.end() :]
 

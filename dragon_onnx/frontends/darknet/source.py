@@ -73,6 +73,7 @@ def darknet_source(net: Net) -> DarknetSource:
         inapplicable_options=detections.inapplicable(net, bool(found)),
         reading={"fork": net.fork.name},
         warnings=list(_unread_keys(net)),
+        runner_arguments=[f"--fork={net.fork.name}"],
         floats=None if net.layout.error else net.layout.floats,
     )
 
