@@ -276,6 +276,8 @@ class KerasLayer:
     def policy(self, inputs: list[Tensor], floats: Floats = Floats.SINGLE) -> DType:
         """Return the type of the layer's floats. Standalone Keras goes by the input alone."""
         named = policy_type(self.config["config"], self.model.options)
+        if floats is Floats.DOUBLE_OR_INT32 and not (named == "int32" and self.since(3, 0)):
+            floats = Floats.DOUBLE
         is_standalone = self.model.release.is_standalone
         is_float = named is not None and named.kind == "f"
         require(

@@ -27,6 +27,7 @@ _OF_EVERY_LAYER = ("name", "trainable", "training", "mask")
 _CHOSEN_TYPES = ("DstT", "out_type", "output_type")  # the other types follow from the inputs
 # Keras 3 names an operation's class after its function, which is in keras.ops but for these.
 _ACTIVATION_CLASSES = ("ReLU", "Mish")
+_FUNCTION_NAMES = {f"{x}Norm": f"{x.lower()}_normalization" for x in ("Batch", "Layer", "RMS")}
 _NO_CLASSES = ("Swish", "HardSwish", "Shape", "Size", "Ndim")  # so a user's class has the name
 _LOSE_OPERANDS = ("tf.__operators__.eq", "tf.__operators__.ne", "tf.einsum", "tf.meshgrid")
 _TYPE_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
@@ -69,7 +70,8 @@ def function_path(config: Config) -> str | None:
         return path if entry_for(path := shortened(name)) else None
     if name in _ACTIVATION_CLASSES:
         return f"activations.{name.lower()}"
-    function = re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()
+    words = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name)
+    function = _FUNCTION_NAMES.get(name, words.lower())
     paths = (f"{module}.{function}" for module in ("ops", "ops.image"))
     return None if name in _NO_CLASSES else next((x for x in paths if x in FUNCTIONS), None)
 

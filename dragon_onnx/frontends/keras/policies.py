@@ -27,7 +27,8 @@ class Floats(Enum):
 
     SINGLE = auto()  # float32, since runtimes have no float64 kernels for it
     DOUBLE = auto()  # float64 too, if the policy says so
-    ANY = auto()  # the same; and it needs no policy, as it can work in its input's type
+    DOUBLE_OR_INT32 = auto()  # in Keras 3, int32 too
+    ANY = auto()  # as DOUBLE; and it needs no policy, as it can work in its input's type
     POLICY = auto()  # exactly the policy's. It runs other layers or code, so its results stay.
     AS_GIVEN = auto()  # Keras casts nothing for it, and its results stay
 

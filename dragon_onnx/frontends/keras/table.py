@@ -42,6 +42,12 @@ _COMMON = frozenset(
     {"name", "trainable", "dtype", "seed", "mask", "training", "quantization_config"}
     | {"batch_input_shape", "batch_shape", "input_shape", "input_dim", "input_length"}
 )
+# The stock layers that have no handler, for files that record no modules.
+_UNSUPPORTED = frozenset(
+    {"StringLookup", "TextVectorization", "Hashing", "HashedCrossing", "MaxNumBoundingBoxes"}
+    | {"Equalization", "ContrastLimitedAdaptiveHistogramEqualization", "DenseFeatures", "Mosaic"}
+    | {"FlaxLayer", "JaxLayer", "TFSMLayer", "TorchModuleWrapper", "RandomFourierFeatures"}
+)
 _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 
 
@@ -178,9 +184,17 @@ def check_stock(
     ]
 
 
+def _is_stock(config: Config) -> bool:
+    if "module" in config:
+        return str(config["module"]).split(".")[0] in STOCK_PACKAGES
+    return config["class_name"] in _UNSUPPORTED
+
+
 def _why_unsupported(config: Config, options: KerasOptions) -> tuple[str, str]:
     if str(operator_name(config)).startswith("tf.") or ".ops" in (config.get("module") or ""):
         return "this operator is not supported", UNSUPPORTED_HINT
+    if _is_stock(config):
+        return "this stock layer is not supported", UNSUPPORTED_HINT
     found = "this is not a stock layer that is supported, and the file does not hold its code"
     if may_be_supplied(config, options):
         found = "this is not a stock layer that is supported, nor a class of the custom objects"

@@ -177,6 +177,9 @@ def scaling(d, x):
     if d.flip():
         several = [round(d.uniform(0.5, 2), 2) for _ in range(x.shape[-1])]
         scale = d.one(1 / 255, 2, several if is_fixed(x.shape[-1]) else -0.5)
+        if d.is_keras3 and not d.policy and d.chance(0.15):
+            whole = d.layer("Rescaling", scale=d.one(2.5, -3), offset=1.5, dtype="int32")
+            return d.call(whole, x, dtype="int32")
         return d.apply("Rescaling", x, scale=scale, offset=d.one(0.0, -1, scale))
     axis = d.one(None, _fixed_axes(d, x), _fixed_axes(d, x))
     settings = {"axis": axis, "invert": d.chance(0.3)}
@@ -314,3 +317,32 @@ def _integer_lookup(d, x, mode):
         "IntegerLookup", None, saved, vocabulary=vocabulary, output_mode=mode, **settings
     )
     return _encoded(d, layer, x, depth)
+
+
+@recipe()
+def ternary_dense(d, x):
+    need(x.is_float and is_fixed(x.shape[-1]))
+    settings = {"units": d.width(), "threshold": d.one(None, 0.25), "use_bias": d.flip()}
+    layer = d.layer("TernaryDense", activation=d.activation(0.3), **settings)
+    return d.call(layer, x, (*x.shape[:-1], settings["units"]), has_mask=x.has_mask)
+
+
+@recipe(1)
+def reversible_embedding(d, x):
+    need(not d.policy)
+    settings = {"input_dim": 7, "output_dim": 3, "tie_weights": d.flip(), "mask_zero": d.flip()}
+    layer = d.layer("ReversibleEmbedding", logit_soft_cap=d.one(None, 0.5), **settings)
+    tokens = d.input([5], "int32", low=1, high=7, padded=settings["mask_zero"])
+    y = d.call(layer, tokens, (5, 3), has_mask=settings["mask_zero"], dtype="float32")
+    return d.call(layer, y, (5, 7), reverse=True) if d.flip() else y
+
+
+@recipe()
+def pipeline(d, x):
+    need(x.is_float and is_fixed(x.shape[-1]) and not d.policy)
+    members = [d.layer("Rescaling", scale=0.5), d.layer("Dropout", rate=0.5)]
+    members += [d.layer("Dense", units=x.shape[-1]) for _ in range(d.randint(0, 2))]
+    d.shuffle(members)
+    layer = d.layer("Pipeline", layers=members)
+    need("trainable" not in layer.settings)
+    return d.call(layer, x, has_mask=x.has_mask)

@@ -43,7 +43,8 @@ _NEW_IN_KERAS3 = """
     activation=celu activation=hard_silu
     activation=hard_swish activation=hard_tanh
     activation=*_shrink activation=log_sigmoid activation=sparse* activation=squareplus
-    activation=glu
+    activation=glu Adaptive* Pipeline* *Spectrogram* AutoContrast* Solarization TernaryDense*
+    ReversibleEmbedding* Resizing.pad_*
 """
 _NEW_IN_KERAS2 = """
     *Attention* Identity EinsumDense* ConvLSTM[13]D* Conv1DTranspose* DepthwiseConv1D* Random*

@@ -7,7 +7,7 @@ FIRST, LAST = "channels_first", "channels_last"
 _AUGMENTATIONS = {
     **{f"Random{name}": {} for name in "Flip Grayscale Invert Erasing ColorJitter".split()},  # noqa: SIM905
     **{f"Random{name}": {} for name in ("Perspective", "GaussianBlur", "ElasticTransform")},
-    **{name: {} for name in ("RandAugment", "AugMix", "CutMix", "MixUp")},
+    **{name: {} for name in ("RandAugment", "AugMix", "CutMix", "MixUp", "Solarization")},
     **{
         f"Random{name}": {"factor": 0.2}
         for name in ("Brightness", "Contrast", "Rotation", "Height", "Width", "Hue", "Saturation")
@@ -166,6 +166,7 @@ def _interpolation(d, x, layout):
     names = ["nearest", "bilinear"] * 2
     if not d.is_standalone and (is_fixed(*layout.sizes) or d.rarely()):
         names += ["bicubic", "lanczos3", "lanczos5"]
+        names += [] if d.is_keras3 else ["area"]
     return d.choice(names) if x.dtype != "bool" or d.rarely() else "nearest"
 
 
@@ -191,6 +192,8 @@ def resizing(d, x):
         settings |= {"fill_mode": "constant", "fill_value": 3.0}
         if is_fixed(*layout.sizes):
             settings |= {"crop_to_aspect_ratio": d.chance(0.3), "antialias": d.chance(0.3)}
+            if x.is_float and not settings["crop_to_aspect_ratio"]:
+                settings["pad_to_aspect_ratio"] = d.flip()
         need(x.is_float or not d.is_keras3 or settings["interpolation"] != "bilinear")  # ties
     elif layout.kind == "CenterCrop":
         need(is_fixed(*layout.sizes) or all(n >= m for n, m in zip(layout.sizes, sizes)))
@@ -211,3 +214,51 @@ def augmentation(d, x):
     if kind in ("RandomHeight", "RandomWidth"):  # these declare a dynamic size
         return d.apply("Reshape", y, target_shape=x.shape)
     return y
+
+
+@recipe(2, 3, 4, weight=2)
+def adaptive_pooling(d, x):
+    layout = Layout(d, f"Adaptive{d.one('Max', 'Average')}Pooling{len(x.shape) - 1}D", x.shape)
+    need(x.is_float)
+    size, sizes = layout.counts(4 if is_fixed(*layout.sizes) else 1)
+    need(all(new <= old for new, old in zip(sizes, layout.sizes)))
+    return layout.apply(x, sizes, output_size=size)
+
+
+@recipe(3)
+def auto_contrast(d, x):
+    need(x.is_float and is_fixed(*x.shape))
+    return d.apply(
+        "AutoContrast", x, value_range=d.one((0, 255), (-1, 1)), bounding_box_format="xyxy"
+    )
+
+
+@recipe(1)
+def mel_spectrogram(d, x):
+    length, bins = d.randint(2, 9), d.randint(1, 5)
+    step, full = d.randint(1, length), d.one(length, 12, 16)
+    x = d.input([d.randint(20, 40)])  # a long one, which fills its frames
+    settings = {"fft_length": full, "sequence_stride": step, "sequence_length": length}
+    settings |= {"window": d.one("hann", "hamming", None), "sampling_rate": d.one(8000, 9000)}
+    settings |= {"num_mel_bins": bins, "min_freq": d.one(0.0, 20.0), "max_freq": d.one(None, 3000)}
+    settings |= {"power_to_db": d.flip(), "top_db": d.one(20.0, 35.0), "mag_exp": d.one(1.0, 2.0)}
+    settings |= {"min_power": d.one(1e-10, 0.01), "ref_power": d.one(1.0, 3.0)}
+    frames = (x.shape[0] - full % 2) // step + 1
+    need(frames == (x.shape[0] + step + 1) // step)  # or Keras declares another shape
+    return d.apply("MelSpectrogram", x, (bins, frames), **settings)
+
+
+@recipe(2)
+def stft_spectrogram(d, x):
+    layout, length = Layout(d, "STFTSpectrogram", x.shape), d.randint(2, 9)
+    step, full = d.randint(1, length), d.one(length, 12, 16)
+    need(x.is_float and is_fixed(*x.shape) and full > 3)
+    mode = d.one("log", "magnitude", "psd", "real", "imag", "angle", "stft")
+    settings = {"mode": mode, "frame_length": length, "frame_step": step, "fft_length": full}
+    settings |= {"window": d.one("hann", "blackman"), "periodic": d.flip(), "scaling": "spectrum"}
+    settings |= {"padding": d.one("valid", "same"), "expand_dims": d.flip()}
+    sizes = positions([(layout.sizes[0], length, step)], settings["padding"])
+    bins = (full // 2 + 1) * (2 if mode == "stft" else 1)
+    if settings["expand_dims"]:
+        return layout.apply(x, [*sizes, bins], **settings)
+    return layout.apply(x, sizes, layout.channels * bins, **settings)

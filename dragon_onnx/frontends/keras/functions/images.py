@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -72,6 +73,24 @@ def rgb_to_hsv(images: Float32) -> Tensor:
     return stack([Where()(apply("Less", hue, 0), add(hue, 1), hue), saturation, value], -1)
 
 
+def _in_any_format(
+    convert: Callable[[Tensor], Tensor],
+    layer: KerasLayer,
+    images: Float32,
+    data_format: str | None = None,
+) -> Tensor:
+    axis = -3 if format_named(layer, data_format) == "channels_first" else -1
+    return move_axis(convert(move_axis(images, axis, -1)), -1, axis)
+
+
+def _gray(images: Tensor) -> Tensor:
+    return images if images.shape[-1] == 1 else _mix_colors(_COLORS["rgb_to_grayscale"], images)
+
+
+defines("ops.image.rgb_to_grayscale")(partial(_in_any_format, _gray))
+defines("ops.image.rgb_to_hsv")(partial(_in_any_format, rgb_to_hsv))
+
+
 @defines("tf.image.per_image_standardization")
 def standardize(image: Float32) -> Tensor:
     """Of floats: releases differ in whether they scale integers first."""
@@ -110,6 +129,52 @@ def pad_to_box(image: Tensor, top: Shape, left: Shape, height: Shape, width: Sha
     rest = height[0] - top[0] - image.shape[-3], width[0] - left[0] - image.shape[-2]
     leading = (0,) * (image.rank - 3)
     return Pad((*leading, *top, *left, 0), (*leading, *rest, 0))(image)
+
+
+def _margins(before: int | None, after: int | None, total: int | None) -> Shape:
+    """Complete the margins of one axis, given two of the three."""
+    require([before, after, total].count(None) == 1, "it needs two of three sizes for each axis")
+    if total is not None:
+        before = total - (after or 0) if before is None else before
+        after = total - before
+    require(min(before or 0, after or 0) >= 0, "its margins cannot be negative")
+    return before or 0, after or 0
+
+
+def _add_margins(verb: str, noun: str, sign: int) -> None:
+    @defines(
+        f"ops.image.{verb}_images(images, top_{noun}:top, left_{noun}:left, bottom_{noun}:bottom, "
+        f"right_{noun}:right, target_height:height, target_width:width, data_format)"
+    )
+    def with_margins(
+        layer: KerasLayer,
+        image: Tensor,
+        top: int | None = None,
+        left: int | None = None,
+        bottom: int | None = None,
+        right: int | None = None,
+        height: int | None = None,
+        width: int | None = None,
+        data_format: str | None = None,
+    ) -> Tensor:
+        axis = -3 if format_named(layer, data_format) == "channels_first" else -1
+        x = move_axis(image, axis, -1)
+        (up, down), (start, end) = (
+            _margins(before, after, None if new is None else sign * (new - old))
+            for before, after, new, old in zip(
+                (top, left), (bottom, right), (height, width), _sides(x)
+            )
+        )
+        if verb == "pad":
+            leading = (0,) * (x.rank - 3)
+            x = Pad((*leading, up, start, 0), (*leading, down, end, 0))(x)
+        else:
+            x = get_item(x, np.s_[..., up : -down or None, start : -end or None, :])
+        return move_axis(x, -1, axis)
+
+
+_add_margins("pad", "padding", 1)
+_add_margins("crop", "cropping", -1)
 
 
 def _sides(image: Tensor) -> Shape:

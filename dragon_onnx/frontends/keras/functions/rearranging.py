@@ -257,6 +257,11 @@ def _add_block_move(name: str, kind: type[DepthToSpace | SpaceToDepth]) -> None:
         require(data_format == "NHWC", f"the format {data_format} is not supported")
         return from_channels_first(kind(block_size)(to_channels_first(x, None)), None)
 
+    @defines(f"ops.{name}")
+    def in_keras(x: Tensor, block_size: int, data_format: str = "channels_last") -> Tensor:
+        require(data_format == "channels_last", f"the format {data_format} is not supported")
+        return move_blocks(x, block_size)
+
 
 _add_block_move("depth_to_space", DepthToSpace)
 _add_block_move("space_to_depth", SpaceToDepth)

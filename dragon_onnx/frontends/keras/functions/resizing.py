@@ -26,7 +26,7 @@ from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import apply, cast
-from dragon_onnx.ops.joining import crop
+from dragon_onnx.ops.joining import Pad, crop
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import move_axis
 from dragon_onnx.ops.resize import Resize
@@ -57,6 +57,8 @@ def resample(
     """Resize channels-first images, with pixel centres at the halves."""
     if method == "nearest":
         return Resize(sizes, False, "half_pixel")(x)
+    if method == "area" and not layer.since(3, 0):
+        return _by_matrices(method, cast(x, FLOAT), sizes, align_corners=False)
     require(method in _FILTERS, f"the interpolation {method!r} is not supported", UNSUPPORTED_HINT)
     x = cast(x, FLOAT)
     if method == "bilinear" and not antialias:
@@ -102,6 +104,22 @@ def _crop_to_aspect(x: Tensor, height: int, width: int) -> Tensor:
     )
     kept = min(rows, columns * height // width), min(columns, rows * width // height)
     return centre(x, *(max(size, 1) for size in kept))
+
+
+def pad_to_aspect(x: Tensor, size: Shape, value: float, data_format: str | None) -> Tensor:
+    """Pad both sides equally, so the ratio may be missed by a pixel."""
+    require(x.rank == 4, "it needs a batch of images")
+    x, (height, width) = to_channels_first(x, data_format), size
+    rows, columns = x.shape[2:]
+    require(
+        not is_dynamic(rows, columns, *size),
+        "padding to a ratio needs fixed sizes",
+        _FIXED_SIZE_HINT,
+    )
+    require(x.dtype.kind == "f", f"padding to a ratio is not supported with images of {x.dtype}")
+    missing = columns * height // width - rows, rows * width // height - columns
+    margins = (0, 0, *(max(count, 0) // 2 for count in missing))
+    return from_channels_first(Pad(margins, margins, value=value)(x), data_format)
 
 
 def resize(
@@ -162,7 +180,7 @@ def _check_sizes(sides: Shape, sizes: Shape, needs_matrices: bool) -> None:
 
 @defines(
     "ops.image.resize(images, size, interpolation, antialias, crop_to_aspect_ratio, "
-    "pad_to_aspect_ratio, fill_mode:_, fill_value:_, data_format)"
+    "pad_to_aspect_ratio, fill_mode:_, fill_value, data_format)"
 )
 def resize_in_keras(
     layer: KerasLayer,
@@ -171,9 +189,13 @@ def resize_in_keras(
     interpolation: str = "bilinear",
     antialias: bool = False,
     crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_value: float = 0.0,
     data_format: str | None = None,
 ) -> Tensor:
     data_format = format_named(layer, data_format)
+    if pad_to_aspect_ratio:
+        images = pad_to_aspect(images, size, fill_value, data_format)
     sides = to_channels_first(images, data_format).shape[2:]
     _check_sizes(sides, size, antialias or interpolation not in _WITHOUT_MATRICES)
     y = resize(layer, images, size, interpolation, antialias, crop_to_aspect_ratio, data_format)

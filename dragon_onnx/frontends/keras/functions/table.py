@@ -110,6 +110,7 @@ class TableFunction:
 
 
 FUNCTIONS: HandlerTable[TableFunction] = HandlerTable()
+OF_COMPLEX: dict[str, Callable[[Tensor], Tensor]] = {}  # the few that take complex numbers
 
 
 @cache
@@ -190,6 +191,9 @@ def call_function(layer: KerasLayer, path: str, /, *arguments: Any, **keywords: 
         bound = entry.bind(arguments, keywords)
         if missing := entry.lacks(bound):
             raise TypeError(f"it lacks its argument {missing[0]!r}")
+        of_complex = OF_COMPLEX.get(re.sub(r"^tf1\.", "tf.", path))
+        if of_complex and isinstance(x := bound["x"], Tensor) and x.dtype.kind == "c":
+            return of_complex(x)
         is_keras3 = path.startswith("ops.") or (
             layer.model.major_version > 2 and not path.startswith(("tf", "K."))
         )

@@ -8,7 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.graph import FLOAT, INT64, Tensor, constant
+from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.frontends.keras.functions.environment import format_named
 from dragon_onnx.frontends.keras.functions.indexing import get_item
 from dragon_onnx.frontends.keras.functions.limits import require_few
@@ -25,8 +26,11 @@ from dragon_onnx.frontends.keras.layout import (
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
+from dragon_onnx.ops.elementwise import mul
+from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.normalization import LRN
+from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import reshape, transpose
 
 # What follows `name` in a signature is TensorFlow 1's.
@@ -92,6 +96,23 @@ defines(
 )(partial(_convolve, True))
 
 
+@defines("ops.separable_conv")
+def separable(
+    layer: KerasLayer,
+    inputs: Float32,
+    depthwise_kernel: Float32,
+    pointwise_kernel: Float32,
+    strides: Axes = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Axes = 1,
+) -> Tensor:
+    y = _convolve(
+        True, layer, inputs, depthwise_kernel, strides, padding, data_format, dilation_rate
+    )
+    return _convolve(False, layer, y, pointwise_kernel, data_format=data_format)
+
+
 def _pool(
     kind: str,
     layer: KerasLayer,
@@ -130,6 +151,38 @@ for _kind, _short in (("Max", "max"), ("Average", "avg")):
         f"tf.{_short}_pool(input, ksize, strides, padding, data_format, name, value:input)",
         " ".join(f"tf.{_short}_pool{axes}d" for axes in (1, 2, 3)),
     )(partial(_pool_in_tensorflow, _kind))
+
+
+def adaptive_pool(
+    kind: str, layer: KerasLayer, inputs: Float32, output_size: Axes, data_format: str | None = None
+) -> Tensor:
+    """Pool to a given size. Windows that cannot be equal overlap, and are taken axis by axis."""
+    data_format = format_named(layer, data_format)
+    x = to_channels_first(inputs, data_format)
+    sizes, counts = x.shape[2:], per_axis(output_size, x.rank - 2)
+    require(len(counts) == len(sizes) and min(counts) > 0, "it needs a size above 0 for each axis")
+    if max(counts) == 1:
+        y = reduce("Max" if kind == "Max" else "Mean", x, range(2, x.rank), keep=True)
+        return from_channels_first(y, data_format)
+    require(not is_dynamic(*sizes), "it needs fixed sizes", "Fix the input's sizes with --input.")
+    if not any(size % count for size, count in zip(sizes, counts)):
+        window = [size // count for size, count in zip(sizes, counts)]
+        return _pool(kind, layer, inputs, window, data_format=data_format)
+    for axis, (size, count) in enumerate(zip(sizes, counts), 2):
+        require_few(size + count)
+        starts = np.arange(count, dtype=INT64)[:, None] * size // count
+        stops = -(-np.arange(1, count + 1, dtype=INT64)[:, None] * size // count)
+        places = starts + np.arange((stops - starts).max())
+        x = Gather(axis)(x, constant(np.minimum(places, stops - 1)))
+        if kind != "Max":
+            shares = (places < stops) / (stops - starts)
+            x = mul(x, constant(shares.reshape(shares.shape + (1,) * (x.rank - axis - 2)), FLOAT))
+        x = reduce("Max" if kind == "Max" else "Sum", x, [axis + 1])
+    return from_channels_first(x, data_format)
+
+
+for _kind in ("Max", "Average"):
+    defines(f"ops.adaptive_{_kind.lower()}_pool")(partial(adaptive_pool, _kind))
 
 
 @defines("K.pool2d K.pool3d")

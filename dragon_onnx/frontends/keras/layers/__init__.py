@@ -5,6 +5,8 @@ from dragon_onnx.frontends.keras.functions import (  # noqa: F401
     creation,
     images,
     indexing,
+    networks,
+    numpy_extras,
     products,
     rearranging,
     windows,
@@ -24,5 +26,6 @@ from dragon_onnx.frontends.keras.layers import (  # noqa: F401
     pooling,
     recurrent,
     reshaping,
+    spectrograms,
     wrappers,
 )

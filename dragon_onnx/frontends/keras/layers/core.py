@@ -15,10 +15,11 @@ from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.einsum import contract, parse
-from dragon_onnx.ops.elementwise import Where, add, apply, cast
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.linear import Dense, MatMul
-from dragon_onnx.ops.reshaping import reshape, unsqueeze
+from dragon_onnx.ops.reduction import reduce
+from dragon_onnx.ops.reshaping import reshape, transpose, unsqueeze
 
 LORA = ("lora_rank", "lora_alpha")  # the saved kernel already includes the update
 # The augmentations that do not cast their input at inference: in Keras 2, and in Keras 3.
@@ -77,6 +78,7 @@ def noise(layer: KerasLayer, x: Tensor, *, rate: float = 0, stddev: float = 0) -
     *("RandomSaturation", "RandomSharpness", "RandomGrayscale", "RandomInvert", "RandomErasing"),
     *("RandomColorJitter", "RandomColorDegeneration", "RandomPosterization", "RandomPerspective"),
     *("RandomGaussianBlur", "RandomElasticTransform", "RandAugment", "AugMix", "CutMix", "MixUp"),
+    "Solarization",
     inert=("*",),
     floats=Floats.DOUBLE,
 )
@@ -96,6 +98,28 @@ def dense(
     bias = layer.weights((units,)) if use_bias else []
     x = cast(x, layer.dtype)
     y = Dense(False)(x, kernel, *bias) if x.rank == 2 else add(MatMul()(x, kernel), *bias)
+    return activate(layer, y, activation)
+
+
+@keras_layer("TernaryDense", keeps_mask=True)
+def ternary_dense(
+    layer: KerasLayer,
+    x: Tensor,
+    *,
+    units: int,
+    threshold: float | None,
+    activation: Any = None,
+    use_bias: bool = True,
+) -> Tensor:
+    require(x.rank > 0, "its input has no axes")
+    [kernel] = layer.weights((x.shape[-1], units))
+    sizes, signs = apply("Abs", kernel), apply("Sign", kernel)
+    if threshold is None:
+        mean = reduce("Mean", sizes, [0, 1])
+        kernel = mul(signs, cast(apply("Greater", sizes, mul(mean, 0.5)), FLOAT), mean)
+    else:
+        kernel = mul(signs, cast(apply("Greater", sizes, threshold), FLOAT))
+    y = add(MatMul()(cast(x, FLOAT), kernel), *(layer.weights((units,)) if use_bias else []))
     return activate(layer, y, activation)
 
 
@@ -133,6 +157,29 @@ def embedding(
     )
     y = Gather(0)(table, x if x.dtype.kind == "i" else cast(x, INT32))
     return layer.masked(layer.in_policy(y, policy), apply("NotEqual", x, 0) if mask_zero else None)
+
+
+@keras_layer("ReversibleEmbedding", floats=Floats.AS_GIVEN)
+def reversible_embedding(
+    layer: KerasLayer,
+    x: Tensor,
+    *,
+    reverse: bool = False,
+    input_dim: int,
+    output_dim: int,
+    tie_weights: bool,
+    mask_zero: bool = False,
+    logit_soft_cap: float | None = None,
+) -> Tensor:
+    if reverse:
+        [table] = layer.weights((input_dim, output_dim))
+        kernel = layer.weight((output_dim, input_dim), not tie_weights) or transpose(table, (1, 0))
+        y = MatMul()(layer.as_type(x, FLOAT), kernel)
+        y = mul(apply("Tanh", div(y, logit_soft_cap)), logit_soft_cap) if logit_soft_cap else y
+        return layer.in_policy(y, layer.policy([]))
+    y = embedding(layer, x, input_dim=input_dim, output_dim=output_dim, mask_zero=mask_zero)
+    layer.weight((output_dim, input_dim), not tie_weights)
+    return y
 
 
 @keras_layer("Masking", floats=Floats.ANY)

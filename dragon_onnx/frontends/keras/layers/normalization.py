@@ -11,14 +11,14 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
 from dragon_onnx.core.random_inputs import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.core.sizes import Shape
-from dragon_onnx.frontends.keras.functions.operands import axes_of, real
+from dragon_onnx.frontends.keras.functions.operands import axes_of, constant_of, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
-from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.normalization import (
     BatchNorm,
     LayerNorm,
@@ -27,7 +27,7 @@ from dragon_onnx.ops.normalization import (
     scale_and_shift,
     standardize,
 )
-from dragon_onnx.ops.reduction import moments
+from dragon_onnx.ops.reduction import moments, reduce
 from dragon_onnx.ops.reshaping import move_axis, reshape
 
 Axes = int | Sequence[int]
@@ -196,8 +196,12 @@ def _preprocessed(layer: KerasLayer, x: Tensor, y: Tensor) -> Tensor:
     return layer.masked(y, layer.mask_of(x) if layer.model.major_version > 2 else None)
 
 
-@keras_layer("Rescaling", floats=Floats.DOUBLE)
+@keras_layer("Rescaling", floats=Floats.DOUBLE_OR_INT32)
 def rescaling(layer: KerasLayer, x: Tensor, *, scale: Any, offset: Any = 0.0) -> Tensor:
+    """With the dtype int32, Keras 3 cuts the input, the scale and the offset to whole numbers."""
+    if layer.dtype.kind != "f":
+        scale, offset = (constant_of(np.trunc(n), layer.dtype) for n in (scale, offset))
+        return _preprocessed(layer, x, add(mul(cast(x, layer.dtype), scale), offset))
     if np.abs(scale).max() < PIXEL_SCALE:
         suggest_pixels(x)
     return _preprocessed(layer, x, add(mul(cast(x, layer.dtype), scale), offset))
@@ -233,6 +237,17 @@ def _given(values: Any, shape: Shape, dtype: DType) -> Tensor:
     return constant(
         array.reshape(shape) if array.size == prod(shape) else np.broadcast_to(array, shape)
     )
+
+
+@keras_layer("AutoContrast", inert=("bounding_box_format",))
+def auto_contrast(layer: KerasLayer, x: Tensor, *, value_range: Sequence[float]) -> Tensor:
+    """As in Keras, it stretches the values along axes 1 and 2, whatever the format."""
+    layer.require_floats(x)
+    require(x.rank == 4, "it needs a batch of images")
+    bottom, top = value_range
+    low, high = (reduce(kind, x, [1, 2], keep=True) for kind in ("Min", "Max"))
+    stretched = add(mul(div(sub(x, low), sub(high, low)), top - bottom), bottom)
+    return Where()(apply("Greater", high, low), stretched, x)
 
 
 @keras_layer("LayerScale")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.functions.windows import adaptive_pool
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import (
     Counts,
@@ -78,3 +79,12 @@ def global_pooling(
     mask = unsqueeze(cast(mask, BOOL), [channel_axis(data_format)])
     total = reduce("Sum", Where()(mask, x, constant(0, FLOAT)), axes, keepdims)
     return div(total, reduce("Sum", cast(mask, FLOAT), axes, keepdims))
+
+
+@keras_layer(*_in_all_dimensions("AdaptiveMaxPooling", "AdaptiveAveragePooling"))
+def adaptive_pooling(
+    layer: KerasLayer, x: Tensor, *, output_size: Counts, data_format: str
+) -> Tensor:
+    """It needs fixed sizes, unless it pools to one value."""
+    layer.require_floats(x)
+    return adaptive_pool("Max" if _is_max(layer) else "Average", layer, x, output_size, data_format)

@@ -12,7 +12,13 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_dynamic, show
-from dragon_onnx.frontends.keras.functions.resizing import centre, like_input, resample, resize
+from dragon_onnx.frontends.keras.functions.resizing import (
+    centre,
+    like_input,
+    pad_to_aspect,
+    resample,
+    resize,
+)
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import (
     Counts,
@@ -125,7 +131,7 @@ def upsampling(
     return from_channels_first(y, data_format)
 
 
-@keras_layer("Resizing", inert=("fill_mode", "fill_value", "bounding_box_format"))
+@keras_layer("Resizing", inert=("fill_mode", "bounding_box_format"))
 def resizing(
     layer: KerasLayer,
     x: Tensor,
@@ -134,11 +140,15 @@ def resizing(
     width: int,
     interpolation: str = "bilinear",
     crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_value: float = 0.0,
     antialias: bool = False,
     data_format: str | None = None,
 ) -> Tensor:
     """Anything but plain nearest or bilinear resizing needs fixed sizes."""
     x = x if layer.since(3, 0) and not layer.casts_images else cast(x, FLOAT)
+    if pad_to_aspect_ratio:
+        x = pad_to_aspect(x, (height, width), fill_value, data_format)
     options = interpolation, antialias, crop_to_aspect_ratio, data_format
     return like_input(layer, resize(layer, x, (height, width), *options), x)
 

@@ -12,6 +12,7 @@ from dragon_onnx.frontends.keras.functions.reductions import any_of
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.recurrent import kept_mask
 from dragon_onnx.frontends.keras.policies import Floats, policy_name, require_same_policy
+from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import require
@@ -134,3 +135,12 @@ def spectral_normalization(layer: KerasLayer, x: Tensor, *, inner: Config) -> li
     results = layer.inner(inner, "layer")(x)
     layer.variables.discard()  # the vector of the power iteration
     return results
+
+
+@keras_layer("Pipeline", floats=Floats.AS_GIVEN)
+def pipeline(layer: KerasLayer, x: Tensor, *, layers: Any) -> list[Tensor]:
+    layer.require_inference()
+    stored = layer.config["config"]["layers"]
+    is_list = isinstance(stored, list) and all(fits("layers", "Config", one) for one in stored)
+    require(is_list and bool(stored), "its 'layers' are not a list of layers")
+    return replace(layer, config={"class_name": "Sequential", "config": {"layers": stored}})(x)
