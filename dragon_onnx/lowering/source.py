@@ -126,6 +126,8 @@ class Source:
     reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
     warnings: list[str] = field(default_factory=list)
     built_in: dict[str, str] = field(default_factory=dict)  # steps that were added on request
+    # Completes a model whose inputs and outputs depend on the shapes that the user gives.
+    for_request: Callable[[Source, Request], Source] | None = None
 
 
 @dataclass(frozen=True)

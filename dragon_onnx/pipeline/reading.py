@@ -60,6 +60,8 @@ def opened(model: Any, weights: Any, options: ModelOptions) -> Iterator[tuple[So
         )
         source = load(model, _weights(weights, options.iteration), options)
         source = replace(source, files=source.files + options.files())
+        if source.for_request and (request.shapes or request.dtypes):
+            source = source.for_request(source, request)
         for keyword, reason in source.inapplicable_options.items():
             _ignore(keyword, UsageError(reason, "Leave it out."))
         yield ready_to_feed(*with_image_steps(source, request, options), options)

@@ -13,19 +13,29 @@ from dragon_onnx.core.graph import TYPES, Tensor
 from dragon_onnx.core.problems import Code, Origin
 from dragon_onnx.formats import files
 from dragon_onnx.formats.hdf5 import Group
+from dragon_onnx.formats.saved_model import is_saved_model, needs_tf2onnx
 from dragon_onnx.frontends.keras import layers as _layers  # noqa: F401  (it fills the table)
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, decode, find
 from dragon_onnx.frontends.keras.io.keras0 import REBUILD_HINT
 from dragon_onnx.frontends.keras.io.reader import KerasFile, read_file, read_weights
-from dragon_onnx.frontends.keras.io.variables import Listed, Variables, lists_in, tree_in
+from dragon_onnx.frontends.keras.io.variables import (
+    Listed,
+    Variables,
+    layer_names,
+    lists_in,
+    tree_in,
+)
 from dragon_onnx.frontends.keras.layer import Model
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
 from dragon_onnx.frontends.keras.outline import KERAS, SAVE_WHOLE_HINT
 from dragon_onnx.frontends.keras.release import Release
+from dragon_onnx.frontends.keras.subclassed import subclassed_plan
 from dragon_onnx.frontends.keras.table import check
 from dragon_onnx.frontends.keras.topology import (
     Name,
+    Plan,
+    name_layers,
     plan_of,
     separate_outputs,
     with_training,
@@ -39,7 +49,16 @@ from dragon_onnx.frontends.keras.versions.version_detection import (
     reading_of,
 )
 from dragon_onnx.lowering.layouts import takes_channels_last
-from dragon_onnx.lowering.source import SWAPPED_HINT, Input, Log, Source, Step, only_weights
+from dragon_onnx.lowering.source import (
+    SWAPPED_HINT,
+    Input,
+    Log,
+    Request,
+    Source,
+    Step,
+    only_weights,
+)
+from dragon_onnx.ops.checks import require
 
 
 def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
@@ -58,37 +77,43 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
             raise ModelError(
                 f"{path} is a Graph of Keras 1.0, which is not supported", REBUILD_HINT
             )
-        if file.config["class_name"] not in MODEL_CLASSES:
-            raise ModelError(
-                f"{path} is a subclassed model ({file.config['class_name']!r}), whose layers are "
-                "joined only in its code",
-                "Rebuild it as a functional model: keras.Model(inputs, outputs).",
-            )
+        is_subclassed = file.config["class_name"] not in MODEL_CLASSES
+        if is_subclassed and not options.custom_objects:
+            raise _needs_its_class(path, file.config["class_name"])
         config, variables, releases = _upgraded(file.config, file.release, stored, options)
         title = str(weights or path) if stored.weights is not None else None
         formats = frozenset({"channels_first", "channels_last"}.intersection(find(config, str)))
         first = Model(releases[0], title, options, formats)
         models = [first, *(replace(first, release=x, masks={}) for x in releases[1:])]
-        plan = plan_of(config, variables)
-        inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}
         settings = config["config"]
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""
-        separate_outputs(plan)
-        calls = (with_training(plan.calls, lingers=x.since(3, 16)) for x in releases)
-        steps = [_step(list(zip(models, versions))) for versions in zip(*calls)]
         reading = {"release": file.saved_by} if file.saved_by else reading_of(releases)
-        last = takes_channels_last(steps, inputs, usual=True)
-        return Source(
-            str(path),
-            name,
-            KERAS,
-            steps,
-            inputs,
-            plan.outputs,
-            channels_last=last,
-            channel_order="RGB",
-            reading=reading,
-        )
+        source = Source(str(path), name, KERAS, [], {}, [], channel_order="RGB", reading=reading)
+        if not is_subclassed:
+            return _planned(source, plan_of(config, variables), models)
+
+    def for_request(source: Source, request: Request) -> Source:
+        with files.reading(path, "a Keras model"):
+            return _planned(source, subclassed_plan(config, variables, first, request), models)
+
+    return replace(for_request(source, Request()), for_request=for_request)
+
+
+def _needs_its_class(path: Path, kind: str) -> ModelError:
+    found = f"a subclassed model ({kind!r}), whose layers are joined only in its code"
+    hint = "Name the file that defines its class with --custom-objects."
+    if is_saved_model(path):
+        hint += f" Or: {needs_tf2onnx(path.parent, found)._problems[0].hint}"
+    return ModelError(f"{path} is {found}", hint, Code.UNSUPPORTED_LAYER)
+
+
+def _planned(source: Source, plan: Plan, models: list[Model]) -> Source:
+    inputs = {name: _input(name, settings) for name, settings in plan.inputs.items()}
+    separate_outputs(plan)
+    calls = (with_training(plan.calls, lingers=x.release.since(3, 16)) for x in models)
+    steps = [_step(list(zip(models, versions))) for versions in zip(*calls)]
+    last = takes_channels_last(steps, inputs, usual=True)
+    return replace(source, steps=steps, inputs=inputs, outputs=plan.outputs, channels_last=last)
 
 
 def _upgraded(
@@ -101,6 +126,7 @@ def _upgraded(
     of_weights = stored.release if stored.weights else None
     releases = possible_releases(text, recorded, of_weights, names, options)
     newest, is_keras1 = releases[0], generation_of(text, recorded) < 2
+    name_layers(config, layer_names(root) if isinstance(root, Group) else [])
     config = upgrade_model(config, is_keras1=is_keras1, has_legacy_layers=newest.is_standalone)
     if lists is None:
         assert isinstance(root, Group)
@@ -134,7 +160,13 @@ def _step(readings: list[Reading]) -> Step:
     reads = list(map(str, find((call.arguments, call.keywords), Name)))
 
     def lower(inputs: list[Tensor], log: Log) -> list[Tensor]:
-        return lower_in_all(readings, dict(zip(reads, inputs)), origin, log)
+        results = lower_in_all(readings, dict(zip(reads, inputs)), origin, log)
+        require(
+            len(results) == len(call.results) or not call.is_whole_model,
+            f"its {len(results)} outputs could not be counted beforehand",
+            "Give the shape of each input with --input.",
+        )
+        return results
 
     return Step(
         origin,

@@ -46,6 +46,7 @@ class LayerCall:
     outer_training: bool | None = None  # what the innermost model around it was told
     is_shared: bool = False
     first_result: str = ""  # for a later call of a shared layer, the result of the first
+    is_whole_model: bool = False  # a subclassed one, so that every result is an output
 
 
 @dataclass
@@ -58,6 +59,22 @@ class Plan:
 def check_nesting(depth: int) -> None:
     if depth > limits.MOST_NESTING:
         raise ModelError(f"models are nested deeper than the limit of {limits.MOST_NESTING}")
+
+
+def name_layers(model: Config, stored: list[str], depth: int = 0) -> None:
+    """Name a Sequential's custom layers whose settings lack a name, by the `stored` ones if any."""
+    if model["class_name"] not in MODEL_CLASSES or not isinstance(model["config"], dict):
+        return
+    check_nesting(depth)
+    layers = layers_of(model)
+    if len(stored) < len(layers):
+        layers = [x for x in layers if x["class_name"] != "InputLayer"]
+    for position, layer in enumerate(layers):
+        name_layers(layer, [], depth + 1)
+        is_named = isinstance(layer["config"], list) or "name" in layer["config"] | layer
+        if not is_named and "trainable" not in layer["config"]:
+            made_up = f"{layer['class_name']}_{position}"
+            layer["name"] = stored[position] if len(stored) == len(layers) else made_up
 
 
 def plan_of(

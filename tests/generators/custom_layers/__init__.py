@@ -11,7 +11,7 @@ from dragon_onnx.frontends.keras.custom import stock_layers
 from dragon_onnx.frontends.keras.custom.constructors import ALIASES, CONSTRUCTORS, MERGING
 from dragon_onnx.frontends.keras.custom.stubs import VARIABLE_PARAMETERS
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters_of
-from tests.generators.custom_layers import classes, constructors, idioms, nested
+from tests.generators.custom_layers import cells, classes, constructors, idioms, nested, subclassed
 from tests.generators.custom_layers.branch import KERAS2, KERAS3, STANDALONE, STEPS, WIDTH, Branch
 from tests.generators.generator import Generator
 
@@ -21,6 +21,7 @@ FORMATS = {
     STANDALONE: ("h5", "json+h5"),
 }
 KINDS = {
+    "cells": cells.draw,
     "classes": classes.draw,
     "constructors": constructors.draw,
     "idioms": idioms.draw,
@@ -54,6 +55,8 @@ def draw(seed):
     python = rng.choice([KERAS2] * 4 + [KERAS3] * 4 + [STANDALONE])
     kinds = ["classes", *rng.sample(list(KINDS), 2)]
     branches = [[kind, rng.getrandbits(32)] for kind in kinds]
+    if python != STANDALONE and seed % 8 == 7:
+        return subclassed.draw(rng, python, IMPORTS[python] + COMMON)
     return plan_of(python, rng.choice(FORMATS[python]), branches)
 
 
@@ -85,7 +88,7 @@ def plan_of(python, file_format, branches):
 
 
 def smaller(plan):
-    for branch in plan["branches"] if len(plan["branches"]) > 1 else ():
+    for branch in plan["branches"] if len(plan.get("branches", ())) > 1 else ():
         yield plan_of(plan["python"], plan["format"], [branch])
 
 

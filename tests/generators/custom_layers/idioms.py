@@ -146,6 +146,11 @@ IDIOMS = [
           "return K.tanh(x * self.a + self.b) * self.c")),
     Idiom((KERAS3,), layer("self.a = [[layers.Dense(4)], {'k': layers.Dense(4)}, layers.Dense(4)]",
           "return self.a[2](self.a[0][0](self.a[1]['k'](x)))")),
+    Idiom((KERAS2,), "class Mine(layers.Layer):\n    def __init__(self, by):\n"
+          "        super().__init__(); self.by = by\n"
+          f"    def build(self, shape): self.w = {WEIGHT}\n"
+          "    def call(self, x):\n        return x * self.by + self.w\n",
+          "y = keras.Sequential([layers.Dense(4, input_shape=(6, 4)), Mine(#)])(x)"),
     Idiom(MODERN, "def Mine(x):\n    return K.tanh(x) * #\n",
           "y = layers.Activation(Mine)(layers.Dense(4, Mine)(x))"),
     Idiom(MODERN, "@keras.utils.register_keras_serializable('Package', 'MineAlias')\n"

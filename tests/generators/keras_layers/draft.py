@@ -174,6 +174,8 @@ class Draft(random.Random):
         need(not (bounded and name == "sparsemax") or self.rarely())
         if name.endswith("_v2"):
             return Code(f"tf.nn.{name[:-3]}")
+        if self.format == "keras" and self.chance(0.1):  # other files hold only its name
+            return Code(f"lambda x: {'ops' if self.is_keras3 else 'tf'}.tanh(x) * 0.5")
         if self.has("activation=layer") and self.chance(0.08):
             return Code(self.one("layers.LeakyReLU(0.1)", "layers.ReLU(1.5)", "layers.ELU(0.5)"))
         return name
@@ -190,7 +192,8 @@ class Draft(random.Random):
         compares = [kind, *(entry_for(kind, key) for key in (*settings, *saved))]
         for key in {"activation", "recurrent_activation"}.intersection(settings):
             name = re.sub(r"^tf\.nn\.(.*)", r"\1_v2", settings[key] or "linear")
-            compares.append("activation=" + ("layer" if "(" in name else name))
+            name = "lambda" if name.startswith("lambda") else "layer" if "(" in name else name
+            compares.append(f"activation={name}")
         has_parts = "activation=layer" in compares or matches(
             kind, "RNN Bidi* Spectral* Int* Disc*"
         )

@@ -55,7 +55,7 @@ _NEW_IN_KERAS2 = """
     *.synchronized *.renorm* LocallyConnected*.implementation Conv3DTranspose.dilation_rate
     activation=relu6 activation=leaky_relu activation=gelu activation=silu activation=swish
     activation=mish activation=log_softmax* activation=softmax_v2 activation=layer policy=*
-    format=keras format=savedmodel
+    format=keras format=savedmodel activation=lambda
 """
 _GONE_IN_KERAS3 = """
     ThresholdedReLU* RandomHeight RandomWidth LocallyConnected* SyncBatchNormalization* Custom>*
@@ -92,7 +92,7 @@ def entry_for(kind, key):
 
 def all_entries():
     entries = {f"*.{name}" for name in COMMON} | {f"input={name}" for name in TYPES}
-    entries |= {f"activation={name}" for name in (*ACTIVATIONS, "linear", "layer")}
+    entries |= {f"activation={name}" for name in (*ACTIVATIONS, "linear", "layer", "lambda")}
     entries |= {f"policy={name}" for name in POLICIES}
     entries |= {f"format={name}" for name in ("h5", "keras", "savedmodel", "json+h5")}
     for kind, handler in keras_layer.items():

@@ -228,9 +228,8 @@ def adaptive_pooling(d, x):
 @recipe(3)
 def auto_contrast(d, x):
     need(x.is_float and is_fixed(*x.shape))
-    return d.apply(
-        "AutoContrast", x, value_range=d.one((0, 255), (-1, 1)), bounding_box_format="xyxy"
-    )
+    settings = {"value_range": d.one((0, 255), (-1, 1)), "bounding_box_format": "xyxy"}
+    return d.apply("AutoContrast", x, data_format=d.one(FIRST, LAST), **settings)
 
 
 @recipe(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -23,13 +24,29 @@ from dragon_onnx.lowering.source import Log
 from dragon_onnx.ops.checks import require
 
 
+def custom_class(layer: KerasLayer, config: Config) -> type[UserLayer] | None:
+    find_class = custom_objects(layer).layer_class
+    return find_class(str(config.get("registered_name"))) or find_class(config["class_name"])
+
+
 def custom_layer(layer: KerasLayer, *arguments: Any) -> list[Tensor] | None:
-    objects, config = custom_objects(layer), layer.config
-    kind = objects.layer_class(str(config.get("registered_name"))) or objects.layer_class(
-        config["class_name"]
-    )
-    if kind is None:
+    if (kind := custom_class(layer, layer.config)) is None:
         return None
+    if layer.config.get("lacks_settings"):
+        named = set(parameters_of(kind.__init__)) - {"self", "name", "args", "kwargs"}
+        require(
+            not named or kind.__init__ is UserLayer.__init__,
+            f"the file does not record the arguments that it was made with: {sorted(named)}",
+            "In the custom objects, replace those parameters of its __init__ with their values.",
+        )
+    return lower_class(layer, lambda: kind.from_config(settings_of(layer.config)), arguments)
+
+
+def lower_class(
+    layer: KerasLayer, make: Callable[[], UserLayer], arguments: tuple[Any, ...]
+) -> list[Tensor]:
+    """Run the user's layer twice: to find which weights it takes, and then with those."""
+    objects, config = custom_objects(layer), layer.config
     if not layer.model.release.is_standalone:
         require_float32(config["config"], layer.model.options)
     # From Keras 2.4 on, the layer's own `autocast` decides. Standalone Keras casts nothing.
@@ -44,7 +61,7 @@ def custom_layer(layer: KerasLayer, *arguments: Any) -> list[Tensor] | None:
 
     def run(layer: KerasLayer, state: Run) -> tuple[UserLayer, Any]:
         with objects.running(layer), state.active():
-            made = kind.from_config(settings_of(config))
+            made = make()
             if made.trainable != (trainable := config["config"].get("trainable", made.trainable)):
                 made.trainable = trainable
             _build_as_recorded(made, config, calls[0][0])
@@ -63,7 +80,7 @@ def custom_layer(layer: KerasLayer, *arguments: Any) -> list[Tensor] | None:
             raise unsupported(f"changes its {changed[0]} at each call, which is not supported")
     _, results = run(layer, state)
     tensors = [y.tensor for y in find(in_order(results), Symbol)]
-    require_fixed(layer, tensors, find(arguments, Tensor))
+    require_fixed(layer, tensors, find((arguments, keywords), Tensor))
     return tensors
 
 

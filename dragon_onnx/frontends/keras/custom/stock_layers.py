@@ -300,3 +300,4 @@ CLASSES: dict[str, type] = {
 }
 CLASSES |= {alias: CLASSES[kind] for alias, kind in ALIASES.items()}
 CLASSES |= {"Layer": UserLayer, "Model": UserModel, "Sequential": Sequential, "Lambda": Lambda}
+CLASSES["AbstractRNNCell"] = UserLayer

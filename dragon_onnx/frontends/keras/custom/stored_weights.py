@@ -9,6 +9,7 @@ from typing import Any
 
 from dragon_onnx.core.graph import Array
 from dragon_onnx.frontends.keras.custom.stock_layers import Sequential
+from dragon_onnx.frontends.keras.custom.stubs import Inert
 from dragon_onnx.frontends.keras.custom.tracking import (
     Run,
     StockWeights,
@@ -23,6 +24,8 @@ from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.io.variables import MEMBERS, UNORDERED, Listed, Tree, stored_name
 from dragon_onnx.frontends.keras.io.weight_lists import Named
 from dragon_onnx.frontends.keras.layer import KerasLayer
+
+_OF_COMPILE = ("metrics", "_metrics", "compiled_metrics", "compiled_loss")  # they hold no weights
 
 
 def run_with_weights(layer: KerasLayer, surveyed: UserLayer) -> Run:
@@ -71,6 +74,9 @@ def _from_tree(layer: KerasLayer, stored: Tree, holder: Tracker, run: Run) -> No
     if hasattr(holder, "save_own_variables"):
         raise unsupported("stores its weights in a way of its own, which is not supported")
     run.variables[holder._record.number] = stored
+    metrics = [name for name, value in attributes_of(holder).items() if isinstance(value, Inert)]
+    for name in (*metrics, *(_OF_COMPILE if isinstance(holder, UserModel) else ())):
+        stored.member(name, name).discard()
     own = (*holder._trainable_weights, *holder._non_trainable_weights)
     weights = [x for x in own if isinstance(x, Weight)]
     if not weights:

@@ -45,16 +45,26 @@ def read_keras_saved_model(folder: Path) -> tuple[Config, dict[str, Any], Group]
         record = root.record
         if not record:
             raise needs_tf2onnx(folder, "that holds Keras layers, but is not itself a Keras model")
-        if record["class_name"] not in MODEL_CLASSES or "config" not in record:
-            raise needs_tf2onnx(
-                folder,
-                f"of a subclassed model ({record['class_name']!r}), whose layers are joined only "
-                "in its code",
-            )
-        config = {"class_name": record["class_name"], "config": record["config"]}
+        config = {"class_name": record["class_name"], "config": record.get("config", {})}
+        if record["class_name"] not in MODEL_CLASSES:
+            config = _subclassed(config, record)
+        elif "config" not in record:
+            raise needs_tf2onnx(folder, "that does not record how its layers are joined")
         if "build_input_shape" in record:
             config["build_config"] = {"input_shape": record["build_input_shape"]}
         return config, record, Arrangement(folder, root, bundle).of_layer(config, root, ())
+
+
+def _subclassed(config: Config, record: dict[str, Any]) -> Config:
+    """Add what the record says of a subclassed model apart from its settings."""
+    first = record.get("save_spec")
+    policy = {} if record.get("dtype") in (None, "float32") else {"dtype": record["dtype"]}
+    return config | {
+        "name": record.get("name"),
+        "config": policy | config["config"],
+        "lacks_settings": not config["config"],
+        "saved_inputs": record.get("full_save_spec") or (first and [[first], {}]),
+    }
 
 
 class Arrangement:

@@ -247,6 +247,11 @@ def _listed(group: Group) -> Named:
     return named
 
 
+def layer_names(root: Group) -> list[str]:
+    """Return the names of all the model's own layers, if the file has the layout of `.h5`."""
+    return _strings(root.groups.get("model_weights", root).attributes, "layer_names")
+
+
 def lists_in(root: Group) -> dict[str, Named] | None:
     """Return the weights of each layer that has any, if the file has the layout of `.h5`."""
     listed = root.groups.get("model_weights", root)

@@ -20,7 +20,7 @@ from dragon_onnx.frontends.keras.functions import masks
 from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.limits import with_few_tensors
 from dragon_onnx.frontends.keras.functions.plain_values import weigh
-from dragon_onnx.frontends.keras.functions.symbols import lowering, wrap
+from dragon_onnx.frontends.keras.functions.symbols import Symbol, lowering, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.lambdas.conventions import (
     NAME_THE_FILE,
@@ -84,6 +84,20 @@ def lambda_layer(
     except ModelError as error:
         _explain(error, layer, machine.read, len(find(inputs, Tensor)))
         raise
+
+
+def lambda_activation(layer: KerasLayer, x: Tensor, stored: dict[str, Any]) -> Tensor:
+    """Apply an `activation=lambda ...`, whose code a .keras file holds."""
+    machine = Machine(partial(global_named, layer), module_named)
+    with lowering(layer), with_few_tensors():
+        compute = _function(layer, stored, "lambda", machine)
+        before, y = _state(compute, {}), compute(Symbol(x))
+        if _state(compute, {}) != before:
+            raise unsupported("changes a value that its next call would see")
+    if not isinstance(y, Symbol):
+        raise unsupported("has an activation that returns what is not a tensor")
+    require_fixed(layer, [y.tensor], [x])
+    return y.tensor
 
 
 def _state(function: Any, keywords: dict[str, Any]) -> str:

@@ -18,6 +18,7 @@ from dragon_onnx.frontends.keras.functions.activations import (
     threshold,
 )
 from dragon_onnx.frontends.keras.functions.operands import real
+from dragon_onnx.frontends.keras.lambdas.lambda_layer import lambda_activation
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import Floats, require_same_policy
 from dragon_onnx.frontends.keras.release import Release
@@ -33,7 +34,9 @@ MASKED_SCORE = -1e9
 
 
 def activate(layer: KerasLayer, x: Tensor, activation: Any) -> Tensor:
-    """Apply a layer's `activation` setting: a name, a function's record, or another layer."""
+    """Apply a layer's `activation` setting: a name, a function's record or code, or a layer."""
+    if isinstance(activation, dict) and activation.get("class_name") in (None, "__lambda__"):
+        return lambda_activation(layer, x, {"config": activation.get("config", activation)})
     if isinstance(activation, dict) and activation.get("class_name") != "function":
         require(fits("activation", "Config", activation), "its 'activation' is not a layer")
         require_same_policy(layer.config, activation, layer.model.options)
@@ -49,6 +52,13 @@ def activate(layer: KerasLayer, x: Tensor, activation: Any) -> Tensor:
         return y
     if name in (None, "linear") and is_stock:
         return x
+    require(
+        name != "<lambda>",
+        "its activation is a lambda, of which an .h5 file does not hold the code",
+        "Save the model as .keras. Or name a file with --custom-objects that has the line "
+        "`keras.utils.get_custom_objects()['<lambda>'] = lambda x: ...`, if it has only one.",
+        Code.UNSUPPORTED_LAYER,
+    )
     if not is_stock or str(name) not in ACTIVATIONS:
         raise ModelError(
             f"its activation {name!r} is not one of {layer.model.release}'s own, and the file "

@@ -239,7 +239,7 @@ def _given(values: Any, shape: Shape, dtype: DType) -> Tensor:
     )
 
 
-@keras_layer("AutoContrast", inert=("bounding_box_format",))
+@keras_layer("AutoContrast", inert=("bounding_box_format", "data_format"))
 def auto_contrast(layer: KerasLayer, x: Tensor, *, value_range: Sequence[float]) -> Tensor:
     """As in Keras, it stretches the values along axes 1 and 2, whatever the format."""
     layer.require_floats(x)

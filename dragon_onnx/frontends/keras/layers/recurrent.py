@@ -7,15 +7,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.custom.cells import unrolled
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.cudnn import with_plain_weights
 from dragon_onnx.frontends.keras.policies import Floats
-from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer
-from dragon_onnx.lowering.source import UNSUPPORTED_HINT, State
+from dragon_onnx.frontends.keras.table import (
+    CUSTOM_HINT,
+    STOCK_PACKAGES,
+    keras_layer,
+    may_be_supplied,
+)
+from dragon_onnx.lowering.source import State
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Identity, Where, apply, cast
@@ -173,7 +181,11 @@ def shown_steps(
 def rnn(
     layer: KerasLayer, inputs: Tensor | Sequence[Tensor], initial_state: Any = None, *, cell: Config
 ) -> list[Tensor]:
-    """With a SimpleRNNCell, LSTMCell or GRUCell, or a stack of them."""
+    """With a SimpleRNNCell, LSTMCell or GRUCell, a stack of them, or a cell of your own."""
+    if may_be_supplied(cell, layer.model.options):
+        x, *states = find([inputs, initial_state], Tensor)
+        if results := unrolled(layer, cell, x, states):
+            return _from_custom_cell(layer, x, *results)
     if cell["class_name"] != "StackedRNNCells":
         return _with_cell(layer, cell, inputs, {}, initial_state=initial_state)
     x, *states = find([inputs, initial_state], Tensor)
@@ -205,6 +217,16 @@ def rnn(
     return [_first_where_masked(layer, sequences[0], x, mask) if mask and shows_first else x]
 
 
+def _from_custom_cell(layer: KerasLayer, x: Tensor, y: Tensor, *states: Tensor) -> list[Tensor]:
+    settings = layer.config["config"]
+    if settings.get("return_sequences"):
+        y = reversed_along(y, 1) if layer.keywords.get("then_reversed") else y
+        y = layer.masked(y, kept_mask(layer, layer.mask_of(x)))
+    else:
+        y = Gather(1)(y, constant(-1))
+    return [y, *states] if settings.get("return_state") else [y]
+
+
 def _first_where_masked(layer: KerasLayer, first: Tensor, last: Tensor, mask: Tensor) -> Tensor:
     """Both cells' sequences are in the input's order."""
     require(first.shape[-1] == last.shape[-1], "with a mask, its cells need the same units")
@@ -221,7 +243,10 @@ def _with_cell(
     kind = cell["class_name"].removesuffix("Cell")
     is_stock = (cell.get("module", "keras") or "").split(".")[0] in STOCK_PACKAGES
     complaint = f"its cell {cell['class_name']!r} is not supported"
-    require(is_stock and kind in _CELLS, complaint, UNSUPPORTED_HINT)
+    if not (is_stock and kind in _CELLS):
+        is_stacked = "stored_in" in changed
+        hint = "Give each cell a layer of its own, and save the model again."
+        raise ModelError(complaint, hint if is_stacked else CUSTOM_HINT, Code.UNSUPPORTED_LAYER)
     settings = {**cell["config"], **layer.config["config"], "cell": None, **changed}
     keywords = {**layer.keywords, **given}
     return replace(layer, config={"class_name": kind, "config": settings}, keywords=keywords)(
