@@ -41,10 +41,11 @@ def draw(branch):
     kind = branch.add_class(methods, base)
     branch.classes[-1] += f"\n    state_size, output_size = {sizes}, {WIDTH}\n"
     way = rng.choice(["plain", "plain", "both", "state"])
+    is_reversed = way != "both" and branch.chance(0.3)
     layer = called(
         "layers.RNN",
         f"{kind}({rng.choice([0.25, 0.5])})",
-        f"return_sequences={branch.chance(0.7)}, go_backwards={branch.chance(0.3)}",
+        f"return_sequences={branch.chance(0.7)}, go_backwards={is_reversed}",
         "return_state=True" if way == "state" else "",
         f"zero_output_for_mask={branch.chance(0.3)}" if is_modern else "",
     )

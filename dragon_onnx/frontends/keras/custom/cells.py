@@ -17,7 +17,7 @@ from dragon_onnx.frontends.keras.functions.symbols import Symbol, active_layer, 
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.io.variables import Listed, Tree
 from dragon_onnx.frontends.keras.io.weight_lists import RESAVE_HINT
-from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.layer import KerasLayer, original
 from dragon_onnx.frontends.keras.op_layers import settings_of
 from dragon_onnx.frontends.keras.policies import require_float32
 from dragon_onnx.ops.checks import require
@@ -78,7 +78,7 @@ class _Loop(UserLayer):
             return call("ops.zeros_like", y)
         if layer.on_tensorflow:
             return outputs[-1] if outputs else call("ops.zeros_like", y)
-        if y is not new and release.backend != "jax":
+        if original(y.tensor) is not original(new.tensor) and release.backend != "jax":
             raise question(
                 "its cell's output is not its first state, and backends differ on which of them a "
                 "masked step gives",

@@ -38,7 +38,9 @@ def _does_not_load(file: Any, error: ModelError) -> UsageError:
     problem = error._problems[0]
     return UsageError(
         f"the custom objects in {file} do not load: {problem.message}",
-        problem.hint or "Put the layers, and the names that they use, before that line.",
+        problem.hint
+        or "Put the layers, and the names that they use, before that line. If it is in a package "
+        "that needs the real TensorFlow, copy the layers' classes into your file.",
         problem.code,
     )
 
