@@ -92,7 +92,8 @@ for _row in (
     ("tf.reduce_min K.min ops.min ops.amin tf.raw_ops.Min", "Operand", _plain("Min")),
     ("tf.reduce_any K.any ops.any tf.raw_ops.Any", "Operand", any_of),
     ("tf.reduce_all K.all ops.all tf.raw_ops.All", "Operand", all_of),
-    ("tf.reduce_variance K.var ops.var", "Real", _variance),
+    ("tf.reduce_variance", "Float", _variance),
+    ("ops.var", "Real", _variance),
     ("tf.reduce_std K.std ops.std", "Real", _deviation),
     ("tf.reduce_logsumexp K.logsumexp ops.logsumexp", "Real", numerics.log_sum_exp),
     ("tf.reduce_euclidean_norm", "Float", _length),
@@ -105,6 +106,13 @@ def mean(layer: KerasLayer, x: Operand, axis: Axes | None = None, keepdims: bool
     """TensorFlow's mean of integers is an integer."""
     x = real(x) if x.dtype == BOOL or layer.model.release.on_theano else x
     return reduce("Mean", x, axes_of(axis, x), bool(keepdims))
+
+
+@defines("K.var")
+def var(layer: KerasLayer, x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """TensorFlow's variance of integers is an integer, in the releases that take them."""
+    x = real(x) if x.dtype == BOOL or layer.model.release.on_theano else x
+    return _variance(x, axes_of(axis, x), bool(keepdims))
 
 
 @defines("ops.prod")
