@@ -27,6 +27,8 @@ class Relu(Elementwise):
     def run(self, x: Array) -> Array:
         if self.slope == 0:
             return np.maximum(x, 0)  # 0 * -inf would be NaN
+        if 0 < self.slope < 1:
+            return np.maximum(x, x * self.slope)  # several times as fast
         return np.where(x > 0, x, x * self.slope)
 
     def translate(self, g: Builder, x: Value) -> Value:
@@ -139,6 +141,23 @@ class Gelu(Elementwise):
 
 
 @dataclass(frozen=True)
+class Mish(Elementwise):
+    """x * tanh(softplus(x))."""
+
+    def run(self, x: Array) -> Array:
+        # With e = exp(x), the tanh is n / (n + 2) for n = e * (e + 2). From 20 on, that is 1.
+        n = np.exp(np.minimum(x, 20))
+        n *= n + 2
+        n /= n + 2
+        n *= x
+        return n
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        # OpenCV fuses just this form into a convolution. If its Softplus overflows, Tanh gives 1.
+        return x * g.Tanh(emit_narrowly(g, "Softplus", x))
+
+
+@dataclass(frozen=True)
 class Softmax(Operator):
     """Over one axis; with `log`, its logarithm."""
 
@@ -177,4 +196,4 @@ def hard_swish(x: Tensor) -> Tensor:
 
 
 def mish(x: Tensor) -> Tensor:
-    return mul(x, apply("Tanh", apply("Softplus", x)))
+    return Mish()(x) if x.dtype.kind == "f" else mul(x, apply("Tanh", apply("Softplus", x)))

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from dragon_onnx.ops.activation import Clip, Elu, Gelu, HardSigmoid, PRelu, Relu, Softmax
+from dragon_onnx.ops.activation import Clip, Elu, Gelu, HardSigmoid, Mish, PRelu, Relu, Softmax
 from dragon_onnx.ops.elementwise import Cast, Where, apply
 from dragon_onnx.ops.reduction import reduce
 from tests.support.operators import KEY_OPSETS, assert_computes, f32
@@ -25,6 +25,7 @@ FLOAT_CASES = {  # id: (operator or function, inputs, expected)
     "hard-sigmoid": (HardSigmoid(0.25), [[-3, 1, 3]], [0, 0.75, 1]),
     "gelu": (Gelu(), [[-1, 1]], [-0.158655, 0.841345]),
     "gelu-tanh": (Gelu(approximate=True), [[1]], [0.841192]),
+    "mish": (Mish(), [[-200, -np.log(2), 0, 200]], [0, -np.log(2) * 5 / 13, 0, 200]),
     "softmax-of-columns": (Softmax(0), [[[0, 0], [0, np.log(3)]]], [[0.5, 0.25], [0.5, 0.75]]),
     "cos": ("Cos", [[0, PI / 3, PI]], [1, 0.5, -1]),
     "tan": ("Tan", [[PI / 4]], [1]),

@@ -30,7 +30,8 @@ class OnnxRuntime(Runtime):
 
     def run(self, loaded: Any, feeds: Mapping[str, Array]) -> dict[str, Array]:
         names = [output.name for output in loaded.get_outputs()]
-        return dict(zip(names, map(_own, loaded.run(None, dict(feeds)))))
+        with memory_tuning.releasing_large_blocks():
+            return dict(zip(names, map(_own, loaded.run(None, dict(feeds)))))
 
     def release(self, loaded: Any) -> None:
         vars(loaded).clear()  # it has no `close`, and on Windows its mappings lock the file
