@@ -164,7 +164,7 @@ def _fed(name: str, x: Tensor, values: Mapping[str, Array], title: str) -> Array
     if name not in values:
         raise UsageError(
             f"{title} has no values for the input {name!r}",
-            f"It has {quoted(values)}. Record every input under its name.",
+            f"It has {quoted(values)}. Record every input under its name, or cut elsewhere.",
         )
     fed = _like(x, values[name])
     if not _fits(x, fed):

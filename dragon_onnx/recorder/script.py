@@ -60,8 +60,8 @@ class Runner(object):
     def run(self, feeds):
         """Return tensors by name, from a fresh state. `@LAYER` and `@LAYER:1` are its results.
 
-        A feed for an inner tensor cuts the model there. If that cannot be done, return the
-        tensor's real value.
+        A feed for an inner tensor cuts the model there. If that cannot be done, fail, or return
+        the tensor's real value.
         """
         raise NotImplementedError
 
@@ -215,7 +215,8 @@ def record(runner, title, feeds, path):
     about = {"framework": title.strip()}
     if runner.is_ordered:
         about.update(inputs=[x[0] for x in runner.inputs()], outputs=list(runner.outputs))
-    arrays = dict(feeds)
+    # It has passed over any feed that is none of its own inputs.
+    arrays = {name: feeds[name] for name in about.get("inputs", feeds)}
     arrays.update(results)
     arrays[ABOUT] = np.frombuffer(json.dumps(about).encode("ascii"), "uint8")
     write_arrays(path, arrays)

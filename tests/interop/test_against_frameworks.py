@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 
 from dragon_onnx import ModelError, UsageError, VerificationError, convert
@@ -120,3 +122,38 @@ def test_the_script_records_on_python_2(command):
     assert command("record").status == 0
     subprocess.run([python_of("keras-py27"), "record.py", *model], check=True, capture_output=True)
     assert convert(*model, expect="expected.npz").verification.against.inner_tensors
+
+
+@needs("keras22")
+def test_keras_runs_a_part_and_another_size():
+    code = """if True:
+        from keras import layers, models
+        conv = layers.Conv2D(2, 3, input_shape=(6, 6, 3), name="conv")
+        models.Sequential([conv, layers.Activation("tanh", name="tanh")]).save("model.h5")
+    """
+    subprocess.run([python_of("keras22"), "-c", code], check=True, capture_output=True)
+    for inputs in ({"conv": None}, {"conv_input": (1, 9, 8, 3)}):
+        against = convert(
+            "model.h5", inputs=inputs, against=python_of("keras22")
+        ).verification.against
+        assert (against.outputs, list(against.input_shapes[0])) == (["tanh"], list(inputs))
+
+
+@needs("keras1")
+def test_keras_settles_the_backend():
+    """Without their names, the weights do not show which way the kernels are flipped."""
+    code = """if True:
+        from keras import layers, models
+        conv = layers.Convolution2D(2, 3, 3, input_shape=(6, 6, 3), dim_ordering="tf", name="c")
+        models.Sequential([conv]).save("model.h5")
+    """
+    subprocess.run([python_of("keras1"), "-c", code], check=True, capture_output=True)
+    with h5py.File("model.h5", "r+") as file:
+        group, names = file["model_weights/c"], [b"param_0", b"param_1"]
+        for old, new in zip(group.attrs["weight_names"], names):
+            group.move(old, new)
+        group.attrs["weight_names"] = np.array(names)
+    with pytest.raises(ModelError, match=r"--backend.*--against"):
+        convert("model.h5")
+    against = convert("model.h5", against=python_of("keras1")).verification.against
+    assert against.answers == {"backend": "tensorflow"}

@@ -168,12 +168,12 @@ class KerasRunner(Runner):
 
     def calls(self, model):
         """Return the layers of the model itself, each with a node that calls it."""
-        for graph in (getattr(model, "_functional", None), getattr(model, "model", None), model):
-            depths = getattr(graph, "_nodes_by_depth", getattr(graph, "nodes_by_depth", None))
-            if depths:
-                nodes = [node for own in depths.values() for node in own]
-                return [(getattr(x, "operation", None) or x.outbound_layer, x) for x in nodes]
-        return []
+        # Some releases give a Sequential no graph of its own.
+        outputs = list({id(y): y for y in model.outputs}.values())
+        graph = self.keras.models.Model(list(model.inputs), outputs)
+        depths = getattr(graph, "_nodes_by_depth", getattr(graph, "nodes_by_depth", {}))
+        nodes = [node for own in depths.values() for node in own]
+        return [(getattr(x, "operation", None) or x.outbound_layer, x) for x in nodes]
 
     def fitted(self, values):
         """Keras refuses an input of another size than the declared one, so declare that size."""
