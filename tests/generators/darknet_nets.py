@@ -44,6 +44,7 @@ class Net:
         self.sections, self.shapes, self.blobs, self.heads, self.files = [], [], [], [], {}
         self.input = self.pick(1, 3, 3, 4), *(self.pick(6, 7, 8, 12, 13, 16) for _ in "hw")
         self.is_vector = self.is_sized = False  # the last result; whether one size only fits
+        self.is_gaussian = fork is ALEXEYAB and self.chance(0.25)  # it crashes on mixed heads
         self.classes, self.selection = self.pick(1, 2, 3, 5), None
 
     def pick(self, *choices):
@@ -161,7 +162,7 @@ class Net:
     def no_statistics(self, keys):
         """Without them the results grow 300 times, so a bounded activation follows."""
         if self.chance(0.1) and self.fork is not OPENCV and keys.get("activation") != "linear":
-            keys |= {"dontloadscales": 1, "activation": "tanh"}
+            keys |= {"dontloadscales": 1, "activation": "loggy"}
 
     def same_shaped(self):
         self.convolutional(self.shape[0], size=self.pick(1, 3), pad=1)
@@ -202,7 +203,8 @@ class Net:
         self.add("batchnorm", {})
 
     def maxpool(self, kind="maxpool"):
-        keys = self.strides() | self.some(0.8, size=(1, 2, 2, 3, 5)) | self.some(0.1, pad=(1,))
+        keys = self.strides() | self.some(0.8, size=(1, 2, 2, 3, 5))
+        keys |= self.some(0.2, pad=(1,), antialiasing=(1, 2))
         read = self.read(kind, keys)
         size = read.get("size", read.get("stride", 1))
         keys |= self.some(0.3, padding=range(2 * size - 1))
@@ -331,7 +333,7 @@ class Net:
             mask = self.random.sample(mask, self.random.randint(1, count))
             keys["mask"] = ",".join(map(str, mask))
         keys |= self.some(0.25, nms_threshold=(0.3, 0.6), nms_kind=("default", "cornersnms"))
-        if self.fork is ALEXEYAB and self.chance(0.25):
+        if self.is_gaussian:
             keys |= self.some(0.6, yolo_point=("center", "left_top", "right_bottom"))
             self.head("Gaussian_yolo", keys, len(mask), box=8)
         elif self.chance(0.3):
@@ -414,7 +416,7 @@ def grow(net):
 def draw(fork, seed):
     net = Net(fork, seed)
     size = dict(zip(("channels", "height", "width"), net.input)) | net.some(0.1, letter_box=(1,))
-    if fork is not OPENCV and net.chance(0.03):
+    if fork is PJREDDIE and net.chance(0.03):
         size, ending = {"inputs": 5}, "classes"
         net.input = (5,)
         net.connected()
@@ -466,7 +468,7 @@ def generator(name, fork, unseen=frozenset()):
     return Generator(name, partial(draw, fork), lambda _: (), lambda: entries(fork) - unseen, 80)
 
 
-FOR_ALEXEYAB = generator("darknet-alexeyab", ALEXEYAB, {"activation=relu6"})
+FOR_ALEXEYAB = generator("darknet-alexeyab", ALEXEYAB, {"activation=relu6", "net.inputs"})
 GENERATORS = [generator("darknet", PJREDDIE), generator("darknet-opencv", OPENCV)]
 if "DRAGON_ONNX_ALEXEYAB" in os.environ:
     GENERATORS.append(FOR_ALEXEYAB)

@@ -111,9 +111,12 @@ def record(plan, folder):
         os.chdir("..")
     inputs = {"data": recorded.seeded_array(str(plan["seed"]), plan["input"], 0, 1)}
     spec = {"detections": ["detection_out"]} if plan["selection"] else {}
+    outputs = require_steady(run, inputs)
+    if not all(np.isfinite(y).all() for y in outputs.values()):  # Darknet's tanh overflows early
+        raise UnsteadyError("it gives NaN")
     recorded.write_case(
         folder,
-        [(inputs, require_steady(run, inputs))],
+        [(inputs, outputs)],
         model=files[0].name,
         weights=files[1].name,
         args=plan["args"],

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from onnx import load_tensor, numpy_helper
 from PIL import Image
 
-from dragon_onnx import ModelError, UsageError, convert, verify_onnx
+from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
 from dragon_onnx.frontends.darknet import pictures
+from dragon_onnx.precision.result import BOXES as BOXES_MEASURE
 from tests.frontends.darknet.nets import case, edited, results, write
 from tests.support.frameworks import needs, python_of
 from tests.support.runtimes import installed_runtimes
@@ -32,7 +34,7 @@ def rows_of(found, image=0):
         ({}, [(1, 0), (2, 1), (0, 0), (2, 0), (1, 1)]),
         ({"fork": "pjreddie/darknet"}, [(1, 0), (2, 1), (0, 0)]),
         ({"overlap_threshold": 0.3}, [(1, 0), (2, 1)]),
-        ({"overlap_threshold": 0, "score_threshold": 0}, [(1, 0), (2, 1), (0, 1)]),
+        ({"overlap_threshold": 0.01, "score_threshold": 0}, [(1, 0), (2, 1), (0, 1)]),
         ({"overlap_threshold": 1, "score_threshold": 0.65}, [(1, 0), (2, 1)]),
     ],
 )
@@ -68,7 +70,7 @@ def test_an_overlap_with_distances_is_refused_unless_plain_overlap_is_chosen(kin
     convert(*files, detections="raw")
     chosen = {"detections": "rows", "plain_overlap": True, "overlap_threshold": 0.3}
     assert results(files, head_input(SCORES), tmp_path, **chosen)[0].shape == (1, 1, 2, 7)
-    again = verify_onnx(tmp_path / "out.onnx", *files).built_in
+    again = verify_onnx(*files, onnx=tmp_path / "out.onnx").built_in
     assert (again["overlap_threshold"], again["plain_overlap"]) == ("0.3", "true")
 
 
@@ -107,7 +109,7 @@ def test_both_of_opencvs_ways_name_the_outputs(name, options, tmp_path):
 def test_reduced_precision_is_judged_by_the_boxes_of_all_heads(tmp_path):
     Image.effect_mandelbrot((48, 32), (-2, -1, 1, 1), 30).save(tmp_path / "a.png")
     found = convert(*case("yolo"), precision="float16", samples={"data": tmp_path / "a.png"})
-    assert [(x.output, x.metric) for x in found.reduction.figures] == [("yolo_4", "boxes")]
+    assert [(x.output, x.measure) for x in found.precision.figures] == [("yolo_4", BOXES_MEASURE)]
 
 
 def test_resizing_aligns_the_corners():
@@ -134,9 +136,9 @@ def test_a_picture_is_fitted_as_the_fork_does(sections, options, expected, tmp_p
     sections = sections.replace("[yolo]", "[dropout] [route] layers=0,0 [yolo]")
     files = write(tmp_path, f"[net] width=3 height=3 channels=3 {sections}")
     samples = {"data": tmp_path / "a.png"}
-    found = convert(*files, samples=samples, save_sample=tmp_path / "saved.npz", **options)
-    with np.load(tmp_path / "saved.npz") as saved:
-        np.testing.assert_allclose(saved["data"][0, 0], expected, atol=1e-4)
+    found = convert(*files, samples=samples, save_sample=tmp_path / "saved", **options)
+    saved = numpy_helper.to_array(load_tensor(next(tmp_path.rglob("input_0.pb"))))
+    np.testing.assert_allclose(saved[0, 0], expected, atol=1e-4)
     assert not found.warnings
 
 
@@ -151,7 +153,7 @@ def test_a_picture_is_fitted_as_the_fork_does(sections, options, expected, tmp_p
     ],
 )
 def test_opencv_4_can_be_the_witness_of_each_reading(name, fork):
-    found = convert(*case(name), fork=fork, against=python_of("opencv4")).against
+    found = convert(*case(name), fork=fork, against=python_of("opencv4")).verification.against
     assert found.outputs
     assert found.max_error < 1e-4
 
@@ -159,5 +161,5 @@ def test_opencv_4_can_be_the_witness_of_each_reading(name, fork):
 @needs("opencv4")
 def test_opencv_4_shows_a_key_that_it_does_not_read(tmp_path):
     files = edited("upsample", tmp_path, (rb"stride=-\d", b"stride=1"))
-    with pytest.raises(Exception, match="first to differ from OpenCV.*upsample"):
+    with pytest.raises(VerificationError, match=r"first to differ from OpenCV.*upsample"):
         convert(*files, against=python_of("opencv4"))
