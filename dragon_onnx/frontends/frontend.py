@@ -156,6 +156,10 @@ class Frontend(ABC, Generic[Own]):
         """Say what a file is that no frontend recognises."""
         return None
 
+    def forks(self, format: str) -> list[dict[str, Any]]:
+        """List what `--fork` takes: each `name`, what it is `about`, and its own `layers`."""
+        return []
+
     @abstractmethod
     def layers(self, format: str) -> Iterable[SupportedLayer]: ...
 

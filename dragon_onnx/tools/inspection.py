@@ -12,8 +12,6 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Problem
 from dragon_onnx.core.sizes import SymbolicDim
 from dragon_onnx.export.translate import check_opset, translate
-from dragon_onnx.frontends.caffe.forks import known_forks
-from dragon_onnx.frontends.caffe.reader import CAFFE
 from dragon_onnx.frontends.frontend import SupportedLayer
 from dragon_onnx.frontends.loading import check_format, formats
 from dragon_onnx.interop.live import opened
@@ -153,6 +151,8 @@ def supported_layers(format: str | None = None) -> list[SupportedLayer]:
 def supported_forks(format: str | None = None) -> list[dict[str, Any]]:
     """List what `fork` takes, each with the layers that it adds or reads differently."""
     return [
-        {"name": fork.name, "about": fork.about, "layers": sorted(fork.layers)}
-        for fork in (known_forks() if format in (None, CAFFE) else ())
+        fork
+        for name, frontend in formats().items()
+        if format in (None, name)
+        for fork in frontend.forks(name)
     ]

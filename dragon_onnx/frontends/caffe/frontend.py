@@ -88,6 +88,12 @@ class Caffe(Frontend[CaffeOptions]):
             return None
         return _source(model, f"the net {model.message.name!r}", weights, options)
 
+    def forks(self, format: str) -> list[dict[str, Any]]:
+        return [
+            {"name": fork.name, "about": fork.about, "layers": sorted(fork.layers)}
+            for fork in (known_forks() if format == CAFFE else ())
+        ]
+
     def layers(self, format: str) -> Iterable[SupportedLayer]:
         tables = [fork.layers for fork in known_forks()] if format == CAFFE else [dragon_layer]
         for kind, handler in (item for table in tables for item in table.items()):
