@@ -1,4 +1,4 @@
-"""Export Caffe, Dragon and Keras models to verified ONNX, without those frameworks.
+"""Export Caffe, Darknet, Dragon and Keras models to verified ONNX, without those frameworks.
 
 The public surface is the names in `__all__`, with the modules `opencv`, `plugins` and `workspace`.
 They are imported on first use, so that the command starts quickly.

@@ -79,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
     raw = argparse.RawDescriptionHelpFormatter
     parser = _Parser(
         prog="dragon-onnx",
-        description="Export Caffe, Dragon and Keras models to verified ONNX.",
+        description="Export Caffe, Darknet, Dragon and Keras models to verified ONNX.",
         epilog=EPILOG,
         formatter_class=raw,
         allow_abbrev=False,

@@ -1,4 +1,4 @@
-"""List the layers and operators that can be converted, and the forks of Caffe."""
+"""List the layers and operators that can be converted, and the forks of their frameworks."""
 
 from __future__ import annotations
 

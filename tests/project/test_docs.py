@@ -82,7 +82,15 @@ def detector_and_pictures(folder):
     detector.write_pictures(folder / "pictures")
 
 
+def yolo_files(folder):
+    for suffix in ("cfg", "weights"):
+        source = CASES / "darknet-layers" / "yolo_scale_x_y" / f"model.{suffix}"
+        shutil.copy(source, folder / f"yolov4.{suffix}")
+    (folder / "coco.names").write_text("cat\ndog\nbird\n")
+
+
 SETTINGS = {
+    "darknet.md": yolo_files,
     "device.md": detector_and_pictures,
     "from-opencv.md": published_models,
     "training.md": training_run,

@@ -11,6 +11,7 @@ from dragon_onnx.core.errors import UsageError
 @dataclass(frozen=True, eq=False)
 class Fork:
     name: str
+    about: str
     sections: Mapping[str, str]  # with the keys that it reads, of those that change a result
     activations: str
     threshold: float = 0.25  # that a detection's score must be above
@@ -42,6 +43,7 @@ _IN_BOTH_DARKNETS = {
 
 ALEXEYAB = Fork(
     "AlexeyAB/darknet",
+    "Darknet, as for YOLOv4; the default",
     _IN_BOTH_DARKNETS
     | {
         "net": "width height channels inputs letter_box",
@@ -67,6 +69,7 @@ ALEXEYAB = Fork(
 )
 PJREDDIE = Fork(
     "pjreddie/darknet",
+    "The original Darknet, up to YOLOv3",
     _IN_BOTH_DARKNETS
     | {
         "convolutional": f"{_CONVOLUTION} {_LOADING} activation xnor binary numload",
@@ -102,6 +105,7 @@ _IN_OPENCV = {
 }
 OPENCV = Fork(
     "opencv/opencv",
+    "Darknet models as OpenCV 4 ran them",
     {section: f"{keys} activation" for section, keys in _IN_OPENCV.items()},
     "linear relu leaky logistic tanh swish silu mish",
     defaults={

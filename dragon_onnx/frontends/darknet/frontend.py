@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.frontends.darknet import cfg
@@ -75,6 +75,12 @@ class Darknet(Frontend[DarknetOptions]):
             raise UsageError("a Darknet model's weights must be a file", "Give its path.")
         stored = read_weights(weights) if weights else None
         return darknet_source(read_net(bytes(file.data), file.path, stored, options))
+
+    def forks(self, format: str) -> list[dict[str, Any]]:
+        return [
+            {"name": x.name, "about": x.about, "layers": sorted(x.sections.keys() - {"net"})}
+            for x in FORKS
+        ]
 
     def layers(self, format: str) -> Iterable[SupportedLayer]:
         for kind, handler in darknet_layer.items():
