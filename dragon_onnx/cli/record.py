@@ -11,7 +11,6 @@ from dragon_onnx.formats import files
 
 EXAMPLES = """\
   dragon-onnx record -o record.py
-  python record.py deploy.prototxt weights.caffemodel -o expected.npz   (on the other machine)
   dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx --expect expected.npz
 """
 

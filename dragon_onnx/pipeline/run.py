@@ -99,10 +99,10 @@ def _checked_before_work(source: Source, options: ExportOptions, path: Path | No
         runtime.check_opset(options.opset_version)
     target = Target.checked(path, options.external_data, source.files)
     if options.save_sample is not None:
+        test_data.check_folder(options.save_sample, path)
         written = (options.save_sample / test_data.DATA_SET).resolve()
         if options.expect and written in map(Path.resolve, recordings.runs_in(options.expect)):
             raise UsageError("--save-sample would replace what --expect names", "Name another.")
-        test_data.check_folder(options.save_sample, path)
     return target
 
 

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -77,6 +78,13 @@ if sys.platform == "win32":
             yield
         finally:
             kernel.TerminateJobObject(job, 1)
+            # Until they have ended, they hold their files. The count is the 11th of these words.
+            counts, deadline = (ctypes.c_uint32 * 12)(), time.monotonic() + 5
+            while time.monotonic() < deadline:
+                kernel.QueryInformationJobObject(job, 1, counts, ctypes.sizeof(counts), None)
+                if not counts[10]:
+                    break
+                time.sleep(0.02)
             kernel.CloseHandle(job)
 
 else:

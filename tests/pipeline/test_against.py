@@ -22,8 +22,6 @@ from tests.support import fake_framework
 from tests.support.frameworks import posix_only
 from tests.support.models import DEPLOY, WEIGHTS, layer, uniform, write_net
 
-pytestmark = pytest.mark.windows
-
 PYTHON = sys.executable
 X = uniform(1, 3, 4, 4)
 SQUARE = X**2 - 0.25
@@ -59,6 +57,7 @@ def saved(path="numbers.npz", **arrays):
     return path
 
 
+@pytest.mark.windows
 def test_the_result_says_what_ran_whatever_that_prints(net, command):
     outcome = command("convert", net, "-o", "a.onnx", "--against", PYTHON, "--json")
     against = json.loads(outcome.out)["verification"]["against"]
@@ -121,14 +120,18 @@ def is_gone(pid):
 
 @pytest.mark.parametrize(
     ("fault", "said"),
-    [("hang", "stopped after"), ("abort", "signal|status"), ("exit", "without a result")],
+    [
+        ("hang", "stopped after"),
+        ("abort", "signal|status"),
+        pytest.param("exit", "without a result", marks=pytest.mark.windows),
+    ],
 )
-@posix_only
 def test_a_failing_framework_is_quoted_and_leaves_nothing(net, monkeypatch, fault, said):
     monkeypatch.setenv("FAULT", fault)
     with pytest.raises(ModelError, match=f"({said}).*my last words"):
         convert(net, against=PYTHON, against_timeout=5 if fault == "hang" else None)
-    assert all(is_gone(int(pid)) for pid in Path("pids").read_text().split())
+    if os.name == "posix":  # on Windows, a process that is left holds a file in the folder
+        assert all(is_gone(int(pid)) for pid in Path("pids").read_text().split())
     assert names_in("scratch") == []
 
 
@@ -168,6 +171,7 @@ def test_what_could_not_be_checked_is_refused(net, options):
         convert(net, **options)
 
 
+@pytest.mark.windows
 def test_the_script_makes_the_file_for_expect(net, command):
     assert command("record", "-o", "record.py").status == 0
     words = [PYTHON, "record.py", net, "--input", "data=1,3,4,4", "-o", "made.npz"]

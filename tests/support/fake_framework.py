@@ -36,7 +36,8 @@ class Net:
     def forwardAndRetrieve(self, names):
         print('{"noise": "on standard output"}')
         if FAULT in ("hang", "abort", "exit"):
-            child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"])
+            sleeper = [sys.executable, "-c", "import time; time.sleep(99)"]
+            child = subprocess.Popen(sleeper, stdout=sys.stdout)
             tempfile.mkstemp()
             Path(os.environ["PIDS"]).write_text(f"{os.getpid()} {child.pid}")
             print("Check failed: these are my last words", flush=True)
