@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -38,38 +38,44 @@ def as_opencv_errors() -> Iterator[None]:
     except Error as error:
         if isinstance(error, base):
             raise
-        both = _with_base(type(error), base)(*error.args)
+        both = _derived_from((type(error), base))(*error.args)
         vars(both).update(vars(error), msg=str(error))
         raise both.with_traceback(error.__traceback__) from error.__cause__
 
 
 @cache
-def _with_base(own: type[Error], base: type[Exception]) -> type[Error]:
-    return type(own.__name__, (own, base), {"__module__": own.__module__})
+def _derived_from(bases: tuple[type[Error], type]) -> type[Error]:
+    return type(bases[0].__name__, bases, {"__module__": bases[0].__module__})
 
 
-def crops_the_middle() -> bool:
-    """Whether the script registered the Crop layer of OpenCV's edge detection sample."""
+def registers_centre_crop(types: Iterable[str]) -> bool:
+    """Whether the script registered the Crop of OpenCV's HED sample. Any other layer is refused."""
+    kinds = sorted(set(types))
     with ThreadPoolExecutor(1) as thread:  # a profiler in this one is left alone
-        layer = thread.submit(_registered_layer, "Crop").result()
-    if layer is None:
-        return False
+        found = dict(zip(kinds, thread.map(_registered_layer, kinds)))
+    for kind, layer in found.items():
+        if layer is not None and not (kind == "Crop" and _crops_the_middle(layer)):
+            raise ModelError(
+                f"the script registered a {kind} layer of its own, which cannot be exported",
+                "Leave out that call to get ours, or convert by hand with a plugin (see "
+                "docs/plugins.md).",
+                Code.UNSUPPORTED_LAYER,
+            )
+    return found.get("Crop") is not None
+
+
+def _crops_the_middle(layer: Any) -> bool:
     x = np.arange(12 * 15, dtype=np.float32).reshape(1, 1, 12, 15)
     like = np.zeros((1, 1, 5, 6), np.float32)
     with suppress(Exception):  # it may need the parameters of a real layer
         layer.getMemoryShapes([list(x.shape), list(like.shape)])
-        if np.array_equal(layer.forward([x, like])[0], x[:, :, 3:8, 4:10]):
-            return True
-    raise ModelError(
-        "the script registered a Crop layer that does not cut out the middle",
-        "Write it as a plugin, and convert the model by hand (see docs/plugins.md).",
-        Code.UNSUPPORTED_LAYER,
-    )
+        return np.array_equal(layer.forward([x, like])[0], x[:, :, 3:8, 4:10])
+    return False
 
 
 def _registered_layer(kind: str) -> Any:
     """OpenCV does not list its Python layers, so have it make one, and watch for the call."""
-    cv2, made = opencv(), []
+    cv2, made = opencv(), list[Any]()
 
     def watch(frame: FrameType, event: str, argument: object) -> None:
         made.extend(x for x in frame.f_locals.values() if hasattr(x, "getMemoryShapes"))

@@ -17,7 +17,7 @@ from dragon_onnx.core.errors import ModelError, UsageError, did_you_mean
 from dragon_onnx.core.graph import FLOAT, Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.opencv import cache
-from dragon_onnx.opencv.library import as_opencv_errors, crops_the_middle, opencv
+from dragon_onnx.opencv.library import as_opencv_errors, opencv, registers_centre_crop
 from dragon_onnx.opencv.model import CAFFE, Model
 
 # A script may still supply these, through a layer's `blobs` or `setInput`.
@@ -72,7 +72,7 @@ class Net:
         self._outputs: list[str] = outline["outputs"]
         self._own_names: dict[str, str] = outline["own_names"]  # in the model's files
         self._suppresses: bool = outline["suppresses"]
-        if "Crop" in self._types.values() and crops_the_middle():
+        if model.format == CAFFE and registers_centre_crop(self._types.values()):
             model = replace(model, fork="opencv/edge_detection")
         self._model = model
         self._inputs: dict[str, Array] = {}

@@ -52,7 +52,7 @@ def readNet(*arguments: Any, **keywords: Any) -> Any:
         return opencv().dnn.readNet(*arguments, **keywords)
     given = dict(zip(("model", "config", "framework"), arguments)) | keywords
     weights, definition = given.get("model"), given.get("config")
-    suffixes = [Path(x).suffix.lower() if _is_path(x) else "" for x in (weights, definition)]
+    suffixes = [Path(x).suffix.lower() if x and _is_path(x) else "" for x in (weights, definition)]
     for framework, own in _SUFFIXES.items():
         if str(given.get("framework")).lower() == framework or set(own) & set(suffixes):
             if suffixes[0] == own[0] or suffixes[1] == own[1]:

@@ -146,7 +146,8 @@ def test_a_wrong_call_says_what_is_wrong(call, words):
         call()
 
 
-def test_another_registered_crop_is_refused(tmp_path):
+@pytest.mark.parametrize("kind", ["Crop", "Eltwise"])
+def test_another_registered_layer_is_refused(kind):
     class Corner:
         def __init__(self, params, blobs):
             pass
@@ -157,13 +158,13 @@ def test_another_registered_crop_is_refused(tmp_path):
         def forward(self, inputs):
             return [inputs[0][..., -5:, -6:]]
 
-    text = 'input: "a" layer { name: "c" type: "Crop" bottom: ["a", "a"] top: "c" }'
-    cv2.dnn_registerLayer("Crop", Corner)
+    text = 'input: "a" layer { name: "c" type: "KIND" bottom: ["a", "a"] top: "c" }'
+    cv2.dnn_registerLayer(kind, Corner)
     try:
-        with pytest.raises(ModelError, match="registered a Crop"):
-            readNetFromCaffe(text.encode())
+        with pytest.raises(ModelError, match=f"registered a {kind}"):
+            readNetFromCaffe(text.replace("KIND", kind).encode())
     finally:
-        cv2.dnn_unregisterLayer("Crop")
+        cv2.dnn_unregisterLayer(kind)
 
 
 def test_other_formats_go_to_opencv(tmp_path):
