@@ -11,7 +11,6 @@ from dragon_onnx.formats import files
 
 EXAMPLES = """\
   dragon-onnx record -o record.py
-  dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx --expect expected.npz
 """
 
 
