@@ -93,6 +93,10 @@ def build(plan, folder):
         (folder / "custom.py").write_text(plan["custom_objects"], encoding="utf-8")
         linecache.clearcache()
         exec(compile(plan["custom_objects"], str(folder / "custom.py"), "exec"), names)
+    if "activation=lambda" in plan["script"]:  # Keras quotes its source as it saves it
+        linecache.cache["train.py"] = 0, None, plan["script"].splitlines(True), "train.py"
+    else:
+        linecache.cache.pop("train.py", None)
     exec(compile(plan["script"], plan.get("script_name", "train.py"), "exec"), names)
     return names["model"]
 

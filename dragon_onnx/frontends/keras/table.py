@@ -45,7 +45,7 @@ _COMMON = frozenset(
 # The stock layers that have no handler, for files that record no modules.
 _UNSUPPORTED = frozenset(
     {"StringLookup", "TextVectorization", "Hashing", "HashedCrossing", "MaxNumBoundingBoxes"}
-    | {"Equalization", "ContrastLimitedAdaptiveHistogramEqualization", "DenseFeatures", "Mosaic"}
+    | {"ContrastLimitedAdaptiveHistogramEqualization", "DenseFeatures"}
     | {"FlaxLayer", "JaxLayer", "TFSMLayer", "TorchModuleWrapper", "RandomFourierFeatures"}
 )
 _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")

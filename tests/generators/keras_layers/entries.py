@@ -44,7 +44,7 @@ _NEW_IN_KERAS3 = """
     activation=hard_swish activation=hard_tanh
     activation=*_shrink activation=log_sigmoid activation=sparse* activation=squareplus
     activation=glu Adaptive* Pipeline* *Spectrogram* AutoContrast* Solarization TernaryDense*
-    ReversibleEmbedding* Resizing.pad_*
+    ReversibleEmbedding* Resizing.pad_* Equalization Mosaic
 """
 _NEW_IN_KERAS2 = """
     *Attention* Identity EinsumDense* ConvLSTM[13]D* Conv1DTranspose* DepthwiseConv1D* Random*

@@ -7,7 +7,8 @@ FIRST, LAST = "channels_first", "channels_last"
 _AUGMENTATIONS = {
     **{f"Random{name}": {} for name in "Flip Grayscale Invert Erasing ColorJitter".split()},  # noqa: SIM905
     **{f"Random{name}": {} for name in ("Perspective", "GaussianBlur", "ElasticTransform")},
-    **{name: {} for name in ("RandAugment", "AugMix", "CutMix", "MixUp", "Solarization")},
+    **{name: {} for name in ("RandAugment", "AugMix", "CutMix", "MixUp")},
+    **{name: {} for name in ("Solarization", "Equalization", "Mosaic")},
     **{
         f"Random{name}": {"factor": 0.2}
         for name in ("Brightness", "Contrast", "Rotation", "Height", "Width", "Hue", "Saturation")
@@ -210,6 +211,11 @@ def augmentation(d, x):
     kind = d.kind(" ".join(_AUGMENTATIONS))
     need(is_fixed(*x.shape))
     need(not d.is_keras3 or (x.shape[-1] == 3 and d.format != "h5"))  # it cannot write most so
+    if kind == "Equalization":  # on its own, Keras takes it for a cycle
+        need(not d.policy)
+        layer = d.layer("Pipeline", layers=[d.layer(kind)])
+        need("trainable" not in layer.settings)
+        return d.call(layer, x, dtype=None if x.is_float else x.dtype)
     y = d.apply(kind, x, **_AUGMENTATIONS[kind], seed=1)
     if kind in ("RandomHeight", "RandomWidth"):  # these declare a dynamic size
         return d.apply("Reshape", y, target_shape=x.shape)

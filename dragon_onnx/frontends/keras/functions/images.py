@@ -21,6 +21,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
 from dragon_onnx.frontends.keras.functions.rearranging import swapaxes, unstack
 from dragon_onnx.frontends.keras.functions.table import defines, unsupported
 from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.arrays import flip
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, mul, sub
@@ -73,6 +74,13 @@ def rgb_to_hsv(images: Float32) -> Tensor:
     return stack([Where()(apply("Less", hue, 0), add(hue, 1), hue), saturation, value], -1)
 
 
+def _hsv_to_rgb(images: Tensor) -> Tensor:
+    hue, saturation, value = (get_item(images, np.s_[..., i : i + 1]) for i in range(3))
+    distances = apply("Abs", sub(mul(sub(hue, apply("Floor", hue)), 6), [3, 2, 4]))
+    pure = Clip(0, 1)(add(mul(distances, [1, -1, -1]), [-1, 2, 2]))
+    return mul(value, add(mul(saturation, sub(pure, 1)), 1))
+
+
 def _in_any_format(
     convert: Callable[[Tensor], Tensor],
     layer: KerasLayer,
@@ -88,6 +96,7 @@ def _gray(images: Tensor) -> Tensor:
 
 
 defines("ops.image.rgb_to_grayscale")(partial(_in_any_format, _gray))
+defines("ops.image.hsv_to_rgb")(partial(_in_any_format, _hsv_to_rgb))
 defines("ops.image.rgb_to_hsv")(partial(_in_any_format, rgb_to_hsv))
 
 

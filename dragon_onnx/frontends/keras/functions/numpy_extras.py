@@ -7,13 +7,15 @@ from math import pi
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, Tensor, constant
+from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
 from dragon_onnx.core.sizes import is_dynamic
+from dragon_onnx.frontends.keras.functions.creation import one_hot
 from dragon_onnx.frontends.keras.functions.limits import require_few
 from dragon_onnx.frontends.keras.functions.operands import (
     INT32,
     Axes,
     Float32,
+    Index,
     Operand,
     axes_of,
 )
@@ -43,6 +45,7 @@ _UNARY: dict[str, Callable[..., Tensor]] = {
     "exp2": lambda x: apply("Pow", 2.0, x),
     "cbrt": lambda x: mul(apply("Sign", x), apply("Pow", apply("Abs", x), 1 / 3)),
     "trunc": lambda x: mul(apply("Sign", x), apply("Floor", apply("Abs", x))),
+    "arccosh": lambda x: apply("Log", add(x, apply("Sqrt", mul(sub(x, 1), add(x, 1))))),
     "deg2rad": lambda x: mul(x, pi / 180),
     "rad2deg": lambda x: mul(x, 180 / pi),
     "sinc": lambda x: _chosen("Equal", x, 0, 1, div(apply("Sin", mul(x, pi)), mul(x, pi))),
@@ -58,6 +61,7 @@ _BINARY: dict[str, Callable[..., Tensor]] = {
     "fmax": _without_nan(maximum),
     "fmin": _without_nan(minimum),
     "heaviside": lambda x, y: Where()(apply("Equal", x, 0), y, cast(apply("Greater", x, 0), FLOAT)),
+    "vdot": lambda x, y: reduce("Sum", mul(flatten(x), flatten(y)), [0]),
     "inner": lambda x, y: arrays.tensordot(x, y, [[-1], [-1]]) if x.rank and y.rank else mul(x, y),
 }
 for _functions, _names in ((_UNARY, "x"), (_BINARY, "x1, x2")):
@@ -168,3 +172,33 @@ def vstack(xs: Sequence[Operand]) -> Tensor:
 def dstack(xs: Sequence[Operand]) -> Tensor:
     require(xs[0].rank > 1, "its tensors need 2 axes or more")
     return concat(xs, 2) if xs[0].rank > 2 else stack(xs, 2)
+
+
+@defines("ops.column_stack")
+def column_stack(xs: Sequence[Operand]) -> Tensor:
+    return concat([x if x.rank > 1 else reshape(x, (-1, 1)) for x in xs], 1)
+
+
+@defines("ops.linspace(start, stop, num, endpoint)")
+def linspace(start: float, stop: float, num: int = 50, endpoint: bool = True) -> Tensor:
+    """Between two numbers."""
+    require_few(num)
+    return constant(np.linspace(start, stop, num, bool(endpoint)), FLOAT)
+
+
+@defines("ops.tri(N, M:columns, k)")
+def triangle(rows: int, columns: int | None = None, k: int = 0) -> Tensor:
+    require_few(rows * (columns or rows))
+    return constant(np.tri(rows, columns, k), FLOAT)
+
+
+@defines("ops.multi_hot(inputs, num_classes, axis, dtype, sparse)")
+def multi_hot(x: Index, count: int, axis: int = -1, dtype: DType | None = None) -> Tensor:
+    hits = one_hot(x, (count,), axis)
+    return cast(reduce("Max", hits, [min(x.rank - 1, 1)]), FLOAT if dtype is None else dtype)
+
+
+@defines("ops.psnr")
+def peak_signal_to_noise(x1: Float32, x2: Float32, max_val: float) -> Tensor:
+    error = reduce("Mean", mul(*[sub(x1, x2)] * 2), range(x1.rank))
+    return mul(numerics.log10(div(error, max_val**2)), -10)

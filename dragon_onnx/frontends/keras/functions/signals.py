@@ -11,8 +11,8 @@ import numpy as np
 
 from dragon_onnx.core import limits
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
-from dragon_onnx.core.operator import Operator, Spec
+from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor, constant
+from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.frontends.keras.functions.limits import require_few, spend

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,6 +18,7 @@ from dragon_onnx.frontends.keras.functions.operands import Axes, Float32, Number
 from dragon_onnx.frontends.keras.functions.table import defines, unsupported
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layout import (
+    channel_axis,
     from_channels_first,
     per_axis,
     spatial_axes,
@@ -94,6 +96,25 @@ defines(
     "ops.depthwise_conv(inputs, kernel, strides, padding, data_format, dilation_rate)",
     f"tf.depthwise_conv2d(input, filter, strides, {_REST}, rate:dilation_rate)",
 )(partial(_convolve, True))
+
+
+@defines("ops.image.gaussian_blur")
+def gaussian_blur(
+    layer: KerasLayer,
+    images: Float32,
+    kernel_size: Sequence[int] = (3, 3),
+    sigma: Sequence[float] = (1.0, 1.0),
+    data_format: str | None = None,
+) -> Tensor:
+    """With one size and one sigma for both axes, whose order changed within Keras 3."""
+    [size], [deviation] = set(kernel_size), set(sigma)
+    data_format = format_named(layer, data_format)
+    channels = images.shape[channel_axis(data_format)]
+    require(size > 0 and not is_dynamic(channels), "it needs a size above 0, and fixed channels")
+    require_few(size * size * channels)
+    bell = np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / deviation) ** 2)
+    kernel = np.tile(np.outer(bell, bell)[..., None, None] / bell.sum() ** 2, (1, 1, channels, 1))
+    return _convolve(True, layer, images, constant(kernel, FLOAT), 1, "same", data_format)
 
 
 @defines("ops.separable_conv")

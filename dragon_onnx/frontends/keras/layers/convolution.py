@@ -10,6 +10,9 @@ import numpy as np
 from dragon_onnx.core import limits
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
 from dragon_onnx.core.sizes import FixedSizeError, Shape, ceil_div, is_dynamic, show
+from dragon_onnx.frontends.keras.functions.environment import format_named
+from dragon_onnx.frontends.keras.functions.operands import Float32
+from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.core import LORA
@@ -177,6 +180,33 @@ def transposed(
     bias = _bias(layer, use_bias, filters)
     y = ConvTranspose(window, steps, before, after, gaps)(x, _channels_to_front(kernel), *bias)
     return activate(layer, from_channels_first(y, data_format), activation)
+
+
+@defines("ops.conv_transpose")
+def transposed_function(
+    layer: KerasLayer,
+    inputs: Float32,
+    kernel: Float32,
+    strides: Counts = 1,
+    padding: str = "valid",
+    output_padding: Counts | None = None,
+    data_format: str | None = None,
+    dilation_rate: Counts = 1,
+) -> Tensor:
+    require_padding(layer, padding)
+    require(kernel.rank == inputs.rank > 2, "its kernel needs as many axes as its input")
+    data_format, window = format_named(layer, data_format), kernel.shape[:-2]
+    steps, gaps = (per_axis(n, len(window)) for n in (strides, dilation_rate))
+    require(min(*steps, *gaps) > 0, "its strides and dilation_rate must be above 0")
+    extras = (
+        [None] * len(window) if output_padding is None else per_axis(output_padding, len(window))
+    )
+    excess = [_excess(padding, *axis) for axis in zip(spans_of(window, gaps), steps, extras)]
+    before = tuple(max(total // 2, 0) for total in excess)
+    after = tuple(total - first for total, first in zip(excess, before))
+    x = to_channels_first(inputs, data_format)
+    y = ConvTranspose(window, steps, before, after, gaps)(x, _channels_to_front(kernel))
+    return from_channels_first(y, data_format)
 
 
 def _excess(padding: str, span: int, stride: int, output_padding: int | None) -> int:

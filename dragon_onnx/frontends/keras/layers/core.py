@@ -27,7 +27,7 @@ _KEEP_INTEGERS = (
     {"RandomHeight", "RandomWidth"},
     {"RandomBrightness", "RandomContrast", "RandomHue", "RandomSaturation", "RandomGrayscale"}
     | {"RandomInvert", "RandomColorJitter", "RandomColorDegeneration", "RandomPosterization"}
-    | {"MixUp"},
+    | {"MixUp", "Equalization"},
 )
 
 
@@ -78,7 +78,7 @@ def noise(layer: KerasLayer, x: Tensor, *, rate: float = 0, stddev: float = 0) -
     *("RandomSaturation", "RandomSharpness", "RandomGrayscale", "RandomInvert", "RandomErasing"),
     *("RandomColorJitter", "RandomColorDegeneration", "RandomPosterization", "RandomPerspective"),
     *("RandomGaussianBlur", "RandomElasticTransform", "RandAugment", "AugMix", "CutMix", "MixUp"),
-    "Solarization",
+    *("Solarization", "Equalization", "Mosaic"),
     inert=("*",),
     floats=Floats.DOUBLE,
 )
