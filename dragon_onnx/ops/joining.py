@@ -8,8 +8,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import (
     Shape,
     SymbolicDim,
@@ -225,6 +227,28 @@ class Expand(Operator):
 
     def translate(self, g: Builder, x: Value) -> Value:
         return g.Expand(x, self.shape)
+
+
+@dataclass(frozen=True)
+class Complex(Operator):
+    """Join a real and an imaginary part. Only a frontend can use the result, by parting it."""
+
+    def infer(self, real: Tensor, imaginary: Tensor) -> Spec:
+        return Spec(real.shape, np.dtype("complex64"))
+
+    def run(self, real: Array, imaginary: Array) -> Array:
+        raise complex_result()
+
+    def translate(self, g: Builder, real: Value, imaginary: Value) -> Value:
+        raise complex_result()
+
+
+def complex_result() -> ModelError:
+    return ModelError(
+        "the model uses complex numbers, which ONNX cannot compute with",
+        "Take their magnitude, real part or imaginary part at once, and save the model again.",
+        Code.UNSUPPORTED_LAYER,
+    )
 
 
 def concat(inputs: Sequence[Tensor], axis: int) -> Tensor:

@@ -3,57 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from dragon_onnx.core import limits
-from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor, constant
-from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.problems import Code
+from dragon_onnx.core.graph import FLOAT, Array, Tensor, constant
 from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.frontends.keras.functions.limits import require_few, spend
 from dragon_onnx.frontends.keras.functions.operands import Float32
 from dragon_onnx.frontends.keras.functions.table import OF_COMPLEX, defines
 from dragon_onnx.frontends.keras.layer import original
-from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.creation import Fill, Range
 from dragon_onnx.ops.elementwise import add, apply, mul
 from dragon_onnx.ops.indexing import Gather
-from dragon_onnx.ops.joining import Pad
+from dragon_onnx.ops.joining import Complex, Pad, complex_result
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import move_axis, reshape, unsqueeze
-from dragon_onnx.ops.value import Value
 
 _WINDOWS = {"hann": 0.5, "hamming": 0.54}  # the constant term; a cosine makes up the rest
 _WEIGHTS_PER_TENSOR = 1 << 14  # so many weights count as one tensor against the limit
-
-
-@dataclass(frozen=True)
-class Complex(Operator):
-    """Join a real and an imaginary part. It only carries them to a function that parts them."""
-
-    def infer(self, real: Tensor, imaginary: Tensor) -> Spec:
-        return Spec(real.shape, np.dtype("complex64"))
-
-    def run(self, real: Array, imaginary: Array) -> Array:
-        raise _complex_result()
-
-    def translate(self, g: Builder, real: Value, imaginary: Value) -> Value:
-        raise _complex_result()
-
-
-def _complex_result() -> ModelError:
-    return ModelError(
-        "the model uses complex numbers, which ONNX cannot compute with",
-        "Take tf.abs, tf.math.real or tf.math.imag of them first, and save the model again.",
-        Code.UNSUPPORTED_LAYER,
-    )
 
 
 def power(real: Tensor, imaginary: Tensor) -> Tensor:
@@ -64,7 +36,7 @@ def _of_parts(compute: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor],
     def function(z: Tensor) -> Tensor:
         node = original(z).producer
         if node is None or not isinstance(node.op, Complex):
-            raise _complex_result()
+            raise complex_result()
         return compute(*node.inputs)
 
     return function
