@@ -148,9 +148,10 @@ def _result(section: Section, inputs: list[Map]) -> Map:
 
 
 def _blob_shapes(section: Section, inputs: list[Map], y: Map, fork: Fork) -> dict[str, Shape]:
-    x, bias = inputs[0], {"bias": y[:1]}
+    x = inputs[0]
+    bias: dict[str, Shape] = {"bias": y[:1]}
     is_stored = has_batch_norm(section) and not section.integer("dontloadscales")
-    statistics = dict.fromkeys(
+    statistics: dict[str, Shape] = dict.fromkeys(
         STATISTICS if is_stored or section.type == "batchnorm" else (), y[:1]
     )
     match section.type:
@@ -163,7 +164,7 @@ def _blob_shapes(section: Section, inputs: list[Map], y: Map, fork: Fork) -> dic
             return bias | statistics | {"kernel": (y.channels, x.channels // groups, size, size)}
         case "connected":
             require(min(x) > 0, "nothing is left of the input at the size that [net] gives")
-            matrix = {"kernel": (y.channels, prod(x))}
+            matrix: dict[str, Shape] = {"kernel": (y.channels, prod(x))}
             return bias | (statistics | matrix if fork is OPENCV else matrix | statistics)
         case "batchnorm":
             return bias | statistics

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from dragon_onnx.samples.sets import PictureFit
 
 _GREY = 127.5
 
-Positions = Callable[[int, int], Array]
-
 
 def picture_fit(net: Net, is_detector: bool) -> PictureFit:
     if net.fork is OPENCV:
-        return PictureFit(partial(_resampled, positions=_pixel_centres), "resized", white=1)
+        return PictureFit(_as_blob, "resized", white=1)
     if net.fork is PJREDDIE or (is_detector and net.settings.integer("letter_box")):
         return PictureFit(letterboxed, "letterboxed", white=1)
     if is_detector:
@@ -35,8 +32,8 @@ def _pixel_centres(old: int, new: int) -> Array:
     return np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1).astype(FLOAT)
 
 
-def _resampled(pixels: Array, height: int, width: int, positions: Positions) -> Array:
-    return _at(pixels, positions(len(pixels), height), positions(pixels.shape[1], width))
+def _as_blob(pixels: Array, height: int, width: int) -> Array:
+    return _at(pixels, *map(_pixel_centres, pixels.shape, (height, width)))
 
 
 def _at(pixels: Array, rows: Array, columns: Array) -> Array:
@@ -50,10 +47,16 @@ def _at(pixels: Array, rows: Array, columns: Array) -> Array:
 
 
 def resized(pixels: Array, height: int, width: int) -> Array:
-    result = _resampled(pixels, height, width, _aligned_corners)
+    return _part_of_resized(pixels, (height, width), (np.arange(height), np.arange(width)))
+
+
+def _part_of_resized(pixels: Array, size: Sequence[int], taken: Sequence[Array]) -> Array:
+    """Return those rows and columns of the resized picture. Outside it, the edges repeat."""
+    rows, columns = map(_aligned_corners, pixels.shape, size)
+    result = _at(pixels, rows.take(taken[0], mode="clip"), columns.take(taken[1], mode="clip"))
     # Darknet's last row lacks its second term. It is black if rounding puts it just short.
-    if _aligned_corners(len(pixels), height)[-1] % 1 > 0.5:
-        result[-1] = 0
+    if rows[-1] % 1 > 0.5:
+        result[taken[0] >= len(rows) - 1] = 0
     return result
 
 
@@ -70,10 +73,7 @@ def letterboxed(pixels: Array, height: int, width: int) -> Array:
 
 
 def cropped(pixels: Array, height: int, width: int) -> Array:
-    """Scale the shorter side to the width, and take the centre. The edges repeat outside."""
-    places = []
-    for old, wanted in zip(pixels.shape, (height, width)):
-        new = old * width // min(pixels.shape[:2])
-        taken = np.arange(wanted) + int((new - wanted) / 2)
-        places.append(_aligned_corners(old, new).take(taken, mode="clip"))
-    return _at(pixels, *places)
+    """Scale the shorter side to the width, and take the centre."""
+    size = [old * width // min(pixels.shape[:2]) for old in pixels.shape[:2]]
+    taken = [np.arange(n) + int((new - n) / 2) for n, new in zip((height, width), size)]
+    return _part_of_resized(pixels, size, taken)
