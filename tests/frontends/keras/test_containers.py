@@ -15,6 +15,7 @@ from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.formats import hdf5, tfjs
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.frontends.keras.io.tfjs import ACTIVATIONS, LAYERS
+from dragon_onnx.frontends.loading import main_file
 from tests.conformance import recorded
 from tests.conformance.checking import assert_matches_record
 from tests.support.frameworks import posix_only
@@ -58,6 +59,12 @@ def test_inspect_and_verify_read_it(name, tmp_path, command):
     convert(*paths, output=tmp_path / "out.onnx")
     assert command("inspect", *paths).status == 0
     assert command("verify", *paths, "--onnx", tmp_path / "out.onnx").status == 0
+
+
+def test_a_folder_with_settings_of_its_own_is_no_unzipped_model(tmp_path):
+    folder = copy_of(FILES / "k3-unzipped-folder" / "saved", tmp_path)
+    (folder / "config.json").write_text('{"epochs": 3}')
+    assert main_file(folder) == folder
 
 
 @pytest.mark.parametrize("weights", ["cp.ckpt", "cp.ckpt.data-00000-of-00001"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dragon_onnx.core.errors import Error
 from dragon_onnx.formats import files, saved_model, tf_checkpoint, tfjs
-from dragon_onnx.formats.regions import whole_file
+from dragon_onnx.formats.regions import START, whole_file
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
 
@@ -19,9 +19,11 @@ _SHARD = re.compile(r"(.*)_\d{5}\.weights\.h5")
 
 def is_unzipped(path: Path) -> bool:
     """Whether it is the configuration in a folder that holds the members of a `.keras` file."""
-    return path.name == CONFIG and all(
-        path.with_name(name).is_file() for name in (CONFIG, METADATA, WEIGHTS)
-    )
+    names = CONFIG, METADATA, WEIGHTS
+    if path.name != CONFIG or not all(path.with_name(name).is_file() for name in names):
+        return False
+    with path.open("rb") as file:  # a project's own settings often have that name too
+        return b'"class_name"' in file.read(START)
 
 
 def members_beside(config: Path) -> list[Path]:

@@ -64,7 +64,7 @@ def read_weights(document: dict[str, Any], path: Path, model: Config) -> Group |
         return root
     # The converter sorts the layers by name, so their order says nothing.
     layers = list({name_of(x): x for x in layers_of(model)}.values())
-    if (lists := share_by_name(named, layers)) is None:
+    if (lists := share_by_name(named, layers, in_order=False)) is None:
         raise ModelError(
             f"the names of the weights in {path} do not show which layer each belongs to",
             "Convert the Keras file that it was made from.",

@@ -105,25 +105,28 @@ def share_list(named: Named, layers: list[Config]) -> list[Named]:
     return _share_by_order(named, layers) if lists is None else lists
 
 
-def share_by_name(named: Named, layers: list[Config]) -> list[Named] | None:
+def share_by_name(named: Named, layers: list[Config], in_order: bool = True) -> list[Named] | None:
     """Distribute by the layer names in the variables' paths; None if those are ambiguous."""
     paths = [path for path, _ in named]
     # TensorFlow 1 numbers the name of a layer that is built again, as when a model is loaded.
     plain = [re.sub(r"^([^/]+)_\d+/", r"\1/", path) for path in paths]
     readings = [paths] if set(paths) & set(plain) else [paths, plain]
     for reading in readings:
-        if (lists := _share_by_paths(named, reading, layers)) is not None:
+        if (lists := _share_by_paths(named, reading, layers, in_order)) is not None:
             return lists
     return None
 
 
-def _share_by_paths(named: Named, paths: list[str], layers: list[Config]) -> list[Named] | None:
+def _share_by_paths(
+    named: Named, paths: list[str], layers: list[Config], in_order: bool
+) -> list[Named] | None:
     within = [set(_names_within(layer)) for layer in layers]
     everyone = set().union(*within)
     owners = [_owner(path, everyone) for path in paths]
     places = [[i for i, own in enumerate(within) if owner in own] for owner in owners]
     custom = [i for i, layer in enumerate(layers) if holds_custom(layer)]
-    places = [own or _between(places, n, custom) for n, own in enumerate(places)]
+    if in_order or len(custom) == 1:
+        places = [own or _between(places, n, custom) for n, own in enumerate(places)]
     lists = [[x for x, own in zip(named, places) if i in own] for i in range(len(layers))]
     all_served = all(own or not has_weights(x) for own, x in zip(lists, layers))
     return lists if not named or (all_served and all(places)) else None
