@@ -146,7 +146,11 @@ def _from_object(model: Any, weights: Weights, options: ReadOptions) -> Source:
 
 
 def _require_no_text(weights: ModelFile) -> None:
-    if weights.is_json and any(frontend.recognises(weights) for frontend in FRONTENDS):
+    if (
+        weights.is_text
+        and weights.is_json
+        and any(frontend.recognises(weights) for frontend in FRONTENDS)
+    ):
         return  # it may list shards
     if weights.is_text and tensor_files.snapshot_format(weights.data.start) != "pickle":
         raise ModelError(

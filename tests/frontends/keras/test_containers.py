@@ -102,6 +102,12 @@ def test_a_shard_outside_the_folder_is_not_read(name, tmp_path):
         convert(case / "model.json", path)
 
 
+def test_a_list_of_shards_with_stray_bytes_is_refused(tmp_path):
+    (tmp_path / "m.weights.json").write_bytes(b'{\x07\x00"weight_map": {"/layers')
+    with pytest.raises(ModelError, match="damaged"):
+        convert(FILES / "k3-sharded" / "model.json", tmp_path / "m.weights.json")
+
+
 @posix_only
 def test_a_link_may_lead_only_to_where_the_model_is(tmp_path):
     folder = copy_of(TFJS / "text", tmp_path)

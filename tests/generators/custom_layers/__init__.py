@@ -14,6 +14,7 @@ from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters
 from tests.generators.custom_layers import cells, classes, constructors, idioms, nested, subclassed
 from tests.generators.custom_layers.branch import KERAS2, KERAS3, STANDALONE, STEPS, WIDTH, Branch
 from tests.generators.generator import Generator
+from tests.generators.keras_containers import container_for
 
 FORMATS = {
     KERAS2: ("h5", "h5", "h5", "json+h5", "keras", "keras", "savedmodel"),
@@ -57,7 +58,7 @@ def draw(seed):
     branches = [[kind, rng.getrandbits(32)] for kind in kinds]
     if python != STANDALONE and seed % 8 == 7:
         return subclassed.draw(rng, python, IMPORTS[python] + COMMON)
-    return plan_of(python, rng.choice(FORMATS[python]), branches)
+    return plan_of(python, container_for(python, rng.choice(FORMATS[python]), seed), branches)
 
 
 def plan_of(python, file_format, branches):

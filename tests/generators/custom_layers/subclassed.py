@@ -7,7 +7,8 @@ _OTHER = {"list": "inputs[1]", "dict": "inputs['other']"}
 
 
 def draw(rng, python, start):
-    file_format = rng.choice(["keras", "savedmodel" if python == KERAS2 else "json+h5"])
+    others = ["savedmodel", "json+checkpoint"] if python == KERAS2 else ["json+h5"]
+    file_format = rng.choice(["keras", *others])
     branch = Branch(rng, python, file_format, "b")
     block, _ = classes.custom_class(branch, depth=1)
     taken, count = rng.choice(["one", "one", *_OTHER]), rng.randint(1, 2)
@@ -38,7 +39,10 @@ def draw(rng, python, start):
     if file_format == "savedmodel":  # only its traces record the inputs
         script.append("model.save = lambda path, **_: keras.Model.save(model, path)")
     outputs = ["output_1", "output_2"] if file_format == "savedmodel" else ["y", "y:1"]
+    unsized = names if file_format == "json+checkpoint" else []  # Keras 2's JSON has no shapes
+    args = [f"--input={name}=3,{STEPS},{WIDTH}" for name in unsized]
     return {
+        "args": args + [f"--dynamic={name}=0" for name in unsized],
         "python": python,
         "recorder": "tests.generators.keras_recorder",
         "compares": ["Model"],

@@ -85,6 +85,12 @@ def _from_tree(layer: KerasLayer, stored: Tree, holder: Tracker, run: Run) -> No
         raise unsupported("adds weights to those of a stock layer, which is not supported")
     arrays = stored.take(stored.left())
     if isinstance(places := stored.group.attributes.get(UNORDERED), dict):
+        for name, value in attributes_of(holder).items():
+            # A checkpoint does not tell a dict of variables from an inner layer.
+            inner = stored.member(name, name)
+            if isinstance(value, dict) and (held := inner.group.attributes.get(UNORDERED)):
+                places = places | {(name, *key): len(arrays) + i for key, i in held.items()}
+                arrays += inner.take(inner.left())
         arrays = _by_attribute(holder, weights, arrays, places)
     if len(arrays) > len(weights):
         raise unsupported(f"makes {len(weights)} weights, but the file holds {len(arrays)} for it")

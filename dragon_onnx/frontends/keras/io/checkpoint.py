@@ -17,6 +17,7 @@ from dragon_onnx.formats.tf_checkpoint import KIND, Bundle
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of, name_of
 from dragon_onnx.frontends.keras.io.saved_model import Arrangement
 from dragon_onnx.frontends.keras.io.weight_lists import OTHER_MODEL_HINT, has_weights, holds_custom
+from dragon_onnx.frontends.keras.topology import name_layers
 
 _FIRST_LAYER = "layer-0"
 # The setting that describes the layer in each attribute of a wrapper.
@@ -27,17 +28,22 @@ def read_checkpoint(index: Path, model: Config) -> Group:
     bundle = Bundle(index, in_place=True)
     with files.reading(index, KIND):
         objects = objects_in(bundle)
-        if (root := _model_among(objects)) is None:
+        is_subclassed = model["class_name"] not in MODEL_CLASSES
+        root = next(iter(objects), None) if is_subclassed else _model_among(objects)
+        if root is None:
             raise ModelError(
-                f"{index} is a TensorFlow checkpoint, but not of one sequential or functional "
-                "model of Keras 2",
+                f"{index} is a TensorFlow checkpoint, but not one that Keras 2 saved of this model",
                 "Load it with the code that saved it, and save the model as .keras or .h5.",
                 Code.WRONG_FILE,
             )
+        name_layers(model, [])
         _describe(root, model, index)
         for saved in objects:  # what is neither a variable nor a list is some layer's inner layer
             if not (saved.record or saved.key or all(map(str.isdecimal, saved.children))):
-                saved.record = {"class_name": "Layer"}
+                saved.record = {"class_name": "Layer", "name": str(saved.number)}
+        for saved in objects:
+            if _FIRST_LAYER in saved.children and "config" not in saved.record:
+                _describe_inner_model(saved)
         return Arrangement(index, root, bundle).of_layer(model, root, ())
 
 
@@ -89,6 +95,15 @@ def _describe(saved: SavedObject, layer: Config, index: Path) -> None:
         ]
     for child, config in pairs:
         _describe(child, config, index)
+
+
+def _describe_inner_model(saved: SavedObject) -> None:
+    """Describe a Sequential that a custom layer holds, of which only its code knows."""
+    layers = []
+    for child in _numbered(saved, "layer"):
+        child.record = child.record or {"class_name": "Layer", "name": str(child.number)}
+        layers.append({"class_name": "Layer", "config": {}, "name": child.record["name"]})
+    saved.record |= {"class_name": "Sequential", "config": {"layers": layers}}
 
 
 def _layers_in(
