@@ -171,7 +171,6 @@ def test_what_could_not_be_checked_is_refused(net, options):
         convert(net, **options)
 
 
-@pytest.mark.windows
 def test_the_script_makes_the_file_for_expect(net, command):
     assert command("record", "-o", "record.py").status == 0
     words = [PYTHON, "record.py", net, "--input", "data=1,3,4,4", "-o", "made.npz"]
