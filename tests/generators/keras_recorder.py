@@ -66,6 +66,8 @@ def record(plan, folder):
         inputs = {name: draw_input(f"{name}#{index}", **how) for name, how in described.items()}
         outputs = predict(model, plan, inputs)
         unsteady.update(unsteady_outputs(lambda x: predict(model, plan, x), inputs, outputs))
+        if not plan.get("keep_weights") and any(x.dtype.kind != "f" for x in inputs.values()):
+            unsteady.update(_unsteady_by_weights(model, plan, inputs, outputs))
         if "float16" in policy:  # it rounds an epsilon to 0, and then divides by it
             unsteady.update(name for name, y in outputs.items() if np.isnan(y).any())
         runs.append((inputs, outputs))
@@ -83,6 +85,21 @@ def record(plan, folder):
         oracle=f"Keras {keras.__version__} on {keras.backend.backend()}",
         **spec,
     )
+
+
+def _unsteady_by_weights(model, plan, inputs, outputs):
+    """Integer inputs cannot be moved by a rounding, but the weights can."""
+    weights = dict(enumerate(map(np.asarray, model.get_weights())))
+
+    def run(moved):
+        model.set_weights(list(moved.values()))
+        return predict(model, plan, inputs)
+
+    if not weights or any(w.dtype.kind not in "fiu" for w in weights.values()):
+        return []
+    unsteady = unsteady_outputs(run, weights, outputs)
+    model.set_weights(list(weights.values()))
+    return unsteady
 
 
 def build(plan, folder):

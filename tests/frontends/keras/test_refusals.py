@@ -100,6 +100,13 @@ def test_a_layer_whose_type_may_not_be_its_policys_is_refused(make):
         dragon_onnx.convert(keras.Model(x, make()(x)))
 
 
+@pytest.mark.skipif(oracle.IS_KERAS2, reason="only Keras 3 takes them")
+def test_prelu_of_bytes_is_refused():
+    x = L.Input((3,), dtype="uint8")
+    with pytest.raises(ModelError, match="input of uint8"):
+        dragon_onnx.convert(keras.Model(x, L.PReLU()(x)))
+
+
 def test_a_centre_crop_of_a_smaller_image_fails_the_run():
     model = keras.Sequential([keras.Input((None, None, 1)), keras.layers.CenterCrop(4, 4)])
     exported = dragon_onnx.convert(model).model

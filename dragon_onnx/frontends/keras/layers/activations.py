@@ -140,6 +140,7 @@ def leaky_relu_layer(layer: KerasLayer, x: Tensor, *, negative_slope: float = 0.
 
 @keras_layer("PReLU", keeps_mask=True, floats=Floats.DOUBLE)
 def prelu(layer: KerasLayer, x: Tensor, *, shared_axes: Sequence[int] | None = None) -> Tensor:
+    layer.require_floats(x, x.dtype.itemsize >= 4)  # Keras negates x, which wraps around
     shape = list(x.shape[1:])
     for axis in shared_axes or ():
         shape[axis - 1] = 1
