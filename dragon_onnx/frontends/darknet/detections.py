@@ -21,7 +21,7 @@ from dragon_onnx.ops.reshaping import flatten, reshape, transpose, unsqueeze
 OUTPUT = "detection_out"
 
 _OVERLAP = 0.45
-_PLAIN_KINDS = ("default", "cornersnms")
+_KINDS_WITH_DISTANCE = ("greedynms", "diounms")
 _SELECTING_OPTIONS = ("score_threshold", "overlap_threshold", "plain_overlap")
 
 
@@ -64,7 +64,7 @@ def step(net: Net, heads: Sequence[Section], reads: Sequence[str]) -> Step:
         if form != "raw":
             kind = heads[-1].values.get("nms_kind", "default")
             require(
-                kind in _PLAIN_KINDS or net.options.plain_overlap,
+                not kind.startswith(_KINDS_WITH_DISTANCE) or net.options.plain_overlap,
                 f"with nms_kind={kind}, Darknet's overlap also counts the distance of the "
                 "centres, which ONNX's suppression cannot",
                 "Pass --plain-overlap for intersection over union, which may drop a few more "

@@ -112,6 +112,12 @@ def test_reduced_precision_is_judged_by_the_boxes_of_all_heads(tmp_path):
     assert [(x.output, x.measure) for x in found.precision.figures] == [("yolo_4", BOXES_MEASURE)]
 
 
+@pytest.mark.parametrize("fit", [pictures.resized, pictures.letterboxed, pictures.cropped])
+def test_the_last_row_is_black_where_darknets_rounding_makes_it_so(fit):
+    result = fit(np.full((2, 2, 1), 200, np.uint8), 42, 42)
+    np.testing.assert_allclose(result[:, 0, 0], [200] * 41 + [0], atol=1e-3)
+
+
 def test_resizing_aligns_the_corners():
     ramp = np.array([[[0], [90]], [[60], [150]]], np.uint8)
     expected = np.add.outer([0, 30, 60], [0, 30, 60, 90])
