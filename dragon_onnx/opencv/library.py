@@ -38,14 +38,15 @@ def as_opencv_errors() -> Iterator[None]:
     except Error as error:
         if isinstance(error, base):
             raise
-        both = _derived_from((type(error), base))(*error.args)
+        kind: type = type(error)
+        both = _derived_from(kind, base)(*error.args)
         vars(both).update(vars(error), msg=str(error))
         raise both.with_traceback(error.__traceback__) from error.__cause__
 
 
 @cache
-def _derived_from(bases: tuple[type[Error], type]) -> type[Error]:
-    return type(bases[0].__name__, bases, {"__module__": bases[0].__module__})
+def _derived_from(own: type, base: type) -> type[Error]:
+    return type(own.__name__, (own, base), {"__module__": own.__module__})
 
 
 def registers_centre_crop(types: Iterable[str]) -> bool:
