@@ -16,7 +16,7 @@ own, *tools = extras["test"]
 tested_extras = own.partition("[")[2].rstrip("]").split(",")
 requirements = project["dependencies"] + [x for name in tested_extras for x in extras[name]]
 if "--lowest" in sys.argv:
-    floors = (re.match(r"([\w-]+)>=([\d.]+)", x) for x in [*requirements, *extras["openvino"]])
+    floors = (re.match(r"([\w-]+)>=([\d.]+)", x) for x in requirements)
     print(*(f"{floor[1]}=={floor[2]}" for floor in floors if floor), sep="\n")
 else:
     print(*requirements, *tools, sep="\n")

@@ -38,6 +38,10 @@ class MatMul(Operator):
         return np.matmul(a, b)
 
     def translate(self, g: Builder, a: Value, b: Value) -> Value:
+        if a.dtype == np.float64 and min(a.rank, b.rank) > 1:
+            # onnxruntime 1.23 fuses a Transpose or a factor into a kernel that it lacks in float64.
+            y = g.MatMul(*(g.Reshape(x, g.Shape(x)) for x in (a, b)))
+            return g.Reshape(y, g.Shape(y))
         # onnxruntime fuses a Transpose into a MatMul wrongly if the other factor is a vector.
         if b.rank == 1 < a.rank:
             return g.Squeeze(g.MatMul(a, g.Unsqueeze(b, axes=[1])), axes=[a.rank - 1])

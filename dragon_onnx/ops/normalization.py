@@ -99,7 +99,11 @@ class LayerNorm(Operator):
         return self._standardize(x.ndim).run(x) * scale + bias
 
     def rounding_error(self, y: Array, x: Array, scale: Array, bias: Array) -> Array:
-        return self._standardize(x.ndim).rounding_error(y, x) * scale
+        """onnxruntime 1.23 takes the variance as the mean square less the square of the mean."""
+        op = self._standardize(x.ndim)
+        mean, variance = (f(x, op.axes, np.float64, keepdims=True) for f in (np.mean, np.var))
+        cancelled = (y - bias) * mean**2 / (variance + self.epsilon)
+        return op.rounding_error(y, x) * scale + cancelled
 
     def translate(self, g: Builder, x: Value, scale: Value, bias: Value) -> Value:
         y = g.cast(x, scale.dtype)

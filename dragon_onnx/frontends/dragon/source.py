@@ -12,7 +12,7 @@ from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
 from dragon_onnx.frontends.dragon.undecided import either_step
-from dragon_onnx.frontends.dragon.v030.memory_plan import unsafe_operators
+from dragon_onnx.frontends.dragon.v030.memory_plan import note_memory_plan
 from dragon_onnx.lowering.layouts import takes_channels_last
 from dragon_onnx.lowering.source import Input, Source, Step
 from dragon_onnx.lowering.ssa import Program
@@ -79,8 +79,7 @@ def _operators(file: GraphFile, generation: str, options: DragonOptions) -> list
     _note_later_uses(operators, set(map(tensor_name, graph.output)))
     level = next((argument.i for argument in graph.arg if argument.name == "optimization"), 1)
     if "optimization" not in options.ignore_fields:
-        for operator in unsafe_operators(operators, list(map(tensor_name, graph.output)), level):
-            operator.unsafe_level = level
+        note_memory_plan(operators, list(map(tensor_name, graph.output)), level)
     return operators
 
 

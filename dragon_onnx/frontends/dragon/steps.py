@@ -19,6 +19,7 @@ from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import DragonHandler, Op
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT, Log, Step, call_handler
 from dragon_onnx.ops.elementwise import Cast
+from dragon_onnx.ops.reshaping import identical
 from dragon_onnx.usercode.plugins import find_plugin
 
 UNUSED_SLOT = "NULL"
@@ -66,7 +67,8 @@ class OperatorStep:
         # These are set once the whole graph is known. `Op` says what they mean.
         self.is_overwritten_later = False
         self.read_again = self.rewritten_early = frozenset[str]()
-        self.unsafe_level = 0  # the graph's `optimization`, if that may damage its tensors
+        self.level, self.is_unsafe = 1, False  # whether the `optimization` may damage its tensors
+        self.lent = set[str]()  # the inputs whose memory it may work in
         self.named = self._named_tensors()
 
     def _needs_old_outputs(self) -> bool:
@@ -132,13 +134,8 @@ class OperatorStep:
             for unknown in self.unknown_fields
             if not unknown.is_among(ignored)
         ]
-        if self.unsafe_level:
-            found = (
-                f"at the graph's optimization level {self.unsafe_level}, Dragon 0.3.0 may "
-                "overwrite its tensors while they are still needed"
-            )
-            hint = "To export the numbers of level 1, pass --ignore-field optimization."
-            problems.append(Finding(found, hint, self.origin, code=Code.UNKNOWN_FIELD))
+        if self.is_unsafe:
+            problems.append(Finding(*self._overwriting(), self.origin, code=Code.UNKNOWN_FIELD))
         known = self.handler.arguments.keys() | self.handler.inert | ALWAYS_INERT | ignored
         known |= {f"{name}_desc" for name in self.handler.described}
         if "*" in self.handler.inert:
@@ -181,7 +178,25 @@ class OperatorStep:
             self.read_again,
             self.rewritten_early,
         )
-        return call_handler(self.handler.function, op, tensors[: len(self.inputs)], **arguments)
+        results = call_handler(self.handler.function, op, tensors[: len(self.inputs)], **arguments)
+        for position, (name, x) in enumerate(zip(self.inputs, tensors)):
+            if name in self.lent and not self._works_in_place(position, x, results[0]):
+                raise ModelError(*self._overwriting(), Code.UNKNOWN_FIELD)
+        return results
+
+    def _works_in_place(self, position: int, x: Tensor, y: Tensor) -> bool:
+        """Whether y can take x's memory, with no value overwritten before it is read."""
+        if len(self.inputs) == 1:
+            return x.dtype == y.dtype
+        is_paired = position == 0 or self.origin.type in ("Add", "Sub", "Mul", "Div")
+        return is_paired and x.dtype == y.dtype and identical(x.shape, y.shape)
+
+    def _overwriting(self) -> tuple[str, str]:
+        return (
+            f"at the graph's optimization level {self.level}, Dragon 0.3.0 may overwrite its "
+            "tensors while they are still needed",
+            "To export the numbers of level 1, pass --ignore-field optimization.",
+        )
 
 
 def _plain(argument: Any) -> Any:

@@ -303,7 +303,8 @@ def test_a_dynamic_size_that_dragon_broadcasts_wrongly_fails_the_run(tmp_path):
 CHAIN = op("Abs", "x", "t") + op("Neg", "t")
 MEMORY_PLANS = {  # id: (operators, outputs, level, whether Dragon may overwrite a tensor)
     "buffers": (CHAIN, "y", 3, False),
-    "in-place": (CHAIN, "y", 2, True),
+    "in-place": (CHAIN, "y", 2, False),
+    "over-what-is-broadcast": (op("ReduceMax", "x", "t") + op("Add", "t x"), "y", 2, True),
     "over-an-output": (CHAIN, "ty", 3, True),
     "after-an-output": (op("Abs", "x", "t") + op("Cos", "t"), "ty", 3, False),
     "name-used-twice": (op("Abs", "x", "t") + op("Cos", "x", "t") + op("Cos", "t"), "y", 3, True),

@@ -8,7 +8,7 @@ most results to shared buffers, which leaves that to the tensors that keep their
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from dragon_onnx.frontends.dragon.steps import OperatorStep
 
@@ -20,9 +20,8 @@ _IN_PLACE = """
 """
 
 
-def unsafe_operators(
-    operators: Sequence[OperatorStep], outputs: Sequence[str], level: int
-) -> Iterator[OperatorStep]:
+def note_memory_plan(operators: Sequence[OperatorStep], outputs: Sequence[str], level: int) -> None:
+    """Mark the operators that are unsafe, and the inputs whose memory the others may work in."""
     if level < 2:
         return
     reads = Counter(name for op in operators for name in op.inputs)
@@ -34,8 +33,9 @@ def unsafe_operators(
         named.update(set(op.inputs) - seen)
         fresh = set(op.outputs) - set(op.inputs)
         lent = [x for x in set(op.inputs) - set(op.outputs) if x in written and reads[x] == 1]
-        is_in_place = op.origin.type in _IN_PLACE.split() and named & fresh and named & set(lent)
+        op.level = level
+        if op.origin.type in _IN_PLACE.split() and named & fresh:
+            op.lent = named.intersection(lent)
         is_view = op.origin.type == "Split" and "copy" in op.given and not op.given["copy"].i
-        if is_in_place or is_view or fresh & seen:
-            yield op
+        op.is_unsafe = bool(op.lent.intersection(outputs) or is_view or fresh & seen)
         seen.update(op.inputs, op.outputs)
