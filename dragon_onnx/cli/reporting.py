@@ -42,6 +42,7 @@ class Report(logging.Handler):
         self.as_json, self.quiet, self.verbose = arguments.json, arguments.quiet, arguments.verbose
         self.started = time.monotonic()
         self.bar = display.ProgressBar()
+        self.is_terminal = sys.stderr.isatty()  # the bar replaces the stream with one that is not
         self.data: dict[str, Any] = {}  # what `--json` prints in the end
         self.stage = ""  # a watcher would repeat its stages and warnings
         self.said: set[str] = set()
@@ -56,7 +57,7 @@ class Report(logging.Handler):
             if (stage := self.format(record)) != self.stage:
                 self._say(f"[{time.monotonic() - self.started:6.2f} s] {stage}")
             self.stage = stage
-        elif not self.quiet and sys.stderr.isatty():
+        elif not self.quiet and self.is_terminal:
             self.bar.start_stage(record.getMessage())
 
     def _say(self, text: str) -> None:
