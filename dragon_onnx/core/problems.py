@@ -89,6 +89,7 @@ class Finding:
     line: int | None = None  # where that is more exact than the origin's
     says_origin: bool = False  # the message names it itself
     candidates: tuple[Candidate, ...] = field(default=(), compare=False)  # if it is a question
+    fixes: tuple[tuple[str, ...], ...] = field(default=(), compare=False)  # tried, as words
 
     @property
     def advice(self) -> str | None:
@@ -107,6 +108,7 @@ class Finding:
             origin.name if origin else None,
             origin.type if origin else None,
             self.line or (origin.line if origin else None),
+            [list(fix) for fix in self.fixes],
         )
 
 
@@ -120,6 +122,8 @@ class Problem:
     layer: str | None
     type: str | None  # the layer's
     line: int | None  # in a text file
+    # Alternatives, each the command-line words with which the model got past this problem.
+    fixes: list[list[str]] = field(default_factory=list, hash=False)
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
