@@ -114,6 +114,11 @@ def test_what_a_layer_keeps_only_for_backward_does_no_harm(tmp_path):
     assert_same(run_onnx(converted(tmp_path, line).model, f32([[1, -2]] * 2))[0], f32([[1, 0]] * 2))
 
 
+def test_signed_bounds_for_unsigned_values_are_refused():
+    with pytest.raises(ModelError, match="signed bounds"):
+        traced_graph(lambda np, x: np.clip(x.astype(np.uint8), np.int16(-1), np.int16(9)), TENTHS)
+
+
 def test_crossed_bounds_of_clip_are_refused():
     with pytest.raises(ModelError, match="bounds are crossed"):
         traced_graph(lambda np, x: np.clip(x, 1, -1), TENTHS)

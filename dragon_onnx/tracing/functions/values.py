@@ -29,6 +29,8 @@ def _clip(
     are_numbers = all(isinstance(bound, int | float | np.number) for bound in (a_min, a_max))
     if are_numbers and not is_dynamic(a_min, a_max) and a_min > a_max:
         refuse("numpy.clip's bounds are crossed, and NumPy 1.17 changed what that gives")
+    if isinstance(a, Tensor) and a.dtype.kind == "u" and result.kind == "i":
+        refuse("numpy.clip has signed bounds for unsigned values, and NumPy 1.17 changed its type")
     for name, bounds in (("Max", (a_min, min)), ("Min", (a_max, max))):
         for bound in (bound for bound in bounds if bound is not None):
             x = apply(name, x, tensor(bound, result))

@@ -13,7 +13,7 @@ from dragon_onnx.frontends.keras.custom.tracking import Run, Tracker, active_run
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters_of
 from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.functions.creation import require_fixed
-from dragon_onnx.frontends.keras.functions.masks import in_order
+from dragon_onnx.frontends.keras.functions.masks import in_order, require_seen_masks
 from dragon_onnx.frontends.keras.functions.symbols import Dimension, Symbol, TensorShape, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import KerasLayer
@@ -72,6 +72,8 @@ def lower_class(
     apart = replace(layer, model=replace(layer.model, masks=dict(layer.model.masks)), log=Log())
     surveyed, _ = run(apart, survey := Run(is_survey=True))
     with objects.running(layer), survey.active():
+        if any(isinstance(x, Tracker) for x in surveyed._held()):
+            require_seen_masks(layer, wrap(arguments))
         state = run_with_weights(layer, surveyed)
     with objects.running(apart), survey.active():
         before = _numbers_in(surveyed)

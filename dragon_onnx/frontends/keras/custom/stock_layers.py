@@ -22,6 +22,7 @@ from dragon_onnx.frontends.keras.custom.user_layers import (
     training_for,
 )
 from dragon_onnx.frontends.keras.encoding import Config, find, substitute
+from dragon_onnx.frontends.keras.functions.masks import require_seen_masks
 from dragon_onnx.frontends.keras.functions.symbols import (
     Symbol,
     TensorShape,
@@ -197,6 +198,8 @@ class StockLayer(UserLayer):
             arguments += (keywords.pop(first),) if first in keywords else ()
         if self.kind not in (*_RECURRENT, "MultiHeadAttention") and len(arguments) > 1:
             raise unsupported(f"gives the call of {self.kind} more than one argument by position")
+        if not self._only_passes_masks:
+            require_seen_masks(layer, arguments)
         keywords = {key: unwrap(x) for key, x in keywords.items()}
         keywords["training"] = training_for(keywords.get("training"))
         config, log = self._config(), Log() if run.is_survey else layer.log

@@ -82,3 +82,10 @@ def _flat(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return [leaf for item in value for leaf in _flat(item)]
     return [value]
+
+
+def require_seen_masks(layer: KerasLayer, inputs: Any) -> None:
+    """In a nested model, standalone Keras hides masks from a layer's inner layers."""
+    is_nested = layer.model.release.is_standalone and "/" in layer.origin.name
+    if is_nested and find(masks_of(layer, inputs), Symbol):
+        raise unsupported("has a mask and inner layers in a nested model, which is not supported")
