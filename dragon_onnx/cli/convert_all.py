@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 EXAMPLES = """\
   dragon-onnx convert-all models -o exports
   dragon-onnx convert-all models -o exports --jobs 2 --opset 13 --python-path models/layers
+  dragon-onnx convert-all models -o exports --settings settings.toml
 """
 
 
@@ -36,12 +37,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="models to convert at a time (default: one for each processor, up to 4)",
     )
+    parser.add_argument(
+        "--settings",
+        metavar="FILE.toml",
+        help="each model's own options and weights; it can name code to run",
+    )
     flags.add_flags(parser, flags.without(all_flags(), *NAMING_TENSORS, "sample_order"))
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     result = dragon_onnx.convert_all(
-        arguments.folder, arguments.target, jobs=arguments.jobs, **flags.options_from(arguments)
+        arguments.folder,
+        arguments.target,
+        jobs=arguments.jobs,
+        settings=arguments.settings,
+        **flags.options_from(arguments),
     )
     data = result.as_dict()
     for model, listed in zip(result.models, data["models"]):
@@ -63,9 +73,9 @@ def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
         weights = ""
         if model.weights:
             is_beside = model.weights.parent == model.model.parent
-            weights = (
-                model.weights.name if is_beside else model.weights.relative_to(root).as_posix()
-            )
+            is_inside = model.weights.is_relative_to(root)
+            path = model.weights.relative_to(root) if is_inside else model.weights
+            weights = path.name if is_beside else path.as_posix()
         row = [model.model.relative_to(root).as_posix(), weights]
         if model.result is None:
             codes = ", ".join(dict.fromkeys(problem.code for problem in model.problems))
@@ -80,6 +90,8 @@ def _rows(result: FolderConversion, root: Path) -> Iterator[list[str]]:
 def _summary(result: FolderConversion) -> Iterator[str]:
     yield from (f"passed over {path}: {reason}" for path, reason in result.passed_over.items())
     yield from (f"left over from an earlier run: {path}" for path in result.left_over)
+    if result.starter:
+        yield f"to mend the refusals, edit {result.starter} and give it to --settings"
     counts = Counter(model.status for model in result.models)
     parts = [f"{counts[x]} {x}" for x in ("converted", "unchanged", "refused") if counts[x]]
     yield f"{counted(len(result.models), 'model')}: {', '.join(parts)}; see {result.report}"

@@ -49,14 +49,15 @@ _MARKS = re.compile(rb'"(keras_version|registered_name)"\s*:')
 _TOPOLOGY = re.compile(rb'"modelTopology"\s*:\s*\{')
 _GROUPS = {"layers", "vars", "model_weights", "_layer_checkpoint_dependencies"}
 _NOT_WEIGHTS = re.compile(r"_?(optimizer|metrics)(_weights)?([/\\]|$)")
-# Users name checkpoints themselves: model_epoch_12.h5, or weights.12-0.53.hdf5 with a loss.
+# Users name checkpoints themselves: model_epoch_12.h5, or name.12-0.53.hdf5 with a loss.
 # A bare number may as well be a net's depth or its input size, so it makes no run.
 _EPOCH = re.compile(
-    r"(?P<prefix>(.*[\W_])?ep(och)?[-_=.]?|(weights|checkpoint|ckpt)\D*(?=\d\d+-\D*\d+\.\d\d))"
+    r"(?P<prefix>(.*[\W_])?ep(och)?[-_=.]?"
+    r"|((weights|checkpoint|ckpt)\D*|(.*?[\W_])??)(?=\d\d+-\D*\d+\.\d\d))"
     r"(?P<epoch>\d+)(?P<rest>.*\.(h5|hdf5|keras|index|weights\.json))",
     re.IGNORECASE,
 )
-_METRIC = re.compile(r"\d+\.\d+")
+_METRIC = re.compile(r"-*\d+\.\d+")
 
 
 def is_keras_container(data: Region) -> bool:

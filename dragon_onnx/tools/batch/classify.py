@@ -19,10 +19,14 @@ from dragon_onnx.frontends.registry import FRONTENDS
 from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline.options import ModelOptions
 from dragon_onnx.pipeline.reading import ignoring_inapplicable_options, opened
+from dragon_onnx.tools.batch.settings import Settings, combined
 
 
-def survey(paths: Sequence[Path], options: Mapping[str, Any]) -> list[Outline]:
-    found = (_or_unreadable(path, partial(_outline, path, options)) for path in paths)
+def survey(paths: Sequence[Path], options: Mapping[str, Any], settings: Settings) -> list[Outline]:
+    found = (
+        _or_unreadable(x, partial(_outline, x, combined(options, settings.options_of(x))))
+        for x in paths
+    )
     return list(filter(None, found))
 
 

@@ -34,7 +34,9 @@ def _choices(model: ModelFiles, root: Path) -> list[Path]:
     if weights is not None:
         run = _run_of(weights.path) or weights.stem
         start = file.folder if weights.folder.is_relative_to(file.folder) else root
-        parts = dict.fromkeys((own, *weights.folder.relative_to(start).parts, run))
+        is_inside = weights.folder.is_relative_to(start)
+        between = weights.folder.relative_to(start).parts if is_inside else [weights.folder.name]
+        parts = dict.fromkeys((own, *between, run))
         both = "-".join(dict.fromkeys((own, run)))
         names = [own, both, "-".join(parts), whole, f"{whole}-{weights.path.name}"]
     return [folder / f"{name}.onnx" for name in names]

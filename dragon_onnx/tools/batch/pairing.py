@@ -1,12 +1,10 @@
 """Pair each net with its weights.
 
-Layer names and shapes decide what fits. Among those that do, the nearest in the folder tree win.
-File names only break a tie, and never so that a net or its weights are left out.
+The rules are in docs/folders.md. Where they do not decide, the user names the weights.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +17,6 @@ from dragon_onnx.tools.batch.fit import fits, likeness, takes
 
 ALIKE = 0.5  # the likeness from which weights that do not fit were probably meant for the net
 AT_HOME = 1  # the distance of what is anywhere under a file's own folder
-MOST_TIES = 8  # above this on both sides, converting every pairing would help nobody
 
 Item = TypeVar("Item", bound=Outline)
 Pair = tuple[NetOutline, WeightsOutline]
@@ -32,6 +29,7 @@ class ModelFiles:
     file: Outline
     weights: Outline | None = None
     refusal: Error | None = None  # that is certain without trying
+    choices: tuple[Path, ...] = ()  # the weights among which the rules cannot decide
 
 
 def _widening_scopes(folder: Path) -> Iterator[tuple[Path, bool]]:
@@ -81,15 +79,15 @@ def models_among(found: Sequence[Outline], passed_over: dict[Path, str]) -> list
     nets = _without_inner_nets([x for x in found if isinstance(x, NetOutline)], passed_over)
     weights = [x for x in found if isinstance(x, WeightsOutline)]
     wholes = [x for x in found if isinstance(x, ModelOutline)]
-    pairs = _without_training_twins(_fitting(nets, weights), passed_over)
+    first, second = _fitting(nets, weights)
+    pairs = _without_training_twins(first + second, passed_over)
     served = {net for net, _ in pairs}
     lone = [net for net in nets if net not in served and net.path not in passed_over]
     lone = _without_copies(lone, nets, wholes, passed_over)
-    misses = _near_misses(lone, weights, {x for _, x in pairs}) + _local_near_misses(pairs, weights)
-    pairs = _without_distant_weights(pairs, misses)
+    pairs += _near_misses(lone, weights, {x for _, x in pairs})
     taken = {x for pair in pairs for x in pair}
     models = [
-        *_unless_countless(pairs),
+        *_decided(pairs, set(second), [x for x in weights if x not in taken]),
         *(ModelFiles(x) for x in (*lone, *wholes) if x not in taken),
     ]
     for file in (x for x in weights if x not in taken):
@@ -108,9 +106,23 @@ def _without_inner_nets(nets: list[NetOutline], passed_over: dict[Path, str]) ->
     return [net for net in nets if net.path not in passed_over]
 
 
-def _fitting(nets: list[NetOutline], weights: list[WeightsOutline]) -> list[Pair]:
+def _fitting(
+    nets: list[NetOutline], weights: list[WeightsOutline]
+) -> tuple[list[Pair], list[Pair]]:
     """Each file of weights chooses its nets; then each net that is left over chooses weights."""
-    net_places, pairs = _Places(nets), list[Pair]()
+    net_places = _Places(nets)
+    staying = {
+        x
+        for x in weights
+        if any(
+            not net.is_for_training and _nearly_fits(net, x)
+            for net in net_places.within.get((x.folder, False), ())
+        )
+    }
+
+    def may_pair(net: NetOutline, file: WeightsOutline) -> bool:
+        return (file not in staying or net.folder == file.folder) and fits(net, file)
+
     namesakes: dict[tuple[Path, str], list[NetOutline]] = {}
     for net in nets:
         namesakes.setdefault((net.folder, net.stem), []).append(net)
@@ -119,20 +131,26 @@ def _fitting(nets: list[NetOutline], weights: list[WeightsOutline]) -> list[Pair
         # Nothing beats an exact fit with the same name, so a large folder needs no search.
         named = namesakes.get((file.folder, file.stem), ())
         flawless = [net for net in named if fits(net, file) and not any(_misfit(net, file))]
-        return flawless or net_places.best(file, lambda x: fits(x, file), lambda x: _rank(x, file))
+        return flawless or net_places.best(
+            file, lambda x: may_pair(x, file), lambda x: _rank(x, file)
+        )
 
-    pairs += [(net, file) for file in weights for net in nets_for(file)]
+    pairs = [(net, file) for file in weights for net in nets_for(file)]
     claims = {x: _distance(x, net) for net, x in pairs if not net.is_for_training}
     served, weights_places = {net for net, _ in pairs}, _Places(weights)
 
     def weights_for(net: NetOutline) -> list[WeightsOutline]:
         return weights_places.best(
             net,
-            lambda x: fits(net, x) and (x not in claims or _distance(x, net) <= claims[x]),
+            lambda x: may_pair(net, x) and (x not in claims or _distance(x, net) <= claims[x]),
             lambda x: _rank(net, x),
         )
 
-    return pairs + [(net, x) for net in nets if net not in served for x in weights_for(net)]
+    return pairs, [(net, x) for net in nets if net not in served for x in weights_for(net)]
+
+
+def _nearly_fits(net: NetOutline, weights: WeightsOutline) -> bool:
+    return takes(net, weights) and likeness(net, weights) >= ALIKE
 
 
 def _without_training_twins(pairs: list[Pair], passed_over: dict[Path, str]) -> list[Pair]:
@@ -190,47 +208,28 @@ def _near_misses(
     return [(net, x) for net in wanting for x in likeliest(net)]
 
 
-def _local_near_misses(pairs: list[Pair], weights: list[WeightsOutline]) -> list[Pair]:
-    """Find near misses in the net's own folder, which distant weights must not hide."""
-    taken, nearest = {x for _, x in pairs}, _nearest(pairs)
-    away = [net for net, distance in nearest.items() if distance > AT_HOME]
-    misses = _near_misses(away, [x for x in weights if x not in taken], set())
-    return [(net, x) for net, x in misses if _distance(net, x) < nearest[net]]
-
-
-def _nearest(pairs: Iterable[Pair]) -> dict[NetOutline, int]:
-    nearest: dict[NetOutline, int] = {}
-    for net, weights in pairs:
-        distance = _distance(net, weights)
-        nearest[net] = min(distance, nearest.get(net, distance))
-    return nearest
-
-
-def _without_distant_weights(pairs: list[Pair], near_misses: list[Pair]) -> list[Pair]:
-    """Drop a pair if the net has nearer weights and these probably belong to another net."""
-    nearest = _nearest(pairs + near_misses)
-    wanted = {weights: _distance(weights, net) for net, weights in near_misses}
-
-    def is_another_nets(net: NetOutline, weights: WeightsOutline) -> bool:
-        is_wanted = weights in wanted and wanted[weights] < _distance(weights, net)
-        has_other_layers = bool(weights.names and net.names - weights.names)
-        return (is_wanted or has_other_layers) and _distance(net, weights) > nearest[net]
-
-    return [pair for pair in pairs if not is_another_nets(*pair)] + near_misses
-
-
-def _unless_countless(pairs: list[Pair]) -> Iterator[ModelFiles]:
-    alternatives = Counter(weights for _, weights in pairs)
+def _decided(
+    pairs: list[Pair], second_choices: set[Pair], spare: list[WeightsOutline]
+) -> Iterator[ModelFiles]:
+    """Yield the pairs, but one refusal for a net whose weights may as well be others."""
     choices: dict[NetOutline, list[WeightsOutline]] = {}
+    owners: dict[WeightsOutline, set[NetOutline]] = {}
     for net, weights in pairs:
         choices.setdefault(net, []).append(weights)
+        owners.setdefault(weights, set()).update([] if (net, weights) in second_choices else [net])
     for net, files in choices.items():
-        if sum(alternatives[x] > MOST_TIES for x in files) <= MOST_TIES:
+        rivals = []
+        if all(_distance(net, x) > AT_HOME for x in files):
+            beside = (x for x in spare if x.folder == net.folder and takes(net, x))
+            rivals = [x for x in beside if x.is_damaged or _nearly_fits(net, x)]
+        if not rivals and (len(files) == 1 or all(owners[x] <= {net} for x in files)):
             yield from (ModelFiles(net, x) for x in files)
             continue
+        paths = tuple(x.path for x in files + rivals)
         refusal = ModelError(
-            f"{quoted(x.path.name for x in files)} all fit {net.path}, and many other nets as well",
-            "Give each net and its weights the same name, or a folder of their own.",
+            f"the weights of {net.path} could be any of {quoted(x.as_posix() for x in paths)}",
+            "Name them with the key `weights` in a --settings file. Or give each net and its "
+            "weights the same name, or a folder of their own.",
             Code.AMBIGUOUS,
         )
-        yield ModelFiles(net, None, refusal)
+        yield ModelFiles(net, None, refusal, paths)

@@ -42,6 +42,7 @@ class FolderConversion:
     passed_over: dict[Path, str]  # files that might have been models, and why they were skipped
     left_over: list[Path]  # exports of earlier runs, whose model is now gone, renamed or refused
     report: Path
+    starter: Path | None = None  # a settings file with the fixes, if a model was refused
 
     @property
     def refused(self) -> list[ModelResult]:
@@ -54,4 +55,5 @@ class FolderConversion:
             "passed_over": {str(path): reason for path, reason in self.passed_over.items()},
             "left_over": list(map(str, self.left_over)),
             "report": str(self.report),
+            "starter": str(self.starter) if self.starter else None,
         }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from typing_extensions import Unpack
 
 from dragon_onnx.core import arguments, progress
 from dragon_onnx.core.arguments import PathLike
-from dragon_onnx.core.errors import InternalError, ModelError, UsageError, plain
+from dragon_onnx.core.errors import Error, InternalError, ModelError, UsageError, plain
 from dragon_onnx.core.problems import Code
 from dragon_onnx.export.translate import check_opset
 from dragon_onnx.frontends.loading import check_format, options_for
@@ -36,12 +36,13 @@ from dragon_onnx.tools.batch.results import (
     FolderConversion,
     ModelResult,
 )
+from dragon_onnx.tools.batch.settings import WEIGHTS, Settings, combined, read_settings
+from dragon_onnx.tools.batch.starter import Refused, write_starter
 from dragon_onnx.tools.report import page
 from dragon_onnx.tools.report.entries import ReportEntry
 from dragon_onnx.verify.runtimes import runtimes_named
 
 MOST_JOBS_BY_DEFAULT = 4  # memory runs out before processors do
-_MISFITS = {Code.SHAPE_MISMATCH.value, Code.MISSING_WEIGHTS.value}
 
 logger = logging.getLogger(__name__)
 
@@ -51,13 +52,15 @@ def convert_all(
     out_dir: PathLike,
     *,
     jobs: int | None = None,
+    settings: PathLike | None = None,
     **options: Unpack[FolderKeywords],
 ) -> FolderConversion:
     """Convert every model under `folder` into the same place under `out_dir`, and write a report.
 
     Each model is converted in a process of its own, `jobs` at a time. One that fails raises
     nothing: see the result's `refused`. An export stays if the same files and options made it.
-    The options are those of `convert` that name no tensor.
+    The options are those of `convert` that name no tensor. `settings` is a TOML file that gives
+    each model options of its own, which may be any of them; it can name code to run.
 
     Raises:
         UsageError: An argument is wrong.
@@ -68,41 +71,46 @@ def convert_all(
     usual = min(process_pool.processors(), MOST_JOBS_BY_DEFAULT)
     jobs = usual if jobs is None else arguments.whole_number(jobs, "jobs", least=1)
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    shared = _checked(given)
+    shared = _checked(given, has_settings=settings is not None)
     iteration = given.pop("iteration", None)
     _require_folders(root, out)
+    tables = Settings(root)
+    if settings is not None:
+        tables = read_settings(arguments.path(settings, "settings"), root)
     with ExitStack() as after_the_workers:
         with process_pool.started(jobs) as pool:
-            models, passed_over = find_models(root, given, iteration, pool)
+            models, passed_over = find_models(tables, given, iteration, pool)
             _require_some(models, root, passed_over)
+            tables.require_matches([x.file.path for x in models], passed_over)
             names = names_of(models, root)
-            work = [_job(x, out, name, given, shared) for x, name in zip(models, names)]
+            work = [_job(x, out, name, given, tables, shared) for x, name in zip(models, names)]
             after_the_workers.enter_context(held(out))
             after_the_workers.enter_context(tidied(job.target.parent for job in work))
             outcomes, results = _convert(models, work, pool)
-        kept = _without_wrong_guesses(results)
         logger.info("writing the report")
-        entries = [_entry(results[i], work[i], outcomes[i]) for i in kept]
+        entries = list(map(_entry, results, work, outcomes))
         left_over = sorted(set(recorded_exports(out)) - {x.output for x in results})
         page.write(out / page.NAME, entries, root, passed_over, left_over)
-    for position in kept:
-        for warning in (results[position].result or {}).get("warnings", ()):
-            logger.warning("%s", plain(f"{results[position].name}: {warning}"))
-    return FolderConversion([results[i] for i in kept], passed_over, left_over, out / page.NAME)
+        refused = _refused(models, work, results)
+        starter = write_starter(out, tables, refused) if refused else None
+    for result in results:
+        for warning in (result.result or {}).get("warnings", ()):
+            logger.warning("%s", plain(f"{result.name}: {warning}"))
+    return FolderConversion(results, passed_over, left_over, out / page.NAME, starter)
 
 
-def _checked(options: dict[str, Any]) -> str:
+def _checked(options: dict[str, Any], has_settings: bool) -> str:
     """Refuse now what would fail for every model. Return the fingerprint of the options' files."""
     if keys := options.keys() & NAMING_TENSORS:
         raise UsageError(
             f"{min(keys)} names a tensor of one model, so a folder cannot take it",
-            "Use `convert` for that model.",
+            "Give it in that model's table of a settings file.",
         )
     reading, exporting = split_options(options)
-    if exporting.precision == "int8":
+    if exporting.precision == "int8" and not has_settings:
         raise UsageError(
             "int8 needs samples of each model's input, so a folder cannot take it",
-            "Use `convert` with --sample for each model, or --precision float16.",
+            "Give `samples` in a --settings file, or use `convert` with --sample for each model.",
         )
     for code in reading.named_files():
         if not isinstance(code, str | os.PathLike):
@@ -143,17 +151,38 @@ def _require_some(
         )
 
 
-def _job(model: ModelFiles, out: Path, name: Path, options: Mapping[str, Any], shared: str) -> Job:
-    own = options_for(model.file.frontend, options)
+def _job(
+    model: ModelFiles,
+    out: Path,
+    name: Path,
+    options: Mapping[str, Any],
+    settings: Settings,
+    shared: str,
+) -> Job:
+    frontend = model.file.frontend
+    # Like a flag, a pattern may cover the models of several frameworks.
+    tables = settings.tables_for(model.file.path)
+    extra = combined(
+        *(x.options if x.is_exact else options_for(frontend, x.options) for x in tables)
+    )
+    extra = {key: x for key, x in extra.items() if key not in (WEIGHTS, "iteration")}
+    own = combined(options_for(frontend, options), extra)
+    if extra:
+        with suppress(Error):  # the conversion gives the same error
+            shared += fingerprint([*split_options(own)[0].files(), *code_files(own)], {})
     if "save_sample" in own:
         own["save_sample"] = Path(own["save_sample"], name.with_suffix(""))
-    if "expect" in own:
+    if "expect" in own and not ("expect" in extra and _is_recording(own["expect"])):
         folder = Path(own["expect"], name.with_suffix(""))
         file = Path(own["expect"], name.with_suffix(".npz"))
         own["expect"] = folder if not file.exists() and any(folder.glob(f"{DATA_SET}/*")) else file
     weights = model.weights.path if model.weights else None
     named = sorted(model.file.stands_for) if isinstance(model.file, NetOutline) else []
     return Job(model.file.path, weights, named, out, name, own, shared)
+
+
+def _is_recording(path: Path) -> bool:
+    return path.is_file() or path.name == DATA_SET or (path / DATA_SET).is_dir()
 
 
 def _convert(
@@ -191,14 +220,16 @@ def _result(job: Job, outcome: Outcome, is_unchanged: bool) -> ModelResult:
     return ModelResult(name, job.model, job.weights, status, output, outcome.result, outcome.error)
 
 
-def _without_wrong_guesses(results: Sequence[ModelResult]) -> list[int]:
-    """Drop failed pairings that were only guesses: a graph's weight shapes show only in a run."""
-    sound = {path for x in results if not x.error for path in (x.model, x.weights) if path}
-    return [
-        position
-        for position, x in enumerate(results)
-        if not ({x.model, x.weights} <= sound and any(p.code in _MISFITS for p in x.problems))
-    ]
+def _refused(
+    models: Sequence[ModelFiles], work: Sequence[Job], results: Sequence[ModelResult]
+) -> dict[Path, Refused]:
+    """Gather the problems by model, since a net has one table for all of its weights."""
+    refused: dict[Path, Refused] = {}
+    for model, job, result in zip(models, work, results):
+        if result.error:
+            known = refused.setdefault(job.model, Refused(job.options, model.choices)).problems
+            known += [x for x in result.problems if x not in known]
+    return refused
 
 
 def _entry(result: ModelResult, job: Job, outcome: Outcome) -> ReportEntry:

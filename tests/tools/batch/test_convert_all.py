@@ -61,7 +61,7 @@ def test_a_mixed_folder(root, out, command):
     assert "is not closed" in outcome.err
     assert (first["status"], first["result"]["opset_version"]) == ("converted", 13)
     assert next(iter(keras["result"]["inputs"].values()))["shape"][2:] == ["x_dim2", "x_dim3"]
-    assert files_in(out) == ["a/b/net.onnx", "model.onnx", "report.html"]
+    assert files_in(out) == ["a/b/net.onnx", "model.onnx", "report.html", "settings.toml"]
     assert not (out / "bad").exists()
     assert weight_in(first["output"]) == 2
     assert ("k", "v") in [(x.key, x.value) for x in onnx.load(first["output"]).metadata_props]
@@ -161,7 +161,7 @@ def test_no_file_of_the_user_is_replaced(root, out, command):
     edited = onnx.load(out / "edited.onnx")
     edited.doc_string = "mine"
     onnx.save(edited, out / "edited.onnx")
-    kept = {name: (out / name).read_bytes() for name in files_in(out) if name != "report.html"}
+    kept = {name: (out / name).read_bytes() for name in files_in(out) if ".onnx" in name}
     result = dragon_onnx.convert_all(root, out, external_data=True)
     assert [x.problems[0].code for x in result.models] == ["cannot-write"] * 4
     assert {name: (out / name).read_bytes() for name in kept} == kept
@@ -179,7 +179,7 @@ def test_a_crash_costs_one_model(root, out, command, internal_errors):
     outcome = command("convert-all", root, "-o", out, "--python-path", root, "--json")
     assert [x["exit_status"] for x in json.loads(outcome.out)["models"]] == [5, 5, 0, 3]
     assert outcome.status == 5
-    assert files_in(out) == ["c.onnx", "report.html"]
+    assert files_in(out) == ["c.onnx", "report.html", "settings.toml"]
     internal_errors.clear()
 
 
@@ -227,8 +227,9 @@ def test_graphs_whose_weights_have_the_same_names(root, out):
                   arg {{ name: "num_output" i: {size} }} }}"""
         put(root / f"{name}.metatxt", graph)
         np.savez(root / f"{size}.npz", w=np.ones((size, 4), "f"), x=np.ones((1, 4), "f"))
-    result = dragon_onnx.convert_all(root, out)
-    assert [(x.name, x.problems) for x in result.models] == [("a-2", []), ("b-3", [])]
+    assert statuses(root, out) == {"a": "refused", "b": "refused"}
+    settings = put(root / "s.toml", "['a.*']\nweights = '2.npz'\n['b.*']\nweights = '3.npz'")
+    assert statuses(root, out, settings=settings) == {"a": "converted", "b": "converted"}
 
 
 def test_a_flag_applies_to_the_models_that_it_is_about(root, out):

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import yaml
 
-from dragon_onnx.tools.batch import pairing
 from dragon_onnx.tools.batch.discovery import find_models, one_of_each_run
 from dragon_onnx.tools.batch.export_names import names_of
+from dragon_onnx.tools.batch.settings import Settings, read_settings
 from tests.support.folders import dense, model, net, put, training_net, weights
 from tests.support.models import CASES, EXAMPLES, layer
 
@@ -33,7 +33,7 @@ def found(tmp_path):
         def below(file):
             return file and file.path.relative_to(tmp_path).as_posix()
 
-        find.models, left_out = find_models(tmp_path, {}, iteration, InThisProcess())
+        find.models, left_out = find_models(Settings(tmp_path), {}, iteration, InThisProcess())
         find.passed_over = [path.name for path in left_out]
         names = (name.with_suffix("").as_posix() for name in names_of(find.models, tmp_path))
         return {name: (below(x.file), below(x.weights)) for name, x in zip(names, find.models)}
@@ -152,6 +152,9 @@ def test_another_projects_weights_do_not_stand_in_for_damaged_ones(tmp_path, fou
         ("ep009-loss3.5-val_loss3.75.h5 ep012-loss2.5-val_loss3.25.h5", 1),
         ("m_epoch_9.keras m_epoch_10.keras n_epoch_2.keras", 2),
         ("weights.01-0.99.h5 weights.02-0.53.h5 weights.02-0.61.h5", 2),
+        ("mini_X.99-0.65.hdf5 mini_X.102-0.66.hdf5 v2_X.07-0.51.hdf5", 2),
+        ("09--0.53.keras 10-0.61.keras", 1),
+        ("resnet50-0.91.h5 resnet101-0.93.h5", 2),
         ("resnet_50.h5 resnet_101.h5 deep1.h5 deep2.h5", 4),
         ("weights_128_0.25.h5 weights_224_0.75.h5", 2),
     ],
@@ -168,12 +171,20 @@ def test_a_caffemodel_that_holds_its_net_needs_no_prototxt(tmp_path, found):
     assert found.passed_over == ["bare.caffemodel"]
 
 
-def test_countless_ties_are_refused(tmp_path, found):
-    for letter in "abcdefghijkl"[: pairing.MOST_TIES + 1]:
+def test_several_nets_that_fit_several_weights_are_refused(tmp_path, found):
+    for letter in "ab":
         net(tmp_path / f"n{letter}.prototxt")
         weights(tmp_path / f"w{letter}.caffemodel")
-    assert len(found()) == pairing.MOST_TIES + 1
-    assert {x.refusal.problems[0].code for x in found.models} == {"ambiguous"}
+    assert found() == {x: (f"{x}.prototxt", None) for x in ("na", "nb")}
+    assert all("`weights`" in str(x.refusal) for x in found.models)
+
+
+def test_distant_weights_do_not_hide_those_beside_the_net(tmp_path, found):
+    net(tmp_path / "a" / "n.prototxt")
+    weights(tmp_path / "a" / "own.caffemodel", inputs=4)
+    weights(tmp_path / "b" / "other.caffemodel")
+    assert found() == {"a/n": ("a/n.prototxt", None)}
+    assert [x.stem for x in found.models[0].choices] == ["other", "own"]
 
 
 def test_a_dragon_graph_finds_its_snapshot(tmp_path, found):
@@ -209,6 +220,14 @@ def test_keras_architectures_find_their_weights(tmp_path, found):
     for own, theirs, units, name in (("a", "b", 2, "x"), ("b", "c", 2, "y"), ("c", "a", 4, "x")):
         keras_pair(tmp_path / f"{own}.json", tmp_path / f"{theirs}.h5", units, name)
     assert found() == {"a": ("a.json", "b.h5"), "b": ("b.json", "c.h5"), "c": ("c.json", "a.h5")}
+
+
+def test_a_tables_iteration_is_not_ignored_for_checkpoints(tmp_path):
+    for epoch in (10, 11):
+        keras_pair(tmp_path / "a.json", tmp_path / f"a.{epoch}-0.50.h5", 2, "x")
+    settings = read_settings(put(tmp_path / "s.toml", "['a.json']\niteration = 10"), tmp_path)
+    [only], _ = find_models(settings, {}, None, InThisProcess())
+    assert "the key `weights`" in str(only.refusal)
 
 
 def test_an_architecture_beside_its_whole_model_is_passed_over(tmp_path, found):
