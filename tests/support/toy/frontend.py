@@ -32,9 +32,13 @@ class Toy(Frontend):
         if self.recognises(file):
             with read() as (source, _):
                 needs = outline.nameless([source.inputs["x"].shape])
-            return outline.Net(file.path, needs=needs, required=frozenset(needs), is_ordered=True)
+            return outline.NetOutline(
+                file.path, needs=needs, required=frozenset(needs), is_ordered=True
+            )
         if file.path.suffix == ".factors":
-            return outline.Weights(file.path, holds=outline.nameless([[len(file.data) // 4]]))
+            return outline.WeightsOutline(
+                file.path, holds=outline.nameless([[len(file.data) // 4]])
+            )
         return None
 
     def read(self, file, weights, options):
