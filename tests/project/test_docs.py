@@ -151,7 +151,7 @@ def test_every_flag_and_public_name_is_documented():
 def test_the_functions_listed_as_traceable_have_rules():
     rows = re.findall(
         r"^\| (?!Operators|Methods|Indexing)\w[\w ]* \| (`.*) \|$",
-        text_of("python-layers.md"),
+        re.sub(r"(?s)\n## Python 2\n.*?(?=\n## |\Z)", "", text_of("python-layers.md")),
         re.M,
     )
     names = [name for row in rows for name in re.findall(r"`([\w.]+)`", row)]

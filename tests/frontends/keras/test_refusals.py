@@ -37,7 +37,7 @@ REFUSED = {  # id: (what is done to the input, words of the message)
     "custom-activation": (lambda x: L.Dense(2, relu, name="mine")(x), "'mine'.*activation 'relu'"),
     "wrapped": (lambda x: L.TimeDistributed(L.Lambda(relu))(x), "TimeDistributed.*function 'relu'"),
     "operator": (lambda x: keras.ops.median(x), "Median"),
-    "setting": (lambda x: L.Resizing(2, 3, pad_to_aspect_ratio=True)(x), "pad_to_aspect_ratio"),
+    "setting": (lambda x: L.Dense(2, dtype="mixed_bfloat16")(x), "bfloat16"),
     "training": (lambda x: L.Dropout(0.5)(x, training=True), "training=True"),
     "nested-training": (
         lambda x: keras.Sequential([L.Dropout(0.5)])(x, training=True),
