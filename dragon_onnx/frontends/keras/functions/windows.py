@@ -89,7 +89,7 @@ defines(
     f"tf.conv2d(input, filters, strides, {_REST}, filter:kernel, use_cudnn_on_gpu:_)",
     f"tf.conv3d tf.convolution(input, filters, strides, {_REST}, filter:kernel)",
     "tf1.convolution(input, filter, padding, strides, dilation_rate, name, data_format='NHWC', "
-    "filters:kernel, dilations:dilation_rate)",
+    "dilations:dilation_rate)",
 )(partial(_convolve, False))
 defines(
     "K.depthwise_conv2d(x, depthwise_kernel, strides, padding, data_format, dilation_rate)",
