@@ -65,13 +65,12 @@ class _Places(Generic[Item]):
         return []
 
 
-def _misfit(net: NetOutline, weights: WeightsOutline) -> tuple[bool, int, int]:
+def _rank(net: NetOutline, weights: WeightsOutline) -> tuple[int, ...]:
+    """Put first a deploy file, then the closest layers, then the closest file name."""
     unused = len(weights.holds.keys() - net.needs.keys())
-    return net.is_for_training, unused, len(net.names - weights.names) if weights.names else 0
-
-
-def _rank(net: NetOutline, weights: WeightsOutline) -> tuple[Any, ...]:
-    return *_misfit(net, weights), -len(net.words & weights.words)
+    lacking = len(net.names - weights.names) if weights.names else 0
+    shared = len(net.words & weights.words)
+    return net.is_for_training, unused, lacking, net.stem != weights.stem, -shared
 
 
 def models_among(found: Sequence[Outline], passed_over: dict[Path, str]) -> list[ModelFiles]:
@@ -94,7 +93,7 @@ def models_among(found: Sequence[Outline], passed_over: dict[Path, str]) -> list
         if file.has_net or file.is_damaged:
             models.append(ModelFiles(file))
         elif not file.may_be_data:
-            passed_over[file.path] = "it holds weights, but no net fits them"
+            passed_over[file.path] = "it holds weights, but no net takes them"
     return sorted(models, key=lambda x: (x.file.path, (x.weights or x.file).path))
 
 
@@ -123,19 +122,19 @@ def _fitting(
     def may_pair(net: NetOutline, file: WeightsOutline) -> bool:
         return (file not in staying or net.folder == file.folder) and fits(net, file)
 
-    namesakes: dict[tuple[Path, str], list[NetOutline]] = {}
-    for net in nets:
-        namesakes.setdefault((net.folder, net.stem), []).append(net)
-
     def nets_for(file: WeightsOutline) -> list[NetOutline]:
-        # Nothing beats an exact fit with the same name, so a large folder needs no search.
-        named = namesakes.get((file.folder, file.stem), ())
-        flawless = [net for net in named if fits(net, file) and not any(_misfit(net, file))]
-        return flawless or net_places.best(
-            file, lambda x: may_pair(x, file), lambda x: _rank(x, file)
-        )
+        return net_places.best(file, lambda x: may_pair(x, file), lambda x: _rank(x, file))
 
-    pairs = [(net, file) for file in weights for net in nets_for(file)]
+    chosen = {file: nets_for(file) for file in weights}
+    pairs = [(net, x) for x in weights for net in chosen[x]]
+    at_home = {(net, x) for net, x in pairs if x.folder.is_relative_to(net.folder)}
+    supplied = {net for net, _ in at_home}
+    # Stray weights that fit several nets must not unsettle those that have their own.
+    pairs = [
+        (net, x)
+        for net, x in pairs
+        if len(chosen[x]) == 1 or net not in supplied or (net, x) in at_home
+    ]
     claims = {x: _distance(x, net) for net, x in pairs if not net.is_for_training}
     served, weights_places = {net for net, _ in pairs}, _Places(weights)
 

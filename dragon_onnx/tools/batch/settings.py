@@ -201,6 +201,8 @@ def _axes(axes: Any) -> Any:
 
 
 def _path(key: str, text: str, root: Path) -> Path:
+    if not text:
+        raise UsageError(f"{key} is empty", "Give a path, or leave the key out.")
     path = root / os.path.expanduser(arguments.path(text.replace("\\", "/"), key))  # noqa: PTH111
     # Weights may be named by a prefix, and the folder for a sample is yet to be made.
     may_be_new = key == "save_sample" or (key == WEIGHTS and os.path.lexists(path.parent))

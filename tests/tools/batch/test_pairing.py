@@ -179,6 +179,14 @@ def test_several_nets_that_fit_several_weights_are_refused(tmp_path, found):
     assert all("`weights`" in str(x.refusal) for x in found.models)
 
 
+def test_stray_weights_unsettle_no_net_that_has_its_own(tmp_path, found):
+    for folder in "ab":
+        model(tmp_path / folder / "n")
+    weights(tmp_path / "c" / "stray.caffemodel")
+    assert found() == {f"{x}/n": (f"{x}/n.prototxt", f"{x}/n.caffemodel") for x in "ab"}
+    assert found.passed_over == ["stray.caffemodel"]
+
+
 def test_distant_weights_do_not_hide_those_beside_the_net(tmp_path, found):
     net(tmp_path / "a" / "n.prototxt")
     weights(tmp_path / "a" / "own.caffemodel", inputs=4)

@@ -87,6 +87,7 @@ def test_weights_and_iterations(keys, value):
         ("['*']\nverify = 'no'", "True or False"),
         ("['*']\ninputs = { data = '1,3' }", "must be a list"),
         ("['*']\nweights = 3", "must be a path"),
+        ("['*']\nweights = ''", "is empty"),
         ("['*']\nplugins = 'absent.py'", "Paths start from"),
         ("[a.prototxt]\nverify = false", "quoted path"),
         ("verify = false", "not in a model's table"),
