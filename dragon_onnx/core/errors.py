@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from dragon_onnx.core.problems import Candidate, Code, Finding, Origin, Problem
+from dragon_onnx.core.problems import Candidate, Code, Finding, Origin, Problem, Proposal
 
 MOST_PROBLEMS_SHOWN = 20
 MOST_NAMES_SHOWN = 8
@@ -118,6 +118,17 @@ def offering(error: AnyError, candidates: Iterable[Candidate]) -> AnyError:
     return error
 
 
+def proposing(error: AnyError, *proposals: Proposal) -> AnyError:
+    """Record flags that may mend an error. They are tried before `problems` offers them."""
+    error._problems[0] = replace(error._problems[0], proposals=proposals)
+    return error
+
+
+def restate(error: Error, problems: Sequence[Finding]) -> None:
+    """Replace an error's problems, keeping its class, cause and headline."""
+    error._problems = list(problems)
+
+
 def question(message: str, hint: str, candidates: Iterable[Candidate]) -> ModelError:
     """Return the error for ambiguous files, which asks the user to choose a reading."""
     return offering(ModelError(message, hint, Code.AMBIGUOUS), candidates)
@@ -172,6 +183,13 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     if near := difflib.get_close_matches(name, listed):
         return f"Did you mean {' or '.join(map(repr, near))}?"
     return f"The names are {quoted(listed)}." if listed else None
+
+
+def unknown_field_hint(name: str, known: Iterable[str]) -> str:
+    """Advise on an unknown field: first its near spelling, if there is one."""
+    near = difflib.get_close_matches(name, list(known), 1, 0.8)
+    spelling = f"Did you mean {near[0]!r}? " if near else ""
+    return f"{spelling}If it makes no difference, pass --ignore-field {name}."
 
 
 def _cut_short(message: str) -> str:

@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
 Candidate = Mapping[str, Any]  # the options that choose a reading, such as {"backend": "theano"}
+Proposal = tuple[tuple[str, str | None], ...]  # flags to try together, each with its value
+
+
+def as_words(proposal: Proposal) -> tuple[str, ...]:
+    """Return the flags as the words of a command line."""
+    words: list[str] = []
+    for flag, value in proposal:
+        if value is None:
+            words.append(flag)
+        else:
+            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    return tuple(words)
+
+
+def as_text(proposal: Proposal) -> str:
+    """Return the flags as a hint shows them."""
+    return " ".join(x if re.fullmatch(r"[\w./:=,-]+", x) else f'"{x}"' for x in as_words(proposal))
 
 
 class Code(str, Enum):
@@ -89,7 +107,13 @@ class Finding:
     line: int | None = None  # where that is more exact than the origin's
     says_origin: bool = False  # the message names it itself
     candidates: tuple[Candidate, ...] = field(default=(), compare=False)  # if it is a question
+    proposals: tuple[Proposal, ...] = field(default=(), compare=False)  # not tried yet
     fixes: tuple[tuple[str, ...], ...] = field(default=(), compare=False)  # tried, as words
+
+    @property
+    def identity(self) -> tuple[Origin | None, Code, str]:
+        """What stays the same while the problem lasts, whatever is advised."""
+        return self.origin, self.code, self.message
 
     @property
     def advice(self) -> str | None:

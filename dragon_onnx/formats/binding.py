@@ -8,6 +8,7 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
+from dragon_onnx.core.errors import unknown_field_hint
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.formats import textproto, wire
 from dragon_onnx.formats.textproto import Entry
@@ -20,6 +21,7 @@ class UnknownField:
     path: tuple[str, ...]
     line: int | None = None
     complaint: str | None = None  # None for an unknown field
+    siblings: tuple[str, ...] = ()  # the fields that its message does have
 
     def is_among(self, names: frozenset[str]) -> bool:
         """Whether the names include this field's name, its full path, or an enclosing message."""
@@ -30,7 +32,7 @@ class UnknownField:
         found = f"the field {where} {self.complaint or 'is unknown, and may change the result'}"
         return Finding(
             found,
-            f"If it makes no difference, pass --ignore-field {self.path[-1]}.",
+            unknown_field_hint(self.path[-1], self.siblings),
             origin,
             Code.UNKNOWN_FIELD,
             self.line,
@@ -44,7 +46,7 @@ def bind(entries: list[Entry], message: Any, path: tuple[str, ...] = ()) -> list
     for entry in entries:
         here = (*path, entry.name)
         if entry.name not in known:
-            unknown_fields.append(UnknownField(here, entry.line))
+            unknown_fields.append(UnknownField(here, entry.line, siblings=tuple(known)))
             continue
         field, repeated = known[entry.name]
         if entry.name in seen and not repeated:

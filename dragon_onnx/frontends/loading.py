@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -162,7 +163,10 @@ def _no_model(file: ModelFile) -> Exception:
     hint = None
     if file.is_container:
         return only_weights(file.path)
-    if file.is_json:
+    if file.is_json and re.match(rb'\s*\{\s*"payload"\s*:\s*\{', file.data.start):
+        found = "is GitHub's page for a file, not the file itself"
+        hint = 'Download the raw file, with the button "Raw" on that page.'
+    elif file.is_json:
         found = "is JSON, but not a model's architecture"
     elif file.is_text:
         found = "holds no layers and no operators, so it is not a model"

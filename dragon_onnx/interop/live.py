@@ -18,6 +18,7 @@ from dragon_onnx.lowering.source import Request, Source
 from dragon_onnx.pipeline import reading
 from dragon_onnx.pipeline.answers import Opener, answering
 from dragon_onnx.pipeline.export import Export
+from dragon_onnx.pipeline.fixes import offering_fixes
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.result import Conversion
 from dragon_onnx.pipeline.run import run
@@ -70,7 +71,8 @@ def export(
 
     with witness_for(exporting) as witness:
         opener = opener_of(model, weights, witness)
-        result, answers = answering(work, opener, options, witness)
+        with offering_fixes(opener, options, exporting):
+            result, answers = answering(work, opener, options, witness)
     if answers and result.verification and result.verification.against:
         against = replace(result.verification.against, answers=answers)
         return replace(result, verification=replace(result.verification, against=against))

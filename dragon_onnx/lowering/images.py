@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import ModelError, UsageError
+from dragon_onnx.core.errors import ModelError, UsageError, proposing
+from dragon_onnx.core.flag_values import numbers_or_file
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Tensor, constant
-from dragon_onnx.core.problems import Code, Origin
+from dragon_onnx.core.problems import Code, Origin, as_text
 from dragon_onnx.core.random_inputs import PIXEL_SCALE, PIXELS
 from dragon_onnx.core.sizes import IMAGE_CHANNELS, IMAGE_RANK, OpenShape, is_dynamic, show
 from dragon_onnx.formats import archives, caffemodel, files
@@ -110,12 +112,17 @@ class Preprocessing:
         if transform is not None:
             given = {"--mean": self.mean, "--scale": self.scale}
             if rest := {flag: x for flag, x in transform.flags.items() if given[flag] is None}:
-                raise ModelError(
+                error = ModelError(
                     f"the flags restore only a part of the transform_param of {transform.origin}",
                     f"Add {' '.join(f'{flag} {x}' for flag, x in rest.items())}. If you apply that "
                     f"yourself, say so with {' '.join(f'{x} {_NEUTRAL[x]}' for x in rest)}.",
                     code=Code.PARTIAL_PREPROCESSING,
                 )
+                neutral = tuple((flag, str(_NEUTRAL[flag])) for flag in rest)
+                # A mean file is named as it was in training, and may be elsewhere by now.
+                mean = numbers_or_file(rest.get("--mean", "0"))
+                is_lost = isinstance(mean, str) and not os.path.isfile(mean)  # noqa: PTH113
+                raise proposing(error, *([] if is_lost else [tuple(rest.items())]), neutral)
         takes_pixels = (self.mean is not None and self.mean.max() > 1) or abs(
             self.scale or 1
         ) < PIXEL_SCALE
@@ -147,11 +154,12 @@ class Preprocessing:
 def _centre(mean: Array, x: Tensor) -> Array:
     """Crop a larger mean image in the centre, as Caffe does at test time."""
     height, width = x.shape[2:]
-    require(
-        not is_dynamic(height, width) and height <= mean.shape[1] and width <= mean.shape[2],
-        f"a mean image of {show(mean.shape[1:])} fits only a fixed size that is no larger",
-        "Use its channels' means: --mean "
-        f"{','.join(f'{value:.6g}' for value in mean.mean((1, 2)))}",
-    )
+    if is_dynamic(height, width) or height > mean.shape[1] or width > mean.shape[2]:
+        means = (("--mean", ",".join(f"{value:.6g}" for value in mean.mean((1, 2)))),)
+        error = ModelError(
+            f"a mean image of {show(mean.shape[1:])} fits only a fixed size that is no larger",
+            f"Use its channels' means: {as_text(means)}",
+        )
+        raise proposing(error, means)
     top, left = (mean.shape[1] - height) // 2, (mean.shape[2] - width) // 2
     return mean[:, top : top + height, left : left + width]

@@ -47,7 +47,7 @@ class InputMaker:
         if shape is None:
             raise ModelError(
                 f"the input {name!r} has no shape",
-                f"Give one, such as: --input {name}=1,3,224,224",
+                f"Give its sizes, with commas between them: --input {name}=SIZES",
                 code=Code.MISSING_SHAPE,
             )
         labels = {axis: size for axis, size in enumerate(shape) if not isinstance(size, int)}

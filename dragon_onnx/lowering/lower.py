@@ -99,8 +99,10 @@ class _Lowering:
             [name for name in names if name not in self.state_names]
             for names in (request.shapes, request.outputs, request.constants)
         )
-        self._require_known([*shaped, *wanted, *fixed])
-        outputs = {name: program.current(name) for name in wanted or source.outputs}
+        versions = {x.full_name: x for step in program.steps for x in step.writes}
+        earlier = {x: versions[x] for x in wanted if x in versions and x not in self.known}
+        self._require_known([*shaped, *(name for name in wanted if name not in earlier), *fixed])
+        outputs = {x: earlier.get(x) or program.current(x) for x in wanted or source.outputs}
         if not outputs:
             self.log.problems.append(Finding("it has no outputs", "Name some with --output."))
         if source.outputs_warning and not request.outputs:
@@ -244,7 +246,7 @@ class _Lowering:
         """Name a version. The last version of a name keeps it, unless an input has it."""
         if self.program.written.get(version.name) == version and version.name not in self.inputs:
             return version.name
-        return self.names.fresh(f"{version.name}/Version_{version.number}")
+        return self.names.fresh(version.full_name)
 
     def _adopt(self, record: StepRecord, earlier_states: int) -> None:
         """Mark the step's new nodes as its own, and name their results after it."""

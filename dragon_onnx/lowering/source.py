@@ -98,6 +98,15 @@ class Input:
     traced_axes: tuple[int, ...] = ()
 
 
+@dataclass(frozen=True)
+class ShapeClues:
+    """What the rest of a model shows about an image's shape."""
+
+    batch: int = 1  # in training
+    channels: int | None = None
+    flat: tuple[str, int] | None = None  # a later tensor, and how many values each item must have
+
+
 @dataclass
 class Source:
     """A model in its own terms. Nothing is checked until a step proves to be needed."""
@@ -128,6 +137,7 @@ class Source:
     built_in: dict[str, str] = field(default_factory=dict)  # steps that were added on request
     # Completes a model whose inputs and outputs depend on the shapes that the user gives.
     for_request: Callable[[Source, Request], Source] | None = None
+    shape_clues: Callable[[str], ShapeClues] | None = None  # by a tensor's name
 
 
 @dataclass(frozen=True)

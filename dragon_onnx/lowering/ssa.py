@@ -18,6 +18,11 @@ class Version(NamedTuple):
     name: str
     number: int
 
+    @property
+    def full_name(self) -> str:
+        """The name that reaches this value even if a later step overwrites it."""
+        return f"{self.name}/Version_{self.number}"
+
 
 @dataclass
 class Renamed:

@@ -15,6 +15,7 @@ from dragon_onnx.core import arguments, flag_values
 from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.flag_values import pair
 from dragon_onnx.core.options import Flag, Group, Options, by_name, listed, single, switch
+from dragon_onnx.core.problems import Proposal
 from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions
 from dragon_onnx.samples.pictures import samples_in
 
@@ -327,6 +328,28 @@ def all_flags() -> dict[str, Flag]:
     """Return the flags of `convert` by their keywords, in the order of the help."""
     flags = ModelOptions.flags() | ExportOptions.flags()
     return {key: x for group in Group for key, x in flags.items() if x.group is group}
+
+
+def as_proposal(options: Mapping[str, Any]) -> Proposal:
+    """Return the flags that give these keywords their values."""
+    pairs: list[tuple[str, str | None]] = []
+    for keyword, flag in (ModelOptions.flags() | ExportOptions.flags()).items():
+        if (value := options.get(keyword)) is None:
+            continue
+        if flag.form is None:
+            pairs += [(flag.name, None)] if bool(value) != flag.name.startswith("--no-") else []
+            continue
+        texts = [_value_text(x) for x in (arguments.several(value) if flag.collects else [value])]
+        if isinstance(value, Mapping):
+            texts = [key if x is None else f"{key}={_value_text(x)}" for key, x in value.items()]
+        pairs += [(flag.name, text) for text in texts]
+    return tuple(pairs)
+
+
+def _value_text(value: Any) -> str:
+    if isinstance(value, Mapping):  # dynamic axes
+        return ",".join(f"{axis}:{label}" if label else str(axis) for axis, label in value.items())
+    return ",".join(map(str, arguments.several(value)))
 
 
 def as_flags(answer: Mapping[str, Any]) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from typing_extensions import Unpack
@@ -18,6 +20,7 @@ from dragon_onnx.interop.live import opened
 from dragon_onnx.lowering.flops import multiply_adds
 from dragon_onnx.lowering.lower import Lowered, StepRecord, lower
 from dragon_onnx.lowering.source import Request, Source
+from dragon_onnx.pipeline.fixes import offering_fixes, with_fixes
 from dragon_onnx.pipeline.keywords import ModelKeywords
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
 from dragon_onnx.pipeline.result import TensorInfo
@@ -67,18 +70,26 @@ def inspect_model(
 
     The options are those of `convert` that describe the model.
     """
-    opset = ExportOptions.among({"opset_version": opset_version}).opset_version
-    check_opset(opset)
-    with opened(model, weights, ModelOptions(**options)) as (source, request):
-        return inspect_source(source, request, opset)
+    exporting = ExportOptions.among({"opset_version": opset_version})
+    check_opset(exporting.opset_version)
+    opener, given = partial(opened, model, weights), ModelOptions(**options)
+    advise = partial(with_fixes, opener=opener, options=given, exporting=exporting)
+    with offering_fixes(opener, given, exporting), opener(given) as (source, request):
+        return inspect_source(source, request, exporting.opset_version, advise)
 
 
-def inspect_source(source: Source, request: Request, opset: int) -> Inspection:
+def inspect_source(
+    source: Source,
+    request: Request,
+    opset: int,
+    advise: Callable[[list[Finding]], list[Finding]] = list,
+) -> Inspection:
     wanted = lower(source, request)
+    wanted.log.problems = advise(wanted.log.problems)
     try:
         translate(wanted.graph, opset, source.title)
     except ModelError as error:
-        return inspection_of(source, request, wanted, problems_of(error))
+        return inspection_of(source, request, wanted, advise(problems_of(error)))
     return inspection_of(source, request, wanted, [])
 
 

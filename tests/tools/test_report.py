@@ -120,7 +120,7 @@ def test_a_files_name_stays_one_word_of_the_command():
     problems = dragon_onnx.ModelError("no").problems
     [cause] = causes_of([ReportEntry("a", Path("a&b.prototxt"), None, {}, problems=problems)])
     assert re.fullmatch(
-        r"""dragon-onnx convert (['"])a&b.prototxt\1 -o a.onnx""", cause.cases[0].command
+        r"""dragon-onnx convert (['"])a&b.prototxt\1 -o a.onnx""", cause.cases[0].commands[0]
     )
 
 

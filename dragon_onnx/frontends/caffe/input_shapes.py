@@ -10,7 +10,7 @@ from typing import Any
 from dragon_onnx.formats.textproto import PLACEHOLDER, Entry
 from dragon_onnx.frontends.caffe.blobs import Blobs
 from dragon_onnx.frontends.caffe.reader import LayerDef
-from dragon_onnx.lowering.source import Input
+from dragon_onnx.lowering.source import Input, ShapeClues
 
 _AROUND_INPUT_SIZES = ("input_shape", "layer", "input_param", "shape")
 _COLOURS = 3
@@ -47,6 +47,37 @@ def with_image_shapes(
     return shaped
 
 
+def shape_clues(layers: Sequence[LayerDef], blobs: Blobs, name: str) -> ShapeClues:
+    """Return what the data layer and the weights show about the blob of this name."""
+    maker = next((x for x in layers if name in x.message.top and not x.message.bottom), None)
+    written = maker.plain_parameters().values() if maker else ()
+    batches = (x.get("batch_size") for x in written if isinstance(x, dict))
+    channels = _first_filters_depth(name, None, layers, blobs)
+    return ShapeClues(
+        next((n for n in batches if isinstance(n, int) and n > 0), 1),
+        channels or (_channels(maker.message) if maker else None),
+        _first_dense_input(name, layers, blobs),
+    )
+
+
+def _first_dense_input(
+    name: str, layers: Sequence[LayerDef], blobs: Blobs
+) -> tuple[str, int] | None:
+    """Return the bottom of the first InnerProduct after this blob, and the values it takes."""
+    reached = {name}
+    for layer in layers:
+        message, p = layer.message, layer.message.inner_product_param
+        if reached.isdisjoint(message.bottom):
+            continue
+        if message.type == "InnerProduct":
+            stored = blobs.stored_for(layer).get(0)
+            if stored is None or p.axis != 1 or not p.num_output:
+                return None
+            return message.bottom[0], stored.values.size // p.num_output
+        reached.update(message.top)
+    return None
+
+
 def _sides(layer: LayerDef) -> tuple[int, int] | None:
     message = layer.message
     # A fork may crop in other ways, and a template may leave the size open.
@@ -72,7 +103,7 @@ def _has_one_size(resize: Mapping[str, Any]) -> bool:
 
 
 def _first_filters_depth(
-    name: str, sides: tuple[int, int], layers: Sequence[LayerDef], blobs: Blobs
+    name: str, sides: tuple[int, int] | None, layers: Sequence[LayerDef], blobs: Blobs
 ) -> int | None:
     images = {name}
     for layer in layers:
@@ -86,6 +117,8 @@ def _first_filters_depth(
         elif message.type == "Convolution" and len(shape) == 4:
             return int(shape[1] * message.convolution_param.group)
         elif message.type == "InnerProduct" and shape and message.inner_product_param.axis == 1:
+            if sides is None:
+                return None
             return prod(shape) // max(message.inner_product_param.num_output * prod(sides), 1)
     return None
 

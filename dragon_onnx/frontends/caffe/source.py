@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.frontends.caffe import dialect as _dialect  # noqa: F401  (it fills its table)
@@ -10,7 +11,7 @@ from dragon_onnx.frontends.caffe import python, training
 from dragon_onnx.frontends.caffe.blobs import Blobs, Stored
 from dragon_onnx.frontends.caffe.fork import BVLC
 from dragon_onnx.frontends.caffe.fork_resolution import Choice, choose, forks_with
-from dragon_onnx.frontends.caffe.input_shapes import with_image_shapes
+from dragon_onnx.frontends.caffe.input_shapes import shape_clues, with_image_shapes
 from dragon_onnx.frontends.caffe.options import CaffeOptions
 from dragon_onnx.frontends.caffe.reader import (
     CAFFE,
@@ -84,6 +85,7 @@ def caffe_source(
         [result for name in outputs for result in results.get(name, [name])],
         reading=setting.reading,
         outputs_warning=warning,
+        shape_clues=partial(shape_clues, active, blobs),
         net=replace(net, layers=active),
         blobs=blobs,
         built_in={"detections": options.detections} if reshapes and detects else {},

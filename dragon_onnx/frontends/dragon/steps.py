@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dragon_onnx.core import reference
-from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.errors import ModelError, unknown_field_hint
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.operator import sizes_in
 from dragon_onnx.core.problems import Code, Finding, Origin
@@ -143,7 +143,7 @@ class OperatorStep:
         for name in self.given:
             if name not in known and name.removesuffix("_desc") not in ignored:
                 found = f"the argument {name!r} is unknown, and may change the result"
-                hint = f"If it makes no difference, pass --ignore-field {name}."
+                hint = unknown_field_hint(name, sorted(known))
                 problems.append(Finding(found, hint, self.origin, code=Code.UNKNOWN_FIELD))
         return problems
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from dragon_onnx.core.errors import unknown_field_hint
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.frontends.keras.encoding import Config, find
@@ -173,7 +174,7 @@ def check_stock(
     return [
         Finding(
             f"its {name!r} is not supported, and may change the result",
-            f"If it makes no difference, pass --ignore-field {name}.",
+            unknown_field_hint(name, handler.parameters),
             origin,
             code=Code.UNKNOWN_FIELD,
         )

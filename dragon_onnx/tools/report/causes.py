@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from dragon_onnx.core import arguments
 from dragon_onnx.core.errors import quoted
-from dragon_onnx.core.problems import Code, Problem
+from dragon_onnx.core.problems import Code, Problem, as_words
 from dragon_onnx.frontends.loading import formats
-from dragon_onnx.pipeline.options import ExportOptions, ModelOptions
+from dragon_onnx.pipeline.options import as_proposal
 from dragon_onnx.tools.report.entries import ReportEntry
 
 _TITLES = {
@@ -48,15 +47,14 @@ _TITLES = {
     Code.CANNOT_WRITE: "The export cannot be written",
     Code.INTERNAL: "The conversion itself failed",
 }
-# Words in capitals are for the reader to fill in.
+# For what no fix can supply. Words in capitals are for the reader to fill in.
 _MENDING_FLAGS = {
     Code.MISSING_SHAPE: ["--input", "NAME=SIZES"],
     Code.UNSUPPORTED_LAYER: ["--plugin", "FILE.py"],
-    Code.UNKNOWN_FIELD: ["--ignore-field", "NAME"],
-    Code.KEEPS_STATE: ["--stateless"],
-    Code.OPSET_TOO_LOW: ["--opset", "N"],
     Code.INTERNAL: ["-v"],
 }
+_NEEDING_CODE = (Code.UNSUPPORTED_LAYER, Code.CODE_NOT_ALLOWED)
+_MOST_COMMANDS = 6
 
 
 @dataclass
@@ -66,7 +64,7 @@ class Case:
     position: int
     name: str
     lines: list[tuple[str, str]]  # what was found, and the next step
-    command: str
+    commands: list[str]  # alternatives
 
 
 @dataclass
@@ -84,7 +82,7 @@ def causes_of(entries: Sequence[ReportEntry]) -> list[Cause]:
         for code in dict.fromkeys(problem.code for problem in entry.problems):
             title = titles.get(code, code.replace("-", " ").capitalize())
             lines = list(lines_of([x for x in entry.problems if x.code == code]))
-            case = Case(position, entry.name, lines, _command(entry))
+            case = Case(position, entry.name, lines, _commands(entry))
             causes.setdefault(code, Cause(code, title)).cases.append(case)
     return sorted(causes.values(), key=lambda cause: -len(cause.cases))
 
@@ -103,17 +101,42 @@ def lines_of(problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
         yield (place if layers else "") + message, step
 
 
-def _command(entry: ReportEntry) -> str:
-    codes = [Code(code) for code in dict.fromkeys(problem.code for problem in entry.problems)]
-    weights = entry.weights or ("WEIGHTS" if Code.NO_WEIGHTS in codes else None)
-    words = ["dragon-onnx", "convert", *map(_operand, filter(None, (entry.model, weights)))]
-    words += ["-o", _operand(f"{entry.name.replace('/', '-')}.onnx"), *_flags(entry.options)]
+def _commands(entry: ReportEntry) -> list[str]:
+    """Return a command for each choice among the fixes, and one that supplies a layer's code."""
+    lacks_weights = any(x.code == Code.NO_WEIGHTS for x in entry.problems)
+    weights = entry.weights or ("WEIGHTS" if lacks_weights else None)
+    start = ["dragon-onnx", "convert", *map(_operand, filter(None, (entry.model, weights)))]
+    start += ["-o", _operand(f"{entry.name.replace('/', '-')}.onnx")]
+    start += as_words(as_proposal(entry.options))
+    unmended = _placeholders(entry, [x for x in entry.problems if not x.fixes])
+    endings = [[*chain(*fixes), *unmended] for fixes in _choices(entry.problems)]
+    if any(x.fixes and x.code in _NEEDING_CODE for x in entry.problems):
+        others = _choices([x for x in entry.problems if x.code not in _NEEDING_CODE])[0]
+        rest = [x for x in entry.problems if x.code in _NEEDING_CODE or not x.fixes]
+        endings.insert(0, [*chain(*others), *_placeholders(entry, rest)])
+    quote = _quoted_for_cmd if os.name == "nt" else shlex.quote
+    return [" ".join(map(quote, start + ending)) for ending in endings]
+
+
+def _choices(problems: Sequence[Problem]) -> list[list[list[str]]]:
+    """Return the ways to take one fix for each problem that has any."""
+    choices: list[list[list[str]]] = [[]]
+    for fixes in (problem.fixes for problem in problems if problem.fixes):
+        extended = []
+        for chosen in choices:
+            is_mended = any(fix in chosen for fix in fixes)
+            extended += [chosen] if is_mended else [[*chosen, fix] for fix in fixes]
+        choices = extended[:_MOST_COMMANDS]
+    return choices
+
+
+def _placeholders(entry: ReportEntry, problems: Sequence[Problem]) -> list[str]:
     frontend = formats().get(entry.details.get("inspection", {}).get("format"))
     mending = {**_MENDING_FLAGS, **(frontend.mending_flags if frontend else {})}
-    words += dict.fromkeys(word for code in codes for word in mending.get(code, ()))
-    if any(x.code == Code.CODE_NOT_ALLOWED and x.type == "Python" for x in entry.problems):
+    words = list(dict.fromkeys(word for x in problems for word in mending.get(Code(x.code), ())))
+    if any(x.code == Code.CODE_NOT_ALLOWED and x.type == "Python" for x in problems):
         words += ["--python-path", _operand(entry.model.parent)]
-    return " ".join(map(_quoted_for_cmd if os.name == "nt" else shlex.quote, words))
+    return words
 
 
 def _quoted_for_cmd(word: str) -> str:
@@ -123,23 +146,3 @@ def _quoted_for_cmd(word: str) -> str:
 
 def _operand(path: Path | str) -> str:
     return f"./{path}" if str(path).startswith("-") else str(path)
-
-
-def _flags(options: Mapping[str, Any]) -> Iterator[str]:
-    for keyword, flag in (ModelOptions.flags() | ExportOptions.flags()).items():
-        if (value := options.get(keyword)) is None:
-            continue
-        if flag.form is None:
-            yield from [flag.name] if bool(value) != flag.name.startswith("--no-") else []
-            continue
-        texts = [_text(x) for x in (arguments.several(value) if flag.collects else [value])]
-        if isinstance(value, Mapping):
-            texts = [key if x is None else f"{key}={_text(x)}" for key, x in value.items()]
-        for text in texts:
-            yield from [f"{flag.name}={text}"] if text.startswith("-") else [flag.name, text]
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, Mapping):  # dynamic axes
-        return ",".join(f"{axis}:{label}" if label else str(axis) for axis, label in value.items())
-    return ",".join(map(str, arguments.several(value)))

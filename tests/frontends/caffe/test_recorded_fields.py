@@ -34,7 +34,6 @@ NO_EFFECT = listed(
     DetectionOutput="save_file save_output_param",
     Layer="decode_bbox_param",
     Normalize="bp_norm fix_gradient",
-    Resample="factor",
     Unpooling="kernel_h kernel_size kernel_w pad pad_h pad_w stride stride_h stride_w",
     YoloDetectionOutput="label_map_file",
 )
@@ -44,16 +43,18 @@ LIKE_ANOTHER_LAYERS = listed(BoxGroupOutput="field_xyr nms_type")
 IN_A_TEST = {
     *("ChenYingpeng/darknet2caffe:Pooling", "HyeonwooNoh/caffe:Unpooling"),
     *("TheLegendAli/DeepLab-Context:Convolution", "alexgkendall/caffe-segnet:Dropout"),
+    "caffe/pooling-nd:PoolingND",
 } | listed(
     BoxOutput="nms_type",
     Convolution="hole hole_h hole_w",
     DeformableConvolution="axis bias_filler stride stride_h stride_w weight_filler",
     Dropout="sample_weights_test",
     FlowWarp="fill_value fill_value=NOT_A_NUMBER",
-    Layer="flow_warp_param unpooling_param",
+    Layer="flow_warp_param pooling_nd_param unpooling_param",
     Mean="file",
     NonMaximumSuppression="eta",
-    Resample="type=AREA",
+    PoolingND="axis global_pooling kernel_size pad pool pool=AVE pool=STOCHASTIC stride",
+    Resample="factor type=AREA",
     SpatialTransformer="sampler_type theta_1_3 theta_2_3 transform_type",
     Unpooling="unpool unpool=AVE unpool=TILE unpool_h unpool_size unpool_w",
     Upsample="pad_out_h scale_h scale_w",
@@ -129,6 +130,14 @@ def unpooled(fields):
     return POOLED + layer("Unpooling", "most at", "y", f"unpooling_param {{ {fields} }}")
 
 
+def pooled(fields):
+    return layer("PoolingND", "x", "y", f"pooling_nd_param {{ {fields} }}")
+
+
+def resampled(fields):
+    return layer("Resample", "x", "y", f"resample_param {{ {fields} }}")
+
+
 VALUES = {  # id: (the net, and its result for 0 to 11 in three rows)
     "hole-per-axis": (
         layer(
@@ -146,12 +155,26 @@ VALUES = {  # id: (the net, and its result for 0 to 11 in three rows)
         [[1, 2, 3, 0], [5, 6, 7, 0], [9, 10, 11, 0]],
     ),
     "unpool-per-axis": (unpooled("unpool: MAX unpool_h: 3 unpool_w: 4"), UNPOOLED),
+    "pooling-rounds-up": (pooled("pool: MAX kernel_size: 2 stride: 2"), [[5, 7], [9, 11]]),
+    "pooling-per-axis": (
+        pooled("pool: AVE kernel_size: [3, 2] stride: [2, 1] pad: [0, 1] axis: -3"),
+        [[12 / 6, 27 / 6, 33 / 6, 39 / 6, 21 / 6]],
+    ),
+    "pooling-globally": (pooled("pool: AVE global_pooling: true"), [[5.5]]),
+    "resample-factor": (
+        resampled("type: NEAREST factor: 2"),
+        np.arange(12).reshape(3, 4).repeat(2, 0).repeat(2, 1),
+    ),
     "odd-height": (
         POOLED + layer("Upsample", "most at", "y", "upsample_param { pad_out_h: true }"),
         UNPOOLED,
     ),
 }
 REFUSALS = {  # what the error says: the net
+    "in the padding": pooled("kernel_size: 2 stride: 2 pad: 1"),
+    "only 1": pooled("kernel_size: 2 axis: 2"),
+    "STOCHASTIC": pooled("pool: STOCHASTIC kernel_size: 2"),
+    "rounding": resampled("factor: 0.3"),
     "'affine'": transformed('transform_type: "projective"'),
     "'bilinear'": transformed('sampler_type: "nearest"'),
     "AVE": unpooled("unpool: AVE unpool_size: 4"),

@@ -142,10 +142,12 @@ def mean(layer: CaffeLayer, first: Tensor, *others: Tensor) -> list[Tensor]:
 
 @FLOWNET.layer("Resample", evidence=Fit.PROOF, in_place=False)
 def resample(layer: CaffeLayer, x: Tensor, like: Tensor | None = None) -> Tensor:
-    """NEAREST, LINEAR and CUBIC."""
+    """NEAREST, LINEAR and CUBIC. Without a size, it scales by `factor`, as OpenVINO did."""
     p, old = layer.param.resample_param, image_shape(x)[2:]
     new = (p.height, p.width) if like is None else image_shape(like)[2:]
     method = enum_name(p, "type")
+    if like is None and not (p.height or p.width):
+        new = _scaled(old, p.factor, method)
     require(min(new) > 0, "it needs a height and a width above 0, or a second bottom")
     require(method != "AREA", "its type is AREA, which the fork refuses too")
     if identical(old, new):
@@ -164,6 +166,19 @@ def resample(layer: CaffeLayer, x: Tensor, like: Tensor | None = None) -> Tensor
         kind = LINEAR if method == "LINEAR" else CUBIC
         x = read_filtered(x, axis, positions[axis - 2], kind, stretch)
     return x
+
+
+def _scaled(sizes: Shape, factor: float, method: str) -> Shape:
+    """Multiply the sizes. The fork has no `factor`, so no rule says how a fraction rounds."""
+    if factor >= 1 and factor.is_integer():
+        return tuple(size * int(factor) for size in sizes)
+    scaled = [int(size) * factor for size in sizes]
+    require(
+        method != "NEAREST" and not is_dynamic(*sizes) and all(n.is_integer() for n in scaled),
+        f"its factor {factor:g} is not a whole number above 0, and its rounding is not defined",
+        "Give it a height and a width.",
+    )
+    return tuple(map(int, scaled))
 
 
 def _resampled_positions(old: Shape, new: Shape) -> tuple[list[Tensor], list[Tensor]]:

@@ -12,7 +12,7 @@ from dragon_onnx.frontends.caffe.fork import Fork
 from dragon_onnx.frontends.caffe.forks.four_blobs import VARIANCE, by_variance, four_blobs
 from dragon_onnx.frontends.caffe.forks.pspnet import PSPNET
 from dragon_onnx.frontends.caffe.forks.ssd import without_scale
-from dragon_onnx.frontends.caffe.layers.convolutions import filters_and_bias, per_axis
+from dragon_onnx.frontends.caffe.layers.convolutions import filters_and_bias, per_axis, spread
 from dragon_onnx.frontends.caffe.layers.pooling import (
     method_of,
     rounds_up,
@@ -51,6 +51,7 @@ ECO = Fork(
     lacks=("Crop",),
 )
 VIDEO_CAFFE = Fork("chuckcho/video-caffe", "C3D, for video", schema="video_caffe")
+POOLING_ND = Fork("caffe/pooling-nd", "Pooling of volumes", schema="pooling_nd")
 
 Window = tuple[Shape, Shape, Shape]  # kernel, strides and pads
 
@@ -110,6 +111,25 @@ def nd_pooling(layer: CaffeLayer, x: Tensor) -> Tensor:
     if p.global_pooling:
         return _pool_globally(p, x, *window[1:])
     return _pool_as_cudnn(p, x, _geometry(window, ceiling=True))
+
+
+@POOLING_ND.layer("PoolingND", evidence=Fit.PROOF, in_place=False)
+def pooling_nd(layer: CaffeLayer, x: Tensor) -> Tensor:
+    """MAX and AVE, over the one to three axes after the channels. It rounds up."""
+    p, axes = layer.param.pooling_nd_param, x.rank - 2
+    require(1 <= axes <= 3, f"its input is {show(x.shape)}, but it needs 3 to 5 axes")
+    require(p.axis in (1, 1 - x.rank), f"its axis is {p.axis}, and only 1 is supported")
+    kernel = spread("kernel_size", p.kernel_size or [0], axes)
+    strides, pads = spread("stride", p.stride or [1], axes), spread("pad", p.pad or [0], axes)
+    if p.global_pooling:
+        require(not any(kernel), "global_pooling takes no kernel")
+        return _pool_globally(p, x, strides, pads)
+    geometry = _geometry((kernel, strides, pads), ceiling=True)
+    require(
+        all(pad == 0 or pad + stride <= k for k, stride, pad in zip(kernel, strides, pads)),
+        "its last window may start in the padding, and forks differ in whether they drop that",
+    )
+    return _pool_as_cudnn(p, x, geometry)
 
 
 def _spatial_axes(x: Tensor) -> int:

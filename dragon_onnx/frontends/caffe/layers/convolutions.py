@@ -72,20 +72,20 @@ def window_of(p: Any, axes: int) -> tuple[Shape, Shape, Shape, Shape, Shape]:
         per_axis(p, "stride", "stride", axes, 1),
         pads,
         pads,
-        _spread("dilation", p.dilation or [1], axes),
+        spread("dilation", p.dilation or [1], axes),
     )
 
 
 def per_axis(p: Any, name: str, stem: str, axes: int, default: int) -> Shape:
     height, width = f"{stem}_h", f"{stem}_w"
     if not (p.HasField(height) or p.HasField(width)):
-        return _spread(name, getattr(p, name) or [default], axes)
+        return spread(name, getattr(p, name) or [default], axes)
     require(axes == 2, f"{height} and {width} need 2 spatial axes, but its input has {axes}")
     require(not getattr(p, name), f"it has both {name} and {height} or {width}", "Keep one form.")
     return getattr(p, height), getattr(p, width)
 
 
-def _spread(name: str, values: Sequence[int], axes: int) -> Shape:
+def spread(name: str, values: Sequence[int], axes: int) -> Shape:
     require(len(values) in (1, axes), f"it has {len(values)} {name} values for {axes} spatial axes")
     return tuple(values) * (axes // len(values))
 
