@@ -89,7 +89,7 @@ def test_each_reading_of_a_question_is_a_fix_and_a_command():
 
 
 def test_the_opset_and_the_rest_of_a_transform_are_fixes(tmp_path):
-    text = layer("Interp", "x", "y", "interp_param { zoom_factor: 2 }")
+    text = layer("Resample", "x", "y", "resample_param { factor: 2 }")
     [[flag, opset]] = refused(tmp_path, text, opset_version=9).fixes
     assert flag == "--opset"
     export(tmp_path, text, opset_version=int(opset))

@@ -53,7 +53,7 @@ IN_A_TEST = {
     Layer="flow_warp_param pooling_nd_param unpooling_param",
     Mean="file",
     NonMaximumSuppression="eta",
-    PoolingND="axis global_pooling kernel_size pad pool pool=AVE pool=STOCHASTIC stride",
+    PoolingND="axis global_pooling kernel_size pad pool pool=AVE stride",
     Resample="factor type=AREA",
     SpatialTransformer="sampler_type theta_1_3 theta_2_3 transform_type",
     Unpooling="unpool unpool=AVE unpool=TILE unpool_h unpool_size unpool_w",
