@@ -25,7 +25,7 @@ from dragon_onnx.pipeline.options import ExportOptions, ModelOptions, all_flags,
 MOST_TRIALS = 16  # each reads the model again
 MOST_SECONDS = 30  # no trial starts later
 
-_ADVISED = re.compile(r"\b[Pp]ass (--[a-z-]+)(?: ([\w./-]*\w))?")
+_ADVISED = re.compile(r"\b[Pp]ass (--[a-z-]+)(?: ([\w./-]*\w)(?![\w./-]*[\w=]))?")
 _BETWEEN_SENTENCES = re.compile(r"(?<=[.?]) (?=[A-Z])")
 
 logger = logging.getLogger(__name__)
@@ -74,9 +74,11 @@ class _Trials:
     def judged(self, problem: Finding) -> Finding:
         tried = [x for x in _proposals(problem) if self._try(x)]
         working = [x for x in tried if self._gets_past(problem, self.outcomes[x])]
+        failed = [x for x in tried if x not in working]
         return replace(
             problem,
-            hint=_without(problem.hint, [x for x in tried if x not in working], working),
+            hint=_without(problem.hint, failed, working),
+            candidates=tuple(x for x in problem.candidates if as_proposal(x) not in failed),
             fixes=tuple(as_words(x) for x in working if not self._replaces_a_flag(x)),
         )
 

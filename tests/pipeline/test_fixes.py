@@ -41,7 +41,7 @@ def test_the_fix_converts_the_model(name, fix, tmp_path, command):
     for problem in problems:
         assert problem["fixes"] == [fix]
         assert " ".join(fix) in problem["next_step"]
-        assert "--fork" not in problem["next_step"]
+        assert "--fork" not in problem["next_step"] and "--against" not in problem["next_step"]
     assert command(*words, *fix).status == 0
 
 
@@ -63,6 +63,11 @@ def test_the_value_before_an_in_place_layer_has_a_name():
     model = convert(FILES / "unknown-in-place.prototxt", outputs=["y/Version_1"]).model
     x = np.arange(32, dtype="f").reshape(1, 2, 4, 4)
     np.testing.assert_array_equal(run_onnx(model, x)[0], 2 * x)
+
+
+def test_advice_that_works_keeps_its_reason():
+    for problem in problems_with(FILES / "training-transform.prototxt"):
+        assert problem.next_step.startswith("To start after the layer that prepares the data")
 
 
 def test_advice_that_replaces_a_flag_is_no_fix():
@@ -89,10 +94,10 @@ def test_each_reading_of_a_question_is_a_fix_and_a_command():
 
 
 def test_the_opset_and_the_rest_of_a_transform_are_fixes(tmp_path):
-    text = layer("Resample", "x", "y", "resample_param { factor: 2 }")
-    [[flag, opset]] = refused(tmp_path, text, opset_version=9).fixes
-    assert flag == "--opset"
-    export(tmp_path, text, opset_version=int(opset))
+    text = layer("ArgMax", "x", "y")
+    sizes = {"x": [2, 3]}
+    assert refused(tmp_path, text, opset_version=9, dynamic_axes=sizes).fixes == [["--opset", "10"]]
+    export(tmp_path, text, opset_version=10, dynamic_axes=sizes)
     data = layer("Data", "", "x", "transform_param { crop_size: 4 mean_value: [1, 2, 3] scale: 2 }")
     (net := tmp_path / "data.prototxt").write_text(data + layer("ReLU", "x", "y"))
     assert problems_with(net, scale=2)[0].fixes == [["--mean", "1,2,3"], ["--mean", "0"]]

@@ -49,6 +49,21 @@ _UNSUPPORTED = frozenset(
     | {"ContrastLimitedAdaptiveHistogramEqualization", "DenseFeatures"}
     | {"FlaxLayer", "JaxLayer", "TFSMLayer", "TorchModuleWrapper", "RandomFourierFeatures"}
 )
+# Likewise Keras 3's operations.
+_UNSUPPORTED_OPERATIONS = (
+    "AffineTransform AllClose Angle Argpartition ArraySplit AssociativeScan BinaryCrossentropy "
+    "Bincount CDist CTCDecode CTCLoss CategoricalCrossentropy Cholesky CholeskyInverse Corrcoef "
+    "Correlate Cov Cross Cumprod Det Diag Diagflat Digitize Dsplit Eig Eigh ElasticTransform "
+    "EmptyLike Erfc FFT FFT2 Fold ForiLoop Geomspace Histogram Hsplit I0 IFFT2 IRFFT ISTFT InTopK "
+    "Inv IsIn JVP Kron Lgamma Logdet Logspace Lstsq LuFactor Map MapCoordinates MatrixPower "
+    "MatrixRank Nanargmax Nanargmin Nancumprod Nancumsum Nanmax Nanmean Nanmedian Nanmin "
+    "Nanpercentile Nanprod Nanquantile Nanstd Nansum Nanvar Nonzero Percentile "
+    "PerspectiveTransform Pinv Polar Qr Quantile Rearrange ReconstructPatches SSIM SVD "
+    "SaturateCast ScaleAndTranslate Scan Scatter ScatterUpdate SearchSorted Select SliceUpdate "
+    "Slogdet SobelEdges Solve SolveTriangular SparseCategoricalCrossentropy Switch Trapezoid "
+    "Unfold Unique UnravelIndex Vander VectorizedMap View ViewAsComplex ViewAsReal Vsplit "
+    "WhileLoop "
+)
 _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 
 
@@ -192,7 +207,9 @@ def _is_stock(config: Config) -> bool:
 
 
 def _why_unsupported(config: Config, options: KerasOptions) -> tuple[str, str]:
-    if str(operator_name(config)).startswith("tf.") or ".ops" in (config.get("module") or ""):
+    name = str(operator_name(config))
+    is_listed = "module" not in config and name in _UNSUPPORTED_OPERATIONS.split()
+    if is_listed or name.startswith("tf.") or ".ops" in (config.get("module") or ""):
         return "this operator is not supported", UNSUPPORTED_HINT
     if _is_stock(config):
         return "this stock layer is not supported", UNSUPPORTED_HINT

@@ -51,7 +51,7 @@ REFUSALS = {  # id: (type, fields, inputs, what the error says)
     "far-displacement": ("Correlation", "kernel_size: 1 max_displacement: 2", PAIR, "do not fit"),
     "row-above": ("Correlation1D", f"{NEAR} single_direction: -1", PAIR, "the row above"),
     "three-flows": ("Warp", "", PAIR, "must be 1x2x4x6"),
-    "no-size": ("Resample", "", IMAGE, "a height and a width"),
+    "no-size": ("Resample", "height: 2", IMAGE, "a height and a width"),
     "area": ("Resample", "height: 2 width: 2 type: AREA", IMAGE, "AREA"),
     "lopsided": ("Resample", "height: 1 width: 6 type: NEAREST", IMAGE, "reads beyond"),
     "large-crop": ("DataAugmentation", "crop_height: 5 crop_width: 6", IMAGE, "cannot crop"),

@@ -114,3 +114,13 @@ def test_a_centre_crop_of_a_smaller_image_fails_the_run():
     assert_same(run_onnx(exported, x)[0], x[:, 1:5])
     with pytest.raises(Exception, match="at least 4x4"):
         run_onnx(exported, uniform(1, 6, 3, 1))
+
+
+def test_a_stock_operation_in_an_h5_file_is_not_taken_for_custom_code(tmp_path):
+    if not hasattr(keras, "ops"):
+        pytest.skip("it needs Keras 3")
+    x = keras.Input((3,))
+    keras.Model(x, keras.ops.cumprod(x, axis=1)).save(tmp_path / "m.h5")
+    with pytest.raises(ModelError, match="this operator is not supported") as error:
+        dragon_onnx.convert(tmp_path / "m.h5")
+    assert "--custom-objects" not in str(error.value)

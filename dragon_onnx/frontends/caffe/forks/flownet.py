@@ -146,7 +146,7 @@ def resample(layer: CaffeLayer, x: Tensor, like: Tensor | None = None) -> Tensor
     p, old = layer.param.resample_param, image_shape(x)[2:]
     new = (p.height, p.width) if like is None else image_shape(like)[2:]
     method = enum_name(p, "type")
-    if like is None and not (p.height or p.width):
+    if like is None and not (p.HasField("height") or p.HasField("width")):
         new = _scaled(old, p.factor, method)
     require(min(new) > 0, "it needs a height and a width above 0, or a second bottom")
     require(method != "AREA", "its type is AREA, which the fork refuses too")
