@@ -107,6 +107,13 @@ def test_prelu_of_bytes_is_refused():
         dragon_onnx.convert(keras.Model(x, L.PReLU()(x)))
 
 
+@pytest.mark.skipif(oracle.IS_KERAS2, reason="only Keras 3 divides a bool")
+def test_a_bool_divided_by_zero_is_refused():
+    x = L.Input((2,), dtype="bool")
+    with pytest.raises(ModelError, match="a fixed 0"):
+        dragon_onnx.convert(keras.Model(x, keras.ops.divide(x, 0.0)))
+
+
 def test_a_centre_crop_of_a_smaller_image_fails_the_run():
     model = keras.Sequential([keras.Input((None, None, 1)), keras.layers.CenterCrop(4, 4)])
     exported = dragon_onnx.convert(model).model

@@ -60,6 +60,16 @@ def _classic_divide(x: Tensor, y: Tensor) -> Tensor:
     return div(x, y) if x.dtype.kind == "f" else numerics.floor_divide(x, y)
 
 
+def _divide(x: Tensor, y: Tensor) -> Tensor:
+    is_bool = x.producer is not None and [given.dtype for given in x.producer.inputs] == [BOOL]
+    require(
+        not (is_bool and y.constant and not reference.value_of(y).all()),
+        "it divides a bool by a fixed 0, which JAX makes NaN in an eager call and 0 in predict",
+        "Add a small number to the divisor, and save the model again.",
+    )
+    return apply("Div", x, y)
+
+
 def _divide_no_nan(x: Tensor, y: Tensor) -> Tensor:
     quotient = _true_divide(x, y)
     return Where()(apply("Equal", y, 0), constant(0, quotient.dtype), quotient)
@@ -117,7 +127,7 @@ _BINARY: dict[str, dict[str, Callable[..., Tensor]]] = {
     },
     "Float": {"tf.realdiv r.RealDiv": _of_two("Div")},
     "Real": {
-        "ops.divide ops.true_divide": _of_two("Div"),
+        "ops.divide ops.true_divide": _divide,
         "ops.divide_no_nan": _divide_no_nan,
     },
     "Operand": {
