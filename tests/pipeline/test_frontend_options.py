@@ -154,7 +154,10 @@ def test_the_public_calls_type_their_options(name):
 
 def test_the_typed_keywords_of_a_graph_def_agree_with_the_signature():
     call = dragon_onnx.graph_def_to_onnx_graph
-    hints, parameters = get_type_hints(call), inspect.signature(call).parameters.values()
+    hints, parameters = (
+        inspect.get_annotations(call, eval_str=True),
+        inspect.signature(call).parameters.values(),
+    )
     keywords = {x.name: hints[x.name] for x in parameters if x.kind is x.KEYWORD_ONLY}
     assert get_type_hints(GraphFileKeywords) == keywords
 

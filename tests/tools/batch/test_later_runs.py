@@ -133,7 +133,7 @@ def test_so_does_a_file_that_was_missing_and_a_copy_of_the_folder(tmp_path, monk
     job.run()
     assert job.finished()
     with monkeypatch.context() as patched:
-        patched.chdir(shutil.copytree(".", tmp_path / "copy"))
+        patched.chdir(shutil.copytree(".", tmp_path / "copy", copy_function=shutil.copyfile))
         assert not job.finished()
     put(Path("n.txt"), "")
     assert not job.finished()
