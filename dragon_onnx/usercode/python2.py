@@ -181,7 +181,9 @@ class Python:
         while RULES not in caller.f_builtins and caller.f_back:  # such as Python 2's `map`
             caller = caller.f_back
         if names is None:
-            names, own = caller.f_globals, caller.f_locals if own is None else own
+            # Since Python 3.13 a function's `f_locals` is a view, through which `exec` would write.
+            local = caller.f_locals if isinstance(caller.f_locals, dict) else dict(caller.f_locals)
+            names, own = caller.f_globals, local if own is None else own
             if function is exec and self.version == 2 and own is not names:
                 raise ModelError(
                     "it uses `exec` in a function, whose variables only Python 2 lets it change",
