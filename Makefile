@@ -23,7 +23,7 @@ schemas: $(VENV)/.dev
 	$(BIN)/python scripts/compile_schemas.py
 
 docs: $(VENV)/.product
-	$(BIN)/python scripts/list_layers.py > docs/layers.md
+	$(BIN)/python scripts/list_layers.py > docs/reference/layers.md
 	$(BIN)/python scripts/list_flags.py
 
 $(VENV)/.product: pyproject.toml

@@ -1,11 +1,11 @@
-"""Rewrite the tables of flags in docs/convert.md from the options' fields."""
+"""Rewrite the tables of flags in docs/guides/convert.md from the options' fields."""
 
 from pathlib import Path
 
 from dragon_onnx.core.options import Flag, Group
 from dragon_onnx.pipeline.options import all_flags
 
-PAGE = Path(__file__).parents[1] / "docs" / "convert.md"
+PAGE = Path(__file__).parents[1] / "docs/guides/convert.md"
 START, END = "<!-- `make docs` writes these tables. -->\n", "<!-- End of the tables. -->\n"
 
 

@@ -1,4 +1,4 @@
-"""Print docs/layers.md from the frontends' tables."""
+"""Print docs/reference/layers.md from the frontends' tables."""
 
 from itertools import groupby
 
@@ -9,8 +9,8 @@ INTRODUCTION = """\
 # Supported layers
 
 `make docs` generates this page, and `dragon-onnx ops` prints the same list. For any other type,
-write a [plugin](plugins.md). Caffe's data layers become inputs, and its losses choose the outputs.
-[Python layers](python-layers.md) are traced.
+write a [plugin](../guides/plugins.md). Caffe's data layers become inputs, and its losses choose the outputs.
+[Python layers](../guides/python-layers.md) are traced.
 """
 
 
@@ -27,7 +27,7 @@ def page() -> str:
         ]
         for (source, note), alike in groupby(layers, lambda x: (x.source, x.note)):
             types = ", ".join(f"`{layer.type}`" for layer in alike)
-            note = note.replace("|", r"\|")
+            note = note.replace("|", r"\|").replace("](", "](../guides/")
             lines.append(f"| {types} |{f' {source} |' * sourced} {note} |")
         lines.append("")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Rewrite the table in docs/runtimes.md of which published models run in which runtime.
+"""Print a table of which published models run in which runtime.
 
     python -m scripts.runtime_table FOLDER...
 
@@ -8,7 +8,6 @@ tract and MNN from PyPI, and Node with onnxruntime-web on NODE_PATH.
 
 import argparse
 import multiprocessing
-import re
 import sys
 import tempfile
 from contextlib import redirect_stdout
@@ -18,11 +17,8 @@ from pathlib import Path
 from scripts import other_runtimes
 from tests.conformance.checking import assert_matches_record, convert
 from tests.support import runtimes
-from tests.support.models import ROOT
 from tests.support.tensorrt import beyond_tensorrt
 
-PAGE = ROOT / "docs" / "runtimes.md"
-TABLE = re.compile(r"^\| Model \|.*\n(\|.*\n)*", re.M)
 RUNTIMES = {  # by title: the package on PyPI, and how to run a file
     "onnxruntime": ("onnxruntime", runtimes.in_onnxruntime),
     "OpenCV": ("opencv-python-headless", runtimes.in_opencv),
@@ -79,8 +75,7 @@ def main():
     titles = [heading(title, package) for title, (package, _) in RUNTIMES.items()]
     head = ["Model", *titles, "In TensorRT's table"]
     rows = [head, ["---"] * len(head), *map(row, cases)]
-    table = "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
-    PAGE.write_text(TABLE.sub(lambda _: table, PAGE.read_text("utf-8")), "utf-8")
+    print("\n".join(f"| {' | '.join(cells)} |" for cells in rows))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The file that docs/device.md ends with finds what it should, through the page's own code."""
+"""The file that docs/guides/device.md ends with finds what it should, through the page's own code."""
 
 import shlex
 
@@ -11,7 +11,7 @@ from tests.support import detector
 def test_the_int8_detector_finds_a_square_in_a_frame(tmp_path, monkeypatch, command, capsys):
     detector_and_pictures(tmp_path)
     monkeypatch.chdir(tmp_path)
-    _, (_, reduce), (_, code), *_ = blocks_of(ROOT / "docs" / "device.md")
+    _, (_, reduce), (_, code), *_ = blocks_of(ROOT / "docs/guides/device.md")
     outcome = command(*shlex.split(reduce.replace("\\\n", ""))[1:])
     assert "matched boxes 100.0% of 2" in outcome.out
     image, box = detector.frame(11)

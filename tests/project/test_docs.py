@@ -21,12 +21,13 @@ from tests.support.models import CASES, EXAMPLES, ROOT, WEIGHTS, conv, layer, un
 
 pytestmark = pytest.mark.slow
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 LIBRARIES = {"from-opencv.md": "cv2", "keras.md": "keras"}  # that a page's Python needs
 
 
 def text_of(name):
-    return (ROOT / "docs" / name).read_text("utf-8")
+    (page,) = ROOT.glob(f"docs/*/{name}")
+    return page.read_text("utf-8")
 
 
 def blocks_of(page, languages=("sh", "python")):

@@ -13,7 +13,7 @@ from tests.support.models import ROOT
 def test_the_table_of_layers():
     script = ROOT / "scripts" / "list_layers.py"
     page = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert page.stdout == (ROOT / "docs" / "layers.md").read_text("utf-8"), "run `make docs`"
+    assert page.stdout == (ROOT / "docs/reference/layers.md").read_text("utf-8"), "run `make docs`"
 
 
 def test_the_tables_of_flags():

@@ -1,4 +1,4 @@
-"""docs/architecture.md is true: its names exist, and imports point down its table of packages."""
+"""docs/internals/architecture.md is true: its names exist, and imports point down its table of packages."""
 
 import ast
 import re
@@ -11,7 +11,7 @@ import pytest
 from tests.support.models import DEPLOY, ROOT, WEIGHTS
 
 PACKAGE = ROOT / "dragon_onnx"
-SECTION = (ROOT / "docs" / "architecture.md").read_text("utf-8").partition("## Packages")[2]
+SECTION = (ROOT / "docs/internals/architecture.md").read_text("utf-8").partition("## Packages")[2]
 ROWS = [
     re.findall(r"`(\w+)`", row)
     for row in re.findall(r"^\| (`.*?) \|", SECTION.partition("\n## ")[0], re.M)
@@ -122,7 +122,7 @@ def test_converting_a_caffe_model_imports_no_keras_handlers():
 
 
 def cited_in_the_architecture():
-    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    text = (ROOT / "docs/internals/architecture.md").read_text("utf-8")
     return set(re.findall(r"`([^`\s]+)`", re.sub(r"```.*?```", "", text, flags=re.DOTALL)))
 
 
