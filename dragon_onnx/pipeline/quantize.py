@@ -43,9 +43,16 @@ def check_request(request: Request, options: ExportOptions) -> None:
 
 
 def reduce(
-    export: Export, options: ExportOptions, deliver: Callable[[Target], Verification | None]
+    export: Export,
+    options: ExportOptions,
+    deliver: Callable[[Target], Verification | None],
+    *,
+    symmetric: bool = False,
 ) -> tuple[Assembly, Verification | None, Reduction]:
-    """Export and verify the float32 model in a temporary folder, and return the reduced one."""
+    """Export and verify the float32 model in a temporary folder, and return the reduced one.
+
+    `symmetric` makes int8 signed, with zero points of 0 and float32 biases, as TensorRT needs.
+    """
     evidence = _evidence(export, options)
     least, source = options.min_agreement, export.source
     runtimes = runtimes_named(options.runtimes if options.verify else ())
@@ -62,7 +69,7 @@ def reduce(
         target = Target(path, writer.needs_external_data(export.assembly))
         verification = deliver(target)
         size = sum(file.stat().st_size for file in (path, target.data_file) if file)
-        search = Search(options.precision, network, task, path, evidence, runtimes)
+        search = Search(options.precision, network, task, path, evidence, runtimes, symmetric)
         assembly, reduction = search.run(
             MIN_AGREEMENTS[options.precision] if least is None else least, size
         )

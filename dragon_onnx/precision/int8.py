@@ -24,9 +24,14 @@ SCHEME = Scheme(set(_OPERATORS.split()), rounds_operands=False)
 Ranges = Mapping[str, tuple[float, float]]
 
 
-def in_int8(network: Network, nodes: Sequence[NodeProto], ranges: Ranges) -> Assembly:
-    """Quantise those nodes. The quantiser sees only them, so other nodes' inputs stay exact."""
-    graph = _quantised(_part(network, nodes), ranges).graph
+def in_int8(
+    network: Network, nodes: Sequence[NodeProto], ranges: Ranges, *, symmetric: bool = False
+) -> Assembly:
+    """Quantise those nodes. The quantiser sees only them, so other nodes' inputs stay exact.
+
+    `symmetric` gives TensorRT's form: signed results, zero points of 0, and biases in float32.
+    """
+    graph = _quantised(_part(network, nodes), ranges, symmetric).graph
     _rename(graph, network, nodes)
     weights = [
         Initializer(
@@ -69,25 +74,30 @@ def _part(network: Network, nodes: Sequence[NodeProto]) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=whole.opset_import, ir_version=whole.ir_version)
 
 
-def _quantised(model: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProto:
+def _quantised(model: onnx.ModelProto, ranges: Ranges, symmetric: bool) -> onnx.ModelProto:
     from onnxruntime import quantization
     from onnxruntime.quantization.calibrate import TensorsData
 
     bounds = {name: tuple(np.array([x], FLOAT) for x in pair) for name, pair in ranges.items()}
+    types = quantization.QuantType
     with _root_logger_untouched():
         quantiser = quantization.QDQQuantizer(
             model,
             per_channel=True,
             # With all 8 bits of the weights, sums saturate on x86 processors that lack VNNI.
             reduce_range=True,
-            weight_qType=quantization.QuantType.QInt8,
+            weight_qType=types.QInt8,
             # With signed ones, onnxruntime on x86 runs a branching net partly in floats.
-            activation_qType=quantization.QuantType.QUInt8,
+            activation_qType=types.QInt8 if symmetric else types.QUInt8,
             tensors_range=TensorsData(quantization.CalibrationMethod.MinMax, bounds),
             nodes_to_quantize=[],
             nodes_to_exclude=[],
             op_types_to_quantize=list(SCHEME.operators),
-            extra_options={"ForceQuantizeNoInputCheck": True},
+            extra_options={
+                "ForceQuantizeNoInputCheck": True,
+                "ActivationSymmetric": symmetric,
+                "QuantizeBias": not symmetric,
+            },
         )
         quantised: onnx.ModelProto = quantiser.quantize_model()
     return quantised

@@ -86,8 +86,10 @@ class Search:
         file: Path,
         evidence: CalibrationData,
         runtimes: Sequence[Runtime],
+        symmetric: bool = False,
     ) -> None:
-        """`file` holds the float32 network."""
+        """`file` holds the float32 network. `symmetric` is as for `int8.in_int8`."""
+        self.symmetric = symmetric
         self.precision, self.evidence, self.is_int8 = precision, evidence, precision == "int8"
         self.scheme = int8.SCHEME if self.is_int8 else float16.SCHEME
         self.network, self.task, self.runtimes = network, task, runtimes
@@ -243,7 +245,8 @@ class Search:
 
     def _as_on_a_device(self, nodes: Sequence[NodeProto]) -> Assembly:
         if self.is_int8:
-            return int8.in_int8(self.network, nodes, self._ranges(self.evidence.tuning))
+            ranges = self._ranges(self.evidence.tuning)
+            return int8.in_int8(self.network, nodes, ranges, symmetric=self.symmetric)
         return float16.as_on_a_device(self.network, nodes)
 
     def _noises(self, _: Results) -> list[Metric]:

@@ -3,6 +3,7 @@
 import json
 import logging
 import runpy
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -14,6 +15,7 @@ from onnx import TensorProto, numpy_helper
 from PIL import Image
 
 from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
+from dragon_onnx.pipeline import quantize
 from tests.conformance import recorded
 from tests.support.dragon_graphs import converted, op
 from tests.support.models import CASES, DEPLOY, EXAMPLES, WEIGHTS, conv, layer, uniform, write_net
@@ -119,6 +121,20 @@ def test_int8_has_a_scale_for_each_channel(tmp_path):
     scales = [numpy_helper.to_array(x) for x in model.graph.initializer if x.dims == [3]]
     [scale] = (x for x in scales if x.dtype == np.float32)
     assert_allclose(scale / scale[0], [1, 10, 100], rtol=1e-5)
+
+
+def test_symmetric_int8_is_signed_with_zero_points_of_0(shapes, monkeypatch):
+    monkeypatch.setattr(quantize, "reduce", partial(quantize.reduce, symmetric=True))
+    options = {"samples": {"data": shapes}, "scale": 1 / 255}
+    model = convert(DEPLOY, WEIGHTS, precision="int8", **options).model
+    constants = {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
+    zeros = [constants[x.input[2]] for x in model.graph.node if "uantizeLinear" in x.op_type]
+    assert {(x.dtype.name, x.any()) for x in zeros} == {("int8", False)}
+    biases = [constants[x.input[2]] for x in model.graph.node if x.op_type in ("Conv", "Gemm")]
+    assert {x.dtype.name for x in biases} == {"float32"}
+    assert weight_type(model, "conv2") == weight_type(model, "fc3") == "int8"
+    pictures = (np.float32(Image.open(path))[None, None] for path in sorted(shapes.iterdir()))
+    assert [run(model, x).argmax() for x in pictures] == [0, 1, 2] * 10
 
 
 def test_the_test_samples_are_kept_out_of_calibration(tmp_path):
