@@ -9,8 +9,8 @@ INTRODUCTION = """\
 # Supported layers
 
 `make docs` generates this page, and `dragon-onnx ops` prints the same list. For any other type,
-write a [plugin](../guides/plugins.md). Caffe's data layers become inputs, and its losses choose the outputs.
-[Python layers](../guides/python-layers.md) are traced.
+write a [plugin](../guides/plugins.md). Caffe's data layers become inputs, and its losses
+choose the outputs. [Python layers](../guides/python-layers.md) are traced.
 """
 
 
@@ -27,7 +27,7 @@ def page() -> str:
         ]
         for (source, note), alike in groupby(layers, lambda x: (x.source, x.note)):
             types = ", ".join(f"`{layer.type}`" for layer in alike)
-            note = note.replace("|", r"\|").replace("](", "](../guides/")
+            note = note.replace("|", r"\|")
             lines.append(f"| {types} |{f' {source} |' * sourced} {note} |")
         lines.append("")
     return "\n".join(lines)

@@ -76,8 +76,8 @@ _USUAL_STEPS = {
     Code.CANNOT_WRITE: "Check the folder, its permissions and the free space.",
 }
 _BY_EVIDENCE = (
-    "Or let the real framework decide, with --against PYTHON or --expect FILE.npz "
-    "(see docs/against.md)."
+    "Or let the real framework decide: name its interpreter with --against PYTHON, or its recorded "
+    "numbers with --expect FILE.npz (see `dragon-onnx record --help`)."
 )
 _GENERAL_STEP = "Correct the model, or convert the part before the problem with --output."
 

@@ -17,7 +17,8 @@ from dragon_onnx.samples.sets import PictureFit, SampleSet
 
 SWAPPED_HINT = "Give the model's definition first, and its weights second."
 UNSUPPORTED_HINT = (
-    "Convert the part before it with --output, or supply it with --plugin (see docs/plugins.md)."
+    "Convert the part before it with --output, or write it in NumPy and supply it with --plugin "
+    "(`python -m pydoc dragon_onnx.plugins` shows how)."
 )
 
 

@@ -58,8 +58,8 @@ def registers_centre_crop(types: Iterable[str]) -> bool:
         if layer is not None and not (kind == "Crop" and _crops_the_middle(layer)):
             raise ModelError(
                 f"the script registered a {kind} layer of its own, which cannot be exported",
-                "Leave out that call to get ours, or convert by hand with a plugin (see "
-                "docs/plugins.md).",
+                "Leave out that call to get ours, or write the layer in NumPy and pass it to "
+                "`dragon-onnx convert --plugin` (`python -m pydoc dragon_onnx.plugins` shows how).",
                 Code.UNSUPPORTED_LAYER,
             )
     return found.get("Crop") is not None

@@ -1,4 +1,4 @@
-"""The file that docs/guides/device.md ends with finds what it should, through the page's own code."""
+"""The file that device.md ends with finds what it should, through the page's own code."""
 
 import shlex
 

@@ -1,4 +1,4 @@
-"""docs/internals/architecture.md is true: its names exist, and imports point down its table of packages."""
+"""architecture.md is true: its names exist, and imports point down its table of packages."""
 
 import ast
 import re

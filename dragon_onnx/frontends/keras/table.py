@@ -34,8 +34,8 @@ from dragon_onnx.usercode.plugins import find_plugin
 
 STOCK_PACKAGES = ("keras", "tf_keras", "tensorflow")
 CUSTOM_HINT = (
-    "Name the file that defines it with --custom-objects, or supply it with --plugin "
-    "(see docs/keras-code.md)."
+    "Name the file that defines it with --custom-objects, or write it in NumPy and supply it with "
+    "--plugin (`python -m pydoc dragon_onnx.plugins` shows how)."
 )
 
 # `KerasLayer` deals with the dtype, the mask and the training flag, for all handlers alike.

@@ -1,6 +1,6 @@
 """Pair each net with its weights.
 
-The rules are in docs/folders.md. Where they do not decide, the user names the weights.
+Where the rules do not decide, the user names the weights.
 """
 
 from __future__ import annotations

@@ -48,7 +48,7 @@ _read_function = lru_cache(maxsize=64)(read_function)
 def lambda_layer(
     layer: KerasLayer, inputs: Any, *, function: Any, arguments: Any = None
 ) -> list[Tensor]:
-    """Its code is read and never run; see [Code in Keras models](keras-code.md)."""
+    """Its code is read and never run."""
     settings, machine = layer.config["config"], Machine(partial(global_named, layer), module_named)
     given = wrap(inputs)
     mask = masks.masks_of(layer, given)

@@ -117,7 +117,8 @@ def _data_format(settings: dict[str, Any], orderings: set[str]) -> str:
             f"the layer {settings.get('name')!r} does not record whether its channels come first "
             "or last, and the model's other layers do not settle it",
             'Add "dim_ordering": "th" (first) or "tf" (last) to its config in the architecture\'s '
-            "JSON; docs/keras.md shows how to get that from an .h5 file.",
+            "JSON. An .h5 file holds that in its attribute model_config: save it with h5py as "
+            "model.json, and convert model.json with the .h5 file as its weights.",
             Code.AMBIGUOUS,
         )
     return DATA_FORMATS[min(orderings)]
