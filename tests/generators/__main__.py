@@ -26,6 +26,13 @@ LARGE_EVERY = 7  # so often, a model takes the ways that the product keeps for l
 
 
 def try_plan(plan, seed, frameworks, case):
+    verdict = _try_once(plan, seed, frameworks, case)
+    if plan.get("quick") and verdict.kind not in (AGREES, REFUSED):
+        return _try_once(plan | {"quick": False}, seed, frameworks, case)
+    return verdict
+
+
+def _try_once(plan, seed, frameworks, case):
     shutil.rmtree(case, ignore_errors=True)
     case.mkdir(parents=True)
     rejection = frameworks.record(plan, case)

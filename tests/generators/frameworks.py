@@ -22,7 +22,9 @@ SETTINGS = {
 }
 # This halves the time that JAX compiles for. TensorFlow would stop at these flags.
 JAX_SETTINGS = {
-    "XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    "XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+    "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
+    "JAX_TRACEBACK_FILTERING": "off",
 }
 
 

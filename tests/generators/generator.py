@@ -1,10 +1,12 @@
 """What a generator is, and the list of them.
 
-A *plan* is a dict of JSON values that describes one model. The harness reads three keys:
+A *plan* is a dict of JSON values that describes one model. The harness reads these keys:
 
 - `python`: the framework's interpreter, as `keras215` for `.frameworks/keras215-python`.
 - `recorder`: a module whose `record(plan, folder)` writes a case there, in that interpreter.
 - `compares`: the entries of the product's tables that the model uses.
+- `quick`, if true: the recorder skips its slow ways to find what cannot be compared. If the model
+  is then rejected or shows a fault, it is recorded again without this key.
 """
 
 import importlib

@@ -195,6 +195,8 @@ def _save(plan, text, way):
         model = keras.models.model_from_json(model.to_json())
     arrays = [keras_recorder.draw_input("", **_described(plan, name, 2, 3)) for name in inputs]
     if IS_KERAS3:
-        jax.jit(lambda xs: model(xs)).lower([keras.ops.array(x, x.dtype) for x in arrays])
+        traced = jax.jit(lambda xs: model(xs)).trace([keras.ops.array(x, x.dtype) for x in arrays])
+        if not plan.get("quick"):  # few calls fail this late
+            traced.lower()
     else:
         model([tf.constant(x) for x in arrays])

@@ -12,6 +12,7 @@ The plan's keys:
 - `int64`: for Keras 3, the outputs of that type. With this key, 64-bit outputs are recorded so.
 """
 
+import gc
 import linecache
 import logging
 import ntpath
@@ -46,6 +47,8 @@ else:
     import tensorflow as tf
 
     NAMES = {"tf": tf, "K": keras.backend}
+# Collections would spend a tenth of the time on the framework's own objects.
+gc.set_threshold(20_000)
 
 
 def record(plan, folder):
@@ -65,11 +68,8 @@ def record(plan, folder):
     for index, described in enumerate(plan["runs"]):
         inputs = {name: draw_input(f"{name}#{index}", **how) for name, how in described.items()}
         outputs = predict(model, plan, inputs)
-        unsteady.update(unsteady_outputs(lambda x: predict(model, plan, x), inputs, outputs))
-        if not plan.get("keep_weights") and any(x.dtype.kind != "f" for x in inputs.values()):
-            unsteady.update(_unsteady_by_weights(model, plan, inputs, outputs))
-        if "float16" in policy:  # it rounds an epsilon to 0, and then divides by it
-            unsteady.update(name for name, y in outputs.items() if np.isnan(y).any())
+        if not plan.get("quick"):
+            unsteady.update(_unsteady(model, plan, inputs, outputs))
         runs.append((inputs, outputs))
     if unsteady.issuperset(runs[0][1]):
         raise UnsteadyError("rounding decides every output")
@@ -85,6 +85,15 @@ def record(plan, folder):
         oracle=f"Keras {keras.__version__} on {keras.backend.backend()}",
         **spec,
     )
+
+
+def _unsteady(model, plan, inputs, outputs):
+    names = unsteady_outputs(lambda x: predict(model, plan, x), inputs, outputs)
+    if not plan.get("keep_weights") and any(x.dtype.kind != "f" for x in inputs.values()):
+        names += _unsteady_by_weights(model, plan, inputs, outputs)
+    if "float16" in (plan.get("policy") or ""):  # it rounds an epsilon to 0, and then divides by it
+        names += [name for name, y in outputs.items() if np.isnan(y).any()]
+    return names
 
 
 def _unsteady_by_weights(model, plan, inputs, outputs):

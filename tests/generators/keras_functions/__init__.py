@@ -29,6 +29,7 @@ def draw(python, seed):
         "format": rng.choice(FORMATS[python]),
         "shapes": SHAPES,
         "free_length": rng.random() < 0.3,
+        "quick": True,
         "seed": seed,
         "calls": calls,
         "compares": sorted({entry for call in calls for entry in call[0]["compares"]}),

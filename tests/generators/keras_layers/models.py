@@ -154,6 +154,7 @@ def _plan(release, model):
         "runs": _runs({name: lines[name] for name in inputs}, model["batch"]),
         "args": ["--stateless"] * any(line.get("stateful") for line in lines.values()),
         "policy": model["policy"],
+        "quick": True,
         "model": model | {"lines": lines},
     }
     if model.get("sequential") and release == KERAS22:
