@@ -7,7 +7,8 @@ from typing import Any
 
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code, Finding, Origin
-from dragon_onnx.frontends.dragon.generations import TABLES
+from dragon_onnx.frontends.dragon.float16 import IN_030, IN_2019
+from dragon_onnx.frontends.dragon.generations import DRAGON_030, TABLES
 from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
@@ -73,9 +74,11 @@ def _operators(file: GraphFile, generation: str, options: DragonOptions) -> list
         name = tensor_name(op.name) or f"{kind}_{position + 1}"
         origin = Origin("operator", name, kind, file.lines.get(position))
         unknown_fields = file.unknown_fields.get(position, ())
-        operators.append(
-            OperatorStep(op, origin, table.get(kind), unknown_fields, training, options)
-        )
+        operator = OperatorStep(op, origin, table.get(kind), unknown_fields, training, options)
+        device = (op if op.HasField("device_option") else graph).device_option
+        operator.on_cpu = device.device_type == device.PROTO_CPU
+        operator.takes_float16 = kind in (IN_030 if generation == DRAGON_030 else IN_2019)
+        operators.append(operator)
     _note_later_uses(operators, set(map(tensor_name, graph.output)))
     level = next((argument.i for argument in graph.arg if argument.name == "optimization"), 1)
     if "optimization" not in options.ignore_fields:

@@ -14,6 +14,7 @@ from dragon_onnx.formats import wire
 from dragon_onnx.formats.binding import UnknownField
 from dragon_onnx.frontends.dragon.common.arrays import suggest_region
 from dragon_onnx.frontends.dragon.common.normalization import BY_PHASE, uses_batch
+from dragon_onnx.frontends.dragon.float16 import refuse_float16
 from dragon_onnx.frontends.dragon.options import DragonOptions
 from dragon_onnx.frontends.dragon.python import plugin_handler
 from dragon_onnx.frontends.dragon.table import DragonHandler, Op
@@ -69,6 +70,7 @@ class OperatorStep:
         self.read_again = self.rewritten_early = frozenset[str]()
         self.level, self.is_unsafe = 1, False  # whether the `optimization` may damage its tensors
         self.lent = set[str]()  # the inputs whose memory it may work in
+        self.on_cpu, self.takes_float16 = True, True
         self.named = self._named_tensors()
 
     def _needs_old_outputs(self) -> bool:
@@ -177,8 +179,11 @@ class OperatorStep:
             self.is_overwritten_later,
             self.read_again,
             self.rewritten_early,
+            self.on_cpu,
         )
         results = call_handler(self.handler.function, op, tensors[: len(self.inputs)], **arguments)
+        if not (self.takes_float16 or self.is_plugged):
+            refuse_float16([*tensors[: len(self.inputs)], *results])
         for position, (name, x) in enumerate(zip(self.inputs, tensors)):
             if name in self.lent and not self._works_in_place(position, x, results[0]):
                 raise ModelError(*self._overwriting(), Code.UNKNOWN_FIELD)

@@ -46,6 +46,7 @@ class Op:
     # The inputs whose values are used again, and those that are rewritten while an output is.
     read_again: frozenset[str] = frozenset()
     rewritten_early: frozenset[str] = frozenset()
+    on_cpu: bool = True  # a few of Dragon's kernels differ between devices
 
     @property
     def type(self) -> str:

@@ -29,6 +29,18 @@ CASES = {  # id: (operators, x, weights, y)
         {"w": f32([0, np.nan, 2])},
         f32([np.nan, 1, 2]),
     ),
+    "minimum-by-columns-keeps-the-first-nan": (
+        op("Minimum", "x w"),
+        f32([[np.nan, 1], [1, 1]]),
+        {"w": f32([[0], [np.nan]])},
+        f32([[np.nan, 0], [1, 1]]),
+    ),
+    "minimum-of-all-pairs-keeps-the-second-nan": (
+        op("Minimum", "x w"),
+        f32([np.nan, 1]),
+        {"w": f32([[0], [np.nan]])},
+        f32([[0, 0], [np.nan, np.nan]]),
+    ),
     "angle-of-infinities": (
         op("Atan2", "x w"),
         f32([np.inf, -np.inf]),
@@ -239,6 +251,12 @@ REFUSALS = {  # id: (operators, what is said)
         "only floats",
     ),
     "far-tail": (op("TruncatedNormal", low=3.0, high=4.0), "too little of its distribution"),
+    "float16-arithmetic": (op("Cast", "x", "t", dtype="float16") + op("Add", "t t"), "--precision"),
+    "float16-to-integers": (
+        op("Cast", "x", "t", dtype="float16") + op("Cast", "t", dtype="int32"),
+        "float16",
+    ),
+    "random-float16": (op("RandomNormal", dtype="float16"), "float16"),
     "recurrent": (op("Recurrent", "x x"), "not supported"),
     "descriptor-that-dragon-ignores": (op("Softmax", axis_desc="x"), "'axis_desc' is unknown"),
     "negative-flag": (op("Gemm", "x x", transB=-1), "not 0 or 1"),
@@ -257,6 +275,7 @@ FAULTS = {  # id: (operators, x)
     "clip-without-lower-bound": (op("Clip", high=2.0), X),
     "clip-integers-without-upper-bound": (op("Clip", low=1.0), INTEGERS),
     "mean-of-integers": (op("ReduceMean", axes=[1]), INTEGERS),
+    "moments-of-many-integers": (op("Moments", "x", "m y"), np.zeros(8193, np.int32)),
     "broadcast-dividend": (op("ReduceMax", "x", "t") + op("Div", "t x"), INTEGERS),
     "norm-of-one-value": (op("ReduceL2", axes=[0]), IMAGE),
     "pads-that-keep-the-shape": (op("Pad", pads=[0, 1, 0, -1]), X),
@@ -298,6 +317,23 @@ def test_a_dynamic_size_that_dragon_broadcasts_wrongly_fails_the_run(tmp_path):
         assert_same(y, np.broadcast_to(weights["w"], (batch, 3, 2)))
     with pytest.raises(Exception, match="Dragon would misalign"):
         run_onnx(model, np.zeros((3, 3, 2), np.float32))
+
+
+def test_which_nan_a_minimum_keeps_follows_a_dynamic_size(tmp_path):
+    x, options = np.zeros((4, 2, 3), np.float32), {"format": "dragon", "dynamic_axes": {"x": [0]}}
+    weights = {"w": np.ones((1, 2, 1), np.float32)}
+    model = converted(tmp_path, op("Minimum", "x w"), {"x": x}, weights, **options).model
+    assert np.isnan(run_onnx(model, x[:1] + np.nan)[0]).all()
+    assert_same(run_onnx(model, x + np.nan)[0], x + 1)
+
+
+@pytest.mark.parametrize(("device", "second_bin"), [("CPU", 0), ("CUDA", -1)])
+def test_a_region_left_of_the_map_follows_the_graphs_device(device, second_bin, tmp_path):
+    text = op("RoiPool", "x rois", pooled_h=1, pooled_w=2)
+    text += f"device_option {{ device_type: PROTO_{device} }}"
+    weights = {"rois": f32([[0, -2, 0, 1, 1], [0, -1, 0, 1, 1]])}
+    y = f32([[[[0, second_bin]]], [[[-1, -1]]]])
+    assert_gives(tmp_path, text, {"x": -IMAGE}, {"y": y}, weights, format="dragon")
 
 
 CHAIN = op("Abs", "x", "t") + op("Neg", "t")

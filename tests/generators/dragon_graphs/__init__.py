@@ -2,6 +2,7 @@
 
 import copy
 
+from dragon_onnx.frontends.dragon.float16 import IN_030
 from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT
 from tests.generators.dragon_graphs import arithmetic, arrays, windows  # noqa: F401  (the recipes)
 from tests.generators.dragon_graphs.draft import RECIPES, TABLE, TYPES, Draft, UnsuitableError
@@ -11,7 +12,7 @@ RANDOM = ("Random", "Truncated", "Glorot", "Multinomial")
 
 
 def entries():
-    found = {*ALWAYS_INERT, *TYPES}
+    found = {*ALWAYS_INERT, *TYPES, *(f"{op_type}:float16" for op_type in IN_030)}
     for op_type, handler in TABLE.items():
         if op_type == "LRN":  # it needs cuDNN, so the case dragon-ops/lrn has Caffe's numbers
             continue
@@ -108,6 +109,8 @@ def _with_ops(plan, ops, outputs):
     for op in kept:
         names = [x if x in ALWAYS_INERT else f"{op['type']}.{x}" for x in op["arguments"]]
         compares.update([op["type"], *op["types"], *names])
+        if "float16" in (*op["types"], op["arguments"].get("dtype")):
+            compares.add(f"{op['type']}:float16")
     leaves = {name: leaf for name, leaf in plan["leaves"].items() if name in needed}
     return plan | {"ops": kept, "outputs": outputs, "leaves": leaves, "compares": sorted(compares)}
 

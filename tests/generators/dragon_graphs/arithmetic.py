@@ -84,12 +84,13 @@ def broadcast_pair(g, x):
 
 @recipe("Minimum Maximum", ARITHMETIC)
 def extreme(g, kind, x):
-    if x.dtype in INTEGERS or g.chance(0.8):
+    if x.dtype in INTEGERS or g.chance(0.6):
         return binary(g, kind, x)
-    pair = [g.operand(shape, x.dtype, special=True) for shape in (x.shape, g.narrowed(x.shape))]
-    y = g.add(kind, pair[:: g.pick(1, -1)], result(x.shape, x.dtype))
+    pair, shape = broadcast_pair(g, x)
+    pair = [g.operand(y.shape, x.dtype, special=True) for y in pair]
+    y = g.add(kind, pair, result(shape, x.dtype))
     del g.live[y.name]  # other operators are not drawn with NaN
-    return g.add("IsNaN", [y], result(x.shape, "bool"))
+    return g.add("IsNaN", [y], result(shape, "bool"))
 
 
 @recipe("Add Sub Mul", ARITHMETIC)
@@ -170,14 +171,15 @@ def stop_gradient(g, kind, x):
     return g.add(kind, [x])
 
 
-@recipe("Relu Elu Selu HardSigmoid Gelu", REAL)
+@recipe("Relu Elu HardSigmoid", REAL)
+@recipe("Selu Gelu", FLOATS)
 def activation(g, kind, x):
     arguments = {
         "Relu": {"alpha": g.factor(), "max_value": g.maybe(None, 0.0, 1.5, -1.0)},
         "Elu": {"alpha": g.factor()},
         "Selu": {"alpha": g.factor(), "gamma": g.factor()},
         "HardSigmoid": {"alpha": g.factor(), "beta": g.factor()},
-        "Gelu": {"approximate": g.flag()},
+        "Gelu": {"approximate": g.maybe(0) if x.dtype == "float16" else g.flag()},
     }[kind]
     like = x if kind == "Relu" else rounded(x)
     return g.add(kind, [x], like, in_place=kind != "Gelu", **arguments)

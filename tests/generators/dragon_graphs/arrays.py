@@ -231,7 +231,7 @@ def gather_elements(g, kind, x):
 
 
 @recipe("ScatterElements", ranks=VECTORS)
-@recipe("ScatterAdd", ARITHMETIC, VECTORS)
+@recipe("ScatterAdd", NUMBERS, VECTORS)
 def scatter(g, kind, x):
     axis, spelled = g.axis(x.rank, 0)
     shape = [g.pick(n, n, size(g.between(1, least(n)))) for n in x.shape]
@@ -370,7 +370,7 @@ def multinomial(g, kind, x):
     return add_closeness(g, g.add("ReduceMean", [draws], result([], x.dtype)), mean, 0.1)
 
 
-@recipe("PythonPlugin", ARITHMETIC, VECTORS)
+@recipe("PythonPlugin", NUMBERS, VECTORS)
 def python_plugin(g, kind, x):
     arguments = {"module_name": "scaling", "class_name": "Scale", "kwargs_str": g.maybe("3")}
     return g.add(kind, [x], rounded(x), **arguments)

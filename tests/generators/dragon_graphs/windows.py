@@ -94,11 +94,12 @@ def convolve(g, kind, x):
     return g.add(kind, [x, w, b], y, **arguments)
 
 
-@recipe("Im2Col", REAL, IMAGES)
+@recipe("Im2Col", FLOATS, IMAGES)
 def image_to_columns(g, kind, x):
     image = Image(g, x)
     window = Window(g, image, True)
     need(fixed(image.channels) < 40)
+    need(x.dtype != "float16" or len(image.sizes) < 3)  # Dragon aborts
     y = result(image.shape(image.channels * prod(window.kernel), window.places()), x.dtype)
     return g.add(kind, [x], y, group=g.maybe(1, 2), **window.arguments)
 
@@ -179,8 +180,7 @@ def move_blocks(g, kind, x):
 @recipe("RoiPool RoiAlign", FLOATS, range(4, 5))
 def pool_regions(g, kind, x):
     scale, bins = g.maybe(1.0, 0.5, 0.25), [g.between(1, 3), g.between(1, 4)]
-    # Left of the map, the CPU's RoiPool differs from the GPU's, which the export follows.
-    lowest = [g.pick(0, 0, -1), -2 * (kind == "RoiAlign"), -2, 0, 0]
+    lowest = [g.pick(0, 0, -1), g.pick(-2, -12), g.pick(-2, -12), 0, 0]
     height, width = (least(n) / (scale or 1) + 2 for n in x.shape[2:])
     highest = [least(x.shape[0]) - 1, width / 2, height / 2, width, height]
     rows = size([0, g.is_dynamic]) + g.between(1, 4)

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, Tensor
-from dragon_onnx.core.sizes import same_shape, show
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor
+from dragon_onnx.core.sizes import is_dynamic, same_shape, show
 from dragon_onnx.frontends.dragon.common import operators
 from dragon_onnx.frontends.dragon.common.arrays import require_mask
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
+from dragon_onnx.frontends.dragon.float16 import refuse_float16
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dtype_named, weight
 from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops import activation, elementwise, numerics
 from dragon_onnx.ops.activation import Clip, Elu, Gelu, HardSigmoid, Relu, Softmax
 from dragon_onnx.ops.checks import axis_of, require
+from dragon_onnx.ops.creation import Sizes
 from dragon_onnx.ops.elementwise import Where, add, apply, mul
 from dragon_onnx.ops.joining import concat, split_at
 from dragon_onnx.ops.normalization import scale_and_shift
+from dragon_onnx.ops.reshaping import reshape
 
 SMALLEST, LARGEST = float(np.finfo(FLOAT).tiny), float(np.finfo(FLOAT).max)
 RENAMED = {
@@ -45,8 +48,14 @@ def binary(op: Op, a: Tensor, b: Tensor) -> Tensor:
 
 @dragon030("Minimum", "Maximum")
 def extreme(op: Op, a: Tensor, b: Tensor) -> Tensor:
-    """As in Dragon, a NaN in the second input is passed over."""
-    return operators.extreme(op, *_operands(a, b))
+    """As in Dragon, a NaN in one of the inputs is passed over: in most uses, the second's."""
+    is_turned = int(op.type == "Minimum" and a.dtype.kind == "f")
+    is_turned *= faults.needs_general_kernel(a, b) if op.on_cpu else 1
+    a, b = _operands(a, b)
+    if not is_dynamic(is_turned):
+        return operators.extreme(op, *((b, a) if is_turned else (a, b)))
+    condition = elementwise.cast(reshape(Sizes((is_turned,))(), ()), BOOL)
+    return Where()(condition, operators.extreme(op, b, a), operators.extreme(op, a, b))
 
 
 @dragon030("Div")
@@ -84,7 +93,10 @@ def clip(op: Op, x: Tensor, *, low: float = -LARGEST, high: float = LARGEST) -> 
 
 @dragon030("Cast", inert=["copy"])
 def cast(op: Op, x: Tensor, *, dtype: str = "float32") -> Tensor:
-    return elementwise.cast(x, dtype_named(dtype))
+    y = elementwise.cast(x, dtype_named(dtype))
+    if x.dtype != y.dtype and FLOAT not in (x.dtype, y.dtype):
+        refuse_float16([x, y])
+    return y
 
 
 @dragon030("Affine")
@@ -119,6 +131,8 @@ def prelu(op: Op, x: Tensor, slopes: Tensor, *, data_format: str = "NCHW") -> Te
 
 @dragon030("Gelu")
 def gelu(op: Op, x: Tensor, *, approximate: bool = False) -> Tensor:
+    if approximate:
+        refuse_float16([x])
     return Gelu(approximate)(x)
 
 

@@ -21,6 +21,8 @@ from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.guards import Guard, with_least_sizes
 from dragon_onnx.ops.reshaping import identical
 
+_MOST_INTEGERS = 8192
+
 
 def _refuse_if(is_faulty: bool, fault: str, hint: str) -> None:
     require(not is_faulty, f"Dragon 0.3.0 {fault}", hint, Code.UNSUPPORTED_LAYER)
@@ -30,11 +32,14 @@ def _is_one(size: int) -> bool:
     return size == 1 and not is_dynamic(size)
 
 
+def is_rectified(x: Tensor) -> bool:
+    return x.producer is not None and x.producer.op == Relu(0.0)
+
+
 def check_clip(x: Tensor, low: float, high: float) -> None:
     hint = "Use Maximum and Minimum instead."
-    is_rectified = x.producer is not None and x.producer.op == Relu(0.0)
     _refuse_if(
-        x.dtype.name in ("float32", "float64", "int64") and low < 0 and not is_rectified,
+        x.dtype.name in ("float32", "float64", "int64") and low < 0 and not is_rectified(x),
         f"clips {x.dtype} at 0 if the lower bound is negative or absent",
         f"{hint} To keep Dragon's numbers, set the lower bound to 0.",
     )
@@ -68,6 +73,15 @@ def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
     )
     need = "first axes of other sizes than its operand's, which Dragon would misalign"
     return Guard(is_faulty, need)(x) if is_dynamic(is_faulty) else x
+
+
+def needs_general_kernel(a: Tensor, b: Tensor) -> int:
+    """Return 1 if Dragon's CPU broadcasts neither by whole rows nor by whole columns, or 0."""
+    by_rows, by_columns = (
+        _either(_fills_first_axes(m, n), _fills_first_axes(n, m))
+        for m, n in ((a.shape[::-1], b.shape[::-1]), (a.shape, b.shape))
+    )
+    return 1 - _either(by_rows, by_columns * (1 - _are_equal(a.size, b.size)))
 
 
 def _fills_first_axes(small: Shape, large: Shape) -> int:
@@ -112,6 +126,16 @@ def check_mean(x: Tensor, axes: Iterable[int]) -> None:
         not _is_one(_count(x, axes)) and x.dtype.kind != "f",
         "gives 0 as the mean of integers",
         "Cast them to float32 first.",
+    )
+
+
+def check_moments(x: Tensor, axes: Iterable[int]) -> None:
+    """Squares of integers round down more often than up, so the error grows with their number."""
+    _refuse_if(
+        x.dtype.name == "int32" and _count(x, axes) > _MOST_INTEGERS,
+        f"loses digits in the variance of over {_MOST_INTEGERS} int32 values, which it adds up "
+        "in float32",
+        "Cast them to int64 first.",
     )
 
 

@@ -38,6 +38,7 @@ def reduce_l2(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> 
 
 @dragon030("Moments")
 def moments(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    faults.check_moments(x, axes or range(x.rank))
     return reduction.moments(at_least_float32(x), axes or range(x.rank), keepdims)
 
 

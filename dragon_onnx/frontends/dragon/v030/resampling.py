@@ -15,11 +15,15 @@ from dragon_onnx.frontends.dragon.common.layout import (
 )
 from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, choice, dragon030
 from dragon_onnx.frontends.dragon.v030 import faults
+from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.region_align import RoiAlign
 from dragon_onnx.ops.detection.region_pooling import RoiMaxPool
 from dragon_onnx.ops.detection.regions import roi_rows
+from dragon_onnx.ops.elementwise import Where, add, apply, maximum, mul, sub
+from dragon_onnx.ops.joining import cut
+from dragon_onnx.ops.reshaping import unsqueeze
 from dragon_onnx.ops.resize import Resize
 
 Number = TypeVar("Number", int, float)
@@ -80,7 +84,18 @@ def move_blocks(
 def roi_pool(
     op: Op, x: Tensor, rois: Tensor, *, pooled_h: int, pooled_w: int, spatial_scale: float = 1.0
 ) -> Tensor:
-    return RoiMaxPool((pooled_h, pooled_w), spatial_scale)(x, roi_rows(rois))
+    """On the CPU, a region whose first bin lies left of the map has no negative maxima."""
+    rois = roi_rows(rois)
+    y = RoiMaxPool((pooled_h, pooled_w), spatial_scale)(x, rois)
+    if not op.on_cpu or faults.is_rectified(x):
+        return y
+    # That kernel never clears its flag for an empty bin within a row.
+    left, right = (
+        apply("RoundHalfAway", mul(cut(rois, 1, i, i + 1), spatial_scale)) for i in (1, 3)
+    )
+    width = maximum(add(sub(right, left), 1), 1)
+    starts_outside = apply("LessOrEqual", width, mul(left, -pooled_w))
+    return Where()(unsqueeze(starts_outside, [2, 3]), Relu(0.0)(y), y)
 
 
 @dragon030("RoiAlign")

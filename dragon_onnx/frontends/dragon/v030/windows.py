@@ -11,6 +11,7 @@ from dragon_onnx.frontends.dragon.common import windows
 from dragon_onnx.frontends.dragon.common.arrays import fixed
 from dragon_onnx.frontends.dragon.common.layout import channels_first, is_channels_last
 from dragon_onnx.frontends.dragon.common.windows import Geometry, is_same
+from dragon_onnx.frontends.dragon.float16 import refuse_float16
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
 from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops.blocks import shuffle
@@ -116,6 +117,8 @@ def image_to_columns(
     data_format: str = "NCHW",
 ) -> Tensor:
     """Exported as a convolution, so an infinite value spoils its whole patch."""
+    if len(kernel_shape) > 2:
+        refuse_float16([x])
 
     def compute(x: Tensor) -> Tensor:
         geometry = _geometry(x, kernel_shape, strides, pads, dilations, padding)
