@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick lint schemas docs clean
+.PHONY: demo test quick lint schemas docs site clean
 
 demo: $(VENV)/.product
 	$(BIN)/dragon-onnx convert examples/shapes/deploy.prototxt examples/shapes/shapes.caffemodel \
@@ -24,7 +24,11 @@ schemas: $(VENV)/.dev
 
 docs: $(VENV)/.product
 	$(BIN)/python scripts/list_layers.py > docs/reference/layers.md
-	$(BIN)/python scripts/list_flags.py
+	$(BIN)/python scripts/list_commands.py > docs/reference/commands.md
+	$(BIN)/python scripts/list_api.py > docs/reference/api.md
+
+site: $(VENV)/.site
+	$(BIN)/python scripts/build_site.py
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -35,5 +39,9 @@ $(VENV)/.dev: $(VENV)/.product
 	$(BIN)/python -m pip install -q -e '.[dev]'
 	touch $@
 
+$(VENV)/.site: $(VENV)/.product
+	$(BIN)/python -m pip install -q -e '.[site]'
+	touch $@
+
 clean:
-	rm -rf $(VENV) .frameworks build dist *.egg-info shapes.onnx
+	rm -rf $(VENV) .frameworks build dist site *.egg-info shapes.onnx

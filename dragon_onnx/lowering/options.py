@@ -89,7 +89,7 @@ def detections_option(default: str | None) -> Any:
         Group.PART,
         "--detections",
         "rows|padded|raw",
-        "A [detector's result](runtimes.md#detectors): `rows` (the default, if the model selects "
+        "A [detector's result](detectors.md): `rows` (the default, if the model selects "
         "boxes itself), `padded` to a fixed shape, or `raw` boxes and scores",
         check=arguments.one_of("rows", "padded", "raw"),
         default=default,

@@ -51,5 +51,7 @@ def test_json_that_is_no_architecture_is_not_taken_for_keras(tmp_path):
 
 
 def test_every_code_is_documented():
-    page = (ROOT / "docs/guides/troubleshooting.md").read_text("utf-8")
+    page = (
+        (ROOT / "docs/reference/errors.md").read_text("utf-8").partition("## Problems as data")[2]
+    )
     assert re.findall(r"^\| `([a-z-]+)` \|", page, re.M) == [code.value for code in Code]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -22,7 +23,9 @@ from tests.support.models import CASES, EXAMPLES, ROOT, WEIGHTS, conv, layer, un
 pytestmark = pytest.mark.slow
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
-LIBRARIES = {"from-opencv.md": "cv2", "keras.md": "keras"}  # that a page's Python needs
+TUTORIAL = ROOT / "docs" / "start" / "tutorial.md"
+# What a page's Python needs.
+LIBRARIES = {"detectors.md": "cv2", "from-opencv.md": "cv2", "keras.md": "keras"}
 
 
 def text_of(name):
@@ -90,8 +93,14 @@ def yolo_files(folder):
     (folder / "coco.names").write_text("cat\ndog\nbird\n")
 
 
+def detectors(folder):
+    published_models(folder)
+    yolo_files(folder)
+
+
 SETTINGS = {
     "darknet.md": yolo_files,
+    "detectors.md": detectors,
     "device.md": detector_and_pictures,
     "from-opencv.md": published_models,
     "training.md": training_run,
@@ -99,7 +108,9 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if blocks_of(x) and x != TUTORIAL], ids=lambda page: page.name
+)
 def test_the_commands_and_code_run(page, tmp_path, monkeypatch, command):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     SETTINGS.get(page.name, lambda _: None)(tmp_path)
@@ -124,15 +135,29 @@ def test_the_commands_and_code_run(page, tmp_path, monkeypatch, command):
         pytest.skip(f"the commands ran, but the Python needs {library}: see CONTRIBUTING.md")
 
 
-def test_the_readme_shows_what_its_command_prints(tmp_path, monkeypatch, command):
+@pytest.mark.parametrize("page", [PAGES[0], TUTORIAL], ids=lambda page: page.name)
+def test_the_first_pages_show_what_is_printed(page, tmp_path, monkeypatch, command, capsys):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    (_, line), (_, shown) = blocks_of(PAGES[0], ["sh", "text"])
-    printed = command(*line.replace("\\\n", "").split()[1:]).out
-    assert re.sub(r"\d\.\de-\d+", "", printed) == re.sub(r"\d\.\de-\d+", "", shown)
+    blocks, namespace = blocks_of(page, ["sh", "python", "text"]), {}
+    assert "text" in dict(blocks)
+    for (language, code), (following, shown) in pairwise([*blocks, ("", "")]):
+        if language == "text":
+            continue
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+            printed = capsys.readouterr().out
+        else:
+            program, *words = shlex.split(code.replace("\\\n", ""))
+            outcome = command(*words)
+            status = 3 if shown.startswith("error:") else 0
+            assert (program, outcome.status) == ("dragon-onnx", status), outcome.err
+            printed = (outcome.out + outcome.err).replace("\\", "/")
+        if following == "text":
+            assert re.sub(r"\d\.\de-\d+", "", printed) == re.sub(r"\d\.\de-\d+", "", shown)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         text = (page.parent / path if path else page).read_text("utf-8", "replace")  # or a picture
@@ -144,15 +169,15 @@ def test_links_lead_somewhere(page):
 
 def test_every_flag_and_public_name_is_documented():
     for keyword, flag in all_flags().items():
-        assert re.search(rf"`{flag.name}[ `].*\|.*`{keyword}[=`]", text_of("convert.md"))
+        assert re.search(rf"`{flag.name}[ `].*<br>`{keyword}[=`]", text_of("commands.md"))
     for name in dragon_onnx.__all__:
-        assert f"{name}`" in text_of("library.md")
+        assert re.search(rf"(?m)^##.* `{name}`$", text_of("api.md"))
 
 
 def test_the_functions_listed_as_traceable_have_rules():
     rows = re.findall(
         r"^\| (?!Operators|Methods|Indexing)\w[\w ]* \| (`.*) \|$",
-        re.sub(r"(?s)\n## Python 2\n.*?(?=\n## |\Z)", "", text_of("python-layers.md")),
+        re.sub(r"(?s)\n## Python 2\n.*?(?=\n## |\Z)", "", text_of("python-layer-rules.md")),
         re.M,
     )
     names = [name for row in rows for name in re.findall(r"`([\w.]+)`", row)]

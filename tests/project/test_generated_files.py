@@ -10,15 +10,10 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from tests.support.models import ROOT
 
 
-def test_the_table_of_layers():
-    script = ROOT / "scripts" / "list_layers.py"
-    page = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert page.stdout == (ROOT / "docs/reference/layers.md").read_text("utf-8"), "run `make docs`"
-
-
-def test_the_tables_of_flags():
-    script = runpy.run_path(str(ROOT / "scripts" / "list_flags.py"))
-    assert script["page"]() == script["PAGE"].read_text("utf-8"), "run `make docs`"
+@pytest.mark.parametrize("name", ["api", "commands", "layers"])
+def test_a_page_of_the_reference(name):
+    page = runpy.run_path(str(ROOT / "scripts" / f"list_{name}.py"))["page"]()
+    assert page == (ROOT / f"docs/reference/{name}.md").read_text("utf-8"), "run `make docs`"
 
 
 def test_the_shipped_schemas(tmp_path):

@@ -1,4 +1,4 @@
-"""The manual's first conversion by hand keeps an old script's shapes."""
+"""The manual's conversion of an SSD keeps an old script's shapes."""
 
 import shlex
 
@@ -12,7 +12,7 @@ from tests.support import detector
 def test_an_ssds_rows_survive_squeeze(found, tmp_path, monkeypatch, command):
     cv2 = pytest.importorskip("cv2")
     monkeypatch.chdir(tmp_path)
-    (_, line), *_ = blocks_of(ROOT / "docs/guides/from-opencv.md", ["sh"])
+    (_, line), *_ = blocks_of(ROOT / "docs/guides/detectors.md", ["sh"])
     flags = shlex.split(line.replace("\\\n", ""))[4:]
     assert command("convert", *detector.write_detector(tmp_path), *flags).status == 0
     net = cv2.dnn.readNetFromONNX("face.onnx")

@@ -32,7 +32,7 @@ class DarknetOptions(ReadOptions):
         Group.PART,
         "--score-threshold",
         "X",
-        "The score that a [Darknet detection](darknet.md#detections) must be above: 0.25, or 0.5 "
+        "The score that a [Darknet detection](detectors.md) must be above: 0.25, or 0.5 "
         "for pjreddie's",
         float,
         _share,

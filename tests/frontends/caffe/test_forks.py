@@ -105,7 +105,7 @@ def test_an_unknown_fork_is_a_usage_error_that_suggests_one(tmp_path):
 
 
 def test_the_manual_lists_every_fork():
-    page = (ROOT / "docs/guides/forks.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/known-forks.md").read_text("utf-8")
     assert [fork.name for fork in known_forks() if f"| `{fork.name}` |" not in page] == []
 
 
