@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from dragon_onnx.training.watcher import watch
     from dragon_onnx.verify.against import Against
     from dragon_onnx.verify.layer_errors import LayerError
+    from dragon_onnx.verify.toolchain import Port, TargetResult
     from dragon_onnx.verify.verification import Verification
 
 _HOMES = {
@@ -100,6 +101,7 @@ _HOMES = {
     "verify.verification": ["Verification"],
     "tools.onnx_files.comparison": ["Comparison"],
     "verify.against": ["Against"],
+    "verify.toolchain": ["Port", "TargetResult"],
     "verify.layer_errors": ["LayerError"],
 }
 _MODULES = ("opencv", "plugins", "workspace")
@@ -120,12 +122,14 @@ __all__ = [
     "ModelResult",
     "Net",
     "OutputError",
+    "Port",
     "Problem",
     "Reduction",
     "Rewritten",
     "SampleInfo",
     "SnapshotHook",
     "SupportedLayer",
+    "TargetResult",
     "TensorInfo",
     "UsageError",
     "Verification",

@@ -54,6 +54,8 @@ def convert(
     iteration: int | None = None,
     max_memory: int | None = None,
     opset_version: int | None = None,
+    target: str | None = None,
+    target_python: PathLike | None = None,
     precision: str = "float32",
     min_agreement: float | None = None,
     metric: str | Sequence[str] | Mapping[str, str] | None = None,

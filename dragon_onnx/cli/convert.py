@@ -16,7 +16,7 @@ from dragon_onnx.core.limits import show_bytes
 from dragon_onnx.pipeline.options import all_flags, as_flags
 
 if TYPE_CHECKING:
-    from dragon_onnx import Against, Comparison, Conversion, Verification
+    from dragon_onnx import Against, Comparison, Conversion, TargetResult, Verification
     from dragon_onnx.precision.result import Reduction
 
 EXAMPLES = """\
@@ -26,12 +26,13 @@ EXAMPLES = """\
   dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx --against old/bin/python
   dragon-onnx convert model.keras -o model.onnx --channels-first
   dragon-onnx convert model.h5 -o small.onnx --precision int8 --sample image=pictures/
+  dragon-onnx convert deploy.prototxt weights.caffemodel -o model.onnx --target ncnn
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_files(parser)
-    flags.add_target(parser)
+    flags.add_destination(parser)
     flags.add_report(parser)
     flags.add_flags(parser, all_flags())
 
@@ -41,12 +42,12 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     memory_tuning.import_and_freeze("dragon_onnx.conversion")
     if arguments.report is None:
         result = dragon_onnx.convert(
-            arguments.model, arguments.weights, arguments.target, **options
+            arguments.model, arguments.weights, arguments.destination, **options
         )
     else:
         from dragon_onnx.tools.report.single import convert_and_report
 
-        paths = *flags.model_files(arguments), Path(arguments.target)
+        paths = *flags.model_files(arguments), Path(arguments.destination)
         result = convert_and_report(*paths, options, arguments.report)
     report.result(result.as_dict(), _summary(result, arguments))
 
@@ -82,6 +83,8 @@ def _summary(result: Conversion, arguments: argparse.Namespace) -> Iterator[str]
         yield from (f"  {line}" for line in against_lines(result.verification.against))
     if result.precision is not None:
         yield from _precision_lines(result.precision, result.size)
+    if result.target is not None:
+        yield from _target_lines(result.target)
     if arguments.report:
         yield f"  report   {arguments.report}"
 
@@ -110,6 +113,22 @@ def _precision_lines(reduction: Reduction, size: int) -> Iterator[str]:
     for reason in dict.fromkeys(kept.values()):
         layers = ", ".join(repr(layer) for layer in kept if kept[layer] == reason)
         yield f"  kept     in float32, to avoid {reason}: {layers}"
+
+
+def _target_lines(target: TargetResult) -> Iterator[str]:
+    if target.not_run:
+        yield f"  target   {target.name} was NOT run: {target.not_run}"
+    elif target.max_error is None:
+        yield f"  target   {target.name}: verified in {target.checked_in} too"
+    else:
+        where, error = f"{target.checked_in} ({target.precision})", f"{target.max_error:.1e}"
+        yield f"  target   {target.name}: verified in {where}: max relative error {error}"
+    if target.files:
+        yield f"           wrote {listed(target.files)}"
+    for role, ports in (("input", target.inputs), ("output", target.outputs)):
+        for name, port in ports.items():
+            facts = filter(None, [f"{port.dtype} {shape_text(port.shape)}", port.layout])
+            yield f"           {role} {name} is {port.name}: {', '.join(facts)}"
 
 
 def input_lines(result: Conversion | Comparison) -> Iterator[str]:

@@ -28,7 +28,7 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="the folder to search, with those below it")
     parser.add_argument(
-        "-o", dest="target", metavar="OUT", required=True, help="the folder to write to"
+        "-o", dest="destination", metavar="OUT", required=True, help="the folder to write to"
     )
     parser.add_argument(
         "-j",
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, report: Report) -> None:
     result = dragon_onnx.convert_all(
         arguments.folder,
-        arguments.target,
+        arguments.destination,
         jobs=arguments.jobs,
         settings=arguments.settings,
         **flags.options_from(arguments),

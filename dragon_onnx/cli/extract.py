@@ -28,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     result = dragon_onnx.extract_onnx(
-        arguments.model, arguments.target, inputs=arguments.first, **flags.options_from(arguments)
+        arguments.model,
+        arguments.destination,
+        inputs=arguments.first,
+        **flags.options_from(arguments),
     )
     report.result(result.as_dict(), rewritten_lines(result))

@@ -27,13 +27,13 @@ def add_model_files(parser: argparse.ArgumentParser) -> None:
 
 def add_onnx_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="IN.onnx", help="the model to start from")
-    add_target(parser)
+    add_destination(parser)
 
 
-def add_target(parser: argparse.ArgumentParser) -> None:
+def add_destination(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
-        dest="target",
+        dest="destination",
         type=_explaining(flag_values.file_name, "a file's name, such as model.onnx"),
         metavar="OUT.onnx",
         required=True,

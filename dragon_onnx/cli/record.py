@@ -16,14 +16,16 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "the script to write; record.py by default"
-    parser.add_argument("-o", dest="target", metavar="FILE.py", default="record.py", help=about)
+    parser.add_argument(
+        "-o", dest="destination", metavar="FILE.py", default="record.py", help=about
+    )
 
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     from dragon_onnx.pipeline.witnesses import script  # --help needs no NumPy
     from dragon_onnx.recorder.script import ABOUT
 
-    target = checks.file_path(arguments.target, "the script")
+    target = checks.file_path(arguments.destination, "the script")
     with files.writing(target):
         # Any other Python file is someone's work.
         if target.is_file() and target.stat().st_size and ABOUT.encode() not in target.read_bytes():

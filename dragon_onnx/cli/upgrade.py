@@ -28,6 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, report: Report) -> None:
     result = dragon_onnx.upgrade_onnx(
-        arguments.model, arguments.target, **flags.options_from(arguments)
+        arguments.model, arguments.destination, **flags.options_from(arguments)
     )
     report.result(result.as_dict(), rewritten_lines(result))

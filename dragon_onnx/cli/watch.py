@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "solver", metavar="SOLVER.prototxt", help="the file that `caffe train` was given"
     )
     parser.add_argument(
-        "-o", dest="target", metavar="DIR", required=True, help="the folder to write to"
+        "-o", dest="destination", metavar="DIR", required=True, help="the folder to write to"
     )
     parser.add_argument(
         "--deploy", metavar="NET", help="the net to export (default: the solver's own)"
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace, report: Report) -> None:
     # Ctrl-C is the usual way to stop it, but leaves `--once` unfinished.
     with nullcontext() if arguments.once else suppress(KeyboardInterrupt):
         for path in dragon_onnx.watch(
-            arguments.solver, arguments.target, **own, **flags.options_from(arguments)
+            arguments.solver, arguments.destination, **own, **flags.options_from(arguments)
         ):
             written.append(str(path))
             report.say([f"wrote {path}"])

@@ -51,6 +51,7 @@ class Code(str, Enum):
     CODE_FAILED = "code-failed"
     KEEPS_STATE = "keeps-state"
     OPSET_TOO_LOW = "opset-too-low"
+    UNSUPPORTED_BY_TARGET = "unsupported-by-target"
     ABOVE_LIMIT = "above-limit"
     INVALID_MODEL = "invalid-model"
     VERIFICATION_FAILED = "verification-failed"

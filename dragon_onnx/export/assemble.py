@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import AttributeProto, helper, numpy_helper
+from onnx import AttributeProto, helper
 
 from dragon_onnx import __version__
 from dragon_onnx.core.graph import Array, DType, Names
 from dragon_onnx.core.sizes import Shape, SymbolicDim
 from dragon_onnx.core.stored import StoredArray
 from dragon_onnx.export.translate import Translation
-from dragon_onnx.ops.schema import element_type, schema_of
-from dragon_onnx.ops.value import Body, OnnxNode, Value
+from dragon_onnx.ops.schema import element_type, schema_of, set_attribute
+from dragon_onnx.ops.value import Body, OnnxNode, Value, needed_nodes
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,7 @@ class _Namer:
     def add_nodes(
         self, graph: onnx.GraphProto, nodes: list[OnnxNode], results: list[Value]
     ) -> None:
-        for node in _needed(nodes, results):
+        for node in needed_nodes(nodes, results):
             inputs = list(map(self.name, node.inputs))
             while inputs and not inputs[-1]:
                 inputs.pop()
@@ -155,33 +154,10 @@ class _Namer:
             self.computed.update(node.outputs)
 
     def _set(self, attribute: AttributeProto, value: Any) -> None:
-        """Set an attribute with the type that ONNX's schema gives it, so an int can be a float."""
         if isinstance(value, Body):
             attribute.g.name = self._node_names.fresh("body")
             attribute.g.input.extend(_info(self.name(x), x.dtype, x.shape) for x in value.inputs)
             self.add_nodes(attribute.g, value.nodes, value.outputs)
             attribute.g.output.extend(_info(self.name(x), x.dtype, None) for x in value.outputs)
-        elif attribute.type == AttributeProto.TENSOR:
-            attribute.t.CopyFrom(numpy_helper.from_array(value))
-        elif attribute.type == AttributeProto.INT:
-            attribute.i = element_type(value) if isinstance(value, np.dtype) else int(value)
-        elif attribute.type == AttributeProto.FLOAT:
-            attribute.f = float(value)
-        elif attribute.type == AttributeProto.STRING:
-            attribute.s = value.encode()
-        elif attribute.type == AttributeProto.INTS:
-            attribute.ints.extend(map(int, value))
-        elif attribute.type == AttributeProto.FLOATS:
-            attribute.floats.extend(map(float, value))
         else:
-            attribute.strings.extend(item.encode() for item in value)
-
-
-def _needed(nodes: list[OnnxNode], results: list[Value]) -> list[OnnxNode]:
-    """Drop unused nodes. Translators may emit more than is needed, such as TopK's values."""
-    wanted, kept = set(results), []
-    for node in reversed(nodes):
-        if not wanted.isdisjoint(node.outputs):
-            kept.append(node)
-            wanted.update(node.reads())
-    return kept[::-1]
+            set_attribute(attribute, value)

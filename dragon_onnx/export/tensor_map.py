@@ -7,8 +7,9 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import onnx
+
 from dragon_onnx.core.graph import Array, Graph, Tensor
-from dragon_onnx.export.assemble import Assembly
 
 METADATA_KEY = "tensors"
 
@@ -65,10 +66,14 @@ def transposed(value: Array, order: Sequence[int]) -> Array:
     return value.transpose(order) if order and len(order) == value.ndim else value
 
 
-def map_of(graph: Graph, aliases: Aliases, assembly: Assembly) -> TensorMap:
+def map_of(
+    graph: Graph,
+    aliases: Aliases,
+    written: onnx.GraphProto,
+    computed: Mapping[str, onnx.ValueInfoProto],
+) -> TensorMap:
     """Build the tensor map from the unoptimised `graph` and the optimiser's `aliases`."""
-    written = assembly.model.graph
-    known = {own: Location(info.name) for own, info in assembly.computed.items()}
+    known = {own: Location(info.name) for own, info in computed.items()}
     pending = [own for own in aliases if own not in known]
     # An alias mostly leads to an older tensor, so one pass settles nearly all.
     while sum(_settle(own, aliases[own], known) for own in pending):

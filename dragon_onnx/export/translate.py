@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import onnx
 
@@ -12,6 +14,8 @@ from dragon_onnx.core.graph import Graph, Node
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.progress import tracked
+from dragon_onnx.export.targets.base import Target
+from dragon_onnx.export.targets.builder import TargetBuilder
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.schema import OpsetError
 from dragon_onnx.ops.value import OnnxNode, Value
@@ -26,6 +30,7 @@ logger = logging.getLogger(__name__)
 class Translation:
     graph: Graph
     builder: Builder
+    sources: dict[OnnxNode, Node]  # the operator that each node was emitted for
 
 
 def check_opset(opset: int) -> None:
@@ -43,7 +48,7 @@ def get_nodes_def(node: Node, builder: Builder) -> list[OnnxNode] | list[None]:
     for tensor in node.measured:
         builder.value_for(tensor)
     inputs = [builder.value_for(tensor) for tensor in node.inputs]
-    results = node.op.translate(builder, *inputs)
+    results = _emit(node.op, builder, inputs)
     emitted = builder.nodes[start:]
     made = {value for onnx_node in emitted for value in onnx_node.outputs}
     for tensor, value in zip(
@@ -57,6 +62,14 @@ def get_nodes_def(node: Node, builder: Builder) -> list[OnnxNode] | list[None]:
     return emitted
 
 
+def _emit(op: Operator, builder: Builder, inputs: list[Value]) -> Any:
+    for target in builder.targets if isinstance(builder, TargetBuilder) else ():
+        for kind, translator in target.translators.items():
+            if isinstance(op, kind) and (results := translator(op, builder, *inputs)) is not None:
+                return results
+    return op.translate(builder, *inputs)
+
+
 def _stays_computed(node: Node, builder: Builder) -> bool:
     """Whether to leave a large, cheaply described constant for the runtime to compute."""
     if type(node.op).translate is Operator.translate:
@@ -67,15 +80,19 @@ def _stays_computed(node: Node, builder: Builder) -> bool:
     return growth > LARGEST_FOLDED_GROWTH and _works(node, builder.opset)
 
 
-def translate(graph: Graph, opset: int, title: str) -> Translation:
-    builder = Builder(opset)
+def translate(graph: Graph, opset: int, title: str, targets: Sequence[Target] = ()) -> Translation:
+    has_forms = any(target.forms or target.translators for target in targets)
+    builder = TargetBuilder(opset, targets) if has_forms else Builder(opset)
+    sources: dict[OnnxNode, Node] = {}
     for tensor in graph.inputs.values():
         builder.value_for(tensor)
     problems: list[Finding] = []
     needed = opset
     for node in tracked(graph.nodes, "operators"):
         try:
-            folds = get_nodes_def(node, builder) == [None]
+            emitted = get_nodes_def(node, builder)
+            sources.update((x, node) for x in emitted if x is not None)
+            folds = emitted == [None]
         except Exception as error:
             logger.debug("translating %s failed", node.origin, exc_info=True)
             folds = True  # placeholders let the search for problems go on
@@ -101,7 +118,7 @@ def translate(graph: Graph, opset: int, title: str) -> Translation:
         problems = [replace(x, hint=hint) if x.code is Code.OPSET_TOO_LOW else x for x in problems]
     if problems:
         raise refusal(f"cannot convert {title}", problems)
-    return Translation(graph, builder)
+    return Translation(graph, builder, sources)
 
 
 def _lowest_opset(node: Node, above: int) -> int | None:

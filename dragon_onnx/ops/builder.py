@@ -37,7 +37,7 @@ class Builder:
         self.values: dict[Tensor, Value] = {}
         self.producers: dict[Value, OnnxNode] = {}
         self.scope = ""  # the source layer's name, which new nodes and values are named after
-        self._target = self.nodes
+        self._sink = self.nodes
         self._uses: Counter[Value] = Counter()
         self._shared: dict[tuple[Any, ...], Value] = {}
         self._carriers: dict[int, tuple[Value, int]] = {}
@@ -69,9 +69,13 @@ class Builder:
             Value(self, dtype, f"{self.scope}/{op_type}")
             for dtype in _result_types(schema, types, attributes, count)
         ]
-        self._target.append(OnnxNode(op_type, values, outputs, attributes, self.scope))
-        self.producers.update(dict.fromkeys(outputs, self._target[-1]))
-        return outputs
+        return self.add(OnnxNode(op_type, values, outputs, attributes, self.scope))
+
+    def add(self, node: OnnxNode) -> list[Value]:
+        """Add a finished node, and return the values that stand for its results."""
+        self._sink.append(node)
+        self.producers.update(dict.fromkeys(node.outputs, node))
+        return node.outputs
 
     def _typed_inputs(
         self, op_type: str, schema: Schema, inputs: list[Any]
@@ -195,11 +199,11 @@ class Builder:
 
     @contextmanager
     def _writing_to(self, nodes: list[OnnxNode]) -> Iterator[None]:
-        outer, self._target = self._target, nodes
+        outer, self._sink = self._sink, nodes
         try:
             yield
         finally:
-            self._target = outer
+            self._sink = outer
 
     def bind(self, tensor: Tensor, value: Value) -> None:
         """Record that `value` stands for a tensor of the graph."""

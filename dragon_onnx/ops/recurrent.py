@@ -218,7 +218,7 @@ class Recurrent(Operator):
     ) -> list[Value]:
         names = [activation.onnx_name for activation in self.activations()]
         if self.control or not all(names) or x.dtype != FLOAT:
-            return self._emit_scan(g, x, weights, recurrent, bias, *rest)
+            return self.emit_scan(g, x, weights, recurrent, bias, *rest)
         if not rest and is_dynamic(x.shape[1]):  # OpenCV would keep its first call's zeros
             rest = (g.full((x.shape[1], recurrent.shape[-1]), 0, FLOAT),) * self.state_count
         y, *states = g.emit(
@@ -233,7 +233,7 @@ class Recurrent(Operator):
         )
         return [g.Squeeze(y, axes=[1]), *(g.Squeeze(state, axes=[0]) for state in states)]
 
-    def _emit_scan(
+    def emit_scan(
         self, g: Builder, x: Value, weights: Value, recurrent: Value, bias: Value, *rest: Value
     ) -> list[Value]:
         states, control = self._parts(rest)

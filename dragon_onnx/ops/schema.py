@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import AttributeProto, numpy_helper
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import DType
@@ -61,3 +62,21 @@ def schema_of(op_type: str, opset: int) -> Schema:
 @cache
 def element_type(dtype: DType) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(dtype)
+
+
+def set_attribute(attribute: AttributeProto, value: Any) -> None:
+    """Set an attribute with the type that it has been given, so that an int can be a float."""
+    if attribute.type == AttributeProto.TENSOR:
+        attribute.t.CopyFrom(numpy_helper.from_array(value))
+    elif attribute.type == AttributeProto.INT:
+        attribute.i = element_type(value) if isinstance(value, np.dtype) else int(value)
+    elif attribute.type == AttributeProto.FLOAT:
+        attribute.f = float(value)
+    elif attribute.type == AttributeProto.STRING:
+        attribute.s = value.encode()
+    elif attribute.type == AttributeProto.INTS:
+        attribute.ints.extend(map(int, value))
+    elif attribute.type == AttributeProto.FLOATS:
+        attribute.floats.extend(map(float, value))
+    else:
+        attribute.strings.extend(item.encode() for item in value)

@@ -21,7 +21,7 @@ class Value:
     builder: Builder
     dtype: DType
     name: str
-    shape: Shape = ()  # known only for a translator's inputs, for constants and in subgraphs
+    shape: Shape = ()  # known for a translator's inputs, constants, subgraphs and forms
     load: Callable[[], Array] | None = None  # set for a constant
     stored: StoredArray | None = None  # and this too, if it is still in its file
 
@@ -70,6 +70,12 @@ class OnnxNode:
                 values += body.outputs + [value for node in body.nodes for value in node.reads()]
         return values
 
+    def with_inner_nodes(self) -> list[OnnxNode]:
+        """Return this node, and those that its subgraphs need."""
+        bodies = (x for x in self.attributes.values() if isinstance(x, Body))
+        inner = (node for body in bodies for node in needed_nodes(body.nodes, body.outputs))
+        return [self, *(x for node in inner for x in node.with_inner_nodes())]
+
 
 @dataclass(eq=False)
 class Body:
@@ -78,3 +84,13 @@ class Body:
     inputs: list[Value]
     nodes: list[OnnxNode] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
+
+
+def needed_nodes(nodes: list[OnnxNode], results: list[Value]) -> list[OnnxNode]:
+    """Drop unused nodes. Translators may emit more than is needed, such as TopK's values."""
+    wanted, kept = set(results), []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            kept.append(node)
+            wanted.update(node.reads())
+    return kept[::-1]

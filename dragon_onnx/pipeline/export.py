@@ -11,6 +11,7 @@ from functools import cached_property
 from dragon_onnx.core.errors import ModelError, plain
 from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.export.assemble import Assembly
+from dragon_onnx.export.targets.base import Target
 from dragon_onnx.export.tensor_map import TensorMap
 from dragon_onnx.lowering.lower import Lowered
 from dragon_onnx.lowering.shape_sweep import lower_at_smaller_size
@@ -57,6 +58,7 @@ class Export(Subject):
     optimized: Graph
     assembly: Assembly
     tensors: TensorMap
+    targets: Sequence[Target] = ()  # whose forms it has
     keeps_layers: bool = False  # the test cases also hold each layer's result, if memory allows
     agreements: list[Agreement] = field(default_factory=list)  # with real numbers
 

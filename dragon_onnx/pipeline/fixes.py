@@ -14,13 +14,12 @@ from dragon_onnx.core.errors import Error, ModelError, problems_of, restate
 from dragon_onnx.core.options import Group
 from dragon_onnx.core.problems import Code, Finding, Proposal, as_text, as_words
 from dragon_onnx.core.progress import listening
-from dragon_onnx.export.optimize import optimize
-from dragon_onnx.export.translate import translate
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.shape_search import OF_SHAPES, with_shapes_that_fit
 from dragon_onnx.lowering.shape_sweep import lower_at_larger_size
 from dragon_onnx.pipeline.answers import Opener
 from dragon_onnx.pipeline.options import ExportOptions, ModelOptions, all_flags, as_proposal
+from dragon_onnx.pipeline.run import translated
 
 MOST_TRIALS = 16  # each reads the model again
 MOST_SECONDS = 30  # no trial starts later
@@ -100,8 +99,7 @@ class _Trials:
             with self.opener(replace(self.options, **keywords)) as (source, request):
                 lowered = lower(source, request).checked()
                 lower_at_larger_size(source, request, lowered)
-                graph = optimize(lowered.graph)[0] if exporting.optimize else lowered.graph
-                translate(graph, exporting.opset_version, source.title)
+                translated(lowered.graph, exporting, source.title)
         except ModelError as error:
             return problems_of(error)
         return []

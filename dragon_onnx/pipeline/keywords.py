@@ -28,6 +28,8 @@ class _ReadKeywords(FrontendKeywords, total=False):
 
 class _ExportKeywords(TypedDict, total=False):
     opset_version: int | None
+    target: str | None
+    target_python: PathLike | None
     precision: str
     min_agreement: float | None
     verify: bool

@@ -16,6 +16,7 @@ from dragon_onnx.core.errors import UsageError
 from dragon_onnx.core.flag_values import pair
 from dragon_onnx.core.options import Flag, Group, Options, by_name, listed, single, switch
 from dragon_onnx.core.problems import Proposal
+from dragon_onnx.export.targets import NAMES as TARGET_NAMES
 from dragon_onnx.frontends.registry import FRONTENDS, AnyFrontendOptions
 from dragon_onnx.samples.pictures import samples_in
 
@@ -62,6 +63,10 @@ def _metrics(given: Any, what: str) -> list[str]:
         if chosen.setdefault(output, metric) != metric:
             raise UsageError(f"--metric is given twice for {repr(output) if output else 'all'}")
     return [f"{output}={metric}" if output else metric for output, metric in chosen.items()]
+
+
+def _target(name: Any, what: str) -> str:
+    return arguments.one_of(*TARGET_NAMES)(arguments.text(name, what).lower(), what)
 
 
 def _channel_order(order: Any, what: str) -> str:
@@ -204,6 +209,20 @@ class ExportOptions(Options):
         int,
         default=DEFAULT_OPSET,
     )
+    target: str | None = single(
+        Group.EXPORT,
+        "--target",
+        "|".join(TARGET_NAMES),
+        "Makes the file [for that program](device.md), and checks it there if it is installed",
+        check=_target,
+    )
+    target_python: str | None = single(
+        Group.EXPORT,
+        "--target-python",
+        "PYTHON",
+        "The interpreter that has the target's toolchain, if that is not this one",
+        check=_program,
+    )
     precision: str = single(
         Group.EXPORT,
         "--precision",
@@ -240,7 +259,8 @@ class ExportOptions(Options):
         Group.EXPORT,
         "--runtime",
         "NAME",
-        "Verifies in [`opencv` or `openvino`](runtimes.md) as well as in onnxruntime",
+        "Verifies in [`opencv` or `openvino`](runtimes.md) as well as in onnxruntime, and writes "
+        "the forms that suit it",
     )
     against: str | None = single(
         Group.CODE,
@@ -299,9 +319,14 @@ class ExportOptions(Options):
             raise UsageError("--runtime and --no-verify contradict each other", "Give one of them.")
         if self.against is not None and self.expect is not None:
             raise UsageError("give --against or --expect, not both")
-        if not self.verify and (self.against is not None or self.expect is not None):
-            flag = "--against" if self.expect is None else "--expect"
-            raise UsageError(f"{flag} and --no-verify contradict each other", "Give one of them.")
+        if self.target_python is not None and self.target is None:
+            raise UsageError("--target-python needs --target")
+        checks = {"--against": self.against, "--expect": self.expect}
+        for flag, value in (checks | {"--target-python": self.target_python}).items():
+            if value is not None and not self.verify:
+                raise UsageError(
+                    f"{flag} and --no-verify contradict each other", "Give one of them."
+                )
         if self.against is None and self.against_timeout != DEFAULT_TIMEOUT:
             raise UsageError("--against-timeout needs --against")
         if self.metric and not self.reduces:

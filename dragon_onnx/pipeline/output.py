@@ -7,12 +7,14 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from dragon_onnx.core.background import run_concurrently
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly
+from dragon_onnx.export.translate import translate
 from dragon_onnx.export.writer import check
 from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
@@ -31,15 +33,15 @@ LEAST_BYTES_TO_OVERLAP = 1 << 25
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     """Where a model goes. Without a path, it stays in memory."""
 
     path: Path | None
     external: bool  # its weights go into a file of their own
 
     @classmethod
-    def checked(cls, path: Path | None, external: bool, sources: Sequence[Path]) -> Target:
-        """Return the target, after checking that writing it would not replace an input file."""
+    def checked(cls, path: Path | None, external: bool, sources: Sequence[Path]) -> Destination:
+        """Return the destination, after checking that it would not replace an input file."""
         if path is not None:
             files.check_target(path, sources, ONNX_FILE)
             if external:
@@ -52,35 +54,38 @@ class Target:
 
 
 def deliver(
-    assembly: Assembly, target: Target, verify: Callable[[Path], Verdict] | None
+    assembly: Assembly, destination: Destination, verify: Callable[[Path], Verdict] | None
 ) -> Verdict | None:
-    """Write the model, call `verify` on the file, and replace the target if both succeed."""
-    if target.path is None and verify is None:
+    """Write the model, call `verify` on the file, and replace the destination if both succeed."""
+    if destination.path is None and verify is None:
         return None
-    with staged(assembly, target, checked=verify is not None) as path:
+    with staged(assembly, destination, checked=verify is not None) as path:
         return None if verify is None else verify(path)
 
 
 @contextmanager
-def staged(assembly: Assembly, target: Target, *, checked: bool) -> Iterator[Path]:
-    """Yield the written file, which replaces the target if the block succeeds."""
+def staged(assembly: Assembly, destination: Destination, *, checked: bool) -> Iterator[Path]:
+    """Yield the written file, which replaces the destination if the block succeeds."""
     if checked:
         check(assembly)
     logger.info("writing")
     with ExitStack() as stack:
-        if (path := target.path) is None:
+        if (path := destination.path) is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="dragon-onnx-"))
             path = Path(folder, "model.onnx")
-        yield stack.enter_context(writer.staged(assembly, path, target.external))
+        yield stack.enter_context(writer.staged(assembly, path, destination.external))
 
 
-def write_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) -> Verification:
+def write_verified(
+    export: Export, destination: Destination, runtimes: Sequence[Runtime]
+) -> Verification:
     assembly = export.assembly
     opset, declared = assembly.model.opset_import[0].version, assembly.computed.values()
+    alike = partial(translate, opset=opset, title="an operator by itself", targets=export.targets)
     with ExitStack() as stack:
 
         def write() -> list[Session]:
-            path = stack.enter_context(staged(assembly, target, checked=True))
+            path = stack.enter_context(staged(assembly, destination, checked=True))
             sessions = (Session(path, export.tensors, x, declared) for x in runtimes)
             return [stack.enter_context(closing(session)) for session in sessions]
 
@@ -98,7 +103,7 @@ def write_verified(export: Export, target: Target, runtimes: Sequence[Runtime]) 
             test_cases, sessions = run_reference(), write()
         else:
             sessions, test_cases = run_concurrently(run_reference, write_and_load), run_reference()
-        verification = verify_export(sessions, export.optimized, opset, test_cases)
+        verification = verify_export(sessions, export.optimized, alike, test_cases)
         for agreement in export.agreements:
             require_export_agrees(agreement, sessions)
             verification = replace(verification, against=agreement.summary())

@@ -17,7 +17,7 @@ from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.lowering.source import Request
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.options import MIN_AGREEMENTS, ExportOptions
-from dragon_onnx.pipeline.output import Target
+from dragon_onnx.pipeline.output import Destination
 from dragon_onnx.precision import int8
 from dragon_onnx.precision.evaluate import CalibrationData, Samples, split_samples
 from dragon_onnx.precision.network import Network
@@ -25,7 +25,7 @@ from dragon_onnx.precision.result import Reduction
 from dragon_onnx.precision.search import Search
 from dragon_onnx.precision.task import Task
 from dragon_onnx.samples.sets import Batch, batches_of, count_of
-from dragon_onnx.verify.runtimes import runtimes_named
+from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
 from dragon_onnx.verify.verification import Verification
 
 
@@ -45,9 +45,9 @@ def check_request(request: Request, options: ExportOptions) -> None:
 def reduce(
     export: Export,
     options: ExportOptions,
-    deliver: Callable[[Target], Verification | None],
-    *,
-    symmetric: bool = False,
+    deliver: Callable[[Destination], Verification | None],
+    runtimes: Sequence[Runtime],
+    symmetric: bool,
 ) -> tuple[Assembly, Verification | None, Reduction]:
     """Export and verify the float32 model in a temporary folder, and return the reduced one.
 
@@ -55,7 +55,7 @@ def reduce(
     """
     evidence = _evidence(export, options)
     least, source = options.min_agreement, export.source
-    runtimes = runtimes_named(options.runtimes if options.verify else ())
+    runtimes = runtimes or [DEFAULT_RUNTIME]
     network = Network(export.assembly, export.optimized)
     task = Task(
         export.optimized,
@@ -66,9 +66,9 @@ def reduce(
     )
     with tempfile.TemporaryDirectory(prefix="dragon-onnx-") as folder:
         path = Path(folder, "float32.onnx")
-        target = Target(path, writer.needs_external_data(export.assembly))
-        verification = deliver(target)
-        size = sum(file.stat().st_size for file in (path, target.data_file) if file)
+        destination = Destination(path, writer.needs_external_data(export.assembly))
+        verification = deliver(destination)
+        size = sum(file.stat().st_size for file in (path, destination.data_file) if file)
         search = Search(options.precision, network, task, path, evidence, runtimes, symmetric)
         assembly, reduction = search.run(
             MIN_AGREEMENTS[options.precision] if least is None else least, size

@@ -10,9 +10,10 @@ from typing import Any
 import onnx
 
 from dragon_onnx.pipeline.export import Export
-from dragon_onnx.pipeline.output import Target
+from dragon_onnx.pipeline.output import Destination
 from dragon_onnx.precision.result import Reduction
 from dragon_onnx.samples.sets import SampleInfo
+from dragon_onnx.verify.toolchain import TargetResult
 from dragon_onnx.verify.verification import Verification
 
 
@@ -47,6 +48,7 @@ class Conversion:
     built_in: dict[str, str] = field(default_factory=dict)  # preprocessing, layout and casts
     samples: dict[str, SampleInfo] = field(default_factory=dict)  # by input
     precision: Reduction | None = None  # `verification` is then that of the float32 model
+    target: TargetResult | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the model."""
@@ -58,28 +60,34 @@ class Conversion:
             for key in ("inputs", "outputs", "samples")
         }
         return data | {
-            key: data[key] and asdict(data[key]) for key in ("verification", "precision")
+            key: data[key] and asdict(data[key]) for key in ("verification", "precision", "target")
         }
 
 
 def conversion_of(
-    export: Export, target: Target, verification: Verification | None, reduction: Reduction | None
+    export: Export,
+    destination: Destination,
+    verification: Verification | None,
+    reduction: Reduction | None,
+    target: TargetResult | None,
 ) -> Conversion:
     source, assembly, graph = export.source, export.assembly, export.assembly.model.graph
-    whole = assembly.whole() if target.path is None else None
+    whole = assembly.whole() if destination.path is None else None
     if whole is None:
-        size = sum(path.stat().st_size for path in (target.path, target.data_file) if path)
+        size = sum(
+            path.stat().st_size for path in (destination.path, destination.data_file) if path
+        )
     else:  # protobuf cannot count beyond 2 GiB
-        size = assembly.nbytes if target.external else whole.ByteSize()
+        size = assembly.nbytes if destination.external else whole.ByteSize()
     return Conversion(
-        output=target.path,
+        output=destination.path,
         format=source.format,
         opset_version=assembly.model.opset_import[0].version,
         inputs=tensor_infos(graph.input),
         outputs=tensor_infos(graph.output),
         nodes=len(graph.node),
         size=size,
-        external_data=target.data_file,
+        external_data=destination.data_file,
         weights=source.weights_file,
         folded=[step.origin.name for step in export.lowered.steps if step.is_folded],
         warnings=export.warnings,
@@ -91,6 +99,7 @@ def conversion_of(
         built_in=source.built_in,
         samples={name: x.info for name, x in export.request.sample_sets.items()},
         precision=reduction,
+        target=target,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -13,10 +13,13 @@ from dragon_onnx import __version__
 from dragon_onnx.core import arguments
 from dragon_onnx.core.arguments import PathLike
 from dragon_onnx.core.errors import UsageError
+from dragon_onnx.core.graph import Graph
 from dragon_onnx.export import tensor_map, writer
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.optimize import optimize
-from dragon_onnx.export.translate import check_opset, translate
+from dragon_onnx.export.targets import refusals
+from dragon_onnx.export.tensor_map import Aliases
+from dragon_onnx.export.translate import Translation, check_opset, translate
 from dragon_onnx.formats import wire
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.shape_sweep import lower_at_larger_size
@@ -25,12 +28,13 @@ from dragon_onnx.pipeline import quantize
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.feeds import sample_warnings, with_rows_as_samples
 from dragon_onnx.pipeline.options import ExportOptions
-from dragon_onnx.pipeline.output import Target, deliver, write_verified
+from dragon_onnx.pipeline.output import Destination, deliver, write_verified
 from dragon_onnx.pipeline.result import Conversion, conversion_of
+from dragon_onnx.pipeline.target import Checks, forms_for
 from dragon_onnx.pipeline.witnesses import Witness, witness_for
 from dragon_onnx.samples import recordings, test_data
 from dragon_onnx.verify.against import Evidence, require_reference_agrees
-from dragon_onnx.verify.runtimes import runtimes_named
+from dragon_onnx.verify.runtimes import Runtime
 from dragon_onnx.verify.verification import Verification
 
 # The numbers of a framework in this process, if there are any to compare.
@@ -55,32 +59,40 @@ def run(
     path = None if output is None else arguments.file_path(output, "output")
     if options.expect is not None:
         source = replace(source, files=source.files + recordings.files_of(options.expect))
-    target = _checked_before_work(source, options, path)
+    destination = _checked_before_work(source, options, path)
+    checks = Checks.of(options)
+    checks.check_files(path, source.files)
     if options.reduces:
         request = with_rows_as_samples(source, request)
         quantize.check_request(request, options)
     export = prepare(source, request, options)
     export.keeps_layers = report is not None and options.verify
     if writer.needs_external_data(export.assembly):
-        target = Target.checked(path, True, source.files)
+        destination = Destination.checked(path, True, source.files)
     with nullcontext(witness) if witness else witness_for(options) as named:
         for evidence in filter(None, (x(export) for x in (live, named) if x)):
             export.agreements.append(require_reference_agrees(evidence))
     if export.agreements and options.verify:
         _note_evidence(export, options)
     saved = None if options.save_sample is None else export.sample()
-    reduction = None
+    reduction, verified = None, partial(_deliver, export, checks.runtimes)
     if options.reduces:
-        exact = partial(_deliver, export, options)
-        export.assembly, verification, reduction = quantize.reduce(export, options, exact)
-        deliver(export.assembly, target, None)
-    else:
-        verification = _deliver(export, options, target)
+        symmetric = any(x.symmetric_int8 for x in export.targets)
+        export.assembly, verification, reduction = quantize.reduce(
+            export, options, verified, checks.runtimes, symmetric
+        )
+    elif checks.python is not None:
+        verification = verified(Destination(None, destination.external))
+    with checks.in_toolchain(export, path) as target:
+        if options.reduces or checks.python is not None:
+            deliver(export.assembly, destination, None)
+        else:
+            verification = verified(destination)
     if options.save_sample is not None and saved is not None:
         test_data.save_sample(options.save_sample, *saved)
     if report is not None:
         report(export)
-    return conversion_of(export, target, verification, reduction)
+    return conversion_of(export, destination, verification, reduction, target)
 
 
 def _note_evidence(export: Export, options: ExportOptions) -> None:
@@ -91,19 +103,17 @@ def _note_evidence(export: Export, options: ExportOptions) -> None:
         export.assembly.model.metadata_props.add(key=key, value=_text(value))
 
 
-def _checked_before_work(source: Source, options: ExportOptions, path: Path | None) -> Target:
+def _checked_before_work(source: Source, options: ExportOptions, path: Path | None) -> Destination:
     if options.external_data and path is None:
         raise UsageError("external data needs an output file")
     check_opset(options.opset_version)
-    for runtime in runtimes_named(options.runtimes) if options.verify else ():
-        runtime.check_opset(options.opset_version)
-    target = Target.checked(path, options.external_data, source.files)
+    destination = Destination.checked(path, options.external_data, source.files)
     if options.save_sample is not None:
         test_data.check_folder(options.save_sample, path)
         written = (options.save_sample / test_data.DATA_SET).resolve()
         if options.expect and written in map(Path.resolve, recordings.runs_in(options.expect)):
             raise UsageError("--save-sample would replace what --expect names", "Name another.")
-    return target
+    return destination
 
 
 def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
@@ -112,20 +122,22 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
     lowered = lower(source, request).checked()
     larger = lower_at_larger_size(source, request, lowered)
     logger.info("translating")
-    graph, aliases = optimize(lowered.graph) if options.optimize else (lowered.graph, {})
+    translation, aliases = translated(lowered.graph, options, source.title)
     assembly = assemble(
-        translate(graph, options.opset_version, source.title),
+        translation,
         request.renamed_inputs,
         request.dynamic_axes,
         request.spare_constants,
-        _metadata(source, options.metadata),
+        _metadata(source, options),
     )
-    tensors = tensor_map.map_of(lowered.graph, aliases, assembly)
+    tensors = tensor_map.map_of(lowered.graph, aliases, assembly.model.graph, assembly.computed)
     key = f"dragon_onnx.{tensor_map.METADATA_KEY}"
     moved = tensor_map.to_metadata(tensors, lowered.result_names)
     if moved and key not in options.metadata:
         assembly.model.metadata_props.add(key=key, value=moved)
-    export = Export(source, request, lowered, larger, graph, assembly, tensors)
+    export = Export(
+        source, request, lowered, larger, translation.graph, assembly, tensors, forms_for(options)
+    )
     for warning in (
         *lowered.log.warnings,
         *source.warnings,
@@ -135,18 +147,36 @@ def prepare(source: Source, request: Request, options: ExportOptions) -> Export:
     return export
 
 
-def _deliver(export: Export, options: ExportOptions, target: Target) -> Verification | None:
-    if options.verify:
-        return write_verified(export, target, runtimes_named(options.runtimes))
-    return deliver(export.assembly, target, None)
+def translated(graph: Graph, options: ExportOptions, title: str) -> tuple[Translation, Aliases]:
+    """Optimise and translate, and refuse what the target cannot run."""
+    forms = forms_for(options)
+    target = forms[0] if options.target else None
+    passes = [step for x in forms for step in x.passes]
+    graph, aliases = optimize(graph, passes) if options.optimize else (graph, {})
+    if target is not None:
+        refusals.check_inputs(target, graph, title)
+    translation = translate(graph, options.opset_version, title, forms)
+    if target is not None:
+        refusals.check_nodes(target, translation, title)
+    return translation, aliases
 
 
-def _metadata(source: Source, given: Mapping[str, object]) -> dict[str, str]:
+def _deliver(
+    export: Export, runtimes: Sequence[Runtime], destination: Destination
+) -> Verification | None:
+    if runtimes:
+        return write_verified(export, destination, runtimes)
+    return deliver(export.assembly, destination, None)
+
+
+def _metadata(source: Source, options: ExportOptions) -> dict[str, str]:
     files = {"model": source.model_file, "weights": source.weights_file}
     own = {"version": __version__, "format": source.format, **source.reading, **source.built_in}
-    own |= source.metadata
+    own |= source.metadata | ({"target": options.target} if options.target else {})
     own |= {role: path.name for role, path in files.items() if path}
-    pairs = ({f"dragon_onnx.{key}": value for key, value in own.items()} | dict(given)).items()
+    pairs = (
+        {f"dragon_onnx.{key}": value for key, value in own.items()} | dict(options.metadata)
+    ).items()
     return {_text(key): _text(value) for key, value in pairs}
 
 

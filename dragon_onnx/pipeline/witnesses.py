@@ -61,13 +61,13 @@ def witness_for(options: ExportOptions) -> Iterator[Witness | None]:
         yield Interpreter(command, Path(folder), options.against_timeout)
 
 
-def find_python(name: str) -> str:
+def find_python(name: str, flag: str = "--against", needed: str = "framework") -> str:
     """A link stays unresolved, since a virtual environment's interpreter is one."""
     found = shutil.which(os.path.expanduser(name))  # noqa: PTH111  (Path would drop a leading ./)
     if found is None:
         raise UsageError(
-            f"--against names {name}, which is not a program that can be run",
-            "Give the interpreter that has the framework, such as ENV/bin/python. If it needs "
+            f"{flag} names {name}, which is not a program that can be run",
+            f"Give the interpreter that has the {needed}, such as ENV/bin/python. If it needs "
             "arguments or variables, give a script that starts it.",
         )
     return found

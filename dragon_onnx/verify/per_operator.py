@@ -19,7 +19,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import assemble
-from dragon_onnx.export.translate import translate
+from dragon_onnx.export.translate import Translation
 from dragon_onnx.ops.elementwise import Elementwise
 from dragon_onnx.verify.compare import Difference, follow, judge
 from dragon_onnx.verify.operator_cases import MOST_VALUES, OperatorCase, operator_cases_of
@@ -58,16 +58,17 @@ class _Round:
 
 
 Work = list[tuple[OperatorCase, list[_Round]]]
+Translate = Callable[[Graph], Translation]  # as the export was: its opset, and its targets' forms
 
 
-def verify_operators(graph: Graph, opset: int, runtimes: Sequence[Runtime]) -> int:
+def verify_operators(graph: Graph, translate: Translate, runtimes: Sequence[Runtime]) -> int:
     """Raise VerificationError unless every operator agrees. Return how many were checked."""
     work = [(x, rounds) for x in operator_cases_of(graph) if (rounds := _rounds(x))]
     for runtime in runtimes if work else ():
         try:
-            results = _run(work, opset, runtime)
+            results = _run(work, translate, runtime)
         except VerificationError:  # all share one model, so find the one that does not run
-            results = [_run_blaming(job, opset, runtime) for job in work]
+            results = [_run_blaming(job, translate, runtime) for job in work]
         for (instance, rounds), actual in zip(work, results):
             _require_agreement(instance.node, rounds, actual, runtime)
     return len(work)
@@ -107,13 +108,13 @@ def _typed(values: Array, x: Tensor) -> Array:
     return np.asarray(np.abs(whole) if x.dtype.kind == "u" else whole, x.dtype)
 
 
-def _run(work: Work, opset: int, runtime: Runtime) -> list[list[dict[Tensor, Array]]]:
+def _run(work: Work, translate: Translate, runtime: Runtime) -> list[list[dict[Tensor, Array]]]:
     """Return each instance's results, round by round."""
     inputs = {x.name: x for instance, _ in work for x in instance.inputs}
     results = [y for instance, _ in work for y in instance.node.outputs]
     names = {y: f"result{position}" for position, y in enumerate(results)}
     graph = Graph("operators", inputs, {name: y for y, name in names.items()})
-    assembly = assemble(translate(graph, opset, "an operator by itself"))
+    assembly = assemble(translate(graph))
     with tempfile.TemporaryDirectory(prefix="dragon-onnx-") as folder:
         writer.write_model(assembly, path := Path(folder, "operators.onnx"))
         with runtime.opened(ProbedModel(path)) as run:
@@ -134,10 +135,10 @@ def _run(work: Work, opset: int, runtime: Runtime) -> list[list[dict[Tensor, Arr
 
 
 def _run_blaming(
-    job: tuple[OperatorCase, list[_Round]], opset: int, runtime: Runtime
+    job: tuple[OperatorCase, list[_Round]], translate: Translate, runtime: Runtime
 ) -> list[dict[Tensor, Array]]:
     try:
-        return _run([job], opset, runtime)[0]
+        return _run([job], translate, runtime)[0]
     except VerificationError as error:
         blamed = VerificationError(
             f"verification failed: {job[0].node.origin} does not run by itself: {error.args[0]}",

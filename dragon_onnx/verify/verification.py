@@ -9,7 +9,7 @@ from dragon_onnx.core.errors import VerificationError
 from dragon_onnx.core.graph import Graph, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.verify.against import Against
-from dragon_onnx.verify.per_operator import verify_operators
+from dragon_onnx.verify.per_operator import Translate, verify_operators
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
 from dragon_onnx.verify.test_case import TestCase, random_outputs
@@ -31,14 +31,19 @@ class Verification:
 
 
 def verify_export(
-    sessions: Sequence[Session], exported: Graph, opset: int, test_cases: Sequence[TestCase]
+    sessions: Sequence[Session],
+    exported: Graph,
+    translate: Translate,
+    test_cases: Sequence[TestCase],
 ) -> Verification:
     """Raise VerificationError unless the file, made of `exported`, agrees on every test case."""
     outputs: dict[str, float] = {}
     inner: dict[str, float] = {}
     skipped = random_outputs(test_cases[0].graph)
     results = (
-        x for one in sessions for x in zip(test_cases, _errors(one, exported, opset, test_cases))
+        x
+        for one in sessions
+        for x in zip(test_cases, _errors(one, exported, translate, test_cases))
     )
     for test_case, errors in results:
         for name, tensor in test_case.graph.outputs.items():
@@ -47,7 +52,7 @@ def verify_export(
         for tensor in errors.keys() - set(test_case.graph.outputs.values()):
             inner[tensor.name] = max(inner.get(tensor.name, 0), errors[tensor])
     runtimes = [session.runtime for session in sessions]
-    operators = verify_operators(exported, opset, runtimes)
+    operators = verify_operators(exported, translate, runtimes)
     shapes = {t.graph: {x.name: value.shape for x, value in t.feeds.items()} for t in test_cases}
     largest = max([0.0, *outputs.values(), *inner.values()])
     return Verification(
@@ -62,7 +67,7 @@ def verify_export(
 
 
 def _errors(
-    session: Session, exported: Graph, opset: int, test_cases: Sequence[TestCase]
+    session: Session, exported: Graph, translate: Translate, test_cases: Sequence[TestCase]
 ) -> list[dict[Tensor, float]]:
     try:
         return WholeModel(session).errors(test_cases)
@@ -72,5 +77,5 @@ def _errors(
             error.problems[0].code == Code.RUNTIME_FAILED.value
             and session.runtime is not DEFAULT_RUNTIME
         ):
-            verify_operators(exported, opset, [session.runtime])
+            verify_operators(exported, translate, [session.runtime])
         raise

@@ -19,7 +19,7 @@ ON_WINDOWS = [
     pytest.param(x, marks=[pytest.mark.windows] * (n % 8 == 0)) for n, x in enumerate(CONVERTED)
 ]
 # TensorRT has running sums only of floats, which would lose the digits of large integers.
-BEYOND_TENSORRT = {"k3-cumsum-dtype": {"CumSum of INT32"}}
+BEYOND_TENSORRT = {"k3-cumsum-dtype": {"CumSum of int32"}}
 EXTRA_FLAGS = {"unoptimized": ["--no-optimize"], "opset21": ["--opset", "21"]}
 
 

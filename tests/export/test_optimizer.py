@@ -179,7 +179,8 @@ def test_a_strided_convolution_reads_pixels_in_blocks(
     first = conv("c", "data", 2, kernel, f"stride: 2 pad: {pad}")
     weights = {"c": [uniform(2, channels, kernel, kernel), uniform(2)]}
     files = write_net(tmp_path, (1, channels, height, 256), first, weights=weights)
-    model, plain = (convert(*files, dynamic_axes=dynamic, optimize=x).model for x in (True, False))
+    model, plain = (convert(*files, dynamic_axes=dynamic, target=x).model for x in ("opencv", None))
+    assert "SpaceToDepth" not in node_types(plain)
     may_overhang = dynamic and kernel - 2 * pad > 1  # its padding then depends on the size
     assert node_types(model)[-2:] == ["Pad" if may_overhang else "SpaceToDepth", "Conv"]
     for images, *sides in [(1, 6, 9), (2, 7, 8)] if dynamic else [(1, height, 256)]:
@@ -192,7 +193,7 @@ def test_a_small_or_grouped_kernel_reads_colour_pixels_as_they_are(kernel, group
     first = conv("c", "data", 3, kernel, f"stride: 2 group: {groups}")
     weights = {"c": [uniform(3, 3 // groups, kernel, kernel), uniform(3)]}
     files = write_net(tmp_path, (1, 3, 256, 256), first, weights=weights)
-    assert node_types(convert(*files).model) == ["Conv"]
+    assert node_types(convert(*files, target="opencv").model) == ["Conv"]
 
 
 def test_a_scale_and_a_shift_of_rows_stay_two_vectors():

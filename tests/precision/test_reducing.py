@@ -3,7 +3,6 @@
 import json
 import logging
 import runpy
-from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -15,7 +14,6 @@ from onnx import TensorProto, numpy_helper
 from PIL import Image
 
 from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
-from dragon_onnx.pipeline import quantize
 from tests.conformance import recorded
 from tests.support.dragon_graphs import converted, op
 from tests.support.models import CASES, DEPLOY, EXAMPLES, WEIGHTS, conv, layer, uniform, write_net
@@ -123,9 +121,8 @@ def test_int8_has_a_scale_for_each_channel(tmp_path):
     assert_allclose(scale / scale[0], [1, 10, 100], rtol=1e-5)
 
 
-def test_symmetric_int8_is_signed_with_zero_points_of_0(shapes, monkeypatch):
-    monkeypatch.setattr(quantize, "reduce", partial(quantize.reduce, symmetric=True))
-    options = {"samples": {"data": shapes}, "scale": 1 / 255}
+def test_symmetric_int8_is_signed_with_zero_points_of_0(shapes):
+    options = {"samples": {"data": shapes}, "scale": 1 / 255, "target": "tensorrt"}
     model = convert(DEPLOY, WEIGHTS, precision="int8", **options).model
     constants = {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
     zeros = [constants[x.input[2]] for x in model.graph.node if "uantizeLinear" in x.op_type]

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 LOWERED = {
     "core.reference.LARGEST_KEPT_CONSTANT": 16,
-    "export.optimize.few_channels._FEWEST_PIXELS": 4,
+    "export.targets.opencv._FEWEST_PIXELS": 4,
     "export.translate.LARGEST_FOLDED_GROWTH": 64,
     "export.writer.BYTES_PER_COPY": 64,
     "formats.regions.LARGEST_READ_AT_ONCE": 128,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from dragon_onnx.core.graph import Graph, Names
-from dragon_onnx.export.optimize import affine, few_channels, layout, redundancy
-from dragon_onnx.export.optimize.rewriter import Rewriter
+from dragon_onnx.export.optimize import affine, layout, redundancy
+from dragon_onnx.export.optimize.rewriter import Pass, Rewriter
 from dragon_onnx.export.tensor_map import Aliases
 
 # The passes of one stage work together in one sweep; readers are counted afresh between stages.
@@ -20,15 +22,14 @@ STAGES = (
     ),
     (affine.merge_affine_chain, affine.fold_padding),
     (affine.fold_into_product,),
-    (few_channels.convolve_blocks,),
-    (redundancy.share_small_constants,),
 )
+LAST_STAGE = (redundancy.share_small_constants,)
 
 
-def optimize(graph: Graph) -> tuple[Graph, Aliases]:
+def optimize(graph: Graph, further: Sequence[Pass] = ()) -> tuple[Graph, Aliases]:
     """Return the optimised graph and the aliases of moved values. A kept name keeps its value."""
     names = Names([*graph.inputs, *(x.name for node in graph.nodes for x in node.outputs)])
     aliases: Aliases = {}
-    for passes in STAGES:
+    for passes in filter(None, (*STAGES, further, LAST_STAGE)):
         graph = Rewriter(graph, passes, names, aliases).run()
     return graph, aliases

@@ -20,7 +20,7 @@ from dragon_onnx.core.tolerance import nan_share
 from dragon_onnx.export.assemble import Assembly, Initializer
 from dragon_onnx.formats import files
 from dragon_onnx.lowering.inputs import OPEN_SIZES
-from dragon_onnx.pipeline.output import Target, deliver
+from dragon_onnx.pipeline.output import Destination, deliver
 from dragon_onnx.tools.onnx_files.reader import OnnxFile, blaming, declared_type, is_plain
 from dragon_onnx.verify.compare import judge
 from dragon_onnx.verify.input_search import Feeds, arrays_in, search, search_large
@@ -115,7 +115,9 @@ def write_checked(
         )
 
     with blaming(title, hint):
-        error = deliver(assembly, Target.checked(target, external, original.files), largest_error)
+        error = deliver(
+            assembly, Destination.checked(target, external, original.files), largest_error
+        )
     return Rewritten(target, opset_of(model), inputs, outputs, len(model.graph.node), error or 0.0)
 
 

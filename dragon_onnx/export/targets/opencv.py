@@ -1,4 +1,4 @@
-"""A pass that speeds up a convolution on an image, which OpenCV 5 pads to 8 channels."""
+"""OpenCV 5. It pads an image to 8 channels, so a first convolution is faster when regrouped."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dragon_onnx.core import reference
 from dragon_onnx.core.graph import FLOAT, Node, Tensor, constant
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.optimize.rewriter import Rewriter
+from dragon_onnx.export.targets.base import Target
 from dragon_onnx.ops.blocks import SpaceToDepth
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.joining import Pad
@@ -53,3 +54,6 @@ def _suits(op: Conv, x: Tensor, weights: Tensor) -> bool:
         and all(size % 2 and size >= _SMALLEST_KERNELS[x.shape[1]] for size in op.kernel)
         and int(x.shape[2]) * int(x.shape[3]) >= _FEWEST_PIXELS
     )
+
+
+TARGET = Target("opencv", "OpenCV", passes=[convolve_blocks])
