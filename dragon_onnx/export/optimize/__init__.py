@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dragon_onnx.core.graph import Graph, Names
-from dragon_onnx.export.optimize import affine, layout, redundancy
+from dragon_onnx.export.optimize import affine, layout, redundancy, tiny_weights
 from dragon_onnx.export.optimize.rewriter import Pass, Rewriter
 from dragon_onnx.export.tensor_map import Aliases
 
@@ -23,7 +23,7 @@ STAGES = (
     (affine.merge_affine_chain, affine.fold_padding),
     (affine.fold_into_product,),
 )
-LAST_STAGE = (redundancy.share_small_constants,)
+LAST_STAGE = (tiny_weights.zero_tiny_weights, redundancy.share_small_constants)
 
 
 def optimize(graph: Graph, further: Sequence[Pass] = ()) -> tuple[Graph, Aliases]:

@@ -42,7 +42,7 @@ class Affine(NamedTuple):
         )
 
 
-def _as_affine(node: Node | None) -> Affine | None:
+def as_affine(node: Node | None) -> Affine | None:
     if node is None or not isinstance(node.op, Apply | BatchNorm):
         return None
     y, varying = node.outputs[0], [x for x in node.inputs if not x.constant]
@@ -95,7 +95,7 @@ def merge_affine_chain(rewriter: Rewriter, node: Node) -> Tensor | None:
     middle = next((x for x in node.inputs if not x.constant), None)
     if middle is None or rewriter.is_shared(middle) or not isinstance(node.op, Apply | BatchNorm):
         return None
-    if (first := _as_affine(middle.producer)) is None or (second := _as_affine(node)) is None:
+    if (first := as_affine(middle.producer)) is None or (second := as_affine(node)) is None:
         return None
     both, y = first.then(second), node.outputs[0]
     assert middle.producer is not None
@@ -124,7 +124,7 @@ def fold_into_product(rewriter: Rewriter, node: Node) -> Tensor | None:
     x, weights, *bias = product.inputs
     if (
         not all(tensor.constant for tensor in (weights, *bias))
-        or (affine := _as_affine(node)) is None
+        or (affine := as_affine(node)) is None
     ):
         return None
     y = node.outputs[0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from dragon_onnx.core.graph import Graph, Names, Node, Tensor, ancestors
 from dragon_onnx.core.operator import Operator
@@ -16,6 +16,7 @@ from dragon_onnx.ops.reshaping import Transpose
 # Returns a tensor with the value of the node's one result, or None to leave the node.
 Pass = Callable[["Rewriter", Node], Tensor | None]
 Kind = TypeVar("Kind", bound=Operator)
+Result = TypeVar("Result")
 
 
 def made_by(tensor: Tensor, kind: type[Kind]) -> tuple[Kind, Tensor] | None:
@@ -35,6 +36,7 @@ class Rewriter:
         self.graph, self.passes = graph, passes
         self._names, self._aliases = names, aliases
         self.seen: dict[Any, Tensor] = {}  # for passes that look for something equal
+        self._analyses: dict[object, Any] = {}
         self._origin: Origin | None = None
         self._carriers: dict[int, Tensor] = {}  # the newest tensor with each dynamic size
         self._readers = Counter(x for node in graph.nodes for x in node.inputs)
@@ -62,6 +64,12 @@ class Rewriter:
             for tensor in node.outputs:
                 self._carry(new.get(tensor, tensor))
         return Graph(graph.name, graph.inputs, {k: new.get(x, x) for k, x in graph.outputs.items()})
+
+    def analysis(self, analyse: Callable[[Rewriter], Result]) -> Result:
+        """Return what `analyse` finds in the old graph. It is called once."""
+        if analyse not in self._analyses:
+            self._analyses[analyse] = analyse(self)
+        return cast(Result, self._analyses[analyse])
 
     def is_shared(self, tensor: Tensor) -> bool:
         """Whether another node reads the tensor, or a tensor that it is a view of."""
