@@ -75,7 +75,8 @@ def convert(
     Each option does what its flag does, and None stands for its default. A flag that takes
     NAME=VALUE is a dict here, and one that can be repeated is a list. In a shape, None or a label
     is a dynamic axis. `dynamic_axes` is `{name: [axes]}` or `{name: {axis: label}}`. Arrays can
-    stand for files of values, and modules for plugins. `options` are a further frontend's own.
+    stand for files of values, and modules for plugins. `options` takes the keywords of the flags
+    that are not named above, such as Darknet's `score_threshold`.
 
     Args:
         model: A prototxt, caffemodel, solver, cfg, GraphDef or Keras file; a GraphDef message; or

@@ -1,4 +1,7 @@
-"""Dragon 2019's workspace, without Dragon. Where Dragon aborts the process, this raises."""
+"""A stand-in for Dragon 2019's `dragon.workspace`: load, run and save a graph without Dragon.
+
+Where Dragon would abort the process, these functions raise an exception.
+"""
 
 from dragon_onnx.core.store import (
     CreateTensor,

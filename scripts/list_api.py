@@ -1,13 +1,9 @@
-"""Print the reference of the Python API, from the signatures and docstrings of the public names.
+"""Print the reference of the Python API, from the signatures and docstrings of the public names."""
 
-A field of a result is described by the comment beside it, or above it.
-"""
-
-import ast
 import inspect
 import re
 import textwrap
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 
 import dragon_onnx
 
@@ -20,6 +16,12 @@ These names of `dragon_onnx` and its three modules are public; everything else i
 [Using the library](../guides/library.md) has examples. A result's fields are also the keys that
 `--json` prints.
 """
+HEADS = {
+    "Args:": ["Argument", "Meaning"],
+    "Raises:": ["Raises", "If"],
+    "Attributes:": ["Field", "Meaning", "Type"],
+}
+NOT_CALLED = ("DragonFrontend", "plugins.GraphBuilder", "plugins.Plugin")  # by a user
 TASKS = {  # a name that is not listed here appears under the last heading
     "Converting": "convert keras_graph_to_onnx_graph convert_all",
     "Inspecting, checking and cutting": "inspect_model supported_layers verify_onnx extract_onnx "
@@ -38,20 +40,21 @@ def table(heads, rows):
     return "".join("| " + " | ".join(x.replace("|", r"\|") for x in row) + " |\n" for row in lines)
 
 
-def capitalised(text):
-    return text[:1].upper() + text[1:]
-
-
 def prose(value):
-    """Turn a docstring into Markdown: its Args and Raises become tables."""
+    """Turn a docstring into Markdown: its lists of arguments and the like become tables."""
     # A blank line inside an indented example does not end it.
     text = re.sub(r"(?m)^(    .*\n)\n(?=    )", r"\1    \n", inspect.getdoc(value))
     for paragraph in text.split("\n\n"):
         title, _, rest = paragraph.partition("\n")
-        if title in ("Args:", "Raises:"):
-            items = re.findall(r"^(\S+): (.*(?:\n .*)*)", textwrap.dedent(rest), re.M)
-            heads = ["Argument", "Meaning"] if title == "Args:" else ["Raises", "If"]
-            yield table(heads, [(f"`{name}`", " ".join(x.split())) for name, x in items])
+        if title in HEADS:
+            found = re.findall(r"^(\S+): (.*(?:\n .*)*)", textwrap.dedent(rest), re.M)
+            items = {name: " ".join(meaning.split()) for name, meaning in found}
+            rows = [(f"`{name}`", meaning) for name, meaning in items.items()]
+            if title == "Attributes:":
+                rows = [
+                    (f"`{x.name}`", items.get(x.name, ""), f"`{x.type}`") for x in fields(value)
+                ]
+            yield table(HEADS[title], rows)
         elif paragraph.startswith("    "):
             yield f"```py\n{textwrap.dedent(paragraph)}\n```\n"
         else:
@@ -73,7 +76,7 @@ def signature(name, function):
         if parameter.annotation is not parameter.empty and not stars:
             word += f": {parameter.annotation}"
         if parameter.default is not parameter.empty:
-            word += f" = {parameter.default!r}"
+            word += f" = {parameter.default!r}".replace("'", '"')
         words.append(word)
     result = ""
     if found.return_annotation is not found.empty and not inspect.isclass(function):
@@ -82,20 +85,6 @@ def signature(name, function):
     if len(text) > 80:
         text = "\n".join([f"{name}(", *(f"    {word}," for word in words), f"){result}"])
     return f"```py\n{text}\n```\n"
-
-
-def field_rows(cls):
-    source = inspect.getsource(cls)
-    lines = source.splitlines()
-    for node in ast.parse(source).body[0].body:
-        if isinstance(node, ast.AnnAssign):
-            comment = lines[node.end_lineno - 1].partition("  # ")[2]
-            above = re.search(
-                r"(?:^    # .*\n)*\Z", "\n".join(lines[: node.lineno - 1]) + "\n", re.M
-            )
-            comment = comment or " ".join(above[0].replace("    # ", "").split())
-            kind = ast.get_source_segment(source, node.annotation)
-            yield f"`{node.target.id}`<br>`{kind}`", capitalised(comment)
 
 
 def members(name, cls):
@@ -112,7 +101,7 @@ def members(name, cls):
             call = key if isinstance(value, property) else f"{key}()"
             yield f"**`{call}`**: {inspect.getdoc(value)}\n"
         else:
-            yield signature(f"{name}.{key}", value)
+            yield signature(f"{name.rpartition('.')[2]}.{key}", value)
             if key in dragon_onnx.__all__:
                 yield f"The same as the function [`{key}`](#{key.lower()}).\n"
             else:
@@ -124,13 +113,11 @@ def members(name, cls):
 def entry(name, value):
     yield f"### `{name}`\n"
     is_error = inspect.isclass(value) and issubclass(value, Exception)
-    if not is_error and not is_dataclass(value):
+    if not is_error and not is_dataclass(value) and name not in NOT_CALLED:
         yield signature(name, value)
     yield from prose(value)
     if is_error:
         yield f"It derives from {' and '.join(f'`{x.__name__}`' for x in value.__bases__)}.\n"
-    if is_dataclass(value):
-        yield table(["Field and type", "Holds"], field_rows(value))
     if inspect.isclass(value):
         yield from members(name, value)
 

@@ -44,29 +44,26 @@ def table(heads, rows):
 
 def own_row(action):
     words = [", ".join(action.option_strings), action.metavar]
-    usage = f"`{' '.join(filter(None, words))}`"
     if isinstance(action, argparse._AppendAction):
-        usage += " ..."
+        words.append("...")
     meaning = re.sub(r"--[a-z-]+", r"`\g<0>`", action.help)
-    return [usage, meaning[0].upper() + meaning[1:]]
+    return [f"`{' '.join(filter(None, words))}`", meaning[0].upper() + meaning[1:]]
 
 
 def shared_row(keyword, flag):
-    usage = f"`{flag.name} {flag.form}`" if flag.form else f"`{flag.name}`"
-    if flag.collects:
-        usage += " ..."
+    words = filter(None, [flag.name, flag.form, "..." if flag.collects else None])
     if flag.name.startswith("--no-"):
         keyword += "=False"
-    return [f"{usage}<br>`{keyword}`", linked(flag.help)]
+    return [f"`{' '.join(words)}`", f"{linked(flag.help)}<br>In Python: `{keyword}`"]
 
 
 def shared_tables():
     yield "### Flags\n"
-    yield "Below each flag is its keyword for [`dragon_onnx.convert`](api.md#convert).\n"
+    yield "In Python, these are keywords of [`dragon_onnx.convert`](api.md#convert).\n"
     for group in Group:
         rows = [shared_row(key, flag) for key, flag in all_flags().items() if flag.group is group]
         yield f"**{group.value}**\n"
-        yield table(["Flag and keyword", "Meaning"], rows)
+        yield table(["Flag", "Meaning"], rows)
 
 
 def shared_note(keywords):

@@ -11,6 +11,11 @@ INTRODUCTION = """\
 `make docs` generates this page, and `dragon-onnx ops` prints the same list. For any other type,
 write a [plugin](../guides/plugins.md). Caffe's data layers become inputs, and its losses
 choose the outputs. [Python layers](../guides/python-layers.md) are traced.
+
+Keras's functions go by short names. `K` is `keras.backend`, and `ops` is `keras.ops`. `tf.abs` also
+stands for `tf.math.abs`, and so for `tf.nn`, `tf.linalg` and `tf.compat.v1`. `tf1` marks a meaning
+that only TensorFlow 1 has. An operator layer of Keras 3, such as `Absolute` or `GetItem`, is listed
+as its function: `ops.absolute`, `ops.get_item`.
 """
 
 

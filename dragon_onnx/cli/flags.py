@@ -15,7 +15,7 @@ from dragon_onnx.pipeline.options import all_flags
 
 def add_model_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", help="a prototxt, caffemodel, solver, GraphDef or Keras file"
+        "model", metavar="MODEL", help="a prototxt, caffemodel, solver, cfg, GraphDef or Keras file"
     )
     parser.add_argument(
         "weights",

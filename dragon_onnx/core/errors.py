@@ -18,7 +18,7 @@ LONGEST_SHOWN = 2000  # characters of one message
 
 
 class Error(Exception):
-    """Base class of every error that dragon-onnx raises on purpose. `problems` has it as data."""
+    """The base class of dragon-onnx's errors. Its text is for people; programs read `problems`."""
 
     _usual_code = Code.INVALID_MODEL
 

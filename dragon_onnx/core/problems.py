@@ -139,15 +139,25 @@ class Finding:
 
 @dataclass(frozen=True)
 class Problem:
-    """What was found, where, and what to do about it. Go by `code`: the texts may change."""
+    """One reason for an error: what was found, where, and what to do about it.
+
+    Attributes:
+        code: The kind of problem, such as "missing-shape". Match this: the texts may change.
+        message: What was found.
+        next_step: What to do about it.
+        layer: The layer's name, if the problem is in one.
+        type: That layer's type.
+        line: The line, if the model is a text file.
+        fixes: Alternatives that got the model past this problem. Each is a list of words to add to
+            the command.
+    """
 
     code: str
     message: str
     next_step: str
     layer: str | None
-    type: str | None  # the layer's
-    line: int | None  # in a text file
-    # Alternatives, each the command-line words with which the model got past this problem.
+    type: str | None
+    line: int | None
     fixes: list[list[str]] = field(default_factory=list, hash=False)
 
     def as_dict(self) -> dict[str, Any]:

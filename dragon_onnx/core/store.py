@@ -56,7 +56,10 @@ class Workspace:
 
     @contextmanager
     def as_default(self) -> Iterator[Workspace]:
-        """Make this the workspace of the module's functions, in this thread. It nests."""
+        """In a `with` block, make the module's functions use this workspace.
+
+        The blocks may be nested, and each holds for its own thread only.
+        """
         token = _innermost.set(self)
         try:
             yield self
@@ -78,7 +81,7 @@ class Workspace:
         return self._holder(name_of(tensor)) is not None
 
     def FetchTensor(self, tensor: Any) -> Array:
-        """Return a copy of a tensor's values. A `Net` blob's `data` stands for itself."""
+        """Return a copy of a tensor's values. It also takes the `data` of a `Net`'s blob."""
         if isinstance(tensor, np.ndarray):
             return tensor.copy()
         name = name_of(tensor)

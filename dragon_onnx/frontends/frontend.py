@@ -33,11 +33,18 @@ _LONGEST_PREAMBLE = 1 << 16  # bytes of comments and inputs before a text's firs
 
 @dataclass(frozen=True)
 class SupportedLayer:
-    """A type that can be converted, with any limit or quirk in its `note`."""
+    """A type of layer, operator or function that can be converted.
+
+    Attributes:
+        format: The format that it belongs to, such as "caffe".
+        type: Its name there.
+        source: For Caffe, BVLC or the fork whose rule is followed; for Keras, the package.
+        note: Any limit or quirk.
+    """
 
     format: str
     type: str
-    source: str  # for Caffe: BVLC, or the fork whose rule is followed; for Keras: the package
+    source: str
     note: str
 
 

@@ -50,11 +50,11 @@ class DetectionModel:
         self.setInputScale(scale)
 
     def setInputSize(self, size: Any = None, height: Any = None, width: Any = None) -> Any:
-        """Take a pair, or the width and the height."""
+        """Set the net's input size, as a pair or as the width and the height."""
         return self._set(size=size if height is None else (width or size, height))
 
     def setInputScale(self, scale: Any) -> Any:
-        """Take one factor, or one for each channel."""
+        """Set the factor that pixels are multiplied by: one for all channels, or one for each."""
         first, *others = factors = tuple(map(float, np.ravel(scale)))
         return self._set(scale=factors if any(others) else (first,) * 4)
 

@@ -19,7 +19,12 @@ from dragon_onnx.verify.verification import Verification
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or output. A dynamic axis is its label, or None if it has none."""
+    """An input or output of a model.
+
+    Attributes:
+        shape: A dynamic axis is its label, or None if it has none.
+        dtype: NumPy's name for the type, such as "float32".
+    """
 
     shape: tuple[int | str | None, ...]
     dtype: str
@@ -27,7 +32,31 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class Conversion:
-    """What was exported, and how well it agreed with our reference run of the model."""
+    """What was exported, and how well it agreed with our reference run of the model.
+
+    Attributes:
+        output: The file that was written; None if no path was given.
+        format: The source's format, such as "caffe".
+        opset_version: The version of ONNX's operators in the export.
+        inputs: The export's inputs, by name.
+        outputs: The export's outputs, by name.
+        nodes: The number of ONNX nodes.
+        size: In bytes, with any external data.
+        external_data: The file that holds the weights, if they are not in `output`.
+        weights: The file of weights that was read, which matters if a folder or prefix was given.
+        folded: The layers whose results are stored as constants.
+        warnings: The warnings, as they were logged.
+        verification: What was compared; None with `verify=False`. With `precision`, it describes
+            the float32 model.
+        model: The export itself, if there is no `output`.
+        files: All the files that were read.
+        states: For each input that carries a state, the output to feed it from.
+        reading: How the files were understood, such as the `fork`.
+        built_in: The steps that were added to the graph, such as a mean or a cast.
+        samples: For each input that had samples, how they were fed.
+        precision: How well a float16 or int8 model agrees with float32; otherwise None.
+        target: With the option `target`, how the export ran in that program.
+    """
 
     output: Path | None
     format: str
@@ -35,19 +64,19 @@ class Conversion:
     inputs: dict[str, TensorInfo]
     outputs: dict[str, TensorInfo]
     nodes: int
-    size: int  # in bytes, with any external data
+    size: int
     external_data: Path | None
-    weights: Path | None  # the file that was read, which matters if a folder or prefix was given
-    folded: list[str]  # layers whose results are stored as constants
+    weights: Path | None
+    folded: list[str]
     warnings: list[str]
     verification: Verification | None
-    model: onnx.ModelProto | None = field(default=None, repr=False)  # if there is no `output`
-    files: list[Path] = field(default_factory=list)  # all that were read
-    states: dict[str, str] = field(default_factory=dict)  # inputs, and the outputs to feed them
-    reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
-    built_in: dict[str, str] = field(default_factory=dict)  # preprocessing, layout and casts
-    samples: dict[str, SampleInfo] = field(default_factory=dict)  # by input
-    precision: Reduction | None = None  # `verification` is then that of the float32 model
+    model: onnx.ModelProto | None = field(default=None, repr=False)
+    files: list[Path] = field(default_factory=list)
+    states: dict[str, str] = field(default_factory=dict)
+    reading: dict[str, str] = field(default_factory=dict)
+    built_in: dict[str, str] = field(default_factory=dict)
+    samples: dict[str, SampleInfo] = field(default_factory=dict)
+    precision: Reduction | None = None
     target: TargetResult | None = None
 
     def as_dict(self) -> dict[str, Any]:

@@ -15,15 +15,25 @@ TOP_1, BOXES, PIXEL_LABELS, LABELS, PSNR = (
 
 @dataclass(frozen=True)
 class Figure:
-    """How one output agrees with the float32 model's, in its task's own terms."""
+    """How well one output of a float16 or int8 model agrees with the float32 model's.
+
+    Attributes:
+        output: The output's name.
+        measure: "top-1", "matched boxes", "pixel labels", "labels" or "PSNR".
+        value: The share that stayed the same; for PSNR, the ratio in dB.
+        agreement: That value on a scale from 0 to 1.
+        compared: How many answers, boxes, pixels or values were compared.
+        runtime: The runtime that ran the model.
+        interval: The agreement's 95% interval.
+    """
 
     output: str
-    measure: str  # "top-1", "matched boxes", "pixel labels", "labels" or "PSNR"
-    value: float  # a share; for PSNR, in dB
-    agreement: float  # the same on a scale from 0 to 1
-    compared: int  # how many answers, boxes, pixels or values
+    measure: str
+    value: float
+    agreement: float
+    compared: int
     runtime: str = ""
-    interval: list[float] = field(default_factory=lambda: [0.0, 1.0])  # of the agreement, at 95%
+    interval: list[float] = field(default_factory=lambda: [0.0, 1.0])
 
     def __str__(self) -> str:
         if self.measure == PSNR:
@@ -33,15 +43,30 @@ class Figure:
 
 @dataclass(frozen=True)
 class Reduction:
-    """How a float16 or int8 model was made, and how well it agrees with the float32 one."""
+    """How a float16 or int8 model was made, and how well it agrees with the float32 one.
+
+    Attributes:
+        type: "float16" or "int8".
+        agreement: The lowest agreement among the figures, from 0 to 1.
+        min_agreement: The agreement that was needed.
+        figures: A figure for each output and runtime.
+        calibration_samples: How many samples calibrated it.
+        test_samples: How many other samples gave the figures; 0 if the inputs were random.
+        kept_in_float32: The layers that were not reduced, each with the reason: "overflow" or "loss
+            of agreement".
+        float32_size: The float32 model's size, in bytes.
+        interval: The agreement's 95% interval.
+        search_samples: How many samples chose the layers to keep. For int8, they are those that
+            calibrated it.
+    """
 
     type: str
-    agreement: float  # the lowest among the figures
+    agreement: float
     min_agreement: float
     figures: list[Figure]
     calibration_samples: int
-    test_samples: int  # used only for the figures; 0 for random inputs
-    kept_in_float32: dict[str, str]  # layers, each with the reason
-    float32_size: int  # in bytes
-    interval: list[float] = field(default_factory=lambda: [0.0, 1.0])  # of the agreement, at 95%
-    search_samples: int = 0  # that chose the layers to keep; for int8, those that calibrated it
+    test_samples: int
+    kept_in_float32: dict[str, str]
+    float32_size: int
+    interval: list[float] = field(default_factory=lambda: [0.0, 1.0])
+    search_samples: int = 0

@@ -24,16 +24,27 @@ class PictureFit:
 
 @dataclass(frozen=True)
 class SampleInfo:
-    """What was found for one input, and what was assumed about its pictures."""
+    """The samples that were found for one input, and how its pictures were fed.
+
+    Attributes:
+        pictures: The number of pictures.
+        arrays: The number of arrays.
+        height: The height that the pictures were given.
+        width: The width that the pictures were given.
+        channels: "grey", or the order of the channels, such as "BGR".
+        skipped: The files that could not be used.
+        white: The value of a white pixel.
+        fitted: How the pictures got their size, such as "resized".
+    """
 
     pictures: int
     arrays: int
-    height: int | None = None  # that the pictures were resized to
+    height: int | None = None
     width: int | None = None
-    channels: str | None = None  # "grey", or their order, such as "BGR"
-    skipped: list[str] = field(default_factory=list)  # files that could not be used
-    white: int = 255  # the value of a white pixel
-    fitted: str = "resized"  # or how else the pictures got their size
+    channels: str | None = None
+    skipped: list[str] = field(default_factory=list)
+    white: int = 255
+    fitted: str = "resized"
 
     def __str__(self) -> str:
         pictures = (

@@ -28,21 +28,44 @@ from dragon_onnx.pipeline.result import TensorInfo
 
 @dataclass(frozen=True)
 class LayerInfo:
-    """One layer. What depends on a shape is None where that is unknown."""
+    """One layer of a model. A field that depends on an unknown shape is None.
+
+    Attributes:
+        name: Its name in the model.
+        type: Its type, such as "Convolution".
+        status: "translated" into ONNX nodes, "folded" into a constant, or "unsupported".
+        needed: Whether an output depends on it.
+        shapes: The shapes of its results.
+        parameters: The number of its weights.
+        multiply_adds: Its work in convolutions, matrix products and recurrent cells.
+        reason: Why it is unsupported, if it is.
+    """
 
     name: str
     type: str
-    status: str  # "translated", "folded" or "unsupported"
-    needed: bool  # by the outputs
-    shapes: list[tuple[int, ...]] | None  # of its results
+    status: str
+    needed: bool
+    shapes: list[tuple[int, ...]] | None
     parameters: int | None
-    multiply_adds: int | None  # in convolutions, matrix products and recurrent cells
-    reason: str | None  # why it is unsupported
+    multiply_adds: int | None
+    reason: str | None
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """A model's layers, and the problems that prevent converting it."""
+    """A model's layers, and the problems that prevent converting it.
+
+    Attributes:
+        format: The model's format, such as "caffe".
+        inputs: Its inputs, by name.
+        outputs: Its outputs' names.
+        layers: Its layers, in order.
+        parameters: The number of weights in all layers.
+        multiply_adds: The sum over all layers.
+        problems: A line of text for each kind of problem.
+        problem_details: Every problem, as data. It is empty if the model would convert.
+        reading: How the files were understood, such as the `fork`.
+    """
 
     format: str
     inputs: dict[str, TensorInfo]
@@ -50,9 +73,9 @@ class Inspection:
     layers: list[LayerInfo]
     parameters: int
     multiply_adds: int
-    problems: list[str]  # a line for each kind, for people
-    problem_details: list[Problem] = field(default_factory=list)  # every one, for programs
-    reading: dict[str, str] = field(default_factory=dict)  # how the files were understood
+    problems: list[str]
+    problem_details: list[Problem] = field(default_factory=list)
+    reading: dict[str, str] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""

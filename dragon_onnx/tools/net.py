@@ -33,11 +33,13 @@ _WHOLE_NET = "`forward` runs the whole net. For a part, make a Net with `inputs`
 
 
 class Net:
-    """A Caffe net in its TEST phase.
+    """A stand-in for pycaffe's `Net`: run a Caffe net, edit its weights, and export it.
 
-    `blobs[name]` and `params[layer][i]` have a writable `data`, a `shape` and `reshape(*dims)`. A
-    layer that the weights lack has zeros, and `forward` and `export` refuse it until it is set.
-    The options are those of `convert` that describe the model.
+    `blobs[name]` and `params[layer][i]` have a writable `data`, a `shape` and `reshape(*dims)`.
+    `inputs` and `outputs` list the names of those blobs. A layer that the weights lack has zeros,
+    and `forward` and `export` refuse it until it is set.
+
+    The net is always in the TEST phase. The options are those of `convert` that describe the model.
     """
 
     def __init__(
@@ -131,7 +133,7 @@ class Net:
 
     @property
     def workspace(self) -> Workspace:
-        """The same arrays under Dragon's names: each blob's, and `<layer>/param:<i>`."""
+        """The blobs as a Dragon workspace, in which weights are named `<layer>/param:<i>`."""
         workspace = Workspace()
         for name, blob in self.blobs.items():
             workspace._set(name, blob.data)
@@ -147,7 +149,10 @@ class Net:
     def forward(
         self, blobs: Sequence[str] | None = (), **inputs: npt.ArrayLike
     ) -> dict[str, Array]:
-        """Run on the inputs, or on what their blobs hold. Return the outputs, and those `blobs`."""
+        """Run the net, and return its outputs by name, with any inner blobs that `blobs` names.
+
+        An input that is left out keeps what its blob holds.
+        """
         blobs = arguments.names(blobs, "blobs")
         for name in inputs:
             if name not in self.inputs:
@@ -179,7 +184,7 @@ class Net:
         return state if state is not None and state.shape == x.shape else np.zeros(x.shape, FLOAT)
 
     def copy_from(self, weights: PathLike) -> None:
-        """Take the blobs of every layer that the file has under the same name."""
+        """Load weights from a file, for the layers that it has under the same names."""
         path = arguments.path(weights, "weights")
         stored = {name: blobs for name, blobs in read_stored(path).items() if blobs}
         self._take_params(*self._lower(self._definition, self._weights() | stored))

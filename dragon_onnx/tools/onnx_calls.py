@@ -53,14 +53,26 @@ def verify_onnx(
     expect: PathLike | None = None,
     **options: Unpack[ModelKeywords],
 ) -> Comparison:
-    """Compare an ONNX file, whoever wrote it, with the source model's reference run.
+    """Compare an ONNX file, whoever wrote it, with our reference run of its source model.
 
-    Tensors are matched by name. A difference is reported in the result's `passed`; if nothing can
-    be compared, VerificationError is raised. `plot` is an image to draw the errors into.
-    `tolerance` is the largest error to accept, as a fraction of a tensor's largest value; by
-    default, only rounding is. The file runs in onnxruntime, and in the further `runtimes`. The
-    options are those of `convert` that describe the model. With `against` or `expect`, as in
-    `convert`, the file is compared with those real numbers instead.
+    Tensors are matched by name. A difference raises nothing: read the result's `passed`.
+
+    Args:
+        model: The source model, as for `convert`.
+        weights: Its weights, as for `convert`.
+        onnx: The file to check.
+        plot: An image file to draw the errors into.
+        tolerance: The largest error to accept, as a fraction of a tensor's largest value. By
+            default, only rounding is accepted.
+        runtimes: The runtimes to run the file in, besides onnxruntime.
+        against: An interpreter with the real framework, whose numbers then take the place of the
+            reference run's.
+        against_timeout: How many seconds that may take.
+        expect: A recording, whose numbers then take the place of the reference run's.
+        **options: Those of `convert` that describe the model, such as `inputs` and `fork`.
+
+    Raises:
+        VerificationError: Nothing could be compared.
     """
     figure = None if plot is None else error_plot.new_figure(arguments.file_path(plot, "plot"))
     chosen = runtimes_named(arguments.names(runtimes, "runtimes"))
@@ -119,10 +131,14 @@ def extract_onnx(
     outputs: Sequence[str] | None = None,
     samples: Mapping[str, Values] | None = None,
 ) -> Rewritten:
-    """Write the subgraph between two lists of tensors, if it gives the original's numbers.
+    """Cut a part out of an ONNX file. It is written only if it gives the original's numbers.
 
-    The model's own inputs are added where the outputs still need them. `samples` are inputs of
-    the whole model to check on, instead of random ones.
+    Args:
+        model: The ONNX file to cut.
+        output: The file to write.
+        inputs: The tensors to start from. The model's own inputs stay where they are still needed.
+        outputs: The tensors to end at; by default, the model's own outputs.
+        samples: Inputs of the whole model to check on, instead of random ones.
     """
     file, given = _opened(model, output, samples)
     first, last = arguments.names(inputs, "inputs"), arguments.names(outputs, "outputs")
@@ -136,7 +152,10 @@ def upgrade_onnx(
     opset_version: int,
     samples: Mapping[str, Values] | None = None,
 ) -> Rewritten:
-    """Write the model at another opset, if it then gives the original's numbers."""
+    """Move an ONNX file to another opset. It is written only if it gives the original's numbers.
+
+    `samples` are inputs to check on, instead of random ones.
+    """
     file, given = _opened(model, output, samples)
     return upgrade(file, arguments.whole_number(opset_version, "the opset"), given, Path(output))
 

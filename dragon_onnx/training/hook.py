@@ -27,14 +27,16 @@ Solver = TypeVar("Solver")
 
 
 class SnapshotHook:
-    """Call it with an iteration and the weights, to write `<out_dir>/<prefix>_iter_<N>.onnx`.
+    """Exports a model from a training loop.
+
+    Call it with an iteration and the weights, to write `<out_dir>/<prefix>_iter_<N>.onnx`.
 
     Args:
         model: The net or graph to export, as for `convert`.
-        out_dir: A folder, which is made if need be.
-        prefix: By default the snapshot's own, or else the model's name.
+        out_dir: The folder to write to, which is made if need be.
+        prefix: The start of each file's name. By default the snapshot's, or else the model's name.
         every: Exports only iterations that are multiples of this.
-        keep_last: Deletes all but so many of the exports that this hook wrote.
+        keep_last: Keeps this many of the exports that the hook wrote, and deletes earlier ones.
         strict: Raises if an export fails. Otherwise that is logged, and training goes on.
         **options: Those of `convert`.
     """

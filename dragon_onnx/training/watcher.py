@@ -42,9 +42,15 @@ def watch(
 ) -> Iterator[Path]:
     """Export a Caffe solver's snapshots as they appear, and yield each file that is written.
 
-    An export in `out_dir` stays if the same files and options made it. `deploy` is the net to
-    export; by default, the solver's own. A failed export is logged. With `once`, it ends when
-    nothing is left to do, and then raises the first failure. The options are `SnapshotHook`'s.
+    A failed export is logged, and the watching goes on.
+
+    Args:
+        solver: The file that `caffe train` was given.
+        out_dir: The folder to write to. An export there stays if the same files and options
+            made it.
+        deploy: The net to export; by default, the solver's own.
+        once: Exports the snapshots that exist, stops, and then raises the first failure.
+        **options: Those of `SnapshotHook`, such as `every` and `keep_last`, and of `convert`.
     """
     paths = arguments.path(solver, "solver"), arguments.path(out_dir, "out_dir")
     once = arguments.switch(once, "once", False)

@@ -19,18 +19,27 @@ KERAS_ACTIVATION = "keras activation"  # in a framework's place: the names are n
 
 @dataclass(frozen=True)
 class Layer:
-    """The layer or operator that a plugin is called for."""
+    """The layer or operator that a plugin is called for.
+
+    Attributes:
+        name: Its name in the model.
+        type: Its type.
+        params: Its settings as plain data: Caffe's `*_param` messages by name, Dragon's arguments,
+            or Keras's config.
+        weights: Its blobs or variables, in their stored order. Dragon's weights are inputs instead.
+    """
 
     name: str
     type: str
-    # Plain data: Caffe's `*_param` messages by name, Dragon's arguments, or Keras's config.
     params: Mapping[str, Any]
-    # Its blobs or variables, in their stored order. Dragon's weights are inputs instead.
     weights: tuple[npt.NDArray[Any], ...]
 
 
 class Plugin:
-    """A NumPy function `f(layer, *inputs)` that returns a layer's result, or a tuple of them."""
+    """A layer that is written in NumPy. The decorators, such as `caffe_layer`, return one.
+
+    Its function is `f(layer, *inputs)`, and returns the layer's result, or a tuple of them.
+    """
 
     def __init__(self, framework: str, name: str, function: Callable[..., Any] | Plugin) -> None:
         self._serves: list[tuple[str, str]] = [(framework, name)]
@@ -50,10 +59,11 @@ class Plugin:
 
 
 class GraphBuilder:
-    """`g.Relu(x)` emits ONNX's operator of that name, and returns its result.
+    """Emits ONNX nodes for a plugin's translator, which receives one as `g`.
 
-    Numbers and arrays become constants. A keyword becomes an attribute or an input, as the opset
-    requires. Results have `+ - * /` and a `dtype`; the translator's inputs have a `shape` too.
+    `g.Relu(x)` emits ONNX's operator of that name, and returns its result. Numbers and arrays
+    become constants. A keyword becomes an attribute or an input, as the opset requires. Results
+    have `+ - * /` and a `dtype`; the translator's inputs have a `shape` too.
     """
 
     def __init__(self, builder: Builder) -> None:
@@ -61,6 +71,7 @@ class GraphBuilder:
 
     @property
     def opset(self) -> int:
+        """The version of ONNX's operators that is being written."""
         return self._builder.opset
 
     def node(self, op_type: str, *inputs: Any, outputs: int = 1, **keywords: Any) -> list[Any]:
@@ -84,7 +95,10 @@ def dragon_operator(type: str) -> Callable[[Callable[..., Any] | Plugin], Plugin
 
 
 def keras_layer(name: str) -> Callable[[Callable[..., Any] | Plugin], Plugin]:
-    """Decorate the function for a Keras layer's class name, or its own name, as a Lambda needs."""
+    """Decorate the function for a Keras layer's class name, or for one layer's own name.
+
+    Use the layer's own name to single out a Lambda.
+    """
     return partial(Plugin, "keras", name)
 
 

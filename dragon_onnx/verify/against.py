@@ -24,17 +24,30 @@ _TIE_BREAKS = 16  # runs with other roundings, in which a near-tie may fall the 
 
 @dataclass(frozen=True)
 class Against:
-    """How the export agreed with the real framework, or with recorded numbers."""
+    """How well the export agreed with the real framework, or with recorded numbers.
 
-    framework: str | None  # with its version; None if a recording does not say
-    python: str | None  # the interpreter that ran it
-    file: str | None  # the recording
-    max_error: float  # of an output, as a share of its largest value
-    outputs: list[str]  # that were compared
+    Attributes:
+        framework: Its name and version; None if a recording does not say.
+        python: The interpreter that ran it, for `against`.
+        file: The recording, for `expect`.
+        max_error: The largest error of an output, as a fraction of its largest value. Where
+            rounding or a tie explains a larger one, the last layers' own error.
+        outputs: The outputs that were compared.
+        inner_tensors: How many tensors were compared besides the outputs.
+        input_shapes: The inputs' shapes, for each run.
+        not_compared: The outputs that are random, are states, or were not recorded.
+        answers: The options that the numbers chose, such as `{"fork": "BVLC/caffe"}`.
+    """
+
+    framework: str | None
+    python: str | None
+    file: str | None
+    max_error: float
+    outputs: list[str]
     inner_tensors: int
-    input_shapes: list[dict[str, tuple[int, ...]]]  # one entry for each run
-    not_compared: list[str]  # outputs that are random, are states, or were not recorded
-    answers: dict[str, object] = field(default_factory=dict)  # options that the numbers chose
+    input_shapes: list[dict[str, tuple[int, ...]]]
+    not_compared: list[str]
+    answers: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

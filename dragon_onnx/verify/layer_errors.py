@@ -18,14 +18,24 @@ from dragon_onnx.verify.test_case import TestCase, random_tensors
 
 @dataclass(frozen=True)
 class LayerError:
-    """One compared tensor. `error` is None if the shapes differ, or only one side is finite."""
+    """The error of one layer's result in an ONNX file. It is a measurement, not an exception.
+
+    Attributes:
+        layer: The layer's name in the source model.
+        type: The layer's type.
+        tensor: The result's name in the ONNX file.
+        error: The largest difference, as a fraction of the reference's largest value. It includes
+            the errors of earlier layers. None if the shapes differ, or only one side is finite.
+        agrees: Whether the layer is right, given the file's own values for the tensors before it.
+        runtime: The runtime in which the error was largest.
+    """
 
     layer: str
     type: str
-    tensor: str  # its name in the ONNX file
-    error: float | None  # relative to the reference's largest value; includes upstream errors
-    agrees: bool  # given the file's own values for the compared tensors before it
-    runtime: str = DEFAULT_RUNTIME.name  # in which it was worst
+    tensor: str
+    error: float | None
+    agrees: bool
+    runtime: str = DEFAULT_RUNTIME.name
 
 
 def layer_errors(

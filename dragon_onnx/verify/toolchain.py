@@ -27,25 +27,43 @@ MOST_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output, as the toolchain's file has it."""
+    """An input or output of the file that a toolchain made.
+
+    Attributes:
+        name: Its name there.
+        shape: Its shape there.
+        dtype: Its type there.
+        layout: The order of its axes, in words, if that is not the ONNX file's.
+    """
 
     name: str
     shape: tuple[int, ...]
     dtype: str
-    layout: str = ""  # in words, if its axes are not those of the ONNX file
+    layout: str = ""
 
 
 @dataclass(frozen=True)
 class TargetResult:
-    """The program that the file was made for, and whether it was run there."""
+    """The program that the export was made for, and how it ran there.
+
+    Attributes:
+        name: The value of `target`.
+        checked_in: The program and version that ran the export; None if it was not run.
+        not_run: Why it was not run, if it was not.
+        max_error: The largest error there, as a fraction of an output's largest value.
+        precision: The type that the program computed in.
+        files: The toolchain's own files, which are kept beside the export.
+        inputs: The inputs of the toolchain's file, by their names in the ONNX file.
+        outputs: Its outputs, likewise.
+    """
 
     name: str
-    checked_in: str | None = None  # the program and its version
-    not_run: str | None = None  # why
-    max_error: float | None = None  # relative to an output's largest value
-    precision: str | None = None  # that it computed in
-    files: list[str] = field(default_factory=list)  # the toolchain's own, beside the export
-    inputs: dict[str, Port] = field(default_factory=dict)  # by their names in the ONNX file
+    checked_in: str | None = None
+    not_run: str | None = None
+    max_error: float | None = None
+    precision: str | None = None
+    files: list[str] = field(default_factory=list)
+    inputs: dict[str, Port] = field(default_factory=dict)
     outputs: dict[str, Port] = field(default_factory=dict)
 
 

@@ -18,16 +18,30 @@ from dragon_onnx.verify.whole_model import WholeModel
 
 @dataclass(frozen=True)
 class Verification:
-    """What was compared. Errors are relative to the reference tensor's largest value."""
+    """How well the export agreed with our reference run of the model.
+
+    An error is the largest difference between two tensors, as a fraction of the reference's largest
+    value.
+
+    Attributes:
+        max_error: The largest error that was found.
+        output_errors: The error of each output, by name.
+        inner_tensors: How many tensors were compared besides the outputs.
+        input_shapes: The inputs' shapes, for each size that was run.
+        not_compared: The outputs that depend on random operators.
+        operators: How many operators were also tested individually.
+        runtimes: The runtimes in which all this was checked.
+        against: The comparison with real numbers, if there was one.
+    """
 
     max_error: float
     output_errors: dict[str, float]
-    inner_tensors: int  # how many were compared besides the outputs
-    input_shapes: list[dict[str, tuple[int, ...]]]  # one entry for each size that was run
-    not_compared: list[str] = field(default_factory=list)  # outputs that are random
-    operators: int = 0  # how many were also checked by themselves
-    runtimes: list[str] = field(default_factory=list)  # in each of which all that was done
-    against: Against | None = None  # if it was also compared with real numbers
+    inner_tensors: int
+    input_shapes: list[dict[str, tuple[int, ...]]]
+    not_compared: list[str] = field(default_factory=list)
+    operators: int = 0
+    runtimes: list[str] = field(default_factory=list)
+    against: Against | None = None
 
 
 def verify_export(

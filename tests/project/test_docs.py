@@ -169,7 +169,9 @@ def test_links_lead_somewhere(page):
 
 def test_every_flag_and_public_name_is_documented():
     for keyword, flag in all_flags().items():
-        assert re.search(rf"`{flag.name}[ `].*<br>`{keyword}[=`]", text_of("commands.md"))
+        assert re.search(
+            rf"`{flag.name}[ `].*<br>In Python: `{keyword}[=`]", text_of("commands.md")
+        )
     for name in dragon_onnx.__all__:
         assert re.search(rf"(?m)^##.* `{name}`$", text_of("api.md"))
 

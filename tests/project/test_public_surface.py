@@ -66,6 +66,8 @@ def test_each_name_has_a_docstring(name):
     value = PUBLIC[name]
     assert value.__doc__
     assert not value.__doc__.startswith(f"{value.__name__}(")  # what a dataclass makes up
+    for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():
+        assert f" {field.name}: " in value.__doc__, "describe it under `Attributes:`"
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ from dragon_onnx.pipeline.options import DEFAULT_OPSET
 
 
 def load_graph_def(path: PathLike, *, format: str | None = None) -> Any:
-    """Read a text or binary GraphDef of either generation, and return it as a message.
+    """Read a text or binary GraphDef of Dragon 2019 or 0.3.0, and return it as a message.
 
     `format` is "dragon2019" or "dragon" (0.3.0), for a text that fits both.
     """
@@ -120,10 +120,10 @@ def get_nodes_def(
     opset_version: int = DEFAULT_OPSET,
     python_path: PathLike | Sequence[PathLike] | None = None,
 ) -> tuple[list[onnx.NodeProto] | list[None], list[onnx.TensorProto] | None]:
-    """Translate one OperatorDef, and return its nodes and the constants that they add, if any.
+    """Translate one Dragon operator. Return its ONNX nodes, and any constants that they need.
 
-    `[None]` for the nodes asks the caller to store the operator's outputs as constants. The
-    workspace `ws` gives types, `*_desc` values, and the shapes that `shape_dict` lacks.
+    If the nodes are `[None]`, the operator's outputs are constant, and the caller must store them.
+    The workspace `ws` gives types, `*_desc` values, and the shapes that `shape_dict` lacks.
     """
     check_opset(opset_version)
     is_old = "uid" in op_def.DESCRIPTOR.fields_by_name or op_def.type not in TABLES[DRAGON_030]

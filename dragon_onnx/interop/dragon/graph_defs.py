@@ -48,12 +48,12 @@ class GraphFileKeywords(GraphKeywords, total=False):
 
 
 def make_value_info(shape: Sequence[Any], dtype: npt.DTypeLike = "float32") -> tuple[int, Any]:
-    """Return an entry for `value_info`: ONNX's number for the type, and the shape."""
+    """Describe an input's type and shape, for the exporting functions' `value_info`."""
     return element_type(np.dtype(dtype_of("value_info", dtype))), shape
 
 
 class DragonFrontend:
-    """The two exporting functions as class methods. A subclass may target another opset."""
+    """The 2019 exporter's class. Set `target_opset_version` in a subclass for another opset."""
 
     target_opset_version = DEFAULT_OPSET
 
@@ -161,7 +161,10 @@ def export_from_graph_def(
     enforce_no_running: bool = False,
     **options: Unpack[GraphFileKeywords],
 ) -> None:
-    """Export to a path or a binary file. It takes the options of `graph_def_to_onnx_model`."""
+    """Export a GraphDef to `f`, a path or a binary file.
+
+    The other arguments are those of `graph_def_to_onnx_graph`.
+    """
     given = graph_def, init_func, constants, value_info, graph_name, verbose, enforce_no_running
     is_path = isinstance(f, str | os.PathLike)
     result = DragonFrontend._export(given, cast(PathLike, f) if is_path else None, **options)

@@ -38,9 +38,9 @@ class _UnequalInputsError(UsageError, RuntimeError):
 
 
 def CreateGraph(graph_def: Any, *, python_path: PathLike | Sequence[PathLike] | None = None) -> str:
-    """Keep a GraphDef of either generation in the default workspace, and return its new name.
+    """Add a GraphDef to the default workspace, and return its name for `RunGraph`.
 
-    Whatever it reads must exist already. `python_path` allows its Python operators.
+    The tensors that it reads must exist already. `python_path` allows its Python operators.
     """
     source = load(graph_def, None, DragonOptions.among({"python_path": python_path}))
     if missing := [name for name in _leaves(source, source.outputs) if not HasTensor(name)]:
@@ -132,9 +132,10 @@ def Snapshot(
 
 
 def Restore(binary_file: PathLike, format: str = "pickle") -> None:
-    """Feed a snapshot's tensors whose names exist; into an empty workspace, all of them.
+    """Load a snapshot's tensors into the default workspace.
 
-    The format is recognised from the content. A pickle can hold only arrays and dicts.
+    As in Dragon, only names that exist already are set; in an empty workspace, all are. The format
+    is recognised from the content. A pickle can hold only arrays and dicts.
     """
     _check_format(format)
     if not Path(binary_file).exists():

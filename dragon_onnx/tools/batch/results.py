@@ -14,18 +14,29 @@ CONVERTED, UNCHANGED, REFUSED = "converted", "unchanged", "refused"
 
 @dataclass(frozen=True)
 class ModelResult:
-    """One model of a folder, with its export or the error that stopped it."""
+    """One model of a folder, with its export or the error that stopped it.
 
-    name: str  # its export's path below the output folder, without ".onnx"
+    Attributes:
+        name: Its export's path below the output folder, without ".onnx".
+        model: The model's file.
+        weights: The file of weights that it was paired with, if any.
+        status: "converted", "unchanged" since an earlier run, or "refused".
+        output: The export; None if the model was refused.
+        result: What `Conversion.as_dict` gave; None if the model was refused.
+        error: Why it was refused.
+    """
+
+    name: str
     model: Path
     weights: Path | None
-    status: str  # "converted", "unchanged" since an earlier run, or "refused"
+    status: str
     output: Path | None
-    result: dict[str, Any] | None  # what `Conversion.as_dict` gave
+    result: dict[str, Any] | None
     error: Error | None
 
     @property
     def problems(self) -> list[Problem]:
+        """The error's problems; empty if the model converted."""
         return self.error.problems if self.error else []
 
     def as_dict(self) -> dict[str, Any]:
@@ -36,16 +47,25 @@ class ModelResult:
 
 @dataclass(frozen=True)
 class FolderConversion:
-    """The models of a folder, in the order of their paths."""
+    """What `convert_all` did with a folder.
+
+    Attributes:
+        models: Every model that was found, in the order of their paths.
+        passed_over: Files that might have been models, each with the reason why it was skipped.
+        left_over: Exports of earlier runs, whose model is now gone, renamed or refused.
+        report: The HTML report.
+        starter: A settings file with proposed fixes, if a model was refused.
+    """
 
     models: list[ModelResult]
-    passed_over: dict[Path, str]  # files that might have been models, and why they were skipped
-    left_over: list[Path]  # exports of earlier runs, whose model is now gone, renamed or refused
+    passed_over: dict[Path, str]
+    left_over: list[Path]
     report: Path
-    starter: Path | None = None  # a settings file with the fixes, if a model was refused
+    starter: Path | None = None
 
     @property
     def refused(self) -> list[ModelResult]:
+        """The models that were not converted."""
         return [model for model in self.models if model.error]
 
     def as_dict(self) -> dict[str, Any]:

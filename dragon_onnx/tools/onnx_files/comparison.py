@@ -40,18 +40,31 @@ class Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """How an ONNX file agrees with a source model."""
+    """How well an ONNX file agrees with a source model.
+
+    Attributes:
+        passed: Whether the file gives the model's numbers.
+        first_difference: The first layer that does not agree, if any.
+        layers: The error of each compared tensor.
+        unmatched_outputs: The file's outputs that match no tensor of the model.
+        runtimes: The runtimes that ran the file.
+        tolerance: The largest error that was accepted, if the caller set one.
+        built_in: The steps in the file, such as a mean, that the source model was given too.
+        samples: For each input that had samples, how they were fed.
+        precision: "float16" or "int8", if the file says so.
+        against: The comparison with real numbers, if those took the source model's place.
+    """
 
     passed: bool
-    first_difference: str | None  # the layer
+    first_difference: str | None
     layers: list[LayerError]
-    unmatched_outputs: list[str]  # of the file
+    unmatched_outputs: list[str]
     runtimes: list[str] = field(default_factory=list)
-    tolerance: float | None = None  # if the caller set one
-    built_in: dict[str, str] = field(default_factory=dict)  # what the source was given too
-    samples: dict[str, SampleInfo] = field(default_factory=dict)  # by input
-    precision: str | None = None  # "float16" or "int8", if the file says so
-    against: Against | None = None  # if the layers were compared with real numbers
+    tolerance: float | None = None
+    built_in: dict[str, str] = field(default_factory=dict)
+    samples: dict[str, SampleInfo] = field(default_factory=dict)
+    precision: str | None = None
+    against: Against | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""

@@ -30,7 +30,17 @@ from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 
 @dataclass(frozen=True)
 class Rewritten:
-    """An ONNX file that was made from another. Errors are as in `Verification`."""
+    """The ONNX file that `extract_onnx` or `upgrade_onnx` wrote.
+
+    Attributes:
+        output: Its path.
+        opset_version: The version of ONNX's operators in it.
+        inputs: Its inputs' names.
+        outputs: Its outputs' names.
+        nodes: The number of its nodes.
+        max_error: The largest difference from the original's results, as a fraction of the tensor's
+            largest value.
+    """
 
     output: Path
     opset_version: int
