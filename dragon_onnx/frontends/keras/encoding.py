@@ -49,6 +49,15 @@ def find(value: Any, kind: type) -> list[Any]:
     return found
 
 
+def dicts_in(value: Any) -> list[dict[str, Any]]:
+    """Return the dicts in nested lists and dicts, at any depth."""
+    found = [value]
+    for item in found:
+        inner = item.values() if isinstance(item, dict) else item
+        found += [x for x in inner if isinstance(x, dict | list | tuple)]
+    return [item for item in found if isinstance(item, dict)]
+
+
 def decode(value: Any, layers: Container[str] = ()) -> Any:
     """Turn references to the named layers into Ref, and encoded values into those values."""
     if isinstance(value, list):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
-from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, find, substitute
+from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, dicts_in, find, substitute
 from dragon_onnx.frontends.keras.io.variables import Variables
 from dragon_onnx.frontends.keras.name_collisions import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
@@ -79,6 +80,7 @@ class Model:
     weights_title: str | None
     options: KerasOptions
     data_formats: frozenset[str] = frozenset()  # those that its layers record
+    config: Config = field(default_factory=dict)  # of the whole model
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
     first_calls: dict[int, Any] = field(default_factory=dict)  # of custom layers
@@ -87,6 +89,15 @@ class Model:
     @property
     def major_version(self) -> int:
         return max(self.release.number[0], 2)  # Keras 1 is upgraded to 2
+
+    @cached_property
+    def has_v1_initializers(self) -> bool:
+        """Whether the default initializers record a type, as after `disable_v2_behavior()`."""
+        return any(
+            x.get("class_name") in ("Zeros", "Ones", "GlorotUniform")
+            and any("dtype" in inner for inner in dicts_in(x))
+            for x in dicts_in(self.config)
+        )
 
 
 @dataclass(frozen=True)

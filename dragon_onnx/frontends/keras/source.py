@@ -83,7 +83,7 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
         config, variables, releases = _upgraded(file.config, file.release, stored, options)
         title = str(weights or path) if stored.weights is not None else None
         formats = frozenset({"channels_first", "channels_last"}.intersection(find(config, str)))
-        first = Model(releases[0], title, options, formats)
+        first = Model(releases[0], title, options, formats, config)
         models = [first, *(replace(first, release=x, masks={}) for x in releases[1:])]
         settings = config["config"]
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""

@@ -87,7 +87,9 @@ def _count_results(call: LayerCall, inputs: Inputs, model: Model, request: Reque
         usual = (OPEN_BATCH, *[OPEN_SIZES[0]] * len(shape))
         sizes = tuple(n if isinstance(n, int) else other for n, other in zip(shape, usual))
         values[name] = Tensor(sizes, TYPES[settings["dtype"]], name)
-    apart = Model(model.release, model.weights_title, model.options, model.data_formats)
+    apart = Model(
+        model.release, model.weights_title, model.options, model.data_formats, model.config
+    )
     with suppress(ModelError):
         origin = Origin("layer", call.name, call.layer["class_name"])
         return max(len(lower_call(call, values, origin, apart, Log())), 1)

@@ -135,6 +135,8 @@ IDIOMS = [
           "tf.compat.v1.Variable(np.ones(4, 'float32'), False, name='Mine_v')",
           "self.add_metric(K.sum(x), name='Mine'); return x * self.weights[0] + self.weights[1]"),
           compares=("tf1.Variable",)),
+    Idiom((KERAS2,), layer("old = tf.compat.v1.keras.layers; self.a = old.GRU(4); "
+          "self.b = old.LSTM(4, return_sequences=True)", "return self.b(x) + self.a(x)[:, None]")),
     Idiom((STANDALONE,), layer("self.initial_weights = None", "self.assert_input_compatibility(x); "
           "return x * self.a + self.b * K.tanh(x) + self.c",
           rest="def build(self, shape): self.a, self.b, self.c = K.variable(np.ones(4)), "

@@ -8,6 +8,7 @@ from typing import Any
 
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
+from dragon_onnx.frontends.keras.custom.later_changes import require_unassigned
 from dragon_onnx.frontends.keras.custom.stored_weights import run_with_weights
 from dragon_onnx.frontends.keras.custom.tracking import Run, Tracker, active_run
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters_of
@@ -74,6 +75,7 @@ def lower_class(
     with objects.running(layer), survey.active():
         if any(isinstance(x, Tracker) for x in surveyed._held()):
             require_seen_masks(layer, wrap(arguments))
+        require_unassigned(surveyed, config["config"], objects.assignments)
         state = run_with_weights(layer, surveyed)
     with objects.running(apart), survey.active():
         before = _numbers_in(surveyed)

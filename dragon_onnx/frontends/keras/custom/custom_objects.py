@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError, UsageError
+from dragon_onnx.frontends.keras.custom.later_changes import Assignment, assignments_in
 from dragon_onnx.frontends.keras.custom.rebinding import Rebinder
 from dragon_onnx.frontends.keras.custom.stock_layers import CLASSES, StockLayer
 from dragon_onnx.frontends.keras.custom.stubs import Stubs, merge
@@ -66,6 +67,7 @@ class CustomObjects:
         self._given: dict[str, Any] = {}
         self._lost: dict[str, UsageError] = {}
         self._pythons: list[Python] = []
+        self.assignments: list[Assignment] = []
         for item in options.custom_objects:
             if isinstance(item, Mapping):
                 self._given |= {name: self._rebind(value) for name, value in item.items()}
@@ -94,6 +96,7 @@ class CustomObjects:
             if _SETTINGS.search(path.read_bytes()):  # such a line may have been left out
                 raise _does_not_load(item, ran.failure) from ran.failure
             self._lost |= dict.fromkeys(ran.lost, _does_not_load(item, ran.failure))
+        self.assignments += assignments_in(path)
         return ran.names
 
     def _require_kept(self, name: str | None) -> None:

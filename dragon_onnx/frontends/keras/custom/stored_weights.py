@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_onnx.core.graph import Array
+from dragon_onnx.frontends.keras.custom.later_changes import require_recorded
 from dragon_onnx.frontends.keras.custom.stock_layers import Sequential
 from dragon_onnx.frontends.keras.custom.stubs import Inert
 from dragon_onnx.frontends.keras.custom.tracking import (
@@ -21,7 +22,14 @@ from dragon_onnx.frontends.keras.custom.tracking import (
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, UserModel
 from dragon_onnx.frontends.keras.custom.weight_names import in_stored_order
 from dragon_onnx.frontends.keras.functions.table import unsupported
-from dragon_onnx.frontends.keras.io.variables import MEMBERS, UNORDERED, Listed, Tree, stored_name
+from dragon_onnx.frontends.keras.io.variables import (
+    MEMBERS,
+    SETTINGS,
+    UNORDERED,
+    Listed,
+    Tree,
+    stored_name,
+)
 from dragon_onnx.frontends.keras.io.weight_lists import Named
 from dragon_onnx.frontends.keras.layer import KerasLayer
 
@@ -59,7 +67,7 @@ def _from_list(
     named = stored.named[stored.position :]
     stored.take(len(places))
     if len(named) == len(places):
-        places = in_stored_order(root, places, [path for path, _ in named])
+        places = in_stored_order(root, places, named)
     shares: dict[int, Named] = {}
     for position, place in enumerate(places):
         own = named[position : position + 1]
@@ -73,6 +81,7 @@ def _from_list(
 def _from_tree(layer: KerasLayer, stored: Tree, holder: Tracker, run: Run) -> None:
     if hasattr(holder, "save_own_variables"):
         raise unsupported("stores its weights in a way of its own, which is not supported")
+    require_recorded(holder, stored.group.attributes.get(SETTINGS))
     run.variables[holder._record.number] = stored
     metrics = [name for name, value in attributes_of(holder).items() if isinstance(value, Inert)]
     for name in (*metrics, *(_OF_COMPILE if isinstance(holder, UserModel) else ())):

@@ -26,6 +26,7 @@ from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, unsupported
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES
 
 _INITIALIZER = re.compile(r"\.(initializers|initializations)\.\w+$|^tf1?\.\w+_initializer$")
+_OLD_RECURRENT = re.compile(r"^keras\.layers\.(recurrent|rnn\.\w+_v1)\.(LSTM|GRU)$")
 _DRAWING = {*DRAWING.split(), "K.random_normal_variable", "K.random_uniform_variable"}
 _TF_VARIABLE = ("validate_shape", "caching_device", "name", "variable_def", "dtype")
 # What follows the first value.
@@ -125,6 +126,20 @@ def merge(kind: str, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
     return CLASSES[kind](*arguments, **keywords)(inputs)
 
 
+def _with_old_gates(kind: str) -> Any:
+    """Return the LSTM or GRU that TensorFlow 2 keeps for TensorFlow 1, with its defaults."""
+    layer = active_layer()
+    if layer.model.release.is_standalone or layer.since(3, 0):
+        return CLASSES[kind]
+
+    def make(*arguments: Any, **keywords: Any) -> Any:
+        defaults: dict[str, Any] = {"reset_after": False} if kind == "GRU" else {}
+        defaults |= {"recurrent_activation": "hard_sigmoid"} if len(arguments) < 3 else {}
+        return CLASSES[kind](*arguments, **defaults | keywords)
+
+    return make
+
+
 def _unchanged(function: Any = None, *_: Any, **__: Any) -> Any:
     """A decorator that changes no number, with or without arguments."""
     return function if callable(function) else _unchanged
@@ -153,6 +168,10 @@ class Stubs:
         self.registered[f"{package}>{name or made.__name__}"] = made
         return made
 
+    def _in_compat_v1(self, path: str) -> Any:
+        last = path.rpartition(".")[2]
+        return _with_old_gates(last) if last in ("LSTM", "GRU") else self.extras(path)
+
     def extras(self, path: str) -> Any:
         owner, _, last = path.rpartition(".")
         if last == "__all__":
@@ -165,6 +184,10 @@ class Stubs:
             return _version(path)
         if last.startswith("__"):
             return NotImplemented
+        if path == "tf1.keras":
+            return Part(path, self._in_compat_v1)
+        if _OLD_RECURRENT.search(path):
+            return _with_old_gates(last)
         if path.startswith("keras.") and last in CLASSES:
             return CLASSES[last]
         if owner.startswith("keras.layers") and last in MERGING:

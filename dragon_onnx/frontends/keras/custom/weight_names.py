@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import combinations, product
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
@@ -16,11 +17,12 @@ from dragon_onnx.frontends.keras.custom.stock_layers import StockLayer
 from dragon_onnx.frontends.keras.custom.tracking import StockWeights, tracks_attributes, unique
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer
 from dragon_onnx.frontends.keras.functions.symbols import active_layer
-from dragon_onnx.frontends.keras.io.weight_lists import RESAVE_HINT
+from dragon_onnx.frontends.keras.io.weight_lists import RESAVE_HINT, Named
 
 
-def in_stored_order(root: UserLayer, places: list[Any], paths: list[str]) -> list[Any]:
+def in_stored_order(root: UserLayer, places: list[Any], named: Named) -> list[Any]:
     """Return the weight for each path. `places` has them in the order that the code gives."""
+    paths = [path for path, _ in named]
     around: dict[int, list[UserLayer]] = {}
     _note_layers(root, [], around)
     layers = unique(x for place in places for x in around.get(id(place), []))
@@ -49,7 +51,30 @@ def in_stored_order(root: UserLayer, places: list[Any], paths: list[str]) -> lis
         numbered = [stored[id(layer)] for layer in series if id(layer) in stored]
         if numbered != sorted(numbered, key=_by_number):
             raise _contradiction()
+
+    def positions(layer: UserLayer) -> list[int]:
+        return [i for i, x in enumerate(places) if id(layer) in _owner(x, around)]
+
+    def can_swap(i: int, j: int) -> bool:
+        is_alike = i != j and named[i][1].shape == named[j][1].shape
+        return is_alike and fits(i, places[j]) and fits(j, places[i])
+
+    for first, second in combinations(_series(layers), 2):
+        for one, other in product(first, second) if type(first[0]) is type(second[0]) else ():
+            own, others = positions(one), positions(other)
+            if len(own) == len(others) and all(map(can_swap, own, others)):
+                raise _either_order(one, [paths[own[0]], paths[others[0]]])
     return places
+
+
+def _either_order(layer: UserLayer, paths: list[str]) -> ModelError:
+    """Their numbers do not tell them apart, and freezing one would have changed their order."""
+    return ModelError(
+        f"it makes unnamed {type(layer).__name__} layers of one shape in two methods, and the file "
+        f"does not show which of them has {' and which '.join(paths)}",
+        f"In its code, give each the `name` that is in its path. {RESAVE_HINT}",
+        Code.AMBIGUOUS,
+    )
 
 
 def _contradiction() -> ModelError:

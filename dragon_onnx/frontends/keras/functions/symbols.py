@@ -195,7 +195,9 @@ class Symbol:
         return other is None or self._compared(other, equal=False)
 
     def _compared(self, other: Any, equal: bool) -> Any:
-        if not (isinstance(self, DynamicSize) or active_layer().since(2, 4)):
+        layer = active_layer()
+        by_value = layer.since(2, 4) and not layer.model.has_v1_initializers
+        if not (by_value or isinstance(self, DynamicSize)):
             raise unsupported("uses == or != on a tensor, which TensorFlow 1 compared as an object")
         return self._equal(other) if equal else self._not_equal(other)
 

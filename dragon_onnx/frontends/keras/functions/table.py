@@ -54,6 +54,9 @@ _SHORTER = (
     (r"keras\.layers\.experimental(\.preprocessing)?$", "keras.layers"),
 )
 
+# TensorFlow 1 and 2 order these functions' further arguments differently, and both would take them.
+_MOST_BY_POSITION = {"argmax": 3, "argmin": 3, "depthwise_conv2d": 6, "gather": 4, "moments": 4}
+
 _refusals: ContextVar[list[ModelError] | None] = ContextVar("refusals", default=None)
 
 
@@ -188,6 +191,9 @@ def call_function(layer: KerasLayer, path: str, /, *arguments: Any, **keywords: 
     if (entry := entry_for(path)) is None:
         raise unsupported(f"calls {path}, which is not supported")
     with calling(path):
+        most = _MOST_BY_POSITION.get(re.sub(r"^tf1?\.", "", path), len(arguments))
+        if len(arguments) > most:
+            raise TypeError(f"it takes at most {most} arguments by position")
         bound = entry.bind(arguments, keywords)
         if missing := entry.lacks(bound):
             raise TypeError(f"it lacks its argument {missing[0]!r}")

@@ -23,6 +23,7 @@ from dragon_onnx.formats.tf_checkpoint import Bundle
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of
 from dragon_onnx.frontends.keras.io.variables import (
     MEMBERS,
+    SETTINGS,
     UNORDERED,
     VOCABULARY,
     part_holding,
@@ -85,7 +86,7 @@ class Arrangement:
                 for position, (layer, x) in enumerate(_paired(config, saved))
             )
             return Group(groups={"layers": _by_class(parts)})
-        group, inner = Group(), set[SavedObject]()
+        group, inner = Group(attributes={SETTINGS: config.get("config")}), set[SavedObject]()
         attributes = _attributes(saved, within)
         for name, child in attributes:
             if part := self._of_value(child, within, inner):

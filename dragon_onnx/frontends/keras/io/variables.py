@@ -27,6 +27,7 @@ Homes = dict[object, list[Group]]  # where the layers of a class and name are st
 
 # Attributes of the groups that are made from a SavedModel, which stores an object under its key.
 MEMBERS = "members"  # the name of the group for each attribute, key or index
+SETTINGS = "settings"  # those that it records for the layer
 UNORDERED = "unordered"  # if Keras's order is lost: the place of each variable, by its keys
 
 # The layers of an attention layer, as they are called in the variables' paths.

@@ -21,8 +21,11 @@ from dragon_onnx.frontends.keras.custom.constructors import (
 )
 from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.environment import on_tensorflow_1
+from dragon_onnx.frontends.keras.functions.operands import tensor_of
 from dragon_onnx.frontends.keras.functions.symbols import Part, active_layer, call, unwrap, wrap
 from dragon_onnx.frontends.keras.functions.table import FUNCTIONS, unsupported
+from dragon_onnx.frontends.keras.lambdas.compat_v1 import is_compat_v1
 from dragon_onnx.frontends.keras.lambdas.python import BUILTINS, Allowed
 from dragon_onnx.frontends.keras.layer import KerasLayer
 
@@ -62,8 +65,8 @@ def global_named(layer: KerasLayer, name: str) -> Any:
         return Part("K", _either_backend)
     if name == "ktf" and not is_keras3:
         return Part("tf", _only_tensorflows)
-    if name == "tf" and layer.config["config"].get("module", "") is None:
-        return Part("tf", _either_tensorflow)
+    if name == "tf":
+        return Part("tf", partial(_either_tensorflow, layer))
     if name in _MODULES or (name == "ops" and is_keras3):
         return module_named(_MODULES.get(name, name))
     if name in BUILTINS:
@@ -129,17 +132,24 @@ def _only_tensorflows(path: str) -> Any:
     return NotImplemented
 
 
-def _either_tensorflow(path: str) -> Any:
-    """Code of no module was given its globals by a program, and not by the usual import."""
-    if path != "tf.image.resize":
+def _either_tensorflow(layer: KerasLayer, path: str) -> Any:
+    """Resolve the calls that mean one thing in `tensorflow`, and another in its `compat.v1`."""
+    if path not in ("tf.image.resize", "tf.where"):
         return _stock_layers(path)
 
-    def resize(*arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) < 5 and not {"antialias", "align_corners"} & set(keywords):
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        if path == "tf.where":
+            given = unwrap([*arguments, *(keywords.get(key) for key in ("condition", "x", "y"))])
+            ranks = [tensor_of(x).rank for x in given if x is not None]
+            may_differ = ranks[:1] == [1] and max(ranks) > 1
+        else:
+            may_differ = len(arguments) < 5 and not {"antialias", "align_corners"} & set(keywords)
+        is_old = may_differ and is_compat_v1(layer)
+        if is_old is None and not on_tensorflow_1(layer, path):
             raise _ambiguous(f"{path} differs between tensorflow and tensorflow.compat.v1", "tf")
-        return call(path, *arguments, **keywords)
+        return call(path.replace("tf.", "tf1.") if is_old else path, *arguments, **keywords)
 
-    return Allowed(resize)
+    return Allowed(function)
 
 
 def _either_backend(path: str) -> Any:

@@ -303,6 +303,60 @@ def test_resizing_asks_which_tensorflow_if_the_code_belongs_to_no_module(tmp_pat
         assert_allclose(result_of(path, x, custom_objects=[imports]).ravel(), wanted)
 
 
+RESIZE = "tf.image.resize(x, (1, 4))"
+V1_ZEROS = {"class_name": "Zeros", "config": {"dtype": "float32"}}
+
+
+def before_resizing(folder, first):
+    resizing = lambda_layer(f"f = lambda x: {RESIZE}")
+    first["config"]["name"] = "first"
+    return write(folder, first, resizing, shape=(None, 1, 2, 1))
+
+
+@pytest.mark.parametrize(
+    ("code", "wanted"),
+    [
+        ("tf.ceil(x)", [0, 2, 4, 4]),
+        ("tf.math.ceil(x)", [0, 1, 3, 4]),
+        ("tf.compat.v1.reduce_sum(x, 3, keep_dims=True)", [0, 1, 3, 4]),
+    ],
+)
+def test_another_lambdas_names_tell_which_tensorflow_resizes(code, wanted, tmp_path):
+    path = before_resizing(tmp_path, lambda_layer(f"f = lambda x: {code}"))
+    assert_allclose(result_of(path, np.float32([0, 4]).reshape(1, 1, 2, 1)).ravel(), wanted)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda_layer("f = lambda x: tf.reduce_sum(x, 3, keep_dims=True)"),
+        lambda_layer("f = lambda x: tf.ceil(x) if x.shape[1] > 1 else x"),
+        layer("LayerNormalization", axis=[3], center=False, scale=False, beta_initializer=V1_ZEROS),
+    ],
+)
+def test_resizing_asks_if_the_file_has_signs_of_compat_v1(first, tmp_path):
+    assert refusal_of(before_resizing(tmp_path, first)).code == "ambiguous"
+
+
+def test_a_condition_chooses_rows_in_compat_v1(tmp_path):
+    mine = lambda_layer("f = lambda x: tf.where([True, False], tf.ceil(x), -x)")
+    x = np.float32([[1, 2], [3, 4]])
+    assert_allclose(result_of(write(tmp_path, mine, shape=(2, 2)), x), [[1, 2], [-3, -4]])
+
+
+def test_equality_is_refused_under_the_behaviour_of_tensorflow_1(tmp_path):
+    norm = layer(
+        "LayerNormalization", axis=[2], center=False, scale=False, beta_initializer=V1_ZEROS
+    )
+    path = write(tmp_path, norm, lambda_layer("f = lambda x: tf.cast(x == 0, 'float32')"))
+    assert "compared as an object" in refusal_of(path).message
+
+
+def test_positions_that_tensorflow_1_and_2_read_differently_are_refused(tmp_path):
+    path = write(tmp_path, lambda_layer("f = lambda x: tf.argmax(x, None, None, 1)"))
+    assert "at most 3 arguments by position" in refusal_of(path).message
+
+
 def test_log_sum_exp_keeps_infinities(tmp_path):
     path = write(tmp_path, lambda_layer("f = lambda x: tf.reduce_logsumexp(x, 1)"), shape=(3, 2))
     x = np.float32([[-np.inf, -np.inf], [np.inf, 1], [0, -np.inf]])

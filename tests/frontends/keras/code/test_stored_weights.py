@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import dragon_onnx
 from dragon_onnx import ModelError
-from tests.frontends.keras.code.models import X, layer, write
+from tests.frontends.keras.code.models import X, layer, result_of, write
 from tests.support.operators import run_onnx
 
 DENSE = "layers.Dense(6, use_bias=False)"
@@ -49,8 +49,8 @@ PLACED = {
         {"init": "self.a, self.b = (layers.Dense(6, use_bias=False, name=x) for x in 'za')"},
         {"mine/a/kernel:0": 2, "mine/z/kernel:0": 5},
     ),
-    "numbered-afresh-in-build": (
-        {"init": f"self.a = {DENSE}", "build": f"self.b = {DENSE}"},
+    "named-as-it-was-numbered-in-build": (
+        {"init": f"self.a = {DENSE}", "build": f"self.b = {DENSE[:-1]}, name='dense')"},
         {"mine/dense_2/kernel:0": 5, "mine/dense/kernel:0": 2},
     ),
     "wrapped-and-held": (
@@ -79,6 +79,34 @@ def test_names_that_contradict_the_order_and_settle_nothing_are_refused(tmp_path
     factors = {f"mine/dense{suffix}/kernel:0": 1 for suffix in ("_3", "", "_2")}
     with pytest.raises(ModelError, match="names of its stored weights contradict"):
         convert(tmp_path, objects, factors)
+
+
+def test_unnamed_layers_of_two_methods_that_could_be_swapped_are_refused(tmp_path):
+    objects = source(tmp_path, f"self.a = {DENSE}", f"self.b = {DENSE}")
+    with pytest.raises(ModelError, match="give each the `name` that is in its path"):
+        convert(tmp_path, objects, {"mine/dense_2/kernel:0": 5, "mine/dense/kernel:0": 2})
+
+
+SCRIPTS = {  # the lines of a function beside the class: whether they change the layer
+    "block = Mine(); block.a.max_value = 1": True,
+    "inner = model.layers[1].a; inner.max_value = limit": True,
+    "for part in parts: part.max_value = 1": True,
+    "block = Mine(); block.gain *= 2": True,
+    "block.a.max_value = 2; block.a.trainable = False": False,
+    "arguments = parse(); arguments.max_value = 1; other.c.gain = 5": False,
+}
+
+
+@pytest.mark.parametrize(("lines", "changes"), SCRIPTS.items())
+def test_a_script_that_changes_a_setting_from_outside_is_refused(lines, changes, tmp_path):
+    init, call = "self.a, self.gain = layers.ReLU(2), 3.0", "return self.a(x) * self.gain"
+    objects = source(tmp_path, init, call=call, more=f"def train():\n    {lines}")
+    model = write(tmp_path, layer("Mine"))
+    if changes:
+        with pytest.raises(ModelError, match=r"line 4 of mine\.py may change"):
+            dragon_onnx.convert(model, custom_objects=objects)
+    else:
+        assert_allclose(result_of(model, custom_objects=objects), X.clip(0, 2) * 3)
 
 
 HOOK = "class Own(layers.Conv1D):\n    def convolution_op(self, x, kernel): return x"
