@@ -14,6 +14,7 @@ from dragon_onnx.core.graph import Graph, Node
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.progress import tracked
+from dragon_onnx.export.shared_inputs import unshare_recurrent_inputs
 from dragon_onnx.export.targets.base import Target
 from dragon_onnx.export.targets.builder import TargetBuilder
 from dragon_onnx.ops.builder import Builder
@@ -118,6 +119,8 @@ def translate(graph: Graph, opset: int, title: str, targets: Sequence[Target] = 
         problems = [replace(x, hint=hint) if x.code is Code.OPSET_TOO_LOW else x for x in problems]
     if problems:
         raise refusal(f"cannot convert {title}", problems)
+    if not any(target.toolchain for target in targets):
+        unshare_recurrent_inputs(builder, list(map(builder.value_for, graph.outputs.values())))
     return Translation(graph, builder, sources)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -38,7 +37,6 @@ class Builder:
         self.producers: dict[Value, OnnxNode] = {}
         self.scope = ""  # the source layer's name, which new nodes and values are named after
         self._sink = self.nodes
-        self._uses: Counter[Value] = Counter()
         self._shared: dict[tuple[Any, ...], Value] = {}
         self._carriers: dict[int, tuple[Value, int]] = {}
         self._computed: dict[tuple[str, int], tuple[object, Value]] = {}
@@ -134,11 +132,6 @@ class Builder:
             return emit()
         shape = change(np.broadcast_to(x.dtype.type(0), x.shape)).shape
         return Value(self, x.dtype, x.name, shape, lambda: np.ascontiguousarray(change(load())))
-
-    def count_use(self, x: Value) -> int:
-        """Return how often this was called for the value before."""
-        self._uses[x] += 1
-        return self._uses[x] - 1
 
     def full(self, shape: Sequence[int] | Value, value: float, dtype: npt.DTypeLike) -> Value:
         return self.ConstantOfShape(shape, value=np.array([value]).astype(dtype))

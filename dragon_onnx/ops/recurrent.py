@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from dragon_onnx.core import reference
-from dragon_onnx.core.graph import BOOL, FLOAT, Array, Sampler, Spec, Tensor, ancestors
+from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Sampler, Spec, Tensor, ancestors
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import Shape, SymbolicDim, is_dynamic, same_shape, show
 from dragon_onnx.ops.activation import Relu
@@ -84,15 +84,6 @@ _NUMPY = Arithmetic(np.matmul, lambda x, n: np.split(x, n, -1), Activation.run, 
 
 def _mostly_ones(rng: np.random.Generator, shape: Shape) -> Array:
     return rng.random(shape) < 0.75
-
-
-def _emit_unshared(g: Builder, x: Value, weights: Value) -> tuple[Value, Value]:
-    """Give each cell its own copy of x: scaled by a power of two, with inverse weights.
-
-    OpenVINO gives a cell's input another layout in place, which garbles it for other readers.
-    """
-    factor = np.float32(-(2 ** (g.count_use(x) % 16)))
-    return x * factor, g.derived(weights, lambda w: w / factor, lambda: weights / factor)
 
 
 def _emit_matrix(g: Builder, x: Value) -> Value:
@@ -216,22 +207,48 @@ class Recurrent(Operator):
     def translate(
         self, g: Builder, x: Value, weights: Value, recurrent: Value, bias: Value, *rest: Value
     ) -> list[Value]:
-        names = [activation.onnx_name for activation in self.activations()]
-        if self.control or not all(names) or x.dtype != FLOAT:
+        if not self.fits_one_node(x.dtype):
             return self.emit_scan(g, x, weights, recurrent, bias, *rest)
-        if not rest and is_dynamic(x.shape[1]):  # OpenCV would keep its first call's zeros
-            rest = (g.full((x.shape[1], recurrent.shape[-1]), 0, FLOAT),) * self.state_count
-        y, *states = g.emit(
+        states = [g.Unsqueeze(state, axes=[0]) for state in rest]
+        direction = "reverse" if self.reverse else None
+        y, *states = self.emit_node(g, x, weights, recurrent, bias, states, direction)
+        return [g.Squeeze(y, axes=[1]), *(g.Squeeze(state, axes=[0]) for state in states)]
+
+    def onnx_names(self) -> list[str | None]:
+        return [activation.onnx_name for activation in self.activations()]
+
+    def fits_one_node(self, dtype: DType) -> bool:
+        return not self.control and all(self.onnx_names()) and dtype == FLOAT
+
+    def can_be_paired(self, dtype: DType) -> bool:
+        """OpenCV loads a bidirectional LSTM only if it names no activations: these are ONNX's."""
+        *gates, last = self.onnx_names()[:2]
+        return self.fits_one_node(dtype) and last == "Tanh" and set(gates) <= {"Sigmoid"}
+
+    def emit_node(
+        self,
+        g: Builder,
+        x: Value,
+        weights: Value,
+        recurrent: Value,
+        bias: Value,
+        states: list[Value],
+        direction: str | None,
+    ) -> list[Value]:
+        """Emit ONNX's own node. All but x have an axis for the directions."""
+        directions, _, units = recurrent.shape
+        if not states and is_dynamic(x.shape[1]):  # OpenCV would keep its first call's zeros
+            states = [g.full((directions, x.shape[1], units), 0, FLOAT)] * self.state_count
+        return g.emit(
             self.onnx_type,
             1 + self.state_count,
-            *(*_emit_unshared(g, x, weights), recurrent, bias),
-            *([None, *(g.Unsqueeze(state, axes=[0]) for state in rest)] if rest else []),
-            hidden_size=recurrent.shape[-1],
-            direction="reverse" if self.reverse else None,
-            activations=names,
+            *(x, weights, recurrent, bias),
+            *([None, *states] if states else []),
+            hidden_size=units,
+            direction=direction,
+            activations=self.onnx_names() if directions == 1 else None,
             **self.attributes(),
         )
-        return [g.Squeeze(y, axes=[1]), *(g.Squeeze(state, axes=[0]) for state in states)]
 
     def emit_scan(
         self, g: Builder, x: Value, weights: Value, recurrent: Value, bias: Value, *rest: Value
@@ -321,6 +338,55 @@ class GRU(Recurrent):
         else:
             memory = m.matmul(reset * h, ws[2]) + bs[2]
         return [keep * h + (1 - keep) * m.activate(self.activation, memory + xs[2])]
+
+
+@dataclass(frozen=True)
+class Bidirectional(Operator):
+    """A cell that reads x forwards and backwards, with constant weights for each direction.
+
+    The inputs are x, the forward cell's other inputs, and then the backward one's. The results are
+    the forward cell's, and then the backward one's.
+    """
+
+    cell: Recurrent  # the forward one, which can be paired
+    has_gates = True
+
+    def _directions(self, rest: Sequence[Any]) -> list[tuple[Recurrent, Sequence[Any]]]:
+        half = len(rest) // 2
+        return [(self.cell, rest[:half]), (replace(self.cell, reverse=True), rest[half:])]
+
+    def with_gate_error(self, error: float) -> Bidirectional:
+        return Bidirectional(self.cell.with_gate_error(error))
+
+    def infer(self, x: Tensor, *rest: Tensor) -> list[Spec]:
+        return [y for cell, own in self._directions(rest) for y in cell.infer(x, *own)]
+
+    def run(self, x: Array, *rest: Array) -> list[Array]:
+        return [y for cell, own in self._directions(rest) for y in cell.run(x, *own)]
+
+    def emit_scan(self, g: Builder, x: Value, *rest: Value) -> list[Value]:
+        return [y for cell, own in self._directions(rest) for y in cell.emit_scan(g, x, *own)]
+
+    def translate(self, g: Builder, x: Value, *rest: Value) -> list[Value]:
+        pairs = list(zip(*(own for _, own in self._directions(rest))))
+        weights, recurrent, bias = (_joined(g, *pair) for pair in pairs[:3])
+        states = [g.Concat(*(g.Unsqueeze(s, axes=[0]) for s in pair), axis=0) for pair in pairs[3:]]
+        y, *states = self.cell.emit_node(g, x, weights, recurrent, bias, states, "bidirectional")
+        halves = [
+            [
+                g.Squeeze(half, axes=[axis])
+                for half in g.emit("Split", 2, x, axis=axis, split=[1, 1])
+            ]
+            for x, axis in [(y, 1), *((state, 0) for state in states)]
+        ]
+        return [result for side in zip(*halves) for result in side]
+
+
+def _joined(g: Builder, first: Value, second: Value) -> Value:
+    """Concatenate two constants when they are written."""
+    loads = [x.load for x in (first, second) if x.load]
+    shape = (2, *first.shape[1:])
+    return Value(g, first.dtype, first.name, shape, lambda: np.concatenate([x() for x in loads]))
 
 
 def recur(

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from dragon_onnx.core.graph import constant
+from dragon_onnx.export.optimize import optimize
 from dragon_onnx.ops import recurrent
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.detection.results import detect
@@ -29,14 +30,17 @@ CELLS = [recurrent.SimpleRNN(), recurrent.LSTM(), recurrent.GRU(reset_after=True
 def assert_portable(tmp_path):
     """The kernels, which other tests hold to known values, are the reference."""
 
-    def check(build, inputs, free=()):
-        onnx.save(export(graph_of(build, *inputs, free=free)), path := tmp_path / "model.onnx")
+    def check(build, inputs, free=(), optimized=False):
+        graph = graph_of(build, *inputs, free=free)
+        model = export(optimize(graph)[0] if optimized else graph)
+        onnx.save(model, path := tmp_path / "model.onnx")
         assert not beyond_tensorrt(path)
         graph = graph_of(build, *inputs)
         expected, feeds = run_reference(graph, *inputs), dict(zip(graph.inputs, inputs))
         for run in installed_runtimes():
             for actual, want in zip(run(path, list(graph.outputs), feeds), expected, strict=True):
                 assert_same(actual, want)
+        return [node.op_type for node in model.graph.node]
 
     return check
 
@@ -45,10 +49,10 @@ def normal(*shape, seed=0):
     return f32(np.random.default_rng(seed).normal(size=shape))
 
 
-def recur(cell, x, seed, control=None):
+def recur(cell, x, seed, control=None, states=()):
     rows = 4 * len(cell.gates)
     weights = [constant(normal(rows, 4, seed=seed + n) / 2) for n in range(2)]
-    return recurrent.recur(cell, x, *weights, gates=cell.gates, control=control)
+    return recurrent.recur(cell, x, *weights, gates=cell.gates, control=control, states=states)
 
 
 @pytest.mark.parametrize("free", [(), (0,), (1,)])
@@ -63,6 +67,29 @@ def test_recurrent_cells_may_share_their_input(cell, free, assert_portable):
         ]
 
     assert_portable(build, [normal(5, 2, 4)], free)
+    assert_portable(build, [normal(5, 2, 4)], free, optimized=True)
+
+
+@pytest.mark.parametrize("free", [(), (0,)])
+@pytest.mark.parametrize("has_states", [False, True])
+@pytest.mark.parametrize("cell", CELLS, ids=lambda cell: cell.onnx_type)
+def test_two_directions_are_one_node(cell, has_states, free, assert_portable):
+    def build(x):
+        states = [constant(normal(2, 4, seed=n)) for n in range(2 * cell.state_count * has_states)]
+        backward = recur(replace(cell, reverse=True), x, 3, states=states[::2])
+        forward = recur(cell, x, 1, states=states[1::2])
+        return [*forward, *backward, recur(cell, forward[0], 5)[0]]
+
+    types = assert_portable(build, [normal(5, 2, 4)], free, optimized=True)
+    assert (types.count(cell.onnx_type), "Mul" in types) == (2, False)
+
+
+def test_a_direction_that_starts_from_the_other_ones_state_stays_apart(assert_portable):
+    def build(x):
+        _, *states = recur(recurrent.LSTM(), x, 1)
+        return recur(recurrent.LSTM(reverse=True), x, 3, states=states)
+
+    assert assert_portable(build, [normal(5, 2, 4)], optimized=True).count("LSTM") == 2
 
 
 @pytest.mark.parametrize("free", [(), (0, 1)])

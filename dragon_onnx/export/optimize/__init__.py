@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dragon_onnx.core.graph import Graph, Names
-from dragon_onnx.export.optimize import affine, layout, redundancy, tiny_weights
+from dragon_onnx.export.optimize import affine, directions, layout, redundancy, tiny_weights
 from dragon_onnx.export.optimize.rewriter import Pass, Rewriter
 from dragon_onnx.export.tensor_map import Aliases
 
@@ -32,4 +32,4 @@ def optimize(graph: Graph, further: Sequence[Pass] = ()) -> tuple[Graph, Aliases
     aliases: Aliases = {}
     for passes in filter(None, (*STAGES, further, LAST_STAGE)):
         graph = Rewriter(graph, passes, names, aliases).run()
-    return graph, aliases
+    return directions.pair_directions(graph, names, aliases), aliases

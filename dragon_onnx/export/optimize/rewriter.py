@@ -36,6 +36,7 @@ class Rewriter:
         self.graph, self.passes = graph, passes
         self._names, self._aliases = names, aliases
         self.seen: dict[Any, Tensor] = {}  # for passes that look for something equal
+        self.new: dict[Tensor, Tensor] = {}  # for each old tensor that has been rebuilt
         self._analyses: dict[object, Any] = {}
         self._origin: Origin | None = None
         self._carriers: dict[int, Tensor] = {}  # the newest tensor with each dynamic size
@@ -53,17 +54,19 @@ class Rewriter:
             if s.rule == "element"
         )
         kept = set(ancestors(sources))
-        new: dict[Tensor, Tensor] = {}
+        new = self.new
         for tensor in graph.inputs.values():
             self._carry(tensor)
         for node in graph.nodes:
             if node not in kept and not all(x.constant for x in node.outputs):
                 self._origin = node.origin
-                inputs = [new.get(x, x) for x in node.inputs]
-                new.update(zip(node.outputs, self._add(node.op, inputs, node.outputs)))
+                new.update(zip(node.outputs, self.rewrite(node)))
             for tensor in node.outputs:
                 self._carry(new.get(tensor, tensor))
         return Graph(graph.name, graph.inputs, {k: new.get(x, x) for k, x in graph.outputs.items()})
+
+    def rewrite(self, node: Node) -> Sequence[Tensor]:
+        return self._add(node.op, [self.new.get(x, x) for x in node.inputs], node.outputs)
 
     def analysis(self, analyse: Callable[[Rewriter], Result]) -> Result:
         """Return what `analyse` finds in the old graph. It is called once."""
