@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     )
     from dragon_onnx.interop.dragon.modules import export_module, save_traced
     from dragon_onnx.pipeline.result import Conversion, TensorInfo
-    from dragon_onnx.precision.result import Figure, Reduction
+    from dragon_onnx.precision.result import Figure, Latency, Reduction
     from dragon_onnx.samples.sets import SampleInfo
     from dragon_onnx.tools.batch.results import FolderConversion, ModelResult
     from dragon_onnx.tools.batch.run import convert_all
@@ -83,7 +83,7 @@ _HOMES = {
     "tools.net": ["Net"],
     "tools.onnx_calls": ["extract_onnx", "upgrade_onnx", "verify_onnx"],
     "samples.sets": ["SampleInfo"],
-    "precision.result": ["Figure", "Reduction"],
+    "precision.result": ["Figure", "Latency", "Reduction"],
     "pipeline.result": ["Conversion", "TensorInfo"],
     "frontends.frontend": ["SupportedLayer"],
     "core.problems": ["Problem"],
@@ -116,6 +116,7 @@ __all__ = [
     "FolderConversion",
     "Inspection",
     "InternalError",
+    "Latency",
     "LayerError",
     "LayerInfo",
     "ModelError",

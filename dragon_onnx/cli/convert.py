@@ -113,6 +113,13 @@ def _precision_lines(reduction: Reduction, size: int) -> Iterator[str]:
     for reason in dict.fromkeys(kept.values()):
         layers = ", ".join(repr(layer) for layer in kept if kept[layer] == reason)
         yield f"  kept     in float32, to avoid {reason}: {layers}"
+    if latency := reduction.latency:
+        times = (
+            f"{latency.float32_ms:g} ms in float32, {latency.reduced_ms:g} ms in {reduction.type}"
+        )
+        yield f"  latency  {times} (onnxruntime, on one thread of this machine)"
+        if not latency.is_faster:
+            yield f"           {reduction.type} is no faster on this CPU; time it on your device"
 
 
 def _target_lines(target: TargetResult) -> Iterator[str]:

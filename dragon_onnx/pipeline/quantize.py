@@ -75,7 +75,9 @@ def reduce(
         )
     for warning in search.warnings:
         export.warn(warning)
-    own = {"precision": reduction.type, "agreement": json.dumps(asdict(reduction))}
+    # Times differ from run to run, and the file must not.
+    record = {key: value for key, value in asdict(reduction).items() if key != "latency"}
+    own = {"precision": reduction.type, "agreement": json.dumps(record)}
     for key, value in own.items():
         if f"dragon_onnx.{key}" not in options.metadata:
             assembly.model.metadata_props.add(key=f"dragon_onnx.{key}", value=value)

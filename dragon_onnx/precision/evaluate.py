@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +12,15 @@ import onnx
 
 from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import Assembly
+from dragon_onnx.precision.calibration import Statistics
+from dragon_onnx.precision.latency import milliseconds
 from dragon_onnx.precision.metrics import Metric, Results
-from dragon_onnx.precision.result import Figure
+from dragon_onnx.precision.result import Figure, Latency
 from dragon_onnx.samples.sets import Batch
 from dragon_onnx.verify.probe import ProbedModel
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME, Runtime
+
+FASTER = 0.95  # of the time; a smaller gain could be noise
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,21 @@ class Evaluator:
 
             yield results
 
-    def ranges(
-        self, names: Sequence[str], batches: Iterable[Batch]
-    ) -> dict[str, tuple[float, float]]:
-        """Return each tensor's lowest and highest value in the float32 model."""
-        found = dict.fromkeys(names, (inf, -inf))
-        with self._opened(self.original, names) as run:
+    def _staged(self, candidate: Assembly) -> AbstractContextManager[Path]:
+        target = self.original.with_name("candidate.onnx")
+        return writer.staged(candidate, target, writer.needs_external_data(candidate))
+
+    def gather(self, statistics: Mapping[str, Statistics], batches: Iterable[Batch]) -> None:
+        """Add the float32 model's tensors of those names to their statistics."""
+        with self._opened(self.original, statistics) as run, np.errstate(all="ignore"):
             for results in map(run, batches):
-                for name, (low, high) in found.items():
-                    x = results.tensors[name].ravel()
-                    found[name] = (
-                        float(np.fmin.reduce(x, initial=low)),
-                        float(np.fmax.reduce(x, initial=high)),
-                    )
-        return {name: (low, high) if low <= high else (0, 0) for name, (low, high) in found.items()}
+                for name, own in statistics.items():
+                    own.add(results.tensors[name])
+
+    def latency(self, candidate: Assembly, batch: Batch) -> Latency:
+        with self._staged(candidate) as path:
+            before, after = milliseconds([self.original, path], batch.feeds)
+        return Latency(before, after, is_faster=after < FASTER * before)
 
     def compare(
         self,
@@ -62,9 +66,9 @@ class Evaluator:
         runtime: Runtime = DEFAULT_RUNTIME,
     ) -> list[Metric]:
         """Return the measures that were chosen for the first batch, with every batch added."""
-        target, measures = self.original.with_name("candidate.onnx"), None
+        measures = None
         with (
-            writer.staged(candidate, target, writer.needs_external_data(candidate)) as path,
+            self._staged(candidate) as path,
             self._opened(self.original, probes) as original,
             self._opened(path, probes, runtime) as reduced,
             np.errstate(all="ignore"),

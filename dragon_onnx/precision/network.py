@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -34,6 +35,10 @@ class Network:
         self.weights = {weight.name: weight for weight in assembly.weights}
         self.outputs = [output.name for output in assembly.model.graph.output]
         self.types = _element_types(assembly)
+        self.readers = defaultdict[str, list[NodeProto]](list)
+        for node in self.nodes:
+            for name in dict.fromkeys(reads(node)):
+                self.readers[name].append(node)
         self.layers = self._layers(graph)
         detectors = {
             node.origin.name
@@ -79,7 +84,10 @@ class Network:
             follows = bool(computed) and reduced.issuperset(computed)
             if not scheme.rounds_operands and node.op_type not in ("Clip", "Pad"):
                 follows &= computed == operands and node.op_type not in WEIGHT_PLACES
-            follows &= node.name in before_weights and self.floats(node.output) == node.output
+            # With a last ReLU, int8 spends no steps on negative values.
+            is_int8_relu = node.op_type == "Relu" and not scheme.rounds_operands
+            follows &= node.name in before_weights or is_int8_relu
+            follows &= self.floats(node.output) == node.output
             if follows or node.name in self._weighted:
                 reduced.update(node.output)
                 found.append(node)

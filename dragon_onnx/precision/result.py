@@ -42,6 +42,21 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Latency:
+    """The median time of a run in onnxruntime, on one thread of this machine's CPU.
+
+    Attributes:
+        float32_ms: The float32 model's, in milliseconds.
+        reduced_ms: The float16 or int8 model's.
+        is_faster: Whether it saves more than 5%. Less could be noise.
+    """
+
+    float32_ms: float
+    reduced_ms: float
+    is_faster: bool
+
+
+@dataclass(frozen=True)
 class Reduction:
     """How a float16 or int8 model was made, and how well it agrees with the float32 one.
 
@@ -58,6 +73,7 @@ class Reduction:
         interval: The agreement's 95% interval.
         search_samples: How many samples chose the layers to keep. For int8, they are those that
             calibrated it.
+        latency: How long both models take on this machine.
     """
 
     type: str
@@ -70,3 +86,4 @@ class Reduction:
     float32_size: int
     interval: list[float] = field(default_factory=lambda: [0.0, 1.0])
     search_samples: int = 0
+    latency: Latency | None = None

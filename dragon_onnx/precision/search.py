@@ -17,6 +17,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.writer import check
 from dragon_onnx.precision import float16, int8
+from dragon_onnx.precision.calibration import Statistics
 from dragon_onnx.precision.evaluate import CalibrationData, Evaluator, Samples, figures_of
 from dragon_onnx.precision.metrics import Metric, Noise, Results
 from dragon_onnx.precision.network import Network
@@ -95,7 +96,7 @@ class Search:
         self.network, self.task, self.runtimes = network, task, runtimes
         self.bench = Evaluator(file, network.outputs)
         self.warnings: list[str] = []
-        self._known_ranges: dict[Samples, int8.Ranges] = {}
+        self._known_statistics: dict[Samples, dict[str, Statistics]] = {}
         self._tests: dict[tuple[Samples, tuple[str, ...]], Measurement] = {}
         self._tried: list[Measurement] = []
         self._untried = self._choices()
@@ -108,7 +109,11 @@ class Search:
             raise self._too_low(verdict, least)
         test, tuning = verdict.test, self.evidence.tuning
         self.warnings = test.warnings
-        return self._reduced(test.kept), Reduction(
+        reduced = self._reduced(test.kept)
+        logger.info("timing the %s model", self.precision)
+        with progress.listening(None):
+            [batch] = test.samples.read(test.samples.places[:1])
+        return reduced, Reduction(
             self.precision,
             test.agreement,
             least,
@@ -119,6 +124,7 @@ class Search:
             float32_size=float32_size,
             interval=test.interval,
             search_samples=tuning.count if verdict.search else 0,
+            latency=self.bench.latency(reduced, batch),
         )
 
     def _verdict(self, least: float) -> Verdict:
@@ -197,14 +203,19 @@ class Search:
             count = min(max(count + 1, floor(count * 1.5)), most)
             yield kept | dict.fromkeys(ranked[:count], HURTS)
 
-    def _ranges(self, samples: Samples) -> int8.Ranges:
-        if samples not in self._known_ranges:
+    def _statistics(self, samples: Samples) -> dict[str, Statistics]:
+        if samples not in self._known_statistics:
             logger.info("calibrating" if self.is_int8 else "looking for overflow")
             network, nodes = self.network, self.network.reducible(self.scheme)
-            tensors = dict.fromkeys(name for node in nodes for name in self._tensors(node))
-            computed = [name for name in tensors if name not in network.weights]
-            self._known_ranges[samples] = self.bench.ranges(computed, samples.batches())
-        return self._known_ranges[samples]
+            weighed = {x.input[0] for x in nodes if self.is_int8 and int8.is_affine(x)}
+            found = self._known_statistics[samples] = {
+                name: Statistics(by_channel=name in weighed, histogram=self.is_int8)
+                for node in nodes
+                for name in self._tensors(node)
+                if name not in network.weights
+            }
+            self.bench.gather(found, samples.batches())
+        return self._known_statistics[samples]
 
     def _tensors(self, node: NodeProto) -> list[str]:
         return [*self.network.operands(node), *self.network.floats(node.output)]
@@ -212,7 +223,9 @@ class Search:
     def _overflowing(self, samples: Samples) -> Iterator[str]:
         def overflows(name: str) -> bool:
             weight = self.network.weights.get(name)
-            values = weight.load() if weight else np.array(self._ranges(samples)[name])
+            values = (
+                weight.load() if weight else np.array(self._statistics(samples)[name].extremes())
+            )
             return not np.abs(values).max(initial=0) <= largest
 
         largest = int8.LARGEST if self.is_int8 else float16.LARGEST
@@ -245,8 +258,8 @@ class Search:
 
     def _as_on_a_device(self, nodes: Sequence[NodeProto]) -> Assembly:
         if self.is_int8:
-            ranges = self._ranges(self.evidence.tuning)
-            return int8.in_int8(self.network, nodes, ranges, symmetric=self.symmetric)
+            statistics = self._statistics(self.evidence.tuning)
+            return int8.in_int8(self.network, nodes, statistics, symmetric=self.symmetric)
         return float16.as_on_a_device(self.network, nodes)
 
     def _noises(self, _: Results) -> list[Metric]:

@@ -14,6 +14,7 @@ from onnx import TensorProto, numpy_helper
 from PIL import Image
 
 from dragon_onnx import ModelError, UsageError, VerificationError, convert, verify_onnx
+from dragon_onnx.precision import evaluate
 from tests.conformance import recorded
 from tests.support.dragon_graphs import converted, op
 from tests.support.models import CASES, DEPLOY, EXAMPLES, WEIGHTS, conv, layer, uniform, write_net
@@ -88,6 +89,7 @@ def test_a_classifier(shapes, tmp_path, command, precision, most, tested):
     result, model = json.loads(outcome.out), onnx.load(target)
     onnx.checker.check_model(model, full_check=True)
     reduction, metadata = result["precision"], {x.key: x.value for x in model.metadata_props}
+    assert reduction.pop("latency").keys() == {"float32_ms", "reduced_ms", "is_faster"}
     assert json.loads(metadata["dragon_onnx.agreement"]) == reduction
     assert (metadata["dragon_onnx.precision"], metadata["own"]) == (precision, "kept")
     assert (reduction["calibration_samples"], reduction["test_samples"]) == (30 - tested, tested)
@@ -113,12 +115,21 @@ def test_verify_takes_a_reduced_file_with_a_tolerance(shapes, tmp_path, command,
     assert {"relu1", "relu2", "score", "prob"} <= {x.layer for x in result.layers}
 
 
+@pytest.mark.parametrize(("after", "is_faster"), [(1.5, True), (1.98, False), (3, False)])
+def test_the_summary_says_if_it_is_no_faster(tmp_path, command, monkeypatch, after, is_faster):
+    monkeypatch.setattr(evaluate, "milliseconds", lambda *_: [2, after])
+    words = "convert", DEPLOY, WEIGHTS, "-o", tmp_path / "m.onnx", "--precision", "float16"
+    said = command(*words).out
+    assert f"2 ms in float32, {after} ms in float16 (onnxruntime, on one thread of this" in said
+    assert ("no faster" not in said) == is_faster
+
+
 def test_int8_has_a_scale_for_each_channel(tmp_path):
     files = chain(tmp_path, np.diag([1, 10, 100]))
     model = convert(*files, precision="int8", samples=noise(3, 8, 8)).model
     scales = [numpy_helper.to_array(x) for x in model.graph.initializer if x.dims == [3]]
-    [scale] = (x for x in scales if x.dtype == np.float32)
-    assert_allclose(scale / scale[0], [1, 10, 100], rtol=1e-5)
+    ratios = [x / x[0] for x in scales if x.dtype == np.float32]
+    assert_allclose(ratios, [[1, 10, 100]] * 2, rtol=1e-5)  # of the weights, and of the bias
 
 
 def test_symmetric_int8_is_signed_with_zero_points_of_0(shapes):
@@ -127,7 +138,7 @@ def test_symmetric_int8_is_signed_with_zero_points_of_0(shapes):
     constants = {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
     zeros = [constants[x.input[2]] for x in model.graph.node if "uantizeLinear" in x.op_type]
     assert {(x.dtype.name, x.any()) for x in zeros} == {("int8", False)}
-    biases = [constants[x.input[2]] for x in model.graph.node if x.op_type in ("Conv", "Gemm")]
+    biases = [constants[x.input[2]] for x in model.graph.node if x.op_type == "Conv"]
     assert {x.dtype.name for x in biases} == {"float32"}
     assert weight_type(model, "conv2") == weight_type(model, "fc3") == "int8"
     pictures = (np.float32(Image.open(path))[None, None] for path in sorted(shapes.iterdir()))

@@ -45,16 +45,18 @@ class OnnxRuntime(Runtime):
             )
 
 
-def session_of(model: bytes, folder: Path | None = None) -> Any:
+def session_of(model: bytes, folder: Path | None = None, *, for_timing: bool = False) -> Any:
     """Create an InferenceSession. `folder` holds the model's external data."""
     import onnxruntime  # slow, and not needed without verification
 
     onnxruntime.disable_telemetry_events()  # the caller may have imported it before us
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    # For a few runs, repacking the weights and pooling memory cost more than they save.
-    options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.disable_prepacking", "1")
+    if for_timing:
+        options.intra_op_num_threads = 1
+    else:  # for a few runs, repacking the weights and pooling memory cost more than they save
+        options.enable_cpu_mem_arena = False
+        options.add_session_config_entry("session.disable_prepacking", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if folder is not None:
         key = "session.model_external_initializers_file_folder_path"
