@@ -20,6 +20,10 @@ ON_WINDOWS = [
 ]
 # TensorRT has running sums only of floats, which would lose the digits of large integers.
 BEYOND_TENSORRT = {"k3-cumsum-dtype": {"CumSum of int32"}}
+BEYOND_TENSORRT |= {  # these pool a dynamic number of regions
+    name: {"a loop whose output has a changing length"}
+    for name in ("roi-pooling-dynamic", "mscnn-roi-pooling", "mscnn-cascade")
+}
 EXTRA_FLAGS = {"unoptimized": ["--no-optimize"], "opset21": ["--opset", "21"]}
 
 

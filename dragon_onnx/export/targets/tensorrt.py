@@ -55,6 +55,8 @@ def objection(node: OnnxNode) -> str | None:
         return "ScatterND with a reduction"
     if kind == "Resize" and attributes.get("mode") == "cubic":
         return "cubic Resize"
+    if kind == "Loop" and x and x.load is None and len(node.inputs) == 2:  # it carries no state
+        return "a loop whose output has a changing length"
     if kind == "TopK":
         k = node.inputs[-1]
         count = attributes.get("k", k.load().item() if k and k.load else 0)
