@@ -13,7 +13,7 @@ from dragon_onnx.core.errors import ModelError, counted
 from dragon_onnx.core.graph import FLOAT, Array, DType, Tensor
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import OpenShape, Shape
-from dragon_onnx.samples.sets import PictureFit, SampleSet
+from dragon_onnx.samples.sets import OPENCV_FIT, PictureFit, SampleSet
 
 SWAPPED_HINT = "Give the model's definition first, and its weights second."
 UNSUPPORTED_HINT = (
@@ -129,7 +129,7 @@ class Source:
     runner_arguments: list[str] = field(default_factory=list)  # flags for its frontend's runner.py
     channels_last: bool = False  # its images are NHWC
     channel_order: str = "BGR"  # or "RGB": how its framework loads pictures
-    picture_fit: PictureFit | None = None  # if the framework has its own
+    picture_fit: PictureFit = OPENCV_FIT
     metadata: dict[str, str] = field(default_factory=dict)  # for the export, beside the usual
     # Options that were given but do not apply to this model: the reason, by keyword.
     inapplicable_options: dict[str, str] = field(default_factory=dict)

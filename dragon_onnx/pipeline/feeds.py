@@ -99,7 +99,7 @@ def _slot(name: str, source: Source, request: Request, options: ModelOptions) ->
     order = options.sample_order or ("RGB" if is_rgb else "BGR")
     dynamic = frozenset(axis % len(shape) for axis in request.dynamic_axes.get(name, ()) if shape)
     fit = source.picture_fit
-    if fit and (options.mean is not None or options.scale is not None or dtype.kind != "f"):
+    if options.mean is not None or options.scale is not None or dtype.kind != "f":
         fit = replace(fit, white=int(PIXELS[1]))  # such an export takes pixels
     return Slot(name, shape, dtype, source.channels_last, order, dynamic, fit)
 

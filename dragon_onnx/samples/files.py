@@ -20,9 +20,10 @@ from dragon_onnx.formats.archives import read_npy
 from dragon_onnx.formats.regions import whole_file
 from dragon_onnx.samples import pictures
 from dragon_onnx.samples.pictures import ARRAY_SUFFIX
-from dragon_onnx.samples.sets import PictureFit, SampleInfo, SampleSet
+from dragon_onnx.samples.sets import OPENCV_FIT, PictureFit, SampleInfo, SampleSet
 
 OPEN_SIDE = 256  # of a picture, for an input that declares no size
+KEPT_BYTES = 64 << 20  # of resized pictures, since decoding a photo can take longer than a model
 
 Loader = Callable[[], Array]
 
@@ -39,7 +40,7 @@ class Slot:
     channels_last: bool
     order: str = "RGB"
     dynamic: frozenset[int] = frozenset()  # axes that have a size, but may change
-    fit: PictureFit | None = None
+    fit: PictureFit = OPENCV_FIT
 
     def fixed(self, axis: int) -> int | None:
         size = self.shape[axis] if self.shape else None
@@ -73,12 +74,11 @@ class Slot:
 
     def picture(self, path: Path) -> Array:
         height, width, channels = self.picture_size()
-        if self.fit is None:
-            pixels = np.asarray(pictures.read_picture(path, height, width, channels))
-        else:
-            whole = np.atleast_3d(np.asarray(pictures.decoded(path, channels)))
-            pixels = self.fit.resize(whole, height, width) / np.float32(255 / self.fit.white)
-            pixels = pixels if self.dtype.kind == "f" else pixels.round().astype(np.uint8)
+        pixels = self.fit.resize(pictures.read_picture(path, channels), height, width)
+        if self.fit.white != 255:
+            pixels = pixels / np.float32(255 / self.fit.white)
+        elif self.dtype.kind != "f":
+            pixels = pixels.round().astype(np.uint8)
         if self.shape and len(self.shape) < IMAGE_RANK:
             return pixels.reshape(1, height, width)
         pixels = pixels.reshape(1, height, width, channels)
@@ -129,18 +129,21 @@ def sample_set(path: Path, slot: Slot) -> SampleSet:
     is_folder, batch = path.is_dir(), slot.fixed(0)
     loaders: list[Loader] = []
     read_array = lru_cache(1)(slot.array)  # for a file of many rows
-    shapes, picture_count, failures = set(), 0, {}
+    shapes, picture_count, failures, room = set(), 0, {}, KEPT_BYTES
     for file in tracked(pictures.samples_in(path) if is_folder else [path], "samples"):
         try:
             is_array = is_array_file(file)
             load = partial(read_array if is_array else slot.picture, file)
-            shape = load().shape
+            values = load()
         except (ModelError, UsageError) as error:
             if not is_folder:
                 raise
             failures[file.relative_to(path).as_posix()] = error
             continue
-        picture_count += not is_array
+        shape = values.shape
+        if not is_array:
+            picture_count, room = picture_count + 1, room - values.nbytes
+            load = partial(np.copy, values) if room >= 0 else load
         splits = batch is not None and shape[0] not in (1, batch)
         loaders += rows_of(load, shape[0]) if splits else [load]
         shapes.add((1, *shape[1:]) if splits else shape)
@@ -154,8 +157,7 @@ def sample_set(path: Path, slot: Slot) -> SampleSet:
         height, width, channels = slot.picture_size()
         order = {1: "grey", 3: slot.order, 4: f"{slot.order}A"}[channels]
         info = replace(info, height=height, width=width, channels=order)
-        if slot.fit:
-            info = replace(info, white=slot.fit.white, fitted=slot.fit.verb)
+        info = replace(info, white=slot.fit.white, fitted=slot.fit.verb)
     return SampleSet(loaders, info, batch, len(shapes) == 1 and shapes.pop()[:1] == (1,))
 
 

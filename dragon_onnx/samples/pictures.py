@@ -7,7 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import numpy as np
+
 from dragon_onnx.core.errors import ModelError
+from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 
@@ -30,7 +33,6 @@ _FORMATS = {
 ARRAY_SUFFIX = ".npy"
 SAMPLE_SUFFIXES = {ARRAY_SUFFIX, *" ".join(_FORMATS.values()).split()}
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
-_DECODED_PER_PIXEL = 3  # along each side; a larger JPEG is decoded at a fraction of its size
 
 # TIFF's tags, and the values of its photometric interpretation.
 _BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _COLOUR_MAP, _EXTRA_SAMPLES = 258, 262, 277, 284, 320, 338
@@ -70,18 +72,8 @@ def samples_in(folder: Path) -> list[Path]:
         ) from error
 
 
-def read_picture(path: Path, height: int, width: int, channels: int) -> Image:
-    """Return a picture upright, at that size, with 8 bits for each channel."""
-    from PIL import Image
-
-    picture = decoded(path, channels, _DECODED_PER_PIXEL * max(height, width))
-    # Whole, Pillow would weigh the colours by alpha.
-    bands = [band.resize((width, height), Image.Resampling.BILINEAR) for band in picture.split()]
-    return Image.merge(picture.mode, bands)
-
-
-def decoded(path: Path, channels: int, least_side: int | None = None) -> Image:
-    """Return a picture upright. With `least_side`, a JPEG may come at a fraction of its size."""
+def read_picture(path: Path, channels: int) -> Array:
+    """Return a picture upright, as bytes of (rows, columns, channels)."""
     from PIL import ImageOps
 
     with files.reading(path, "a picture or an .npy file"), warnings.catch_warnings():
@@ -94,12 +86,10 @@ def decoded(path: Path, channels: int, least_side: int | None = None) -> Image:
                     "Save it as a PNG file, or give the input's values as an .npy file.",
                     Code.WRONG_FILE,
                 )
-            if least_side:
-                stored.draft(None, (least_side, least_side))
             stored.load()
             with suppress(Exception):  # as in a viewer, damaged EXIF data does not hide a picture
                 ImageOps.exif_transpose(stored, in_place=True)
-            return _in_8_bits(stored, path).convert(MODES[channels])
+            return np.atleast_3d(np.asarray(_in_8_bits(stored, path).convert(MODES[channels])))
 
 
 def _opened(file: BinaryIO, path: Path) -> Image:

@@ -10,16 +10,20 @@ import numpy as np
 from dragon_onnx.core import progress
 from dragon_onnx.core.errors import counted
 from dragon_onnx.core.graph import Array
+from dragon_onnx.samples import resizing
 
 
 @dataclass(frozen=True)
 class PictureFit:
-    """A framework's own way to make an input of a picture."""
+    """A framework's way to make an input of a picture. The default is OpenCV's."""
 
-    # Given pixels (rows, columns, channels), a height and a width, returns floats from 0 to 255.
-    resize: Callable[[Array, int, int], Array]
-    verb: str  # such as "letterboxed"
+    # Given pixels (rows, columns, channels), a height and a width, returns values from 0 to 255.
+    resize: Callable[[Array, int, int], Array] = resizing.linear
+    verb: str = "resized"  # or, for example, "letterboxed"
     white: int = 255  # the value that the model gets for a pixel of 255
+
+
+OPENCV_FIT = PictureFit()
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,28 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from dragon_onnx import ModelError
+from dragon_onnx.samples import resizing
 from dragon_onnx.samples.pictures import read_picture
 from tests.support.pictures import png, tiff
 
 cv2 = pytest.importorskip("cv2")
 RNG = np.random.default_rng(0)
 ORIENTATION, COLOUR_MAP, EXTRA_SAMPLES = 274, 320, 338
+
+# For each orientation, what makes the stored pixels upright, by TIFF 6.0.
+UPRIGHT = {
+    1: lambda x: x,
+    2: lambda x: x[:, ::-1],
+    3: lambda x: x[::-1, ::-1],
+    4: lambda x: x[::-1],
+    5: lambda x: x.swapaxes(0, 1),
+    6: lambda x: np.rot90(x, -1),
+    7: lambda x: x[::-1, ::-1].swapaxes(0, 1),
+    8: np.rot90,
+}
 
 # id: (photometric interpretation, samples, further tags, the bits that must be read)
 TIFFS = {
@@ -35,11 +49,11 @@ def noise(bits, samples):
     return RNG.integers(0, 1 << bits, (5, 7, samples))
 
 
-def read(path, content, height=5, width=7):
+def read(path, content):
     """Return BGR pixels, or None for a refusal."""
     path.write_bytes(content)
     try:
-        return np.asarray(read_picture(path, height, width, 3), int)[..., ::-1]
+        return read_picture(path, 3).astype(int)[..., ::-1]
     except ModelError:
         return None
 
@@ -70,13 +84,32 @@ def test_planes_of_8_bits_and_opaque_alpha_are_read(tmp_path, samples, tags):
     assert_array_equal(pixels, values[..., 2::-1])
 
 
-@pytest.mark.parametrize(("bits", "deflate"), list(product((8, 16), (False, True))))
-@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1), (8, 1)])
-def test_a_tiff_is_turned_upright_once(tmp_path, bits, deflate, orientation, turns):
-    values = noise(bits, 1)
-    expected = np.rot90(values[..., 0] >> (bits - 8), turns)
-    content = tiff(values, bits, 1, deflate=deflate, tags={ORIENTATION: [orientation]})
-    assert_array_equal(read(tmp_path / "a.tif", content, *expected.shape)[..., 0], expected)
+@pytest.mark.parametrize("orientation", UPRIGHT)
+def test_a_tiff_is_turned_upright_once(tmp_path, orientation):
+    for (bits, samples), deflate in product([(8, 1), (16, 1), (8, 3)], (False, True)):
+        values, kind = noise(bits, samples), 1 if samples == 1 else 2
+        content = tiff(values, bits, kind, deflate=deflate, tags={ORIENTATION: [orientation]})
+        pixels = read(tmp_path / "a.tif", content)[..., ::-1]
+        assert_array_equal(pixels[..., :samples], UPRIGHT[orientation](values >> (bits - 8)))
+
+
+@pytest.mark.parametrize("orientation", UPRIGHT)
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+def test_exif_orientation(tmp_path, name, orientation):
+    picture, exif = Image.fromarray(np.uint8(noise(8, 1)[..., 0])), Image.Exif()
+    picture.save(tmp_path / name)
+    expected = UPRIGHT[orientation](cv2.imread(str(tmp_path / name)))
+    exif[ORIENTATION] = orientation
+    picture.save(tmp_path / name, exif=exif)
+    assert_allclose(read_picture(tmp_path / name, 3), expected, atol=int(name == "a.jpg"))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("size", [(7, 5), (20, 30), (1, 1), (40, 60), (97, 61), (13, 200)])
+def test_linear_resizing_is_opencvs(channels, size):
+    pixels = RNG.integers(0, 256, (40, 60, channels), np.uint8)
+    expected = cv2.dnn.blobFromImage(pixels, size=size[::-1])[0].transpose(1, 2, 0)
+    assert_allclose(resizing.linear(pixels, *size), expected, atol=1)
 
 
 @pytest.mark.parametrize(
@@ -110,5 +143,5 @@ def test_pgm(tmp_path, white, is_read):
 )
 def test_jpeg_2000(tmp_path, bits, samples, is_read):
     values = RNG.integers(0, 1 << bits, (64, 64, samples)).astype(f"u{bits // 8}")
-    pixels = read(tmp_path / "a.jp2", cv2.imencode(".jp2", values)[1].tobytes(), 64, 64)
+    pixels = read(tmp_path / "a.jp2", cv2.imencode(".jp2", values)[1].tobytes())
     assert_array_equal(pixels, cv2.imread(str(tmp_path / "a.jp2")) if is_read else None)

@@ -116,6 +116,25 @@ def test_keras_gets_rgb_at_a_usual_size_if_it_declares_none(tmp_path):
     assert (info.channels, info.height, info.width) == ("RGB", 256, 256)
 
 
+def test_a_photo_is_shrunk_without_smoothing(tmp_path):
+    """Shrunk by 33, each pixel of the input lies on the centre of one in the photo."""
+    noise = np.random.default_rng(0).integers(0, 256, (66, 132, 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "a.jpg")
+    expected = np.asarray(Image.open(tmp_path / "a.jpg"))[16::33, 16::33, ::-1]
+    assert_array_equal(fed(net(tmp_path), tmp_path / "a.jpg")[0], expected.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize(("size", "mode"), [((600, 333), "RGB"), ((100, 384), "L")])
+def test_keras_gets_the_pixels_of_load_img(tmp_path, size, mode):
+    keras = pytest.importorskip("keras")
+    model = CASES / "keras" / "keras3_unet_any_size" / "model.keras"
+    [name] = convert(model, verify=False).inputs
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    Image.fromarray(noise).convert(mode).save(tmp_path / "a.jpg")
+    expected = keras.utils.load_img(tmp_path / "a.jpg", target_size=(256, 256))
+    assert_array_equal(fed(model, tmp_path / "a.jpg", name, verify=False)[0], expected)
+
+
 def test_a_fixed_batch_is_kept_and_filled(tmp_path, folder):
     plain(folder / "a.png", 1, "L")
     np.save(folder / "b.npy", np.full((1, 2, 4), 2))

@@ -9,6 +9,7 @@ import numpy as np
 from dragon_onnx.core.graph import FLOAT, Array
 from dragon_onnx.frontends.darknet.forks import OPENCV, PJREDDIE
 from dragon_onnx.frontends.darknet.table import Net
+from dragon_onnx.samples.resizing import interpolated
 from dragon_onnx.samples.sets import PictureFit
 
 _GREY = 127.5
@@ -16,7 +17,7 @@ _GREY = 127.5
 
 def picture_fit(net: Net, is_detector: bool) -> PictureFit:
     if net.fork is OPENCV:
-        return PictureFit(_as_blob, "resized", white=1)
+        return PictureFit(white=1)
     if net.fork is PJREDDIE or (is_detector and net.settings.integer("letter_box")):
         return PictureFit(letterboxed, "letterboxed", white=1)
     if is_detector:
@@ -28,24 +29,6 @@ def _aligned_corners(old: int, new: int) -> Array:
     return np.arange(new, dtype=FLOAT) * (np.float32(old - 1) / np.float32(max(new - 1, 1)))
 
 
-def _pixel_centres(old: int, new: int) -> Array:
-    return np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1).astype(FLOAT)
-
-
-def _as_blob(pixels: Array, height: int, width: int) -> Array:
-    return _at(pixels, *map(_pixel_centres, pixels.shape, (height, width)))
-
-
-def _at(pixels: Array, rows: Array, columns: Array) -> Array:
-    """Mix the four pixels around each position."""
-    for axis, places in enumerate((rows, columns)):
-        low = places.astype(int)
-        share = (places - low).astype(FLOAT).reshape(-1, *[1] * (2 - axis))
-        first, second = (pixels.take(index, axis, mode="clip") for index in (low, low + 1))
-        pixels = first * (1 - share) + second * share
-    return pixels
-
-
 def resized(pixels: Array, height: int, width: int) -> Array:
     return _part_of_resized(pixels, (height, width), (np.arange(height), np.arange(width)))
 
@@ -53,7 +36,9 @@ def resized(pixels: Array, height: int, width: int) -> Array:
 def _part_of_resized(pixels: Array, size: Sequence[int], taken: Sequence[Array]) -> Array:
     """Return those rows and columns of the resized picture. Outside it, the edges repeat."""
     rows, columns = map(_aligned_corners, pixels.shape, size)
-    result = _at(pixels, rows.take(taken[0], mode="clip"), columns.take(taken[1], mode="clip"))
+    result = interpolated(
+        pixels, rows.take(taken[0], mode="clip"), columns.take(taken[1], mode="clip")
+    )
     # Darknet's last row lacks its second term. It is black if rounding puts it just short.
     if rows[-1] % 1 > 0.5:
         result[taken[0] >= len(rows) - 1] = 0

@@ -59,6 +59,8 @@ from dragon_onnx.lowering.source import (
     only_weights,
 )
 from dragon_onnx.ops.checks import require
+from dragon_onnx.samples.resizing import nearest
+from dragon_onnx.samples.sets import PictureFit
 
 
 def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
@@ -89,6 +91,7 @@ def keras_source(path: Path, weights: Any, options: KerasOptions) -> Source:
         name = str(settings.get("name") or "") if isinstance(settings, dict) else ""
         reading = {"release": file.saved_by} if file.saved_by else reading_of(releases)
         source = Source(str(path), name, KERAS, [], {}, [], channel_order="RGB", reading=reading)
+        source.picture_fit = PictureFit(nearest)  # as `load_img`
         if not is_subclassed:
             return _planned(source, plan_of(config, variables), models)
 

@@ -130,7 +130,7 @@ def test_resizing_aligns_the_corners():
         ("[yolo] classes=1 mask=0", {}, [[0, 0.5, 1]] * 3),
         ("letter_box=1 [yolo] classes=1", {}, [[0.5] * 3, [0, 0.5, 1], [0.5] * 3]),
         ("[yolo] classes=1", {"fork": "pjreddie/darknet"}, [[0.5] * 3, [0, 0.5, 1], [0.5] * 3]),
-        ("[yolo] classes=1", {"fork": "opencv/opencv"}, [[0.1, 0.5, 0.9]] * 3),
+        ("[yolo] classes=1", {"fork": "opencv/opencv"}, np.divide([[26, 128, 230]] * 3, 255)),
         ("[yolo] classes=1", {"scale": 1 / 255}, [[0, 127.5, 255]] * 3),
         ("[avgpool]", {}, [[3 / 8, 4 / 8, 5 / 8]] * 3),
     ],
