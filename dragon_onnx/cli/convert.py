@@ -130,6 +130,10 @@ def _target_lines(target: TargetResult) -> Iterator[str]:
     else:
         where, error = f"{target.checked_in} ({target.precision})", f"{target.max_error:.1e}"
         yield f"  target   {target.name}: verified in {where}: max relative error {error}"
+    if target.runs_set_aside:
+        runs = f"{target.runs_set_aside} of {target.runs} runs"
+        yield f"           {runs} set aside: {target.precision} overflows or decides a result there"
+        yield "           check the inputs that you will use with --sample"
     if target.files:
         yield f"           wrote {listed(target.files)}"
     for role, ports in (("input", target.inputs), ("output", target.outputs)):

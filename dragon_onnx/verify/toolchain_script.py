@@ -42,4 +42,4 @@ def _answer(run: Callable[..., Any]) -> dict[str, Any]:
     title, inputs, outputs, results = run(runs)
     for number, result in enumerate(results):
         np.savez(f"results{number}.npz", *result)
-    return {"title": title, "inputs": inputs, "outputs": outputs}
+    return {"title": title, "inputs": inputs, "outputs": outputs, "runs": len(results)}
