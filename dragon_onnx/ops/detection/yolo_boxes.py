@@ -14,10 +14,10 @@ from dragon_onnx.ops.reshaping import reshape, transpose, unsqueeze
 BOX_VALUES = 4
 
 
-def by_box(x: Tensor, boxes: int, classes: int, box_values: int = BOX_VALUES) -> Tensor:
+def by_box(x: Tensor, boxes: int, classes: int) -> Tensor:
     """Turn an NCHW map into (N, boxes, values), with the boxes by anchor, row and column."""
     images, channels, height, width = x.shape
-    values = box_values + 1 + classes
+    values = BOX_VALUES + 1 + classes
     complaint = f"its input is {show(x.shape)}, but {boxes} boxes of {classes} classes "
     same_size(channels, boxes * values, complaint + f"need {boxes * values} channels")
     planes = reshape(x, (images, boxes, values, height * width))

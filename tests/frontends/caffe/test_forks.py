@@ -283,12 +283,11 @@ def test_rows_with_outlines_may_be_raw_or_padded(tmp_path):
     assert_same(padded[0, 0], f32([[0, 1, 0.75, *boxes[0, 1]], [0, 1, 0.25, *boxes[0, 0]]]))
 
 
-def test_a_gaussian_box_lowers_the_score(tmp_path):
+def test_a_gaussian_box_is_refused(tmp_path):
     fields = "num_classes: 1 num_box: 1 mask_group_num: 1 mask: 0 biases: [4, 8] anchors_scale: 8"
     body = f"yolov3_detection_output_param {{ {fields} gaussian_box: true }}"
-    model = export(tmp_path, layer("Yolov3DetectionOutput", "x", "y", body), (1, 10, 1, 1)).model
-    [rows] = run_onnx(model, np.zeros((1, 10, 1, 1), "f4"))
-    assert_same(rows, f32([[[[0, 1, 0.25 * 1.5 / 4, 0.25, 0, 0.75, 1]]]]))
+    with pytest.raises(ModelError, match="gaussian_box"):
+        export(tmp_path, layer("Yolov3DetectionOutput", "x", "y", body), (1, 10, 1, 1))
 
 
 def test_the_proposal_layers_settings_are_vouched_for_or_written(tmp_path):

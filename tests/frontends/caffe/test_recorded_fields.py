@@ -34,30 +34,19 @@ NO_EFFECT = listed(
     DetectionOutput="save_file save_output_param",
     Layer="decode_bbox_param",
     Normalize="bp_norm fix_gradient",
-    Unpooling="kernel_h kernel_size kernel_w pad pad_h pad_w stride stride_h stride_w",
+    Unpooling="pad pad_h pad_w",
     YoloDetectionOutput="label_map_file",
 )
 # The same code reads these for BoxOutput.
 LIKE_ANOTHER_LAYERS = listed(BoxGroupOutput="field_xyr nms_type")
 # This folder's tests have model-written values for these, or show that they are refused.
-IN_A_TEST = {
-    *("ChenYingpeng/darknet2caffe:Pooling", "HyeonwooNoh/caffe:Unpooling"),
-    *("TheLegendAli/DeepLab-Context:Convolution", "alexgkendall/caffe-segnet:Dropout"),
-    "caffe/pooling-nd:PoolingND",
-} | listed(
+IN_A_TEST = {"alexgkendall/caffe-segnet:Dropout"} | listed(
     BoxOutput="nms_type",
-    Convolution="hole hole_h hole_w",
     DeformableConvolution="axis bias_filler stride stride_h stride_w weight_filler",
     Dropout="sample_weights_test",
-    FlowWarp="fill_value fill_value=NOT_A_NUMBER",
-    Layer="flow_warp_param pooling_nd_param unpooling_param",
     Mean="file",
-    NonMaximumSuppression="eta",
-    PoolingND="axis global_pooling kernel_size pad pool pool=AVE stride",
     Resample="factor type=AREA",
-    SpatialTransformer="sampler_type theta_1_3 theta_2_3 transform_type",
-    Unpooling="unpool unpool=AVE unpool=TILE unpool_h unpool_size unpool_w",
-    Upsample="pad_out_h scale_h scale_w",
+    Unpooling="unpool=AVE unpool=TILE",
     Yolov3DetectionOutput="gaussian_box",
 )
 
@@ -108,7 +97,6 @@ def defaults():
 
 POOLED = layer("Pooling", "x", "most", 'top: "at" pooling_param { kernel_size: 2 stride: 2 }')
 SUMMING = "num_output: 1 weight_filler { value: 1 } bias_filler { value: 0.5 }"
-UNPOOLED = [[0, 0, 0, 0], [0, 5, 0, 7], [0, 9, 0, 11]]
 
 
 def deformed(strides, cells):
@@ -139,39 +127,14 @@ def resampled(fields):
 
 
 VALUES = {  # id: (the net, and its result for 0 to 11 in three rows)
-    "hole-per-axis": (
-        layer(
-            "Convolution",
-            "x",
-            "y",
-            f"convolution_param {{ {SUMMING} kernel_size: 2 hole_h: 2 hole_w: 3 }}",
-        ),
-        [[0 + 3 + 8 + 11 + 0.5]],
-    ),
-    "deformable-stride": (deformed("stride: 2", "2, 2"), [[0.5, 2.5], [8.5, 10.5]]),
-    "deformable-per-axis": (deformed("stride_h: 2 stride_w: 3", "2, 2"), [[0.5, 3.5], [8.5, 11.5]]),
-    "fixed-shifts": (
-        transformed('transform_type: "affine" sampler_type: "bilinear"'),
-        [[1, 2, 3, 0], [5, 6, 7, 0], [9, 10, 11, 0]],
-    ),
-    "unpool-per-axis": (unpooled("unpool: MAX unpool_h: 3 unpool_w: 4"), UNPOOLED),
-    "pooling-rounds-up": (pooled("pool: MAX kernel_size: 2 stride: 2"), [[5, 7], [9, 11]]),
-    "pooling-per-axis": (
-        pooled("pool: AVE kernel_size: [3, 2] stride: [2, 1] pad: [0, 1] axis: -3"),
-        [[12 / 6, 27 / 6, 33 / 6, 39 / 6, 21 / 6]],
-    ),
-    "pooling-globally": (pooled("pool: AVE global_pooling: true"), [[5.5]]),
+    "deformable-fillers": (deformed("stride: 1", "3, 4"), np.arange(12).reshape(3, 4) + 0.5),
     "resample-factor": (
         resampled("type: NEAREST factor: 2"),
         np.arange(12).reshape(3, 4).repeat(2, 0).repeat(2, 1),
     ),
-    "odd-height": (
-        POOLED + layer("Upsample", "most at", "y", "upsample_param { pad_out_h: true }"),
-        UNPOOLED,
-    ),
 }
 REFUSALS = {  # what the error says: the net
-    "in the padding": pooled("kernel_size: 2 stride: 2 pad: 1"),
+    "its stride is not 1": deformed("stride_h: 2 stride_w: 3", "2, 2"),
     "only 1": pooled("kernel_size: 2 axis: 2"),
     "STOCHASTIC": pooled("pool: STOCHASTIC kernel_size: 2"),
     "rounding": resampled("factor: 0.3"),

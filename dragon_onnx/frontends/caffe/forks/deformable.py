@@ -15,7 +15,7 @@ from dragon_onnx.ops.bilinear import read_inside
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.creation import Range
-from dragon_onnx.ops.elementwise import add, cast, mul
+from dragon_onnx.ops.elementwise import add, cast
 from dragon_onnx.ops.joining import cut
 from dragon_onnx.ops.reshaping import reshape
 
@@ -35,6 +35,11 @@ def deformable_convolution(layer: CaffeLayer, x: Tensor, offsets: Tensor) -> Ten
         f"{parts} deformable ones",
     )
     window = Conv(*window_of(p, 2))
+    require(
+        window.strides == (1, 1),
+        "its stride is not 1, and the fork runs only with offsets of its input's size",
+        "Supply the layer with --plugin.",
+    )
     window.check(x)
     cells, taps = window.positions(x.shape), prod(window.kernel)
     needed = (items, parts * taps * 2, *cells)
@@ -56,8 +61,6 @@ def _positions(window: Conv, moves: Tensor, cells: Shape, axis: int) -> Tensor:
     """Return where each tap reads along one axis, with the taps laid out one below the other."""
     taps = np.indices(window.kernel)[axis].reshape(-1, 1, 1)
     steps = reshape(cast(Range(0, cells[axis])(), FLOAT), (cells[axis], 1)[: 2 - axis])
-    plain = add(
-        mul(steps, window.strides[axis]), taps * window.dilations[axis] - window.before[axis]
-    )
+    plain = add(steps, taps * window.dilations[axis] - window.before[axis])
     moved = add(plain, cut(moves, 1, axis, None, 2))
     return reshape(moved, (moves.shape[0], len(taps) * cells[0], cells[1]))

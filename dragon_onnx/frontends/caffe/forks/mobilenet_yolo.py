@@ -18,7 +18,6 @@ from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.detection.yolo_boxes import BOX_VALUES, box_corners, by_box, class_scores
 from dragon_onnx.ops.detection.yolo_output import SelectAcrossClasses
-from dragon_onnx.ops.elementwise import add, apply, mul
 from dragon_onnx.ops.joining import concat, crop, cut, repeat
 from dragon_onnx.ops.pooling import MaxPool
 from dragon_onnx.ops.reshaping import identical
@@ -92,21 +91,22 @@ def yolov3_output(layer: CaffeLayer, first: Tensor, *more: Tensor) -> list[Tenso
         len(p.anchors_scale) >= len(maps) and all(p.anchors_scale[: len(maps)]),
         "it needs an anchors_scale above 0 for each bottom",
     )
-    # With gaussian_box, each of a box's values is followed by its uncertainty.
-    step = 2 if p.gaussian_box else 1
-    start, group = BOX_VALUES * step, len(p.mask) // len(maps)
+    require(
+        not p.gaussian_box,
+        "it has gaussian_box, which the fork's CPU code gets wrong, so no export was compared",
+        "Convert the part before it with --output, and decode the boxes yourself.",
+        Code.UNSUPPORTED_LAYER,
+    )
+    group = len(p.mask) // len(maps)
     boxes, scores = [], []
     for position, (x, scale) in enumerate(zip(maps, p.anchors_scale)):
         mask = p.mask[position * group :][: p.num_box]
         require(len(mask) == p.num_box, f"its mask is too short for {p.num_box} boxes a bottom")
         anchor_sizes = _anchor_sizes(p, mask) / scale
         cells = image_shape(x)[2:]
-        values = by_box(x, p.num_box, p.num_classes, start)
-        boxes.append(box_corners(cut(values, 2, 0, start, step), cells, anchor_sizes))
-        scores.append(class_scores(cut(values, 2, start, None), softmax=False))
-        if p.gaussian_box:  # the fork's GPU code counts the first one twice
-            x_, y, w, h = (apply("Sigmoid", cut(values, 2, i, i + 1)) for i in (1, 3, 5, 7))
-            scores[-1] = mul(scores[-1], add(mul(add(x_, x_, y, w, h), -0.25), 1))
+        values = by_box(x, p.num_box, p.num_classes)
+        boxes.append(box_corners(cut(values, 2, 0, BOX_VALUES), cells, anchor_sizes))
+        scores.append(class_scores(cut(values, 2, BOX_VALUES, None), softmax=False))
     select = SelectAcrossClasses(p.nms_threshold, p.confidence_threshold, every_class=True)
     return detect(select, concat(boxes, 1), concat(scores, 1), layer.options.detections)
 

@@ -115,21 +115,22 @@ def nd_pooling(layer: CaffeLayer, x: Tensor) -> Tensor:
 
 @POOLING_ND.layer("PoolingND", evidence=Fit.PROOF, in_place=False)
 def pooling_nd(layer: CaffeLayer, x: Tensor) -> Tensor:
-    """MAX and AVE, over the one to three axes after the channels. It rounds up."""
-    p, axes = layer.param.pooling_nd_param, x.rank - 2
-    require(1 <= axes <= 3, f"its input is {show(x.shape)}, but it needs 3 to 5 axes")
+    """MAX and AVE, as Pooling does them, over two or three axes."""
+    p, axes = layer.param.pooling_nd_param, _spatial_axes(x)
     require(p.axis in (1, 1 - x.rank), f"its axis is {p.axis}, and only 1 is supported")
     kernel = spread("kernel_size", p.kernel_size or [0], axes)
     strides, pads = spread("stride", p.stride or [1], axes), spread("pad", p.pad or [0], axes)
     if p.global_pooling:
         require(not any(kernel), "global_pooling takes no kernel")
         return _pool_globally(p, x, strides, pads)
-    geometry = _geometry((kernel, strides, pads), ceiling=True)
-    require(
-        all(pad == 0 or pad + stride <= k for k, stride, pad in zip(kernel, strides, pads)),
-        "its last window may start in the padding, and forks differ in whether they drop that",
-    )
-    return _pool_as_cudnn(p, x, geometry)
+    require(min(kernel) > 0, "it needs a kernel_size above 0, or global_pooling")
+    require(min(strides) > 0, "its stride must be above 0")
+    window = window_of(kernel, strides, pads, rounds_up=True)
+    if method_of(p) == "MAX":
+        return MaxPool(*window)(x)
+    pool = AveragePool(*window, counted=pads)
+    hint = "Choose another size with --input."
+    return pool(x if any(pads) else without_empty_window(x, pool, hint))
 
 
 def _spatial_axes(x: Tensor) -> int:

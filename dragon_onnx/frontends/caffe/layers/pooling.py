@@ -17,6 +17,9 @@ from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, unsqueeze
 
 _REDUCTIONS = {"MAX": "Max", "AVE": "Mean"}
+_FLOOR_HINT = (
+    "Choose another size with --input or, if the net was made for it, `round_mode: FLOOR`."
+)
 
 
 @caffe_layer("Pooling", in_place=False)
@@ -49,14 +52,14 @@ def pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     return [pool(x)]
 
 
-def without_empty_window(x: Tensor, pool: AveragePool) -> Tensor:
+def without_empty_window(x: Tensor, pool: AveragePool, hint: str = _FLOOR_HINT) -> Tensor:
     """Refuse a last window that starts at the input's edge, where Caffe divides by 0."""
     geometry = zip(x.shape[2:], pool.positions(x.shape), pool.kernel, pool.strides)
     reaches = [n - (count - 1) * stride for n, count, kernel, stride in geometry if stride > kernel]
     require(
         0 not in reaches,
         "its last window starts at the input's edge, where Caffe gives NaN",
-        "Choose another size with --input or, if the net was made for it, `round_mode: FLOOR`.",
+        hint,
     )
     distances = [(larger(n, -n), 1) for n in reaches]
     return with_least_sizes(x, distances, "a last window that does not start at the edge")
