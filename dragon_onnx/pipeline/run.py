@@ -158,6 +158,8 @@ def translated(graph: Graph, options: ExportOptions, title: str) -> tuple[Transl
     translation = translate(graph, options.opset_version, title, forms)
     if target is not None:
         refusals.check_nodes(target, translation, title)
+        if target.rebuild:
+            translation = Translation(graph, target.rebuild(graph, translation.builder), {})
     return translation, aliases
 
 

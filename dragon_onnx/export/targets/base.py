@@ -54,6 +54,8 @@ class Target:
     # Names what it cannot run in a node of the finished file, as in "a Slice with steps".
     objection: Callable[[OnnxNode], str | None] = lambda node: None
     check_graph: Callable[[Graph], None] = lambda graph: None  # raises ModelError
+    # Emits the accepted nodes again, into a new builder, for a change that needs the whole graph.
+    rebuild: Callable[[Graph, Builder], Builder] | None = None
     needs_fixed_sizes: bool = False
     input_types: tuple[str, ...] = ()  # if not all
     opsets: tuple[int, ...] = ()  # if not all
