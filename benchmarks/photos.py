@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import matplotlib as mpl
 import numpy as np
 import skimage
 from PIL import Image, ImageEnhance, ImageOps
+
+from dragon_onnx.samples.pictures import samples_in
+from dragon_onnx.samples.sets import spread
 
 DATA = Path(skimage.__file__).parent / "data"
 # Each with its face's centre and side, in pixels.
@@ -63,8 +67,12 @@ def codes(rng: Random) -> Image.Image:
     return _scene(rng, code)
 
 
-def write_folder(folder: Path, make: Callable[[Random], Image.Image], count: int) -> Path:
-    folder.mkdir()
+def write_folder(folder: Path, make: Callable[[Random], Image.Image], count: int) -> None:
     for number in range(count):
         make(np.random.default_rng(number)).save(folder / f"{number:04}.jpg", quality=92)
-    return folder
+
+
+def copy_some(folder: Path, source: Path, count: int) -> None:
+    paths = samples_in(source)
+    for number in spread(range(len(paths)), count):
+        shutil.copy(paths[number], folder / f"{number:06}{paths[number].suffix}")
