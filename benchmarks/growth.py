@@ -29,6 +29,14 @@ def _shared_parameter(layers: int, stem: Path) -> Files:
     return nets.write_files(net, stem)
 
 
+def _crops(layers: int, stem: Path) -> Files:
+    """With no `crop_param`, each is also read as HED's, whose offsets follow from all before it."""
+    net, x = nets.Prototxt(1, 2, 8, 8), "data"
+    for _ in range(layers):
+        x = net.add("Crop", x, "data")
+    return (net.write(stem.with_suffix(".prototxt")),)
+
+
 def _detector(priors: int, stem: Path) -> Files:
     """Without `top_k`, every prior is a candidate."""
     net = nets.Prototxt(1, 3, priors // 100, 100)
@@ -69,6 +77,7 @@ def _super_resolution(blocks: int, stem: Path) -> Files:
 KINDS: dict[str, tuple[Callable[[int, Path], Files], int]] = {
     "layers in a chain": (_chain, 1000),
     "layers that share a parameter": (_shared_parameter, 200),
+    "Crops in a chain": (_crops, 300),
     "priors of a DetectionOutput": (_detector, 3000),
     "blocks of a super-resolution net": (_super_resolution, 8),
 }

@@ -119,12 +119,12 @@ def corrupted(op: Operator, mutation: Mutation) -> Iterator[list[bool]]:
     right, applied = type(op).translate, []
 
     def wrong(self: Operator, g: Builder, *inputs: Value) -> Any:
-        start = len(g._target)
+        start = len(g._sink)
         results = right(self, g, *inputs)
         if name_of(self) != name_of(op):
             return results
         listed = [results] if isinstance(results, Value) else list(results)
-        changed = mutation(g, g._target[start:], listed)
+        changed = mutation(g, g._sink[start:], listed)
         applied.append(changed is not None)
         return results if changed is None else changed[0] if isinstance(results, Value) else changed
 

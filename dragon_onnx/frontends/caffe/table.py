@@ -25,7 +25,7 @@ from dragon_onnx.ops.reshaping import reshape
 class Wiring:
     def __init__(self, layers: Sequence[LayerDef]) -> None:
         self.layers = layers
-        self.derived: dict[LayerDef, Any] = {}  # what a fork has worked out for a layer
+        self.derived: dict[object, Any] = {}  # what a fork has worked out for a layer or the net
 
     @cached_property
     def _makers(self) -> dict[LayerDef, list[LayerDef | None]]:

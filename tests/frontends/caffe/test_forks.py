@@ -12,7 +12,7 @@ import pytest
 from dragon_onnx import ModelError, Net, UsageError, convert
 from dragon_onnx.cli import main
 from dragon_onnx.formats import caffemodel, wire
-from dragon_onnx.frontends.caffe.forks import known_forks
+from dragon_onnx.frontends.caffe.forks import hed, known_forks
 from tests.support.caffe_nets import export, layer, refused
 from tests.support.models import ROOT
 from tests.support.one_layer import one_layer
@@ -414,3 +414,11 @@ def test_many_layers_share_one_blob(tmp_path):
     text = "".join(layer("Bias", a, b, 'param { name: "b" }') for a, b in pairwise(names))
     model = export(tmp_path, text, (1, 1), {"7": [f32([5])], "3": [f32([2])]}).model
     assert_same(run_onnx(model, f32([[0]]))[0], f32([[600]]))
+
+
+def test_a_chain_of_crops_is_followed_once(tmp_path, monkeypatch):
+    followed, line = [], hed._line
+    monkeypatch.setattr(hed, "_line", lambda *given: followed.append(given) or line(*given))
+    crops = (layer(f"c{n + 1}", "Crop", f"c{n} data") for n in range(100))
+    convert(*write_net(tmp_path, (1, 1, 4, 4), layer("c0", "TanH", "data"), *crops), verify=False)
+    assert len(followed) == 2 * 100  # down and across

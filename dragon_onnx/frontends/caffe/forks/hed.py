@@ -6,9 +6,8 @@ Those who ran HED in OpenCV registered a Crop of their own, which cuts out the m
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Tensor
@@ -40,22 +39,24 @@ Line = tuple[Fraction, Fraction]  # a position x becomes slope * x + intercept
 Place = tuple[LayerDef | None, str]  # a blob's maker, and its name
 
 
+class _Track(NamedTuple):
+    """How positions reach a blob: from the root, or from the last layer that cannot be followed."""
+
+    root: Place
+    obstacle: ModelError | None = None  # why that layer cannot be followed
+    obstacles: int = 0  # how many such layers there are since the root
+    lines: tuple[Line, ...] = ((Fraction(1), Fraction(0)),) * 2  # down and across
+
+
 def _by_offsets(evidence: LayerEvidence) -> Fit:
     if evidence.definition.message.HasField("crop_param"):
         return Fit.NO
     if any(x.name == "type" and x.value == "CROP" for x in evidence.definition.entries):
         return Fit.PROOF  # BVLC's old format has no such type
     # One Crop that the fork cannot run rules it out for the whole net.
-    if evidence.net.has("crop_param") or not _aligns_every_crop(evidence.net):
+    if evidence.net.has("crop_param") or not _derive_all(evidence.net, ("Crop",), dilates=False):
         return Fit.IF_KNOWN
     return Fit.YES if any(derived_offsets(evidence.net, evidence.definition)) else Fit.IF_KNOWN
-
-
-def _aligns_every_crop(net: Wiring) -> bool:
-    crops = [layer for layer in net.layers if layer.message.type == "Crop"]
-    with suppress(ModelError):
-        derived_offsets(net, crops[-1])  # and so those of all before it
-    return not any(isinstance(net.derived[crop], ModelError) for crop in crops)
 
 
 @HED.layer(
@@ -90,32 +91,36 @@ def derived_offsets(
 
     `crop_types` are the layers that derive theirs so. `dilates` is for forks that have dilation.
     """
-    offsets = net.derived
-    for earlier in () if layer in offsets else net.layers:  # each may need those before it
-        if earlier.message.type in crop_types and earlier not in offsets:
-            try:
-                offsets[earlier] = _aligning(net, earlier, dilates)
-            except ModelError as error:
-                offsets[earlier] = error
-        if earlier is layer:
-            break
-    if isinstance(found := offsets[layer], ModelError):
+    _derive_all(net, crop_types, dilates)
+    if isinstance(found := net.derived[layer], ModelError):
         raise found
     return tuple(found)
 
 
+def _derive_all(net: Wiring, crop_types: Sequence[str], dilates: bool) -> bool:
+    """Note each such layer's offsets, or why it has none. Return whether all have some."""
+    key = tuple(crop_types), dilates
+    if key not in net.derived:
+        crops = [layer for layer in net.layers if layer.message.type in crop_types]
+        for crop in crops:  # each may need those before it
+            try:
+                net.derived[crop] = _aligning(net, crop, dilates)
+            except ModelError as error:
+                net.derived[crop] = error
+        net.derived[key] = not any(isinstance(net.derived[x], ModelError) for x in crops)
+    return bool(net.derived[key])
+
+
 def _aligning(net: Wiring, layer: LayerDef, dilates: bool) -> tuple[int, ...]:
     require(len(layer.message.bottom) == 2, "it needs two bottoms")
-    walks = [list(_walk_back(net, layer, position)) for position in (0, 1)]
-    second = set(walks[1])
-    meeting = next((place for place in walks[0] if place in second), None)
-    require(meeting is not None, "its bottoms do not come from one blob", _HINT)
+    first, second = (_track(net, layer, position, dilates) for position in (0, 1))
+    require(first.root == second.root, "its bottoms do not come from one blob", _HINT)
+    if first.obstacle is not second.obstacle:
+        obstacle = max(first, second, key=lambda track: track.obstacles).obstacle
+        assert obstacle is not None
+        raise obstacle
     offsets = []
-    for axis in (0, 1):
-        (slope, ours), (other, theirs) = (
-            _follow(net, walk[: walk.index(meeting)], axis, dilates)  # type: ignore[arg-type]
-            for walk in walks
-        )
+    for (slope, ours), (other, theirs) in zip(first.lines, second.lines):
         require(slope == other, "its bottoms are not at the same scale", _HINT)
         offset = ours - theirs
         require(
@@ -127,6 +132,34 @@ def _aligning(net: Wiring, layer: LayerDef, dilates: bool) -> tuple[int, ...]:
     return tuple(offsets)
 
 
+def _track(net: Wiring, layer: LayerDef, position: int, dilates: bool) -> _Track:
+    """Return a bottom's track. Each blob's is worked out once, from that of the blob before."""
+    tracks: dict[Place, _Track] = net.derived.setdefault(("tracks", dilates), {})
+    pending = []
+    for place in _walk_back(net, layer, position):
+        if place in tracks:
+            break
+        pending.append(place)
+    else:
+        tracks[pending.pop()] = _Track(place)
+    track = tracks[place]
+    for maker, name in reversed(pending):
+        assert maker is not None
+        track = tracks[maker, name] = _extended(track, net, maker, dilates)
+    return track
+
+
+def _extended(track: _Track, net: Wiring, layer: LayerDef, dilates: bool) -> _Track:
+    try:
+        steps = [_line(net, layer, axis, dilates) for axis in (0, 1)]
+    except ModelError as error:
+        return _Track(track.root, error, track.obstacles + 1)
+    lines = (
+        (a * factor, b * factor + shift) for (a, b), (factor, shift) in zip(track.lines, steps)
+    )
+    return track._replace(lines=tuple(lines))
+
+
 def _walk_back(net: Wiring, layer: LayerDef, position: int) -> Iterator[Place]:
     """Yield the blobs that lead to a bottom, through each layer's first bottom."""
     while True:
@@ -136,15 +169,6 @@ def _walk_back(net: Wiring, layer: LayerDef, position: int) -> Iterator[Place]:
         if maker is None or not maker.message.bottom:
             return
         layer, position = maker, 0
-
-
-def _follow(net: Wiring, walk: Sequence[Place], axis: int, dilates: bool) -> Line:
-    slope, intercept = Fraction(1), Fraction(0)
-    for maker, _ in reversed(walk):
-        assert maker is not None
-        factor, shift = _line(net, maker, axis, dilates)
-        slope, intercept = slope * factor, intercept * factor + shift
-    return slope, intercept
 
 
 def _line(net: Wiring, layer: LayerDef, axis: int, dilates: bool) -> Line:
