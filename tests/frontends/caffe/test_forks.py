@@ -14,7 +14,7 @@ from dragon_onnx.cli import main
 from dragon_onnx.formats import caffemodel, wire
 from dragon_onnx.frontends.caffe.forks import hed, known_forks
 from tests.support.caffe_nets import export, layer, refused
-from tests.support.models import ROOT
+from tests.support.models import ROOT, write_net
 from tests.support.one_layer import one_layer
 from tests.support.operators import assert_same, f32, run_onnx
 
