@@ -68,6 +68,8 @@ def record(plan, folder):
     for index, described in enumerate(plan["runs"]):
         inputs = {name: draw_input(f"{name}#{index}", **how) for name, how in described.items()}
         outputs = predict(model, plan, inputs)
+        if IS_KERAS3 and plan.get("quick") is False:
+            outputs = _with_eager_nans(model, plan, inputs, outputs)
         if not plan.get("quick"):
             unsteady.update(_unsteady(model, plan, inputs, outputs))
         runs.append((inputs, outputs))
@@ -87,12 +89,20 @@ def record(plan, folder):
     )
 
 
+def _with_eager_nans(model, plan, inputs, outputs):
+    """For some shapes, XLA makes a false bool times infinity 0. An eager call gives NaN."""
+    try:
+        eager = predict(model, dict(plan, eager=True), inputs)
+    except Exception:  # the plan's fault must not pass for an invalid model
+        return outputs
+    lost = {name: (y == 0) & np.isnan(eager[name]) for name, y in outputs.items()}
+    return {n: np.where(lost[n], np.nan, y) if lost[n].any() else y for n, y in outputs.items()}
+
+
 def _unsteady(model, plan, inputs, outputs):
     names = unsteady_outputs(lambda x: predict(model, plan, x), inputs, outputs)
     if not plan.get("keep_weights") and any(x.dtype.kind != "f" for x in inputs.values()):
         names += _unsteady_by_weights(model, plan, inputs, outputs)
-    if "float16" in (plan.get("policy") or ""):  # it rounds an epsilon to 0, and then divides by it
-        names += [name for name, y in outputs.items() if np.isnan(y).any()]
     return names
 
 

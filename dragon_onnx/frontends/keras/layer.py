@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
@@ -15,7 +17,13 @@ from dragon_onnx.frontends.keras.io.variables import Variables
 from dragon_onnx.frontends.keras.name_collisions import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
 from dragon_onnx.frontends.keras.options import KerasOptions
-from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type, require_known_floats
+from dragon_onnx.frontends.keras.policies import (
+    HALF,
+    Floats,
+    casts_inputs,
+    policy_type,
+    require_known_floats,
+)
 from dragon_onnx.frontends.keras.release import TENSORFLOW, Release
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import (
@@ -36,7 +44,7 @@ from dragon_onnx.ops.elementwise import Identity, cast
 from dragon_onnx.usercode.plugin_api import Plugin
 from dragon_onnx.usercode.plugins import lower_plugin
 
-_NEED_FLOATS = (Floats.SINGLE, Floats.DOUBLE)
+_NEED_FLOATS = (Floats.SINGLE, Floats.DOUBLE, Floats.STATISTICS)
 
 
 class UnknownMask(Tensor):
@@ -84,7 +92,6 @@ class Model:
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
     first_calls: dict[int, Any] = field(default_factory=dict)  # of custom layers
-    in_float32: dict[Tensor, Tensor] = field(default_factory=dict)  # before a policy's cast
 
     @property
     def major_version(self) -> int:
@@ -114,6 +121,7 @@ class KerasLayer:
     first_result: str = ""  # for a later call, the result of the first
     role: str = ""  # which part of a wrapper it is, as its states' names end
     dtype: DType = FLOAT  # of the floats that its handler computes
+    rounds: bool = False  # Keras gives it its weights and its settings in float16
 
     def weights(self, *shapes: Shape, part: str | None = None) -> list[Tensor]:
         """Take the next variables, as floats. Ask in the order in which Keras creates them.
@@ -146,12 +154,26 @@ class KerasLayer:
                 "Check that the weights are this model's, and that the input has the size that "
                 "it was built for.",
             )
-            tensors.append(cast(self._stored(array), self.dtype))
+            tensors.append(self.as_float(self._stored(array)))
         return tensors
 
     def weight(self, shape: Shape, wanted: bool = True, part: str | None = None) -> Tensor | None:
         """Take the next variable, if the layer's settings say that there is one."""
         return self.weights(shape, part=part)[0] if wanted else None
+
+    def as_float(self, x: Tensor) -> Tensor:
+        """Cast to the type that the handler computes in, by way of the one that Keras does."""
+        return cast(cast(x, HALF) if self.rounds else x, self.dtype)
+
+    def rounded(self, setting: Any) -> Any:
+        """Return a number, or a list of them, as Keras has it in this layer."""
+        with np.errstate(over="ignore"):
+            return np.asarray(setting, HALF).tolist() if self.rounds else setting
+
+    def computing_in(self, policy: DType, floats: Floats) -> KerasLayer:
+        """Return this layer with the types that its handler needs under the policy."""
+        dtype = FLOAT if policy == HALF or floats is Floats.SINGLE else policy
+        return replace(self, dtype=dtype, rounds=policy == HALF and floats is not Floats.STATISTICS)
 
     def mask_of(self, x: Tensor) -> Tensor | None:
         mask = self.model.masks.get(x)
@@ -208,7 +230,8 @@ class KerasLayer:
         require(fits(part, "Config", config), f"its {part!r} is not a layer")
         variables = self.variables.of_part(part, config)
         keywords.setdefault("training", self.keywords.get("training"))
-        return replace(self, config=config, variables=variables, keywords=keywords, dtype=FLOAT)
+        layer = replace(self, config=config, variables=variables, keywords=keywords)
+        return layer.computing_in(FLOAT, Floats.SINGLE)
 
     def __call__(self, *arguments: Any) -> list[Tensor]:
         """Lower this layer, or model, on the arguments."""
@@ -243,9 +266,9 @@ class KerasLayer:
         if floats in (Floats.POLICY, Floats.AS_GIVEN):
             taken = policy if floats is Floats.POLICY else None
             return self._handled(handler, self.prepared(arguments, taken))
-        dtype = FLOAT if policy == HALF or floats is Floats.SINGLE else policy
-        weights = len(self.log.weights)
-        results = replace(self, dtype=dtype)._handled(handler, self.prepared(arguments, dtype))
+        layer, weights = self.computing_in(policy, floats), len(self.log.weights)
+        rounds_inputs = policy == HALF and casts_inputs(self.config, self.model.release)
+        results = layer._handled(handler, self.prepared(arguments, layer.dtype, rounds_inputs))
         if self.since(3, 0) and floats is Floats.SINGLE and len(self.log.weights) == weights:
             require_known_floats(policy, inputs, results)
         return [self.in_policy(y, policy) for y in results]
@@ -301,7 +324,9 @@ class KerasLayer:
             return named  # Keras 3 casts floats even to integers
         return next((x.dtype for x in inputs if x.dtype.kind == "f"), own)
 
-    def prepared(self, arguments: tuple[Any, ...], dtype: DType | None = FLOAT) -> tuple[Any, ...]:
+    def prepared(
+        self, arguments: tuple[Any, ...], dtype: DType | None = FLOAT, through_half: bool = False
+    ) -> tuple[Any, ...]:
         """Cast floats to the type, as a layer does, and attach the masks that the call names."""
         given = self.keywords.get("mask")
         masks = iter(given if isinstance(given, list | tuple) else [given])
@@ -310,16 +335,12 @@ class KerasLayer:
             mask, carried = next(masks, None), self.model.masks.get(x)
             if isinstance(carried, UnknownMask) and "mask" in self.keywords and self.since(3, 0):
                 x, carried = Identity()(x), None  # Keras 3 records the mask, or that there is none
-            if dtype is not None and x.dtype.kind == "f" and x.dtype != dtype:
-                return self.masked(self.as_type(x, dtype), mask or carried)
+            if dtype is not None and x.dtype.kind == "f" and (x.dtype != dtype or through_half):
+                typed = cast(cast(x, HALF) if through_half else x, dtype)
+                return self.masked(typed, mask or carried)
             return x if mask is carried else self.masked(x, mask)
 
         return substitute(arguments, Tensor, prepare)
-
-    def as_type(self, x: Tensor, dtype: DType) -> Tensor:
-        """Cast x, from its float32 form if an earlier layer computed one."""
-        exact = self.model.in_float32.get(original(x))
-        return cast(Identity()(exact) if exact and dtype.kind == "f" else x, dtype)
 
     def in_policy(self, y: Tensor, policy: DType) -> Tensor:
         """Give a result of floats the policy's type."""
@@ -327,13 +348,10 @@ class KerasLayer:
             return y
         if policy == HALF:
             self.warn(
-                "layers with a float16 dtype policy are computed in float32, so results differ "
-                "from Keras's by float16's rounding; --ignore-field dtype keeps outputs in float32"
+                "as in Keras, layers with a float16 dtype policy round their results to float16; "
+                "--ignore-field dtype gives a faster model, all in float32"
             )
-        typed = cast(y, policy)
-        if y.dtype == FLOAT:
-            self.model.in_float32[typed] = y
-        return self.masked(typed, self.model.masks.get(y))
+        return self.masked(cast(y, policy), self.model.masks.get(y))
 
     def _inline(self, inputs: list[Tensor]) -> list[Tensor]:
         values = {f"input{position}": x for position, x in enumerate(inputs)}

@@ -1,7 +1,8 @@
 """A layer's dtype policy: the type of floats that it takes and returns.
 
-We compute a float16 layer in float32 and round only where the type shows, as at an output. Keras's
-backends differ among themselves by as much, since XLA too leaves out roundings between layers.
+A float16 layer rounds its inputs, weights and results to float16, as in Keras. Between those it
+computes in float32: Keras's backends, and their eager and compiled calls, differ on where they
+round within a layer.
 """
 
 from __future__ import annotations
@@ -16,10 +17,12 @@ from dragon_onnx.core.graph import FLOAT, TYPES, DType, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import Config
 from dragon_onnx.frontends.keras.options import KerasOptions
+from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.ops.checks import require
 
 HALF: DType = np.dtype("float16")
 _FLOAT32_HINT = "To export it in float32, pass --ignore-field dtype."
+_WITHOUT_AUTOCAST = ("LayerNormalization", "GroupNormalization")  # in Keras 3
 
 
 class Floats(Enum):
@@ -27,6 +30,7 @@ class Floats(Enum):
 
     SINGLE = auto()  # float32, since runtimes have no float64 kernels for it
     DOUBLE = auto()  # float64 too, if the policy says so
+    STATISTICS = auto()  # as DOUBLE; and Keras does not round its weights to float16
     DOUBLE_OR_INT32 = auto()  # in Keras 3, int32 too
     ANY = auto()  # as DOUBLE; and it needs no policy, as it can work in its input's type
     POLICY = auto()  # exactly the policy's. It runs other layers or code, so its results stay.
@@ -64,6 +68,21 @@ def policy_type(settings: dict[str, Any], options: KerasOptions) -> DType | None
             Code.UNKNOWN_FIELD,
         )
     return TYPES[computed]
+
+
+def casts_inputs(config: Config, release: Release) -> bool:
+    """Whether Keras gives a layer its inputs in the policy's type."""
+    return release.number < (3, 0) or config["class_name"] not in _WITHOUT_AUTOCAST
+
+
+def require_wide_sums(rounds: bool) -> None:
+    """For a layer whose result Keras ruins in float16, even for the values of pixels."""
+    require(
+        not rounds,
+        "under a float16 dtype policy Keras adds up its squares in float16, which overflows from "
+        "256 on, and that is not supported",
+        _FLOAT32_HINT,
+    )
 
 
 def require_float32(settings: dict[str, Any], options: KerasOptions) -> None:

@@ -195,7 +195,10 @@ def resizing(d, x):
             settings |= {"crop_to_aspect_ratio": d.chance(0.3), "antialias": d.chance(0.3)}
             if x.is_float and not settings["crop_to_aspect_ratio"]:
                 settings["pad_to_aspect_ratio"] = d.flip()
-        need(x.is_float or not d.is_keras3 or settings["interpolation"] != "bilinear")  # ties
+        if d.is_keras3 and not x.is_float and settings["interpolation"] == "bilinear":
+            # With other weights, JAX's own rounding errors decide the many ties.
+            sizes = settings["height"], settings["width"] = d.one(1, 2, 4, 8), d.one(1, 2, 4, 8)
+            settings["antialias"] = False
     elif layout.kind == "CenterCrop":
         need(is_fixed(*layout.sizes) or all(n >= m for n, m in zip(layout.sizes, sizes)))
     elif d.is_keras3:  # it crops only in training, but declares the smaller shape

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import gcd, prod
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import apply, cast
+from dragon_onnx.ops.elementwise import apply, cast, div, mul
 from dragon_onnx.ops.joining import Pad, crop
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.ops.reshaping import move_axis
@@ -35,6 +36,7 @@ _FIXED_SIZE_HINT = "Fix the height and width with --input."
 _BICUBIC_TABLE = 1024  # TensorFlow looks its cubic weights up, at this many offsets
 _OLD_METHODS = ("bilinear", "nearest", "bicubic", "area")  # TensorFlow 1 numbered them
 _WITHOUT_MATRICES = ("bilinear", "nearest")
+_MOST_STEPS = 1024  # between two integers; finer ones are lost in float32's errors
 _WEIGHTS_PER_TENSOR = 4096  # so many weights of a matrix count as one tensor against the limit
 
 
@@ -52,17 +54,26 @@ _FILTERS: dict[str, Callable[[Array], Array]] = {  # of the distance
 
 
 def resample(
-    layer: KerasLayer, x: Tensor, sizes: Shape, method: str, antialias: bool = False
+    layer: KerasLayer,
+    x: Tensor,
+    sizes: Shape,
+    method: str,
+    antialias: bool = False,
+    factors: Shape = (),
 ) -> Tensor:
-    """Resize channels-first images, with pixel centres at the halves."""
+    """Resize channels-first images, with pixel centres at the halves.
+
+    `factors` are given if the sizes are whole multiples of x's.
+    """
     if method == "nearest":
         return Resize(sizes, False, "half_pixel")(x)
     if method == "area" and not layer.since(3, 0):
         return _by_matrices(method, cast(x, FLOAT), sizes, align_corners=False)
     require(method in _FILTERS, f"the interpolation {method!r} is not supported", UNSUPPORTED_HINT)
-    x = cast(x, FLOAT)
+    is_rounded, x = x.dtype.kind != "f" and layer.since(3, 0), cast(x, FLOAT)
     if method == "bilinear" and not antialias:
-        return Resize(sizes, True, "half_pixel")(x)
+        y = Resize(sizes, True, "half_pixel")(x)
+        return _with_exact_halves(y, x.shape[2:], factors) if is_rounded else y
     require(
         not is_dynamic(*sizes, *x.shape[2:]),
         f"{'antialiased' if antialias else method} resizing needs fixed sizes",
@@ -73,6 +84,16 @@ def resample(
         _filter_matrix(old, new, method, antialias, tabled) for old, new in zip(x.shape[2:], sizes)
     )
     return MatMul()(constant(rows, FLOAT), MatMul()(x, constant(columns.T, FLOAT)))
+
+
+def _with_exact_halves(y: Tensor, sides: Shape, factors: Shape) -> Tensor:
+    """Remove a runtime's rounding error from interpolated integers, so that it decides no tie."""
+    sizes = y.shape[2:]
+    if not factors and is_dynamic(*sizes):
+        return y
+    parts = factors or [n if is_dynamic(old) else n // gcd(old, n) for old, n in zip(sides, sizes)]
+    steps = 4 * prod(parts)  # every exact result is a multiple of its reciprocal
+    return div(apply("Round", mul(y, steps)), steps) if steps <= _MOST_STEPS else y
 
 
 def _filter_matrix(old: int, new: int, method: str, antialias: bool, tabled: bool) -> Array:

@@ -125,6 +125,7 @@ def relu_layer(
     if not threshold and (max_value is None if negative_slope else is_relu6_on_jax):
         x = real(x)
     layer.require_floats(x, x.dtype != BOOL and not negative_slope)
+    threshold = layer.rounded(threshold)
     return relu(layer, x, max_value=max_value, negative_slope=negative_slope, threshold=threshold)
 
 
@@ -149,7 +150,7 @@ def prelu(layer: KerasLayer, x: Tensor, *, shared_axes: Sequence[int] | None = N
 
 @keras_layer("ThresholdedReLU", keeps_mask=True, floats=Floats.ANY)
 def thresholded_relu(layer: KerasLayer, x: Tensor, *, theta: float = 1.0) -> Tensor:
-    return threshold(layer, x, theta, 0)
+    return threshold(layer, x, layer.rounded(theta), 0)
 
 
 @keras_layer("Softmax", keeps_mask=True, floats=Floats.ANY)

@@ -11,7 +11,7 @@ from dragon_onnx.frontends.keras.functions.operands import INT32, promoted
 from dragon_onnx.frontends.keras.functions.reductions import any_of
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
-from dragon_onnx.frontends.keras.policies import HALF, Floats, policy_type
+from dragon_onnx.frontends.keras.policies import Floats, policy_type
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.einsum import contract, parse
@@ -43,7 +43,7 @@ def nested_input(
             y = reshape(x, x.shape[:-1])
         elif declared_shape and x.rank == rank - 1 and declared_shape[-1] == 1:
             y = unsqueeze(x, [-1])
-        y = layer.as_type(y, policy_type({"dtype": declared_type}, layer.model.options) or y.dtype)
+        y = cast(y, policy_type({"dtype": declared_type}, layer.model.options) or y.dtype)
     # Keras 2 leaves the mask on the tensor that it was given.
     return layer.masked(y, layer.model.masks.get(x) if y is x or layer.since(3, 0) else None)
 
@@ -112,7 +112,7 @@ def ternary_dense(
     use_bias: bool = True,
 ) -> Tensor:
     require(x.rank > 0, "its input has no axes")
-    [kernel] = layer.weights((x.shape[-1], units))
+    [kernel] = replace(layer, rounds=False).weights((x.shape[-1], units))
     sizes, signs = apply("Abs", kernel), apply("Sign", kernel)
     if threshold is None:
         mean = reduce("Mean", sizes, [0, 1])
@@ -152,9 +152,7 @@ def embedding(
 ) -> Tensor:
     """An index outside the table is an error when the model runs."""
     policy = layer.policy([])
-    [table] = replace(layer, dtype=FLOAT if policy == HALF else policy).weights(
-        (input_dim, output_dim)
-    )
+    [table] = layer.computing_in(policy, Floats.DOUBLE).weights((input_dim, output_dim))
     y = Gather(0)(table, x if x.dtype.kind == "i" else cast(x, INT32))
     return layer.masked(layer.in_policy(y, policy), apply("NotEqual", x, 0) if mask_zero else None)
 
@@ -172,11 +170,13 @@ def reversible_embedding(
     logit_soft_cap: float | None = None,
 ) -> Tensor:
     if reverse:
+        policy = layer.policy([])
+        layer = layer.computing_in(policy, Floats.DOUBLE)
         [table] = layer.weights((input_dim, output_dim))
         kernel = layer.weight((output_dim, input_dim), not tie_weights) or transpose(table, (1, 0))
-        y = MatMul()(layer.as_type(x, FLOAT), kernel)
+        y = MatMul()(layer.as_float(x), kernel)
         y = mul(apply("Tanh", div(y, logit_soft_cap)), logit_soft_cap) if logit_soft_cap else y
-        return layer.in_policy(y, layer.policy([]))
+        return layer.in_policy(y, policy)
     y = embedding(layer, x, input_dim=input_dim, output_dim=output_dim, mask_zero=mask_zero)
     layer.weight((output_dim, input_dim), not tie_weights)
     return y
@@ -185,5 +185,5 @@ def reversible_embedding(
 @keras_layer("Masking", floats=Floats.ANY)
 def masking(layer: KerasLayer, x: Tensor, *, mask_value: Any = 0.0) -> Tensor:
     layer.require_floats(x, x.dtype != BOOL)
-    mask = any_of(apply("NotEqual", *promoted(x, mask_value)), [-1])
+    mask = any_of(apply("NotEqual", *promoted(x, layer.rounded(mask_value))), [-1])
     return layer.masked(Where()(unsqueeze(mask, [-1]), x, constant(0, x.dtype)), mask)

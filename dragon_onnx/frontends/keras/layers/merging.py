@@ -11,7 +11,7 @@ from dragon_onnx.frontends.keras.functions.operands import promoted, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
-from dragon_onnx.frontends.keras.policies import Floats
+from dragon_onnx.frontends.keras.policies import Floats, require_wide_sums
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -122,6 +122,7 @@ def dot(
         names[axis] = "summed"
         labels.append(names)
         if normalize:
+            require_wide_sums(layer.rounds)
             least = 1e-12 if layer.model.major_version == 2 else KERAS_EPSILON**2
             least = KERAS_EPSILON if release.on_theano and release.since(2, 0, 7) else least
             operands[side] = to_unit_length(layer, x, axis, least)

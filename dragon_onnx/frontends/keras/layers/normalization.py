@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, DType, Tensor, constant
+from dragon_onnx.core.graph import DType, Tensor, constant
 from dragon_onnx.core.random_inputs import PIXEL_SCALE, suggest_pixels
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.operands import axes_of, constant_of, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import KerasLayer
-from dragon_onnx.frontends.keras.policies import Floats
+from dragon_onnx.frontends.keras.policies import HALF, Floats, require_wide_sums
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -52,8 +52,8 @@ def _spread(weights: Tensor, x: Tensor, axes: Sequence[int]) -> Tensor:
 def _gamma_and_beta(layer: KerasLayer, shape: Shape, scale: bool, center: bool) -> list[Tensor]:
     fixed = tuple(map(int, shape))
     return [
-        layer.weight(shape, scale) or Fill(fixed, 1)(),
-        layer.weight(shape, center) or Fill(fixed, 0)(),
+        layer.weight(shape, scale) or Fill(fixed, 1, layer.dtype)(),
+        layer.weight(shape, center) or Fill(fixed, 0, layer.dtype)(),
     ]
 
 
@@ -61,6 +61,7 @@ def _gamma_and_beta(layer: KerasLayer, shape: Shape, scale: bool, center: bool) 
     *("BatchNormalization", "BatchNormalizationV1", "SyncBatchNormalization"),
     inert=("momentum", "synchronized", "fused", "renorm_clipping", "renorm_momentum"),
     keeps_mask=True,
+    floats=Floats.STATISTICS,
 )
 def batch_normalization(
     layer: KerasLayer,
@@ -75,7 +76,7 @@ def batch_normalization(
     mode: int | None = None,  # Keras 1's
 ) -> Tensor:
     """With `training=True`, or Keras 1's mode 2, it uses the batch's own statistics."""
-    axes, mask, x = _axes(axis, x), layer.mask_of(x), cast(x, FLOAT)
+    axes, mask, x = _axes(axis, x), layer.mask_of(x), cast(x, layer.dtype)
     require(bool(axes), "its axis is an empty list")
     require(
         not layer.config.get("from_tfjs") or list(axes) == [x.rank - 1],
@@ -126,7 +127,7 @@ def _keras1_batch_normalization(
     return scale_and_shift(y, gamma, beta, axis)
 
 
-@keras_layer("LayerNormalization", keeps_mask=True)
+@keras_layer("LayerNormalization", keeps_mask=True, floats=Floats.STATISTICS)
 def layer_normalization(
     layer: KerasLayer,
     x: Tensor,
@@ -138,7 +139,7 @@ def layer_normalization(
     rms_scaling: bool = False,
 ) -> Tensor:
     layer.require_floats(x, not layer.since(3, 0))
-    axes, x = _axes(axis, x), cast(x, FLOAT)
+    axes, x = _axes(axis, x), cast(x, layer.dtype)
     shape = _sizes(x, axes)
     if rms_scaling:  # despite the name, it divides by the standard deviation
         deviation = apply("Sqrt", add(moments(x, axes, keep=True)[1], epsilon))
@@ -153,7 +154,7 @@ def layer_normalization(
     return add(mul(standardize(x, axes, epsilon), _spread(gamma, x, axes)), _spread(beta, x, axes))
 
 
-@keras_layer("GroupNormalization", keeps_mask=True)
+@keras_layer("GroupNormalization", keeps_mask=True, floats=Floats.STATISTICS)
 def group_normalization(
     layer: KerasLayer,
     x: Tensor,
@@ -170,6 +171,7 @@ def group_normalization(
         "Convert the part before it with --output.",
     )
     layer.require_floats(x)
+    require_wide_sums(not layer.since(3, 0) and layer.policy([x]) == HALF)
     x = move_axis(x, axis, 1)
     y = group_norm(x, max(groups, 0), epsilon)
     if scale or center:
@@ -178,22 +180,27 @@ def group_normalization(
     return move_axis(y, 1, axis)
 
 
-@keras_layer("RMSNormalization")
+@keras_layer("RMSNormalization", floats=Floats.DOUBLE)
 def rms_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes, epsilon: float) -> Tensor:
     layer.require_floats(x, not layer.since(3, 0))
-    axes, x = _axes(axis, x), cast(x, FLOAT)
+    axes, x = _axes(axis, x), cast(x, layer.dtype)
     [scale] = layer.weights(_sizes(x, axes))
     return mul(l2_normalize(x, axes, epsilon, "Mean"), scale)
 
 
 @keras_layer("UnitNormalization", keeps_mask=True)
 def unit_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes = -1) -> Tensor:
+    require_wide_sums(layer.rounds)
     return to_unit_length(layer, x, axis, 1e-24 if layer.model.release.number >= (3, 16) else 1e-12)
 
 
 def _preprocessed(layer: KerasLayer, x: Tensor, y: Tensor) -> Tensor:
     """Return a preprocessing layer's result, which keeps its mask only in Keras 3."""
     return layer.masked(y, layer.mask_of(x) if layer.model.major_version > 2 else None)
+
+
+def _as_floats(layer: KerasLayer, x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "f" else layer.as_float(x)
 
 
 @keras_layer("Rescaling", floats=Floats.DOUBLE_OR_INT32)
@@ -204,7 +211,8 @@ def rescaling(layer: KerasLayer, x: Tensor, *, scale: Any, offset: Any = 0.0) ->
         return _preprocessed(layer, x, add(mul(cast(x, layer.dtype), scale), offset))
     if np.abs(scale).max() < PIXEL_SCALE:
         suggest_pixels(x)
-    return _preprocessed(layer, x, add(mul(cast(x, layer.dtype), scale), offset))
+    scale, offset = layer.rounded(scale), layer.rounded(offset)
+    return _preprocessed(layer, x, add(mul(_as_floats(layer, x), scale), offset))
 
 
 @keras_layer("Normalization", floats=Floats.DOUBLE)
@@ -224,10 +232,11 @@ def normalization(
         layer.variables.discard()  # the count of samples
     else:
         statistics = [
-            _given(values, tuple(map(int, shape)), layer.dtype) for values in (mean, variance)
+            _given(layer.rounded(values), tuple(map(int, shape)), layer.dtype)
+            for values in (mean, variance)
         ]
     centre, spread = (_spread(values, x, axes) for values in statistics)
-    deviation, y = maximum(apply("Sqrt", spread), KERAS_EPSILON), cast(x, layer.dtype)
+    deviation, y = maximum(apply("Sqrt", spread), KERAS_EPSILON), _as_floats(layer, x)
     y = add(mul(y, deviation), centre) if invert else div(sub(y, centre), deviation)
     return _preprocessed(layer, x, y)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import apply, cast, mul
+from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, Slice, Tile, repeat
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, transpose, unsqueeze
@@ -116,17 +115,8 @@ def upsampling(
     elif release.samples_pixel_corners:
         y = Resize(sizes, True)(cast(x, FLOAT))
     else:
-        y = resample(layer, x, sizes, interpolation)  # Keras 2 leaves it float32
-        if layer.since(3, 0):
-            if (
-                x.dtype.itemsize == 1
-                and interpolation == "bilinear"
-                and set(factors) <= {1, 2, 4, 8}
-            ):
-                # The results are exact multiples of this step, many of them halves. OpenCV's are
-                # slightly off, and would round the other way.
-                steps = 4 * prod(factors)
-                y = mul(apply("Round", mul(y, steps)), 1 / steps)
+        y = resample(layer, x, sizes, interpolation, factors=factors)
+        if layer.since(3, 0):  # Keras 2 leaves it float32
             y = layer.in_policy(y, x.dtype) if x.dtype.kind == "f" else like_input(layer, y, x)
     return from_channels_first(y, data_format)
 
