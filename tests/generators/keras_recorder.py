@@ -100,10 +100,24 @@ def _with_eager_nans(model, plan, inputs, outputs):
 
 
 def _unsteady(model, plan, inputs, outputs):
-    names = unsteady_outputs(lambda x: predict(model, plan, x), inputs, outputs)
+    names = _jumping(plan, lambda x: predict(model, plan, x), inputs, outputs)
     if not plan.get("keep_weights") and any(x.dtype.kind != "f" for x in inputs.values()):
         names += _unsteady_by_weights(model, plan, inputs, outputs)
     return names
+
+
+def _jumping(plan, run, values, outputs):
+    """A float16 layer rounds away a move by float32's roundings, so it gets float16's."""
+    if "float16" not in (plan.get("policy") or ""):
+        return unsteady_outputs(run, values, outputs)
+
+    def halved(arrays):
+        return {key: x.astype("float16") if x.dtype.kind == "f" else x for key, x in arrays.items()}
+
+    def run_halved(moved):
+        return halved(run({key: x.astype(values[key].dtype) for key, x in moved.items()}))
+
+    return unsteady_outputs(run_halved, halved(values))
 
 
 def _unsteady_by_weights(model, plan, inputs, outputs):
@@ -116,7 +130,7 @@ def _unsteady_by_weights(model, plan, inputs, outputs):
 
     if not weights or any(w.dtype.kind not in "fiu" for w in weights.values()):
         return []
-    unsteady = unsteady_outputs(run, weights, outputs)
+    unsteady = _jumping(plan, run, weights, outputs)
     model.set_weights(list(weights.values()))
     return unsteady
 

@@ -92,6 +92,10 @@ class Model:
     masks: dict[Tensor, Tensor] = field(default_factory=dict)  # true where a step counts
     stored: dict[int, Tensor] = field(default_factory=dict)  # so that a shared layer's are shared
     first_calls: dict[int, Any] = field(default_factory=dict)  # of custom layers
+    weak: set[Tensor] = field(default_factory=set)  # those that may have a weak type on JAX
+
+    def is_weak(self, x: Tensor) -> bool:
+        return x in self.weak or original(x) in self.weak
 
     @property
     def major_version(self) -> int:

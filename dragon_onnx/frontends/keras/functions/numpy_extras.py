@@ -40,6 +40,11 @@ def _without_nan(choose: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, y: choose(Where()(apply("IsNaN", x), y, x), Where()(apply("IsNaN", y), x, y))
 
 
+def _log_add_exp(x: Tensor, y: Tensor) -> Tensor:
+    gap = Where()(apply("Equal", x, y), constant(0, FLOAT), sub(x, y))  # also of two infinities
+    return add(maximum(x, y), apply("Softplus", apply("Neg", apply("Abs", gap))))
+
+
 _UNARY: dict[str, Callable[..., Tensor]] = {
     "fabs": lambda x: apply("Abs", x),
     "exp2": lambda x: apply("Pow", 2.0, x),
@@ -54,9 +59,7 @@ _UNARY: dict[str, Callable[..., Tensor]] = {
 }
 _BINARY: dict[str, Callable[..., Tensor]] = {
     "hypot": lambda x, y: apply("Sqrt", add(mul(x, x), mul(y, y))),
-    "logaddexp": lambda x, y: add(
-        maximum(x, y), apply("Softplus", apply("Neg", apply("Abs", sub(x, y))))
-    ),
+    "logaddexp": _log_add_exp,
     "fmod": lambda x, y: numerics.fmod(x, y),
     "fmax": _without_nan(maximum),
     "fmin": _without_nan(minimum),

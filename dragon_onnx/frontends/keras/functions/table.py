@@ -14,7 +14,7 @@ import ast
 import inspect
 import re
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions import operands
+from dragon_onnx.frontends.keras.functions.weak_types import note_weak, require_one_promotion
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.lowering.source import Function, HandlerTable
 
@@ -206,7 +207,23 @@ def call_function(layer: KerasLayer, path: str, /, *arguments: Any, **keywords: 
         read = _read(entry, bound, is_keras3, mixes=is_keras3 or layer.model.release.on_theano)
         if "layer" in _parameters(entry.compute):
             read["layer"] = layer
-        return entry.compute(**read)
+        require_one_promotion(layer, _operands(entry, bound, operands.PROMOTED))
+        results = entry.compute(**read)
+        if is_keras3 and bound.get("dtype") is None:
+            note_weak(
+                layer, _operands(entry, bound, (*operands.PROMOTED, "Tensor", "Any")), results
+            )
+        return results
+
+
+def _operands(entry: TableFunction, bound: dict[str, Any], kinds: Collection[str]) -> list[Any]:
+    """Return the arguments of these kinds as they were given, with lists of tensors unpacked."""
+    return [
+        x
+        for name, value in bound.items()
+        if value is not None and (tensor_kind(entry.kinds[name]) or entry.kinds[name]) in kinds
+        for x in (value if entry.kinds[name].startswith("Sequence") else [value])
+    ]
 
 
 def tensor_kind(annotation: str) -> str | None:

@@ -9,6 +9,7 @@ from dragon_onnx.core.errors import counted
 from dragon_onnx.core.graph import BOOL, Tensor, constant
 from dragon_onnx.frontends.keras.functions.operands import promoted, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
+from dragon_onnx.frontends.keras.functions.weak_types import require_one_promotion
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
 from dragon_onnx.frontends.keras.policies import Floats, require_wide_sums
@@ -36,6 +37,7 @@ _FUNCTIONS = {
 
 def _with_masks(layer: KerasLayer, inputs: Tensors) -> tuple[list[Tensor], Masks]:
     tensors = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    require_one_promotion(layer, tensors)
     masks = (layer.mask_of(x) for x in tensors)
     return promoted(*tensors), [mask and cast(mask, BOOL) for mask in masks]
 

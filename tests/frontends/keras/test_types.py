@@ -1,0 +1,118 @@
+"""Results that a type decides: dtype policies, rounded integers, and JAX's weak types."""
+
+import numpy as np
+import pytest
+
+keras = pytest.importorskip("keras", reason="the test-keras extra is not installed")
+
+import dragon_onnx  # noqa: E402
+from dragon_onnx.core.errors import ModelError  # noqa: E402
+from tests.conformance.checking import assert_same_values  # noqa: E402
+from tests.frontends.keras import oracle  # noqa: E402
+from tests.support.runtimes import in_onnxruntime  # noqa: E402
+
+pytestmark = pytest.mark.slow
+only_keras3 = pytest.mark.skipif(oracle.IS_KERAS2, reason="it is a rule of Keras 3")
+
+L, MIXED = keras.layers, {"dtype": "mixed_float16"}
+
+
+def exported(model, x, folder, **options):
+    path = folder / "out.onnx"
+    dragon_onnx.convert(*oracle.save(model, folder, "keras"), path, **options)
+    return in_onnxruntime(path, ["y"], {"x": x})[0]
+
+
+def chain(x, *layers):
+    ending = L.Identity(name="y", dtype=layers[-1].dtype_policy.name)
+    return keras.Sequential([L.Input(x.shape[1:], dtype=x.dtype.name, name="x"), *layers, ending])
+
+
+def dense():
+    return L.Dense(1, use_bias=False, **MIXED)
+
+
+# In float32 each gives another result: the layers, the input, and the weights.
+IN_FLOAT16 = {
+    "input": (lambda: [L.Rescaling(1.0, -3000.0, **MIXED)], [3000.9, 3010], []),
+    "setting": (lambda: [L.Normalization(mean=3000.9, variance=1, **MIXED)], [3002], []),
+    "overflowing setting": (lambda: [L.Normalization(mean=0, variance=1e6, **MIXED)], [900], []),
+    "weight": (lambda: [dense()], [1, 1], [[[3000.9], [-2998]]]),
+    "overflow": (lambda: [dense(), dense()], [300], [[[300]], [[0.01]]]),
+    "threshold": (lambda: [L.ReLU(threshold=0.3, **MIXED)], [0.30005, 1], []),
+    "statistics": (lambda: [L.BatchNormalization(**MIXED)], [3002.9], [[1], [0], [3000.9], [1]]),
+    "layer norm": (lambda: [L.LayerNormalization(**MIXED)], [3000.9, 3001.1, 3004], []),
+}
+
+
+@pytest.mark.parametrize(("make", "values", "weights"), IN_FLOAT16.values(), ids=list(IN_FLOAT16))
+def test_float16_layers_round_where_keras_does(make, values, weights, tmp_path):
+    x = np.float32([values])
+    model = chain(x, *make())
+    if weights:
+        model.set_weights([np.float32(w) for w in weights])
+    found, [expected] = exported(model, x, tmp_path), oracle.predict(model, {"x": x})
+    assert found.dtype == expected.dtype == np.float16
+    assert_same_values("y", found, expected)
+
+
+def test_a_masks_value_is_rounded_with_its_input(tmp_path):
+    x = np.float32([[[0.1], [1]]])
+    model = chain(x, L.Masking(0.1, **MIXED))
+    assert_same_values("y", exported(model, x, tmp_path), *oracle.predict(model, {"x": x}))
+
+
+def test_a_live_mixed_model_with_a_float32_ending_is_verified(tmp_path):
+    hidden = [L.Dense(32, activation="relu", **MIXED) for _ in range(3)]
+    model = oracle.build(
+        lambda: keras.Sequential([L.Input((8,)), *hidden, L.Dense(4), L.Softmax()])
+    )
+    assert dragon_onnx.convert(model, output=tmp_path / "out.onnx").verification.against
+
+
+def test_squares_in_float16_are_refused(tmp_path):
+    x = np.float32([[255, 255]])
+    model = chain(x, L.UnitNormalization(**MIXED))
+    with pytest.raises(ModelError, match=r"(?s)overflows.*--ignore-field dtype"):
+        exported(model, x, tmp_path)
+    found = exported(model, x, tmp_path, ignore_fields=["dtype"])
+    assert_same_values("y", found, np.float32([[0.5**0.5] * 2]))
+
+
+@pytest.mark.parametrize("kind", ["LayerNormalization", "GroupNormalization", "BatchNormalization"])
+def test_normalisations_keep_the_digits_of_float64(kind, tmp_path):
+    x = 2.0**30 + np.float64([[-1, 0, 1]])
+    layer = getattr(L, kind)(**{"groups": 1} if "Group" in kind else {}, dtype="float64")
+    model, variance = chain(x, layer), 2 / 3
+    if "Batch" in kind:
+        model.set_weights([np.full(3, value) for value in (1, 0, 2**30, variance)])
+    expected = (x - 2**30) / np.sqrt(variance + layer.epsilon)
+    assert_same_values("y", exported(model, x, tmp_path), expected)
+
+
+@only_keras3
+def test_exact_ties_of_resized_integers_round_as_in_keras(tmp_path):
+    x = np.random.default_rng(0).integers(0, 256, (16, 7, 7, 3), np.uint8)
+    model = chain(x, L.Resizing(4, 4))
+    assert_same_values("y", exported(model, x, tmp_path), *oracle.predict(model, {"x": x}))
+
+
+@only_keras3
+@pytest.mark.parametrize(
+    ("dtype", "function"),
+    [
+        ("float16", lambda x: keras.ops.where(x > 0, 1.0, 0.0) * x),
+        ("float16", lambda x: x * keras.ops.sqrt(2.0)),
+        ("float16", lambda x: x * keras.ops.convert_to_tensor(2.0)),
+        ("uint8", lambda x: x + keras.ops.reshape(keras.ops.where(x > 0, 200, 0), (-1, 2))),
+        ("uint8", lambda x: x * keras.ops.shape(x)[0]),
+    ],
+)
+def test_a_weak_type_is_refused_unless_the_backend_has_none(dtype, function, tmp_path):
+    x, policy = np.ones((1, 2), dtype), "float16" if dtype == "float16" else "float32"
+    given = L.Input((2,), dtype=dtype, name="x")
+    model = keras.Model(given, L.Lambda(function, (2,), dtype=policy, name="y")(given))
+    assert oracle.predict(model, {"x": x})[0].dtype == dtype
+    with pytest.raises(ModelError, match="--backend tensorflow"):
+        exported(model, x, tmp_path)
+    assert exported(model, x, tmp_path, backend="tensorflow").dtype.itemsize == 4
