@@ -79,6 +79,7 @@ def test_squares_in_float16_are_refused(tmp_path):
     assert_same_values("y", found, np.float32([[0.5**0.5] * 2]))
 
 
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
 @pytest.mark.parametrize("kind", ["LayerNormalization", "GroupNormalization", "BatchNormalization"])
 def test_normalisations_keep_the_digits_of_float64(kind, tmp_path):
     x = 2.0**30 + np.float64([[-1, 0, 1]])
