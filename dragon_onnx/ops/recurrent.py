@@ -351,7 +351,7 @@ class Bidirectional(Operator):
     cell: Recurrent  # the forward one, which can be paired
     has_gates = True
 
-    def _directions(self, rest: Sequence[Any]) -> list[tuple[Recurrent, Sequence[Any]]]:
+    def directions(self, rest: Sequence[Any]) -> list[tuple[Recurrent, Sequence[Any]]]:
         half = len(rest) // 2
         return [(self.cell, rest[:half]), (replace(self.cell, reverse=True), rest[half:])]
 
@@ -359,16 +359,16 @@ class Bidirectional(Operator):
         return Bidirectional(self.cell.with_gate_error(error))
 
     def infer(self, x: Tensor, *rest: Tensor) -> list[Spec]:
-        return [y for cell, own in self._directions(rest) for y in cell.infer(x, *own)]
+        return [y for cell, own in self.directions(rest) for y in cell.infer(x, *own)]
 
     def run(self, x: Array, *rest: Array) -> list[Array]:
-        return [y for cell, own in self._directions(rest) for y in cell.run(x, *own)]
+        return [y for cell, own in self.directions(rest) for y in cell.run(x, *own)]
 
     def emit_scan(self, g: Builder, x: Value, *rest: Value) -> list[Value]:
-        return [y for cell, own in self._directions(rest) for y in cell.emit_scan(g, x, *own)]
+        return [y for cell, own in self.directions(rest) for y in cell.emit_scan(g, x, *own)]
 
     def translate(self, g: Builder, x: Value, *rest: Value) -> list[Value]:
-        pairs = list(zip(*(own for _, own in self._directions(rest))))
+        pairs = list(zip(*(own for _, own in self.directions(rest))))
         weights, recurrent, bias = (_joined(g, *pair) for pair in pairs[:3])
         states = [g.Concat(*(g.Unsqueeze(s, axes=[0]) for s in pair), axis=0) for pair in pairs[3:]]
         y, *states = self.cell.emit_node(g, x, weights, recurrent, bias, states, "bidirectional")
