@@ -7,6 +7,7 @@ layers' settings, or the script itself can show the change.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from math import isclose
@@ -22,7 +23,9 @@ from dragon_onnx.frontends.keras.functions.symbols import active_layer
 from dragon_onnx.frontends.keras.table import keras_layer
 
 _HINT = "Make that change in the layer's class instead."
-_ONLY_FOR_TRAINING = ("trainable", "momentum", "rate", "dropout", "built", "name", "_name")
+_INERT = re.compile(
+    r"trainable|momentum|rate|dropout|built|_?name|\w*(initializer|regularizer|constraint)"
+)
 _SAME_ACTIVATION = {None: "linear", "swish": "silu"}
 _ANY_LAYER = "*"
 
@@ -55,7 +58,7 @@ def assignments_in(path: Path) -> list[Assignment]:
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             if isinstance(target, ast.Name):
                 owners[target.id] = _owner(node.value, owners)
-            elif isinstance(target, ast.Attribute) and target.attr not in _ONLY_FOR_TRAINING:
+            elif isinstance(target, ast.Attribute) and not _INERT.fullmatch(target.attr):
                 value, place = NotImplemented, f"line {node.lineno} of {path.name}"
                 with suppress(ValueError, TypeError):
                     value = ast.literal_eval(node.value) if isinstance(node, ast.Assign) else value
@@ -110,7 +113,7 @@ def require_recorded(layer: Tracker, recorded: Any) -> None:
     if not (is_stock and layer._record.is_called and isinstance(recorded, dict)):
         return
     for name, value in recorded.items():
-        own = NotImplemented if name in _ONLY_FOR_TRAINING else _setting(layer, name)
+        own = NotImplemented if _INERT.fullmatch(name) else _setting(layer, name)
         if name.endswith("activation") and isinstance(value, str) and isinstance(own, str | None):
             is_same = _SAME_ACTIVATION.get(own, own) == _SAME_ACTIVATION.get(value, value)
         elif {type(own), type(value)} in ({bool}, {float}, {int, float}):

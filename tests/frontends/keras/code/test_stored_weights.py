@@ -92,7 +92,7 @@ SCRIPTS = {  # the lines of a function beside the class: whether they change the
     "inner = model.layers[1].a; inner.max_value = limit": True,
     "for part in parts: part.max_value = 1": True,
     "block = Mine(); block.gain *= 2": True,
-    "block.a.max_value = 2; block.a.trainable = False": False,
+    "block.a.max_value = 2; block.a.trainable = False; block.activity_regularizer = l2": False,
     "arguments = parse(); arguments.max_value = 1; other.c.gain = 5": False,
 }
 
