@@ -93,7 +93,8 @@ def convert(
             `min_agreement`.
         OutputError: The output cannot be written.
     """
-    keywords = {key: x for key, x in locals().items() if key in all_flags()}
+    given = locals()
+    keywords = {key: given[key] for key in all_flags() if key in given}
     reading, exporting = split_options(keywords | options)
     return live.export(model, weights, output, reading, exporting)
 

@@ -50,7 +50,8 @@ def model_files(arguments: argparse.Namespace) -> tuple[Path, Path | None]:
 
 
 def only(*keywords: str) -> dict[str, Flag]:
-    return {keyword: all_flags()[keyword] for keyword in keywords}
+    flags = all_flags()
+    return {keyword: flags[keyword] for keyword in keywords}
 
 
 def without(flags: Mapping[str, Flag], *keywords: str) -> dict[str, Flag]:

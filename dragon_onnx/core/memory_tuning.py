@@ -15,13 +15,14 @@ from functools import cache
 from importlib import import_module
 
 _NEVER = 1 << 30
+_YOUNG_OBJECTS = 20_000
 
 _lock = threading.Lock()
 _thresholds: list[tuple[int, int, int]] = []  # one for each open block; the first is the caller's
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGEST_REUSED = 1 << 25  # bytes; the most that glibc allows
-_LARGEST_REUSED_WHILE_LOADING = 1 << 21
+_LARGEST_REUSED_WHILE_LOADING = 1 << 22
 
 
 @contextmanager
@@ -43,8 +44,10 @@ def without_full_collections() -> Iterator[None]:
 def import_and_freeze(module: str) -> None:
     """Import the module, then call gc.freeze() so that later collections skip it.
 
-    Only the command does this, since it affects the whole process.
+    Young objects are collected less often too. Only the command does this, since it affects the
+    whole process.
     """
+    gc.set_threshold(_YOUNG_OBJECTS)
     with without_full_collections():
         import_module(module)
     gc.freeze()

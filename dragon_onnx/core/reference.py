@@ -41,7 +41,26 @@ def value_of(tensor: Tensor) -> Array:
         return np.asarray(tensor.stored)
     if not tensor.constant:
         raise ModelError(f"{tensor.name!r} must be a constant, but it depends on the inputs")
-    return values_of([tensor])[0]
+    node = tensor.producer
+    if node is None or len(node.outputs) > 1 or not all(map(_is_at_hand, node.inputs)):
+        return values_of([tensor])[0]
+    # Most derived weights are one step from stored ones, and planning a run would take longer.
+    limits.check_bytes(tensor.nbytes + sum(x.nbytes for x in node.inputs if x.array is None), _RUN)
+    [array] = kernel_of(node, node.op)(_inputs_of(node, value_of))
+    if array.nbytes <= LARGEST_KEPT_CONSTANT:
+        tensor.array = array
+    return array
+
+
+def _is_at_hand(tensor: Tensor) -> bool:
+    return tensor.array is not None or tensor.stored is not None
+
+
+def _inputs_of(node: Node, read: Callable[[Tensor], Array]) -> list[Any]:
+    return [
+        x.stored if position == node.op.reads_in_parts and x.stored is not None else read(x)
+        for position, x in enumerate(node.inputs)
+    ]
 
 
 def values_of(tensors: list[Tensor]) -> list[Array]:
@@ -92,11 +111,7 @@ def _run(
             if leaf.rule == "element":
                 actual_sizes[id(leaf)] = int(read(leaf.terms[0]).flat[leaf.terms[1]])
         kernel = kernel_of(node, _at_sizes(node.op, actual_sizes))
-        in_parts = node.op.reads_in_parts
-        inputs: list[Any] = [
-            x.stored if position == in_parts and x.stored is not None else read(x)
-            for position, x in enumerate(node.inputs)
-        ]
+        inputs = _inputs_of(node, read)
         results = supervisor(node, kernel, inputs) if supervisor else kernel(inputs)
         for tensor, array in zip(node.outputs, results):
             if tensor not in feeds:

@@ -125,7 +125,7 @@ def _combine(rule: str, a: Any, b: Any) -> int:
 
 def is_dynamic(*sizes: Any) -> bool:
     """Whether any of the sizes is dynamic."""
-    return any(isinstance(size, SymbolicDim) for size in sizes)
+    return SymbolicDim in map(type, sizes)
 
 
 def is_guessed(size: Any) -> bool:
@@ -257,14 +257,16 @@ def _factors(size: int) -> Iterator[int]:
 
 def leaves(value: Any) -> list[SymbolicDim]:
     """List the sizes read from tensors that a size, or a nested tuple of sizes, is made of."""
-    if isinstance(value, SymbolicDim) and value.rule not in RULES:
-        return [value]
-    terms = (
-        value.terms if isinstance(value, SymbolicDim) else value if isinstance(value, tuple) else ()
-    )
-    return [
-        leaf for term in terms if isinstance(term, (SymbolicDim, tuple)) for leaf in leaves(term)
-    ]
+    found, pending = [], [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, tuple):
+            pending += reversed(item)
+        elif isinstance(item, SymbolicDim) and item.rule in RULES:
+            pending += reversed(item.terms)
+        elif isinstance(item, SymbolicDim):
+            found.append(item)
+    return found
 
 
 def resolve(value: Any, actual: Mapping[int, int]) -> Any:

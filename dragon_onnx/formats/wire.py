@@ -31,13 +31,15 @@ class Field(NamedTuple):
 def fields(data: Data) -> Iterator[Field]:
     position, size = 0, len(data)
     while position < size:
-        tag, start = read_varint(data, position)
+        head = bytes(data[position : position + 20])  # two numbers, in one read of the file
+        tag, used = read_varint(head, 0)
+        start = position + used
         number, kind = tag >> 3, tag & 7
         if kind == VARINT:
-            end = read_varint(data, start)[1]
+            end = position + read_varint(head, used)[1]
         elif kind == BYTES:
-            length, start = read_varint(data, start)
-            end = start + length
+            length, used = read_varint(head, used)
+            start, end = position + used, position + used + length
         elif kind in _WIDTHS:
             end = start + _WIDTHS[kind]
         else:
@@ -48,7 +50,7 @@ def fields(data: Data) -> Iterator[Field]:
         position = end
 
 
-def read_varint(data: Data, position: int) -> tuple[int, int]:
+def read_varint(data: Data | bytes, position: int) -> tuple[int, int]:
     """Return a number and the position after it."""
     number = shift = 0
     for byte in bytes(data[position : position + 10]):

@@ -13,6 +13,7 @@ from dragon_onnx.core.graph import Array, Graph, Tensor
 from dragon_onnx.export.assemble import Assembly
 from dragon_onnx.export.targets.base import Target
 from dragon_onnx.export.tensor_map import TensorMap
+from dragon_onnx.lowering.flops import is_heavy
 from dragon_onnx.lowering.lower import Lowered
 from dragon_onnx.lowering.shape_sweep import lower_at_smaller_size
 from dragon_onnx.lowering.source import Request, Source
@@ -48,9 +49,9 @@ class Subject:
     def test_cases(self) -> list[TestCase]:
         return self._run(lambda graph: list(graph.outputs.values()))
 
-    def _run(self, wanted: Callable[[Graph], list[Tensor]]) -> list[TestCase]:
+    def _run(self, wanted: Callable[[Graph], list[Tensor]], once: bool = False) -> list[TestCase]:
         model = self.source, self.request, self.lowered, self.larger
-        return list(reference_runs(*model, wanted, MOST_SAMPLES_VERIFIED, self.sizes))
+        return list(reference_runs(*model, wanted, MOST_SAMPLES_VERIFIED, self.sizes, once))
 
 
 @dataclass
@@ -60,6 +61,7 @@ class Export(Subject):
     tensors: TensorMap
     targets: Sequence[Target] = ()  # whose forms it has
     keeps_layers: bool = False  # the test cases also hold each layer's result, if memory allows
+    is_only_verified: bool = False  # nothing but its verification reads the test cases
     agreements: list[Agreement] = field(default_factory=list)  # with real numbers
 
     @cached_property
@@ -75,7 +77,8 @@ class Export(Subject):
         def wanted(graph: Graph) -> list[Tensor]:
             return list(dict.fromkeys([*self.watched(graph), *named_tensors(graph, kept)]))
 
-        return self._run(wanted)
+        # Verification gives each operator large values too, so a costly model can do without.
+        return self._run(wanted, once=self.is_only_verified and is_heavy(self.lowered.graph))
 
     def watched(self, graph: Graph) -> list[Tensor]:
         """Return the tensors that verification compares."""
@@ -96,14 +99,16 @@ def reference_runs(
     wanted: Callable[[Graph], list[Tensor]],
     most_samples: int | None = None,
     sizes: dict[Graph, Lowered] | None = None,
+    once: bool = False,
 ) -> Iterator[TestCase]:
     """Run the model at each of its sizes, and then on one further sample at a time.
 
-    `sizes` is given the lowering that each test case's graph comes from.
+    `sizes` is given the lowering that each test case's graph comes from. For `once`, see
+    `make_test_cases`.
     """
     sizes = {} if sizes is None else sizes
     smaller = lower_at_smaller_size(source, request, lowered)
-    test_cases = make_test_cases([x.graph for x in (lowered, larger, smaller) if x], wanted)
+    test_cases = make_test_cases([x.graph for x in (lowered, larger, smaller) if x], wanted, once)
     sizes.update((x.graph, x) for x in (lowered, larger, smaller) if x)
     yield from test_cases
     places: Sequence[int] = range(count_of(request.sample_sets))

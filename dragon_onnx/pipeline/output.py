@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +20,7 @@ from dragon_onnx.formats import files
 from dragon_onnx.formats.onnx_file import ONNX_FILE
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.verify.against import require_export_agrees
+from dragon_onnx.verify.per_operator import Work, operator_tests
 from dragon_onnx.verify.runtimes import Runtime
 from dragon_onnx.verify.session import Session
 from dragon_onnx.verify.test_case import TestCase
@@ -94,16 +95,18 @@ def write_verified(
             sessions[0].load(x.name for x in export.watched(export.lowered.graph))
             return sessions
 
-        def run_reference() -> list[TestCase]:
-            return [
-                test_case.of(export.watched(test_case.graph)) for test_case in export.test_cases
-            ]
+        @cache
+        def run_reference() -> tuple[list[TestCase], Work]:
+            test_cases = [x.of(export.watched(x.graph)) for x in export.test_cases]
+            return test_cases, operator_tests(export.optimized)
 
         if assembly.nbytes < LEAST_BYTES_TO_OVERLAP:
-            test_cases, sessions = run_reference(), write()
+            run_reference()
+            sessions = write()
         else:
-            sessions, test_cases = run_concurrently(run_reference, write_and_load), run_reference()
-        verification = verify_export(sessions, export.optimized, alike, test_cases)
+            sessions = run_concurrently(run_reference, write_and_load)
+        test_cases, operators = run_reference()
+        verification = verify_export(sessions, operators, alike, test_cases)
         for agreement in export.agreements:
             require_export_agrees(agreement, sessions)
             verification = replace(verification, against=agreement.summary())

@@ -36,7 +36,7 @@ class Conversion:
 
     Attributes:
         output: The file that was written; None if no path was given.
-        format: The source's format, such as "caffe".
+        format: The source's format, as `--format` names it.
         opset_version: The version of ONNX's operators in the export.
         inputs: The export's inputs, by name.
         outputs: The export's outputs, by name.

@@ -24,7 +24,6 @@ from dragon_onnx.formats import wire
 from dragon_onnx.lowering.lower import lower
 from dragon_onnx.lowering.shape_sweep import lower_at_larger_size
 from dragon_onnx.lowering.source import Request, Source
-from dragon_onnx.pipeline import quantize
 from dragon_onnx.pipeline.export import Export
 from dragon_onnx.pipeline.feeds import sample_warnings, with_rows_as_samples
 from dragon_onnx.pipeline.options import ExportOptions
@@ -63,6 +62,8 @@ def run(
     checks = Checks.of(options)
     checks.check_files(path, source.files)
     if options.reduces:
+        from dragon_onnx.pipeline import quantize  # slow, and most conversions do without
+
         request = with_rows_as_samples(source, request)
         quantize.check_request(request, options)
     export = prepare(source, request, options)
@@ -70,6 +71,7 @@ def run(
     if writer.needs_external_data(export.assembly):
         destination = Destination.checked(path, True, source.files)
     with nullcontext(witness) if witness else witness_for(options) as named:
+        export.is_only_verified = not (live or named or report or options.reduces or checks.python)
         for evidence in filter(None, (x(export) for x in (live, named) if x)):
             export.agreements.append(require_reference_agrees(evidence))
     if export.agreements and options.verify:

@@ -61,9 +61,13 @@ Work = list[tuple[OperatorCase, list[_Round]]]
 Translate = Callable[[Graph], Translation]  # as the export was: its opset, and its targets' forms
 
 
-def verify_operators(graph: Graph, translate: Translate, runtimes: Sequence[Runtime]) -> int:
-    """Raise VerificationError unless every operator agrees. Return how many were checked."""
-    work = [(x, rounds) for x in operator_cases_of(graph) if (rounds := _rounds(x))]
+def operator_tests(graph: Graph) -> Work:
+    """Return each distinct operator, with its inputs and its kernel's results."""
+    return [(x, rounds) for x in operator_cases_of(graph) if (rounds := _rounds(x))]
+
+
+def verify_operators(work: Work, translate: Translate, runtimes: Sequence[Runtime]) -> None:
+    """Raise VerificationError unless every operator agrees."""
     for runtime in runtimes if work else ():
         try:
             results = _run(work, translate, runtime)
@@ -71,7 +75,6 @@ def verify_operators(graph: Graph, translate: Translate, runtimes: Sequence[Runt
             results = [_run_blaming(job, translate, runtime) for job in work]
         for (instance, rounds), actual in zip(work, results):
             _require_agreement(instance.node, rounds, actual, runtime)
-    return len(work)
 
 
 def _rounds(instance: OperatorCase) -> list[_Round]:

@@ -106,12 +106,13 @@ def random_outputs(graph: Graph) -> list[str]:
 
 
 def make_test_cases(
-    graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]]
+    graphs: Sequence[Graph], wanted: Callable[[Graph], list[Tensor]], once: bool = False
 ) -> list[TestCase]:
     """Run a model at each of its sizes, with both small and large values if the range is unknown.
 
     The first test case has the first size and the usual range. The others are dropped if the source
-    gives no finite results for them.
+    gives no finite results for them. With `once`, large values get no run of their own, unless the
+    usual ones say little or the model holds the user's code.
     """
     first, *others = graphs
     compared = {graph: wanted(graph) for graph in graphs}
@@ -120,6 +121,9 @@ def make_test_cases(
     usual = search(first.inputs.values(), runs[first])
     test_cases = [TestCase(first, usual.feeds, usual.results)]
     _require_numbers(test_cases[0])
+    has_user_code = any(node.op.is_opaque for node in first.nodes)
+    if once and not (others or has_user_code or test_cases[0].says_little()):
+        return test_cases
     # Another size can bring the large values along, which saves a run.
     carrier = graphs[1] if others else first
     large = search_large(carrier.inputs.values(), runs[carrier], usual)

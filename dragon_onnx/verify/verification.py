@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dragon_onnx.core.errors import VerificationError
-from dragon_onnx.core.graph import Graph, Tensor
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.verify.against import Against
-from dragon_onnx.verify.per_operator import Translate, verify_operators
+from dragon_onnx.verify.per_operator import Translate, Work, verify_operators
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
 from dragon_onnx.verify.test_case import TestCase, random_outputs
@@ -46,18 +46,18 @@ class Verification:
 
 def verify_export(
     sessions: Sequence[Session],
-    exported: Graph,
+    operators: Work,
     translate: Translate,
     test_cases: Sequence[TestCase],
 ) -> Verification:
-    """Raise VerificationError unless the file, made of `exported`, agrees on every test case."""
+    """Raise VerificationError unless the file agrees on every test case, and each operator."""
     outputs: dict[str, float] = {}
     inner: dict[str, float] = {}
     skipped = random_outputs(test_cases[0].graph)
     results = (
         x
         for one in sessions
-        for x in zip(test_cases, _errors(one, exported, translate, test_cases))
+        for x in zip(test_cases, _errors(one, operators, translate, test_cases))
     )
     for test_case, errors in results:
         for name, tensor in test_case.graph.outputs.items():
@@ -66,7 +66,7 @@ def verify_export(
         for tensor in errors.keys() - set(test_case.graph.outputs.values()):
             inner[tensor.name] = max(inner.get(tensor.name, 0), errors[tensor])
     runtimes = [session.runtime for session in sessions]
-    operators = verify_operators(exported, translate, runtimes)
+    verify_operators(operators, translate, runtimes)
     shapes = {t.graph: {x.name: value.shape for x, value in t.feeds.items()} for t in test_cases}
     largest = max([0.0, *outputs.values(), *inner.values()])
     return Verification(
@@ -75,13 +75,13 @@ def verify_export(
         len(inner),
         list(shapes.values()),
         skipped,
-        operators,
+        len(operators),
         [x.name for x in runtimes],
     )
 
 
 def _errors(
-    session: Session, exported: Graph, translate: Translate, test_cases: Sequence[TestCase]
+    session: Session, operators: Work, translate: Translate, test_cases: Sequence[TestCase]
 ) -> list[dict[Tensor, float]]:
     try:
         return WholeModel(session).errors(test_cases)
@@ -91,5 +91,5 @@ def _errors(
             error.problems[0].code == Code.RUNTIME_FAILED.value
             and session.runtime is not DEFAULT_RUNTIME
         ):
-            verify_operators(exported, translate, [session.runtime])
+            verify_operators(operators, translate, [session.runtime])
         raise

@@ -108,7 +108,7 @@ def test_only_a_frontend_names_its_framework(part):
     assert [(name, line) for name, line in lines if FRAMEWORKS.search(line)] == []
 
 
-def test_converting_a_caffe_model_imports_no_keras_handlers():
+def test_converting_a_caffe_model_imports_no_other_handlers_and_no_quantiser():
     code = (
         "import sys, dragon_onnx; dragon_onnx.convert(*sys.argv[1:], verify=False);"
         "print(*sys.modules)"
@@ -119,6 +119,8 @@ def test_converting_a_caffe_model_imports_no_keras_handlers():
     parts = {name.removeprefix(prefix) for name in loaded if name.startswith(prefix)}
     assert "frontend" in parts
     assert parts.isdisjoint({"table", "layer", "layers", "functions", "lambdas", "custom"})
+    others = ("frontends.darknet.layers", "frontends.dragon.v030", "precision.search")
+    assert {f"dragon_onnx.{name}" for name in others}.isdisjoint(loaded)
 
 
 def cited_in_the_architecture():

@@ -1,5 +1,7 @@
 """Wrong translators that small inputs, or what follows them, would hide."""
 
+from unittest.mock import patch
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from dragon_onnx import InternalError, UsageError, VerificationError, convert, plugins, verify_onnx
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.reduction import Reduce
+from dragon_onnx.verify.session import Session
 from tests.support.models import DEPLOY, WEIGHTS, graph_def, layer, op, uniform, write_net
 from tests.support.operators import assert_same, f32, run_onnx
 
@@ -145,3 +148,15 @@ def test_a_broadcast_that_would_change_sides_fails_the_run():
     assert_same(run_onnx(model, np.zeros((2, 1), "f"))[0], f32([[1], [2]]))
     with pytest.raises(Exception, match="trailing axes"):
         run_onnx(model, np.zeros((2, 2), "f"))
+
+
+@pytest.mark.parametrize(("heavy", "runs"), [(False, 2), (True, 1)])
+def test_a_costly_model_is_run_once_and_a_cap_is_still_found(heavy, runs, monkeypatch, tmp_path):
+    files = write_net(tmp_path, (1, 3, 8, 8), layer("r", "ReLU", "data"))
+    monkeypatch.setattr("dragon_onnx.pipeline.export.is_heavy", lambda graph: heavy)
+    with patch.object(Session, "run", autospec=True, side_effect=Session.run) as run:
+        convert(*files)
+    assert run.call_count == runs
+    monkeypatch.setattr(Relu, "translate", lambda self, g, x: g.clip(x, 0, 100))
+    with pytest.raises(VerificationError, match="'r'"):
+        convert(*files)

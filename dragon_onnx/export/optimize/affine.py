@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dragon_onnx.core import reference
-from dragon_onnx.core.graph import Array, Node, Tensor, constant
+from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor, constant
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.optimize.rewriter import Rewriter, made_by
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
 from dragon_onnx.ops.elementwise import Apply, mul
+from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.joining import Pad
 from dragon_onnx.ops.linear import Dense
 from dragon_onnx.ops.normalization import BatchNorm
@@ -46,12 +47,7 @@ def as_affine(node: Node | None) -> Affine | None:
     if node is None or not isinstance(node.op, Apply | BatchNorm):
         return None
     y, varying = node.outputs[0], [x for x in node.inputs if not x.constant]
-    if (
-        len(varying) != 1
-        or y.rank < 2
-        or is_dynamic(y.shape[1])
-        or y.dtype.name not in ("float32", "float64")
-    ):
+    if len(varying) != 1 or y.rank < 2 or is_dynamic(y.shape[1]) or y.dtype not in (FLOAT, DOUBLE):
         return None
     with np.errstate(all="ignore"):
         affine = (

@@ -10,10 +10,7 @@ from typing import Any, ClassVar
 from dragon_onnx.core.errors import ModelError, UsageError
 from dragon_onnx.frontends.darknet import cfg
 from dragon_onnx.frontends.darknet.forks import FORKS
-from dragon_onnx.frontends.darknet.options import DarknetOptions
-from dragon_onnx.frontends.darknet.reader import read_net
-from dragon_onnx.frontends.darknet.source import FORMAT, DarknetSource, darknet_source
-from dragon_onnx.frontends.darknet.table import darknet_layer
+from dragon_onnx.frontends.darknet.options import FORMAT, DarknetOptions
 from dragon_onnx.frontends.darknet.weights import has_usual_header, read_weights
 from dragon_onnx.frontends.frontend import Frontend, ModelFile, SupportedLayer, Weights, note_of
 from dragon_onnx.frontends.outline import NetOutline, Outline, Reader, WeightsOutline
@@ -43,6 +40,8 @@ class Darknet(Frontend[DarknetOptions]):
             return WeightsOutline(file.path, holds={str(read_weights(file.path).floats): None})
         if not self.recognises(file):
             return None
+        from dragon_onnx.frontends.darknet.source import DarknetSource
+
         try:
             with read() as (source, _):
                 assert isinstance(source, DarknetSource)
@@ -69,6 +68,10 @@ class Darknet(Frontend[DarknetOptions]):
         return has_usual_header(file.data.start)
 
     def read(self, file: ModelFile, weights: Weights, options: DarknetOptions) -> Source:
+        # Every conversion imports this module, so the layers wait until a cfg is read.
+        from dragon_onnx.frontends.darknet.reader import read_net
+        from dragon_onnx.frontends.darknet.source import darknet_source
+
         if not file.is_text:
             raise only_weights(file.path)
         if not isinstance(weights, Path | None):
@@ -83,6 +86,9 @@ class Darknet(Frontend[DarknetOptions]):
         ]
 
     def layers(self, format: str) -> Iterable[SupportedLayer]:
+        from dragon_onnx.frontends.darknet import source  # noqa: F401  (it fills the table)
+        from dragon_onnx.frontends.darknet.table import darknet_layer
+
         for kind, handler in darknet_layer.items():
             owner = next(fork.name for fork in FORKS if kind in fork.sections)
             yield SupportedLayer(format, kind, owner, note_of(handler))

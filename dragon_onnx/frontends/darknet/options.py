@@ -13,6 +13,8 @@ from dragon_onnx.core.options import Group, single, switch
 from dragon_onnx.frontends.darknet.forks import Fork, fork_named
 from dragon_onnx.lowering.options import ReadOptions, detections_option, fork_option
 
+FORMAT = "darknet"
+
 
 def _fork(name: Any, what: str) -> Fork:
     return name if isinstance(name, Fork) else fork_named(arguments.text(name, what))

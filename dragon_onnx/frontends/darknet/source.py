@@ -16,6 +16,7 @@ from dragon_onnx.frontends.darknet.activations import ACTIVATIONS, activation_of
 from dragon_onnx.frontends.darknet.cfg import Section
 from dragon_onnx.frontends.darknet.forks import FORKS, OPENCV
 from dragon_onnx.frontends.darknet.layout import input_shape, sources_of, window_of
+from dragon_onnx.frontends.darknet.options import FORMAT
 from dragon_onnx.frontends.darknet.pictures import picture_fit
 from dragon_onnx.frontends.darknet.reader import changes_result
 from dragon_onnx.frontends.darknet.side_files import read_names, tree_file
@@ -25,7 +26,6 @@ from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.by_class import BoxRows
 from dragon_onnx.ops.elementwise import Labelled
 
-FORMAT = "darknet"
 INPUT, OUTPUT = "data", "output"
 
 _CUT_HINT = "Convert the part before it with --output."

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dragon_onnx.core.errors import Error
 from dragon_onnx.core.graph import constant
 from dragon_onnx.formats import caffemodel, files, tensor_files
-from dragon_onnx.frontends.dragon import outline, reader
-from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, TABLES
-from dragon_onnx.frontends.dragon.options import DragonOptions
-from dragon_onnx.frontends.dragon.reader import GraphFile
-from dragon_onnx.frontends.dragon.source import dragon_source
+from dragon_onnx.frontends.dragon import outline
+from dragon_onnx.frontends.dragon.options import DRAGON_030, DRAGON_2019, DragonOptions
 from dragon_onnx.frontends.frontend import (
     Frontend,
     ModelFile,
@@ -27,6 +24,10 @@ from dragon_onnx.frontends.frontend import (
 )
 from dragon_onnx.frontends.outline import Outline, Reader
 from dragon_onnx.lowering.source import Source
+
+# Every conversion imports this module, so the operators wait until a graph is read.
+if TYPE_CHECKING:
+    from dragon_onnx.frontends.dragon.reader import GraphFile
 
 
 class Dragon(Frontend[DragonOptions]):
@@ -51,24 +52,33 @@ class Dragon(Frontend[DragonOptions]):
     def recognises(self, file: ModelFile) -> bool:
         if file.is_text:
             return file.has_entry("op")
-        could_be = file.numbers and caffemodel.LAYER not in file.numbers
-        return bool(could_be) and reader.binary_schema(file.data) is not None
+        if not file.numbers or caffemodel.LAYER in file.numbers:
+            return False
+        from dragon_onnx.frontends.dragon import reader
+
+        return reader.binary_schema(file.data) is not None
 
     def read(self, file: ModelFile, weights: Weights, options: DragonOptions) -> Source:
         return _source(read_graph(file, options), str(file.path), weights, options)
 
     def read_object(self, model: Any, weights: Weights, options: DragonOptions) -> Source | None:
+        from dragon_onnx.frontends.dragon import reader
+
         if (graph := reader.from_message(model)) is None:
             return None
         title = f"the graph {model.name!r}" if model.name else "the graph"
         return _source(graph, title, weights, options)
 
     def layers(self, format: str) -> Iterable[SupportedLayer]:
+        from dragon_onnx.frontends.dragon.generations import TABLES
+
         for kind, handler in TABLES[format].items():
             yield SupportedLayer(format, kind, "", note_of(handler.function))
 
 
 def read_graph(file: ModelFile, options: DragonOptions) -> GraphFile:
+    from dragon_onnx.frontends.dragon import reader
+
     if file.is_text:
         generation = options.format if options.format in Dragon.formats else None
         return reader.from_text(file.entries, str(file.path), generation, options.ignore_fields)
@@ -77,6 +87,8 @@ def read_graph(file: ModelFile, options: DragonOptions) -> GraphFile:
 
 
 def _source(graph: GraphFile, title: str, weights: Weights, options: DragonOptions) -> Source:
+    from dragon_onnx.frontends.dragon.source import dragon_source
+
     arrays = tensor_files.read_snapshot(weights) if isinstance(weights, Path) else weights
     source = dragon_source(
         graph, title, {} if arrays is None else arrays, title_of(weights), options

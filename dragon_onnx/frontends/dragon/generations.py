@@ -5,10 +5,10 @@ from __future__ import annotations
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.formats.textproto import Entry, to_plain
 from dragon_onnx.frontends.dragon import v030, v2019  # noqa: F401  (they fill the tables)
+from dragon_onnx.frontends.dragon.options import DRAGON_030, DRAGON_2019
 from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT
 from dragon_onnx.frontends.dragon.table import DragonTable, dragon030, dragon2019
 
-DRAGON_2019, DRAGON_030 = "dragon2019", "dragon"
 TABLES = {DRAGON_2019: dragon2019, DRAGON_030: dragon030}
 
 

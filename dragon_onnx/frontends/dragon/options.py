@@ -8,6 +8,8 @@ from dragon_onnx.lowering.options import (
     PythonLayerOptions,
 )
 
+DRAGON_2019, DRAGON_030 = "dragon2019", "dragon"  # the generations, as --format names them
+
 
 @dataclass(frozen=True, eq=False)
 class DragonOptions(PythonLayerOptions):

@@ -11,7 +11,8 @@ from dragon_onnx.formats import schemas, wire
 from dragon_onnx.formats.binding import UnknownField, bind
 from dragon_onnx.formats.regions import Data
 from dragon_onnx.formats.textproto import Entry
-from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019, generations_of
+from dragon_onnx.frontends.dragon.generations import generations_of
+from dragon_onnx.frontends.dragon.options import DRAGON_030, DRAGON_2019
 
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
 # A graph argument, so that a message that is loaded now and exported later stays ambiguous.

@@ -8,8 +8,8 @@ from typing import Any
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.frontends.dragon.float16 import IN_030, IN_2019
-from dragon_onnx.frontends.dragon.generations import DRAGON_030, TABLES
-from dragon_onnx.frontends.dragon.options import DragonOptions
+from dragon_onnx.frontends.dragon.generations import TABLES
+from dragon_onnx.frontends.dragon.options import DRAGON_030, DragonOptions
 from dragon_onnx.frontends.dragon.reader import GraphFile
 from dragon_onnx.frontends.dragon.steps import UNUSED_SLOT, OperatorStep, tensor_name
 from dragon_onnx.frontends.dragon.undecided import either_step

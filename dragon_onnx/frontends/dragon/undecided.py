@@ -8,7 +8,7 @@ from dragon_onnx.core.errors import ModelError, question
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.frontends.dragon.common.arrays import SizeDependentError
-from dragon_onnx.frontends.dragon.generations import DRAGON_030, DRAGON_2019
+from dragon_onnx.frontends.dragon.options import DRAGON_030, DRAGON_2019
 from dragon_onnx.frontends.dragon.steps import OperatorStep
 from dragon_onnx.lowering.readings import lower_each
 from dragon_onnx.lowering.source import Log, Step

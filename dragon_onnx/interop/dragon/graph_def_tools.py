@@ -18,8 +18,8 @@ from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import check_opset, translate
 from dragon_onnx.formats import schemas, wire
 from dragon_onnx.frontends.dragon.frontend import Dragon, read_graph
-from dragon_onnx.frontends.dragon.generations import DRAGON_030, TABLES
-from dragon_onnx.frontends.dragon.options import DragonOptions
+from dragon_onnx.frontends.dragon.generations import TABLES
+from dragon_onnx.frontends.dragon.options import DRAGON_030, DragonOptions
 from dragon_onnx.frontends.frontend import ModelFile
 from dragon_onnx.frontends.loading import frontend_for, load
 from dragon_onnx.interop.dragon.workspace_calls import CreateGraph, RunGraph

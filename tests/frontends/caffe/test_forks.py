@@ -419,6 +419,8 @@ def test_many_layers_share_one_blob(tmp_path):
 def test_a_chain_of_crops_is_followed_once(tmp_path, monkeypatch):
     followed, line = [], hed._line
     monkeypatch.setattr(hed, "_line", lambda *given: followed.append(given) or line(*given))
-    crops = (layer(f"c{n + 1}", "Crop", f"c{n} data") for n in range(100))
-    convert(*write_net(tmp_path, (1, 1, 4, 4), layer("c0", "TanH", "data"), *crops), verify=False)
+    crop = 'layer {{ name: "{0}" type: "Crop" bottom: "{1}" bottom: "data" top: "{0}" }}\n'
+    names = ["data", *(f"crop{n}" for n in range(101))]
+    crops = map(crop.format, names[1:], names)
+    convert(*write_net(tmp_path, (1, 1, 4, 4), *crops), verify=False)
     assert len(followed) == 2 * 100  # down and across
