@@ -1,8 +1,13 @@
-PYTHON ?= python3
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN := $(VENV)/bin
+endif
 
-.PHONY: demo test quick lint schemas docs site clean
+.PHONY: demo test quick lint schemas docs site dist clean
 
 demo: $(VENV)/.product
 	$(BIN)/dragon-onnx convert examples/shapes/deploy.prototxt examples/shapes/shapes.caffemodel \
@@ -29,6 +34,9 @@ docs: $(VENV)/.product
 
 site: $(VENV)/.site
 	$(BIN)/python scripts/build_site.py
+
+dist: $(VENV)/.dev
+	$(BIN)/python -m build
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -56,13 +56,13 @@ fi
 
 newest=$root/newest-env/bin/python
 [ -x "$newest" ] || create newest-env python=3.14 pip
-"$newest" -m pip install --quiet --editable "$project[test]"
+"$newest" -m pip install --quiet --editable "${project}[test]"
 launcher newest-python "$newest"
 
 python=$root/dragon-env/bin/python
 [ -x "$python" ] || create dragon-env python=3.10 pip
 "$newest" "$project/scripts/list_requirements.py" --lowest >"$root/lowest.txt"
-"$python" -m pip install --quiet --editable "$project[test]" packaging --requirement "$root/lowest.txt"
+"$python" -m pip install --quiet --editable "${project}[test]" packaging --requirement "$root/lowest.txt"
 # Dragon pins a protobuf that is too old for onnx, but works with this one.
 "$python" -m pip install --quiet --no-deps seeta-dragon==0.3.0
 launcher dragon-python "$python"
@@ -75,7 +75,7 @@ if [ ! -x "$wine" ]; then
 fi
 if [ ! -f "$windows/python.exe" ]; then
   create windows-env --platform win-64 python=3.12
-  rm -rf "$windows/lib"            # Wine would take it for `Lib`
+  rm -rf "${windows:?}/lib"        # Wine would take it for `Lib`
   rm "$windows/DLLs/_wmi.pyd"      # `platform` would hang in it under Wine 8
 fi
 # With NumPy 1, whose default integer has 32 bits on Windows.

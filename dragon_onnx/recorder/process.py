@@ -73,7 +73,8 @@ if sys.platform == "win32":
         limits = (ctypes.c_uint32 * (36 if ctypes.sizeof(job) == 8 else 28))()
         limits[4] = 0x2000
         kernel.SetInformationJobObject(job, 9, limits, ctypes.sizeof(limits))
-        kernel.AssignProcessToJobObject(job, ctypes.c_void_p(int(process._handle)))
+        handle = int(process._handle)  # type: ignore[attr-defined]
+        kernel.AssignProcessToJobObject(job, ctypes.c_void_p(handle))
         try:
             yield
         finally:

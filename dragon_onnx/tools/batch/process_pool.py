@@ -27,7 +27,9 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 
 
 def processors() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _with_frontends(packages: list[str], call: Callable[[], Result]) -> Result:
