@@ -92,6 +92,15 @@ def test_normalisations_keep_the_digits_of_float64(kind, tmp_path):
 
 
 @only_keras3
+def test_random_crop_keeps_the_type_of_its_input(tmp_path):
+    x = np.full((1, 2, 2, 3), 0.1, np.float32)
+    given = L.Input(x.shape[1:], name="x")
+    model = keras.Model(given, L.RandomCrop(2, 2, name="y", **MIXED)(given))
+    found, [expected] = exported(model, x, tmp_path), oracle.predict(model, {"x": x})
+    assert found.dtype == expected.dtype and np.array_equal(found, expected)
+
+
+@only_keras3
 def test_exact_ties_of_resized_integers_round_as_in_keras(tmp_path):
     x = np.random.default_rng(0).integers(0, 256, (16, 7, 7, 3), np.uint8)
     model = chain(x, L.Resizing(4, 4))

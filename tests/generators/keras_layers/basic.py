@@ -107,6 +107,8 @@ def noise(d, x):
     kind = d.kind(f"Dropout AlphaDropout GaussianDropout GaussianNoise {spatial}")
     rate = d.one(0.0, 0.3, 0.3)
     settings = {"rate": rate, "stddev": rate} | ({} if d.is_standalone else {"seed": 1})
+    if d.is_keras3 and d.policy == "mixed_float16" and kind == spatial:
+        settings["dtype"] = "float32"  # Keras saves this in place of the policy, and loads it so
     settings |= {"noise_shape": None, "data_format": d.one("channels_last", "channels_first")}
     return d.call(d.layer(kind, **settings), x, **{"training": False} if d.chance(0.2) else {})
 

@@ -158,18 +158,20 @@ def center_crop(
     return resize(layer, x, (height, width), crop_to_aspect_ratio=True, data_format=data_format)
 
 
-@keras_layer("RandomCrop", inert=("bounding_box_format",))
+@keras_layer("RandomCrop", inert=("bounding_box_format",), floats=Floats.AS_GIVEN)
 def random_crop(
     layer: KerasLayer, x: Tensor, *, height: int, width: int, data_format: str | None = None
 ) -> Tensor:
     """At inference Keras 2 crops to the ratio and resizes, and Keras 3.16 does nothing."""
     layer.require_inference()
+    policy = layer.policy([x])
     if layer.since(3, 16):
-        return cast(x, FLOAT) if layer.casts_images else x
+        return cast(x, policy) if layer.casts_images else x
     require(
         (2, 7) <= layer.model.release.number < (3, 0),
         f"RandomCrop is not supported as {layer.model.release} runs it at inference",
         "Replace it with CenterCrop or Resizing, and save the model again.",
     )
-    x = cast(x, FLOAT)
-    return resize(layer, x, (height, width), crop_to_aspect_ratio=True, data_format=data_format)
+    size, x = (height, width), cast(x, FLOAT)
+    y = resize(layer, x, size, crop_to_aspect_ratio=True, data_format=data_format)
+    return layer.in_policy(y, policy)
