@@ -51,7 +51,7 @@ def test_an_exports_metadata_gives_what_was_built_in():
     shapes = ROOT / "examples/shapes"
     files = shapes / "deploy.prototxt", shapes / "shapes.caffemodel"
     comparison = verify_onnx(*files, onnx=STORED / "0.2/export.bin")
-    assert comparison.agrees
+    assert comparison.passed
     assert comparison.built_in.keys() == {"mean", "scale", "channels_last", "cast"}
 
 
