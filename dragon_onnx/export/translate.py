@@ -14,6 +14,7 @@ from dragon_onnx.core.graph import Graph, Node
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.progress import tracked
+from dragon_onnx.export.optimize.onnx_nodes import simplify_nodes
 from dragon_onnx.export.shared_inputs import unshare_recurrent_inputs
 from dragon_onnx.export.targets.base import Target
 from dragon_onnx.export.targets.builder import TargetBuilder
@@ -81,7 +82,10 @@ def _stays_computed(node: Node, builder: Builder) -> bool:
     return growth > LARGEST_FOLDED_GROWTH and _works(node, builder.opset)
 
 
-def translate(graph: Graph, opset: int, title: str, targets: Sequence[Target] = ()) -> Translation:
+def translate(
+    graph: Graph, opset: int, title: str, targets: Sequence[Target] = (), simplify: bool = False
+) -> Translation:
+    """With `simplify`, redundant nodes go, unless a target's forms may depend on them."""
     has_forms = any(target.forms or target.translators for target in targets)
     builder = TargetBuilder(opset, targets) if has_forms else Builder(opset)
     sources: dict[OnnxNode, Node] = {}
@@ -119,6 +123,8 @@ def translate(graph: Graph, opset: int, title: str, targets: Sequence[Target] = 
         problems = [replace(x, hint=hint) if x.code is Code.OPSET_TOO_LOW else x for x in problems]
     if problems:
         raise refusal(f"cannot convert {title}", problems)
+    if simplify and not has_forms:
+        simplify_nodes(builder, list(map(builder.value_for, graph.outputs.values())))
     if not any(target.toolchain for target in targets):
         unshare_recurrent_inputs(builder, list(map(builder.value_for, graph.outputs.values())))
     return Translation(graph, builder, sources)

@@ -82,7 +82,13 @@ def write_verified(
 ) -> Verification:
     assembly = export.assembly
     opset, declared = assembly.model.opset_import[0].version, assembly.computed.values()
-    alike = partial(translate, opset=opset, title="an operator by itself", targets=export.targets)
+    alike = partial(
+        translate,
+        opset=opset,
+        title="an operator by itself",
+        targets=export.targets,
+        simplify=export.optimized is not export.lowered.graph,
+    )
     with ExitStack() as stack:
 
         def write() -> list[Session]:

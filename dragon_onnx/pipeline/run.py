@@ -157,7 +157,7 @@ def translated(graph: Graph, options: ExportOptions, title: str) -> tuple[Transl
     graph, aliases = optimize(graph, passes) if options.optimize else (graph, {})
     if target is not None:
         refusals.check_inputs(target, graph, title)
-    translation = translate(graph, options.opset_version, title, forms)
+    translation = translate(graph, options.opset_version, title, forms, options.optimize)
     if target is not None:
         refusals.check_nodes(target, translation, title)
         if target.rebuild:

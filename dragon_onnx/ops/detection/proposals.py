@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 
 from dragon_onnx.core import random_inputs
-from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
+from dragon_onnx.core.graph import FLOAT, Array, Sampler, Spec, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import guess, is_dynamic, same_size, show
 from dragon_onnx.ops.builder import Builder
@@ -23,7 +23,8 @@ from dragon_onnx.ops.detection.suppression import (
     at_most,
     best_first,
     emit_best_first,
-    emit_counting,
+    emit_flat_places,
+    emit_image_column,
     emit_rows_or,
 )
 from dragon_onnx.ops.reshaping import reshape, transpose
@@ -99,7 +100,8 @@ class SelectProposals(Operator):
         if self.small is SmallBoxes.SCORE_ZERO_AFTER_RANKING:
             boxes, scores = _emit_ranked(g, boxes, scores, images, total, count)
             total = count
-        least = g.Gather(info, self.zoom_columns, axis=1) * self.min_size
+        least = g.Gather(info, self.zoom_columns, axis=1)
+        least = least if self.min_size == 1 else least * self.min_size
         sides = g.slice(boxes, 2, 2, 4) - g.slice(boxes, 2, 0, 2) + 1
         slack = g.ReduceMin(sides - g.Unsqueeze(least, axes=[1]), axes=[2], keepdims=0)
         penalty = g.constant(-np.inf if self.small is SmallBoxes.REMOVED else 0, FLOAT)
@@ -107,7 +109,7 @@ class SelectProposals(Operator):
         boxes, scores = _emit_ranked(g, boxes, scores, images, total, count)
         padded = boxes + _ONE_MORE_PIXEL if self.near_boxes_overlap else boxes
         kept = self.suppression.emit(g, padded, g.Greater(scores, -np.inf), images, count)
-        image = g.Expand(emit_counting(g, images, (-1, 1, 1)), [images, count, 1])
+        image = emit_image_column(g, images, count)
         rois = g.Reshape(g.Concat(image, boxes, axis=2), [-1, 5])
         chosen = g.Reshape(kept, [-1])
         return [g.compress(x, chosen, 0) for x in (rois, g.Reshape(scores, [-1]))]
@@ -117,7 +119,7 @@ def _emit_ranked(
     g: Builder, boxes: Value, scores: Value, images: int, total: int, count: int
 ) -> tuple[Value, Value]:
     best, places = emit_best_first(g, scores, 1, total, count)
-    places = places + emit_counting(g, images, (-1, 1), INT64) * total
+    places = emit_flat_places(g, places, 2, images, total)
     return g.Gather(g.Reshape(boxes, [-1, 4]), places, axis=0), best
 
 

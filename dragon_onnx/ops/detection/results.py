@@ -55,7 +55,9 @@ class Selection(Operator):
         return g.Concat(emit_counting(g, images, (-1, 1)), rest, axis=1)
 
     def emit_result(self, g: Builder, rows: Value, kept: Value, blanks: int) -> Value:
-        chosen = emit_rows_or(g, rows, g.Reshape(kept, [-1]), self.emit_blanks(g, blanks), blanks)
+        """`kept` is a vector, with a flag for each row."""
+        chosen = emit_rows_or(g, rows, kept, self.emit_blanks(g, blanks), blanks)
+        chosen.shape = (guess(blanks), self.row_length)  # so that a reshape back to it is dropped
         return g.Reshape(chosen, [1, 1, -1, self.row_length])
 
 
@@ -99,8 +101,12 @@ class PadRows(Operator):
 
     def translate(self, g: Builder, rows: Value) -> Value:
         length = rows.shape[3]
-        blanks = g.full([self.count, length], -1, FLOAT)
-        rows = g.slice(g.Concat(g.Reshape(rows, [-1, length]), blanks, axis=0), 0, 0, self.count)
+        rows = g.Reshape(rows, [-1, length])
+        if is_dynamic(self.count):
+            rows = g.Concat(rows, g.full([self.count, length], -1, FLOAT), axis=0)
+        else:
+            rows = g.pad(rows, [0, 0, self.count, 0], -1)
+        rows = g.slice(rows, 0, 0, self.count)
         rows = g.Reshape(rows, [self.count, length])  # so that runtimes know the shape again
         if self.sorts:
             rows = self._emit_sorted(g, rows, g.Gather(rows, 2, axis=1))
@@ -134,9 +140,11 @@ class SortRows(Operator):
     def translate(self, g: Builder, rows: Value) -> Value:
         *_, count, length = rows.shape
         rows = g.Reshape(rows, [-1, length])
-        for column, sign in ((2, 1), (0, -1)):
-            _, order = emit_best_first(g, g.Gather(rows, column, axis=1) * sign, 0, count, count)
+        for column, falls in ((2, True), (0, False)):
+            keys = g.Gather(rows, column, axis=1)
+            _, order = emit_best_first(g, keys if falls else keys * -1, 0, count, count)
             rows = g.Gather(rows, order, axis=0)
+        rows.shape = (count, length)
         return g.Reshape(rows, [1, 1, -1, length])
 
 

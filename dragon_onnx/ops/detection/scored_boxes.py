@@ -18,6 +18,8 @@ from dragon_onnx.ops.detection.suppression import (
     best_first,
     emit_best_first,
     emit_counting,
+    emit_flat_places,
+    emit_image_column,
     emit_rows_or,
 )
 from dragon_onnx.ops.value import Value
@@ -81,14 +83,14 @@ class SelectScoredBoxes(Operator):
         barred = g.Or(small, g.Less(scores, self.min_score))
         scores = g.Where(barred, g.constant(-np.inf, FLOAT), scores)
         scores, places = emit_best_first(g, scores, 1, total, count)
-        places = places + emit_counting(g, images, (-1, 1), INT64) * total
+        places = emit_flat_places(g, places, 2, images, total)
         corners = g.Reshape(g.Concat(starts, ends, axis=2), [-1, 4])
         corners = g.Gather(corners, places, axis=0)
         kept = self.suppression.emit(g, corners, g.Greater(scores, -np.inf), images, count)
         if self.after is not None and self.min_size <= 0:  # boxes without area evade the limit
             ranks = g.CumSum(g.cast(kept, FLOAT), np.int64(1))
             kept = g.And(kept, g.Less(ranks, self.after + 1))
-        image = g.Expand(emit_counting(g, images, (-1, 1, 1)), [images, count, 1])
+        image = emit_image_column(g, images, count)
         rows = g.Reshape(g.Concat(image, corners, g.Unsqueeze(scores, axes=[2]), axis=2), [-1, 6])
         chosen = g.Reshape(kept, [-1])
         return [

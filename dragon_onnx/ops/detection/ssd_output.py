@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, INT64, Array, Sampler, Spec, Tensor
-from dragon_onnx.core.sizes import Shape
+from dragon_onnx.core.sizes import Shape, is_dynamic
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.detection.results import ROW_LENGTH, Selection
@@ -17,6 +17,9 @@ from dragon_onnx.ops.detection.suppression import (
     best_first,
     emit_best_first,
     emit_counting,
+    emit_filled,
+    emit_flat_places,
+    is_stored,
 )
 from dragon_onnx.ops.value import Value
 
@@ -98,8 +101,7 @@ class SelectDetections(Selection):
         count = at_most(priors, self.per_class)
         by_class = g.Gather(g.Transpose(scores, perm=[0, 2, 1]), labels, axis=1)
         best, places = emit_best_first(g, by_class, 2, priors, count)
-        image = emit_counting(g, images, (-1, 1, 1), INT64)
-        places = places + image * priors
+        places = emit_flat_places(g, places, 3, images, priors)
         if boxes.shape[2] > 1:
             places = places * classes + labels[:, None]
         ranked = g.Gather(g.Reshape(boxes, [-1, 4 + self.extras]), g.Reshape(places, [-1]), axis=0)
@@ -107,15 +109,30 @@ class SelectDetections(Selection):
         groups = g.Reshape(g.slice(ranked, 1, 0, 4) if self.extras else ranked, [-1, count, 4])
         kept = self.suppression.emit(g, groups, eligible, images * len(labels), count)
         if self.per_image is not None:
-            kept = self._emit_best_of_image(g, best, kept, len(labels) * count)
-        names = (g.cast(image, FLOAT), g.constant(labels[:, None], FLOAT))
-        columns = [*(g.Expand(x, [images, len(labels), count]) for x in names), best]
+            by_image = (images, len(labels) * count)
+            kept = kept if len(labels) == 1 else g.Reshape(kept, [-1, by_image[1]])
+            kept = self._emit_best_of_image(g, best, kept, by_image)
         corners = g.clip(ranked, 0, 1) if self.clips else ranked
-        rows = g.Concat(*(g.Reshape(x, [-1, 1]) for x in columns), corners, axis=1)
-        return self.emit_result(g, rows, kept, blanks)
+        names = _emit_names(g, images, labels, count)
+        rows = g.Concat(*names, g.Reshape(best, [-1, 1]), corners, axis=1)
+        return self.emit_result(g, rows, g.Reshape(kept, [-1]), blanks)
 
-    def _emit_best_of_image(self, g: Builder, scores: Value, kept: Value, count: int) -> Value:
-        scores = g.Where(g.Reshape(kept, [-1, count]), g.Reshape(scores, [-1, count]), LOWEST)
+    def _emit_best_of_image(self, g: Builder, scores: Value, kept: Value, shape: Shape) -> Value:
+        count = shape[1]
+        scores = g.Where(kept, g.Reshape(scores, [-1, count]), LOWEST)
         best, places = emit_best_first(g, scores, 1, count, at_most(count, self.per_image))
-        blank = g.full(g.Shape(scores), LOWEST, FLOAT)
+        if is_dynamic(*shape):
+            blank = g.full(g.Shape(scores), LOWEST, FLOAT)
+        else:
+            blank = emit_filled(g, shape, LOWEST)
         return g.Greater(g.ScatterElements(blank, places, best, axis=1), LOWEST)
+
+
+def _emit_names(g: Builder, images: int, labels: Array, count: int) -> list[Value]:
+    """Return the columns of images and of labels, for `count` rows of each pair."""
+    shape = (images, len(labels), count)
+    if is_stored(*shape):
+        columns = np.arange(images).reshape(-1, 1, 1), labels[:, None]
+        return [g.constant(np.broadcast_to(x, shape).reshape(-1, 1), FLOAT) for x in columns]
+    names = emit_counting(g, images, (-1, 1, 1)), g.constant(labels[:, None], FLOAT)
+    return [g.Reshape(g.Expand(x, shape), [-1, 1]) for x in names]

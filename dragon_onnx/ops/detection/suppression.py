@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from dragon_onnx.ops.value import Value
 
 _MOST_IN_A_ROUND = 3839
 _MOST_ROUNDS = 8  # each one reads all the values
+_MOST_STORED = 1 << 18  # values, which take 1 MiB
 
 DECAY_ENDS_AT = 0.5
 _LEAST_OVERLAP = _LEAST_SCORE = 1e-30
@@ -69,16 +71,48 @@ def _emit_highest(g: Builder, values: Value, axis: int, count: int) -> list[Valu
     return [g.GatherElements(values, places, axis=axis), places]
 
 
+def is_stored(*shape: int) -> bool:
+    """Whether a constant of this shape goes into the file, rather than being computed."""
+    return not is_dynamic(*shape) and prod(shape) <= _MOST_STORED
+
+
+def emit_filled(g: Builder, shape: Shape, value: float) -> Value:
+    if is_stored(*shape):
+        return g.constant(np.full(shape, value), FLOAT)
+    return g.full(shape, value, FLOAT)
+
+
 def emit_counting(g: Builder, count: int, shape: Shape = (-1,), dtype: DType = FLOAT) -> Value:
     """Return 0, 1, ... up to, not including, `count`."""
+    if is_stored(count):
+        return g.constant(np.arange(count).reshape(shape), dtype)
     numbers = g.Range(*(g.constant(n, INT64) for n in (0, count, 1)))
     return g.cast(numbers if shape == (-1,) else g.Reshape(numbers, shape), dtype)
+
+
+def emit_flat_places(g: Builder, places: Value, rank: int, images: int, total: int) -> Value:
+    """Turn positions among each image's `total` into positions in the whole batch."""
+    shape = (-1, *[1] * (rank - 1))
+    if not is_dynamic(images) and images == 1:
+        return places
+    if is_dynamic(images, total):
+        return places + emit_counting(g, images, shape, INT64) * total
+    return places + np.arange(images).reshape(shape) * total
+
+
+def emit_image_column(g: Builder, images: int, count: int) -> Value:
+    """Return (images, count, 1), filled with each image's index."""
+    if is_stored(images, count):
+        return g.constant(np.arange(images).repeat(count).reshape(images, count, 1), FLOAT)
+    return g.Expand(emit_counting(g, images, (-1, 1, 1)), [images, count, 1])
 
 
 def emit_rows_or(g: Builder, rows: Value, chosen: Value, placeholders: Value, count: int) -> Value:
     """Return the chosen rows or, if there are none, the `count` placeholder rows."""
     flags = g.cast(chosen, FLOAT)
-    nothing = g.Expand(1 - g.ReduceMax(flags), [count])
+    nothing = 1 - g.ReduceMax(flags)
+    if is_dynamic(count) or count != 1:
+        nothing = g.Expand(nothing, [count])
     wanted = g.Greater(g.Concat(flags, nothing, axis=0), 0)
     return g.compress(g.Concat(rows, placeholders, axis=0), wanted, 0)
 
@@ -177,7 +211,10 @@ class Suppression:
                 eligible, g.Less(taken - 0.5, g.constant(at_most(count, self.limit), FLOAT))
             )
         # Ranks replace scores: they have no ties, and OpenCV takes no negative threshold.
-        ranks = g.constant(count, FLOAT) - emit_counting(g, count)
+        if is_stored(count):
+            ranks = g.constant(np.arange(count, 0, -1), FLOAT)
+        else:
+            ranks = g.constant(count, FLOAT) - emit_counting(g, count)
         decays = self.decay < 1 and self.threshold > DECAY_ENDS_AT
         form = self._emit_steps if decays or self.inclusive else self._emit_operator
         return form(g, boxes, eligible, ranks, groups, count)
@@ -194,7 +231,7 @@ class Suppression:
         # OpenVINO also drops a box at the threshold, which for 0 would be every box.
         overlap = max(self.threshold, _LEAST_OVERLAP)
         selected = g.NonMaxSuppression(boxes, priorities, limit, [overlap], [0.5])
-        blank = g.full([groups, 1, count], 0, FLOAT)
+        blank = emit_filled(g, (groups, 1, count), 0)
         marks = g.ScatterND(blank, selected, g.GatherND(priorities, selected))
         stays = g.Greater(g.Squeeze(marks, axes=[1]), 0)
         return g.Or(stays, g.And(eligible, g.Not(has_area)))

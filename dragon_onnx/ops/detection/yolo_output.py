@@ -75,7 +75,7 @@ class SelectAcrossClasses(Selection):
         kept = self.suppression.emit(g, g.Reshape(ranked, [1, -1, 4]), eligible, 1, count)
         labels = g.Gather(g.Reshape(labels, [-1, 1]), order, axis=0)
         rows = g.Concat(labels * 0, labels + 1, g.Reshape(best, [-1, 1]), ranked, axis=1)
-        return self.emit_result(g, rows, kept, images)
+        return self.emit_result(g, rows, g.Reshape(kept, [-1]), images)
 
 
 def _just_below(value: float) -> float:
