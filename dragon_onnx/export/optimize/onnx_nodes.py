@@ -26,14 +26,21 @@ def simplify_nodes(g: Builder, results: list[Value]) -> None:
     for node in needed_nodes(g.nodes, results):
         _redirect(node, same)
         _skip_earlier_reshape(g, node)
-        if not outputs.isdisjoint(node.outputs):
-            nodes.append(node)
-        elif _keeps_its_shape(node) and (x := node.inputs[0]):
+        x, is_output = next(iter(node.inputs), None), not outputs.isdisjoint(node.outputs)
+        # An output needs a value of its own, which a node computes.
+        if (
+            x
+            and _keeps_its_shape(node)
+            and (not is_output or (x in g.producers and x not in outputs))
+        ):
             same[node.outputs[0]] = x
-        elif (first := seen.setdefault(_key(node), node)) is not node:
+            if is_output:
+                outputs.add(x)
+        elif not is_output and (first := seen.setdefault(_key(node), node)) is not node:
             same.update(zip(node.outputs, first.outputs))
         else:
             nodes.append(node)
+    results = [same.get(y, y) for y in results]
     g.nodes[:] = needed_nodes(nodes, results)
     same |= _drop_labels(g, results)
     for node in g.nodes:

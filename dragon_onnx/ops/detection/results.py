@@ -102,20 +102,21 @@ class PadRows(Operator):
     def translate(self, g: Builder, rows: Value) -> Value:
         length = rows.shape[3]
         rows = g.Reshape(rows, [-1, length])
+        if not self.sorts:  # there may be millions of blank rows, so add them last
+            return g.Unsqueeze(self._emit_padded(g, _emit_cleared(g, rows), length, 0), axes=[0, 1])
+        rows = self._emit_padded(g, rows, length, -1)
+        rows = self._emit_sorted(g, rows, g.Gather(rows, 2, axis=1))
+        is_blank = g.Less(g.Gather(rows, 1, axis=1), 0)
+        keys = g.Where(is_blank, g.constant(np.finfo(FLOAT).min), g.Neg(g.Gather(rows, 0, axis=1)))
+        return g.Unsqueeze(_emit_cleared(g, self._emit_sorted(g, rows, keys)), axes=[0, 1])
+
+    def _emit_padded(self, g: Builder, rows: Value, length: int, fill: float) -> Value:
         if is_dynamic(self.count):
-            rows = g.Concat(rows, g.full([self.count, length], -1, FLOAT), axis=0)
+            rows = g.Concat(rows, g.full([self.count, length], fill, FLOAT), axis=0)
         else:
-            rows = g.pad(rows, [0, 0, self.count, 0], -1)
-        rows = g.slice(rows, 0, 0, self.count)
-        rows = g.Reshape(rows, [self.count, length])  # so that runtimes know the shape again
-        if self.sorts:
-            rows = self._emit_sorted(g, rows, g.Gather(rows, 2, axis=1))
-            last = g.constant(np.finfo(FLOAT).min)
-            is_blank = g.Less(g.Gather(rows, 1, axis=1), 0)
-            keys = g.Where(is_blank, last, g.Neg(g.Gather(rows, 0, axis=1)))
-            rows = self._emit_sorted(g, rows, keys)
-        rows = g.Where(g.Less(g.slice(rows, 1, 1, 2), 0), g.constant(0, FLOAT), rows)
-        return g.Unsqueeze(rows, axes=[0, 1])
+            rows = g.pad(rows, [0, 0, self.count, 0], fill)
+        # The reshape lets runtimes know the shape again.
+        return g.Reshape(g.slice(rows, 0, 0, self.count), [self.count, length])
 
     def _emit_sorted(self, g: Builder, rows: Value, keys: Value) -> Value:
         _, order = emit_best_first(g, keys, 0, self.count, self.count)
@@ -146,6 +147,11 @@ class SortRows(Operator):
             rows = g.Gather(rows, order, axis=0)
         rows.shape = (count, length)
         return g.Reshape(rows, [1, 1, -1, length])
+
+
+def _emit_cleared(g: Builder, rows: Value) -> Value:
+    """Turn the rows without a label into zeros."""
+    return g.Where(g.Less(g.slice(rows, 1, 1, 2), 0), g.constant(0, FLOAT), rows)
 
 
 def _draw_rows(rng: np.random.Generator, shape: Shape) -> Array:
