@@ -111,12 +111,17 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=4, help="for each translator (default: 4)")
     parser.add_argument("--only", metavar="TRANSLATOR", help='such as Relu, or "Apply Exp"')
     parser.add_argument("--folder", type=Path, default=CASES, help="where the cases are")
+    parser.add_argument(
+        "--as-if-costly", action="store_true", help="give the whole model no run on large values"
+    )
     arguments = parser.parse_args()
     logging.disable()
     np.seterr(all="ignore")
     counts: Counter[str] = Counter()
     users: dict[str, list[Case]] = {}
     with contextlib.ExitStack() as stack:
+        if arguments.as_if_costly:
+            stack.enter_context(patch("dragon_onnx.pipeline.export.is_heavy", lambda graph: True))
         for spec in sorted(arguments.folder.rglob("case.json")):
             if not {"refuse", "or_refuse"} & recorded.read_spec(spec.parent).keys():
                 case = Case(spec.parent, Path(stack.enter_context(tempfile.TemporaryDirectory())))
