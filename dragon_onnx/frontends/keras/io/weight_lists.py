@@ -147,9 +147,9 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
         folder = re.sub(r"^backward_", "forward_", _PART.sub("", pair[0].rpartition("/")[0]))
         folders.setdefault(folder, []).append(pair)
     holders = sorted(
-        (frozen or _is_fixed(inner), position)
+        (frozen or _is_fixed(inner), position, number, inner)
         for position, layer in enumerate(layers)
-        for inner, frozen in plain_layers(layer)
+        for number, (inner, frozen) in enumerate(plain_layers(layer))
         if has_weights(inner)
     )
     if len(holders) != len(folders) and any(map(holds_custom, layers)):
@@ -163,10 +163,30 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
             "the weights of a nested model match its layers neither by name nor by order",
             OTHER_MODEL_HINT,
         )
+    shapes = [[array.shape for _, array in variables] for variables in folders.values()]
+    for model in _unrecorded_models(layers):
+        within = {id(inner) for inner, _ in plain_layers(model)}
+        if_frozen = [(fixed or id(inner) in within, *place) for fixed, *place, inner in holders]
+        order = sorted(range(len(holders)), key=if_frozen.__getitem__)
+        if order != sorted(order) and [shapes[i] for i in order] == shapes:
+            raise ModelError(
+                "the weights of a nested model do not have its layers' names, and their order "
+                "depends on whether a model within it was frozen, which is not recorded",
+                "In the architecture, give the layers the names that their weights have.",
+                Code.AMBIGUOUS,
+            )
     lists: list[Named] = [[] for _ in layers]
-    for (_, position), variables in zip(holders, folders.values()):
+    for (_, position, *_), variables in zip(holders, folders.values()):
         lists[position] += variables
     return lists
+
+
+def _unrecorded_models(layers: list[Config]) -> Iterator[Config]:
+    """Yield the models within whose configuration does not say if they are trainable."""
+    for layer in layers:
+        if layer["class_name"] in MODEL_CLASSES and "trainable" not in layer["config"]:
+            yield layer
+        yield from _unrecorded_models(inner_layers(layer))
 
 
 def _is_fixed(layer: Config) -> bool:
