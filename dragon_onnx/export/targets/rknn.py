@@ -1,0 +1,614 @@
+"""Rockchip's NPUs, through rknn-toolkit2 2.5. They compute in float16.
+
+The toolkit's simulator runs any operator, but its compiler builds only those that are listed here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from dragon_onnx.core.errors import refusal
+from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Array, Graph, Node, Tensor
+from dragon_onnx.core.operator import Operator
+from dragon_onnx.core.problems import Code, Finding
+from dragon_onnx.core.sizes import is_dynamic
+from dragon_onnx.export.targets import forms
+from dragon_onnx.export.targets.base import Form, Outcome, Results, RunData, Target, Toolchain
+from dragon_onnx.export.targets.forms import constant_input, halves, operands
+from dragon_onnx.export.targets.unrolling import fold, unroll_scan
+from dragon_onnx.ops.activation import Relu
+from dragon_onnx.ops.builder import END, Builder
+from dragon_onnx.ops.elementwise import Cast
+from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.normalization import Standardize
+from dragon_onnx.ops.pooling import MaxPool, MaxPoolWithPositions
+from dragon_onnx.ops.recurrent import LSTM, Bidirectional, Recurrent, SimpleRNN
+from dragon_onnx.ops.value import OnnxNode, Value, needed_nodes
+
+Readers = dict[Tensor, list[Operator | None]]  # None for an output of the model
+
+_LARGEST = float(np.finfo(np.float16).max)
+_LARGEST_WHOLE = 2048  # float16 skips whole numbers beyond it
+_LARGEST_STRIDE = 7  # that the NPU's registers hold; a ConvTranspose's may be 1 more
+_PATCH_SIDES = (8, 14, 16, 32)  # the toolkit splits a Conv with such a kernel and stride itself
+_LARGEST_WHOLE_WINDOW = 5  # it splits a larger MaxPool, wrongly if the pads are lopsided
+_MOST_AXES = 6
+
+_VIEWS = {"Reshape", "Squeeze", "Unsqueeze", "Transpose"}
+_MOVES = _VIEWS | {"Concat", "Expand", "Gather", "Slice", "Split", "Tile"}
+_ARITHMETIC: dict[str, Any] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
+# The toolkit drops these where they change nothing, or merges them into their neighbours.
+_FUSED = {*_ARITHMETIC, "Div", "Pow", "BatchNormalization", "Cast", "Pad", "Resize"}
+_FOR_FLOATS = """
+    AveragePool BatchNormalization Clip Conv ConvTranspose Cos CumSum DepthToSpace Elu Erf Exp Floor
+    GRU Gemm GlobalAveragePool GlobalMaxPool HardSigmoid LRN LSTM LayerNormalization LeakyRelu Log
+    LogSoftmax MatMul MaxPool PRelu Pad Pow Reciprocal ReduceMean Relu Resize RoiAlign Round
+    ScatterND Sigmoid Sin Softmax Softplus SpaceToDepth Sqrt Tanh ThresholdedRelu TopK
+"""
+_FOR_NUMBERS = """
+    Abs Add ArgMax ArgMin Div GatherElements GatherND Greater Less LessOrEqual Max Min Mod Mul Neg
+    ReduceMax ReduceMin ReduceSum Sub
+"""
+_FLOATS = {"float32", "float16"}
+_NUMBERS = _FLOATS | {"int32", "int64"}
+_TYPES = {  # of an operator's first input
+    **dict.fromkeys(_FOR_FLOATS.split(), _FLOATS),
+    **dict.fromkeys(_FOR_NUMBERS.split(), _NUMBERS),
+    **dict.fromkeys([*_MOVES, "Cast", "Equal"], _NUMBERS | {"bool"}),
+    **dict.fromkeys(["And", "Not", "Where"], frozenset(["bool"])),
+}
+_WEIGHTED = {"Conv", "ConvTranspose", "Div", "GRU", "Gemm", "LSTM", "MatMul", "Mul", "PRelu", "Sub"}
+
+
+def run_rknn(runs: list[RunData]) -> Outcome:
+    from importlib.metadata import version
+
+    import numpy as np
+    from rknn.api import RKNN
+
+    release, net = version("rknn-toolkit2"), RKNN()
+    if int(release.split(".")[0]) < 2:
+        raise ImportError(f"rknn-toolkit2 {release} is too old")
+    net.config(target_platform="rk3588")
+    # Only a device runs the .rknn file. Without one, the simulator runs the graph it was built of.
+    if (
+        net.load_onnx("model.onnx")
+        or net.build(do_quantization=False)
+        or net.export_rknn("model.rknn")
+        or net.init_runtime()
+    ):
+        raise RuntimeError("the toolkit could not build the model")
+    results = []
+    for feeds, expected in runs:
+        given = net.inference([*feeds.values()], data_format=["nchw"] * len(feeds))
+        # A scalar comes back as a vector of one value.
+        results.append([y if x.ndim else y.reshape(()) for x, y in zip(expected.values(), given)])
+    inputs, outputs = (
+        [{"name": k, "shape": x.shape, "dtype": x.dtype.name, "layout": ""} for k, x in ports]
+        for ports in (runs[0][0].items(), zip(runs[0][1], map(np.asarray, results[0])))
+    )
+    for port in inputs:
+        if len(port["shape"]) == 4:
+            port["shape"] = [port["shape"][axis] for axis in (0, 2, 3, 1)]
+            port["layout"] = 'axis 1 moved last, unless the simulator is given data_format="nchw"'
+    return f"the simulator of rknn-toolkit2 {release}, built for rk3588", inputs, outputs, results
+
+
+def _convolution(g: Builder, node: OnnxNode) -> Results:
+    """The compiler aborts on a window that holds only padding."""
+    (x, *weights), window = operands(node), dict(node.attributes)
+    before, after = halves(window.pop("pads", [0] * 2 * (x.rank - 2)))
+    if _exceeds_window(node):
+        return g.Conv(g.pad(x, [0, 0, *before, 0, 0, *after]), *weights, **window)
+    side = window["strides"][0]
+    is_patch = [*window["kernel_shape"], *window["strides"]] == [side] * 4 and side in _PATCH_SIDES
+    if is_patch and not any([*before, *after, *(size % side for size in x.shape[2:])]):
+        return None if window["group"] == 1 else _in_smaller_strides(g, node)
+    return _in_smaller_strides(g, node)
+
+
+def _exceeds_window(node: OnnxNode) -> bool:
+    window = node.attributes
+    spans = [(k - 1) * gap + 1 for k, gap in zip(window["kernel_shape"], window["dilations"])]
+    return any(pad >= span for pad, span in zip(window.get("pads", ()), spans * 2))
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return max(n for n in range(1, most + 1) if number % n == 0)
+
+
+def _in_smaller_strides(g: Builder, node: OnnxNode) -> Results:
+    strides = list(node.attributes["strides"])
+    smaller = [_largest_divisor(stride, _LARGEST_STRIDE) for stride in strides]
+    if smaller == strides or len(node.outputs) > 1:
+        return None
+    [y] = g.emit(node.type, 1, *node.inputs, **node.attributes | {"strides": smaller})
+    steps, count = [a // b for a, b in zip(strides, smaller)], len(strides)
+    return g.Slice(y, [0] * count, [END] * count, list(range(2, y.rank)), steps)
+
+
+def _transposed_convolution(g: Builder, node: OnnxNode) -> Results:
+    (x, *weights), window = operands(node), node.attributes
+    if _exceeds_window(node):
+        return forms.crop_after_conv_transpose(g, node)
+    smaller = [_largest_divisor(stride, _LARGEST_STRIDE + 1) for stride in window["strides"]]
+    if smaller == list(window["strides"]):
+        return None
+    for axis, (stride, rest) in enumerate(zip(window["strides"], smaller), start=2):
+        x = _with_zeros_between(g, x, axis, stride // rest - 1)
+    extra = window.get("output_padding", [0] * len(smaller))
+    if any(n >= stride for n, stride in zip(extra, smaller)):
+        return None
+    return g.ConvTranspose(x, *weights, **window | {"strides": smaller})
+
+
+def _with_zeros_between(g: Builder, x: Value, axis: int, count: int) -> Value:
+    if not count:
+        return x
+    size = x.shape[axis]
+    places = np.full((size - 1) * (count + 1) + 1, size)
+    places[:: count + 1] = np.arange(size)
+    padded = g.pad(x, [int(n == x.rank + axis) for n in range(2 * x.rank)])
+    return g.Gather(padded, places, axis=axis)
+
+
+def _pool(g: Builder, node: OnnxNode) -> Results:
+    [x], window = operands(node), node.attributes
+    kernel, pads = window["kernel_shape"], window.get("pads", ())
+    window.setdefault("strides", [1] * len(kernel))
+    if len(node.outputs) > 1:
+        return None
+    if x.rank != 4:
+
+        def over(planes: Value, pick: Callable[[Sequence[int], int], list[int]]) -> Value:
+            before, after = halves(pads or [0] * 2 * len(kernel))
+            own = {key: pick(window[key], 1) for key in ("kernel_shape", "strides")}
+            own["pads"] = pick(before, 0) + pick(after, 0)
+            is_idle = {*own["kernel_shape"], *own["strides"]} == {1}
+            return planes if is_idle else g.emit(node.type, 1, planes, **window | own)[0]
+
+        return _axis_by_axis(g, node, over)
+    is_lopsided = any(pad > k // 2 for pad, k in zip(pads, [*kernel] * 2))
+    if node.type == "MaxPool" and max(kernel) > _LARGEST_WHOLE_WINDOW and is_lopsided:
+        return forms.pad_before_pool(g, node)
+    return _in_smaller_strides(g, node)
+
+
+def _resize(g: Builder, node: OnnxNode) -> Results:
+    (x, *_), [y] = operands(node), node.outputs
+
+    def over(planes: Value, pick: Callable[[Sequence[int], int], list[int]]) -> Value:
+        sizes = [*planes.shape[:2], *pick(y.shape[2:], planes.shape[3])]
+        if tuple(sizes) == planes.shape:
+            return planes
+        if node.attributes["mode"] == "nearest":
+            scales = np.divide(sizes, planes.shape).astype(FLOAT)
+            return g.Resize(planes, scales=scales, **node.attributes)
+        return g.Resize(planes, sizes=sizes, **node.attributes)
+
+    return None if x.rank == 4 else _axis_by_axis(g, node, over)
+
+
+def _axis_by_axis(g: Builder, node: OnnxNode, over: Callable[..., Value]) -> Value:
+    """Emit a separable operator on four axes, of which it changes only the third, for each axis.
+
+    `over` gets those planes, and a function that picks that axis's entry of a list and adds one.
+    """
+    y, shape = operands(node)[0], node.outputs[0].shape
+    old = y.shape
+    for axis in range(2, len(shape)):
+        planes = g.Reshape(y, [old[0], prod(shape[1:axis]), old[axis], prod(old[axis + 1 :])])
+        y = over(planes, lambda values, other, axis=axis: [values[axis - 2], other])
+    return g.Reshape(y, list(shape))
+
+
+def _pad(g: Builder, node: OnnxNode) -> Results:
+    """The compiler's Pad only adds, and only to floats."""
+    pads = constant_input(node, 1)
+    if pads is not None and (min(pads) < 0 or operands(node)[0].dtype.kind != "f"):
+        return forms.pad_by_concat(g, node)
+    return None
+
+
+def _slice(g: Builder, node: OnnxNode) -> Results:
+    """Name every axis, since the toolkit fails to compare two Slices that name different ones."""
+    x, starts, ends = operands(node)[0], constant_input(node, 1), constant_input(node, 2)
+    if starts is None or ends is None or is_dynamic(*x.shape):
+        return None
+    axes, steps = constant_input(node, 3, range(len(ends))), constant_input(node, 4, [1] * x.rank)
+    windows = [whole := (0, END, 1)] * x.rank
+    for axis, *window in zip(axes, starts, ends, steps):
+        start, end, step = slice(*window).indices(x.shape[axis])
+        windows[axis] = start, {-1: -END, x.shape[axis]: END}.get(end, end), step
+    if set(windows) == {whole}:
+        return x
+    starts, ends, steps = zip(*windows)
+    node.inputs[1:] = [g.constant([*n], INT64) for n in (starts, ends, range(x.rank), steps)]
+    return None
+
+
+def _concat(g: Builder, node: OnnxNode) -> Results:
+    """The toolkit fails on a reshaped value that is joined twice."""
+    parts, axis = operands(node), node.attributes["axis"]
+    firsts: dict[object, Value] = {}
+    repeats = [firsts.setdefault(_reshaped(g, x), x) for x in parts]
+    if len(firsts) == len(parts) or is_dynamic(*node.outputs[0].shape):
+        return parts[0] if len(parts) == 1 else None
+    ends = np.cumsum([x.shape[axis] for x in firsts.values()])
+    places = {x: np.arange(end - x.shape[axis], end) for x, end in zip(firsts.values(), ends)}
+    order = np.concatenate([places[x] for x in repeats]).astype(INT64)
+    return g.Gather(forms.joined(g, [*firsts.values()], axis), order, axis=axis)
+
+
+def _reshaped(g: Builder, x: Value) -> object:
+    """Return what is equal for two values if the toolkit will find that they are the same."""
+    if x.load is not None:
+        return object()
+    source = x
+    while (node := g.producers.get(source)) and node.type in _VIEWS - {"Transpose"}:
+        source = operands(node)[0]
+    return source, x.shape
+
+
+def _cast(g: Builder, node: OnnxNode) -> Results:
+    """The compiler makes int32 only of int64."""
+    [x], [y] = operands(node), node.outputs
+    if y.dtype == np.int32 and x.dtype != INT64:
+        return g.cast(g.cast(x, INT64), y.dtype)
+    return None
+
+
+def _where(g: Builder, node: OnnxNode) -> Results:
+    condition, a, b = operands(node)
+    if a.dtype == np.int32:
+        return g.cast(g.Where(condition, g.cast(a, INT64), g.cast(b, INT64)), a.dtype)
+    return None
+
+
+def _arithmetic(g: Builder, node: OnnxNode) -> Results:
+    (a, b), [y] = operands(node), node.outputs
+    x, constant = (b, a) if a.load else (a, b)
+    if constant.load is None or x.load or is_dynamic(*y.shape):
+        return None
+    values = constant.load()
+    if node.type == "Mul" and not values.any():  # the toolkit would drop an output that is 0
+        return x - x if x.shape == y.shape else g.Expand(x - x, list(y.shape))
+    # A mask's penalty is infinite in float16, and 0 times that is NaN.
+    if x.shape == y.shape and _is_beyond_float16(values) and (choice := _choice_of(g, node)):
+        return g.Where(choice[0], *(g.constant(n, y.dtype) for n in choice[1]))
+    return None
+
+
+def _is_beyond_float16(values: Array) -> bool:
+    return (
+        values.dtype.kind == "f" and max(values.max(initial=0), -values.min(initial=0)) > _LARGEST
+    )
+
+
+def _choice_of(g: Builder, node: OnnxNode) -> tuple[Value, Array] | None:
+    """If a node's result is one of two numbers, return the condition and those numbers."""
+    inputs, y = operands(node), node.outputs[0]
+    numbers = [x.load().item() if x.load and prod(x.shape) == 1 else None for x in inputs]
+    source = _source_of(g, y, _VIEWS | {"Expand", "Tile"}) if y in g.producers else None
+    if source and source.type == "Cast" and operands(source)[0].dtype == BOOL:
+        return g.Greater(y, 0.5), np.array([1, 0], y.dtype)
+    if node.type == "Where" and None not in numbers[1:]:
+        return inputs[0], np.array(numbers[1:], y.dtype)
+    if node.type in _ARITHMETIC and numbers.count(None) == 1:
+        earlier = g.producers.get(inputs[numbers.index(None)])
+        if choice := earlier and _choice_of(g, earlier):
+            terms = (choice[1] if n is None else y.dtype.type(n) for n in numbers)
+            return choice[0], _ARITHMETIC[node.type](*terms)
+    return None
+
+
+def _softmax(g: Builder, node: OnnxNode) -> Results:
+    """Keep masked scores finite, so that a row that is all masked gives no NaN."""
+    [x] = pending = operands(node)
+    while pending:
+        value = pending.pop()
+        if value.load and value.load().min(initial=0) < -_LARGEST:
+            node.inputs[0] = g.clip(x, -_LARGEST, None)
+            break
+        if (earlier := g.producers.get(value)) and earlier.type in _VIEWS | {"Add", "Where"}:
+            pending += operands(earlier)
+            pending = pending[-_MOST_AXES:]
+    return None
+
+
+def _power(g: Builder, node: OnnxNode) -> Results:
+    base, exponent = operands(node)
+    if base.load and (values := base.load()).min(initial=1) > 0:
+        return g.Exp(exponent * np.log(values))
+    return None
+
+
+def _product(g: Builder, node: OnnxNode) -> Results:
+    [y], shape = operands(node), node.outputs[0].shape
+    if is_dynamic(*y.shape) or y.dtype.kind != "f":
+        return None
+    for axis in node.attributes["axes"]:
+        while (size := y.shape[axis]) > 1:
+            half = size // 2
+            pairs = g.slice(y, axis, 0, half) * g.slice(y, axis, half, 2 * half)
+            y = g.Concat(pairs, g.slice(y, axis, -1), axis=axis) if size % 2 else pairs
+    return g.Reshape(y, list(shape))
+
+
+def _formula(emit: Callable[..., Value]) -> Form:
+    return lambda g, node: emit(g, *node.inputs, **node.attributes)
+
+
+def _sign(g: Builder, x: Value) -> Value:
+    above, below = (g.cast(flag, FLOAT) for flag in (g.Greater(x, 0), g.Less(x, 0)))
+    return g.cast(above - below, x.dtype)
+
+
+_FORMULAS: dict[str, Callable[..., Value]] = {  # for what the compiler lacks
+    "Ceil": lambda g, x: g.Neg(g.Floor(g.Neg(x))),
+    "Cosh": lambda g, x: (g.Exp(x) + g.Exp(g.Neg(x))) * 0.5,
+    "IsNaN": lambda g, x: g.Not(g.Equal(x, x)),
+    "Or": lambda g, a, b: g.Not(g.And(g.Not(a), g.Not(b))),
+    "Selu": lambda g, x, alpha, gamma: g.Elu(x, alpha=alpha) * gamma,
+    "Sign": _sign,
+    "Sinh": lambda g, x: g.Tanh(x) * g.Cosh(x),
+    "Softsign": lambda g, x: x / (g.Abs(x) + 1),
+    "Tan": lambda g, x: g.Sin(x) / g.Cos(x),
+    "Xor": lambda g, a, b: g.And(g.Or(a, b), g.Not(g.And(a, b))),
+}
+
+
+def _standardize(op: Standardize, g: Builder, x: Value) -> Results:
+    """The toolkit fuses this into one operator, but only rightly over the last axes."""
+    others = [axis for axis in range(x.rank) if axis not in op.axes]
+    order = [*others, *op.axes]
+    if is_dynamic(*x.shape):
+        return None
+    moved = x if order == sorted(order) else g.Transpose(x, perm=order)
+    rows = g.Reshape(moved, [1, prod(x.shape[axis] for axis in others), -1])
+    y = g.Reshape(Standardize((2,), op.epsilon).translate(g, rows), list(moved.shape))
+    return y if moved is x else g.Transpose(y, perm=np.argsort(order).tolist())
+
+
+def _recurrent(op: Recurrent | Bidirectional, g: Builder, x: Value, *rest: Value) -> Results:
+    """The compiler has LSTM and GRU with their usual activations, and needs their sequence read."""
+    cell = op.cell if isinstance(op, Bidirectional) else op
+    is_fixed = all(weights.load for weights in rest[:3])
+    if isinstance(cell, SimpleRNN) or not (is_fixed and cell.can_be_paired(x.dtype)):
+        return op.emit_scan(g, x, *rest)
+    results = op.translate(g, x, *rest)
+    for first in range(0, len(results), 1 + cell.state_count):
+        y = results[first]
+        last = g.slice(y, 0, 0, 1) if first or cell.reverse else g.slice(y, 0, -1)
+        results[first + 1] = g.Squeeze(last, axes=[0])
+    return results
+
+
+def _source_of(g: Builder, x: Value, passing: set[str]) -> OnnxNode | None:
+    """Return the node that makes x, looking past those listed that read one computed value."""
+    while (node := g.producers.get(x)) and node.type in passing:
+        computed = {value for value in operands(node) if value.load is None}
+        if len(computed) != 1:
+            break
+        [x] = computed
+    return node
+
+
+def _barrier(g: Builder, x: Value) -> Value:
+    """Return a copy that the toolkit neither removes nor merges with another node."""
+    return g.And(x, x) if x.dtype == BOOL else g.Max(x, x)
+
+
+def _would_be_misfused(g: Builder, node: OnnxNode, x: Value) -> bool:
+    if node.type in ("Conv", "MaxPool", "AveragePool"):
+        # Merging a Pad fails, or takes its values for the pool's own padding.
+        pad = _source_of(g, x, _VIEWS | _FUSED - {"Pad"})
+        if pad is None or pad.type != "Pad":
+            return False
+        return node.type != "Conv" or pad.attributes.get("mode", "constant") == "constant"
+    # Channels that are shuffled after a grouped Conv end up in the wrong group.
+    conv = _source_of(g, x, _FUSED) if node.type in _MOVES - {"Concat"} else None
+    return conv is not None and conv.type == "Conv" and conv.attributes["group"] > 1
+
+
+def _add_barriers(graph: Graph, g: Builder) -> Builder:
+    """Keep nodes apart that the toolkit would merge wrongly. It also drops a repeated output."""
+    outputs = dict.fromkeys(graph.outputs.values())
+    nodes = needed_nodes(g.nodes, [g.value_for(tensor) for tensor in outputs])
+    g.nodes.clear()
+    for node in nodes:
+        if node.inputs and (x := node.inputs[0]) and _would_be_misfused(g, node, x):
+            node.inputs[0] = _barrier(g, x)
+        g.nodes.append(node)
+    seen = set()
+    for tensor in outputs:
+        y = g.value_for(tensor)
+        source = _source_of(g, y, _MOVES | _FUSED | {"MaxPool", "AveragePool", "Relu", "Clip"})
+        if (source, y.shape) in seen and tensor.producer:
+            g.bind(tensor, _barrier(g, y))
+        seen.add((source, y.shape))
+    return g
+
+
+def objection(node: OnnxNode) -> str | None:
+    kind, inputs = node.type, operands(node)
+    if kind not in _TYPES:
+        return kind
+    if inputs[0].dtype.name not in _TYPES[kind]:
+        return f"{kind} of {inputs[0].dtype}"
+    for x in (*inputs, *node.outputs):
+        if x.dtype.name not in _NUMBERS | {"bool"}:
+            return f"{x.dtype} values"
+        if is_dynamic(*x.shape):
+            return f"{kind} with a size that depends on values"
+        if x.rank > _MOST_AXES:
+            return f"{kind} of {x.rank} axes"
+        if 0 in x.shape and (x.load is None or kind != "Reshape"):
+            return f"{kind} of an empty tensor"
+    return _objection_to_arguments(node) or _objection_to_numbers(node)
+
+
+def _objection_to_arguments(node: OnnxNode) -> str | None:
+    kind, (x, *others) = node.type, operands(node)
+    has_fixed_others = all(other.load for other in others)
+    if kind == "MaxPool" and len(node.outputs) > 1:
+        return "MaxPool with indices"
+    if kind in ("Conv", "ConvTranspose") and x.rank > 5:
+        return f"{kind} over {x.rank - 2} axes"
+    if kind == "ConvTranspose" and max(node.attributes["strides"]) > _LARGEST_STRIDE + 1:
+        return "ConvTranspose with these strides"
+    if kind in ("Div", "Mod") and x.dtype.kind != "f" and not has_fixed_others:
+        return "division by computed integers"
+    if kind == "Pow" and x.load:
+        return "powers of a constant that is not positive"
+    needs_constants = ("BatchNormalization", "Conv", "ConvTranspose", "LayerNormalization", "PRelu")
+    if kind in (*needs_constants, "Pad", "Slice") and not has_fixed_others:
+        return f"{kind} with computed parameters"
+    return None
+
+
+def _objection_to_numbers(node: OnnxNode) -> str | None:
+    """Name what float16 cannot hold. A huge negative number only ever marks a value as masked."""
+    kind, inputs = node.type, operands(node)
+    if kind in _WEIGHTED | {"Add", "Less", "LessOrEqual", "Greater", "Where"}:
+        for values in (x.load() for x in inputs if x.load and x.dtype.kind == "f"):
+            counted = values if kind in _WEIGHTED else values[np.isfinite(values) & (values > 0)]
+            if _is_beyond_float16(counted):
+                return f"{kind} with a constant of {np.abs(counted).max():.2g} in float16"
+    if kind.startswith("Gather") or kind == "ScatterND":
+        x, indices, *_ = inputs
+        size = max(x.shape) if kind.endswith("ND") else x.shape[node.attributes.get("axis", 0)]
+        if size > _LARGEST_WHOLE and any(_casts_floats(y) for y in _integer_steps(indices)):
+            return f"indices above {_LARGEST_WHOLE} in float16"
+    if kind == "Cast" and node.outputs[0].dtype.kind == "f":
+        for step in _integer_steps(inputs[0]):
+            is_ranking = step.type in ("ArgMax", "ArgMin", "TopK")
+            if is_ranking and operands(step)[0].shape[step.attributes["axis"]] > _LARGEST_WHOLE + 1:
+                return f"indices above {_LARGEST_WHOLE} in float16"
+    return None
+
+
+def _casts_floats(node: OnnxNode) -> bool:
+    return node.type == "Cast" and operands(node)[0].dtype.kind == "f"
+
+
+def _integer_steps(x: Value) -> set[OnnxNode]:
+    """Return the nodes that compute integers, back to the floats or inputs that they come from."""
+    found, pending = set[OnnxNode](), [x]
+    while pending:
+        y = pending.pop()
+        if y.dtype.kind == "i" and (node := y.builder.producers.get(y)) and node not in found:
+            found.add(node)
+            pending += operands(node)
+    return found
+
+
+def check_graph(graph: Graph) -> None:
+    readers: Readers = {y: [None] for y in graph.outputs.values()}
+    for node in graph.nodes:
+        for x in node.inputs:
+            readers.setdefault(x, []).append(node.op)
+    problems = [
+        Finding(message, hint, origin, Code.UNSUPPORTED_BY_TARGET)
+        for origin, message, hint in (
+            *((None, *found) for found in _port_problems(graph)),
+            *((node.origin, *found) for node in graph.nodes for found in _problems(node, readers)),
+        )
+    ]
+    if problems:
+        raise refusal("RKNN cannot run the model", problems)
+
+
+def _port_problems(graph: Graph) -> Iterator[tuple[str, str]]:
+    for name, x in graph.inputs.items():
+        if not x.rank:
+            yield f"RKNN takes no scalar, such as the input {name!r}", f"Pass --input {name}=1."
+    for name, y in graph.outputs.items():
+        if y.constant or graph.inputs.get(name) is y:
+            what = "depends on no input" if y.constant else "is an input"
+            yield f"RKNN drops the output {name!r}, which {what}", "Name the others with --output."
+
+
+def _problems(node: Node, readers: Readers) -> Iterator[tuple[str, str]]:
+    op, cut = node.op, "Cut the model before this layer with --output."
+    too_many = f"float16, which holds no odd number above {_LARGEST_WHOLE}"
+    if isinstance(op, Gather) and node.inputs[0].shape[op.axis] > _LARGEST_WHOLE:
+        x = node.inputs[1]
+        while x.producer and (x.producer.op.moves_values or isinstance(x.producer.op, Cast)):
+            x = x.producer.inputs[0]
+        if x.dtype.kind == "f" and not (x.producer or x.constant):
+            hint = f"Feed them as integers, with --dtype {x.name}=int32."
+            yield f"RKNN would read its indices as {too_many}", hint
+    is_mask = isinstance(op, MaxPoolWithPositions) and node.outputs[1] in readers
+    if is_mask and prod(node.inputs[0].shape[2:]) > _LARGEST_WHOLE:
+        yield f"RKNN would keep the positions of its maxima as {too_many}", cut
+    if isinstance(op, MaxPool | MaxPoolWithPositions):
+        shape = node.inputs[0].shape
+        geometry = zip(shape[2:], op.positions(shape), op.kernel, op.strides, op.before)
+        is_empty = any(pad >= k or (n - 1) * s - pad >= size for size, n, k, s, pad in geometry)
+        if is_empty and any(reader != Relu() for reader in readers.get(node.outputs[0], ())):
+            yield "a window of only padding gives -3.4e38, which is beyond RKNN's float16", cut
+    is_lstm = isinstance(op.cell if isinstance(op, Bidirectional) else op, LSTM)
+    if is_lstm and readers.keys().isdisjoint([*node.outputs[::3], *node.outputs[1::3]]):
+        yield "RKNN cannot give an LSTM's cell state without its output", cut
+
+
+_OWN_QUANTISER = (
+    "Leave out --precision. To quantise, build the ONNX file with rknn-toolkit2's "
+    "`build(do_quantization=True, dataset='samples.txt')`, where each line of samples.txt names "
+    "a picture or an .npy file."
+)
+
+TARGET = Target(
+    "rknn",
+    "RKNN",
+    translators={
+        Recurrent: _recurrent,
+        Bidirectional: _recurrent,
+        Standardize: _standardize,
+    },
+    forms={
+        **{kind: _formula(emit) for kind, emit in _FORMULAS.items()},
+        **dict.fromkeys(_ARITHMETIC, _arithmetic),
+        "AveragePool": _pool,
+        "Cast": _cast,
+        "Concat": _concat,
+        "ConstantOfShape": fold,
+        "Conv": _convolution,
+        "ConvTranspose": _transposed_convolution,
+        "Identity": _formula(_barrier),
+        "MaxPool": _pool,
+        "Pad": _pad,
+        "Pow": _power,
+        "Range": fold,
+        "ReduceProd": _product,
+        "Resize": _resize,
+        "Scan": unroll_scan,
+        "Slice": _slice,
+        "Softmax": _softmax,
+        "Where": _where,
+    },
+    objection=objection,
+    check_graph=check_graph,
+    rebuild=_add_barriers,
+    needs_fixed_sizes=True,
+    input_types=("float32", "float16", "int32", "int64", "bool"),
+    opsets=(17,),
+    refused_precisions={
+        "int8": _OWN_QUANTISER,
+        "float16": "Leave out --precision: rknn-toolkit2 turns a float32 file into float16 itself.",
+    },
+    toolchain=Toolchain(
+        run_rknn,
+        ("rknn",),
+        "Run `pip install rknn-toolkit2 'setuptools<80'` in an environment of its own, on Linux "
+        "(or WSL) with Python 3.10 to 3.12.",
+        (".rknn",),
+        precision="float16",
+        tolerance=2e-2,
+    ),
+)
