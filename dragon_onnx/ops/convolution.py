@@ -100,12 +100,12 @@ class Conv(Filtering):
 
     def translate(self, g: Builder, x: Value, weights: Value, bias: Value | None = None) -> Value:
         if len(self.kernel) > _MOST_AXES and g.opset >= 10:
-            return self._emit_by_slices(g, x, weights, bias)
+            return self.emit_by_slices(g, x, weights, bias)
         if self.has_dynamic_pads():
             return g.Conv(self.emit_padding(g, x), weights, bias, **self.attributes())
         return g.Conv(x, weights, bias, pads=self.before + self.after, **self.attributes())
 
-    def _emit_by_slices(self, g: Builder, x: Value, weights: Value, bias: Value | None) -> Value:
+    def emit_by_slices(self, g: Builder, x: Value, weights: Value, bias: Value | None) -> Value:
         """Emit a sum of lower-rank convolutions, with the first axis folded into the batch."""
         (items, channels, _, *rest), (count, *others) = x.shape, self.positions(x.shape)
         geometry = self.kernel, self.strides, self.before, self.after, self.gaps

@@ -6,6 +6,7 @@ The toolkit's simulator runs any operator, but its compiler builds only those th
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from math import prod
 from typing import Any
 
@@ -22,6 +23,7 @@ from dragon_onnx.export.targets.forms import constant_input, halves, operands
 from dragon_onnx.export.targets.unrolling import fold, unroll_scan
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.builder import END, Builder
+from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.elementwise import Cast
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.normalization import Standardize
@@ -43,6 +45,8 @@ _MOVES = _VIEWS | {"Concat", "Expand", "Gather", "Slice", "Split", "Tile"}
 _ARITHMETIC: dict[str, Any] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 # The toolkit drops these where they change nothing, or merges them into their neighbours.
 _FUSED = {*_ARITHMETIC, "Div", "Pow", "BatchNormalization", "Cast", "Pad", "Resize"}
+_BROADCASTING = {*_ARITHMETIC, "Div", "Pow", "Max", "Min", "PRelu", "Where"}
+_ACTIVATIONS = {"Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "Tanh", "Elu", "HardSigmoid"}
 _FOR_FLOATS = """
     AveragePool BatchNormalization Clip Conv ConvTranspose Cos CumSum DepthToSpace Elu Erf Exp Floor
     GRU Gemm GlobalAveragePool GlobalMaxPool HardSigmoid LRN LSTM LayerNormalization LeakyRelu Log
@@ -104,7 +108,12 @@ def _convolution(g: Builder, node: OnnxNode) -> Results:
     before, after = halves(window.pop("pads", [0] * 2 * (x.rank - 2)))
     if _exceeds_window(node):
         return g.Conv(g.pad(x, [0, 0, *before, 0, 0, *after]), *weights, **window)
-    side = window["strides"][0]
+    strides, source = window["strides"], _source_of(g, x, _FUSED | _ACTIVATIONS)
+    is_reshaped = x.rank != 4 or 1 in x.shape[2:] or (source and source.type in _VIEWS)
+    if set(window["kernel_shape"]) == {1} and max(strides) > 1 and is_reshaped:
+        # The toolkit moves a Reshape past a pointwise Conv, whatever its strides.
+        return g.Conv(_subsampled(g, x, strides), *weights, **window | {"strides": [1] * len(strides)})
+    side = strides[0]
     is_patch = [*window["kernel_shape"], *window["strides"]] == [side] * 4 and side in _PATCH_SIDES
     if is_patch and not any([*before, *after, *(size % side for size in x.shape[2:])]):
         return None if window["group"] == 1 else _in_smaller_strides(g, node)
@@ -127,8 +136,11 @@ def _in_smaller_strides(g: Builder, node: OnnxNode) -> Results:
     if smaller == strides or len(node.outputs) > 1:
         return None
     [y] = g.emit(node.type, 1, *node.inputs, **node.attributes | {"strides": smaller})
-    steps, count = [a // b for a, b in zip(strides, smaller)], len(strides)
-    return g.Slice(y, [0] * count, [END] * count, list(range(2, y.rank)), steps)
+    return _subsampled(g, y, [a // b for a, b in zip(strides, smaller)])
+
+
+def _subsampled(g: Builder, x: Value, steps: Sequence[int]) -> Value:
+    return g.Slice(x, [0] * len(steps), [END] * len(steps), [*range(2, x.rank)], [*steps])
 
 
 def _transposed_convolution(g: Builder, node: OnnxNode) -> Results:
@@ -162,18 +174,21 @@ def _pool(g: Builder, node: OnnxNode) -> Results:
     window.setdefault("strides", [1] * len(kernel))
     if len(node.outputs) > 1:
         return None
+    if set(kernel) == {1}:
+        return _subsampled(g, x, window["strides"])
     if x.rank != 4:
 
         def over(planes: Value, pick: Callable[[Sequence[int], int], list[int]]) -> Value:
             before, after = halves(pads or [0] * 2 * len(kernel))
             own = {key: pick(window[key], 1) for key in ("kernel_shape", "strides")}
             own["pads"] = pick(before, 0) + pick(after, 0)
-            is_idle = {*own["kernel_shape"], *own["strides"]} == {1}
-            return planes if is_idle else g.emit(node.type, 1, planes, **window | own)[0]
+            return g.emit(node.type, 1, planes, **window | own)[0]
 
         return _axis_by_axis(g, node, over)
     is_lopsided = any(pad > k // 2 for pad, k in zip(pads, [*kernel] * 2))
-    if node.type == "MaxPool" and max(kernel) > _LARGEST_WHOLE_WINDOW and is_lopsided:
+    is_too_wide = any(k > size for k, size in zip(kernel, x.shape[2:]))
+    is_split = is_lopsided and max(kernel) > _LARGEST_WHOLE_WINDOW
+    if node.type == "MaxPool" and any(pads) and (is_too_wide or is_split):
         return forms.pad_before_pool(g, node)
     return _in_smaller_strides(g, node)
 
@@ -266,11 +281,34 @@ def _where(g: Builder, node: OnnxNode) -> Results:
     condition, a, b = operands(node)
     if a.dtype == np.int32:
         return g.cast(g.Where(condition, g.cast(a, INT64), g.cast(b, INT64)), a.dtype)
-    return None
+    return _on_four_axes(g, node)
+
+
+def _on_four_axes(g: Builder, node: OnnxNode) -> Results:
+    """Merge the axes that broadcast alike, since the toolkit often fails to."""
+    inputs, [y] = operands(node), node.outputs
+    if y.rank <= 4 or is_dynamic(*y.shape):
+        return None
+    shapes = np.array([(*[1] * (y.rank - x.rank), *x.shape) for x in inputs])
+    axes = [axis for axis, size in enumerate(y.shape) if size > 1]
+    groups = [[*same] for _, same in groupby(axes, lambda axis: [*shapes[:, axis] > 1])]
+    if len(groups) > 4:
+        return None
+    merged = [
+        _reshape(g, x, [1] * (4 - len(groups)) + [int(prod(shape[group])) for group in groups])
+        for x, shape in zip(inputs, shapes)
+    ]
+    return g.Reshape(g.emit(node.type, 1, *merged, **node.attributes)[0], list(y.shape))
+
+
+def _reshape(g: Builder, x: Value, shape: list[int]) -> Value:
+    return g.derived(x, lambda values: values.reshape(shape), lambda: g.Reshape(x, shape))
 
 
 def _arithmetic(g: Builder, node: OnnxNode) -> Results:
     (a, b), [y] = operands(node), node.outputs
+    if y.rank > 4:
+        return _on_four_axes(g, node)
     x, constant = (b, a) if a.load else (a, b)
     if constant.load is None or x.load or is_dynamic(*y.shape):
         return None
@@ -308,23 +346,40 @@ def _choice_of(g: Builder, node: OnnxNode) -> tuple[Value, Array] | None:
 
 def _softmax(g: Builder, node: OnnxNode) -> Results:
     """Keep masked scores finite, so that a row that is all masked gives no NaN."""
-    [x] = pending = operands(node)
-    while pending:
-        value = pending.pop()
-        if value.load and value.load().min(initial=0) < -_LARGEST:
-            node.inputs[0] = g.clip(x, -_LARGEST, None)
-            break
-        if (earlier := g.producers.get(value)) and earlier.type in _VIEWS | {"Add", "Where"}:
-            pending += operands(earlier)
-            pending = pending[-_MOST_AXES:]
+    [x] = operands(node)
+    if x.shape[node.attributes["axis"]] == 1:  # which the compiler cannot build
+        return x - x + 1 if node.type == "Softmax" else x - x
+    if node.type == "Softmax" and _is_masked(g, x):
+        node.inputs[0] = g.clip(x, -_LARGEST, None)
     return None
+
+
+def _is_masked(g: Builder, x: Value, sums: int = 2) -> bool:
+    """Whether a huge negative constant is chosen for some values, or is added to them."""
+    if x.load:
+        return bool(x.load().min(initial=0) < -_LARGEST)
+    node = _source_of(g, x, _VIEWS)
+    if node is None or node.type not in ("Add", "Where") or sums < 0:
+        return False
+    return any(_is_masked(g, term, sums - 1) for term in operands(node)[-2:])
+
+
+def _layer_norm(g: Builder, node: OnnxNode) -> Results:
+    """The toolkit fails on some other axes than the last."""
+    x, *weights = operands(node)
+    if x.rank == 3 and node.attributes["axis"] == 2:
+        return None
+    size = prod(weights[0].shape)
+    rows, flat = g.Reshape(x, [1, -1, size]), (_reshape(g, w, [size]) for w in weights)
+    y = g.LayerNormalization(rows, *flat, **node.attributes | {"axis": 2})
+    return g.Reshape(y, list(x.shape))
 
 
 def _power(g: Builder, node: OnnxNode) -> Results:
     base, exponent = operands(node)
     if base.load and (values := base.load()).min(initial=1) > 0:
         return g.Exp(exponent * np.log(values))
-    return None
+    return _on_four_axes(g, node)
 
 
 def _product(g: Builder, node: OnnxNode) -> Results:
@@ -374,6 +429,11 @@ def _standardize(op: Standardize, g: Builder, x: Value) -> Results:
     return y if moved is x else g.Transpose(y, perm=np.argsort(order).tolist())
 
 
+def _volume_convolution(op: Conv, g: Builder, x: Value, *weights: Value) -> Results:
+    """The toolkit's own way to split a Conv over three axes is often wrong."""
+    return op.emit_by_slices(g, x, *[*weights, None][:2]) if x.rank > 4 else None
+
+
 def _recurrent(op: Recurrent | Bidirectional, g: Builder, x: Value, *rest: Value) -> Results:
     """The compiler has LSTM and GRU with their usual activations, and needs their sequence read."""
     cell = op.cell if isinstance(op, Bidirectional) else op
@@ -410,6 +470,11 @@ def _would_be_misfused(g: Builder, node: OnnxNode, x: Value) -> bool:
         if pad is None or pad.type != "Pad":
             return False
         return node.type != "Conv" or pad.attributes.get("mode", "constant") == "constant"
+    if node.type in ("ReduceSum", "ReduceMean"):
+        # It takes a sum of squares for a normalisation, and fails unless the axes are usual ones.
+        axes = sorted(axis % x.rank for axis in node.attributes.get("axes") or constant_input(node, 1))
+        is_usual = axes[0] > 0 and (len(axes) == 1 or axes == [*range(axes[0], x.rank)])
+        return not is_usual and x in g.producers and g.producers[x].type in ("Mul", "Pow")
     # Channels that are shuffled after a grouped Conv end up in the wrong group.
     conv = _source_of(g, x, _FUSED) if node.type in _MOVES - {"Concat"} else None
     return conv is not None and conv.type == "Conv" and conv.attributes["group"] > 1
@@ -457,8 +522,10 @@ def _objection_to_arguments(node: OnnxNode) -> str | None:
     has_fixed_others = all(other.load for other in others)
     if kind == "MaxPool" and len(node.outputs) > 1:
         return "MaxPool with indices"
-    if kind in ("Conv", "ConvTranspose") and x.rank > 5:
-        return f"{kind} over {x.rank - 2} axes"
+    if kind == "ConvTranspose" and x.rank > 4:
+        return f"ConvTranspose over {x.rank - 2} axes"
+    if kind in _BROADCASTING and node.outputs[0].rank > 4:
+        return f"{kind} that broadcasts over more than 4 axes"
     if kind == "ConvTranspose" and max(node.attributes["strides"]) > _LARGEST_STRIDE + 1:
         return "ConvTranspose with these strides"
     if kind in ("Div", "Mod") and x.dtype.kind != "f" and not has_fixed_others:
@@ -570,9 +637,11 @@ TARGET = Target(
         Recurrent: _recurrent,
         Bidirectional: _recurrent,
         Standardize: _standardize,
+        Conv: _volume_convolution,
     },
     forms={
         **{kind: _formula(emit) for kind, emit in _FORMULAS.items()},
+        **dict.fromkeys(_BROADCASTING, _on_four_axes),
         **dict.fromkeys(_ARITHMETIC, _arithmetic),
         "AveragePool": _pool,
         "Cast": _cast,
@@ -581,6 +650,8 @@ TARGET = Target(
         "Conv": _convolution,
         "ConvTranspose": _transposed_convolution,
         "Identity": _formula(_barrier),
+        "LayerNormalization": _layer_norm,
+        "LogSoftmax": _softmax,
         "MaxPool": _pool,
         "Pad": _pad,
         "Pow": _power,
