@@ -112,7 +112,9 @@ def _convolution(g: Builder, node: OnnxNode) -> Results:
     is_reshaped = x.rank != 4 or 1 in x.shape[2:] or (source and source.type in _VIEWS)
     if set(window["kernel_shape"]) == {1} and max(strides) > 1 and is_reshaped:
         # The toolkit moves a Reshape past a pointwise Conv, whatever its strides.
-        return g.Conv(_subsampled(g, x, strides), *weights, **window | {"strides": [1] * len(strides)})
+        return g.Conv(
+            _subsampled(g, x, strides), *weights, **window | {"strides": [1] * len(strides)}
+        )
     side = strides[0]
     is_patch = [*window["kernel_shape"], *window["strides"]] == [side] * 4 and side in _PATCH_SIDES
     if is_patch and not any([*before, *after, *(size % side for size in x.shape[2:])]):
@@ -291,7 +293,7 @@ def _on_four_axes(g: Builder, node: OnnxNode) -> Results:
         return None
     shapes = np.array([(*[1] * (y.rank - x.rank), *x.shape) for x in inputs])
     axes = [axis for axis, size in enumerate(y.shape) if size > 1]
-    groups = [[*same] for _, same in groupby(axes, lambda axis: [*shapes[:, axis] > 1])]
+    groups = [[*same] for _, same in groupby(axes, lambda axis: tuple(shapes[:, axis] > 1))]
     if len(groups) > 4:
         return None
     merged = [
@@ -472,7 +474,9 @@ def _would_be_misfused(g: Builder, node: OnnxNode, x: Value) -> bool:
         return node.type != "Conv" or pad.attributes.get("mode", "constant") == "constant"
     if node.type in ("ReduceSum", "ReduceMean"):
         # It takes a sum of squares for a normalisation, and fails unless the axes are usual ones.
-        axes = sorted(axis % x.rank for axis in node.attributes.get("axes") or constant_input(node, 1))
+        axes = sorted(
+            axis % x.rank for axis in node.attributes.get("axes") or constant_input(node, 1)
+        )
         is_usual = axes[0] > 0 and (len(axes) == 1 or axes == [*range(axes[0], x.rank)])
         return not is_usual and x in g.producers and g.producers[x].type in ("Mul", "Pow")
     # Channels that are shuffled after a grouped Conv end up in the wrong group.
