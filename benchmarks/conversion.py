@@ -35,7 +35,7 @@ def compare(model: Path, weights: Path, folder: Path, repeats: int, peer: str | 
         repeats,
         lambda name: target.replace(exports[name]) if name in exports else target.unlink(),
     )
-    latencies = dict(zip(exports, _latencies(list(exports.values()))))
+    latencies = dict(zip(exports, latencies_of(list(exports.values()))))
     title = f"{model.stem}, {weights.stat().st_size / 2**20:,.0f} MiB"
     rows = [[title, "time", "peak memory", "CPU time", "× floor"]]
     rows[0] += ["as fast as the peer", "by CPU time", "latency"]
@@ -50,7 +50,7 @@ def compare(model: Path, weights: Path, folder: Path, repeats: int, peer: str | 
     print_table(rows)
 
 
-def _latencies(paths: list[Path]) -> list[float]:
+def latencies_of(paths: list[Path]) -> list[float]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = 1 if is_on_one_core() else 0
