@@ -35,6 +35,8 @@ IS_STANDALONE = keras.__version__.startswith("2.2.")
 warnings.simplefilter("ignore")
 logging.disable(logging.WARNING)
 if IS_KERAS3:
+    import jax
+
     NAMES = {"ops": keras.ops}
 
     def _zeros(self, shape, dtype=None, **_):
@@ -56,6 +58,8 @@ def record(plan, folder):
     policy = plan.get("policy") or "float32"
     if not IS_STANDALONE:
         keras.mixed_precision.set_global_policy(policy)
+    if IS_KERAS3 and "int64" in plan:
+        _keep_64_bits(policy == "float64")
     model = build(plan, folder)
     if not plan.get("keep_weights"):
         randomize(model)
@@ -87,6 +91,11 @@ def record(plan, folder):
         oracle=f"Keras {keras.__version__} on {keras.backend.backend()}",
         **spec,
     )
+
+
+def _keep_64_bits(keeps):
+    keras.config.set_x64_mode("explicit_x64" if keeps else "off")
+    jax.config.update("jax_explicit_x64_dtypes", "allow" if keeps else "warn")
 
 
 def _with_eager_nans(model, plan, inputs, outputs):
@@ -219,7 +228,7 @@ def predict(model, plan, inputs):
         # JAX has no 64-bit types unless it is asked to, and narrows them without a word.
         if y.dtype == "int32" and name in plan["int64"]:
             outputs[name] = y.astype("int64")
-        elif y.dtype == "float32" and declared.dtype == "float64":
+        elif y.dtype == "float32" and declared.dtype == "float64" != plan["policy"]:
             outputs[name] = y.astype("float64")
     return outputs
 

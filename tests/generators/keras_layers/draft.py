@@ -210,8 +210,6 @@ class Draft(random.Random):
         first, kind = x[0] if isinstance(x, list) else x, layer.kind
         keeps_mask = keeps_masks(kind)
         if not first.is_float and kind != "Model":
-            # JAX has no float64, so it cannot show whether such a result would be of that type.
-            need(not (self.is_keras3 and self.policy == "float64") or kind == "Embedding")
             need(matches(kind, _TAKE_INTEGERS[self.release]) and not matches(kind, _NO_INTEGERS))
             takes_bools = not matches(kind, _NO_BOOLS) if self.is_keras3 else matches(kind, _MOVERS)
             need(first.dtype != "bool" or takes_bools)
