@@ -4,6 +4,7 @@
 # Makes DIR/caffe, and a launcher DIR/NAME-python for each of these:
 #   caffe, keras22, keras215, keras3, opencv4   the frameworks that the generators compare with
 #   keras1, keras-py27                          Keras 1.2.2, and 2.2.4 on Python 2.7, for --against
+#   ncnn, mnn                                   two toolchains, for --target
 #   python2                                     Python 2.7 with NumPy
 #   dragon    Dragon 0.3.0 on Python 3.10, with this project and the lowest versions that it allows
 #   newest    the newest supported Python, with this project
@@ -48,6 +49,9 @@ framework keras215 python=3.11 tensorflow-cpu==2.15.1 TF_CPP_MIN_LOG_LEVEL=3
 framework keras3 python=3.11 "keras jax==0.10.2 h5py" KERAS_BACKEND=jax
 framework opencv4 python=3.11 "opencv-python-headless<5"
 framework python2 "python=2.7 numpy" ""
+framework mnn python=3.11 MNN==3.6.1
+# pnnx asks for torch, which its program does not need.
+framework ncnn python=3.11 "--no-deps pnnx==20261020 ncnn==1.0.20261020 numpy"
 
 if [ ! -f /usr/lib/darknet/libdarknet.so ]; then
   apt-get update -qq

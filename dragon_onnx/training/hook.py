@@ -20,6 +20,7 @@ from dragon_onnx.formats import files, snapshots
 from dragon_onnx.formats.regions import Signature, signature_of
 from dragon_onnx.pipeline.keywords import ConvertKeywords
 from dragon_onnx.pipeline.options import split_options
+from dragon_onnx.pipeline.target import Checks, kept_files
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,9 @@ class SnapshotHook:
         **options: Unpack[ConvertKeywords],
     ) -> None:
         # Check the options now, rather than at the first snapshot.
-        check_opset(split_options(options)[1].opset_version)
+        exporting = split_options(options)[1]
+        check_opset(exporting.opset_version)
+        Checks.of(exporting)
         arguments.whole_number(every, "`every`", 1)
         strict = arguments.switch(strict, "strict", False)
         if keep_last is not None:
@@ -127,9 +130,8 @@ class SnapshotHook:
         options: dict[str, Any] = self._options | {"metadata": metadata}
         result = convert(self._model, weights, target, **options)
         self._written.pop(target, None)
-        self._written[target] = {
-            path: signature_of(path) for path in (target, result.external_data) if path
-        }
+        written = target, result.external_data, *kept_files(target)
+        self._written[target] = {path: signature_of(path) for path in written if path}
         while self._keep_last is not None and len(self._written) > self._keep_last:
             old = self._written.pop(next(iter(self._written)))
             # If someone has replaced a file since, it is no longer ours.

@@ -20,7 +20,9 @@ from dragon_onnx.formats.onnx_file import metadata_of
 from dragon_onnx.frontends.loading import files_of
 from dragon_onnx.pipeline.dependencies import Reads, states_of
 from dragon_onnx.pipeline.fingerprint import KEY, digest_of, fingerprint
+from dragon_onnx.pipeline.options import ExportOptions
 from dragon_onnx.pipeline.reading import ignoring_inapplicable_options
+from dragon_onnx.pipeline.target import Checks, kept_files
 from dragon_onnx.samples import recordings
 from dragon_onnx.samples.test_data import DATA_SET
 from dragon_onnx.tools.batch import checksums
@@ -66,7 +68,7 @@ class Job:
     shared: str  # the fingerprint of the files that all models depend on
 
     @property
-    def target(self) -> Path:
+    def path(self) -> Path:
         return self.out_dir / self.name
 
     @property
@@ -81,10 +83,14 @@ class Job:
 
     def _stamp(self) -> str:
         own = self._sources()
-        return fingerprint(own, {**self.options, "": [self.shared, *(x.name for x in own)]})
+        more = [self.shared, *(x.name for x in own)]
+        if self.options.get("target"):  # its toolchain may have been installed since
+            more.append(str(Checks.of(ExportOptions.among(self.options)).not_run))
+        return fingerprint(own, {**self.options, "": more})
 
     def _written(self) -> str:
-        return digest_of([x for x in (self.target, data_file_of(self.target)) if x.exists()])
+        written = self.path, data_file_of(self.path), *kept_files(self.path)
+        return digest_of([x for x in written if x.exists()])
 
     def _sample(self) -> str:
         folder = self.options.get("save_sample")
@@ -121,9 +127,11 @@ class Job:
 
     def _places(self, result: dict[str, Any]) -> dict[str, Any]:
         """Return the result's current paths, since either folder may have been moved."""
-        own = {"output": str(self.target)}
+        own: dict[str, Any] = {"output": str(self.path)}
         own |= {"weights": str(self.weights)} if self.weights else {}
-        data = str(data_file_of(self.target)) if result["external_data"] else None
+        if result.get("target"):
+            own["target"] = result["target"] | {"files": list(map(str, kept_files(self.path)))}
+        data = str(data_file_of(self.path)) if result["external_data"] else None
         return own | {"external_data": data}
 
     def run(self) -> Outcome:
@@ -131,10 +139,10 @@ class Job:
         try:
             with (
                 as_internal_errors(),
-                files.writing(self.target),
+                files.writing(self.path),
                 ignoring_inapplicable_options() as idle,
             ):
-                return self._convert(self.options, Reads([*self._sources(), self.target]), details)
+                return self._convert(self.options, Reads([*self._sources(), self.path]), details)
         except MemoryError:
             message = "there is not enough memory for this model"
             return Outcome(error=ModelError(message, "Try --jobs 1.", Code.ABOVE_LIMIT))
@@ -143,7 +151,7 @@ class Job:
             return Outcome(None, details, error, options)
 
     def _convert(self, options: Mapping[str, Any], reads: Reads, details: Details) -> Outcome:
-        self._require_own_target()
+        self._require_own_export()
         stamp, name = "", self.name.as_posix()
         with suppress(ModelError):  # the conversion gives a better message
             stamp = self._stamp()
@@ -151,9 +159,9 @@ class Job:
         options = {**options, "metadata": {**(options.get("metadata") or {}), **own}}
         with reads:
             result = convert_with_details(
-                self.model, self.weights, self.target, options, details
+                self.model, self.weights, self.path, options, details
             ).as_dict()
-        checksums.fill_in(self.target)
+        checksums.fill_in(self.path)
         record: dict[str, Any] = {"name": name, "stamp": stamp, "written": self._written()}
         record["sample"] = self._sample()
         if "against" in options:
@@ -165,21 +173,21 @@ class Job:
         self._keep(record | {"result": result, "details": details})
         return Outcome(json.loads(json.dumps(result)), details)
 
-    def _require_own_target(self) -> None:
-        target, data = self.target, self.target.with_name(f"{self.target.name}.data")
-        if target.is_symlink():
-            raise OutputError(f"{target} is a link, so it is not replaced", _MOVE_IT)
+    def _require_own_export(self) -> None:
+        path, data = self.path, self.path.with_name(f"{self.path.name}.data")
+        if path.is_symlink():
+            raise OutputError(f"{path} is a link, so it is not replaced", _MOVE_IT)
         record = _record_in(self._record_file)
-        if not target.exists() or not target.stat().st_size:
+        if not path.exists() or not path.stat().st_size:
             if data.exists() and not record:
                 raise OutputError(f"{data} is not from convert-all, so it is kept", _MOVE_IT)
             return
-        if record.get("written") == self._written() or checksums.is_unedited(target):
+        if record.get("written") == self._written() or checksums.is_unedited(path):
             return
         metadata = {}
         with suppress(ModelError):
-            metadata = metadata_of(target)
+            metadata = metadata_of(path)
         if not record and MARK not in metadata:
-            raise OutputError(f"{target} is not from convert-all, so it is kept", _MOVE_IT)
+            raise OutputError(f"{path} is not from convert-all, so it is kept", _MOVE_IT)
         was = "was" if record or checksums.KEY in metadata else "may have been"
-        raise OutputError(f"{target} {was} changed after its export, so it is kept", _MOVE_IT)
+        raise OutputError(f"{path} {was} changed after its export, so it is kept", _MOVE_IT)

@@ -21,6 +21,7 @@ from dragon_onnx.frontends.outline import NetOutline
 from dragon_onnx.pipeline.fingerprint import code_files, fingerprint
 from dragon_onnx.pipeline.keywords import FolderKeywords
 from dragon_onnx.pipeline.options import NAMING_TENSORS, split_options
+from dragon_onnx.pipeline.target import Checks
 from dragon_onnx.pipeline.witnesses import find_python
 from dragon_onnx.samples.test_data import DATA_SET
 from dragon_onnx.tools.batch import process_pool
@@ -85,7 +86,7 @@ def convert_all(
             names = names_of(models, root)
             work = [_job(x, out, name, given, tables, shared) for x, name in zip(models, names)]
             after_the_workers.enter_context(held(out))
-            after_the_workers.enter_context(tidied(job.target.parent for job in work))
+            after_the_workers.enter_context(tidied(job.path.parent for job in work))
             outcomes, results = _convert(models, work, pool)
         logger.info("writing the report")
         entries = list(map(_entry, results, work, outcomes))
@@ -117,7 +118,7 @@ def _checked(options: dict[str, Any], has_settings: bool) -> str:
             raise UsageError("plugins and custom_objects must be files: other processes load them")
     check_format(reading.format)
     check_opset(exporting.opset_version)
-    runtimes_named(exporting.runtimes)
+    Checks.of(exporting)
     if exporting.against is not None:
         find_python(exporting.against)
     if exporting.expect is not None and not exporting.expect.is_dir():
@@ -216,7 +217,7 @@ def _crash(job: Job) -> Outcome:
 
 def _result(job: Job, outcome: Outcome, is_unchanged: bool) -> ModelResult:
     status = REFUSED if outcome.error else UNCHANGED if is_unchanged else CONVERTED
-    name, output = job.name.as_posix().removesuffix(".onnx"), None if outcome.error else job.target
+    name, output = job.name.as_posix().removesuffix(".onnx"), None if outcome.error else job.path
     return ModelResult(name, job.model, job.weights, status, output, outcome.result, outcome.error)
 
 

@@ -207,6 +207,6 @@ def _path(key: str, text: str, root: Path) -> Path:
     # Weights may be named by a prefix, and the folder for a sample is yet to be made.
     may_be_new = key == "save_sample" or (key == WEIGHTS and os.path.lexists(path.parent))
     if os.path.lexists(path) or (may_be_new and text.isprintable()):
-        return path.absolute() if key == "against" else path
+        return path.absolute() if key in ("against", "target_python") else path
     hint = f"Paths start from the folder of models, {root}." if text.isprintable() else _BACKSLASHES
     raise UsageError(f"{key} names {path}, which does not exist", hint)

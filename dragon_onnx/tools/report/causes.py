@@ -38,6 +38,7 @@ _TITLES = {
     Code.UNTRACEABLE: "A layer's code does what ONNX cannot",
     Code.CODE_FAILED: "A layer's code failed",
     Code.OPSET_TOO_LOW: "The opset is too low",
+    Code.UNSUPPORTED_BY_TARGET: "The target cannot run the model",
     Code.ABOVE_LIMIT: "The model passes a limit",
     Code.INVALID_MODEL: "The model is not valid, or not supported",
     Code.VERIFICATION_FAILED: "The export gives other numbers",

@@ -144,9 +144,9 @@ def test_figures_that_an_interruption_cut_off_are_made_by_the_next_run(root, out
 def test_an_edited_export_is_still_known_after_an_upgrade(root, out, monkeypatch):
     job = job_for(root, out)
     job.run()
-    edited = onnx.load(job.target)
+    edited = onnx.load(job.path)
     edited.doc_string = "mine"
-    onnx.save(edited, job.target)
+    onnx.save(edited, job.path)
     monkeypatch.setattr(fingerprint, "__version__", "99")
     assert "was changed after its export" in str(job.run().error)
 

@@ -57,7 +57,7 @@ def test_an_edited_export_is_kept(edit, has_records):
     model(Path("models/a"), inputs=200)
     job = job_for(external_data=True)
     job.run()
-    edit(job.target)
+    edit(job.path)
     if not has_records:
         forget()
     before = {path: path.read_bytes() for path in Path("out").glob("a.*")}
@@ -72,7 +72,7 @@ def test_an_unedited_export_is_replaced_without_its_record(external_data):
     for value in (2, 3, 4):
         weights(job.weights, value, inputs=200)
         assert job.run().error is None
-        assert weight_in(job.target) == value
+        assert weight_in(job.path) == value
         forget()
         if value == 3:
             Path("out/a.onnx.data").unlink(missing_ok=True)
@@ -87,7 +87,7 @@ def test_an_interruption_before_the_checksum(monkeypatch, is_edited):
         with pytest.raises(KeyboardInterrupt):
             job.run()
     if is_edited:
-        resave(job.target)
+        resave(job.path)
     assert (job.run().error is not None) == is_edited
 
 
