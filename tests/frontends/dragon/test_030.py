@@ -41,6 +41,18 @@ CASES = {  # id: (operators, x, weights, y)
         {"w": f32([[0], [np.nan]])},
         f32([[0, 0], [np.nan, np.nan]]),
     ),
+    "patches-keep-an-infinity-apart": (
+        op("Im2Col", kernel_shape=[2]),
+        f32([[[np.inf, 1, 2]]]),
+        {},
+        f32([[[np.inf, 1], [1, 2]]]),
+    ),
+    "summed-patches-keep-an-infinity-apart": (
+        op("Col2Im", kernel_shape=[2]),
+        f32([[[np.inf, 1], [2, 3]]]),
+        {},
+        f32([[[np.inf, 3, 3]]]),
+    ),
     "angle-of-infinities": (
         op("Atan2", "x w"),
         f32([np.inf, -np.inf]),
@@ -317,6 +329,24 @@ def test_a_dynamic_size_that_dragon_broadcasts_wrongly_fails_the_run(tmp_path):
         assert_same(y, np.broadcast_to(weights["w"], (batch, 3, 2)))
     with pytest.raises(Exception, match="Dragon would misalign"):
         run_onnx(model, np.zeros((3, 3, 2), np.float32))
+
+
+def test_a_dynamic_size_at_which_dragons_average_is_nan_fails_the_run(tmp_path):
+    text = op("Pool", kernel_shape=[1], strides=[2], mode="AVG", ceil_mode=1)
+    options = {"format": "dragon", "dynamic_axes": {"x": [2]}}
+    model = converted(tmp_path, text, {"x": X[:1, None]}, **options).model
+    assert_same(run_onnx(model, f32([[[1, 2, 3, 4, 5]]]))[0], f32([[[1, 3, 5]]]))
+    with pytest.raises(Exception, match="Dragon divides by zero"):
+        run_onnx(model, f32([[[1, 2, 3, 4]]]))
+
+
+def test_a_dynamic_size_at_which_dragon_divides_wrongly_fails_the_run(tmp_path):
+    x, weights = np.full((4, 2, 3), 2, np.int32), {"w": np.full((1, 2, 1), 6, np.int32)}
+    options = {"format": "dragon", "dynamic_axes": {"x": [0]}}
+    model = converted(tmp_path, op("Div", "w x"), {"x": x}, weights, **options).model
+    assert_same(run_onnx(model, x[:2])[0], x[:2] + 1)
+    with pytest.raises(Exception, match="divides these integers"):
+        run_onnx(model, x[:1])
 
 
 def test_which_nan_a_minimum_keeps_follows_a_dynamic_size(tmp_path):

@@ -111,6 +111,8 @@ def compare(g, kind, x):
 @recipe("Div", ARITHMETIC)
 def divide(g, kind, x):
     if g.chance(SELDOM if x.dtype in INTEGERS else 0.3):
+        # If a dynamic size falls to 1, the export may be meant to fail.
+        need(x.dtype not in INTEGERS or all(n[1] > 1 or n[0] == 1 for n in x.shape))
         pair = [g.operand(g.narrowed(x.shape), x.dtype), g.operand(x.shape, x.dtype, nonzero=True)]
         return g.add(kind, pair, rounded(x))
     divisor = g.operand(g.narrowed(x.shape), x.dtype, (-7, 7), nonzero=True)

@@ -44,7 +44,7 @@ class Window:
         pads = [g.pick(0, 0, 1, 2) for _ in range(g.pick(1, axes, 2 * axes))]
         self.strides, before = ((x + x[:1] * axes)[:axes] for x in (strides, pads))
         after = pads[axes:] if len(pads) == 2 * axes else before
-        self.pads = [b + a for b, a in zip(before, after)]
+        self.before, self.pads = before, [b + a for b, a in zip(before, after)]
         self.spans = [(k - 1) * d + 1 for k, d in zip(self.kernel, dilations + dilations[:1] * 2)]
         padding = g.maybe("VALID", "VALID", g.pick("SAME", "SAME_LOWER", "SAME_UPPER"))
         self.is_same = padding not in (None, "VALID")
@@ -121,6 +121,10 @@ def pool(g, kind, x):
     sizes = window.places(bool(rounds_up))
     if whole:
         sizes = list(map(fixed, image.sizes)) if window.is_same else [1] * len(sizes)
+    elif mode == "AVG" and not window.is_same:
+        ends = zip(image.sizes, window.before, sizes, window.strides)
+        by_zero = sum(((n + 2 * b) % s == 0) & (n + 2 * b < m * s) for n, b, m, s in ends)
+        need(by_zero[0] or not by_zero[1])  # the export is meant to fail at that size
     y = result(image.shape(image.channels, sizes), x.dtype, mode != "AVG")
     y = g.add(kind, [x], y, mode=mode, ceil_mode=rounds_up, global_pool=whole, **window.arguments)
     # A window without values gives -3.4e38, which would hide every other error.

@@ -60,8 +60,7 @@ def extreme(op: Op, a: Tensor, b: Tensor) -> Tensor:
 
 @dragon030("Div")
 def divide(op: Op, a: Tensor, b: Tensor) -> Tensor:
-    faults.check_division(a, b)
-    return apply("Div", *_operands(a, b))
+    return apply("Div", *_operands(faults.as_dividend(a, b), b))
 
 
 @dragon030("Rsqrt")

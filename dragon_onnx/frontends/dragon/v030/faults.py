@@ -28,6 +28,10 @@ def _refuse_if(is_faulty: bool, fault: str, hint: str) -> None:
     require(not is_faulty, f"Dragon 0.3.0 {fault}", hint, Code.UNSUPPORTED_LAYER)
 
 
+def _guarded(x: Tensor, is_faulty: int, need: str) -> Tensor:
+    return Guard(is_faulty, need)(x) if is_dynamic(is_faulty) else x
+
+
 def _is_one(size: int) -> bool:
     return size == 1 and not is_dynamic(size)
 
@@ -72,7 +76,7 @@ def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
         "Give both the same rank with an Unsqueeze, or choose other sizes in --input.",
     )
     need = "first axes of other sizes than its operand's, which Dragon would misalign"
-    return Guard(is_faulty, need)(x) if is_dynamic(is_faulty) else x
+    return _guarded(x, is_faulty, need)
 
 
 def needs_general_kernel(a: Tensor, b: Tensor) -> int:
@@ -101,18 +105,17 @@ def _either(a: int, b: int) -> int:
     return 1 - (1 - a) * (1 - b)
 
 
-def check_division(a: Tensor, b: Tensor) -> None:
-    """Refuse a broadcast integer dividend, for which Dragon computes a * (1 / b)."""
-    rank = max(a.rank, b.rank)
-    pairs = list(zip(*((1,) * (rank - x.rank) + x.shape for x in (a, b))))
-    spread = [axis for axis, (m, n) in enumerate(pairs) if _is_one(m) and not _is_one(n)]
-    if a.dtype.kind == "f" or not spread or any(_is_one(n) and m > 1 for m, n in pairs):
-        return
+def as_dividend(a: Tensor, b: Tensor) -> Tensor:
+    """Refuse or guard a broadcast integer dividend, for which Dragon computes a * (1 / b)."""
+    if a.dtype.kind == "f" or _is_one(b.size) or identical(a.shape, b.shape):
+        return a
+    is_faulty = smaller(larger(b.size - a.size, 0), 1) * (1 - needs_general_kernel(a, b))
     _refuse_if(
-        any(all(m == 1 for m, _ in part) for part in (pairs[: spread[-1]], pairs[spread[0] :])),
+        bool(is_faulty),
         "gives 0 for most quotients of integers if the dividend is broadcast",
         "Expand the dividend to the divisor's shape first.",
     )
+    return _guarded(a, is_faulty, "sizes at which Dragon divides these integers rightly")
 
 
 def _count(x: Tensor, axes: Iterable[int]) -> int:
@@ -194,14 +197,20 @@ def check_pointwise_transpose(is_pointwise: bool, x: Tensor, y: Tensor) -> None:
     )
 
 
-def check_average(x: Tensor, y: Tensor, geometry: Geometry) -> None:
-    """Refuse an average whose last window has a divisor of 0."""
-    axes = zip(x.shape[2:], y.shape[2:], geometry.strides, geometry.before)
+def checked_average(x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
+    """Refuse or guard an average y whose last window has a divisor of 0."""
+    is_faulty = 0
+    for n, places, k, stride, before, after in zip(x.shape[2:], y.shape[2:], *geometry.fields[:4]):
+        if not is_dynamic(before, after) and after >= before + k:
+            end = n + 2 * before
+            is_reached = smaller(larger(places * stride - end, 0), 1)
+            is_faulty += _are_equal(end % stride, 0) * is_reached
     _refuse_if(
-        any(n + 2 * pad in range(0, places * stride, stride) for n, places, stride, pad in axes),
+        bool(is_faulty),
         "divides by zero for a last window that lies beyond the input",
         "Set ceil_mode to 0, or pad less at the end.",
     )
+    return _guarded(y, is_faulty, "no last window beyond the input, where Dragon divides by zero")
 
 
 def check_col2im(is_same: bool) -> None:

@@ -16,7 +16,10 @@ from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
 from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops.blocks import shuffle
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.convolution import patch_filters
+from dragon_onnx.ops.convolution import Conv, ConvTranspose
+from dragon_onnx.ops.elementwise import add
+from dragon_onnx.ops.joining import Pad, Slice, crop, cut, stack, with_size
+from dragon_onnx.ops.reshaping import flatten, unsqueeze
 
 
 def _geometry(
@@ -44,7 +47,7 @@ def _transposed(
 
 
 def _channels(x: Tensor) -> int:
-    """Return the number of channels, which must be fixed to build the patch filters."""
+    """Return the number of channels, which must be fixed to sort them into patches."""
     hint = "Leave the channel axis out of --dynamic."
     require(not is_dynamic(x.shape[1]), "its number of channels must be fixed", hint)
     return x.shape[1]
@@ -104,6 +107,44 @@ def conv_transpose(
     return channels_first(x, data_format, compute)
 
 
+def _patches(x: Tensor, geometry: Geometry) -> Tensor:
+    """Cut them with slices. A convolution would spread an infinity over its patch, as NaN."""
+    window = Conv(*geometry.fields)
+    window.check(x)
+    counts = window.positions(x.shape)
+    x = Pad((0, 0, *geometry.before), (0, 0, *geometry.after))(x)
+    steps = zip(counts, geometry.kernel, geometry.strides, geometry.dilations)
+    for axis, (count, k, stride, dilation) in enumerate(steps, 2):
+        whole, length = ((None, None, 1),) * axis, (count - 1) * stride + 1
+        starts = range(0, k * dilation, dilation)
+        taps = [Slice((*whole, (start, start + length, stride)), (axis,))(x) for start in starts]
+        x = flatten(stack(taps, 2), 1, 3)
+    return x
+
+
+def _summed_patches(x: Tensor, geometry: Geometry) -> Tensor:
+    """Undo `_patches` axis by axis, adding up where the patches overlap."""
+    wanted = ConvTranspose(*geometry.fields)
+    channels = x.shape[1] // prod(geometry.kernel)
+    sizes = wanted.infer(x, Tensor((x.shape[1], channels, *geometry.kernel), x.dtype)).shape[2:]
+    for axis, k, stride, before, after, dilation in reversed(
+        list(zip(range(2, x.rank), *geometry.fields))
+    ):
+        spaced = flatten(_padded(unsqueeze(x, [axis + 1]), axis + 1, 0, stride - 1), axis, axis + 2)
+        taps = (cut(spaced, 1, i, None, k) for i in range(k))
+        x = add(
+            *(_padded(y, axis, i * dilation, (k - 1 - i) * dilation) for i, y in enumerate(taps))
+        )
+        x = _padded(x, axis, 0, max(-after - stride + 1, 0))
+        x = crop(x, (*[0] * axis, before), (*[None] * axis, sizes[axis - 2]))
+    return x
+
+
+def _padded(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    zeros = (0,) * x.rank
+    return Pad(with_size(zeros, axis, before), with_size(zeros, axis, after))(x)
+
+
 @dragon030("Im2Col", inert=["group"])
 def image_to_columns(
     op: Op,
@@ -116,17 +157,14 @@ def image_to_columns(
     padding: str = "VALID",
     data_format: str = "NCHW",
 ) -> Tensor:
-    """Exported as a convolution, so an infinite value spoils its whole patch."""
     if len(kernel_shape) > 2:
         refuse_float16([x])
 
     def compute(x: Tensor) -> Tensor:
         geometry = _geometry(x, kernel_shape, strides, pads, dilations, padding)
-        channels = _channels(x)
-        picks = patch_filters(channels, kernel_shape, x)
-        y = windows.convolve(op, x, picks, None, geometry, 0, channels, "NCHW")
+        y = _patches(x, geometry)
         # In NHWC the kernel's places come before the channels.
-        return shuffle(y, 1, channels) if is_channels_last(data_format) else y
+        return shuffle(y, 1, _channels(x)) if is_channels_last(data_format) else y
 
     return channels_first(x, data_format, compute)
 
@@ -150,11 +188,10 @@ def columns_to_image(
         geometry = Geometry.of(x, kernel_shape, strides, pads, dilations)
         geometry = _transposed(x, geometry, padding, output_padding, ())
         places = prod(kernel_shape)
-        channels, spare = divmod(_channels(x), places)
+        spare = _channels(x) % places
         require(not spare, f"{x.shape[1]} channels do not fill patches of {places} places")
         x = shuffle(x, 1, places) if is_channels_last(data_format) else x
-        picks = patch_filters(channels, kernel_shape, x)
-        return windows.convolve_transposed(op, x, picks, None, geometry, 0, channels, "NCHW")
+        return _summed_patches(x, geometry)
 
     return channels_first(x, data_format, compute)
 
@@ -187,8 +224,6 @@ def pool(
         if ceil_mode and not is_same(padding):  # a last window stays even if it holds no values
             geometry = geometry.with_more_after(tuple(stride - 1 for stride in geometry.strides))
         y = windows.pool(op, x, mode, geometry)
-        if mode == "AVG":
-            faults.check_average(x, y, geometry)
-        return y
+        return faults.checked_average(x, y, geometry) if mode == "AVG" else y
 
     return channels_first(x, data_format, compute)
