@@ -101,7 +101,7 @@ def check_ports(graph: Graph) -> None:
     problems = []
 
     def refuse(what: str, hint: str, x: Tensor) -> None:
-        origin = x.producer and x.producer.origin
+        origin = x.producer.origin if x.producer else None
         problems.append(Finding(f"ncnn cannot {what}", hint, origin, Code.UNSUPPORTED_BY_TARGET))
 
     cut = "Cut the model before it with --output, and do the rest in your own code."
@@ -109,11 +109,14 @@ def check_ports(graph: Graph) -> None:
         problems.append(
             Finding("ncnn needs an input", "Leave out --target.", code=Code.UNSUPPORTED_BY_TARGET)
         )
+    # pnnx finds no batch axis in an input that nothing reads.
     read = {x for node in graph.nodes for x in node.inputs} | set(graph.outputs.values())
     for name, x in graph.inputs.items():
         if graph.outputs.get(name) is x:
             refuse(f"give the input {name!r} as an output", "Name the others with --output.", x)
-        if x.rank > _MOST_PORT_AXES - (x not in read) or not x.size:
+        if not x.rank:
+            refuse(f"take the scalar input {name!r}", f"Give it an axis: --input {name}=1.", x)
+        elif x.rank > _MOST_PORT_AXES - (x not in read) or not x.size:
             refuse(f"take the input {name!r}, of shape {x.shape}", "Start later with --input.", x)
     for name, y in graph.outputs.items():
         if y.dtype != FLOAT:

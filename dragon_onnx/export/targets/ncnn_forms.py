@@ -32,7 +32,7 @@ _LONGEST_SUMMED = 4096  # by a CumSum, which takes a square matrix
 _LONGEST_SAMPLED = 1 << 20  # for a float32 grid to tell the entries apart
 
 
-def translate_cell(op: Recurrent, g: Builder, x: Value, *rest: Value) -> Results:
+def translate_cell(op: Recurrent, g: Builder, x: Value, *rest: Value) -> list[Value]:
     """Use ncnn's own cell where pnnx finds it: forwards, from zero, and with no final states."""
     is_usual = op.can_be_paired(x.dtype) and (not isinstance(op, GRU) or op.reset_after)
     if not is_usual or len(rest) > 3 or x.load or not all(w.load for w in rest):

@@ -1,10 +1,4 @@
-"""Emit a finished graph again, in float32 and in shapes whose batch axis pnnx cannot mistake.
-
-ncnn holds a batch of tensors of up to four axes. pnnx guesses each tensor's batch axis from its
-neighbours, and gives wrong numbers for a node that works along that axis, or broadcasts across it.
-So every tensor here has the batch as axis 0, which is 1 where the model has no such axis, and no
-node works along it. Only the order of a tensor's values is kept: each reader gives it a shape.
-"""
+"""Emit a finished graph again for pnnx: in float32, and with no node working along the batch."""
 
 from __future__ import annotations
 
@@ -14,7 +8,6 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import groupby
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -22,12 +15,10 @@ from dragon_onnx.core.graph import BOOL, FLOAT, Graph
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.export.targets.forms import constant_input, halves, operands
 from dragon_onnx.export.targets.ncnn_forms import LARGEST
+from dragon_onnx.export.targets.ncnn_views import MOST_AXES, WINDOWED, Views
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.value import OnnxNode, Value, needed_nodes
-
-_MOST_AXES = 4  # unless pnnx sees a batch axis, as it does beside a convolution or a pool
-_WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 
 
 def lay_out(graph: Graph, old: Builder) -> Builder:
@@ -60,122 +51,14 @@ def _laid_out(graph: Graph, old: Builder, has_parts: bool) -> _Layout:
     return layout
 
 
-class _Builder(Builder):
-    def Identity(self, x: Value) -> Value:
-        """Copy a port in a way that pnnx can neither drop nor merge with another copy."""
-        y = self.Clip(x, -LARGEST * (1 - len(self.nodes) / 2**23), LARGEST)
-        return self.MaxPool(y, kernel_shape=[1, 1, 1]) if x.rank > _MOST_AXES else y
+class _Layout(Views):
+    """Each public method emits one kind of node, and returns where its result is placed."""
 
-
-class _Layout:
     def __init__(
         self, opset: int, inputs: list[Value], nodes: list[OnnxNode], has_parts: bool
     ) -> None:
-        self.g = _Builder(opset)
-        self.ports = {x: replace(x, builder=self.g) for x in inputs}
-        self.placed: dict[Value, Value] = {}
-        self.changes_batch = False
+        super().__init__(opset, inputs, has_parts)
         self._uses = Counter(x for node in nodes for x in node.inputs)
-        self._views: dict[tuple[Value, Shape], Value] = {}
-        self._kinds: dict[Value, object] = {x: x for x in self.ports.values()}
-        self._ends = set(self._kinds.values())
-        for x, port in self.ports.items():
-            self.g.scope = x.name
-            y = port if x.rank > 1 else self._reshape(port, (1, prod(x.shape)))
-            self.placed[x] = self._anchored(y) if has_parts or x.rank > _MOST_AXES else y
-
-    def emit(self, kind: str, shape: Sequence[int], *inputs: Any, **attributes: Any) -> Value:
-        [y] = self.g.emit(kind, 1, *inputs, **attributes)
-        y.shape = tuple(shape)
-        return y
-
-    def _reshape(self, x: Value, shape: Shape) -> Value:
-        if not shape:  # pnnx cannot read an empty shape
-            return self.emit("ReduceMax", (), self._reshape(x, (1,)), axes=[0], keepdims=0)
-        return x if x.shape == shape else self.emit("Reshape", shape, x, np.array(shape, np.int64))
-
-    def _anchored(self, x: Value) -> Value:
-        """Show pnnx that axis 0 is the batch, by a pool that changes nothing."""
-        image = self._reshape(x, (x.shape[0], *[1] * (4 - x.rank), *x.shape[1:]))
-        y = self.emit("MaxPool", image.shape, image, kernel_shape=[1] * (image.rank - 2))
-        return self._reshape(y, x.shape)
-
-    def view(self, x: Value, shape: Sequence[int]) -> Value:
-        """Return the values of a tensor of the old graph in a shape."""
-        source, shape = self.placed.get(x, x), tuple(shape)
-        if (source, shape) not in self._views:
-            view = self._constant(x, shape) if x.load else self._reshaped(source, shape)
-            self._views[source, shape] = view
-        return self._views[source, shape]
-
-    def _constant(self, x: Value, shape: Shape) -> Value:
-        load = x.load
-        assert load is not None
-        if prod(shape) == 1:  # pnnx writes it as text, and reads neither infinities nor subnormals
-            number = np.clip(load().astype(FLOAT), -LARGEST, LARGEST)
-            return self.g.constant(np.where(abs(number) < 1e-37, 0, number).reshape(shape), FLOAT)
-        if (x.shape, x.dtype) == (shape, FLOAT):
-            return replace(x, builder=self.g)
-        return Value(self.g, FLOAT, x.name, shape, lambda: load().astype(FLOAT).reshape(shape))
-
-    def _reshaped(self, x: Value, shape: Shape) -> Value:
-        if len(shape) < 2 or x.rank < 2 or x.shape[0] == shape[0]:
-            return self._reshape(x, shape)
-        # The batch can change only by way of a vector, which has none.
-        size, self.changes_batch = prod(shape), True
-        if size in (x.shape[0], shape[0]):  # pnnx would take the vector itself for the batch
-            column = self._reshape(x, (x.shape[0], size // x.shape[0], 1))
-            pairs = self.emit("Concat", with_size(column.shape, 2, 2), column, column, axis=2)
-            pairs = self._reshaped(pairs, (shape[0], size // shape[0], 2))
-            first = self.emit("Slice", with_size(pairs.shape, 2, 1), pairs, [0], [1], [2])
-            return self._reshape(first, shape)
-        # pnnx drops this Transpose, but only after it has merged neighbouring Reshapes.
-        vector = self.emit("Transpose", [size], self._reshape(x, (size,)), perm=[0])
-        return self._anchored(self._reshape(vector, shape))
-
-    def batch(self, *inputs: Value) -> int:
-        """Return the batch that the tensors have both as their first axis and as placed, or 1."""
-        sizes = {x.shape[0] if x.rank > 1 and not x.load else 1 for x in inputs}
-        sizes |= {self.placed[x].shape[0] for x in inputs if not x.load}
-        return sizes.pop() if len(sizes) == 1 else 1
-
-    def _computed(self, constant: Value) -> Value:
-        """Return a constant as the result of a node, by adding an input's first value times 0."""
-        first = next(iter(self.ports))
-        flat = self.view(first, (1, size := prod(first.shape)))
-        one = self.emit("Slice", (1, 1), flat, [0], [1], [1]) if size > 1 else flat
-        zero = self._reshape(self.emit("Clip", (1, 1), one, 0, 0), (1,) * constant.rank)
-        return self.emit("Add", constant.shape, zero, constant)
-
-    def _as_tensor(self, x: Value) -> Value:
-        """pnnx makes a number of a constant with one value, which only arithmetic can take."""
-        return self._computed(x) if x.load and prod(x.shape) == 1 else x
-
-    def output(self, x: Value) -> Value:
-        """Return an output, which must be computed, and be unlike any other port."""
-        if x.load:
-            y = self._reshaped(self._computed(self.view(x, (1, prod(x.shape)))), x.shape)
-        else:
-            y = self.view(x, x.shape)
-        source = self.g.producers.get(y)
-        if x.rank > _MOST_AXES and (source is None or source.type not in _WINDOWED):
-            y = self._anchored(y)
-        if (kind := self._kind_of(y)) in self._ends:
-            y = self.emit("Clip", y.shape, y, -LARGEST * (1 - len(self.g.nodes) / 2**23), LARGEST)
-        self._ends.add(kind)
-        return y
-
-    def _kind_of(self, x: Value) -> object:
-        """Return the same for any two tensors that pnnx's simplifications might merge."""
-        numbers: dict[object, int] = {}
-        kinds = dict(self._kinds)
-        for node in self.g.nodes:
-            [y], read = node.outputs, tuple(kinds[z] for z in operands(node) if not z.load)
-            may_vanish = ("Reshape", "Transpose", "Add", "Sub", "Mul", "Div")
-            is_thin = len(read) == 1 and node.type in may_vanish
-            key = node.type, prod(y.shape), read
-            kinds[y] = read[0] if is_thin else numbers.setdefault(key, len(numbers))
-        return kinds[x]
 
     def same_values(self, node: OnnxNode) -> Value:
         return self.placed[operands(node)[0]]
@@ -198,12 +81,11 @@ class _Layout:
             batch = 1
         if set(shapes.values()) == {shape} and (placed[0] == 1 or arrays == computed):
             shapes = dict.fromkeys(arrays, placed)
-        elif not 2 <= len(shape) <= _MOST_AXES or shape[0] != batch:
+        elif not 2 <= len(shape) <= MOST_AXES or shape[0] != batch:
             axes = [n for n in range(int(batch > 1), len(shape)) if shape[n] > 1]
-            runs = [
-                list(r) for _, r in groupby(axes, lambda n: [s[n] > 1 for s in shapes.values()])
-            ]
-            if len(runs) >= _MOST_AXES:
+            spread = {n: [own[n] > 1 for own in shapes.values()] for n in axes}
+            runs = [list(run) for _, run in groupby(axes, spread.get)]
+            if len(runs) >= MOST_AXES:
                 return [self._expanded(x, shape, (1, prod(shape))) for x in inputs]
             shapes = {
                 x: (1 if x.load else batch, *(prod(own[n] for n in run) for run in runs or [[]]))
@@ -219,9 +101,8 @@ class _Layout:
 
     def _expanded(self, x: Value, shape: Shape, view: Shape) -> Value:
         if (load := x.load) is not None:
-            return self.view(
-                replace(x, shape=shape, load=lambda: np.broadcast_to(load(), shape)), view
-            )
+            whole = replace(x, shape=shape, load=lambda: np.broadcast_to(load(), shape))
+            return self.view(whole, view)
         return self.view(self._expand(x, shape), view)
 
     def _expand(self, x: Value, shape: Shape) -> Value:
@@ -242,7 +123,7 @@ class _Layout:
         shape = inputs[0].shape
         axis %= len(shape)
         batch = self.batch(*inputs) if axis else 1
-        if axis and len(shape) <= _MOST_AXES and shape[0] == batch:
+        if axis and len(shape) <= MOST_AXES and shape[0] == batch:
             return [self.view(x, x.shape) for x in inputs], axis
         sizes = prod(shape[:axis]) // batch, prod(shape[axis + 1 :])
         before, after = ([size] if size > 1 else [] for size in sizes)
@@ -293,13 +174,11 @@ class _Layout:
         before, after = prod(x.shape[1:axis]), prod(x.shape[axis + 1 :])
         y = self._stand_in(x, x.shape)
         if before == 1:
-            return self.emit(
-                "ReduceSum", (batch, 1, 1, after), self.view(y, (batch, size, 1, after)), [1, 2]
-            )
+            columns = self.view(y, (batch, size, 1, after))
+            return self.emit("ReduceSum", (batch, 1, 1, after), columns, [1, 2])
         if after > 1:
-            y = self._stand_in(
-                self._transposed(y, (batch, before, size, after), [0, 1, 3, 2]), x.shape
-            )
+            turned = self._transposed(y, (batch, before, size, after), [0, 1, 3, 2])
+            y = self._stand_in(turned, x.shape)
         rows = self.view(y, (batch, before * after, 1, size))
         return self.emit("ReduceSum", (*rows.shape[:3], 1), rows, [2, 3])
 
@@ -310,14 +189,17 @@ class _Layout:
         moved = [axis for axis in order[int(batch > 1) :] if x.shape[axis] > 1]
         if moved == sorted(moved):
             return self.placed[x]
-        if x.rank <= _MOST_AXES and order[0] == 0 and x.shape[0] == batch:
+        if x.rank <= MOST_AXES and order[0] == 0 and x.shape[0] == batch:
             return self._transposed(x, x.shape, order)
-        ranks = [sorted(moved).index(axis) for axis in moved]
-        runs = [
-            list(run) for _, run in groupby(moved, lambda n: ranks[moved.index(n)] - moved.index(n))
-        ]
-        now, size = sorted(runs), lambda runs: prod(x.shape[n] for run in runs for n in run)
-        if len(runs) < _MOST_AXES:
+        # Axes that stay side by side move as one.
+        shift = {axis: sorted(moved).index(axis) - place for place, axis in enumerate(moved)}
+        runs = [list(run) for _, run in groupby(moved, shift.get)]
+        now = sorted(runs)
+
+        def size(part: list[list[int]]) -> int:
+            return prod(x.shape[axis] for run in part for axis in run)
+
+        if len(runs) < MOST_AXES:
             shape = (batch, *(size([run]) for run in now))
             return self._transposed(x, shape, [0, *(now.index(run) + 1 for run in runs)])
         y = x
@@ -372,33 +254,25 @@ class _Layout:
         depth, width = a.shape[-1], node.outputs[0].shape[-1] if b.rank > 1 else 1
         batch = self.batch(a)
         rows = prod(a.shape) // depth // batch
+        # pnnx would store shared weights again for each Linear, such as every step of a cell.
         is_linear = b.load and b.rank == 2 and self._uses[b] == 1 and depth * width > 1
         if is_linear and rows == 1:
-            vector = self.g.constant(np.zeros(width, FLOAT)) if not bias else bias[0]
-            vector, matrix = (replace(z, builder=self.g) for z in (vector, b))
-            x = self.view(a, (batch, depth))
-            return self.emit(
-                "Gemm", (batch, width), x, matrix, vector, transB=is_transposed or None
-            )
+            vector = self.view(bias[0], (width,)) if bias else np.zeros(width, FLOAT)
+            inputs = self.view(a, (batch, depth)), self.view(b, b.shape), vector
+            return self.emit("Gemm", (batch, width), *inputs, **node.attributes)
         if is_transposed:
             b = self.g.derived(b, np.transpose, lambda: b)
-        if is_linear:
+        if is_linear:  # pnnx garbles a batch of matrices
             x = self.view(a, (1, batch * rows, depth))
             y = self.emit("MatMul", (1, batch * rows, width), x, self.view(b, b.shape))
         else:
             y = self._matrix_product(a, b)
-        return (
-            self.emit("Add", y.shape, y, self.view(bias[0], (1,) * (y.rank - 1) + (width,)))
-            if bias
-            else y
-        )
+        return self.emit("Add", y.shape, y, self.view(bias[0], (1, 1, width))) if bias else y
 
     def _matrix_product(self, a: Value, b: Value) -> Value:
         *_, height, depth = (1, *a.shape)
-        width, stack = (
-            b.shape[-1] if b.rank > 1 else 1,
-            np.broadcast_shapes(a.shape[:-2], b.shape[:-2]),
-        )
+        width = b.shape[-1] if b.rank > 1 else 1
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         if prod(b.shape[:-2]) == 1:
             height *= prod(stack)
             left, right = self.view(a, (1, height, depth)), self.view(b, (1, depth, width))
@@ -498,7 +372,7 @@ _FUNCTIONS = """
 """
 ELEMENTWISE = {*_FORMULAS, *_FUNCTIONS.split(), "Clip"}
 ON_IMAGES = (
-    *_WINDOWED,
+    *WINDOWED,
     *("BatchNormalization", "DepthToSpace", "GlobalAveragePool", "GlobalMaxPool"),
     *("LRN", "PRelu", "Resize"),
 )
