@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -140,3 +141,50 @@ def power_by_products(g: Builder, node: OnnxNode) -> Results:
         x = x * x
     y = reduce(g.Mul, factors)
     return y if power > 0 else 1 / y
+
+
+def reshaped(g: Builder, x: Value, shape: list[int]) -> Value:
+    return g.derived(x, lambda values: values.reshape(shape), lambda: g.Reshape(x, shape))
+
+
+def axis_by_axis(g: Builder, node: OnnxNode, over: Callable[..., Value]) -> Value:
+    """Emit a separable operator on four axes, of which it changes only the third, for each axis.
+
+    `over` gets those planes, and a function that picks that axis's entry of a list and adds one.
+    """
+    y, shape = operands(node)[0], node.outputs[0].shape
+    old = y.shape
+    for axis in range(2, len(shape)):
+        planes = g.Reshape(y, [old[0], prod(shape[1:axis]), old[axis], prod(old[axis + 1 :])])
+        y = over(planes, lambda values, other, axis=axis: [values[axis - 2], other])
+    return g.Reshape(y, list(shape))
+
+
+def pool_by_planes(g: Builder, node: OnnxNode) -> Value:
+    """Emit a pool over any number of axes as pools over two."""
+    axes = len(node.attributes["kernel_shape"])
+    window = {"strides": [1] * axes, "pads": [0] * 2 * axes} | node.attributes
+
+    def over(planes: Value, pick: Callable[[Sequence[int], int], list[int]]) -> Value:
+        before, after = halves(window["pads"])
+        own = {key: pick(window[key], 1) for key in ("kernel_shape", "strides")}
+        own["pads"] = pick(before, 0) + pick(after, 0)
+        return g.emit(node.type, 1, planes, **window | own)[0]
+
+    return axis_by_axis(g, node, over)
+
+
+def resize_by_planes(g: Builder, node: OnnxNode) -> Value:
+    """Emit a Resize over any number of axes as Resizes over two."""
+    [y] = node.outputs
+
+    def over(planes: Value, pick: Callable[[Sequence[int], int], list[int]]) -> Value:
+        sizes = [*planes.shape[:2], *pick(y.shape[2:], planes.shape[3])]
+        if tuple(sizes) == planes.shape:
+            return planes
+        if node.attributes["mode"] == "nearest":
+            scales = np.divide(sizes, planes.shape).astype(np.float32)
+            return g.Resize(planes, scales=scales, **node.attributes)
+        return g.Resize(planes, sizes=sizes, **node.attributes)
+
+    return axis_by_axis(g, node, over)
