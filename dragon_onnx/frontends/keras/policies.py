@@ -21,7 +21,7 @@ from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.ops.checks import require
 
 HALF: DType = np.dtype("float16")
-_FLOAT32_HINT = "To export it in float32, pass --ignore-field dtype."
+FLOAT32_HINT = "To export it in float32, pass --ignore-field dtype."
 _WITHOUT_AUTOCAST = ("LayerNormalization", "GroupNormalization")  # in Keras 3
 
 
@@ -64,7 +64,7 @@ def policy_type(settings: dict[str, Any], options: KerasOptions) -> DType | None
     if computed == "bfloat16":
         raise ModelError(
             f"its dtype policy {name} keeps under 3 digits, and we cannot reproduce its rounding",
-            _FLOAT32_HINT,
+            FLOAT32_HINT,
             Code.UNKNOWN_FIELD,
         )
     return TYPES[computed]
@@ -75,23 +75,13 @@ def casts_inputs(config: Config, release: Release) -> bool:
     return release.number < (3, 0) or config["class_name"] not in _WITHOUT_AUTOCAST
 
 
-def require_wide_sums(rounds: bool) -> None:
-    """For a layer whose result Keras ruins in float16, even for the values of pixels."""
-    require(
-        not rounds,
-        "under a float16 dtype policy Keras adds up its squares in float16, which overflows from "
-        "256 on, and that is not supported",
-        _FLOAT32_HINT,
-    )
-
-
 def require_float32(settings: dict[str, Any], options: KerasOptions) -> None:
     """For a custom layer, whose code would see other types than it does in Keras."""
     dtype = policy_type(settings, options)
     require(
         dtype is None or dtype.kind != "f" or dtype == FLOAT,
         f"a custom layer is not supported under the dtype policy {policy_name(settings)}",
-        _FLOAT32_HINT,
+        FLOAT32_HINT,
         Code.UNKNOWN_FIELD,
     )
 
@@ -102,7 +92,7 @@ def require_known_floats(policy: DType, inputs: list[Tensor], results: list[Tens
     require(
         policy == FLOAT or takes_floats or not makes_floats,
         f"it is not supported with an input of integers under a {policy} dtype policy",
-        _FLOAT32_HINT,
+        FLOAT32_HINT,
     )
 
 
@@ -112,5 +102,5 @@ def require_same_policy(outer: Config, inner: Config, options: KerasOptions) -> 
     require(
         one is None or other is None or one == other or one.kind != "f",
         f"it computes in {one}, but its {inner['class_name']} in {other}",
-        _FLOAT32_HINT,
+        FLOAT32_HINT,
     )

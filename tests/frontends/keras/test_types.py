@@ -39,6 +39,8 @@ IN_FLOAT16 = {
     "overflowing setting": (lambda: [L.Normalization(mean=0, variance=1e6, **MIXED)], [900], []),
     "weight": (lambda: [dense()], [1, 1], [[[3000.9], [-2998]]]),
     "overflow": (lambda: [dense(), dense()], [300], [[[300]], [[0.01]]]),
+    "squares": (lambda: [L.UnitNormalization(**MIXED)], [255, 255], []),
+    "epsilon": (lambda: [L.UnitNormalization(**MIXED)], [0, 0], []),
     "threshold": (lambda: [L.ReLU(threshold=0.3, **MIXED)], [0.30005, 1], []),
     "statistics": (lambda: [L.BatchNormalization(**MIXED)], [3002.9], [[1], [0], [3000.9], [1]]),
     "layer norm": (lambda: [L.LayerNormalization(**MIXED)], [3000.9, 3001.1, 3004], []),
@@ -68,15 +70,6 @@ def test_a_live_mixed_model_with_a_float32_ending_is_verified(tmp_path):
         lambda: keras.Sequential([L.Input((8,)), *hidden, L.Dense(4), L.Softmax()])
     )
     assert dragon_onnx.convert(model, output=tmp_path / "out.onnx").verification.against
-
-
-def test_squares_in_float16_are_refused(tmp_path):
-    x = np.float32([[255, 255]])
-    model = chain(x, L.UnitNormalization(**MIXED))
-    with pytest.raises(ModelError, match=r"(?s)overflows.*--ignore-field dtype"):
-        exported(model, x, tmp_path)
-    found = exported(model, x, tmp_path, ignore_fields=["dtype"])
-    assert_same_values("y", found, np.float32([[0.5**0.5] * 2]))
 
 
 @pytest.mark.filterwarnings("ignore:Explicitly requested dtype")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import BOOL, FLOAT, INT64, DType, Tensor
+from dragon_onnx.core.graph import BOOL, FLOAT, INT64, DType, Tensor, constant
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.environment import EPSILON
 from dragon_onnx.frontends.keras.functions.operands import (
@@ -22,9 +22,10 @@ from dragon_onnx.frontends.keras.functions.operands import (
 )
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.policies import HALF
 from dragon_onnx.ops import arrays, numerics
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.elementwise import add, apply, cast, div, maximum, mul, sub
+from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, squeeze
 
@@ -64,8 +65,17 @@ def _deviation(x: Tensor, axes: list[int], keep: bool) -> Tensor:
     return apply("Sqrt", _variance(x, axes, keep))
 
 
+def _overflowing(length: Tensor, dtype: DType, order: float | str | None = 2) -> Tensor:
+    """Every backend adds the powers of float16 in that type, so a length of 256 is infinite."""
+    power = order if isinstance(order, int | float) else 2
+    if dtype != HALF or not 1 < power < np.inf:
+        return length
+    is_too_long = apply("Greater", length, float(np.finfo(HALF).max) ** (1 / power))
+    return Where()(is_too_long, constant(np.inf, length.dtype), length)
+
+
 def _length(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    return arrays.norm(x, None, axes, keep)
+    return _overflowing(arrays.norm(x, None, axes, keep), x.dtype)
 
 
 def _add_reduction(paths: str, takes: str, reduction: Reduction) -> None:
@@ -189,7 +199,8 @@ def norm(
     x: Float, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Tensor:
     """The Euclidean norm, or any other along one axis."""
-    return arrays.norm(x, None if ord == "euclidean" else ord, axes_of(axis, x), bool(keepdims))
+    order = None if ord == "euclidean" else ord
+    return _overflowing(arrays.norm(x, order, axes_of(axis, x), bool(keepdims)), x.dtype, order)
 
 
 @defines("tf.normalize(tensor, ord, axis)")
@@ -209,8 +220,10 @@ def to_unit_length(
 ) -> Tensor:
     """`epsilon` is the least sum of squares."""
     x = real(x)
-    squares = reduce("Sum", mul(x, x), axes_of(axis, x), keep=True)
-    return div(x, apply("Sqrt", maximum(squares, epsilon)))
+    # Runtimes differ on whether a chain of float16 operators overflows.
+    wide, least = (cast(x, FLOAT), float(np.float16(epsilon))) if x.dtype == HALF else (x, epsilon)
+    squares = reduce("Sum", mul(wide, wide), axes_of(axis, x), keep=True)
+    return cast(div(wide, _overflowing(apply("Sqrt", maximum(squares, least)), x.dtype)), x.dtype)
 
 
 @defines("K.l2_normalize")

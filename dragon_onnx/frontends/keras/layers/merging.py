@@ -6,13 +6,13 @@ import functools
 from collections.abc import Sequence
 
 from dragon_onnx.core.errors import counted
-from dragon_onnx.core.graph import BOOL, Tensor, constant
+from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.frontends.keras.functions.operands import promoted, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.functions.weak_types import require_one_promotion
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
-from dragon_onnx.frontends.keras.policies import Floats, require_wide_sums
+from dragon_onnx.frontends.keras.policies import HALF, Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -124,10 +124,10 @@ def dot(
         names[axis] = "summed"
         labels.append(names)
         if normalize:
-            require_wide_sums(layer.rounds)
             least = 1e-12 if layer.model.major_version == 2 else KERAS_EPSILON**2
             least = KERAS_EPSILON if release.on_theano and release.since(2, 0, 7) else least
-            operands[side] = to_unit_length(layer, x, axis, least)
+            unit = to_unit_length(layer, cast(x, HALF) if layer.rounds else x, axis, least)
+            operands[side] = cast(unit, FLOAT) if layer.rounds else unit
     is_early = release.is_standalone and not release.since(2, 2, 5)
     if is_early and not release.on_theano and max(x.rank for x in operands) > 3:
         return _matrix_products(operands[0], operands[1], *chosen)

@@ -14,7 +14,7 @@ from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.operands import axes_of, constant_of, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import KerasLayer
-from dragon_onnx.frontends.keras.policies import HALF, Floats, require_wide_sums
+from dragon_onnx.frontends.keras.policies import FLOAT32_HINT, HALF, Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -171,7 +171,11 @@ def group_normalization(
         "Convert the part before it with --output.",
     )
     layer.require_floats(x)
-    require_wide_sums(not layer.since(3, 0) and layer.policy([x]) == HALF)
+    require(
+        layer.since(3, 0) or layer.policy([x]) != HALF,
+        "under a float16 dtype policy, Keras 2 takes its variance in float16, which overflows",
+        FLOAT32_HINT,
+    )
     x = move_axis(x, axis, 1)
     y = group_norm(x, max(groups, 0), epsilon)
     if scale or center:
@@ -190,7 +194,7 @@ def rms_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes, epsilon: floa
 
 @keras_layer("UnitNormalization", keeps_mask=True)
 def unit_normalization(layer: KerasLayer, x: Tensor, *, axis: Axes = -1) -> Tensor:
-    require_wide_sums(layer.rounds)
+    x = cast(x, HALF) if layer.rounds else x  # its squares overflow as in Keras
     return to_unit_length(layer, x, axis, 1e-24 if layer.model.release.number >= (3, 16) else 1e-12)
 
 
