@@ -43,7 +43,7 @@ class TestCase:
         for attempt in range(len(OTHER_SCALES)) if drawn else ():
             feeds = self.feeds | {x: _rescaled(x, self.feeds[x], attempt) for x in drawn}
             with suppress(ModelError):
-                test_case = TestCase(self.graph, feeds, reference.run(self.expected, feeds))
+                test_case = TestCase(self.graph, feeds, _run_within_float16(self.expected, feeds))
                 if not any(map(nan_share, test_case.expected.values())):
                     yield test_case
 
@@ -126,7 +126,8 @@ def make_test_cases(
         return test_cases
     # Another size can bring the large values along, which saves a run.
     carrier = graphs[1] if others else first
-    large = search_large(carrier.inputs.values(), runs[carrier], usual)
+    run = partial(_run_within_float16, compared[carrier])
+    large = search_large(carrier.inputs.values(), run, usual)
     if large is not None:
         test_cases.append(TestCase(carrier, large.feeds, large.results))
     for graph in others[large is not None :]:
@@ -134,6 +135,24 @@ def make_test_cases(
             attempt = search(graph.inputs.values(), runs[graph])
             test_cases.append(TestCase(graph, attempt.feeds, attempt.results))
     return test_cases
+
+
+def _run_within_float16(
+    wanted: Iterable[Tensor], feeds: dict[Tensor, Array]
+) -> dict[Tensor, Array]:
+    """Reject inputs that take a float16 tensor out of its range, where runtimes differ."""
+
+    def supervise(node: Node, kernel: reference.Kernel, inputs: list[Array]) -> list[Array]:
+        results = kernel(inputs)
+        for y in results:
+            if y.dtype == np.float16 and not node.outputs[0].constant:
+                largest = np.abs(y).max(initial=0)
+                overflows = np.isinf(y).any() and not any(np.isinf(x).any() for x in inputs)
+                if overflows or 0 < largest < np.finfo(y.dtype).tiny:
+                    raise ModelError("the inputs are out of float16's range")
+        return results
+
+    return reference.run(wanted, feeds, supervise)
 
 
 def _check_memory(compared: Mapping[Graph, list[Tensor]]) -> None:

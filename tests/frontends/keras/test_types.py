@@ -72,6 +72,12 @@ def test_a_live_mixed_model_with_a_float32_ending_is_verified(tmp_path):
     assert dragon_onnx.convert(model, output=tmp_path / "out.onnx").verification.against
 
 
+def test_large_test_inputs_that_overflow_float16_raise_no_alarm(tmp_path):
+    x = np.float32([[1, 2, 3]])
+    model = chain(x, L.Lambda(lambda x: x * x * 4 / (x * x + 1), **MIXED))
+    assert_same_values("y", exported(model, x, tmp_path), *oracle.predict(model, {"x": x}))
+
+
 @pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
 @pytest.mark.parametrize("kind", ["LayerNormalization", "GroupNormalization", "BatchNormalization"])
 def test_normalisations_keep_the_digits_of_float64(kind, tmp_path):
