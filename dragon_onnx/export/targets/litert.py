@@ -544,11 +544,11 @@ TARGET = Target(
     input_types=("float32", "int32", "uint8", "bool"),
     opsets=(17,),
     refused_precisions={
-        "float16": "Leave out --precision, and run `onnx2tf -i MODEL.onnx -o OUT` on a copy of the "
-        "export. It writes OUT/MODEL_float16.tflite too.",
+        "float16": "Leave out --precision. onnx2tf would compute it in float32, and LiteRT's GPU "
+        "delegate can run the float32 file in float16.",
         "int8": "Leave out --precision, and quantise a copy of the export with `onnx2tf -i "
-        "MODEL.onnx -o OUT -oiqt -cind INPUT SAMPLES.npy 0 1`, where the samples are float32, "
-        "with the channels last.",
+        "MODEL.onnx -o OUT -oiqt -cind INPUT SAMPLES.npy 0 1`. The samples are float32, with axis "
+        "1 moved last. Check the accuracy of OUT/MODEL_integer_quant.tflite.",
     },
     toolchain=Toolchain(
         run_litert,
