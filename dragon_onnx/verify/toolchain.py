@@ -89,7 +89,7 @@ def verify_in_toolchain(
     judged: dict[str, list[Judgement]] = {name: [] for name in outputs}
 
     def judge(some: Sequence[TestCase]) -> dict[str, Any]:
-        facts, results = _run(target, toolchain, python, folder, tensors, some)
+        facts, results = run_toolchain(target, python, folder, [_data_of(x, tensors) for x in some])
         for test_case, actual in zip(some, results, strict=True):
             rounding = RoundingJudge(test_case, np.dtype(toolchain.precision), toolchain.tolerance)
             is_real = all(x.sample is not None for x in test_case.feeds)
@@ -186,20 +186,16 @@ def _ports(names: Mapping[str, str], facts: Sequence[Mapping[str, Any]]) -> dict
     }
 
 
-def _run(
-    target: Target,
-    toolchain: Toolchain,
-    python: str,
-    folder: Path,
-    tensors: TensorMap,
-    test_cases: Sequence[TestCase],
+def run_toolchain(
+    target: Target, python: str, folder: Path, runs: Sequence[RunData]
 ) -> tuple[dict[str, Any], list[dict[str, Array]]]:
     """Return the facts that the toolchain reports, and each run's results by name."""
-    runs = [_data_of(test_case, tensors) for test_case in test_cases]
+    toolchain, outputs = target.toolchain, list(runs[0][1])
+    assert toolchain is not None
     script, answer = folder / "dragon_onnx_toolchain.py", folder / "answer.json"
     parts = inspect.getsource(toolchain_script), inspect.getsource(toolchain.run)
     script.write_text("\n".join([*parts, f"main({toolchain.run.__name__})\n"]), "utf-8")
-    job = {"inputs": list(runs[0][0]), "outputs": list(runs[0][1]), "runs": len(runs)}
+    job = {"inputs": list(runs[0][0]), "outputs": outputs, "runs": len(runs)}
     (folder / "job.json").write_text(json.dumps(job), "ascii")
     for number, (feeds, expected) in enumerate(runs):
         np.savez(folder / f"run{number}.npz", *feeds.values(), *expected.values())
@@ -215,11 +211,11 @@ def _run(
     if "missing" in facts:
         raise ImportError(facts["missing"])
     results = [_arrays(folder / f"results{number}.npz") for number in range(facts["runs"])]
-    if [len(result) for result in results] != [len(tensors.outputs)] * len(runs):
+    if [len(result) for result in results] != [len(outputs)] * len(runs):
         raise _failure(target, "did not give every output of the file", words)
     if not all((folder / f"model{suffix}").is_file() for suffix in toolchain.suffixes):
         raise _failure(target, "wrote nothing for the file", words)
-    return facts, [dict(zip(tensors.outputs, result)) for result in results]
+    return facts, [dict(zip(outputs, result)) for result in results]
 
 
 def _failure(target: Target, what: str, words: str) -> VerificationError:

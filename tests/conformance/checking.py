@@ -18,12 +18,22 @@ def convert(case, scratch, *extra):
     return main(["convert", *files, "-o", str(scratch / "out.onnx"), *flags, *extra])
 
 
-def assert_matches_record(case, path, run=in_onnxruntime):
+def convert_for_first_run(case, scratch, *extra):
+    """Convert with the sizes of the first recorded run, as device toolchains need."""
+    words = [word.replace("{case}", str(case)) for word in recorded.read_spec(case).get("args", [])]
+    flags = [x for last, x in zip(["", *words], words) if not {last, x} & {"--dynamic", "--input"}]
+    inputs = recorded.read_runs(case)[0][0]
+    flags += [f"--input={name}={','.join(map(str, x.shape))}" for name, x in inputs.items()]
+    files = map(str, recorded.model_files(case, scratch))
+    return main(["convert", *files, "-o", str(scratch / "out.onnx"), *flags, *map(str, extra)])
+
+
+def assert_matches_record(case, path, run=in_onnxruntime, runs=None):
     spec = recorded.read_spec(case)
     onnx.checker.check_model(path, full_check=True)
     graph = onnx.load(path, load_external_data=False).graph
     names = [output.name for output in graph.output]
-    for inputs, expected in recorded.read_runs(case):
+    for inputs, expected in recorded.read_runs(case)[:runs]:
         is_whole = spec.get("other_outputs") or set(names) == set(expected)
         assert is_whole and set(names) >= set(expected), f"outputs {names}, not {list(expected)}"
         results = dict(zip(names, run(path, names, {i.name: inputs[i.name] for i in graph.input})))

@@ -5,7 +5,7 @@ import pytest
 
 from dragon_onnx import ModelError
 from dragon_onnx.core.graph import constant
-from dragon_onnx.ops.activation import PRelu
+from dragon_onnx.ops.activation import PRelu, Softmax
 from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.joining import Pad, cut
 from dragon_onnx.ops.linear import MatMul
@@ -83,6 +83,21 @@ FORMS = {
         (3, 3, 6),
         lambda x: l2_normalize(x, [0], 0.1, "Mean"),
         lambda x: x / np.sqrt((x * x).mean(0) + 0.1),
+    ),
+    "low scores": (
+        (2, 3, 8, 8),
+        lambda x: Softmax(1)(apply("Sub", x, 500)),
+        lambda x: np.exp(x - 500.0 + 500) / np.exp(x - 500.0 + 500).sum(1, keepdims=True),
+    ),
+    "large softplus": (
+        (9,),
+        lambda x: apply("Softplus", apply("Mul", x, 300)),
+        lambda x: np.logaddexp(x * 300, 0),
+    ),
+    "halves": (
+        (40,),
+        lambda x: apply("Round", apply("Mul", apply("Floor", apply("Mul", x, 9)), 0.5)),
+        lambda x: np.rint(np.floor(x * 9) / 2),
     ),
     "output that is read": (
         (2, 8, 5),

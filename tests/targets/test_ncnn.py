@@ -1,8 +1,5 @@
 """--target ncnn. Each form is compared with its formula, in onnxruntime and in ncnn itself."""
 
-import subprocess
-from inspect import getsource
-
 import numpy as np
 import onnx
 import pytest
@@ -10,7 +7,6 @@ import pytest
 from dragon_onnx import ModelError, convert
 from dragon_onnx.core.graph import FLOAT, INT64, constant
 from dragon_onnx.export.assemble import assemble
-from dragon_onnx.export.targets.ncnn import run_ncnn
 from dragon_onnx.ops.activation import Elu, HardSigmoid, PRelu, Softmax
 from dragon_onnx.ops.blocks import SpaceToDepth
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
@@ -29,6 +25,7 @@ from dragon_onnx.pipeline.run import translated
 from tests.support.frameworks import needs, python_of
 from tests.support.models import conv, layer, write_net
 from tests.support.operators import assert_same, graph_of, node_types, run_onnx
+from tests.support.targets import run_in_toolchain
 
 RNG = np.random.default_rng(0)
 TABLE, ROW, W, R = (RNG.normal(size=s).astype(FLOAT) for s in ((9, 3), 6, (8, 6), (8, 2)))
@@ -192,18 +189,9 @@ def test_ncnn_computes_every_form(batch, tmp_path):
     x = sample(batch)
     model = exported(lambda x: [build(x) for build, _ in FORMS.values()], x)
     expected = {name: np.asarray(f(np.float64(x)), FLOAT) for name, (_, f) in FORMS.items()}
-    onnx.save(model, tmp_path / "model.onnx")
-    np.savez(tmp_path / "run.npz", x, *expected.values())
-    script = [
-        "from __future__ import annotations\nimport numpy as np",
-        getsource(run_ncnn),
-        "x, *expected = np.load('run.npz').values()",
-        "np.savez('results.npz', *run_ncnn([({'x': x}, dict(enumerate(expected)))])[3][0])",
-    ]
-    subprocess.run([python_of("ncnn"), "-c", "\n".join(script)], cwd=tmp_path, check=True)
-    with np.load(tmp_path / "results.npz") as results:
-        for (name, wanted), y in zip(expected.items(), results.values(), strict=True):
-            np.testing.assert_allclose(y, wanted, 1e-4, 1e-4, err_msg=name)
+    results = run_in_toolchain("ncnn", model, [x], expected.values(), tmp_path)
+    for (name, wanted), y in zip(expected.items(), results, strict=True):
+        np.testing.assert_allclose(y, wanted, 1e-4, 1e-4, err_msg=name)
 
 
 @needs("ncnn")

@@ -9,24 +9,17 @@ import pytest
 
 from dragon_onnx import ModelError, convert
 from dragon_onnx.core.graph import constant
-from dragon_onnx.export.assemble import assemble
 from dragon_onnx.ops.elementwise import apply
 from dragon_onnx.ops.reduction import reduce
-from dragon_onnx.pipeline.options import ExportOptions
-from dragon_onnx.pipeline.run import translated
 from dragon_onnx.verify import runtimes
 from tests.conformance import checking
 from tests.support.models import CASES, conv, layer, uniform, write_net
-from tests.support.operators import f32, graph_of, node_types
+from tests.support.operators import f32, node_types
 from tests.support.runtimes import in_onnxruntime, in_openvino
+from tests.support.targets import export_for
 
 needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is not installed")
 RUNS = [in_onnxruntime, pytest.param(in_openvino, marks=needs_openvino)]
-
-
-def for_openvino(build, *inputs):
-    graph = graph_of(build, *inputs)
-    return assemble(translated(graph, ExportOptions(target="openvino"), "test")[0]).whole()
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -55,7 +48,7 @@ def test_large_integers_are_divided_exactly(run, divisor, tmp_path):
     rng = np.random.default_rng(0)
     multiples = rng.integers(-(2**31) // abs(divisor) + 2, 2**31 // abs(divisor) - 2, 3000)
     x = np.int32([*(multiples * divisor + rng.integers(-1, 2, 3000)), 0, 2**31 - 1, 1 - 2**31])
-    model = for_openvino(lambda x: apply("Div", x, constant(divisor, np.int32)), x)
+    model = export_for("openvino", lambda x: apply("Div", x, constant(divisor, np.int32)), x)
     onnx.save(model, path := tmp_path / "m.onnx")
     [y] = run(path, [model.graph.output[0].name], {model.graph.input[0].name: x})
     toward_zero = np.abs(np.int64(x)) // abs(divisor) * np.sign(x) * np.sign(divisor)
@@ -72,11 +65,13 @@ def test_large_integers_are_divided_exactly(run, divisor, tmp_path):
 )
 def test_openvino_refuses_integers_that_it_would_get_wrong(build, dtype, words):
     with pytest.raises(ModelError, match=words):
-        for_openvino(build, np.ones(3, dtype))
+        export_for("openvino", build, np.ones(3, dtype))
 
 
 def test_openvino_takes_the_same_arithmetic_on_bytes():
-    assert "Div" in node_types(for_openvino(lambda x: apply("Div", x, x), np.ones(3, np.uint8)))
+    assert "Div" in node_types(
+        export_for("openvino", lambda x: apply("Div", x, x), np.ones(3, np.uint8))
+    )
 
 
 @pytest.fixture

@@ -188,3 +188,13 @@ def resize_by_planes(g: Builder, node: OnnxNode) -> Value:
         return g.Resize(planes, sizes=sizes, **node.attributes)
 
     return axis_by_axis(g, node, over)
+
+
+def last_index_by_reversal(g: Builder, node: OnnxNode) -> Results:
+    """Emit an ArgMax or ArgMin that takes the last of equal values as one that takes the first."""
+    [x], attributes = operands(node), dict(node.attributes)
+    size = x.shape[attributes["axis"]]
+    if not attributes.pop("select_last_index", None) or is_dynamic(size):
+        return None
+    backward = g.Gather(x, np.arange(size, dtype=np.int64)[::-1].copy(), axis=attributes["axis"])
+    return size - 1 - g.emit(node.type, 1, backward, **attributes)[0]

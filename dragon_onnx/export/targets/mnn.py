@@ -23,7 +23,7 @@ _FOR_FLOATS = """
     Acos Asin Atan AveragePool BatchNormalization Ceil Clip Conv ConvTranspose Cos CumSum
     Div Elu Erf Exp Floor GRU Gemm GlobalAveragePool GlobalMaxPool HardSigmoid LRN LSTM
     LayerNormalization LeakyRelu Log LogSoftmax MatMul MaxPool PRelu Pad Pow Reciprocal ReduceMean
-    ReduceProd Relu Resize Round ScatterElements Selu Sigmoid Sign Sin Softmax Softplus Softsign
+    ReduceProd Relu Resize ScatterElements Selu Sigmoid Sign Sin Softmax Softsign
     Sqrt Tan Tanh TopK ArgMax ArgMin
 """
 _FOR_NUMBERS = """
@@ -260,6 +260,29 @@ def _less(g: Builder, node: OnnxNode) -> Results:
     return g.Greater(*node.inputs[::-1])
 
 
+def _softmax(g: Builder, node: OnnxNode) -> Results:
+    """Along an inner axis, MNN is wrong if all the values are far below 0."""
+    [x], axis = operands(node), node.attributes["axis"]
+    if axis % x.rank != x.rank - 1:
+        node.inputs[0] = x - g.ReduceMax(x, axes=[axis], keepdims=1)
+    return None
+
+
+def _softplus(g: Builder, node: OnnxNode) -> Results:
+    """MNN's own stops growing where its exponential does."""
+    [x] = operands(node)
+    return g.Relu(x) + g.Log(g.Exp(g.Neg(g.Abs(x))) + 1)
+
+
+def _round(g: Builder, node: OnnxNode) -> Results:
+    """MNN rounds halves away from 0, and ONNX to the even neighbour."""
+    [x] = operands(node)
+    below = g.Floor(x)
+    rest, is_odd = x - below, g.Greater(below, g.Floor(below * 0.5) * 2)
+    goes_up = g.Or(g.Greater(rest, 0.5), g.And(g.Equal(rest, 0.5), is_odd))
+    return below + g.cast(goes_up, x.dtype)
+
+
 def _erf(g: Builder, node: OnnxNode) -> Results:
     """MNN would replace an exact GELU by the approximate one. It does not know -erf(-x)."""
     [x] = operands(node)
@@ -323,6 +346,8 @@ TARGET = Target(
     forms={
         **dict.fromkeys(["Div", "Max", "Min", "Mul", "Sub"], _constant_last),
         "Add": _add,
+        "ArgMax": forms.last_index_by_reversal,
+        "ArgMin": forms.last_index_by_reversal,
         "AveragePool": _pool,
         "Cast": _cast,
         "ConstantOfShape": fold,
@@ -339,9 +364,12 @@ TARGET = Target(
         "Range": fold,
         "ReduceMean": _mean,
         "Resize": _resize,
+        "Round": _round,
         "Scan": unroll_scan,
         "Shape": _shape,
         "Slice": _slice,
+        "Softmax": _softmax,
+        "Softplus": _softplus,
         "Transpose": _transpose,
     },
     objection=objection,

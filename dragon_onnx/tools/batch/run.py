@@ -41,7 +41,6 @@ from dragon_onnx.tools.batch.settings import WEIGHTS, Settings, combined, read_s
 from dragon_onnx.tools.batch.starter import Refused, write_starter
 from dragon_onnx.tools.report import page
 from dragon_onnx.tools.report.entries import ReportEntry
-from dragon_onnx.verify.runtimes import runtimes_named
 
 MOST_JOBS_BY_DEFAULT = 4  # memory runs out before processors do
 
