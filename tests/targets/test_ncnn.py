@@ -30,6 +30,7 @@ from tests.support.targets import run_in_toolchain
 RNG = np.random.default_rng(0)
 TABLE, ROW, W, R = (RNG.normal(size=s).astype(FLOAT) for s in ((9, 3), 6, (8, 6), (8, 2)))
 PLACES = RNG.integers(-6, 6, 80)
+RARE = {"Acos": np.arccos, "Asin": np.arcsin, "Cosh": np.cosh, "Sinh": np.sinh, "Tan": np.tan}
 ONES = constant(np.ones((1, 4, 2, 2)), FLOAT)
 
 
@@ -144,7 +145,10 @@ FORMS = {  # for an input of (batch, 4, 5, 6): the operators, and the formula
     "layer norm": (
         lambda x: LayerNorm(3, 0.1)(x, constant(ROW), constant(ROW)),
         lambda x: standardized(x) * ROW + ROW),
-    "softsign": (lambda x: div(x, add(apply("Abs", x), 1)), lambda x: x / (abs(x) + 1)),
+    "softsign": (lambda x: apply("Softsign", x), lambda x: x / (abs(x) + 1)),
+    "rare functions": (
+        lambda x: concat([apply(name, div(x, 3)) for name in RARE], 0),
+        lambda x: np.concatenate([function(x / 3) for function in RARE.values()])),
     "tanhshrink": (lambda x: sub(x, apply("Tanh", x)), lambda x: x - np.tanh(x)),
     "matrix": (lambda x: MatMul()(x, constant(W.T)), lambda x: x @ W.T),
     "attention": (attention, attention_formula),
@@ -205,6 +209,12 @@ def test_files_are_kept_and_ports_are_described(tmp_path):
     assert "Convolution" in (tmp_path / "m.param").read_text()
     ports = [(x.name, x.shape, x.layout) for x in (result.inputs["data"], result.outputs["y"])]
     assert ports == [("in0", (4, 5, 6), "no batch axis"), ("out0", (2, 3, 4), "no batch axis")]
+
+
+def test_constants_are_named_by_one_short_word():
+    model = exported(lambda x: add(x, constant(ROW, name="é a\n" * 99)), sample(1))
+    [name] = (x.name for x in model.graph.initializer)
+    assert name == "__a_" * 50
 
 
 def test_plain_network_gets_no_further_nodes():

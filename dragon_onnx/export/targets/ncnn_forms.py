@@ -326,6 +326,11 @@ def _selu(g: Builder, node: OnnxNode) -> Results:
     return g.Elu(*node.inputs, alpha=node.attributes["alpha"]) * node.attributes["gamma"]
 
 
+def _softsign(g: Builder, node: OnnxNode) -> Results:
+    [x] = operands(node)
+    return x / (g.Abs(x) + 1)
+
+
 def _thresholded_relu(g: Builder, node: OnnxNode) -> Results:
     [x] = operands(node)
     return x * g.cast(g.Greater(x, node.attributes["alpha"]), x.dtype)
@@ -352,6 +357,7 @@ _RULES: dict[str, Form] = {
     "Resize": _resize,
     "Selu": _selu,
     "Slice": _slice,
+    "Softsign": _softsign,
     "SpaceToDepth": _move_blocks,
     "Split": forms.split_by_slices,
     "ThresholdedRelu": _thresholded_relu,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -47,6 +48,9 @@ def _laid_out(graph: Graph, old: Builder, has_parts: bool) -> _Layout:
         if tensor not in graph.inputs.values():
             g.scope = name
             g.values[tensor] = layout.output(old.value_for(tensor))
+    for x in (x for node in g.nodes for x in operands(node) if x.load):
+        # pnnx names a layer after it, in a file of words with at most 255 bytes each.
+        x.name = re.sub(r"[^\w./]", "_", x.name, flags=re.ASCII)[-200:]
     g.values.update(zip(graph.inputs.values(), layout.ports.values()))
     return layout
 
