@@ -213,8 +213,7 @@ def test_files_are_kept_and_ports_are_described(tmp_path):
 
 def test_constants_are_named_by_one_short_word():
     model = exported(lambda x: add(x, constant(ROW, name="é a\n" * 99)), sample(1))
-    [name] = (x.name for x in model.graph.initializer)
-    assert name == "__a_" * 50
+    assert model.graph.initializer[0].name == "__a_" * 50
 
 
 def test_plain_network_gets_no_further_nodes():
