@@ -135,6 +135,8 @@ VALUES = {  # id: (the net, and its result for 0 to 11 in three rows)
 }
 REFUSALS = {  # what the error says: the net
     "its stride is not 1": deformed("stride_h: 2 stride_w: 3", "2, 2"),
+    "with an eps of 0": pooled("global_pooling: true")
+    + layer("MVN", "y", "z", "mvn_param { eps: 0 }"),
     "only 1": pooled("kernel_size: 2 axis: 2"),
     "STOCHASTIC": pooled("pool: STOCHASTIC kernel_size: 2"),
     "rounding": resampled("factor: 0.3"),

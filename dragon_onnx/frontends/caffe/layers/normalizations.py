@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.problems import Code
-from dragon_onnx.core.sizes import show
+from dragon_onnx.core.sizes import is_dynamic, show
 from dragon_onnx.formats.binding import enum_name
 from dragon_onnx.frontends.caffe.table import (
     AS_DIALECT,
@@ -132,5 +133,11 @@ def mvn(layer: CaffeLayer, x: Tensor) -> Tensor:
     centred = sub(x, reduce("Mean", x, axes, keep=True))
     if not p.normalize_variance:
         return centred
+    count = prod(x.shape[axes.start :])
+    require(
+        p.eps != 0 or count != 1 or is_dynamic(count),
+        "it normalises single values with an eps of 0, where Caffe gives NaN",
+        "Set eps above 0, or check across_channels and --input.",
+    )
     deviation = apply("Sqrt", reduce("Mean", mul(centred, centred), axes, keep=True))
     return div(centred, add(deviation, p.eps))  # eps is outside the root
