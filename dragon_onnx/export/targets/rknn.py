@@ -6,7 +6,6 @@ The toolkit's simulator runs any operator, but its compiler builds only those th
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 from math import prod
 from typing import Any
 
@@ -26,6 +25,7 @@ from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.convolution import Conv
 from dragon_onnx.ops.elementwise import Cast
 from dragon_onnx.ops.indexing import Gather
+from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.normalization import Standardize
 from dragon_onnx.ops.pooling import MaxPool, MaxPoolWithPositions
 from dragon_onnx.ops.recurrent import LSTM, Bidirectional, Recurrent, SimpleRNN
@@ -40,13 +40,15 @@ _PATCH_SIDES = (8, 14, 16, 32)  # the toolkit splits a Conv with such a kernel a
 _LARGEST_WHOLE_WINDOW = 5  # it splits a larger MaxPool, wrongly if the pads are lopsided
 _MOST_AXES = 6
 
-_VIEWS = {"Reshape", "Squeeze", "Unsqueeze", "Transpose"}
+_RESHAPES = {"Reshape", "Squeeze", "Unsqueeze"}
+_VIEWS = _RESHAPES | {"Transpose"}
 _MOVES = _VIEWS | {"Concat", "Expand", "Gather", "Slice", "Split", "Tile"}
 _ARITHMETIC: dict[str, Any] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 # The toolkit drops these where they change nothing, or merges them into their neighbours.
 _FUSED = {*_ARITHMETIC, "Div", "Pow", "BatchNormalization", "Cast", "Pad", "Resize"}
 _BROADCASTING = {*_ARITHMETIC, "Div", "Pow", "Max", "Min", "PRelu", "Where"}
 _ACTIVATIONS = {"Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "Tanh", "Elu", "HardSigmoid"}
+_MADE_DEPTHWISE = {"AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"}
 _FOR_FLOATS = """
     AveragePool BatchNormalization Clip Conv ConvTranspose Cos CumSum DepthToSpace Elu Erf Exp Floor
     GRU Gemm GlobalAveragePool GlobalMaxPool HardSigmoid LRN LSTM LayerNormalization LeakyRelu Log
@@ -188,9 +190,10 @@ def _pool(g: Builder, node: OnnxNode) -> Results:
 
         return _axis_by_axis(g, node, over)
     is_lopsided = any(pad > k // 2 for pad, k in zip(pads, [*kernel] * 2))
-    is_too_wide = any(k > size for k, size in zip(kernel, x.shape[2:]))
-    is_split = is_lopsided and max(kernel) > _LARGEST_WHOLE_WINDOW
-    if node.type == "MaxPool" and any(pads) and (is_too_wide or is_split):
+    is_split = node.type == "MaxPool" and is_lopsided and max(kernel) > _LARGEST_WHOLE_WINDOW
+    # The toolkit may take such a pool for a global one.
+    is_wide = any(k > size for k, size in zip(kernel, x.shape[2:])) or tuple(kernel) == x.shape[2:]
+    if any(pads) and (is_wide or is_split):
         return forms.pad_before_pool(g, node)
     return _in_smaller_strides(g, node)
 
@@ -224,11 +227,13 @@ def _axis_by_axis(g: Builder, node: OnnxNode, over: Callable[..., Value]) -> Val
 
 
 def _pad(g: Builder, node: OnnxNode) -> Results:
-    """The compiler's Pad only adds, and only to floats."""
-    pads = constant_input(node, 1)
-    if pads is not None and (min(pads) < 0 or operands(node)[0].dtype.kind != "f"):
-        return forms.pad_by_concat(g, node)
-    return None
+    """The compiler's Pad only adds, only to floats, and repeats only within an image."""
+    x, pads = operands(node)[0], constant_input(node, 1)
+    if pads is None:
+        return None
+    is_mirror = node.attributes["mode"] != "constant" and (x.rank != 4 or pads[0] or pads[4])
+    is_lacking = is_mirror or min(pads) < 0 or x.dtype.kind != "f" or x.rank > 4
+    return forms.pad_by_concat(g, node) if is_lacking else None
 
 
 def _slice(g: Builder, node: OnnxNode) -> Results:
@@ -244,6 +249,12 @@ def _slice(g: Builder, node: OnnxNode) -> Results:
     if set(windows) == {whole}:
         return x
     starts, ends, steps = zip(*windows)
+    if x.rank > 4 and set(steps) != {1}:  # the compiler aborts
+        for axis, (start, end, step) in enumerate(windows):
+            planes = g.Reshape(x, [1, prod(x.shape[:axis]), x.shape[axis], -1])
+            cut = g.Slice(planes, [start], [end], [2], [step])
+            x = x if cut is planes else g.Reshape(cut, [*with_size(x.shape, axis, cut.shape[2])])
+        return x
     node.inputs[1:] = [g.constant([*n], INT64) for n in (starts, ends, range(x.rank), steps)]
     return None
 
@@ -251,24 +262,16 @@ def _slice(g: Builder, node: OnnxNode) -> Results:
 def _concat(g: Builder, node: OnnxNode) -> Results:
     """The toolkit fails on a reshaped value that is joined twice."""
     parts, axis = operands(node), node.attributes["axis"]
-    firsts: dict[object, Value] = {}
-    repeats = [firsts.setdefault(_reshaped(g, x), x) for x in parts]
-    if len(firsts) == len(parts) or is_dynamic(*node.outputs[0].shape):
+    keys = [object() if x.load else (_before(g, x, _RESHAPES), x.shape) for x in parts]
+    distinct = dict(zip(keys, parts))
+    if len(distinct) == len(parts) or is_dynamic(*node.outputs[0].shape):
         return parts[0] if len(parts) == 1 else None
-    ends = np.cumsum([x.shape[axis] for x in firsts.values()])
-    places = {x: np.arange(end - x.shape[axis], end) for x, end in zip(firsts.values(), ends)}
-    order = np.concatenate([places[x] for x in repeats]).astype(INT64)
-    return g.Gather(forms.joined(g, [*firsts.values()], axis), order, axis=axis)
-
-
-def _reshaped(g: Builder, x: Value) -> object:
-    """Return what is equal for two values if the toolkit will find that they are the same."""
-    if x.load is not None:
-        return object()
-    source = x
-    while (node := g.producers.get(source)) and node.type in _VIEWS - {"Transpose"}:
-        source = operands(node)[0]
-    return source, x.shape
+    ends = np.cumsum([x.shape[axis] for x in distinct.values()])
+    places = {
+        key: np.arange(end - x.shape[axis], end) for (key, x), end in zip(distinct.items(), ends)
+    }
+    order = np.concatenate([places[key] for key in keys]).astype(INT64)
+    return g.Gather(forms.joined(g, [*distinct.values()], axis), order, axis=axis)
 
 
 def _cast(g: Builder, node: OnnxNode) -> Results:
@@ -292,8 +295,11 @@ def _on_four_axes(g: Builder, node: OnnxNode) -> Results:
     if y.rank <= 4 or is_dynamic(*y.shape):
         return None
     shapes = np.array([(*[1] * (y.rank - x.rank), *x.shape) for x in inputs])
-    axes = [axis for axis, size in enumerate(y.shape) if size > 1]
-    groups = [[*same] for _, same in groupby(axes, lambda axis: tuple(shapes[:, axis] > 1))]
+    groups = [[axis] for axis, size in enumerate(y.shape) if size > 1]
+    for n in reversed(range(len(groups) - 1)):
+        first, second = (shapes[:, group[0]] > 1 for group in groups[n : n + 2])
+        if len(groups) > 4 and (first == second).all():
+            groups[n] += groups.pop(n + 1)
     if len(groups) > 4:
         return None
     merged = [
@@ -309,6 +315,9 @@ def _reshape(g: Builder, x: Value, shape: list[int]) -> Value:
 
 def _arithmetic(g: Builder, node: OnnxNode) -> Results:
     (a, b), [y] = operands(node), node.outputs
+    is_twice = a.shape == b.shape and _before(g, a, _RESHAPES) is _before(g, b, _RESHAPES)
+    if is_twice and node.type != "Mul" and a.load is None:  # the toolkit may rewrite that forever
+        return a * 2 if node.type == "Add" else _zeros_like(g, a)
     if y.rank > 4:
         return _on_four_axes(g, node)
     x, constant = (b, a) if a.load else (a, b)
@@ -316,11 +325,16 @@ def _arithmetic(g: Builder, node: OnnxNode) -> Results:
         return None
     values = constant.load()
     if node.type == "Mul" and not values.any():  # the toolkit would drop an output that is 0
-        return x - x if x.shape == y.shape else g.Expand(x - x, list(y.shape))
+        return _zeros_like(g, x) if x.shape == y.shape else g.Expand(_zeros_like(g, x), [*y.shape])
     # A mask's penalty is infinite in float16, and 0 times that is NaN.
     if x.shape == y.shape and _is_beyond_float16(values) and (choice := _choice_of(g, node)):
         return g.Where(choice[0], *(g.constant(n, y.dtype) for n in choice[1]))
     return None
+
+
+def _zeros_like(g: Builder, x: Value) -> Value:
+    """Return zeros that the toolkit does not know to be constant."""
+    return g.Min(g.Abs(x), 0)
 
 
 def _is_beyond_float16(values: Array) -> bool:
@@ -349,11 +363,15 @@ def _choice_of(g: Builder, node: OnnxNode) -> tuple[Value, Array] | None:
 def _softmax(g: Builder, node: OnnxNode) -> Results:
     """Keep masked scores finite, so that a row that is all masked gives no NaN."""
     [x] = operands(node)
-    if x.shape[node.attributes["axis"]] == 1:  # which the compiler cannot build
-        return x - x + 1 if node.type == "Softmax" else x - x
+    axis = node.attributes["axis"] % x.rank
+    if x.shape[axis] == 1:  # which the compiler cannot build
+        return _zeros_like(g, x) + 1 if node.type == "Softmax" else _zeros_like(g, x)
     if node.type == "Softmax" and _is_masked(g, x):
-        node.inputs[0] = g.clip(x, -_LARGEST, None)
-    return None
+        x = node.inputs[0] = g.clip(x, -_LARGEST, None)
+    if x.rank <= 4 or is_dynamic(*x.shape):
+        return None
+    planes = g.Reshape(x, [1, prod(x.shape[:axis]), x.shape[axis], -1])
+    return g.Reshape(g.emit(node.type, 1, planes, axis=2)[0], list(x.shape))
 
 
 def _is_masked(g: Builder, x: Value, sums: int = 2) -> bool:
@@ -375,6 +393,22 @@ def _layer_norm(g: Builder, node: OnnxNode) -> Results:
     rows, flat = g.Reshape(x, [1, -1, size]), (_reshape(g, w, [size]) for w in weights)
     y = g.LayerNormalization(rows, *flat, **node.attributes | {"axis": 2})
     return g.Reshape(y, list(x.shape))
+
+
+def _batch_norm(g: Builder, node: OnnxNode) -> Results:
+    x, *weights = operands(node)
+    if x.rank <= 4:
+        return None
+    planes = g.Reshape(x, [*x.shape[:3], -1])
+    return g.Reshape(g.BatchNormalization(planes, *weights, **node.attributes), [*x.shape])
+
+
+def _matmul(g: Builder, node: OnnxNode) -> Results:
+    """On more than four axes, the toolkit may add a bias along the wrong one."""
+    (a, b), [y] = operands(node), node.outputs
+    if a.rank <= 4 or b.rank != 2:
+        return None
+    return g.Reshape(g.MatMul(g.Reshape(a, [1, -1, a.shape[-1]]), b), [*y.shape])
 
 
 def _power(g: Builder, node: OnnxNode) -> Results:
@@ -451,13 +485,17 @@ def _recurrent(op: Recurrent | Bidirectional, g: Builder, x: Value, *rest: Value
 
 
 def _source_of(g: Builder, x: Value, passing: set[str]) -> OnnxNode | None:
-    """Return the node that makes x, looking past those listed that read one computed value."""
+    return g.producers.get(_before(g, x, passing))
+
+
+def _before(g: Builder, x: Value, passing: set[str]) -> Value:
+    """Return what x is made of, looking past the listed nodes that read one computed value."""
     while (node := g.producers.get(x)) and node.type in passing:
         computed = {value for value in operands(node) if value.load is None}
         if len(computed) != 1:
             break
         [x] = computed
-    return node
+    return x
 
 
 def _barrier(g: Builder, x: Value) -> Value:
@@ -479,9 +517,15 @@ def _would_be_misfused(g: Builder, node: OnnxNode, x: Value) -> bool:
         )
         is_usual = axes[0] > 0 and (len(axes) == 1 or axes == [*range(axes[0], x.rank)])
         return not is_usual and x in g.producers and g.producers[x].type in ("Mul", "Pow")
+    if node.type == "MatMul":  # if both operands become one value, it may rewrite that forever
+        return _before(g, x, _VIEWS) is _before(g, operands(node)[1], _VIEWS)
     # Channels that are shuffled after a grouped Conv end up in the wrong group.
     conv = _source_of(g, x, _FUSED) if node.type in _MOVES - {"Concat"} else None
-    return conv is not None and conv.type == "Conv" and conv.attributes["group"] > 1
+    if conv is not None and conv.type == "Conv" and conv.attributes["group"] > 1:
+        return True
+    is_shuffle = node.type == "Transpose" and _before(g, x, _RESHAPES) is not x
+    mean = _source_of(g, x, _VIEWS | _FUSED) if is_shuffle or node.type == "Gather" else None
+    return mean is not None and mean.type in _MADE_DEPTHWISE
 
 
 def _add_barriers(graph: Graph, g: Builder) -> Builder:
@@ -496,7 +540,7 @@ def _add_barriers(graph: Graph, g: Builder) -> Builder:
     seen = set()
     for tensor in outputs:
         y = g.value_for(tensor)
-        source = _source_of(g, y, _MOVES | _FUSED | {"MaxPool", "AveragePool", "Relu", "Clip"})
+        source = _before(g, y, _MOVES | _FUSED | {"MaxPool", "AveragePool", "Relu", "Clip"})
         if (source, y.shape) in seen and tensor.producer:
             g.bind(tensor, _barrier(g, y))
         seen.add((source, y.shape))
@@ -645,9 +689,10 @@ TARGET = Target(
     },
     forms={
         **{kind: _formula(emit) for kind, emit in _FORMULAS.items()},
-        **dict.fromkeys(_BROADCASTING, _on_four_axes),
+        **dict.fromkeys([*_BROADCASTING, "Abs", "Neg", "Reciprocal"], _on_four_axes),
         **dict.fromkeys(_ARITHMETIC, _arithmetic),
         "AveragePool": _pool,
+        "BatchNormalization": _batch_norm,
         "Cast": _cast,
         "Concat": _concat,
         "ConstantOfShape": fold,
@@ -656,6 +701,7 @@ TARGET = Target(
         "Identity": _formula(_barrier),
         "LayerNormalization": _layer_norm,
         "LogSoftmax": _softmax,
+        "MatMul": _matmul,
         "MaxPool": _pool,
         "Pad": _pad,
         "Pow": _power,
