@@ -99,9 +99,9 @@ def detectors(folder):
 
 
 SETTINGS = {
+    "camera.md": detector_and_pictures,
     "darknet.md": yolo_files,
     "detectors.md": detectors,
-    "device.md": detector_and_pictures,
     "from-opencv.md": published_models,
     "training.md": training_run,
     "keras.md": keras_file,
