@@ -187,7 +187,13 @@ FORMS = {
         lambda x: TopK(axis=1, k=1, ties_last=True).apply(apply("Ceil", x))[1],
         lambda x: 5 - np.ceil(x)[:, ::-1].argmax(1)[:, None]),
     "top three": (lambda x: TopK(axis=2, k=3).apply(x)[1], lambda x: (-x).argsort(2)[:, :, :3]),
-    "bytes": (lambda x: moved(whole(Relu()(x), UINT8)), lambda x: moved_formula(x.clip(0) * 10)),
+    "smallest integer": (
+        lambda x: TopK(axis=3, k=2, largest=False).apply(
+            add(whole(Relu()(x), INT32), -(2**31)))[0],
+        lambda x: np.sort(np.int64(x.clip(0) * 10) - 2**31)[..., :2]),
+    "product as an index": (
+        lambda x: Gather(0)(constant(ROW), mul(cast(x, INT64), 2)), lambda x: ROW[np.int32(x) * 2]),
+    "bytes": (lambda x: moved(whole(x, UINT8)), lambda x: moved_formula(np.int32(x * 10) % 256)),
     "signed bytes": (lambda x: moved(whole(x, INT8)), lambda x: moved_formula(x * 10)),
     "flags": (lambda x: moved(cast(Relu()(x), BOOL)), lambda x: moved_formula(x > 0)),
     "matrix": (lambda x: MatMul()(x, constant(W.T)), lambda x: x @ W.T),
@@ -242,7 +248,8 @@ def test_litert_computes_every_form_at_each_call(tmp_path):
     for (name, (_, formula)), ys in zip(FORMS.items(), results, strict=True):
         expected = np.stack([formula(np.float64(x)) for x in (X, OTHER)]).astype(ys.dtype)
         assert ys.shape == expected.shape, name
-        np.testing.assert_allclose(ys, expected, 1e-4, 1e-4, err_msg=name)
+        tolerance = 1e-4 if ys.dtype.kind == "f" else 0
+        np.testing.assert_allclose(ys, expected, tolerance, tolerance, err_msg=name)
 
 
 @needs("litert")
@@ -291,7 +298,8 @@ REFUSED = {
     "NonZero": NonZero(),
     "ScatterElements": lambda x: ScatterElements(2)(x, constant(PLACES), x),
     "Cast of float64": lambda x: cast(x, np.dtype("float64")),
-    "integers beyond 32 bits": lambda x: mul(whole(x), 2**31),
+    "integers beyond 32 bits": lambda x: add(whole(x), 2**31),
+    "product of int64": lambda x: mul(whole(x), whole(x)),
     "Conv with computed weights": lambda x: Conv((6, 6), (1, 1), (0, 0), (0, 0))(x, x),
     "an empty tensor": lambda x: cut(x, 1, 0, 0),
     "of 7 axes": lambda x: Relu()(reshape(x, (2, 2, 3, 2, 3, 2, 3))),

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import FLOAT, INT64
+from dragon_onnx.core.errors import refusal
+from dragon_onnx.core.graph import FLOAT, INT64, Graph
+from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.targets.base import Form, Outcome, Results, RunData, Target, Toolchain
 from dragon_onnx.export.targets.forms import (
@@ -22,13 +24,17 @@ from dragon_onnx.export.targets.forms import (
     joined,
     operands,
     pad_before_pool,
+    pool_by_planes,
+    resize_by_planes,
     split_by_slices,
 )
 from dragon_onnx.export.targets.litert_layout import in_litert_layout
 from dragon_onnx.export.targets.unrolling import fold, unroll_loop, unroll_scan
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.joining import with_size
+from dragon_onnx.ops.elementwise import Apply
+from dragon_onnx.ops.indexing import Gather, GatherElements
 from dragon_onnx.ops.recurrent import LSTM, Bidirectional, Recurrent
+from dragon_onnx.ops.reduction import Reduce
 from dragon_onnx.ops.value import OnnxNode, Value
 
 
@@ -187,13 +193,19 @@ def _gather(g: Builder, node: OnnxNode) -> Results:
     return g.Reshape(y, np.array(node.outputs[0].shape, INT64))
 
 
+def _from_the_front(g: Builder, indices: Value, sizes: Any) -> Value:
+    indices = g.cast(indices, np.int32)
+    return indices + g.cast(g.Less(indices, 0), np.int32) * sizes
+
+
 def _gather_elements(g: Builder, node: OnnxNode) -> Value:
     x, indices = operands(node)
     axis = node.attributes.get("axis", 0) % x.rank
     size, places = x.shape[axis], np.indices(indices.shape)
     places[axis] = 0
-    indices = indices + g.cast(g.Less(indices, 0), indices.dtype) * size
-    flat = indices * prod(x.shape[axis + 1 :]) + np.ravel_multi_index(tuple(places), x.shape)
+    flat = _from_the_front(g, indices, size) * prod(x.shape[axis + 1 :]) + np.ravel_multi_index(
+        tuple(places), x.shape
+    )
     return g.Gather(g.Reshape(x, [-1]), flat)
 
 
@@ -202,8 +214,8 @@ def _gather_nd(g: Builder, node: OnnxNode) -> Results:
     if node.attributes.get("batch_dims"):
         return None
     sizes = np.array(x.shape[: indices.shape[-1]], INT64)
-    indices = indices + g.cast(g.Less(indices, 0), INT64) * sizes
-    flat = g.ReduceSum(indices * (sizes.prod() // sizes.cumprod()), axes=[-1], keepdims=0)
+    terms = _from_the_front(g, indices, sizes) * (sizes.prod() // sizes.cumprod())
+    flat = g.ReduceSum(terms, axes=[-1], keepdims=0)
     return g.Gather(g.Reshape(x, [-1, *x.shape[len(sizes) :]]), flat)
 
 
@@ -249,8 +261,24 @@ def _arg_extreme(g: Builder, node: OnnxNode) -> Results:
     return g.Reshape(size - 1 - y if takes_last else y, np.array(node.outputs[0].shape, INT64))
 
 
-def _last_axis_by_default(g: Builder, node: OnnxNode) -> None:
+def _softmax(g: Builder, node: OnnxNode) -> None:
     node.attributes.setdefault("axis", -1)
+
+
+def _top_k(g: Builder, node: OnnxNode) -> Results:
+    """onnx2tf finds the smallest by negating, which overflows for the lowest integer."""
+    (x, count), axis = operands(node), node.attributes.setdefault("axis", -1)
+    if x.dtype == FLOAT or node.attributes.get("largest", True):
+        return None
+    values, indices = g.emit("TopK", 2, -1 - x, count, axis=axis)
+    return [-1 - values, indices]
+
+
+def _cast(g: Builder, node: OnnxNode) -> Results:
+    """LiteRT clamps a float to a byte's range, but wraps an integer as the frameworks do."""
+    [x], [y] = operands(node), node.outputs
+    is_to_bytes = x.dtype == FLOAT and y.dtype.name in ("uint8", "int8")
+    return g.cast(g.cast(x, np.int32), y.dtype) if is_to_bytes else None
 
 
 def _log_softmax(g: Builder, node: OnnxNode) -> Value:
@@ -387,49 +415,20 @@ def _conv_transpose(g: Builder, node: OnnxNode) -> Results:
     return y + g.Reshape(bias[0], [-1, *[1] * len(extra)]) if bias else y
 
 
-def _axis_by_axis(g: Builder, node: OnnxNode, emit: Callable[[Value, int], Value]) -> Value:
-    """Pool or resize each axis by itself. `emit` gets it as axis 2 of four, and its number."""
-    x, sizes = operands(node)[0], node.outputs[0].shape
-    for axis in range(2, x.rank):
-        # With the channels last, these Reshapes move nothing.
-        last = g.Transpose(x, perm=[0, *range(2, x.rank), 1])
-        outer, inner = prod(last.shape[: axis - 1]), prod(last.shape[axis:-1])
-        planes = g.Reshape(last, [outer, x.shape[axis], inner, sizes[1]])
-        y = g.Transpose(emit(g.Transpose(planes, perm=[0, 3, 1, 2]), axis), perm=[0, 2, 3, 1])
-        y = g.Reshape(y, with_size(last.shape, axis - 1, sizes[axis]))
-        x = g.Transpose(y, perm=[0, x.rank - 1, *range(1, x.rank - 1)])
-    return x
-
-
 def _pool(g: Builder, node: OnnxNode) -> Results:
-    [x], window = operands(node), node.attributes
-    kernel, strides = window["kernel_shape"], window.setdefault("strides", [1] * (x.rank - 2))
-    before, after = halves(window.get("pads", [0] * 2 * len(kernel)))
+    [x], kernel = operands(node), node.attributes["kernel_shape"]
+    strides = node.attributes.setdefault("strides", [1] * len(kernel))
     if len(node.outputs) > 1:
         return None
-    if set(kernel) == set(strides) == {1}:
-        return x
-
-    def along(x: Value, axis: int) -> Value:
-        n = axis - 2
-        own = {"kernel_shape": [kernel[n], 1], "strides": [strides[n], 1]}
-        return g.emit(node.type, 1, x, **window | own | {"pads": [before[n], 0, after[n], 0]})[0]
-
+    if set(kernel) == {1}:
+        return g.Slice(x, [0] * len(kernel), x.shape[2:], list(range(2, x.rank)), strides)
     if x.rank != 4:
-        return _axis_by_axis(g, node, along)
-    if set(kernel) == {1}:  # XNNPACK has no such pool
-        return g.Slice(x, [0, 0], x.shape[2:], [2, 3], strides)
+        return pool_by_planes(g, node)
     return pad_before_pool(g, node) if node.type == "AveragePool" else None
 
 
 def _resize(g: Builder, node: OnnxNode) -> Results:
-    def along(x: Value, axis: int) -> Value:
-        size = node.outputs[0].shape[axis]
-        if size == x.shape[2]:
-            return x
-        return g.Resize(x, sizes=list(with_size(x.shape, 2, size)), **node.attributes)
-
-    return None if operands(node)[0].rank == 4 else _axis_by_axis(g, node, along)
+    return None if operands(node)[0].rank == 4 else resize_by_planes(g, node)
 
 
 def _for_fixed_sizes(form: Form | None, g: Builder, node: OnnxNode) -> Results:
@@ -446,10 +445,10 @@ _FORMS: dict[str, Form] = {
     **dict.fromkeys(["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"], _reduce),
     **dict.fromkeys(["GlobalAveragePool", "GlobalMaxPool"], _reduce),
     **dict.fromkeys(["ArgMax", "ArgMin"], _arg_extreme),
-    **dict.fromkeys(["Softmax", "TopK"], _last_axis_by_default),
     **dict.fromkeys(["MaxPool", "AveragePool"], _pool),
     **dict.fromkeys(["Max", "Min"], _in_pairs),
     "BatchNormalization": _batch_normalization,
+    "Cast": _cast,
     "Clip": _clip,
     "Concat": _concat,
     "Conv": _conv,
@@ -469,8 +468,10 @@ _FORMS: dict[str, Form] = {
     "Resize": _resize,
     "Shape": _shape,
     "Slice": _slice,
+    "Softmax": _softmax,
     "SpaceToDepth": _space_to_depth,
     "Split": split_by_slices,
+    "TopK": _top_k,
     "Transpose": _transpose,
 }
 
@@ -526,6 +527,25 @@ def objection(node: OnnxNode) -> str | None:
     return None
 
 
+def check_graph(graph: Graph) -> None:
+    """Refuse a product of int64, which may exceed 32 bits, unless it only serves as an index."""
+    shown, problems = set(graph.outputs.values()), []
+    for node in reversed(graph.nodes):
+        op, y = node.op, node.outputs[0]
+        if y.constant or shown.isdisjoint(node.outputs):
+            continue
+        shown.update(node.inputs[:1] if isinstance(op, Gather | GatherElements) else node.inputs)
+        is_product = op in (Apply("Mul"), Apply("Pow")) or (
+            isinstance(op, Reduce) and op.kind == "Prod"
+        )
+        if is_product and y.dtype == INT64:
+            message = "LiteRT would compute its product of int64 in 32 bits"
+            hint = "Cut the model before this layer with --output, or make it use int32."
+            problems.append(Finding(message, hint, node.origin, Code.UNSUPPORTED_BY_TARGET))
+    if problems:
+        raise refusal("LiteRT cannot run the model", problems[::-1])
+
+
 TARGET = Target(
     "litert",
     "LiteRT",
@@ -539,6 +559,7 @@ TARGET = Target(
         "Loop": unroll_loop,
     },
     objection=objection,
+    check_graph=check_graph,
     rebuild=in_litert_layout,
     needs_fixed_sizes=True,
     input_types=("float32", "int32", "uint8", "bool"),
