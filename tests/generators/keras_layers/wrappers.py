@@ -82,7 +82,9 @@ def shared(d, x):
     need(y.path and len(y.path) == 1)
     [layer] = y.path
     need(not any(line.get("stateful") for line in d.lines.values()) or d.rarely())
-    d.outputs.append(d.call(layer, d.beside(x), y.shape).name)
+    takes_tokens = layer.kind == "ReversibleEmbedding"  # they must lie within its table
+    other = d.input([5], "int32", low=0, high=7) if takes_tokens else d.beside(x)
+    d.outputs.append(d.call(layer, other, y.shape).name)
     return replace(y, path=None)
 
 
