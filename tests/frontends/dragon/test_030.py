@@ -349,6 +349,13 @@ def test_a_dynamic_size_at_which_dragon_divides_wrongly_fails_the_run(tmp_path):
         run_onnx(model, x[:1])
 
 
+def test_a_smaller_value_is_assigned_to_a_region_of_dynamic_sizes(tmp_path):
+    text, x = op("Assign", "x w", starts=[1], sizes=[2, -1]), np.zeros((4, 5, 3), np.float32)
+    options = {"format": "dragon", "dynamic_axes": {"x": [0, 1]}}
+    model = converted(tmp_path, text, {"x": x}, {"w": X[0]}, **options).model
+    assert_same(run_onnx(model, x[:3, :1])[0], f32([[[0, 0, 0]], [[1, 2, 3]], [[1, 2, 3]]]))
+
+
 def test_which_nan_a_minimum_keeps_follows_a_dynamic_size(tmp_path):
     x, options = np.zeros((4, 2, 3), np.float32), {"format": "dragon", "dynamic_axes": {"x": [0]}}
     weights = {"w": np.ones((1, 2, 1), np.float32)}

@@ -91,6 +91,10 @@ def region_windows(x: Tensor, starts: Ints, sizes: Ints) -> tuple[Window, ...]:
     return windows_inside(x, *_region(starts, sizes))
 
 
+def region_shape(x: Tensor, starts: Ints, sizes: Ints) -> Shape:
+    return crop(x, *_region(starts, sizes)).shape
+
+
 def take_region(x: Tensor, starts: Ints, sizes: Ints) -> Tensor:
     """Slice a region. An axis whose size is given as 0 is removed."""
     single = [axis for axis, size in enumerate(sizes) if size == 0]

@@ -13,7 +13,7 @@ from dragon_onnx.ops import scatter
 from dragon_onnx.ops.checks import axis_of
 from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.indexing import Gather, GatherElements
-from dragon_onnx.ops.joining import Slice, crop_like
+from dragon_onnx.ops.joining import crop_like
 from dragon_onnx.ops.reshaping import flatten, identical, reshape, transpose
 from dragon_onnx.ops.selection import NonZero, Unique, boolean_mask
 
@@ -21,7 +21,7 @@ from dragon_onnx.ops.selection import NonZero, Unique, boolean_mask
 @dragon030("Assign", inert=["copy"], described=["starts", "sizes"])
 def assign(op: Op, x: Tensor, value: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
     windows = arrays.region_windows(x, starts, sizes)
-    value = faults.broadcast_to(value, Slice(windows).infer(x).shape)
+    value = faults.broadcast_to(value, arrays.region_shape(x, starts, sizes))
     return scatter.assign(x, windows, value)
 
 

@@ -14,7 +14,7 @@ from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill, Range
 from dragon_onnx.ops.elementwise import cast
 from dragon_onnx.ops.indexing import Gather
-from dragon_onnx.ops.joining import Slice, Tile, crop_like, split_at
+from dragon_onnx.ops.joining import Tile, crop_like, split_at
 
 BY_STARTS = -1  # as Crop's `start_axis`: use `starts` and `sizes`
 
@@ -45,7 +45,9 @@ def crop(
 @dragon2019("Assign", reads_outputs=True, described=["starts", "sizes"])
 def assign(op: Op, value: Tensor, target: Tensor, *, starts: Ints = (), sizes: Ints = ()) -> Tensor:
     windows = arrays.region_windows(target, starts, sizes)
-    return scatter.assign(target, windows, fitted(value, Slice(windows).infer(target).shape))
+    return scatter.assign(
+        target, windows, fitted(value, arrays.region_shape(target, starts, sizes))
+    )
 
 
 @dragon2019("Pad")
