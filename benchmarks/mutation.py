@@ -109,7 +109,9 @@ def outcome(case: Case, op: Operator, mutation: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.mutation", description=__doc__)
     parser.add_argument("--cases", type=int, default=4, help="for each translator (default: 4)")
-    parser.add_argument("--only", metavar="TRANSLATOR", help='such as Relu, or "Apply Exp"')
+    parser.add_argument(
+        "--only", action="append", metavar="TRANSLATOR", help='such as Relu, or "Apply Exp"'
+    )
     parser.add_argument("--folder", type=Path, default=CASES, help="where the cases are")
     parser.add_argument(
         "--as-if-costly", action="store_true", help="give the whole model no run on large values"
@@ -127,7 +129,7 @@ def main() -> None:
                 case = Case(spec.parent, Path(stack.enter_context(tempfile.TemporaryDirectory())))
                 for name in case.operators:
                     users.setdefault(name, []).append(case)
-        names = [arguments.only] if arguments.only else sorted(users)
+        names = arguments.only or sorted(users)
         for name in names:
             spread = np.linspace(0, len(users[name]) - 1, arguments.cases).round().astype(int)
             for case in (users[name][position] for position in np.unique(spread)):

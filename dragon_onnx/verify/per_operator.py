@@ -21,6 +21,7 @@ from dragon_onnx.export import writer
 from dragon_onnx.export.assemble import assemble
 from dragon_onnx.export.translate import Translation
 from dragon_onnx.ops.elementwise import Elementwise
+from dragon_onnx.ops.pooling import MaxPool
 from dragon_onnx.verify.compare import Difference, follow, judge
 from dragon_onnx.verify.operator_cases import MOST_VALUES, OperatorCase, operator_cases_of
 from dragon_onnx.verify.probe import ProbedModel
@@ -43,6 +44,8 @@ _DRAWS: dict[str, Callable[[np.random.Generator, Shape], Array]] = {
 }
 # Not for our operators that add up: a runtime's running sum would lose the small values' digits.
 _MIXED = {"of all magnitudes": lambda rng, shape: np.sinh(rng.uniform(-14, 14, shape)) / 64}
+# Of mixed values, a window's largest is hardly ever negative.
+_NEGATIVE = {"from -300 to 0": lambda rng, shape: rng.uniform(-300, 0, shape)}
 # Only for tests and comparisons: elsewhere, runtimes differ in how they pass these on.
 _NOT_FINITE = {
     "that are not all finite": lambda rng, shape: rng.choice([-np.inf, 0, np.inf, np.nan], shape)
@@ -81,6 +84,8 @@ def _rounds(instance: OperatorCase) -> list[_Round]:
     """Return the inputs that the operator takes, with its kernel's results."""
     node, rounds = instance.node, []
     draws = _DRAWS | _MIXED if isinstance(node.op, Elementwise) or node.op.is_opaque else _DRAWS
+    if isinstance(node.op, MaxPool):
+        draws = draws | _NEGATIVE
     if all(y.dtype.kind == "b" for y in node.outputs) and instance.inputs[0].dtype.kind == "f":
         draws = draws | _NOT_FINITE
     most = len(draws) if instance.values <= 4 * MOST_VALUES else _DRAWS_IF_LARGE

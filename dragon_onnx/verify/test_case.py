@@ -112,7 +112,7 @@ def make_test_cases(
 
     The first test case has the first size and the usual range. The others are dropped if the source
     gives no finite results for them. With `once`, large values get no run of their own, unless the
-    usual ones say little or the model holds the user's code.
+    usual ones say little or an operator needs them.
     """
     first, *others = graphs
     compared = {graph: wanted(graph) for graph in graphs}
@@ -121,8 +121,7 @@ def make_test_cases(
     usual = search(first.inputs.values(), runs[first])
     test_cases = [TestCase(first, usual.feeds, usual.results)]
     _require_numbers(test_cases[0])
-    has_user_code = any(node.op.is_opaque for node in first.nodes)
-    if once and not (others or has_user_code or test_cases[0].says_little()):
+    if once and not (others or _needs_large_values(first) or test_cases[0].says_little()):
         return test_cases
     # Another size can bring the large values along, which saves a run.
     carrier = graphs[1] if others else first
@@ -153,6 +152,12 @@ def _run_within_float16(
         return results
 
     return reference.run(wanted, feeds, supervise)
+
+
+def _needs_large_values(graph: Graph) -> bool:
+    """Whether an operator is the user's code, or is tested alone only on special inputs."""
+    nodes = (node for node in graph.nodes if not all(y.constant for y in node.outputs))
+    return any(node.op.is_opaque or node.op.samplers(*node.inputs) for node in nodes)
 
 
 def _check_memory(compared: Mapping[Graph, list[Tensor]]) -> None:

@@ -8,9 +8,11 @@ import pytest
 
 from dragon_onnx import InternalError, UsageError, VerificationError, convert, plugins, verify_onnx
 from dragon_onnx.ops.activation import Relu
+from dragon_onnx.ops.pooling import MaxPool
 from dragon_onnx.ops.reduction import Reduce
 from dragon_onnx.verify.session import Session
-from tests.support.models import DEPLOY, WEIGHTS, graph_def, layer, op, uniform, write_net
+from tests.conformance import recorded
+from tests.support.models import CASES, DEPLOY, WEIGHTS, graph_def, layer, op, uniform, write_net
 from tests.support.operators import assert_same, f32, run_onnx
 
 
@@ -160,3 +162,19 @@ def test_a_costly_model_is_run_once_and_a_cap_is_still_found(heavy, runs, monkey
     monkeypatch.setattr(Relu, "translate", lambda self, g, x: g.clip(x, 0, 100))
     with pytest.raises(VerificationError, match="'r'"):
         convert(*files)
+
+
+def test_a_costly_detector_still_gets_large_values(monkeypatch, tmp_path):
+    files = recorded.model_files(CASES / "caffe-forks" / "detection-top-k", tmp_path)
+    monkeypatch.setattr("dragon_onnx.pipeline.export.is_heavy", lambda graph: True)
+    with patch.object(Session, "run", autospec=True, side_effect=Session.run) as run:
+        convert(*files)
+    assert max(x.max() for call in run.call_args_list for x in call.args[1].feeds.values()) > 100
+
+
+def test_a_pool_that_loses_negative_maxima_is_found(monkeypatch, tmp_path):
+    pool = layer("p", "Pooling", "data", None, "pooling_param { kernel_size: 7 }")
+    right = MaxPool.translate
+    monkeypatch.setattr(MaxPool, "translate", lambda self, g, x: g.Relu(right(self, g, x)))
+    with pytest.raises(VerificationError, match="from -300 to 0"):
+        convert(*write_net(tmp_path, (1, 2, 8, 8), pool))
