@@ -226,6 +226,17 @@ def test_plain_network_gets_no_further_nodes():
     ]
 
 
+def test_formula_that_doubles_with_each_step_is_cut_short():
+    def steps(x):
+        for _ in range(30):
+            x = mul(add(x, apply("Abs", x)), 0.5)
+        return x
+
+    model = exported(steps, x := sample(1))
+    assert node_types(model).count("Clip") >= 3
+    assert_same(run_onnx(model, x)[0], np.maximum(x, 0))
+
+
 def test_lstm_stays_one_node():
     assert node_types(exported(lambda x: lstm(x, False), sample(1))).count("LSTM") == 1
 

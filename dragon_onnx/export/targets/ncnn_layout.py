@@ -16,7 +16,7 @@ from dragon_onnx.core.graph import BOOL, FLOAT, Graph
 from dragon_onnx.core.sizes import Shape
 from dragon_onnx.export.targets.forms import constant_input, halves, operands
 from dragon_onnx.export.targets.ncnn_forms import LARGEST
-from dragon_onnx.export.targets.ncnn_views import MOST_AXES, WINDOWED, Views
+from dragon_onnx.export.targets.ncnn_views import ARITHMETIC, MOST_AXES, WINDOWED, Views
 from dragon_onnx.ops.builder import END, Builder
 from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.value import OnnxNode, Value, needed_nodes
@@ -370,11 +370,8 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "Xor": lambda g, a, b: g.Abs(a - b),
     "Where": _where,
 }
-_FUNCTIONS = """
-    Abs Acos Asin Atan Ceil Cos Cosh Div Elu Erf Exp Floor LeakyRelu Log Mul Reciprocal Relu Round
-    Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh
-"""
-ELEMENTWISE = {*_FORMULAS, *_FUNCTIONS.split(), "Clip"}
+_FUNCTIONS = {*ARITHMETIC, "Elu", "LeakyRelu", "Relu", "Sigmoid", "Softplus", "Tanh"} - {*_FORMULAS}
+ELEMENTWISE = {*_FORMULAS, *_FUNCTIONS, "Clip"}
 ON_IMAGES = (
     *WINDOWED,
     *("BatchNormalization", "DepthToSpace", "GlobalAveragePool", "GlobalMaxPool"),
@@ -383,7 +380,7 @@ ON_IMAGES = (
 RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 PLACERS: dict[str, Callable[[_Layout, OnnxNode], Value]] = {
     **{kind: partial(_Layout.elementwise, formula=x) for kind, x in _FORMULAS.items()},
-    **dict.fromkeys(_FUNCTIONS.split(), _Layout.function),
+    **dict.fromkeys(_FUNCTIONS, _Layout.function),
     **dict.fromkeys(ON_IMAGES, _Layout.on_images),
     **dict.fromkeys(RESHAPES, _Layout.same_values),
     **{f"Reduce{kind}": _Layout.reduce for kind in ("Max", "Mean", "Min", "Prod", "Sum")},

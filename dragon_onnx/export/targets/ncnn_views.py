@@ -8,6 +8,7 @@ order of a tensor's values is kept: each reader asks for the shape that suits it
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
@@ -24,6 +25,12 @@ from dragon_onnx.ops.joining import with_size
 from dragon_onnx.ops.value import OnnxNode, Value
 
 MOST_AXES = 4  # unless pnnx sees a batch axis, as it does beside a convolution or a pool
+_MOST_TERMS = 500
+ARITHMETIC = (  # which pnnx joins into formulas
+    *("Abs", "Acos", "Add", "Asin", "Atan", "Ceil", "Cos", "Cosh", "Div", "Erf", "Exp", "Floor"),
+    *("Log", "Max", "Min", "Mul", "Reciprocal", "Round", "Sign", "Sin", "Sinh", "Sqrt", "Sub"),
+    "Tan",
+)
 WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 
 
@@ -31,18 +38,25 @@ class _Builder(Builder):
     def __init__(self, opset: int) -> None:
         super().__init__(opset)
         self._results: dict[object, list[Value]] = {}
+        self._terms: Counter[Value | None] = Counter()
 
     def add(self, node: OnnxNode) -> list[Value]:
         """Add no node twice: pnnx searches the whole graph again for each one that it merges."""
         key = node.type, *node.inputs, repr(node.attributes)
         if key not in self._results:
-            self._results[key] = super().add(node)
+            self._results[key] = [self._cut_short(node, *super().add(node))]
         return self._results[key]
+
+    def _cut_short(self, node: OnnxNode, y: Value) -> Value:
+        """End a long formula. pnnx spells it out as a name, which may double with each step."""
+        if node.type in ARITHMETIC or node.type in ("Reshape", "Transpose"):
+            self._terms[y] = 1 + sum(self._terms[x] for x in node.inputs)
+        return self.Clip(y, -LARGEST, LARGEST) if self._terms[y] > _MOST_TERMS else y
 
     def Identity(self, x: Value) -> Value:
         """Copy a port in a way that pnnx can neither drop nor merge with another copy."""
         y = self.Clip(x, -LARGEST * (1 - len(self.nodes) / 2**23), LARGEST)
-        return self.MaxPool(y, kernel_shape=[1, 1, 1]) if x.rank > MOST_AXES else y
+        return self.AveragePool(y, kernel_shape=[1, 1, 1]) if x.rank > MOST_AXES else y
 
 
 class Views:
@@ -74,7 +88,7 @@ class Views:
     def _anchored(self, x: Value) -> Value:
         """Show pnnx that axis 0 is the batch, by a pool that changes nothing."""
         image = self._reshape(x, (x.shape[0], *[1] * (4 - x.rank), *x.shape[1:]))
-        y = self.emit("MaxPool", image.shape, image, kernel_shape=[1] * (image.rank - 2))
+        y = self.emit("AveragePool", image.shape, image, kernel_shape=[1] * (image.rank - 2))
         return self._reshape(y, x.shape)
 
     def view(self, x: Value, shape: Sequence[int]) -> Value:
