@@ -92,6 +92,24 @@ FORMS = {  # id: (model, input, expected output, a run of nodes that shows the f
         X[:, :, 0, ::2].sum(1, keepdims=True),
         "Slice Conv",
     ),
+    "convolution of one step": (
+        lambda x: Conv((3,), (1,), (1,), (1,))(x, ones(1, 4, 3)),
+        X[:, :, 0, :1],
+        X[:, :, 0, :1].sum(1, keepdims=True),
+        "Reshape Max Conv",
+    ),
+    "channels of one step": (
+        lambda x: Gather(1)(x, constant(np.array([3, 0]), INT64)),
+        X[:, :, 0, :1],
+        X[:, [3, 0], 0, :1],
+        "Reshape Max Gather",
+    ),
+    "weights times columns": (
+        lambda x: MatMul()(weights(X[0, 0, :2]), x),
+        X[..., :1],
+        X[0, 0, :2] @ X[..., :1],
+        "Reshape MatMul Reshape",
+    ),
     "convolution of a volume": (
         lambda x: Conv((2, 1, 1), (1,) * 3, (0,) * 3, (0,) * 3)(x, ones(1, 2, 2, 1, 1)),
         VOLUME,
@@ -159,6 +177,18 @@ FORMS = {  # id: (model, input, expected output, a run of nodes that shows the f
         np.concatenate([X, X.clip(0), X], 1),
         "Concat Gather",
     ),
+    "parts in another order": (
+        lambda x: joining.concat([joining.cut(x, 1, 3, 4), joining.cut(x, 1, 0, 3)], 1),
+        X,
+        np.roll(X, 1, 1),
+        "Max Concat",
+    ),
+    "slices of different axes": (
+        lambda x: add(*(joining.Slice(((0, 1, 1),) * n)(x) for n in (2, 3))),
+        VOLUME[0],
+        VOLUME[0, :1, :1] + VOLUME[0, :1, :1, :1],
+        "Slice Max Slice",
+    ),
     "value added to itself": (lambda x: add(x, x), X, 2 * X, "Mul"),
     "product with zeros": (lambda x: mul(x, weights(0)), X, 0 * X, "Abs Min"),
     "product with its transpose": (
@@ -211,6 +241,12 @@ FORMS = {  # id: (model, input, expected output, a run of nodes that shows the f
         SEQUENCE,
         last_of_gru(),
         "GRU Squeeze Slice",
+    ),
+    "cell state alone": (
+        lambda x: cell(recurrent.LSTM, x, 4)[2],
+        SEQUENCE[:1],
+        np.tanh(SEQUENCE[0].sum(keepdims=True)) / (1 + np.exp(-SEQUENCE[0].sum())),
+        "Max Min Max",
     ),
     "simple recurrence": (
         lambda x: cell(recurrent.SimpleRNN, x, 1)[0],
@@ -267,6 +303,13 @@ def test_repeated_output_is_a_copy_that_the_toolkit_keeps():
         assert_same(y, X.clip(0))
 
 
+def test_input_that_nothing_reads_is_kept():
+    graph = graph_of(lambda x, unused: Relu()(x), X, SEQUENCE)
+    model = assemble(translated(graph, ExportOptions(target="rknn"), "test")[0]).whole()
+    assert any("x1" in node.input for node in model.graph.node)
+    assert_same(*run_onnx(model, X, SEQUENCE), X.clip(0))
+
+
 REFUSALS = {  # words of the message: (model, input)
     "cannot run Atan": (lambda x: apply("Atan", x), X),
     "cannot run NonZero": (lambda x: NonZero().apply(x), X),
@@ -276,13 +319,13 @@ REFUSALS = {  # words of the message: (model, input)
     "depends on no input": (lambda x: [Relu()(x), ones(2)], X),
     r"constant of 1e\+05": (lambda x: mul(x, weights(1e5)), X),
     "computed integers": (lambda x: apply("Div", x, x), np.ones(3, np.int32)),
+    "exact division": (lambda x: apply("Div", cast(x, INT64), 3), X),
     "computed parameters": (lambda x: Conv((6, 6), ONE, NONE, NONE)(x, x), X),
     "over 3 axes": (
         lambda x: ConvTranspose(*[(1,) * 3] * 2, *[(0,) * 3] * 2)(x, ones(2, 1, 1, 1, 1)),
         VOLUME,
     ),
     "only padding": (MaxPool(ONE, ONE, ONE, ONE), X),
-    "cell state without": (lambda x: cell(recurrent.LSTM, x, 4)[2], SEQUENCE),
     "--dtype x0=int32": (lambda x: Gather(0)(ones(3000, 1), cast(x, INT64)), X),
     "indices above 2048": (lambda x: cast(TopK(0, 1).apply(x)[1], x.dtype), uniform(3000)),
     "positions of its maxima": (

@@ -117,11 +117,29 @@ def _convolution(g: Builder, node: OnnxNode) -> Results:
         return g.Conv(
             _subsampled(g, x, strides), *weights, **window | {"strides": [1] * len(strides)}
         )
+    if x.shape[2:] == (1,):
+        planar = {key: [*window[key], 1] for key in ("kernel_shape", "strides", "dilations")}
+        filters, pads = _reshape(g, weights[0], [*weights[0].shape, 1]), [*before, 0, *after, 0]
+        y = g.Conv(_as_pixel(g, x), filters, *weights[1:], pads=pads, **window | planar)
+        return g.Reshape(y, [*node.outputs[0].shape])
     side = strides[0]
     is_patch = [*window["kernel_shape"], *window["strides"]] == [side] * 4 and side in _PATCH_SIDES
     if is_patch and not any([*before, *after, *(size % side for size in x.shape[2:])]):
         return None if window["group"] == 1 else _in_smaller_strides(g, node)
     return _in_smaller_strides(g, node)
+
+
+def _as_pixel(g: Builder, x: Value) -> Value:
+    """Add a fourth axis to (N, C, 1). If the toolkit adds it for a Conv, it never finishes."""
+    return _barrier(g, g.Reshape(x, [*x.shape, 1]))
+
+
+def _gather(g: Builder, node: OnnxNode) -> Results:
+    """The toolkit makes a Conv of one that picks channels."""
+    x, indices = operands(node)
+    if x.shape[2:] != (1,) or node.attributes.get("axis") != 1 or x.load or not indices.load:
+        return None
+    return g.Reshape(g.Gather(_as_pixel(g, x), indices, axis=1), [*node.outputs[0].shape])
 
 
 def _exceeds_window(node: OnnxNode) -> bool:
@@ -237,26 +255,15 @@ def _pad(g: Builder, node: OnnxNode) -> Results:
 
 
 def _slice(g: Builder, node: OnnxNode) -> Results:
-    """Name every axis, since the toolkit fails to compare two Slices that name different ones."""
-    x, starts, ends = operands(node)[0], constant_input(node, 1), constant_input(node, 2)
-    if starts is None or ends is None or is_dynamic(*x.shape):
+    """The compiler aborts on steps in a tensor of more than four axes."""
+    x, windows = operands(node)[0], [constant_input(node, n) for n in (1, 2, 3, 4)]
+    if x.rank <= 4 or None in windows or set(windows[-1]) == {1}:
         return None
-    axes, steps = constant_input(node, 3, range(len(ends))), constant_input(node, 4, [1] * x.rank)
-    windows = [whole := (0, END, 1)] * x.rank
-    for axis, *window in zip(axes, starts, ends, steps):
-        start, end, step = slice(*window).indices(x.shape[axis])
-        windows[axis] = start, {-1: -END, x.shape[axis]: END}.get(end, end), step
-    if set(windows) == {whole}:
-        return x
-    starts, ends, steps = zip(*windows)
-    if x.rank > 4 and set(steps) != {1}:  # the compiler aborts
-        for axis, (start, end, step) in enumerate(windows):
-            planes = g.Reshape(x, [1, prod(x.shape[:axis]), x.shape[axis], -1])
-            cut = g.Slice(planes, [start], [end], [2], [step])
-            x = x if cut is planes else g.Reshape(cut, [*with_size(x.shape, axis, cut.shape[2])])
-        return x
-    node.inputs[1:] = [g.constant([*n], INT64) for n in (starts, ends, range(x.rank), steps)]
-    return None
+    for start, end, axis, step in zip(*windows):
+        planes = g.Reshape(x, [1, prod(x.shape[:axis]), x.shape[axis], -1])
+        cut = g.Slice(planes, [start], [end], [2], [step])
+        x = g.Reshape(cut, [*with_size(x.shape, axis, cut.shape[2])])
+    return x
 
 
 def _concat(g: Builder, node: OnnxNode) -> Results:
@@ -366,22 +373,24 @@ def _softmax(g: Builder, node: OnnxNode) -> Results:
     axis = node.attributes["axis"] % x.rank
     if x.shape[axis] == 1:  # which the compiler cannot build
         return _zeros_like(g, x) + 1 if node.type == "Softmax" else _zeros_like(g, x)
-    if node.type == "Softmax" and _is_masked(g, x):
-        x = node.inputs[0] = g.clip(x, -_LARGEST, None)
+    if node.type == "Softmax" and (finite := _with_finite_mask(g, x)) is not x:
+        x = node.inputs[0] = g.clip(finite, -_LARGEST / 2, None)  # masked scores become equal
     if x.rank <= 4 or is_dynamic(*x.shape):
         return None
     planes = g.Reshape(x, [1, prod(x.shape[:axis]), x.shape[axis], -1])
     return g.Reshape(g.emit(node.type, 1, planes, axis=2)[0], list(x.shape))
 
 
-def _is_masked(g: Builder, x: Value, sums: int = 2) -> bool:
-    """Whether a huge negative constant is chosen for some values, or is added to them."""
+def _with_finite_mask(g: Builder, x: Value, depth: int = 5) -> Value:
+    """Compute scores again if a huge negative constant is chosen for some, or is added to them."""
     if x.load:
-        return bool(x.load().min(initial=0) < -_LARGEST)
-    node = _source_of(g, x, _VIEWS)
-    if node is None or node.type not in ("Add", "Where") or sums < 0:
-        return False
-    return any(_is_masked(g, term, sums - 1) for term in operands(node)[-2:])
+        is_huge = x.dtype.kind == "f" and x.load().min(initial=0) < -_LARGEST
+        return g.constant(np.maximum(x.load(), -_LARGEST), x.dtype) if is_huge else x
+    node = g.producers.get(x)
+    if node is None or node.type not in _VIEWS | {"Add", "Where"} or not depth:
+        return x
+    inputs = [_with_finite_mask(g, value, depth - 1) for value in operands(node)]
+    return x if inputs == operands(node) else g.emit(node.type, 1, *inputs, **node.attributes)[0]
 
 
 def _layer_norm(g: Builder, node: OnnxNode) -> Results:
@@ -404,8 +413,11 @@ def _batch_norm(g: Builder, node: OnnxNode) -> Results:
 
 
 def _matmul(g: Builder, node: OnnxNode) -> Results:
-    """On more than four axes, the toolkit may add a bias along the wrong one."""
+    """The toolkit hangs on weights times columns, and misplaces a bias on five axes."""
     (a, b), [y] = operands(node), node.outputs
+    if a.load and a.rank == 2 and b.rank > 2 and b.shape[-1] == 1:
+        turned = g.derived(a, np.transpose, lambda: g.Transpose(a))
+        return g.Reshape(g.MatMul(g.Reshape(b, [-1, a.shape[1]]), turned), [*y.shape])
     if a.rank <= 4 or b.rank != 2:
         return None
     return g.Reshape(g.MatMul(g.Reshape(a, [1, -1, a.shape[-1]]), b), [*y.shape])
@@ -471,16 +483,24 @@ def _volume_convolution(op: Conv, g: Builder, x: Value, *weights: Value) -> Resu
 
 
 def _recurrent(op: Recurrent | Bidirectional, g: Builder, x: Value, *rest: Value) -> Results:
-    """The compiler has LSTM and GRU with their usual activations, and needs their sequence read."""
+    """The compiler has LSTM and GRU with their usual activations.
+
+    It fails if their last result is read and an earlier one is not.
+    """
     cell = op.cell if isinstance(op, Bidirectional) else op
     is_fixed = all(weights.load for weights in rest[:3])
     if isinstance(cell, SimpleRNN) or not (is_fixed and cell.can_be_paired(x.dtype)):
         return op.emit_scan(g, x, *rest)
     results = op.translate(g, x, *rest)
     for first in range(0, len(results), 1 + cell.state_count):
-        y = results[first]
-        last = g.slice(y, 0, 0, 1) if first or cell.reverse else g.slice(y, 0, -1)
-        results[first + 1] = g.Squeeze(last, axes=[0])
+        y, h = results[first : first + 2]
+        step = g.slice(y, 0, 0, 1) if first or cell.reverse else g.slice(y, 0, -1)
+        last = g.Squeeze(step, axes=[0])
+        if isinstance(cell, LSTM):  # this equals c, and reads the other results if c is read
+            c = results[first + 2]
+            results[first + 2] = g.Max(c, g.Min(c, g.Max(h, last)))
+        else:
+            results[first + 1] = last
     return results
 
 
@@ -517,10 +537,13 @@ def _would_be_misfused(g: Builder, node: OnnxNode, x: Value) -> bool:
         )
         is_usual = axes[0] > 0 and (len(axes) == 1 or axes == [*range(axes[0], x.rank)])
         return not is_usual and x in g.producers and g.producers[x].type in ("Mul", "Pow")
+    if node.type == "Concat":  # it crashes on the parts of one value in another order
+        wholes = {_before(g, part, {"Slice"}) for part in operands(node)}
+        return len(wholes) == 1 and x not in wholes
     if node.type == "MatMul":  # if both operands become one value, it may rewrite that forever
         return _before(g, x, _VIEWS) is _before(g, operands(node)[1], _VIEWS)
     # Channels that are shuffled after a grouped Conv end up in the wrong group.
-    conv = _source_of(g, x, _FUSED) if node.type in _MOVES - {"Concat"} else None
+    conv = _source_of(g, x, _FUSED) if node.type in _MOVES else None
     if conv is not None and conv.type == "Conv" and conv.attributes["group"] > 1:
         return True
     is_shuffle = node.type == "Transpose" and _before(g, x, _RESHAPES) is not x
@@ -528,15 +551,36 @@ def _would_be_misfused(g: Builder, node: OnnxNode, x: Value) -> bool:
     return mean is not None and mean.type in _MADE_DEPTHWISE
 
 
-def _add_barriers(graph: Graph, g: Builder) -> Builder:
-    """Keep nodes apart that the toolkit would merge wrongly. It also drops a repeated output."""
-    outputs = dict.fromkeys(graph.outputs.values())
+def _rebuild(graph: Graph, g: Builder) -> Builder:
+    outputs = list(dict.fromkeys(graph.outputs.values()))
     nodes = needed_nodes(g.nodes, [g.value_for(tensor) for tensor in outputs])
+    _add_barriers(g, nodes)
+    _keep_outputs(g, outputs)
+    read = {x for node in nodes for x in node.inputs} | set(map(g.value_for, outputs))
+    for x in map(g.value_for, graph.inputs.values()):
+        if x not in read:
+            _keep_input(g, x, max(outputs, key=lambda tensor: tensor.producer is not None))
+    return g
+
+
+def _add_barriers(g: Builder, nodes: Sequence[OnnxNode]) -> None:
+    """Emit the nodes again, keeping those apart that the toolkit would merge wrongly."""
     g.nodes.clear()
+    axes_cut: dict[Value, int] = {}
     for node in nodes:
-        if node.inputs and (x := node.inputs[0]) and _would_be_misfused(g, node, x):
+        x, y = operands(node)[0], node.outputs[0]
+        is_apart = _would_be_misfused(g, node, x)
+        if node.type == "Slice":  # it fails to compare two that cut different numbers of axes
+            whole = _before(g, x, {"Slice"})
+            count = sum(a != b for a, b in zip(whole.shape, y.shape))
+            is_apart |= count > 1 and axes_cut.setdefault(whole, count) != count
+        if is_apart:
             node.inputs[0] = _barrier(g, x)
         g.nodes.append(node)
+
+
+def _keep_outputs(g: Builder, outputs: Sequence[Tensor]) -> None:
+    """The toolkit drops an output that it finds to be equal to another."""
     seen = set()
     for tensor in outputs:
         y = g.value_for(tensor)
@@ -544,7 +588,14 @@ def _add_barriers(graph: Graph, g: Builder) -> Builder:
         if (source, y.shape) in seen and tensor.producer:
             g.bind(tensor, _barrier(g, y))
         seen.add((source, y.shape))
-    return g
+
+
+def _keep_input(g: Builder, x: Value, output: Tensor) -> None:
+    """Let an output read an input, to no effect. The toolkit would drop one that nothing reads."""
+    y = g.cast(g.value_for(output), FLOAT if output.dtype == BOOL else output.dtype)
+    first = g.cast(g.slice(g.Reshape(x, [-1]), 0, 0, 1), y.dtype)
+    same = g.Reshape(g.Max(y, g.Min(y, first)), [*y.shape])
+    g.bind(output, g.cast(same, output.dtype))
 
 
 def objection(node: OnnxNode) -> str | None:
@@ -589,9 +640,11 @@ def _objection_to_arguments(node: OnnxNode) -> str | None:
 def _objection_to_numbers(node: OnnxNode) -> str | None:
     """Name what float16 cannot hold. A huge negative number only ever marks a value as masked."""
     kind, inputs = node.type, operands(node)
+    # The toolkit makes a product of a choice between two constants.
+    is_factor = kind in _WEIGHTED or (kind == "Where" and all(x.load for x in inputs[1:]))
     if kind in _WEIGHTED | {"Add", "Less", "LessOrEqual", "Greater", "Where"}:
         for values in (x.load() for x in inputs if x.load and x.dtype.kind == "f"):
-            counted = values if kind in _WEIGHTED else values[np.isfinite(values) & (values > 0)]
+            counted = values if is_factor else values[np.isfinite(values) & (values > 0)]
             if _is_beyond_float16(counted):
                 return f"{kind} with a constant of {np.abs(counted).max():.2g} in float16"
     if kind.startswith("Gather") or kind == "ScatterND":
@@ -599,6 +652,8 @@ def _objection_to_numbers(node: OnnxNode) -> str | None:
         size = max(x.shape) if kind.endswith("ND") else x.shape[node.attributes.get("axis", 0)]
         if size > _LARGEST_WHOLE and any(_casts_floats(y) for y in _integer_steps(indices)):
             return f"indices above {_LARGEST_WHOLE} in float16"
+    if kind in ("Div", "Mod") and any(map(_casts_floats, _integer_steps(inputs[0]))):
+        return "exact division of what was float16"
     if kind == "Cast" and node.outputs[0].dtype.kind == "f":
         for step in _integer_steps(inputs[0]):
             is_ranking = step.type in ("ArgMax", "ArgMin", "TopK")
@@ -667,9 +722,6 @@ def _problems(node: Node, readers: Readers) -> Iterator[tuple[str, str]]:
         is_empty = any(pad >= k or (n - 1) * s - pad >= size for size, n, k, s, pad in geometry)
         if is_empty and any(reader != Relu() for reader in readers.get(node.outputs[0], ())):
             yield "a window of only padding gives -3.4e38, which is beyond RKNN's float16", cut
-    is_lstm = isinstance(op.cell if isinstance(op, Bidirectional) else op, LSTM)
-    if is_lstm and readers.keys().isdisjoint([*node.outputs[::3], *node.outputs[1::3]]):
-        yield "RKNN cannot give an LSTM's cell state without its output", cut
 
 
 _OWN_QUANTISER = (
@@ -698,6 +750,7 @@ TARGET = Target(
         "ConstantOfShape": fold,
         "Conv": _convolution,
         "ConvTranspose": _transposed_convolution,
+        "Gather": _gather,
         "Identity": _formula(_barrier),
         "LayerNormalization": _layer_norm,
         "LogSoftmax": _softmax,
@@ -715,7 +768,7 @@ TARGET = Target(
     },
     objection=objection,
     check_graph=check_graph,
-    rebuild=_add_barriers,
+    rebuild=_rebuild,
     needs_fixed_sizes=True,
     input_types=("float32", "float16", "int32", "int64", "bool"),
     opsets=(17,),
