@@ -163,7 +163,7 @@ FORMS = {  # id: (model, input, expected output, a run of nodes that shows the f
         joining.Pad((1, 0, 0), (0, 0, 0), "reflect"),
         SEQUENCE,
         SEQUENCE[[1, 0, 1, 2]],
-        "Slice Concat",
+        "Slice Max Concat",
     ),
     "steps on five axes": (
         lambda x: joining.cut(x, 4, None, None, -2),
