@@ -10,6 +10,7 @@ from dragon_onnx.core.graph import constant
 from dragon_onnx.export.optimize import optimize
 from dragon_onnx.ops import recurrent
 from dragon_onnx.ops.convolution import Conv
+from dragon_onnx.ops.detection.regions import RegionOperator
 from dragon_onnx.ops.detection.results import detect
 from dragon_onnx.ops.detection.ssd_output import SelectDetections
 from dragon_onnx.ops.detection.yolo_output import SelectAcrossClasses
@@ -24,6 +25,11 @@ from tests.support.runtimes import installed_runtimes
 from tests.support.tensorrt import beyond_tensorrt
 
 CELLS = [recurrent.SimpleRNN(), recurrent.LSTM(), recurrent.GRU(reset_after=True), recurrent.GRU()]
+REGION_LOOP = "a loop whose output has a changing length"
+
+
+def pools_regions(graph):
+    return any(isinstance(node.op, RegionOperator) for node in graph.nodes)
 
 
 @pytest.fixture
@@ -34,7 +40,8 @@ def assert_portable(tmp_path):
         graph = graph_of(build, *inputs, free=free)
         model = export(optimize(graph)[0] if optimized else graph)
         onnx.save(model, path := tmp_path / "model.onnx")
-        assert not beyond_tensorrt(path)
+        # A known limit: it cannot pool a dynamic number of regions.
+        assert beyond_tensorrt(path) <= ({REGION_LOOP} if free and pools_regions(graph) else set())
         graph = graph_of(build, *inputs)
         expected, feeds = run_reference(graph, *inputs), dict(zip(graph.inputs, inputs))
         for run in installed_runtimes():
