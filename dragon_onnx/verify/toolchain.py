@@ -142,7 +142,7 @@ def _wrong(title: str, toolchain: Toolchain, name: str, found: Judgement) -> Ver
 
 
 def _imprecise(title: str, toolchain: Toolchain, name: str, found: Judgement) -> VerificationError:
-    origin, precision = found.overflow and found.overflow.origin, toolchain.precision
+    origin, precision = found.overflow.origin if found.overflow else None, toolchain.precision
     cause = f"the model needs more digits than {precision} has"
     way_round = "find the first layer that differs with --output, cut the model before it"
     if origin:

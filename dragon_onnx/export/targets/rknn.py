@@ -6,12 +6,13 @@ The toolkit's simulator runs any operator, but its compiler builds only those th
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import refusal
+from dragon_onnx.core.errors import ModelError, refusal
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, Array, Graph, Node, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Code, Finding
@@ -39,6 +40,7 @@ _LARGEST_STRIDE = 7  # that the NPU's registers hold; a ConvTranspose's may be 1
 _PATCH_SIDES = (8, 14, 16, 32)  # the toolkit splits a Conv with such a kernel and stride itself
 _LARGEST_WHOLE_WINDOW = 5  # it splits a larger MaxPool, wrongly if the pads are lopsided
 _MOST_AXES = 6
+_MOST_UNROLLED = 1000  # nodes; the time that a build takes grows with their square
 
 _RESHAPES = {"Reshape", "Squeeze", "Unsqueeze"}
 _VIEWS = _RESHAPES | {"Transpose"}
@@ -477,9 +479,11 @@ def _standardize(op: Standardize, g: Builder, x: Value) -> Results:
     return y if moved is x else g.Transpose(y, perm=np.argsort(order).tolist())
 
 
-def _volume_convolution(op: Conv, g: Builder, x: Value, *weights: Value) -> Results:
+def _volume_convolution(
+    op: Conv, g: Builder, x: Value, weights: Value, bias: Value | None = None
+) -> Results:
     """The toolkit's own way to split a Conv over three axes is often wrong."""
-    return op.emit_by_slices(g, x, *[*weights, None][:2]) if x.rank > 4 else None
+    return op.emit_by_slices(g, x, weights, bias) if x.rank > 4 else None
 
 
 def _recurrent(op: Recurrent | Bidirectional, g: Builder, x: Value, *rest: Value) -> Results:
@@ -502,6 +506,64 @@ def _recurrent(op: Recurrent | Bidirectional, g: Builder, x: Value, *rest: Value
         else:
             results[first + 1] = last
     return results
+
+
+def _scan(g: Builder, node: OnnxNode) -> Results:
+    """Unroll a recurrence on four axes. The toolkit is slow to add them to each step."""
+    body, count = node.attributes["body"], node.attributes["num_scan_inputs"]
+    states, scanned = operands(node)[:-count], operands(node)[-count:]
+    nodes, steps = needed_nodes(body.nodes, body.outputs), scanned[0].shape[0]
+    if is_dynamic(steps):
+        return None
+    if steps * len(nodes) > _MOST_UNROLLED:
+        raise ModelError(
+            f"RKNN runs no loop, and would take too long to build its {steps} steps one by one",
+            f"Give at most {_MOST_UNROLLED // len(nodes)} steps with --input, or cut the model "
+            "before it with --output.",
+            Code.UNSUPPORTED_BY_TARGET,
+        )
+    if any(x.rank != 2 for x in body.inputs) or not all(map(_suits_four_axes, nodes)):
+        return unroll_scan(g, node)
+    batch = body.inputs[0].shape[0]
+    states = [_reshape(g, x, [*x.shape, 1, 1]) for x in states]
+    rows = [
+        g.emit("Split", steps, _reshape(g, x, [-1, x.shape[2], 1, 1]), split=[batch] * steps)
+        for x in scanned
+    ]
+    results: dict[int, Value] = {}
+    values: dict[Value, Value] = {}
+    for step in range(steps)[:: -1 if "scan_input_directions" in node.attributes else 1]:
+        values.update(zip(body.inputs, [*states, *(parts[step] for parts in rows)]))
+        for inner in nodes:
+            values.update(zip(inner.outputs, _step_on_four_axes(g, inner, values)))
+        *states, results[step] = (values[y] for y in body.outputs)
+    sequence = forms.joined(g, [results[step] for step in range(steps)], 0)
+    return [
+        *(g.Reshape(x, [batch, -1]) for x in states),
+        g.Reshape(sequence, [steps, batch, -1]),
+    ]
+
+
+def _suits_four_axes(node: OnnxNode) -> bool:
+    if node.type == "MatMul":
+        return operands(node)[1].load is not None
+    return node.type in _ACTIVATIONS | {*_ARITHMETIC, "Identity", "Split", "Where"}
+
+
+def _step_on_four_axes(g: Builder, node: OnnxNode, values: dict[Value, Value]) -> list[Value]:
+    """Emit a node of (batch, units) values for (batch, units, 1, 1). `values` gains its weights."""
+    for x in operands(node):
+        if x not in values and x.rank and x.dtype.kind == "f":
+            plane = np.transpose if node.type == "MatMul" else np.atleast_2d
+            turned = g.derived(x, plane, partial(g.Reshape, x, [-1, x.shape[-1]]))
+            values[x] = _reshape(g, turned, [*turned.shape, 1, 1])
+    inputs = [x and values.get(x, x) for x in node.inputs]
+    if node.type == "MatMul":
+        point = dict.fromkeys(["kernel_shape", "strides", "dilations"], (1, 1))
+        return [g.Conv(*inputs, group=1, **point)]
+    if node.type == "Identity":
+        return [values[operands(node)[0]]]
+    return g.emit(node.type, len(node.outputs), *inputs, **node.attributes)
 
 
 def _source_of(g: Builder, x: Value, passing: set[str]) -> OnnxNode | None:
@@ -727,7 +789,7 @@ def _problems(node: Node, readers: Readers) -> Iterator[tuple[str, str]]:
 _OWN_QUANTISER = (
     "Leave out --precision. To quantise, build the ONNX file with rknn-toolkit2's "
     "`build(do_quantization=True, dataset='samples.txt')`, where each line of samples.txt names "
-    "a picture or an .npy file."
+    "an .npy file of one input."
 )
 
 TARGET = Target(
@@ -761,7 +823,7 @@ TARGET = Target(
         "Range": fold,
         "ReduceProd": _product,
         "Resize": _resize,
-        "Scan": unroll_scan,
+        "Scan": _scan,
         "Slice": _slice,
         "Softmax": _softmax,
         "Where": _where,
