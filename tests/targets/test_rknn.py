@@ -104,6 +104,12 @@ FORMS = {  # id: (model, input, expected output, a run of nodes that shows the f
         X[:, [3, 0], 0, :1],
         "Reshape Max Gather",
     ),
+    "sum of one step": (
+        lambda x: reduce("Sum", x, [1]),
+        X[:, :, 0, :1],
+        X[:, :, 0, :1].sum(1),
+        "Reshape Max ReduceSum",
+    ),
     "weights times columns": (
         lambda x: MatMul()(weights(X[0, 0, :2]), x),
         X[..., :1],

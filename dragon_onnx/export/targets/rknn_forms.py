@@ -85,6 +85,14 @@ def _gather(g: Builder, node: OnnxNode) -> Results:
     return g.Reshape(g.Gather(_as_pixel(g, x), indices, axis=1), [*node.outputs[0].shape])
 
 
+def _sum(g: Builder, node: OnnxNode) -> Results:
+    """The toolkit makes a Conv of one over channels."""
+    x, axes = operands(node)[0], constant_input(node, 1)
+    if x.shape[2:] != (1,) or not axes or 1 not in axes:
+        return None
+    return g.Reshape(g.ReduceSum(_as_pixel(g, x), axes=axes), [*node.outputs[0].shape])
+
+
 def _exceeds_window(node: OnnxNode) -> bool:
     window = node.attributes
     spans = [(k - 1) * gap + 1 for k, gap in zip(window["kernel_shape"], window["dilations"])]
@@ -534,6 +542,7 @@ FORMS: dict[str, Form] = {
     "Pow": _power,
     "Range": fold,
     "ReduceProd": _product,
+    "ReduceSum": _sum,
     "Resize": _resize,
     "Scan": _scan,
     "Slice": _slice,

@@ -49,7 +49,6 @@ def _would_be_misfused(g: Builder, node: OnnxNode, x: Value) -> bool:
             axis % x.rank for axis in node.attributes.get("axes") or constant_input(node, 1)
         )
         is_usual = axes[0] > 0 and (len(axes) == 1 or axes == [*range(axes[0], x.rank)])
-        is_usual &= x.rank != 3 or x.shape[2] > 1
         return not is_usual and x in g.producers and g.producers[x].type in ("Mul", "Pow")
     if node.type == "Concat":  # it crashes on the parts of one value in another order
         wholes = {traced_back(g, part, {"Slice"}) for part in operands(node)}
