@@ -129,7 +129,7 @@ def split_by_slices(g: Builder, node: OnnxNode) -> Results:
 def power_by_products(g: Builder, node: OnnxNode) -> Results:
     """Emit a Pow of floats with one whole exponent as Muls, which suit a negative base."""
     x, exponent = operands(node)
-    values = np.unique(exponent.load()) if exponent.load else []
+    values = np.unique(exponent.load() if exponent.load else np.zeros(0))
     if len(values) != 1 or x.dtype.kind != "f" or x.shape != node.outputs[0].shape:
         return None
     if not (power := float(values[0])).is_integer() or not power:
@@ -147,7 +147,7 @@ def reshaped(g: Builder, x: Value, shape: list[int]) -> Value:
     return g.derived(x, lambda values: values.reshape(shape), lambda: g.Reshape(x, shape))
 
 
-def axis_by_axis(g: Builder, node: OnnxNode, over: Callable[..., Value]) -> Value:
+def _axis_by_axis(g: Builder, node: OnnxNode, over: Callable[..., Value]) -> Value:
     """Emit a separable operator on four axes, of which it changes only the third, for each axis.
 
     `over` gets those planes, and a function that picks that axis's entry of a list and adds one.
@@ -171,7 +171,7 @@ def pool_by_planes(g: Builder, node: OnnxNode) -> Value:
         own["pads"] = pick(before, 0) + pick(after, 0)
         return g.emit(node.type, 1, planes, **window | own)[0]
 
-    return axis_by_axis(g, node, over)
+    return _axis_by_axis(g, node, over)
 
 
 def resize_by_planes(g: Builder, node: OnnxNode) -> Value:
@@ -187,7 +187,7 @@ def resize_by_planes(g: Builder, node: OnnxNode) -> Value:
             return g.Resize(planes, scales=scales, **node.attributes)
         return g.Resize(planes, sizes=sizes, **node.attributes)
 
-    return axis_by_axis(g, node, over)
+    return _axis_by_axis(g, node, over)
 
 
 def last_index_by_reversal(g: Builder, node: OnnxNode) -> Results:

@@ -86,8 +86,10 @@ def _recurrent(op: Recurrent | Bidirectional, g: Builder, x: Value, *rest: Value
     return op.emit_scan(g, x, *rest)
 
 
-def _volume_convolution(op: Conv, g: Builder, x: Value, *weights: Value) -> Results:
-    return op.emit_by_slices(g, x, *[*weights, None][:2]) if x.rank > 4 else None
+def _volume_convolution(
+    op: Conv, g: Builder, x: Value, weights: Value, bias: Value | None = None
+) -> Results:
+    return op.emit_by_slices(g, x, weights, bias) if x.rank > 4 else None
 
 
 def _transposed_convolution(g: Builder, node: OnnxNode) -> Results:

@@ -62,7 +62,10 @@ def _convolution(g: Builder, node: OnnxNode) -> Results:
         )
     if x.shape[2:] == (1,):
         planar = {key: [*window[key], 1] for key in ("kernel_shape", "strides", "dilations")}
-        filters, pads = _reshape(g, weights[0], [*weights[0].shape, 1]), [*before, 0, *after, 0]
+        filters, pads = (
+            forms.reshaped(g, weights[0], [*weights[0].shape, 1]),
+            [*before, 0, *after, 0],
+        )
         y = g.Conv(_as_pixel(g, x), filters, *weights[1:], pads=pads, **window | planar)
         return g.Reshape(y, [*node.outputs[0].shape])
     side = strides[0]
@@ -150,14 +153,7 @@ def _pool(g: Builder, node: OnnxNode) -> Results:
     if set(kernel) == {1}:
         return _subsampled(g, x, window["strides"])
     if x.rank != 4:
-
-        def over(planes: Value, pick: Callable[[Sequence[int], int], list[int]]) -> Value:
-            before, after = halves(pads or [0] * 2 * len(kernel))
-            own = {key: pick(window[key], 1) for key in ("kernel_shape", "strides")}
-            own["pads"] = pick(before, 0) + pick(after, 0)
-            return g.emit(node.type, 1, planes, **window | own)[0]
-
-        return _axis_by_axis(g, node, over)
+        return forms.pool_by_planes(g, node)
     is_lopsided = any(pad > k // 2 for pad, k in zip(pads, [*kernel] * 2))
     is_split = node.type == "MaxPool" and is_lopsided and max(kernel) > _LARGEST_WHOLE_WINDOW
     # The toolkit may take such a pool for a global one.
@@ -168,31 +164,7 @@ def _pool(g: Builder, node: OnnxNode) -> Results:
 
 
 def _resize(g: Builder, node: OnnxNode) -> Results:
-    (x, *_), [y] = operands(node), node.outputs
-
-    def over(planes: Value, pick: Callable[[Sequence[int], int], list[int]]) -> Value:
-        sizes = [*planes.shape[:2], *pick(y.shape[2:], planes.shape[3])]
-        if tuple(sizes) == planes.shape:
-            return planes
-        if node.attributes["mode"] == "nearest":
-            scales = np.divide(sizes, planes.shape).astype(FLOAT)
-            return g.Resize(planes, scales=scales, **node.attributes)
-        return g.Resize(planes, sizes=sizes, **node.attributes)
-
-    return None if x.rank == 4 else _axis_by_axis(g, node, over)
-
-
-def _axis_by_axis(g: Builder, node: OnnxNode, over: Callable[..., Value]) -> Value:
-    """Emit a separable operator on four axes, of which it changes only the third, for each axis.
-
-    `over` gets those planes, and a function that picks that axis's entry of a list and adds one.
-    """
-    y, shape = operands(node)[0], node.outputs[0].shape
-    old = y.shape
-    for axis in range(2, len(shape)):
-        planes = g.Reshape(y, [old[0], prod(shape[1:axis]), old[axis], prod(old[axis + 1 :])])
-        y = over(planes, lambda values, other, axis=axis: [values[axis - 2], other])
-    return g.Reshape(y, list(shape))
+    return None if operands(node)[0].rank == 4 else forms.resize_by_planes(g, node)
 
 
 def _pad(g: Builder, node: OnnxNode) -> Results:
@@ -261,14 +233,12 @@ def _on_four_axes(g: Builder, node: OnnxNode) -> Results:
     if len(groups) > 4:
         return None
     merged = [
-        _reshape(g, x, [1] * (4 - len(groups)) + [int(prod(shape[group])) for group in groups])
+        forms.reshaped(
+            g, x, [1] * (4 - len(groups)) + [int(prod(shape[group])) for group in groups]
+        )
         for x, shape in zip(inputs, shapes)
     ]
     return g.Reshape(g.emit(node.type, 1, *merged, **node.attributes)[0], list(y.shape))
-
-
-def _reshape(g: Builder, x: Value, shape: list[int]) -> Value:
-    return g.derived(x, lambda values: values.reshape(shape), lambda: g.Reshape(x, shape))
 
 
 def _arithmetic(g: Builder, node: OnnxNode) -> Results:
@@ -350,7 +320,7 @@ def _layer_norm(g: Builder, node: OnnxNode) -> Results:
     if x.rank == 3 and node.attributes["axis"] == 2:
         return None
     size = prod(weights[0].shape)
-    rows, flat = g.Reshape(x, [1, -1, size]), (_reshape(g, w, [size]) for w in weights)
+    rows, flat = g.Reshape(x, [1, -1, size]), (forms.reshaped(g, w, [size]) for w in weights)
     y = g.LayerNormalization(rows, *flat, **node.attributes | {"axis": 2})
     return g.Reshape(y, list(x.shape))
 
@@ -474,9 +444,9 @@ def _scan(g: Builder, node: OnnxNode) -> Results:
     if any(x.rank != 2 for x in body.inputs) or not all(map(_suits_four_axes, nodes)):
         return unroll_scan(g, node)
     batch = body.inputs[0].shape[0]
-    states = [_reshape(g, x, [*x.shape, 1, 1]) for x in states]
+    states = [forms.reshaped(g, x, [*x.shape, 1, 1]) for x in states]
     rows = [
-        g.emit("Split", steps, _reshape(g, x, [-1, x.shape[2], 1, 1]), split=[batch] * steps)
+        g.emit("Split", steps, forms.reshaped(g, x, [-1, x.shape[2], 1, 1]), split=[batch] * steps)
         for x in scanned
     ]
     results: dict[int, Value] = {}
@@ -505,7 +475,7 @@ def _step_on_four_axes(g: Builder, node: OnnxNode, values: dict[Value, Value]) -
         if x not in values and x.rank and x.dtype.kind == "f":
             plane = np.transpose if node.type == "MatMul" else np.atleast_2d
             turned = g.derived(x, plane, partial(g.Reshape, x, [-1, x.shape[-1]]))
-            values[x] = _reshape(g, turned, [*turned.shape, 1, 1])
+            values[x] = forms.reshaped(g, turned, [*turned.shape, 1, 1])
     inputs = [x and values.get(x, x) for x in node.inputs]
     if node.type == "MatMul":
         point = dict.fromkeys(["kernel_shape", "strides", "dilations"], (1, 1))
