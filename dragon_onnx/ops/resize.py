@@ -70,6 +70,11 @@ class Resize(Operator):
                 x = np.take(x, self._nearest(x.shape[axis], new), axis)
         return x
 
+    def rounding_error(self, y: Array, x: Array) -> float:
+        """Runtimes round a position in their own way, which matters far along a steep axis."""
+        axes = range(2, x.ndim) if self.linear else ()
+        return sum(x.shape[i] * float(np.abs(np.diff(x, axis=i)).max(initial=0)) / 4 for i in axes)
+
     def translate(self, g: Builder, x: Value) -> Value:
         factors = [_whole_factor(old, new) for old, new in zip(x.shape[2:], self.sizes)]
         repeats = not self.linear and self.grid != "align_corners" and all(factors)

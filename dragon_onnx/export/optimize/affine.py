@@ -12,7 +12,7 @@ from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor, constant
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.optimize.rewriter import Rewriter, made_by
 from dragon_onnx.ops.convolution import Conv, ConvTranspose
-from dragon_onnx.ops.elementwise import Apply, mul
+from dragon_onnx.ops.elementwise import Apply, Cast, mul
 from dragon_onnx.ops.functions import DOUBLE
 from dragon_onnx.ops.joining import Pad
 from dragon_onnx.ops.linear import Dense
@@ -86,6 +86,17 @@ def _from_arithmetic(node: Node, op: Apply) -> Affine | None:
     return Affine(x, zeros, values if op.name == "Mul" else 1 / values, zeros, operand.size > 1)
 
 
+def _before_steps(rewriter: Rewriter) -> set[str]:
+    """Name the tensors that element-wise arithmetic takes to a rounding or a comparison."""
+    names: set[str] = set()
+    for node in reversed(rewriter.graph.nodes):
+        is_arithmetic = isinstance(node.op, Apply | Cast)
+        passes_on = (is_arithmetic or node.op.moves_values) and node.outputs[0].name in names
+        if passes_on or (is_arithmetic and node.op.discrete):
+            names.update(x.name for x in node.inputs if not x.constant)
+    return names
+
+
 def merge_affine_chain(rewriter: Rewriter, node: Node) -> Tensor | None:
     """BatchNorm, Scale and Bias in a row become one BatchNorm."""
     middle = next((x for x in node.inputs if not x.constant), None)
@@ -98,6 +109,9 @@ def merge_affine_chain(rewriter: Rewriter, node: Node) -> Tensor | None:
     has_norm = any(isinstance(x.op, BatchNorm) for x in (middle.producer, node))
     # On plain rows, BatchNorm's four vectors may be most of the file.
     if not both.per_channel or (y.rank == 2 and not has_norm):
+        return None
+    # (x - 1) / 3 is exact for some whole numbers, which a product with a third is not.
+    if not has_norm and y.name in rewriter.analysis(_before_steps):
         return None
     vectors = {
         "scale": both.scale,

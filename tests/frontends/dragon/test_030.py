@@ -53,6 +53,18 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         f32([[[np.inf, 3, 3]]]),
     ),
+    "clip-drops-the-sign-of-zero-in-float16": (
+        op("Clip", "x", "t", low=0.0) + op("Atan2", "t w"),
+        np.float16([-0.0]),
+        {"w": np.float16(-1)},
+        np.float16([np.pi]),
+    ),
+    "whole-quotients-stay-whole": (
+        op("ChannelNorm", "x", "t", axis=1, mean=[1.0, 2.0], std=[3.0, 7.0]) + op("Floor", "t"),
+        np.int8([[[-14, -20], [-19, -40]]]),
+        {},
+        f32([[[-5, -7], [-3, -6]]]),
+    ),
     "angle-of-infinities": (
         op("Atan2", "x w"),
         f32([np.inf, -np.inf]),
@@ -354,6 +366,12 @@ def test_a_smaller_value_is_assigned_to_a_region_of_dynamic_sizes(tmp_path):
     options = {"format": "dragon", "dynamic_axes": {"x": [0, 1]}}
     model = converted(tmp_path, text, {"x": x}, {"w": X[0]}, **options).model
     assert_same(run_onnx(model, x[:3, :1])[0], f32([[[0, 0, 0]], [[1, 2, 3]], [[1, 2, 3]]]))
+
+
+def test_verification_allows_for_rounded_positions_far_along_an_axis(tmp_path):
+    text = op("Resize", sizes=[41], mode="LINEAR", align_corners=1)
+    x = np.zeros((1, 2, 16, 4200), np.float32)
+    assert converted(tmp_path, text, {"x": x}, format="dragon").verification
 
 
 def test_which_nan_a_minimum_keeps_follows_a_dynamic_size(tmp_path):

@@ -87,6 +87,8 @@ def clip(op: Op, x: Tensor, *, low: float = -LARGEST, high: float = LARGEST) -> 
         low = max(low, SMALLEST)  # as in Dragon, so that a Log or a Div after it stays finite
     elif x.dtype.name == "float16":
         high = max(low, high)  # that kernel applies the lower bound last
+        if low == 0:  # so -0 becomes 0, which an Atan2 or a Div would show
+            return apply("Abs", Clip(low, high)(x))
     return Clip(low, high)(x)
 
 
