@@ -31,6 +31,7 @@ INPUT_RANGES = (
     InputRange((1e2, 1e3), (1, 2)),
     InputRange((1e7, 1e9), (1, 2)),
     InputRange((-0.01, 0.01), (1, 2)),  # so that a shift keeps a sum above 0
+    InputRange((-3, 3), (1, 2)),  # for outputs that need different ranges, as asin and acosh do
 )
 
 

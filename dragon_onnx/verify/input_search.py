@@ -33,6 +33,11 @@ class Attempt(Generic[Key]):
         return sum(map(nan_share, arrays_in(list(self.results.values()))))
 
     @property
+    def all_nan(self) -> int:
+        """How many results hold nothing else, and so cannot be compared."""
+        return sum(nan_share(x) == 1 for x in arrays_in(list(self.results.values())))
+
+    @property
     def infinities(self) -> int:
         floats = (x for x in arrays_in(list(self.results.values())) if x.dtype.kind == "f")
         return sum(int(np.isinf(x).any()) for x in floats)
@@ -57,7 +62,7 @@ def search(inputs: Collection[Tensor], run: Callable[[Feeds], Mapping[Key, Any]]
             break
     if not attempts:
         raise failures[0]
-    return min(attempts, key=lambda attempt: attempt.nans)
+    return min(attempts, key=lambda attempt: (attempt.all_nan, attempt.nans))
 
 
 def search_large(

@@ -91,6 +91,14 @@ def test_normalisations_keep_the_digits_of_float64(kind, tmp_path):
 
 
 @only_keras3
+def test_outputs_that_need_different_ranges_of_input_are_verified(tmp_path):
+    x = L.Input((16,))
+    model = keras.Model(x, [keras.ops.arcsin(x), keras.ops.arccosh(x)])
+    result = dragon_onnx.convert(*oracle.save(model, tmp_path, "keras"), tmp_path / "out.onnx")
+    assert len(result.verification.output_errors) == 2
+
+
+@only_keras3
 def test_random_crop_keeps_the_type_of_its_input(tmp_path):
     x = np.full((1, 2, 2, 3), 0.1, np.float32)
     given = L.Input(x.shape[1:], name="x")
