@@ -1,5 +1,7 @@
 """Recorded cases, converted for the four toolchains."""
 
+import json
+
 import pytest
 
 from tests.conformance import recorded
@@ -45,3 +47,11 @@ def test_a_sample_is_right_in_the_toolchain(case, target, tmp_path, capsys):
     assert convert_for_first_run(case, tmp_path, *flags) == 0
     assert f"{target}: verified in" in capsys.readouterr().out
     assert_matches_record(case, tmp_path / "out.onnx", runs=1)
+
+
+def test_an_open_batch_is_advised_to_be_1_and_that_works(tmp_path, command):
+    words = "convert", FOLDER / "keras/keras3_mobile_block/model.keras", "-o", tmp_path / "m.onnx"
+    status, out, _ = command(*words, "--target", "ncnn", "--json")
+    [problem] = json.loads(out)["problems"]
+    assert (status, problem["fixes"]) == (3, [["--input", "x=1,12,11,3"]])
+    assert command(*words, "--target", "ncnn", *problem["fixes"][0]).status == 0

@@ -41,10 +41,11 @@ def check_inputs(target: Target, graph: Graph, title: str) -> None:
 def _input_problems(target: Target, graph: Graph) -> Iterator[Finding]:
     for name, x in graph.inputs.items():
         if target.needs_fixed_sizes and is_dynamic(*x.shape):
-            fixed = f"{name}={','.join(str(int(size)) for size in x.shape)}"
+            sizes = (1 if getattr(n, "label", None) == "batch" else int(n) for n in x.shape)
+            fixed = f"{name}={','.join(map(str, sizes))}"
             yield Finding(
                 f"{target.title} needs a fixed size for the input {name!r}",
-                f"Leave out --dynamic, and give the size that you will use, as in --input {fixed}.",
+                f"Give the size that you will use, as in --input {fixed}, and no --dynamic.",
                 code=Code.UNSUPPORTED_BY_TARGET,
                 proposals=((("--input", fixed),),),
             )
