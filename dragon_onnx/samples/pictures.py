@@ -7,15 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-import numpy as np
-
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.formats import files
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from dragon_onnx.core.graph import Array
 
 # Pillow's names. It knows more, but hands some of those to other programs.
 _FORMATS = {
@@ -74,6 +73,7 @@ def samples_in(folder: Path) -> list[Path]:
 
 def read_picture(path: Path, channels: int) -> Array:
     """Return a picture upright, as bytes of (rows, columns, channels)."""
+    import numpy as np  # not above, since --help imports this module
     from PIL import ImageOps
 
     with files.reading(path, "a picture or an .npy file"), warnings.catch_warnings():
