@@ -23,6 +23,7 @@ from dragon_onnx.frontends.keras.policies import (
     casts_inputs,
     policy_type,
     require_known_floats,
+    require_mask_survives_cast,
 )
 from dragon_onnx.frontends.keras.release import TENSORFLOW, Release
 from dragon_onnx.frontends.keras.settings import fits
@@ -270,6 +271,8 @@ class KerasLayer:
         if floats in (Floats.POLICY, Floats.AS_GIVEN):
             taken = policy if floats is Floats.POLICY else None
             return self._handled(handler, self.prepared(arguments, taken))
+        if inputs and inputs[0] in self.model.masks:
+            require_mask_survives_cast(self.config, self.model.release, inputs[0].dtype, policy)
         layer, weights = self.computing_in(policy, floats), len(self.log.weights)
         rounds_inputs = policy == HALF and casts_inputs(self.config, self.model.release)
         results = layer._handled(handler, self.prepared(arguments, layer.dtype, rounds_inputs))

@@ -75,6 +75,17 @@ def casts_inputs(config: Config, release: Release) -> bool:
     return release.number < (3, 0) or config["class_name"] not in _WITHOUT_AUTOCAST
 
 
+def require_mask_survives_cast(config: Config, release: Release, given: DType, own: DType) -> None:
+    """Keras 2's MultiHeadAttention looks for its query's mask after the cast has dropped it."""
+    looks = config["class_name"] == "MultiHeadAttention" and (2, 10) <= release.number < (3, 0)
+    require(
+        not (looks and given.kind == "f" and given != own),
+        f"Keras 2 loses its query's mask as it casts {given} to {own}, which is not supported",
+        "Give it the dtype of the layer before it, and save the model again. To export it in "
+        "float32, heeding the mask, pass --ignore-field dtype.",
+    )
+
+
 def require_float32(settings: dict[str, Any], options: KerasOptions) -> None:
     """For a custom layer, whose code would see other types than it does in Keras."""
     dtype = policy_type(settings, options)

@@ -7,6 +7,8 @@ keras = pytest.importorskip("keras", reason="the test-keras extra is not install
 
 import dragon_onnx  # noqa: E402
 from dragon_onnx.core.errors import ModelError  # noqa: E402
+from dragon_onnx.frontends.keras.policies import HALF, require_mask_survives_cast  # noqa: E402
+from dragon_onnx.frontends.keras.release import Release  # noqa: E402
 from tests.conformance.checking import assert_same_values  # noqa: E402
 from tests.frontends.keras import oracle  # noqa: E402
 from tests.support.runtimes import in_onnxruntime  # noqa: E402
@@ -96,6 +98,14 @@ def test_outputs_that_need_different_ranges_of_input_are_verified(tmp_path):
     model = keras.Model(x, [keras.ops.arcsin(x), keras.ops.arccosh(x)])
     result = dragon_onnx.convert(*oracle.save(model, tmp_path, "keras"), tmp_path / "out.onnx")
     assert len(result.verification.output_errors) == 2
+
+
+def test_a_query_that_keras_2_would_cast_and_unmask_is_refused():
+    config, given = {"class_name": "MultiHeadAttention"}, np.dtype("float32")
+    require_mask_survives_cast(config, Release((2, 15)), given, given)
+    require_mask_survives_cast(config, Release((3, 16)), given, HALF)
+    with pytest.raises(ModelError, match="loses its query's mask"):
+        require_mask_survives_cast(config, Release((2, 15)), given, HALF)
 
 
 @only_keras3
