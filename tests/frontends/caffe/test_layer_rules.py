@@ -258,3 +258,9 @@ def test_dummy_data_for_training_only_becomes_an_input(tmp_path):
     )
     convert(tmp_path / "net.prototxt", None, tmp_path / "out.onnx")
     assert_same(run_onnx(tmp_path / "out.onnx", f32([-1, 2]))[0], f32([1, 2]))
+
+
+def test_an_lrn_without_alpha_does_not_square_its_input(tmp_path):
+    model, _ = write_net(tmp_path, "LRN", "lrn_param { alpha: 0 beta: 1 k: 2 }", (1, 2, 1, 1))
+    x = f32([-3e38, 1]).reshape(1, 2, 1, 1)
+    assert_same(run_onnx(convert(model).model, x)[0], x / 2)

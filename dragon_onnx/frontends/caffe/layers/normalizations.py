@@ -117,6 +117,8 @@ def lrn(layer: CaffeLayer, x: Tensor) -> Tensor:
     image_shape(x)
     if _is_within_channel(p):  # Caffe ignores k here
         return normalization.lrn_within_channel(x, p.local_size, p.alpha, p.beta)
+    if p.alpha == 0 and p.k > 0 and p.local_size % 2:  # Caffe skips the squares, which may overflow
+        return mul(x, np.float32(p.k) ** np.float32(-p.beta))
     return normalization.LRN(p.local_size, p.alpha, p.beta, p.k)(x)
 
 
