@@ -281,7 +281,7 @@ def crop(net):
 
 
 def test_numbers_answer_a_question(crop, command):
-    with pytest.raises(ModelError, match=r"--fork.*--against PYTHON or --expect"):
+    with pytest.raises(ModelError, match=r"--fork.*--against PYTHON, or .* --expect"):
         convert(crop)
     middle = saved(data=X, cut=X)
     outcome = command("convert", crop, "-o", "a.onnx", "--expect", middle, "--report", "a.html")

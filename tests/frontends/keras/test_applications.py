@@ -49,6 +49,7 @@ def randomise_statistics(model, images, rng):
 def test_export_agrees_and_keeps_at_most_two_transposes(name, tmp_path):
     size, brightest = APPLICATIONS[name]
     settings = {"input_shape": (size, size, 3), "classes": 10, "classifier_activation": None}
+    keras.utils.set_random_seed(0)  # for the Dropouts, which run while the statistics are drawn
     model = oracle.build(lambda: getattr(keras.applications, name)(weights=None, **settings))
     rng = np.random.default_rng(0)
     images = rng.uniform(-brightest, brightest, (16, size, size, 3)).astype("float32")
