@@ -109,6 +109,7 @@ def test_a_branching_net_runs_in_integers_throughout(tmp_path):
     ]
     sizes = {"a": (4, 3, 3, 3), "b": (4, 4, 1, 1), "c": (4, 4, 1, 1), "d": (4, 32), "e": (4, 4)}
     values = {name: [uniform(*size), uniform(4)] for name, size in sizes.items()}
+    values["c"][0] = uniform(*sizes["c"], seed=1)  # onnxruntime 1.23 would merge two equal layers
     files = write_net(tmp_path, (1, 3, 4, 4), *layers, weights=values)
     result = quantised(files, uniform(200, 3, 4, 4), runtimes=RUNTIMES, min_agreement=0.9)
     assert not result.precision.kept_in_float32

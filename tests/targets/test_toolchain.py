@@ -96,8 +96,8 @@ def test_overflow_on_random_inputs_is_set_aside(export):
 
 def test_inputs_are_rescaled_until_a_run_tells(export, failure, tmp_path):
     net = power("y", "data", "power: 2 scale: 1000")
-    assert "does not explain" in failure("(x * 1000) ** 2 * 0.9", net)
-    result = export("(x * 1000) ** 2", net)
+    assert "does not explain" in failure("(x * np.float16(1000)) ** 2 * 0.9", net)
+    result = export("(x * np.float16(1000)) ** 2", net)
     assert 2 <= result.runs_set_aside < result.runs
     assert result.max_error < 2e-2
 

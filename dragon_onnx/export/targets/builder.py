@@ -49,22 +49,19 @@ class TargetBuilder(Builder):
                 y.shape = self._of_unknown_rank[y] = (SymbolicDim(1),)
 
     def _run(self, node: OnnxNode) -> dict[str, onnx.TypeProto]:
-        """Run ONNX's own shape inference on the node."""
-        inputs = {f"x{n}": x for n, x in enumerate(node.inputs) if x}
-        proto = node_proto(node, self.opset)
-        data = {
-            name: numpy_helper.from_array(x.load(), name)
-            for name, x in inputs.items()
-            if x.load and prod(x.shape) <= _MOST_VALUES_FOR_SHAPES
-        }
-        types = {name: self._type_of(x) for name, x in inputs.items()}
-        schema = onnx.defs.get_schema(node.type, self.opset)
-        try:
-            return onnx.shape_inference.infer_node_outputs(
-                schema, proto, {"": onnx.TypeProto()} | types, data
-            )
-        except onnx.shape_inference.InferenceError:  # the checker reports it, for the whole file
-            return {}
+        """Run ONNX's own shape inference on a graph of that node.
+
+        `infer_node_outputs` would do, but in onnx 1.17 it fails for an input that is left out.
+        """
+        graph = onnx.GraphProto(node=[node_proto(node, self.opset)])
+        for name, x in {f"x{n}": x for n, x in enumerate(node.inputs) if x}.items():
+            if x.load and prod(x.shape) <= _MOST_VALUES_FOR_SHAPES:
+                graph.initializer.append(numpy_helper.from_array(x.load(), name))
+            else:
+                graph.input.add(name=name, type=self._type_of(x))
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+        inferred = onnx.shape_inference.infer_shapes(model).graph
+        return {info.name: info.type for info in inferred.value_info}
 
     def _type_of(self, x: Value) -> onnx.TypeProto:
         dims = [None if is_dynamic(size) else size for size in x.shape]
