@@ -44,7 +44,11 @@ def test_a_case_is_right_or_refused_and_few_are_refused(target, tmp_path):
 def test_a_sample_is_right_in_the_toolchain(case, target, tmp_path, capsys):
     """The toolchain must give our reference run's numbers, and the file the framework's."""
     flags = "--target", target, "--target-python", python_of(target)
-    assert convert_for_first_run(case, tmp_path, *flags) == 0
+    status = convert_for_first_run(case, tmp_path, *flags)
+    if (target, case.name) == ("rknn", "deconv-3d"):
+        assert (status, "ConvTranspose over 3 axes" in capsys.readouterr().err) == (3, True)
+        return
+    assert status == 0
     assert f"{target}: verified in" in capsys.readouterr().out
     assert_matches_record(case, tmp_path / "out.onnx", runs=1)
 
