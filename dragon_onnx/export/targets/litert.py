@@ -28,6 +28,7 @@ from dragon_onnx.export.targets.forms import (
     resize_by_planes,
     split_by_slices,
 )
+from dragon_onnx.export.targets.integers import is_beyond_int32
 from dragon_onnx.export.targets.litert_layout import in_litert_layout
 from dragon_onnx.export.targets.unrolling import fold, unroll_loop, unroll_scan
 from dragon_onnx.ops.builder import Builder
@@ -512,7 +513,7 @@ def objection(node: OnnxNode) -> str | None:
     for v in values:
         if v.dtype.name not in (_TYPES[kind] if v is x else _MOVED):
             return f"{kind} of {v.dtype}"
-        if v.dtype == INT64 and v.load and (v.load() != v.load().astype(np.int32)).any():
+        if is_beyond_int32(v):
             return "integers beyond 32 bits"
     if not all(v.load for v in inputs[_FIRST_CONSTANT.get(kind, len(inputs)) :]):
         return f"{kind} with computed {'weights' if 'Conv' in kind else 'arguments'}"

@@ -11,6 +11,7 @@ from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.targets import forms
 from dragon_onnx.export.targets.base import Outcome, Results, RunData, Target, Toolchain
 from dragon_onnx.export.targets.forms import operands
+from dragon_onnx.export.targets.integers import is_beyond_int32
 from dragon_onnx.export.targets.unrolling import fold, unroll_loop, unroll_scan
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.builder import Builder
@@ -306,8 +307,7 @@ def objection(node: OnnxNode) -> str | None:
             return f"{kind} of {x.rank} axes"
         if not (x.load or prod(x.shape)):
             return f"{kind} of an empty tensor"
-        wide = x.load() if x.load and x.dtype == INT64 and kind != "Slice" else np.zeros(0)
-        if (wide.astype(np.int32) != wide).any():
+        if kind != "Slice" and is_beyond_int32(x):
             return "integers beyond 32 bits"
     if kind == "MaxPool" and len(node.outputs) > 1:
         return "MaxPool with indices"

@@ -8,6 +8,7 @@ from dragon_onnx.core.errors import ModelError, proposing, quoted
 from dragon_onnx.core.graph import INT64, Graph, Tensor
 from dragon_onnx.core.problems import Code, as_text
 from dragon_onnx.export.targets.base import Results, Target
+from dragon_onnx.export.targets.integers import is_beyond_int32
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.elementwise import Cast
 from dragon_onnx.ops.indexing import Gather
@@ -52,10 +53,8 @@ def divide_exactly(g: Builder, node: OnnxNode) -> Results:
 
 def objection(node: OnnxNode) -> str | None:
     inputs = [x for x in node.inputs[: _BOUNDS.get(node.type)] if x]
-    limits = np.iinfo(np.int32)
-    for values in (x.load() for x in inputs if x.load and x.dtype == INT64):
-        if ((values < limits.min) | (values > limits.max)).any():
-            return "integers beyond 32 bits"
+    if any(map(is_beyond_int32, inputs)):
+        return "integers beyond 32 bits"
     rounds = node.type in _IN_FLOAT32 and node.outputs[0].name != _MENDED
     if rounds and any(map(_may_be_large, inputs[: 1 if "Reduce" in node.type else None])):
         return f"an exact {node.type} of integers beyond 2**24"

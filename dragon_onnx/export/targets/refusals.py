@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dragon_onnx.core.errors import ModelError, UsageError, problems_of, refusal
-from dragon_onnx.core.graph import Graph, Node
-from dragon_onnx.core.problems import Code, Finding
+from dragon_onnx.core.graph import Graph
+from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.targets.base import Target
 from dragon_onnx.export.translate import Translation
 from dragon_onnx.ops.detection.results import Selection
 from dragon_onnx.ops.value import needed_nodes
+
+_CUT = "Cut the model before this layer with --output, and do the rest in your own code."
+_RAW_DETECTIONS = "Pass --detections raw, and select the boxes in your own code."
 
 
 def check_options(target: Target, opset: int, precision: str) -> None:
@@ -62,19 +65,13 @@ def _input_problems(target: Target, graph: Graph) -> Iterator[Finding]:
 
 def check_nodes(target: Target, translation: Translation, title: str) -> None:
     graph, builder = translation.graph, translation.builder
-    objections: dict[Node, dict[str, None]] = {}
+    selecting = {node.origin for node in graph.nodes if isinstance(node.op, Selection)}
+    problems: dict[Origin | None, Finding] = {}  # the first of each layer
     for node in needed_nodes(builder.nodes, list(map(builder.value_for, graph.outputs.values()))):
         for objection in filter(None, map(target.objection, node.with_inner_nodes())):
-            objections.setdefault(translation.sources[node], {})[objection] = None
-    if not objections:
-        return
-    selecting = {node.origin for node in graph.nodes if isinstance(node.op, Selection)}
-    by_origin: dict[object, Finding] = {}
-    for source, found in objections.items():
-        hint = "Cut the model before this layer with --output, and do the rest in your own code."
-        if source.origin in selecting:
-            hint = "Pass --detections raw, and select the boxes in your own code."
-        message = f"{target.title} cannot run {next(iter(found))}, which it needs"
-        problem = Finding(message, hint, source.origin, Code.UNSUPPORTED_BY_TARGET)
-        by_origin.setdefault(source.origin, problem)
-    raise refusal(f"cannot convert {title} for {target.title}", list(by_origin.values()))
+            origin = translation.sources[node].origin
+            hint = _RAW_DETECTIONS if origin in selecting else _CUT
+            message = f"{target.title} cannot run {objection}, which it needs"
+            problems.setdefault(origin, Finding(message, hint, origin, Code.UNSUPPORTED_BY_TARGET))
+    if problems:
+        raise refusal(f"cannot convert {title} for {target.title}", list(problems.values()))

@@ -12,6 +12,7 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.targets.base import Results
 from dragon_onnx.export.targets.builder import node_proto
+from dragon_onnx.export.targets.forms import joined
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.value import Body, OnnxNode, Value, needed_nodes
 
@@ -90,5 +91,4 @@ def _step(g: Builder, body: Body, inputs: Sequence[Value]) -> list[Value]:
 
 
 def _stacked(g: Builder, rows: Sequence[Value]) -> Value:
-    parts = [g.Unsqueeze(row, axes=[0]) for row in rows]
-    return g.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
+    return joined(g, [g.Unsqueeze(row, axes=[0]) for row in rows], 0)
