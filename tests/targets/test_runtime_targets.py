@@ -9,7 +9,7 @@ import pytest
 
 from dragon_onnx import ModelError, convert
 from dragon_onnx.core.graph import constant
-from dragon_onnx.ops.elementwise import apply
+from dragon_onnx.ops.elementwise import apply, cast
 from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.verify import runtimes
 from tests.conformance import checking
@@ -110,3 +110,10 @@ def test_tensorrt_refuses_what_its_table_lacks(tmp_path, capsys):
     assert checking.convert(case, tmp_path, "--target", "tensorrt", "--json") == 3
     [problem] = json.loads(capsys.readouterr().out)["problems"]
     assert (problem["code"], problem["type"]) == ("unsupported-by-target", "ROIPooling")
+
+
+@pytest.mark.parametrize("target", ["openvino", "litert", "mnn"])
+@pytest.mark.parametrize("function", ["Add", "Mul"])
+def test_int64_arithmetic_that_may_pass_32_bits_is_refused(target, function):
+    with pytest.raises(ModelError, match="of int64 in 32 bits"):
+        export_for(target, lambda x: apply(function, *[cast(x, np.int64)] * 2), np.int32([[1]]))

@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.errors import refusal
-from dragon_onnx.core.graph import FLOAT, INT64, Graph
-from dragon_onnx.core.problems import Code, Finding
+from dragon_onnx.core.graph import FLOAT, INT64
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.targets.base import Form, Outcome, Results, RunData, Target, Toolchain
 from dragon_onnx.export.targets.forms import (
@@ -28,14 +26,11 @@ from dragon_onnx.export.targets.forms import (
     resize_by_planes,
     split_by_slices,
 )
-from dragon_onnx.export.targets.integers import is_beyond_int32
+from dragon_onnx.export.targets.integers import check_int64, is_beyond_int32
 from dragon_onnx.export.targets.litert_layout import in_litert_layout
 from dragon_onnx.export.targets.unrolling import fold, unroll_loop, unroll_scan
 from dragon_onnx.ops.builder import Builder
-from dragon_onnx.ops.elementwise import Apply
-from dragon_onnx.ops.indexing import Gather, GatherElements
 from dragon_onnx.ops.recurrent import LSTM, Bidirectional, Recurrent
-from dragon_onnx.ops.reduction import Reduce
 from dragon_onnx.ops.value import OnnxNode, Value
 
 
@@ -528,25 +523,6 @@ def objection(node: OnnxNode) -> str | None:
     return None
 
 
-def check_graph(graph: Graph) -> None:
-    """Refuse a product of int64, which may exceed 32 bits, unless it only serves as an index."""
-    shown, problems = set(graph.outputs.values()), []
-    for node in reversed(graph.nodes):
-        op, y = node.op, node.outputs[0]
-        if y.constant or shown.isdisjoint(node.outputs):
-            continue
-        shown.update(node.inputs[:1] if isinstance(op, Gather | GatherElements) else node.inputs)
-        is_product = op in (Apply("Mul"), Apply("Pow")) or (
-            isinstance(op, Reduce) and op.kind == "Prod"
-        )
-        if is_product and y.dtype == INT64:
-            message = "LiteRT would compute its product of int64 in 32 bits"
-            hint = "Cut the model before this layer with --output, or make it use int32."
-            problems.append(Finding(message, hint, node.origin, Code.UNSUPPORTED_BY_TARGET))
-    if problems:
-        raise refusal("LiteRT cannot run the model", problems[::-1])
-
-
 TARGET = Target(
     "litert",
     "LiteRT",
@@ -560,7 +536,7 @@ TARGET = Target(
         "Loop": unroll_loop,
     },
     objection=objection,
-    check_graph=check_graph,
+    check_graph=lambda graph: check_int64(graph, "LiteRT"),
     rebuild=in_litert_layout,
     needs_fixed_sizes=True,
     input_types=("float32", "int32", "uint8", "bool"),

@@ -11,7 +11,7 @@ from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.export.targets import forms
 from dragon_onnx.export.targets.base import Outcome, Results, RunData, Target, Toolchain
 from dragon_onnx.export.targets.forms import operands
-from dragon_onnx.export.targets.integers import is_beyond_int32
+from dragon_onnx.export.targets.integers import check_int64, is_beyond_int32
 from dragon_onnx.export.targets.unrolling import fold, unroll_loop, unroll_scan
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.builder import Builder
@@ -375,6 +375,7 @@ TARGET = Target(
         "Transpose": _transpose,
     },
     objection=objection,
+    check_graph=lambda graph: check_int64(graph, "MNN"),
     rebuild=_protect_outputs,
     needs_fixed_sizes=True,
     input_types=("float32", "int32", "uint8"),

@@ -8,7 +8,7 @@ from dragon_onnx.core.errors import ModelError, proposing, quoted
 from dragon_onnx.core.graph import INT64, Graph, Tensor
 from dragon_onnx.core.problems import Code, as_text
 from dragon_onnx.export.targets.base import Results, Target
-from dragon_onnx.export.targets.integers import is_beyond_int32
+from dragon_onnx.export.targets.integers import check_int64, is_beyond_int32
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.elementwise import Cast
 from dragon_onnx.ops.indexing import Gather
@@ -93,6 +93,7 @@ def check_wide_inputs(graph: Graph) -> None:
             Code.UNSUPPORTED_BY_TARGET,
         )
         raise proposing(error, flags)
+    check_int64(graph, "OpenVINO", any_product=False)  # dynamic sizes are multiplied too
 
 
 TARGET = Target(
