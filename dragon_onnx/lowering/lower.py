@@ -22,6 +22,7 @@ from dragon_onnx.core.problems import Finding, Origin
 from dragon_onnx.core.progress import tracked
 from dragon_onnx.core.sizes import FixedSizeError, IndivisibleError
 from dragon_onnx.lowering.cuts import with_cut
+from dragon_onnx.lowering.empty_windows import EmptyWindows
 from dragon_onnx.lowering.example_shapes import at_fitting_size
 from dragon_onnx.lowering.inputs import OPEN_SIZES, InputMaker
 from dragon_onnx.lowering.lowered import Lowered, StepRecord
@@ -92,6 +93,7 @@ class _Lowering:
         }.difference(self.known)
         self.names = Names([*self.known, *self.state_names])
         self.fixes_size, self.lacks_factor = False, 1
+        self.empty_windows = EmptyWindows()
 
     def run(self) -> Lowered:
         source, request, program = self.source, self.request, self.program
@@ -222,7 +224,7 @@ class _Lowering:
                     raise ModelError(
                         f"it has {counted(len(renamed.writes), 'output')}, but makes {len(results)}"
                     )
-                record.results = results
+                record.results = self.empty_windows.checked(results)
         except UsageError:
             raise
         except Exception as error:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from dragon_onnx.core.graph import Array, Spec, Tensor, constant
+from dragon_onnx.core import limits
+from dragon_onnx.core.graph import Array, Spec, Tensor
 from dragon_onnx.core.sizes import Shape, is_dynamic, same_size, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import at, require, same_type
-from dragon_onnx.ops.joining import Tile
-from dragon_onnx.ops.reshaping import reshape
+from dragon_onnx.ops.joining import Pad, Slice, stack
+from dragon_onnx.ops.reshaping import flatten
 from dragon_onnx.ops.value import Value
 from dragon_onnx.ops.windows import Windowed
 
@@ -174,11 +175,18 @@ class ConvTranspose(Filtering):
         return y if bias is None else y + g.Reshape(bias, [-1, *[1] * len(self.kernel)])
 
 
-def patch_filters(channels: int, kernel: Shape, like: Tensor) -> Tensor:
-    """Return filters, a group per channel, that each pick one place of the kernel.
+def patches(x: Tensor, window: Windowed) -> Tensor:
+    """Return im2col of x: channel `c * places + p` holds place p of each window.
 
-    With them a Conv is im2col, and a ConvTranspose col2im; channel `c * places + p` holds place p.
+    The values are copied. A Conv would spread an infinity over its whole patch, as NaN.
     """
-    places = prod(kernel)
-    picks = Tile((int(channels), 1))(constant(np.eye(places), like.dtype))
-    return reshape(picks, (int(channels) * places, 1, *kernel))
+    window.check(x)
+    counts = window.positions(x.shape)
+    limits.check_shape((*x.shape[:2], *window.kernel, *counts), x.dtype.itemsize)
+    x = Pad((0, 0, *window.before), (0, 0, *window.after))(x)
+    steps = zip(counts, window.spans, window.strides, window.gaps)
+    for axis, (count, span, stride, gap) in enumerate(steps, 2):
+        whole, length = ((None, None, 1),) * axis, (count - 1) * stride + 1
+        taps = [Slice((*whole, (i, i + length, stride)), (axis,))(x) for i in range(0, span, gap)]
+        x = flatten(stack(taps, 2), 1, 3)
+    return x

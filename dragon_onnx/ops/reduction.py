@@ -128,6 +128,9 @@ class TopK(Operator):
         shape = with_size(x.shape, self.axis, self.k)
         return [Spec(shape, x.dtype), Spec(shape, INT64)]
 
+    def is_defined_for(self, x: Array) -> bool:
+        return x.dtype.kind != "f" or not np.isnan(x).any()  # ONNX gives NaN no rank
+
     def run(self, x: Array) -> list[Array]:
         # A stable rising sort leaves ties in index order, and reversing it turns that around.
         mirrored = self.largest != self.ties_last

@@ -132,7 +132,7 @@ def require_reference_agrees(evidence: Evidence) -> Agreement:
 def reference_errors(run: RealRun, agreement: Agreement) -> dict[Tensor, float]:
     """Raise VerificationError at the first tensor that neither rounding nor a tie explains."""
     real = run.comparable()
-    differences = replay(list(real), run.feeds, real)
+    differences = replay(list(real), run.feeds, real, in_runtime=False)
     ends = set(run.graph.outputs.values())
     errors = {x: found.error for x, found in differences.items()}
     for x in sorted(differences, key=lambda x: x.producer.order if x.producer else -1):

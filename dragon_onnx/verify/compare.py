@@ -13,7 +13,7 @@ from dragon_onnx.core.graph import FLOAT, Array, Node, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.reference import Kernel
 from dragon_onnx.core.sizes import show
-from dragon_onnx.core.tolerance import TOLERANCE, error_of, tolerance_for
+from dragon_onnx.core.tolerance import TOLERANCE, error_of, nan_share, tolerance_for
 
 ROUNDINGS_PER_OPERATOR = 4
 NOISE_MARGIN = 8
@@ -63,15 +63,20 @@ def least_scale_of(tensor: Tensor) -> float:
 
 
 def replay(
-    wanted: list[Tensor], feeds: Mapping[Tensor, Array], actual: Mapping[Tensor, Array]
+    wanted: list[Tensor],
+    feeds: Mapping[Tensor, Array],
+    actual: Mapping[Tensor, Array],
+    in_runtime: bool = True,
 ) -> dict[Tensor, Difference]:
     """Repeat the reference run, substituting the runtime's values wherever they are known.
 
     Each difference then reflects only the operators since the last known values, so a near-tie that
     broke the other way does not affect later tensors. A second, jittered run measures the effect of
     rounding on those operators, which is added to the tolerance.
+
+    With `in_runtime`, results that ONNX leaves undefined are not compared.
     """
-    expected = follow(wanted, feeds, actual, None)
+    expected = follow(wanted, feeds, actual, None, in_runtime)
     plain = {x: judge(value, actual[x], least_scale_of(x)) for x, value in expected.items()}
     if all(difference.agrees for difference in plain.values()):
         return plain
@@ -86,6 +91,7 @@ def follow(
     feeds: Mapping[Tensor, Array],
     actual: Mapping[Tensor, Array],
     rng: np.random.Generator | None,
+    in_runtime: bool = False,
 ) -> dict[Tensor, Array]:
     """Return the reference value of each tensor in `actual`, jittered if `rng` is given."""
     computed: dict[Tensor, Array] = {}
@@ -106,7 +112,7 @@ def follow(
         for position, (tensor, result) in enumerate(zip(node.outputs, results)):
             known = actual.get(tensor)
             if known is not None:
-                if not op.random:
+                if not (op.random or (in_runtime and _ranks_nan(op, inputs))):
                     computed[tensor] = result
                 if known.shape == result.shape:
                     results[position] = known.astype(result.dtype, copy=False)
@@ -117,6 +123,11 @@ def follow(
     return computed | {
         x: given[x] for x in wanted if x in actual and (x.constant or not x.producer)
     }
+
+
+def _ranks_nan(op: Operator, inputs: list[Array]) -> bool:
+    """Whether the operator ranks or truncates a NaN, for which each runtime has its own result."""
+    return op.discrete and any(map(nan_share, inputs)) and not op.is_defined_for(*inputs)
 
 
 def _with_rounding_error(op: Operator, inputs: list[Array], y: Array) -> Array:

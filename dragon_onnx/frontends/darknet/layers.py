@@ -18,7 +18,7 @@ from dragon_onnx.frontends.darknet.table import DarknetLayer, as_map, darknet_la
 from dragon_onnx.ops import blocks
 from dragon_onnx.ops.activation import Softmax
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
+from dragon_onnx.ops.convolution import Conv, ConvTranspose, patches
 from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import add, apply, div, maximum, mul, power
 from dragon_onnx.ops.guards import Guard, with_least_sizes
@@ -123,13 +123,11 @@ def connected(layer: DarknetLayer, x: Tensor) -> Tensor:
 def local(layer: DarknetLayer, x: Tensor) -> Tensor:
     x, window, bias = as_map(x), window_of(layer.section), layer.blob("bias")
     require(window.padding in (0, window.size - 1), "Darknet's sizes fit pad=1 only with size=3")
-    kernel, pads, channels = (window.size,) * 2, (window.padding // 2,) * 2, int(x.shape[1])
-    limits.check_shape((channels, *kernel, *kernel), FLOAT.itemsize)
-    gather = Conv(kernel, window.strides, pads, pads, groups=channels)
-    patches = gather(x, patch_filters(channels, kernel, x))
-    complaint = f"its weights are for {show(bias.shape[1:])} places, not {show(patches.shape[2:])}"
-    same_shape(patches.shape[2:], bias.shape[1:], complaint, OTHER_SIZE_HINT)
-    products = MatMul()(layer.blob("kernel"), transpose(flatten(patches, 2), (2, 1, 0)))
+    kernel, pads = (window.size,) * 2, (window.padding // 2,) * 2
+    columns = patches(x, Conv(kernel, window.strides, pads, pads))
+    complaint = f"its weights are for {show(bias.shape[1:])} places, not {show(columns.shape[2:])}"
+    same_shape(columns.shape[2:], bias.shape[1:], complaint, OTHER_SIZE_HINT)
+    products = MatMul()(layer.blob("kernel"), transpose(flatten(columns, 2), (2, 1, 0)))
     return add(reshape(transpose(products, (2, 1, 0)), (x.shape[0], *bias.shape)), bias)
 
 

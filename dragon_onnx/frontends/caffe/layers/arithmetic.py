@@ -8,6 +8,7 @@ from typing import Any
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.binding import enum_name
+from dragon_onnx.frontends.caffe.non_finite import greater_or_else, last_maximum, may_be_non_finite
 from dragon_onnx.frontends.caffe.table import (
     CaffeLayer,
     caffe_layer,
@@ -16,6 +17,7 @@ from dragon_onnx.frontends.caffe.table import (
     require_alike,
 )
 from dragon_onnx.ops.checks import axis_of, require
+from dragon_onnx.ops.creation import Fill
 from dragon_onnx.ops.elementwise import Identity, add, apply, cast, maximum, mul, sub
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.linear import fully_connected
@@ -43,12 +45,23 @@ def eltwise(layer: CaffeLayer, first: Tensor, second: Tensor, *more: Tensor) -> 
             require(is_safe, *overwriting(layer.param.top[0]))
         return mul(*bottoms)
     if operation == "MAX":  # Caffe ignores coeff here
-        return maximum(*bottoms)
-    coefficients = p.coeff or [1] * len(bottoms)
-    total = mul(first, coefficients[0])
-    for x, coefficient in zip(bottoms[1:], coefficients[1:]):
+        return _maximum(*bottoms)
+    terms = list(zip(bottoms, p.coeff or [1] * len(bottoms)))
+    if 0 in p.coeff and may_be_non_finite(*bottoms):  # BLAS skips these, and 0 * inf is NaN
+        terms = [term for term in terms if term[1]] or [(Fill(first.shape, 0.0)(), 1)]
+    total = mul(*terms[0])
+    for x, coefficient in terms[1:]:
         total = sub(total, x) if coefficient == -1 else add(total, mul(x, coefficient))
     return total
+
+
+def _maximum(first: Tensor, second: Tensor, *more: Tensor) -> Tensor:
+    if not may_be_non_finite(first, second, *more):
+        return maximum(first, second, *more)
+    best = greater_or_else(first, second)
+    for x in more:
+        best = greater_or_else(x, best)
+    return best
 
 
 def _viewed(x: Tensor) -> Tensor:
@@ -120,9 +133,13 @@ def argmax(layer: CaffeLayer, x: Tensor) -> Tensor:
     """Indices are float32, as in Caffe; among equal values the higher comes first."""
     p = layer.param.argmax_param
     if p.HasField("axis"):
-        values, indices = TopK(axis_of(p.axis, x.rank), p.top_k, ties_last=True).apply(x)
+        values, indices = _best(x, axis_of(p.axis, x.rank), p.top_k)
         return values if p.out_max_val else cast(indices, FLOAT)
     require(x.rank > 0, "its input is a scalar")
-    values, indices = TopK(1, p.top_k, ties_last=True).apply(flatten(x, 1))
+    values, indices = _best(flatten(x, 1), 1, p.top_k)
     y = concat([cast(indices, FLOAT), values], 1) if p.out_max_val else cast(indices, FLOAT)
     return reshape(y, (x.shape[0], 2 if p.out_max_val else 1, p.top_k, *[1] * (x.rank - 3)))
+
+
+def _best(x: Tensor, axis: int, count: int) -> list[Tensor]:
+    return last_maximum(x, axis) if count == 1 else TopK(axis, count, ties_last=True).apply(x)

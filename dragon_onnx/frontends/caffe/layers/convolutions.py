@@ -17,7 +17,7 @@ from dragon_onnx.frontends.caffe.table import (
     require_alike,
 )
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.convolution import Conv, ConvTranspose, patch_filters
+from dragon_onnx.ops.convolution import Conv, ConvTranspose, patches
 from dragon_onnx.ops.reshaping import reshape, unsqueeze
 
 
@@ -51,11 +51,10 @@ def convolution(layer: CaffeLayer, x: Tensor, *others: Tensor) -> list[Tensor]:
 def im2col(layer: CaffeLayer, x: Tensor) -> Tensor:
     p = layer.param.convolution_param
     axis = axis_of(p.axis, x.rank)
-    op = Conv(*window_of(p, x.rank - axis - 1))
-    # As items of their own, all channels share one small set of filters.
-    planes = unsqueeze(x, [axis + 1])
-    y = slide(op, planes, axis + 1, patch_filters(1, op.kernel, x))
-    return reshape(y, (*x.shape[:axis], x.shape[axis] * prod(op.kernel), *y.shape[axis + 2 :]))
+    y = reshape(x, (prod(x.shape[:axis]), *x.shape[axis:]))
+    if y.rank > 2:
+        y = patches(y, _with_overhang(Conv(*window_of(p, y.rank - 2)), y.shape))
+    return reshape(y, (*x.shape[:axis], *y.shape[1:]))
 
 
 def filters_and_bias(layer: CaffeLayer, filters: Shape, outputs: int) -> list[Tensor]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from dragon_onnx.core.graph import FLOAT, Tensor
+from dragon_onnx.core.graph import FLOAT, Tensor, constant
 from dragon_onnx.core.sizes import Shape, ceil_div, is_dynamic, larger, show
 from dragon_onnx.formats.binding import enum_name
+from dragon_onnx.frontends.caffe.non_finite import for_max_pooling
 from dragon_onnx.frontends.caffe.table import CaffeLayer, caffe_layer, image_shape
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.elementwise import Where, apply, cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, concat
 from dragon_onnx.ops.pooling import AveragePool, MaxPool, MaxPoolWithPositions, lowest
@@ -29,6 +30,7 @@ def pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     image_shape(x)
     method, has_mask = method_of(p), layer.tops > 1
     require(method == "MAX" or not has_mask, "only MAX pooling has a second top")
+    x = for_max_pooling(x) if method == "MAX" else x
     strides, pads = pair_of(p, "stride", "stride"), pair_of(p, "pad", "pad")
     if p.global_pooling:
         require(
@@ -39,7 +41,7 @@ def pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
         )
         if not has_mask:
             return [reduce(_REDUCTIONS[method], x, (2, 3), keep=True)]
-        return [cast(unsqueeze(y, [3]), FLOAT) for y in TopK(2, 1).apply(flatten(x, 2))]
+        return _global_maximum_and_position(x)
     kernel = pair_of(p, "kernel_size", "kernel")
     require(min(kernel) > 0, "it needs a kernel_size above 0, or global_pooling")
     require(min(strides) > 0, "its stride must be above 0")
@@ -50,6 +52,12 @@ def pooling(layer: CaffeLayer, x: Tensor) -> list[Tensor]:
     if not any(pads):
         x = without_empty_window(x, pool)
     return [pool(x)]
+
+
+def _global_maximum_and_position(x: Tensor) -> list[Tensor]:
+    best, position = (cast(unsqueeze(y, [3]), FLOAT) for y in TopK(2, 1).apply(flatten(x, 2)))
+    is_found = apply("Greater", best, lowest(FLOAT))
+    return [best, Where()(is_found, position, constant(-1, FLOAT))]
 
 
 def without_empty_window(x: Tensor, pool: AveragePool, hint: str = _FLOOR_HINT) -> Tensor:
@@ -71,6 +79,7 @@ def spatial_pyramid(layer: CaffeLayer, x: Tensor) -> Tensor:
     image_shape(x)
     method = method_of(p)
     require(p.pyramid_height > 0, "its pyramid_height must be above 0")
+    x = for_max_pooling(x) if method == "MAX" else x
     levels = [reduce(_REDUCTIONS[method], x, (2, 3), keep=True)]
     levels += (_pool_into_bins(x, method, 2**level) for level in range(1, p.pyramid_height))
     return concat([flatten(level, 1) for level in levels], 1) if levels[1:] else levels[0]

@@ -16,9 +16,9 @@ from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
 from dragon_onnx.frontends.dragon.v030 import faults
 from dragon_onnx.ops.blocks import shuffle
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.convolution import Conv, ConvTranspose
+from dragon_onnx.ops.convolution import Conv, ConvTranspose, patches
 from dragon_onnx.ops.elementwise import add
-from dragon_onnx.ops.joining import Pad, Slice, crop, cut, stack, with_size
+from dragon_onnx.ops.joining import Pad, crop, cut, with_size
 from dragon_onnx.ops.reshaping import flatten, unsqueeze
 
 
@@ -107,23 +107,8 @@ def conv_transpose(
     return channels_first(x, data_format, compute)
 
 
-def _patches(x: Tensor, geometry: Geometry) -> Tensor:
-    """Cut them with slices. A convolution would spread an infinity over its patch, as NaN."""
-    window = Conv(*geometry.fields)
-    window.check(x)
-    counts = window.positions(x.shape)
-    x = Pad((0, 0, *geometry.before), (0, 0, *geometry.after))(x)
-    steps = zip(counts, geometry.kernel, geometry.strides, geometry.dilations)
-    for axis, (count, k, stride, dilation) in enumerate(steps, 2):
-        whole, length = ((None, None, 1),) * axis, (count - 1) * stride + 1
-        starts = range(0, k * dilation, dilation)
-        taps = [Slice((*whole, (start, start + length, stride)), (axis,))(x) for start in starts]
-        x = flatten(stack(taps, 2), 1, 3)
-    return x
-
-
 def _summed_patches(x: Tensor, geometry: Geometry) -> Tensor:
-    """Undo `_patches` axis by axis, adding up where the patches overlap."""
+    """Undo `patches` axis by axis, adding up where the patches overlap."""
     wanted = ConvTranspose(*geometry.fields)
     channels = x.shape[1] // prod(geometry.kernel)
     sizes = wanted.infer(x, Tensor((x.shape[1], channels, *geometry.kernel), x.dtype)).shape[2:]
@@ -162,7 +147,7 @@ def image_to_columns(
 
     def compute(x: Tensor) -> Tensor:
         geometry = _geometry(x, kernel_shape, strides, pads, dilations, padding)
-        y = _patches(x, geometry)
+        y = patches(x, Conv(*geometry.fields))
         # In NHWC the kernel's places come before the channels.
         return shuffle(y, 1, _channels(x)) if is_channels_last(data_format) else y
 
