@@ -12,6 +12,7 @@ WEIGHT = "weight/"  # marks the weights among a run's inputs
 ROUNDING = "rounding/"  # an input that is moved like the others, and then moves each layer's tops
 _STILL = np.full(997, 1.5, "f")
 _COPYING = ("Concat", "Crop", "Dropout", "Flatten", "Im2col", "Reshape", "Slice", "Split", "Tile")
+_CHOOSING = ("ArgMax", "Eltwise", "Pooling", "SPP", "Threshold")  # these have a rule for NaN
 _SQUASHING = ("Sigmoid", "LSTM")  # libraries round these to a share of 1, not of the result
 
 
@@ -44,12 +45,15 @@ def record(plan, folder):
         runs.append((inputs, {name: blobs[name] for name in outputs}))
         if any(blobs[name].size and np.isnan(blobs[name]).all() for name in outputs):
             raise ValueError("an output is NaN throughout")
-        unsteady.update(unsteady_outputs(run, {**inputs, **weights, ROUNDING: _STILL}, blobs))
-        infinite.update(name for name, y in blobs.items() if not np.isfinite(y).all())
+        if not plan.get("quick"):
+            unsteady.update(unsteady_outputs(run, {**inputs, **weights, ROUNDING: _STILL}, blobs))
+            infinite.update(name for name, y in blobs.items() if not np.isfinite(y).all())
     # The sign of a noisy 0 may look steady by chance, and each library treats a NaN in its own way.
-    for layer in net.layer_dict:
-        if (unsteady | infinite).intersection(net.bottom_names[layer]):
-            unsteady.update(net.top_names[layer])
+    rankings = {x["name"] for x in plan["layers"] if x.get("argmax_param", {}).get("top_k", 1) > 1}
+    for name, layer in net.layer_dict.items():
+        is_defined = layer.type in _COPYING + _CHOOSING and name not in rankings
+        if (unsteady if is_defined else unsteady | infinite).intersection(net.bottom_names[name]):
+            unsteady.update(net.top_names[name])
     unsteady.intersection_update(outputs)
     if unsteady:
         runs = [(x, {name: y[name] for name in set(y) - unsteady}) for x, y in runs]
@@ -95,6 +99,7 @@ def _round_otherwise(blob, noise, is_squashed):
         y, noise = blob.data, np.resize(noise, blob.count).reshape(tuple(blob.shape))
         step = noise / STEPS if is_squashed else noise * y
         y[...] = np.where(y == np.round(y), y, y + step)
+        y[np.abs(y) < np.finfo(y.dtype).tiny] = 0  # as on processors that have no subnormals
 
 
 def _copy(blob):

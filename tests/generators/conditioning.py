@@ -31,6 +31,16 @@ def require_steady(run, inputs):
     return outputs
 
 
+def imprecise_outputs(outputs, in_float64):
+    """Name the float32 outputs that the framework itself gives otherwise in float64."""
+    return sorted(
+        name
+        for name, y in outputs.items()
+        if y.dtype == np.float32 and y.shape == np.shape(in_float64[name])
+        if _jumps(y, in_float64[name])
+    )
+
+
 def _moved(x, sign):
     """Whole numbers stay, since they may be indices or padding."""
     if x.dtype.kind != "f":

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import dragon
 import numpy as np
@@ -11,7 +12,7 @@ from dragon.vm import torch
 
 from scripts.record_dragon_case import run_graph
 from tests.conformance import recorded
-from tests.generators.conditioning import UnsteadyError, unsteady_outputs
+from tests.generators.conditioning import UnsteadyError, imprecise_outputs, unsteady_outputs
 
 UNSTEADY = 9  # the exit status if rounding decides every output
 PLUGIN = """import dragon
@@ -81,6 +82,18 @@ def flags_of(plan, fed):
     return flags
 
 
+def in_float64(graph, arrays):
+    """Return the outputs with float64 in place of float32, or None if Dragon cannot run that."""
+    described = {x.s.decode().replace("$NAME", op.name) for op in graph.op for x in op.arg}
+    wide = {
+        name: x.astype("float64") if x.dtype == "float32" and name not in described else x
+        for name, x in arrays.items()
+    }
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        result = child.submit(run_graph, str(graph).replace('"float32"', '"float64"'), wide)
+        return None if result.exception() else result.result()
+
+
 def record(plan, folder):
     """Work in a child process: some of Dragon's kernels damage the heap, and its checks abort."""
     child = multiprocessing.get_context("fork").Process(target=write_case, args=(plan, folder))
@@ -117,8 +130,9 @@ def write_case(plan, folder):
 
     inexact = {name for op in plan["ops"] for name in op["inexact"]}
     runs, unsteady = [(inputs, run(weights | inputs)) for inputs in feeds], set()
-    for inputs, outputs in runs if inexact else ():
+    for inputs, outputs in runs if inexact and not plan.get("quick") else ():
         unsteady.update(unsteady_outputs(run, weights | inputs, outputs))
+        unsteady.update(imprecise_outputs(outputs, in_float64(graph, weights | inputs) or outputs))
     kept = [x for x in graph.output if x not in unsteady or x.removeprefix("last_") not in inexact]
     if not kept:
         sys.exit(UNSTEADY)

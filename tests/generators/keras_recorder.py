@@ -27,7 +27,7 @@ import keras
 import numpy as np
 
 from tests.conformance import recorded
-from tests.generators.conditioning import UnsteadyError, unsteady_outputs
+from tests.generators.conditioning import UnsteadyError, imprecise_outputs, unsteady_outputs
 
 IS_KERAS3 = keras.__version__.startswith("3.")
 IS_STANDALONE = keras.__version__.startswith("2.2.")
@@ -77,6 +77,9 @@ def record(plan, folder):
         if not plan.get("quick"):
             unsteady.update(_unsteady(model, plan, inputs, outputs))
         runs.append((inputs, outputs))
+    has_layers_only = not (IS_STANDALONE or plan.get("keep_weights"))
+    if plan.get("quick") is False and policy == "float32" and has_layers_only:
+        unsteady.update(_imprecise(model, plan, folder, runs))
     if unsteady.issuperset(runs[0][1]):
         raise UnsteadyError("rounding decides every output")
     if unsteady:
@@ -113,6 +116,22 @@ def _unsteady(model, plan, inputs, outputs):
     if not plan.get("keep_weights") and any(x.dtype.kind != "f" for x in inputs.values()):
         names += _unsteady_by_weights(model, plan, inputs, outputs)
     return names
+
+
+def _imprecise(model, plan, folder, runs):
+    """Name the outputs that Keras gives otherwise if it builds the model under float64."""
+    keras.mixed_precision.set_global_policy("float64")
+    if IS_KERAS3:
+        _keep_64_bits(True)
+    try:
+        wide = build(plan, folder)
+        wide.set_weights(model.get_weights())
+        if not IS_KERAS3:
+            _allow_channels_first(wide)
+        _finalize(wide)
+        return [name for x, y in runs for name in imprecise_outputs(y, predict(wide, plan, x))]
+    except Exception:  # Keras lacks some kernels for float64
+        return []
 
 
 def _jumping(plan, run, values, outputs):
@@ -179,9 +198,13 @@ def randomize(model):
             values[index] = _random_weight(rng, variable.name, np.shape(old)).astype(old.dtype)
     model.set_weights(values)
     if not IS_STANDALONE:
-        for layer in model._flatten_layers():
-            if isinstance(layer, keras.layers.Normalization):
-                layer.finalize_state()
+        _finalize(model)
+
+
+def _finalize(model):
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()
 
 
 def _random_weight(rng, name, shape):

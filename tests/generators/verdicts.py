@@ -3,6 +3,7 @@
 import contextlib
 import io
 import multiprocessing
+import re
 import tempfile
 import traceback
 from pathlib import Path
@@ -19,6 +20,8 @@ AGREES, REFUSED, INVALID = "agrees", "refused", "invalid"
 WRONG, FALSE_ALARM, CRASH = FAULTS = "wrong", "false alarm", "crash"
 KINDS = (AGREES, REFUSED, *FAULTS, INVALID)
 MOST_SECONDS = 120
+# An export refuses a dynamic size by failing at a node whose name gives the reason.
+GUARD = re.compile(r"while running Reshape node\. Name:'[^\n]* needs ")
 
 
 class Verdict(NamedTuple):
@@ -56,6 +59,8 @@ def _judge(case, scratch, large):
     if status:
         return Verdict(CRASH, f"exit {status}: {said}")
     mismatch = _mismatch(case, scratch)
+    if mismatch and GUARD.search(mismatch):
+        return Verdict(REFUSED, mismatch)
     return Verdict(WRONG, mismatch) if mismatch else Verdict(AGREES)
 
 

@@ -171,7 +171,7 @@ def pooling(net, x):
     y = net.add("Pooling", [x], rule, pooling_param=p | {"global_pooling": net.rarely(False)})
     if net.chance(0.5):
         padded_by_a_layer(net, x, p)
-    if any(empty_windows) and net.chance(0.5):  # their -FLT_MAX may overflow in the next layer
+    if any(empty_windows) and net.chance(0.5):  # a sum of their -FLT_MAX is refused
         net.end_at(y.name)
 
 

@@ -36,6 +36,7 @@ def draw(seed):
     plan = {
         "python": "caffe",
         "recorder": "tests.generators.caffe_recorder",
+        "quick": True,
         "version": net.version,
         "declaration": _declaration(net, [x for x, _ in inputs]),
         "header": header,

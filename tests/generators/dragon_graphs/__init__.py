@@ -85,6 +85,7 @@ def draw(seed):
         "python": "dragon",
         "recorder": "tests.generators.dragon_recorder",
         "seed": seed,
+        "quick": True,
         "leaves": g.leaves,
         "has_ties": g.has_ties,
         "phase": "TRAIN" if g.is_training else g.maybe("TEST"),

@@ -111,8 +111,6 @@ def compare(g, kind, x):
 @recipe("Div", ARITHMETIC)
 def divide(g, kind, x):
     if g.chance(SELDOM if x.dtype in INTEGERS else 0.3):
-        # If a dynamic size falls to 1, the export may be meant to fail.
-        need(x.dtype not in INTEGERS or all(n[1] > 1 or n[0] == 1 for n in x.shape))
         pair = [g.operand(g.narrowed(x.shape), x.dtype), g.operand(x.shape, x.dtype, nonzero=True)]
         return g.add(kind, pair, rounded(x))
     divisor = g.operand(g.narrowed(x.shape), x.dtype, (-7, 7), nonzero=True)
@@ -268,7 +266,6 @@ def reduce(g, kind, x):
     values = count(x.shape[axis] for axis in axes)
     if kind in ("ReduceL1", "ReduceL2", "ReduceVar"):
         need(values[0] > 1 or g.chance(SELDOM))
-        need(values[1] > 1 or values[0] == 1)  # the export is meant to fail at that size
     need(kind != "ReduceMean" or x.dtype in REAL or g.chance(SELDOM))
     y = rounded(x, reduced(x.shape, axes, keep))
     results = [replace(y, exact=True) if kind in ("ReduceMax", "ReduceMin") else y]

@@ -13,7 +13,6 @@ from tests.generators.dragon_graphs.draft import (
     TYPES,
     WIDE,
     count,
-    fits_by_chance,
     fixed,
     is_fixed,
     least,
@@ -168,7 +167,6 @@ def take_region(g, kind, x):
 def assign(g, kind, x):
     starts, sizes, shape = region(g, x)
     value = g.operand(g.narrowed(shape), x.dtype)
-    need(not fits_by_chance(value.shape, shape))
     return g.add(kind, [x, value], in_place=True, starts=starts, sizes=sizes, copy=g.flag())
 
 

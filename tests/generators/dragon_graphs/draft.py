@@ -5,13 +5,11 @@ A size is an array with one number for each run, so it is dynamic if they differ
 
 import random
 from dataclasses import dataclass, replace
-from itertools import dropwhile, permutations
 
 import numpy as np
 
 from dragon_onnx.frontends.dragon.generations import TABLES
 from dragon_onnx.frontends.dragon.steps import ALWAYS_INERT
-from dragon_onnx.frontends.dragon.v030.elementwise import binary, divide, extreme
 
 TABLE = TABLES["dragon"]
 RUNS = 2
@@ -25,10 +23,6 @@ NUMBERS = INTEGERS + FLOATS
 TYPES = ("bool", *NUMBERS)
 DESCRIPTOR_TYPES = {"ratio": "float32", "momentum": "float32", "scales": "float32"}
 DESCRIPTOR_TYPES |= dict.fromkeys(["slice", "start", "stop"], "float64")
-BROADCASTING = {x for x in TABLE if TABLE[x].function in (binary, divide, extreme)} | {
-    "Expand",
-    "Gemm",
-}
 RECIPES = {}
 
 
@@ -88,17 +82,6 @@ def fixed(n):
 
 def count(shape):
     return np.prod([size(1), *map(size, shape)], axis=0)
-
-
-def fits_by_chance(small, large):
-    """Whether a dynamic size makes Dragon align the first axes, at which the export fails."""
-    if len(small) == len(large) or is_fixed(*small, *large):
-        return False
-    for run in range(RUNS):
-        lead = list(dropwhile(lambda n: n == 1, [n[run] for n in small[::-1]]))[::-1]
-        if lead and lead == [n[run] for n in large[: len(lead)]]:
-            return True
-    return False
 
 
 class Draft:
@@ -231,12 +214,6 @@ class Draft:
         outputs = [replace(y, name=own, exact=exact and y.exact) for y, own in zip(results, names)]
         need(all(y.shape is None or count(y.shape).max() < 1 << 21 for y in outputs))
         need(all(least(n) > 0 for y in outputs for n in y.shape or ()))
-        if op_type in BROADCASTING:
-            need(
-                not any(
-                    fits_by_chance(a.shape, b.shape) for a, b in permutations(inputs + outputs, 2)
-                )
-            )
         self.ops.append((op_type, name, inputs, outputs, arguments))
         self.live.update((y.name, y) for y in outputs)
         return outputs[0]

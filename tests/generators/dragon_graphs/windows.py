@@ -121,10 +121,6 @@ def pool(g, kind, x):
     sizes = window.places(bool(rounds_up))
     if whole:
         sizes = list(map(fixed, image.sizes)) if window.is_same else [1] * len(sizes)
-    elif mode == "AVG" and not window.is_same:
-        ends = zip(image.sizes, window.before, sizes, window.strides)
-        by_zero = sum(((n + 2 * b) % s == 0) & (n + 2 * b < m * s) for n, b, m, s in ends)
-        need(by_zero[0] or not by_zero[1])  # the export is meant to fail at that size
     y = result(image.shape(image.channels, sizes), x.dtype, mode != "AVG")
     y = g.add(kind, [x], y, mode=mode, ceil_mode=rounds_up, global_pool=whole, **window.arguments)
     # A window without values gives -3.4e38, which would hide every other error.
