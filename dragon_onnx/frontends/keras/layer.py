@@ -274,10 +274,13 @@ class KerasLayer:
         if inputs and inputs[0] in self.model.masks:
             require_mask_survives_cast(self.config, self.model.release, inputs[0].dtype, policy)
         layer, weights = self.computing_in(policy, floats), len(self.log.weights)
-        rounds_inputs = policy == HALF and casts_inputs(self.config, self.model.release)
+        is_cast = casts_inputs(self.config, self.model.release)
+        rounds_inputs = policy == HALF and is_cast
         results = layer._handled(handler, self.prepared(arguments, layer.dtype, rounds_inputs))
         if self.since(3, 0) and floats is Floats.SINGLE and len(self.log.weights) == weights:
             require_known_floats(policy, inputs, results)
+        if not is_cast and inputs[0].dtype == HALF:  # its result passes through its input's type
+            results = [self.masked(cast(y, HALF), self.model.masks.get(y)) for y in results]
         return [self.in_policy(y, policy) for y in results]
 
     def _handled(self, handler: KerasHandler, arguments: tuple[Any, ...]) -> list[Tensor]:

@@ -201,7 +201,7 @@ def merge(d, x):
     if is_fixed(*x.shape) and not x.has_mask and d.chance(0.3):  # one that broadcasts
         shape = d.one(x.shape[-1:], [d.one(1, size) for size in x.shape])
         others[0] = d.input(shape, x.dtype)
-    elif d.is_keras3 and is_fixed(*x.shape) and d.chance(0.15):
+    elif d.is_keras3 and is_fixed(*x.shape) and d.chance(0.3):
         others[0] = d.input(x.shape, d.one("uint8", "int8", "int32", "float16", "float32"))
     inputs = [x, *others] if d.chance(0.7) else [*others, x]
     need(x.is_float or inputs[0].dtype != "bool" or kind != "Subtract")

@@ -39,11 +39,12 @@ def _with_masks(layer: KerasLayer, inputs: Tensors) -> tuple[list[Tensor], Masks
     tensors = [inputs] if isinstance(inputs, Tensor) else list(inputs)
     require_one_promotion(layer, tensors)
     masks = (layer.mask_of(x) for x in tensors)
-    return promoted(*tensors), [mask and cast(mask, BOOL) for mask in masks]
+    return tensors, [mask and cast(mask, BOOL) for mask in masks]
 
 
 def _fold(function: str, tensors: Sequence[Tensor]) -> Tensor:
-    return functools.reduce(functools.partial(apply, function), tensors)
+    """Promote pair by pair, as Keras does: two integers may wrap around before a float joins."""
+    return functools.reduce(lambda a, b: apply(function, *promoted(a, b)), tensors)
 
 
 def _merged_mask(layer: KerasLayer, masks: Masks) -> Tensor | None:
@@ -66,7 +67,7 @@ def elementwise(layer: KerasLayer, inputs: Tensors) -> Tensor:
         y = (
             _masked_product(tensors, steps)
             if function == "Mul"
-            else _masked_extreme(function, tensors, steps)
+            else _masked_extreme(function, promoted(*tensors), steps)
         )
     else:
         y = _fold(function, tensors)
@@ -78,9 +79,11 @@ def elementwise(layer: KerasLayer, inputs: Tensors) -> Tensor:
 
 def _masked_product(tensors: list[Tensor], masks: Masks) -> Tensor:
     """Multiply, leaving masked factors out. Where all are masked, the product is 0."""
-    zero, one = (constant(value, tensors[0].dtype) for value in (0, 1))
-    y = _fold("Mul", [Where()(mask, x, one) if mask else x for x, mask in zip(tensors, masks)])
-    return Where()(_fold("Or", list(filter(None, masks))), y, zero) if all(masks) else y
+    factors = [Where()(m, x, constant(1, x.dtype)) if m else x for x, m in zip(tensors, masks)]
+    y = _fold("Mul", factors)
+    if not all(masks):
+        return y
+    return Where()(_fold("Or", list(filter(None, masks))), y, constant(0, y.dtype))
 
 
 def _masked_extreme(function: str, tensors: list[Tensor], masks: Masks) -> Tensor:
@@ -95,7 +98,7 @@ def _masked_extreme(function: str, tensors: list[Tensor], masks: Masks) -> Tenso
 @keras_layer("Concatenate", floats=Floats.ANY)
 def concatenate(layer: KerasLayer, inputs: Tensors, *, axis: int = -1) -> Tensor:
     tensors, masks = _with_masks(layer, inputs)
-    y = concat(tensors, axis)
+    y = concat(promoted(*tensors), axis)
     if not any(masks):
         return y
     filled = [mask or Fill(x.shape[:-1], 1, BOOL)() for x, mask in zip(tensors, masks)]
