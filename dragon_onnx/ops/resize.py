@@ -24,6 +24,7 @@ from dragon_onnx.ops.value import Value
 FIRST_INEXACT_FACTOR = 41
 # onnxruntime moves no Transpose past a node whose type has one of these words.
 _FIXED_LAYOUTS = ("Conv", "Pool", "Normalization", "Reshape", "MatMul", "Gemm", "Shape")
+_SAME_ORDER = (0, 1, 2, 3)
 
 
 @dataclass(frozen=True)
@@ -123,17 +124,22 @@ class Resize(Operator):
 
 
 def _follows_odd_transpose(g: Builder, x: Value) -> bool:
-    """Whether a Transpose of four axes reaches x, other than the one from NHWC to NCHW."""
-    pending, seen = [x], set()
+    """Whether Transposes of four axes reach x, and together do not turn NHWC into NCHW."""
+    pending: list[tuple[Value, tuple[int, ...]]] = [(x, _SAME_ORDER)]
+    seen = set()
     while pending:
-        node = g.producers.get(pending.pop())
-        if node is None or node in seen or any(word in node.type for word in _FIXED_LAYOUTS):
+        value, order = pending.pop()
+        node = g.producers.get(value)
+        if node is None or (node, order) in seen or any(x in node.type for x in _FIXED_LAYOUTS):
             continue
-        seen.add(node)
-        if node.type != "Transpose":
-            pending += node.reads()
-        elif len(order := tuple(node.attributes["perm"])) == 4 and order != (0, 3, 1, 2):
-            return True
+        seen.add((node, order))
+        if node.type == "Transpose":
+            if len(node.attributes["perm"]) != 4:
+                continue
+            order = tuple(node.attributes["perm"][axis] for axis in order)
+            if order not in (_SAME_ORDER, (0, 3, 1, 2)):
+                return True
+        pending += ((read, order) for read in node.reads())
     return False
 
 

@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from math import inf, isfinite
 
-from dragon_onnx.core.graph import Graph, Tensor
+from dragon_onnx.core.graph import Tensor
 from dragon_onnx.core.tolerance import error_of, nan_share, tolerance_for
 from dragon_onnx.export.tensor_map import MappedValue
 from dragon_onnx.verify.compare import least_scale_of, replay
 from dragon_onnx.verify.runtimes import DEFAULT_RUNTIME
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.test_case import TestCase, random_tensors
+from dragon_onnx.verify.test_case import TestCase, after_discrete_operators, random_tensors
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _rows(
     errors = {x: error_of(expected[x], actual[x], least_scale_of(x)) for x in actual}
     is_close = all(error <= tolerance_for(x.dtype) for x, error in errors.items())
     differences = {} if is_close else replay(list(actual), test_case.feeds, actual)
-    selected = _after_a_selection(test_case.graph) & differences.keys()
+    selected = after_discrete_operators(test_case.graph) & differences.keys()
     for tensor, error in errors.items():
         origin = tensor.producer and tensor.producer.origin
         layer, kind = (origin.name, origin.type) if origin else (tensor.name, "Input")
@@ -85,11 +85,3 @@ def _rows(
         yield LayerError(
             layer, kind, found[tensor].name, error if isfinite(error) else None, agrees
         )
-
-
-def _after_a_selection(graph: Graph) -> set[Tensor]:
-    found: set[Tensor] = set()
-    for node in graph.nodes:
-        if node.op.discrete or not found.isdisjoint(node.inputs):
-            found.update(node.outputs)
-    return found

@@ -11,10 +11,10 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Array, DType, Graph, Node, Tensor
+from dragon_onnx.core.graph import Array, DType, Node, Tensor
 from dragon_onnx.core.tolerance import error_of, nan_share
 from dragon_onnx.verify.compare import least_scale_of
-from dragon_onnx.verify.test_case import TestCase
+from dragon_onnx.verify.test_case import TestCase, after_discrete_operators
 
 NOISE_MARGIN = 4
 MOST_FLIPPED = 0.05  # of an output's values, in a run that agrees
@@ -48,7 +48,7 @@ class RoundingJudge:
 
     def __init__(self, test_case: TestCase, precision: DType, tolerance: float) -> None:
         self.test_case, self.precision, self.tolerance = test_case, precision, tolerance
-        self._discrete = _after_discrete_operators(test_case.graph)
+        self._discrete = after_discrete_operators(test_case.graph)
         self._runs: list[_RoundedRun] = []
 
     def judge(self, output: Tensor, actual: Array) -> Judgement:
@@ -140,11 +140,3 @@ class RoundingJudge:
         except ModelError:  # such as an index that was rounded beyond its table
             run.results = {}
         return run
-
-
-def _after_discrete_operators(graph: Graph) -> set[Tensor]:
-    found: set[Tensor] = set()
-    for node in graph.nodes:
-        if node.op.discrete or not found.isdisjoint(node.inputs):
-            found.update(y for y in node.outputs if not y.constant)
-    return found

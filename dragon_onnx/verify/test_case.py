@@ -92,6 +92,15 @@ def _only_rearranged_into(graph: Graph) -> set[Tensor]:
     return ends
 
 
+def after_discrete_operators(graph: Graph) -> set[Tensor]:
+    """Return the tensors that a near-tie can change entirely."""
+    found: set[Tensor] = set()
+    for node in graph.nodes:
+        if node.op.discrete or not found.isdisjoint(node.inputs):
+            found.update(y for y in node.outputs if not y.constant)
+    return found
+
+
 def random_tensors(graph: Graph) -> set[Tensor]:
     tainted: set[Tensor] = set()
     for node in graph.nodes:

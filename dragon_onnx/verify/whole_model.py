@@ -12,10 +12,11 @@ from dragon_onnx.core.errors import VerificationError, located
 from dragon_onnx.core.graph import Array, Tensor
 from dragon_onnx.core.sizes import show
 from dragon_onnx.core.tolerance import tolerance_for
+from dragon_onnx.lowering.flops import is_heavy
 from dragon_onnx.verify.compare import Difference, judge, least_scale_of, replay
 from dragon_onnx.verify.per_operator import FAULT_HINT
 from dragon_onnx.verify.session import Session
-from dragon_onnx.verify.test_case import TestCase
+from dragon_onnx.verify.test_case import TestCase, after_discrete_operators, random_tensors
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +44,18 @@ class WholeModel:
         )
         names = self.session.tensors.inner if test_cases[0].says_little() else probed
         results = self._run(test_cases, names)
-        return [
-            self._errors(test_case, actual, names) for test_case, actual in zip(test_cases, results)
-        ]
+        errors = [self._errors(case, actual, names) for case, actual in zip(test_cases, results)]
+        if self.session.tensors.probes(names) and _needs_run_without_probes(test_cases[0]):
+            self._run_without_probes(test_cases[0], results[0])
+        return errors
+
+    def _run_without_probes(self, test_case: TestCase, probed: dict[Tensor, Array]) -> None:
+        """Run the file as a user does. A runtime's optimiser moves nothing past a probe."""
+        [actual] = self._run([test_case], ())
+        undecided = after_discrete_operators(test_case.graph) | random_tensors(test_case.graph)
+        smooth = {x: y for x, y in actual.items() if x in probed and x not in undecided}
+        if not all(judge(probed[x], y, least_scale_of(x)).agrees for x, y in smooth.items()):
+            self._judge(test_case, smooth)
 
     def _errors(
         self, test_case: TestCase, actual: dict[Tensor, Array], probed: Collection[str]
@@ -122,6 +132,13 @@ class WholeModel:
             hint,
         )
         return located(error, origin=origin)
+
+
+def _needs_run_without_probes(test_case: TestCase) -> bool:
+    """Whether probes lie within the model, not only before its last softmax, and a run is cheap."""
+    graph = test_case.graph
+    has_inner_probes = any(node.op.discrete or node.op.random for node in graph.nodes)
+    return (has_inner_probes or test_case.says_little()) and not is_heavy(graph)
 
 
 def _differences(test_case: TestCase, actual: Mapping[Tensor, Array]) -> dict[Tensor, Difference]:

@@ -9,7 +9,8 @@ from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.detection.ssd_output import SelectDetections
 from dragon_onnx.ops.linear import Dense
 from dragon_onnx.ops.reshaping import Reshape
-from tests.support.models import DEPLOY, WEIGHTS, graph_def, layer, op, uniform, write_net
+from tests.conformance import checking
+from tests.support.models import CASES, DEPLOY, WEIGHTS, graph_def, layer, op, uniform, write_net
 from tests.support.operators import f32
 
 
@@ -151,3 +152,22 @@ def test_a_result_that_rounding_decides_on_every_input_asks_for_samples(monkeypa
     weights = {"w": uniform(4, 8), "b": f32([1000] * 4)}
     with pytest.raises(VerificationError, match="--sample"):
         convert(graph, weights, inputs={"x": (2, 8)}, optimize=False)
+
+
+def test_a_ranking_of_nan_raises_no_alarm(tmp_path):
+    """Half of the logarithms are NaN, whatever the inputs."""
+    files = write_net(
+        tmp_path,
+        (2, 8),
+        layer("negated", "Power", "data", settings="power_param { scale: -1 }"),
+        layer("both", "Concat", "data negated"),
+        layer("log", "Log", "both"),
+        layer("best", "ArgMax", "log", settings="argmax_param { top_k: 3 }"),
+    )
+    assert convert(*files).verification.max_error < 1e-5
+
+
+def test_a_file_that_runs_only_with_its_probes_does_not_pass(monkeypatch, tmp_path):
+    """onnxruntime merges the Transposes and moves them past the Resize, unless one is probed."""
+    monkeypatch.setattr("dragon_onnx.ops.resize._follows_odd_transpose", lambda g, x: False)
+    assert checking.convert(CASES / "generated/resize-after-two-transposes", tmp_path) == 4

@@ -1,6 +1,7 @@
 """Where float16 is accepted: in the operators that Dragon's CPU build can run in it.
 
 The others have only GPU kernels for that type, with which no export was compared.
+CumSum and ScatterAdd are refused too: Dragon rounds each partial sum, and runtimes do not.
 """
 
 from __future__ import annotations
@@ -18,8 +19,8 @@ _MOVING = """
     Where
 """
 _COMPUTING = """
-    Atan2 Cast ChannelNorm Clip CumSum Eye Fill Gelu GroupNorm IsFinite IsInf IsNaN LayerNorm
-    LinSpace Moments OneHot Pool PythonPlugin Range Resize RoiAlign RoiPool ScatterAdd Selu
+    Atan2 Cast ChannelNorm Clip Eye Fill Gelu GroupNorm IsFinite IsInf IsNaN LayerNorm LinSpace
+    Moments OneHot Pool PythonPlugin Range Resize RoiAlign RoiPool Selu
 """
 IN_030 = frozenset((_MOVING + _COMPUTING).split())
 # Of 2019, only those that move values, cast them, or run the user's code.
@@ -31,7 +32,7 @@ IN_2019 = frozenset(
 def refuse_float16(tensors: Iterable[Tensor]) -> None:
     require(
         all(x.dtype.name != "float16" for x in tensors),
-        "it works on float16, which is supported only where Dragon's CPU build can run it",
+        "it works on float16, which is supported only where an export gives Dragon's numbers",
         "Convert the model in float32. For a float16 export, add --precision float16.",
         Code.UNSUPPORTED_LAYER,
     )

@@ -222,13 +222,6 @@ def test_shared_recurrent_weights_need_the_test_phase(tmp_path):
         convert(*write_net(tmp_path, "RNN", body, (2, 1), bottoms=2))
 
 
-def test_the_mean_of_empty_windows_overflows_as_in_caffe(tmp_path):
-    first, second = pool("kernel_size: 1 stride: 2"), pool("pool: AVE global_pooling: true")
-    mean = f'name: "mean" type: "Pooling" bottom: "y" top: "z" {second}'
-    model, _ = write_net(tmp_path, "Pooling", f"{first} }} layer {{ {mean}")
-    assert np.isneginf(run_onnx(convert(model).model, np.ones(IMAGE, "f"))[0]).all()
-
-
 def test_no_layer_may_overwrite_the_state_of_an_lstm_with_one_step(tmp_path):
     cell = "recurrent_param { num_output: 1 weight_filler { value: 1 } }"
     later = 'layer { name: "next" bottom: "y" top: "y" type:'

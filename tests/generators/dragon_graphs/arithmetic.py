@@ -281,7 +281,7 @@ def arg_extreme(g, kind, x):
     return g.add(kind, [x], y, axis=spelled, keepdims=keep)
 
 
-@recipe("CumSum", NUMBERS, VECTORS)
+@recipe("CumSum", ARITHMETIC, VECTORS)
 def cumulative_sum(g, kind, x):
     spelled = g.axis(x.rank, 0)[1]
     return g.add(kind, [x], rounded(x), axis=spelled, exclusive=g.flag(), reverse=g.flag())

@@ -229,7 +229,7 @@ def gather_elements(g, kind, x):
 
 
 @recipe("ScatterElements", ranks=VECTORS)
-@recipe("ScatterAdd", NUMBERS, VECTORS)
+@recipe("ScatterAdd", ARITHMETIC, VECTORS)
 def scatter(g, kind, x):
     axis, spelled = g.axis(x.rank, 0)
     shape = [g.pick(n, n, size(g.between(1, least(n)))) for n in x.shape]
