@@ -20,6 +20,7 @@ from dragon_onnx.ops.reshaping import align, reshape
 from dragon_onnx.ops.value import Value
 
 _STRONGEST_LRN = 1e-3  # alpha / size / bias; published nets have 2e-5
+_LONGEST_SUM = 1 << 12  # onnxruntime adds in float32, and loses the fourth digit in long sums
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,16 @@ class Standardize(Operator):
 
     def translate(self, g: Builder, x: Value) -> Value:
         y = g.cast(x, FLOAT) if x.dtype == np.float16 else x  # squares overflow float16
-        centred = y - g.ReduceMean(y, axes=self.axes)
-        variance = g.ReduceMean(centred * centred, axes=self.axes)
-        return g.cast(centred / g.Sqrt(variance + self.epsilon), x.dtype)
+        count = prod(x.shape[axis] for axis in self.axes)
+        is_long = len(self.axes) > 1 and (is_dynamic(count) or count > _LONGEST_SUM)
+
+        def mean(values: Value) -> Value:
+            if not is_long:
+                return g.ReduceMean(values, axes=self.axes)
+            return g.ReduceMean(g.ReduceMean(values, axes=self.axes[-1:]), axes=self.axes[:-1])
+
+        centred = y - mean(y)
+        return g.cast(centred / g.Sqrt(mean(centred * centred) + self.epsilon), x.dtype)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ _STILL = np.full(997, 1.5, "f")
 _COPYING = ("Concat", "Crop", "Dropout", "Flatten", "Im2col", "Reshape", "Slice", "Split", "Tile")
 _CHOOSING = ("ArgMax", "Eltwise", "Pooling", "SPP", "Threshold")  # these have a rule for NaN
 _SQUASHING = ("Sigmoid", "LSTM")  # libraries round these to a share of 1, not of the result
+_SATURATING = (*_SQUASHING, "RNN", "TanH")
 
 
 def record(plan, folder):
@@ -90,15 +91,16 @@ def _forward(net, plan, inputs, noise=None):
         net._forward(position, position)
         if noise is not None and layer.type not in _COPYING:
             for top in net.top_names[name]:
-                _round_otherwise(net.blobs[top], np.roll(noise, position), layer.type in _SQUASHING)
+                _round_otherwise(net.blobs[top], np.roll(noise, position), layer.type)
     return {name: _copy(blob) for name, blob in net.blobs.items()}
 
 
-def _round_otherwise(blob, noise, is_squashed):
+def _round_otherwise(blob, noise, kind):
+    """Whole numbers stay, since they may be indices; but not those that a function saturates at."""
     if blob.count:
         y, noise = blob.data, np.resize(noise, blob.count).reshape(tuple(blob.shape))
-        step = noise / STEPS if is_squashed else noise * y
-        y[...] = np.where(y == np.round(y), y, y + step)
+        step = noise / STEPS if kind in _SQUASHING else noise * y
+        y[...] = np.where((y == np.round(y)) & (kind not in _SATURATING), y, y + step)
         y[np.abs(y) < np.finfo(y.dtype).tiny] = 0  # as on processors that have no subnormals
 
 

@@ -14,6 +14,7 @@ LOWERED = {
     "ops.detection.suppression._BLOCK": 8,
     "ops.detection.suppression._GROUP": 4,
     "ops.linear.WEIGHTS_PER_STEP": 8,
+    "ops.normalization._LONGEST_SUM": 8,
     "ops.pooling._MOST_TAPS_COMPARED": 2,
     "pipeline.output.LEAST_BYTES_TO_OVERLAP": 0,
     "verify.operator_cases.MOST_VALUES": 16,
