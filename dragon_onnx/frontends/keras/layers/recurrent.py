@@ -16,7 +16,7 @@ from dragon_onnx.frontends.keras.encoding import Config, find
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.activations import activate
 from dragon_onnx.frontends.keras.layers.cudnn import with_plain_weights
-from dragon_onnx.frontends.keras.policies import Floats
+from dragon_onnx.frontends.keras.policies import Floats, require_same_policy
 from dragon_onnx.frontends.keras.table import (
     CUSTOM_HINT,
     STOCK_PACKAGES,
@@ -210,6 +210,7 @@ def rnn(
         keywords: dict[str, Any] = {"mask": mask}
         if position < len(cells) - 1 or shows_first:
             settings["return_sequences"], keywords = True, keywords | {"then_reversed": backwards}
+            settings["zero_output_for_mask"] = False  # Keras zeroes only the stack's result
         [x] = _with_cell(
             replace(layer, role=f"{layer.role}_cell{position}"), one, x, settings, **keywords
         )
@@ -247,6 +248,8 @@ def _with_cell(
         is_stacked = "stored_in" in changed
         hint = "Give each cell a layer of its own, and save the model again."
         raise ModelError(complaint, hint if is_stacked else CUSTOM_HINT, Code.UNSUPPORTED_LAYER)
+    if layer.since(3, 0):  # earlier releases fail on a mix
+        require_same_policy(layer.config, cell, layer.model.options)
     settings = {**cell["config"], **layer.config["config"], "cell": None, **changed}
     keywords = {**layer.keywords, **given}
     return replace(layer, config={"class_name": kind, "config": settings}, keywords=keywords)(
