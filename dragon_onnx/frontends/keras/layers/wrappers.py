@@ -58,11 +58,15 @@ def bidirectional(
     def run(config: Config, part: str, states: list[Tensor], **keywords: Any) -> list[Tensor]:
         zeroes = is_sequence and layer.model.release.zeroes_masked_steps
         config = _with(config, zero_output_for_mask=zeroes)
-        inner = layer.inner(config, part, mask=layer.keywords.get("mask"), **keywords)
+        if (given := layer.keywords.get("mask")) is not None:
+            keywords["mask"] = given
+        inner = layer.inner(config, part, **keywords)
         return replace(inner, role=f"{layer.role}_{part.removesuffix('_layer')}")(x, states)
 
     ahead, *first_states = run(forward_layer, "forward_layer", states[:half])
     behind, *last_states = run(backward_layer, "backward_layer", states[half:], then_reversed=True)
+    if layer.since(3, 0):  # the states keep the inner layers' types
+        ahead, behind = (layer.in_policy(y, layer.policy([x])) for y in (ahead, behind))
     mask = kept_mask(layer, layer.mask_of(x)) if is_sequence else None
     merged = [layer.masked(y, mask) for y in _MERGES[merge_mode](ahead, behind)]
     return [*merged, *first_states, *last_states]
@@ -134,7 +138,10 @@ def spectral_normalization(layer: KerasLayer, x: Tensor, *, inner: Config) -> li
     require(layer.mask_of(x) is None, "it is not supported with a mask")
     results = layer.inner(inner, "layer")(x)
     layer.variables.discard()  # the vector of the power iteration
-    return results
+    if not layer.since(3, 0):
+        return results
+    layer.require_floats(x)  # Keras 3 gives the result its input's type
+    return [layer.in_policy(y, x.dtype) for y in results]
 
 
 @keras_layer("Pipeline", floats=Floats.AS_GIVEN)
