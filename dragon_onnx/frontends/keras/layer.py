@@ -73,6 +73,12 @@ def original(x: Tensor) -> Tensor:
     return x
 
 
+def _returns_its_input(config: Config, release: Release) -> bool:
+    """Whether it is an augmentation of Keras 2, whose result is its input, with any mask."""
+    kind = config["class_name"]
+    return release.number < (3, 0) and kind.startswith("Random") and kind != "RandomCrop"
+
+
 def _may_make_mask(settings: dict[str, Any]) -> bool:
     """Whether a setting such as `mask_zero`, `mask_value` or a Lambda's `mask` implies a mask."""
     return any(
@@ -127,6 +133,7 @@ class KerasLayer:
     role: str = ""  # which part of a wrapper it is, as its states' names end
     dtype: DType = FLOAT  # of the floats that its handler computes
     rounds: bool = False  # Keras gives it its weights and its settings in float16
+    uncast: tuple[Tensor, ...] = ()  # the caller's tensors that Keras gives it without a cast
 
     def weights(self, *shapes: Shape, part: str | None = None) -> list[Tensor]:
         """Take the next variables, as floats. Ask in the order in which Keras creates them.
@@ -263,7 +270,7 @@ class KerasLayer:
             return self._handled(handler, arguments)
         wrong = "the stock layer takes other inputs, so it is a custom layer of that name"
         require(handler.accepts(arguments), wrong, CUSTOM_HINT)
-        floats = handler.floats
+        floats, arguments = handler.floats, self._without_waived_masks(arguments)
         inputs = find(arguments, Tensor)
         policy = self.policy(inputs, floats)
         if floats is Floats.ANY and all(x.dtype.kind != "f" for x in inputs):
@@ -276,12 +283,41 @@ class KerasLayer:
         layer, weights = self.computing_in(policy, floats), len(self.log.weights)
         is_cast = casts_inputs(self.config, self.model.release)
         rounds_inputs = policy == HALF and is_cast
-        results = layer._handled(handler, self.prepared(arguments, layer.dtype, rounds_inputs))
+        given = find((arguments, self.keywords), Tensor)
+        uncast = tuple(x for x in given if x.dtype.kind != "f" or x.dtype == policy)
+        prepared = self.prepared(arguments, layer.dtype, rounds_inputs)
+        results = replace(layer, uncast=uncast)._handled(handler, prepared)
         if self.since(3, 0) and floats is Floats.SINGLE and len(self.log.weights) == weights:
             require_known_floats(policy, inputs, results)
+        if len(results) == 1 and inputs and inputs[0] in uncast:
+            results = [self._given_back(inputs[0], find(prepared, Tensor)[0], results[0])]
         if not is_cast and inputs[0].dtype == HALF:  # its result passes through its input's type
             results = [self.masked(cast(y, HALF), self.model.masks.get(y)) for y in results]
         return [self.in_policy(y, policy) for y in results]
+
+    def _without_waived_masks(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Apply a `mask` of None, which hides an input's own. In Keras 3, only within a list."""
+        given = self.keywords.get("mask")
+        is_list = isinstance(given, list | tuple)
+        is_heeded = is_list and self.since(3, 16) if self.since(3, 0) else self.since(2, 4)
+        if "mask" not in self.keywords or not is_heeded:
+            return arguments
+        masks = iter(given if isinstance(given, list | tuple) else [given])
+
+        def waive(x: Tensor) -> Tensor:
+            return Identity()(x) if next(masks, None) is None and x in self.model.masks else x
+
+        return substitute(arguments, Tensor, waive)
+
+    def _given_back(self, x: Tensor, prepared: Tensor, y: Tensor) -> Tensor:
+        """If the layer returned its input, return a copy of x itself, and not of our cast of it."""
+        if original(y) is not original(prepared):
+            return y
+        keeps_mask = _returns_its_input(self.config, self.model.release)
+        if prepared is x and not keeps_mask:
+            return y
+        mask = self.model.masks.get(x if keeps_mask else y)
+        return self.masked(x, mask) if mask else Identity()(x)
 
     def _handled(self, handler: KerasHandler, arguments: tuple[Any, ...]) -> list[Tensor]:
         named = handler.named(self.config, self.keywords)
@@ -389,6 +425,21 @@ def lower_call(
         call.first_result,
     )
     results = layer(*arguments)
+    if call.masked_input is not None:
+        _leave_mask(layer, arguments[0], call.masked_input)
     if left := layer.variables.left():
         raise ModelError(f"{model.weights_title} holds {left} more weights for it than it takes")
     return results
+
+
+def _leave_mask(layer: KerasLayer, x: Tensor, declared: dict[str, Any]) -> None:
+    """A nested model puts its `mask` on the caller's tensor, where later layers see it."""
+    mask = layer.keywords["mask"]
+    if layer.since(3, 16):  # there it goes on the input after its cast, and None changes nothing
+        is_left = mask is not None and x.dtype.name == declared.get("dtype")
+    else:
+        is_left = layer.since(2, 4) and not layer.since(3, 0)
+    if is_left and mask is None:
+        layer.model.masks.pop(x, None)
+    elif is_left:
+        layer.model.masks[x] = mask

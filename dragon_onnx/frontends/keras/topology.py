@@ -21,8 +21,11 @@ from dragon_onnx.frontends.keras.encoding import (
 from dragon_onnx.frontends.keras.io.variables import Listed, Variables
 from dragon_onnx.frontends.keras.io.weight_lists import holds_custom
 
-# Unlike the Identity layer, this passes a mask on in every release.
-IDENTITY: Config = {"class_name": "Activation", "config": {"trainable": False, "activation": None}}
+# Unlike the Identity layer, this passes a mask on in every release. It keeps its input's type.
+IDENTITY: Config = {
+    "class_name": "Activation",
+    "config": {"trainable": False, "activation": None, "dtype": None},
+}
 
 Key = tuple[str, int]  # a layer's name, and which of its calls
 Nodes = dict[Key, tuple[list[Any], dict[str, Any]]]
@@ -47,6 +50,7 @@ class LayerCall:
     is_shared: bool = False
     first_result: str = ""  # for a later call of a shared layer, the result of the first
     is_whole_model: bool = False  # a subclassed one, so that every result is an output
+    masked_input: dict[str, Any] | None = None  # settings of the nested input that gets its `mask`
 
 
 @dataclass
@@ -150,11 +154,14 @@ def _calls_within(call: LayerCall, depth: int) -> list[LayerCall]:
     calls, given = [], find(call.arguments[:1], Name)
     masks = _sorted(call.keywords.get("mask"))
     masks = list(masks.values()) if isinstance(masks, dict) else masks
-    for position, mask in enumerate(masks if isinstance(masks, list | tuple) else [masks]):
-        if mask is not None:
-            calls.append(copy(given[position], f"{call.name}/masked{position}", mask=mask))
-            given[position] = calls[-1].results[0]
+    if not isinstance(masks, list | tuple):
+        masks = [None] * len(given) if masks is None else [masks]
+    for position, mask in enumerate(masks if "mask" in call.keywords else ()):
+        calls.append(copy(given[position], f"{call.name}/masked{position}", mask=mask))
+        given[position] = calls[-1].results[0]
     plan = plan_of(call.layer, call.variables, given, f"{call.name}/", depth)
+    for masking, settings in zip(calls, plan.inputs.values()):
+        masking.masked_input = settings
     if (training := call.keywords.get("training")) is not None:
         for inner in plan.calls:
             inner.outer_training = (

@@ -13,7 +13,7 @@ from dragon_onnx.frontends.keras.functions.activations import softmax
 from dragon_onnx.frontends.keras.functions.operands import tensor_of
 from dragon_onnx.frontends.keras.layer import KerasLayer, original
 from dragon_onnx.frontends.keras.layers.activations import MASKED_SCORE, masked_softmax
-from dragon_onnx.frontends.keras.policies import Floats
+from dragon_onnx.frontends.keras.policies import Floats, require_known_floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops import reduction
 from dragon_onnx.ops.checks import axis_of, require
@@ -140,12 +140,15 @@ def _attention_axes(layer: KerasLayer, axes: Sequence[int], rank: int) -> list[i
 
 
 def _take_masks(layer: KerasLayer, *inputs: Tensor | None) -> list[Tensor | None]:
-    """Return the inputs' masks, used since Keras 2.10. Since 3.8 later layers lose them."""
+    """Return the inputs' masks, used since Keras 2.10.
+
+    Since 3.8 later layers lose them, except where Keras cast the input and so took a copy's mask.
+    """
     masks = [x and layer.mask_of(x) for x in inputs]
     if not any(masks) or not layer.since(2, 10):
         return [None] * len(inputs)
     if layer.since(3, 8):
-        taken = set(map(original, filter(None, inputs)))
+        taken = set(map(original, layer.uncast))
         for x in [x for x in layer.model.masks if original(x) in taken]:
             del layer.model.masks[x]
     return masks
@@ -174,6 +177,8 @@ def attention(
     for x in inputs:
         layer.require_floats(x, x.dtype.kind == "i" and x.dtype.itemsize >= 4)
     query, value, key = (cast(inputs[position], layer.dtype) for position in (0, 1, -1))
+    for x in inputs:
+        require_known_floats(layer.policy([]), [x], [query])
     query_mask, value_mask = map(layer.mask_of, inputs[:2])
     require(
         query.rank > 2 or not (query_mask or value_mask or use_causal_mask),
