@@ -100,6 +100,21 @@ def test_outputs_that_need_different_ranges_of_input_are_verified(tmp_path):
     assert len(result.verification.output_errors) == 2
 
 
+OF_OTHER_TYPES = {  # id: (the input's type, what is done to it, words of the message)
+    "attention": ("int32", lambda x: L.Attention(**MIXED)([x, x]), "integers under a float16"),
+    "spectral": ("int32", lambda x: L.SpectralNormalization(L.Dense(2))(x), "input of int32"),
+    "cell": ("float32", lambda x: L.RNN(L.GRUCell(2, **MIXED))(x), "its GRUCell in float16"),
+}
+
+
+@only_keras3
+@pytest.mark.parametrize(("dtype", "use", "words"), OF_OTHER_TYPES.values(), ids=OF_OTHER_TYPES)
+def test_a_layer_that_would_not_compute_in_its_policy_is_refused(dtype, use, words, tmp_path):
+    given = L.Input((3, 2), dtype=dtype, name="x")
+    with pytest.raises(ModelError, match=words):
+        exported(keras.Model(given, use(given)), np.ones((1, 3, 2), dtype), tmp_path)
+
+
 def test_a_query_that_keras_2_would_cast_and_unmask_is_refused():
     config, given = {"class_name": "MultiHeadAttention"}, np.dtype("float32")
     require_mask_survives_cast(config, Release((2, 15)), given, given)

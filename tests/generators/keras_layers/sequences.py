@@ -29,18 +29,22 @@ def _run(d, layer, x, shape, state_shapes, settings):
         keywords["initial_state"] = [d.input(state) for state in state_shapes]
     if is_fixed(x.shape[0]) and len(x.shape) == 2 and d.has("*.mask") and d.chance(0.12):
         keywords["mask"] = d.input(x.shape[:1], "bool")
+    elif x.has_mask and d.has("*.mask") and d.chance(0.08):
+        keywords["mask"] = None  # Keras 2 then ignores the input's own
     is_sequence = settings["return_sequences"]
     results = 1 + len(state_shapes) * settings["return_state"]
     results += layer.settings.get("merge_mode", "") is None
     d.lines[layer.name]["stateful"] = settings["stateful"]
     shape = (x.shape[0], *shape) if is_sequence else shape
-    has_mask = is_sequence and (x.has_mask or "mask" in keywords)
+    is_masked = keywords.get("mask", x.has_mask) or (d.is_keras3 and x.has_mask)
+    has_mask = is_sequence and bool(is_masked)
     return d.call(layer, x, shape, results=results, has_mask=has_mask, **keywords)
 
 
 def _recurrent_layer(d, kind, settings, of_cell):
     if d.chance(0.25):
-        return d.layer("RNN", cell=_cell(kind, of_cell), **settings)
+        typed = {"dtype": "float32"} if d.is_keras3 and d.policy and d.rarely() else {}
+        return d.layer("RNN", cell=_cell(kind, of_cell | typed), **settings)
     extra = {"use_cudnn": d.one("auto", False), "enable_caching_device": d.flip()}
     return d.layer(kind, **of_cell, **settings, **extra, time_major=False)
 
@@ -152,7 +156,12 @@ def multi_head_attention(d, x):
             if d.chance(0.12):
                 keywords[f"{name}_mask"] = d.input(sizes, "bool")
     results = 1 + ("return_attention_scores" in keywords)
-    return d.call(d.layer(kind, **settings), x, shape, value, results=results, **keywords)
+    y = d.call(d.layer(kind, **settings), x, shape, value, results=results, **keywords)
+    if not (x.has_mask and x.is_float and shape == x.shape and d.chance(0.4)):
+        return y
+    # A residual connection shows whether the layer has taken its input's mask away.
+    joined = d.call(d.layer("Add"), [x, y])
+    return d.apply("GlobalAveragePooling1D", joined, shape[-1:])
 
 
 @recipe(2, weight=3)
@@ -167,5 +176,7 @@ def attention(d, x):
     keywords = _attention_keywords(d, x)
     if is_fixed(x.shape[0], inputs[1].shape[0]) and d.chance(0.15):
         keywords["mask"] = [d.input(one.shape[:1], "bool") for one in inputs[:2]]
+        if d.chance(0.3):  # None hides that input's own mask
+            keywords["mask"][d.one(0, 1)] = None
     layer = d.layer(kind, dropout=d.one(0.0, 0.2), **settings)
     return d.call(layer, inputs, results=1 + ("return_attention_scores" in keywords), **keywords)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.generators.keras_layers import basic, spatial
-from tests.generators.keras_layers.draft import RECIPES, Layer, keeps_masks, need, recipe
+from tests.generators.keras_layers.draft import RECIPES, Layer, is_fixed, keeps_masks, need, recipe
 
 
 def _inner_chain(d, shape, dtype, length, functions=None, has_mask=False):
@@ -46,6 +46,14 @@ def nested(d, x):
     first, y = _inner_chain(d, shape, dtype, d.randint(1, 2), has_mask=x.has_mask)
     model = _model(d, first, y)
     need((dtype, shape) == (x.dtype, x.shape) or first.name in d.lines[model.name]["source"])
+    if x.has_mask and d.has("*.mask") and d.chance(0.1):  # Keras 2 then ignores the input's own
+        has_mask = y.has_mask and d.is_keras3
+        return d.call(model, x, y.shape, has_mask=has_mask, dtype=y.dtype, mask=None)
+    if len(x.shape) == 2 and y.shape == x.shape and x.dtype == y.dtype == "float32":
+        is_plain = is_fixed(*x.shape) and d.has("*.mask") and (dtype, shape) == (x.dtype, x.shape)
+        if is_plain and not d.depth and d.chance(0.1):  # the mask stays on x, for Attention too
+            y = d.call(model, x, mask=d.input(x.shape[:1], "bool"))
+            return d.call(d.layer("Attention", use_scale=False), [y, x])
     return d.call(model, x, y.shape, has_mask=y.has_mask, dtype=y.dtype)
 
 
@@ -71,7 +79,8 @@ def spectral_normalization(d, x):
     _, y = _inner_chain(d, x.shape, "float32", 1, [basic.dense, spatial.convolution])
     [inner] = y.path
     need(inner.kind.startswith(("Dense", "Conv")) and "lora_rank" not in inner.settings)
-    return d.apply("SpectralNormalization", x, y.shape, layer=inner, power_iterations=2)
+    typed = {"dtype": "float32"} if d.policy and d.flip() else {}
+    return d.apply("SpectralNormalization", x, y.shape, layer=inner, power_iterations=2, **typed)
 
 
 @recipe(weight=2)
