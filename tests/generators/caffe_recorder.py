@@ -88,6 +88,9 @@ def _forward(net, plan, inputs, noise=None):
             net.blobs[name].reshape(*inputs[name].shape)
             net.blobs[name].data[...] = inputs[name]
     for position, (name, layer) in enumerate(zip(net._layer_names, net.layers)):
+        if noise is not None and layer.type == "LRN":  # its running sum rounds whole numbers too
+            bottom = net.blobs[net.bottom_names[name][0]].data
+            bottom *= 1 + np.resize(noise, bottom.shape)
         net._forward(position, position)
         if noise is not None and layer.type not in _COPYING:
             for top in net.top_names[name]:

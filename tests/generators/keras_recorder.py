@@ -18,6 +18,7 @@ import logging
 import ntpath
 import os
 import pickle
+import re
 import sys
 import types
 import warnings
@@ -115,6 +116,8 @@ def _unsteady(model, plan, inputs, outputs):
     names = _jumping(plan, lambda x: predict(model, plan, x), inputs, outputs)
     if not plan.get("keep_weights") and any(x.dtype.kind != "f" for x in inputs.values()):
         names += _unsteady_by_weights(model, plan, inputs, outputs)
+    if IS_KERAS3 and re.search("bicubic|lanczos", plan["script"]):
+        names += _unsteady_by_filters(model, plan, inputs, outputs)
     return names
 
 
@@ -160,6 +163,24 @@ def _unsteady_by_weights(model, plan, inputs, outputs):
         return []
     unsteady = _jumping(plan, run, weights, outputs)
     model.set_weights(list(weights.values()))
+    return unsteady
+
+
+def _unsteady_by_filters(model, plan, inputs, outputs):
+    """Keras rounds resized integers, and JAX's inexact filter weights decide a result of .5."""
+    resize = jax.image.resize
+
+    def run(moved):
+        def scaled(x, shape, method, **keywords):
+            y = resize(x, shape, method, **keywords)
+            return y if method in ("nearest", "bilinear") else y * (moved["gain"][0] / 1.5)
+
+        with mock.patch.object(jax.image, "resize", scaled):
+            model.predict_function = None  # it has the usual resizing compiled in
+            return predict(model, plan, inputs)
+
+    unsteady = unsteady_outputs(run, {"gain": np.float32([1.5])}, outputs)
+    model.predict_function = None
     return unsteady
 
 

@@ -192,9 +192,19 @@ def from_binary(data: Data, dialect: str) -> NetDef:
             net.layers.append(_binary_layer(outer.payload, dialect))
             if _has_blobs(outer.payload):
                 trained.append(net.layers[-1])
+    if not is_old and _was_saved_in_test_phase(net.layers):
+        # Caffe saves only the layers that met their rules, and not the stages that they met.
+        for layer in net.layers:
+            layer.message.ClearField("include")
+            layer.message.ClearField("exclude")
     for layer in trained:
         _mark_missing_test_layer(layer, net.layers)
     return _upgraded(net, dialect) if is_old else _without_phases(net)
+
+
+def _was_saved_in_test_phase(layers: list[LayerDef]) -> bool:
+    has_phases = bool(layers) and all(x.message.HasField("phase") for x in layers)
+    return has_phases and layers[0].message.phase == TEST
 
 
 def _has_blobs(layer: Data) -> bool:

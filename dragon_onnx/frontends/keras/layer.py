@@ -274,7 +274,7 @@ class KerasLayer:
         inputs = find(arguments, Tensor)
         policy = self.policy(inputs, floats)
         if floats is Floats.ANY and all(x.dtype.kind != "f" for x in inputs):
-            policy = FLOAT  # a function makes integers float32, whatever the policy
+            policy = FLOAT  # most functions make integers float32, whatever the policy
         if floats in (Floats.POLICY, Floats.AS_GIVEN):
             taken = policy if floats is Floats.POLICY else None
             return self._handled(handler, self.prepared(arguments, taken))
