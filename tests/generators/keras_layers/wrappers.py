@@ -93,7 +93,7 @@ def shared(d, x):
     need(not any(line.get("stateful") for line in d.lines.values()) or d.rarely())
     takes_tokens = layer.kind == "ReversibleEmbedding"  # they must lie within its table
     other = d.input([5], "int32", low=0, high=7) if takes_tokens else d.beside(x)
-    d.outputs.append(d.call(layer, other, y.shape).name)
+    d.outputs.append(d.call(layer, other, y.shape, dtype=y.dtype).name)
     return replace(y, path=None)
 
 
