@@ -158,3 +158,44 @@ def test_a_weak_type_is_refused_unless_the_backend_has_none(dtype, function, tmp
     with pytest.raises(ModelError, match="--backend tensorflow"):
         exported(model, x, tmp_path)
     assert exported(model, x, tmp_path, backend="tensorflow").dtype.itemsize == 4
+
+
+def masked_product(x, *layers):
+    """Multiply leaves out the masked steps of the chain, so its result shows their mask."""
+    given = y = L.Input(x.shape[1:], name="x")
+    for layer in (L.Masking(-1.0), *layers):
+        y = layer(y)
+    return keras.Model(given, L.Multiply(name="y")([y, L.Rescaling(1.0)(given)]))
+
+
+PIXELS = np.float32([[[[-1, -1, -1], [2, 3, 4]]]])  # the first is masked
+
+
+@only_keras3
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: L.CenterCrop(1, 2),
+        lambda: L.RandomFlip(),
+        lambda: L.RandomFlip(**MIXED),
+        lambda: L.RandomZoom(0.2, **MIXED),
+    ],
+)
+def test_a_layer_that_returns_its_input_passes_its_mask_on(make, tmp_path):
+    model = masked_product(PIXELS, make())
+    expected = oracle.predict(model, {"x": PIXELS})
+    assert_same_values("y", exported(model, PIXELS, tmp_path), *expected)
+
+
+@only_keras3
+@pytest.mark.parametrize("make", [lambda: L.Reshape((1, 2, 3)), lambda: L.Permute((1, 2, 3))])
+@pytest.mark.parametrize(("backend", "masked"), [(None, -1), ("tensorflow", 0)])
+def test_only_jax_keeps_a_mask_where_nothing_moves(make, backend, masked, tmp_path):
+    found = exported(masked_product(PIXELS, make()), PIXELS, tmp_path, backend=backend)
+    assert found.tolist() == [[[[masked] * 3, [4, 9, 16]]]]
+
+
+def test_center_crop_of_one_image_is_refused(tmp_path):
+    x = np.ones((4, 4, 3), np.float32)
+    with pytest.raises(ModelError, match="needs a batch of images"):
+        exported(chain(x, L.CenterCrop(2, 2)), x, tmp_path)

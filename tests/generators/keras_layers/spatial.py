@@ -186,6 +186,8 @@ def upsampling(d, x):
 def resizing(d, x):
     layout = Layout(d, d.kind("Resizing Resizing CenterCrop RandomCrop"), x.shape)
     sizes = d.randint(1, 9), d.randint(1, 9)
+    if is_fixed(*layout.sizes) and d.chance(0.1):  # it may then pass a mask on
+        sizes = tuple(layout.sizes)
     settings = {"height": sizes[0], "width": sizes[1], "bounding_box_format": "xyxy"}
     need(d.is_keras3 or max(sizes) <= min(sizes) * min(layout.sizes))  # a crop of nothing
     if layout.kind == "Resizing":

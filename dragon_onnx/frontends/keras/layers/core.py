@@ -15,7 +15,7 @@ from dragon_onnx.frontends.keras.policies import Floats, policy_type
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.einsum import contract, parse
-from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul
+from dragon_onnx.ops.elementwise import Identity, Where, add, apply, cast, div, mul
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.linear import Dense, MatMul
 from dragon_onnx.ops.reduction import reduce
@@ -80,13 +80,32 @@ def noise(layer: KerasLayer, x: Tensor, *, rate: float = 0, stddev: float = 0) -
     *("RandomGaussianBlur", "RandomElasticTransform", "RandAugment", "AugMix", "CutMix", "MixUp"),
     *("Solarization", "Equalization", "Mosaic"),
     inert=("*",),
-    floats=Floats.DOUBLE,
+    floats=Floats.AS_GIVEN,
 )
 def augmentation(layer: KerasLayer, x: Tensor) -> Tensor:
     """It does nothing at inference."""
     layer.require_inference()
-    keeps_type = layer.config["class_name"] in _KEEP_INTEGERS[layer.model.major_version > 2]
-    return x if keeps_type and not layer.casts_images else cast(x, layer.dtype)
+    kind = layer.config["class_name"]
+    casts_itself = layer.casts_images or kind == "RandomFlip"
+    keeps_integers = kind in _KEEP_INTEGERS[layer.model.major_version > 2]
+    return passed_on(layer, x, keeps_integers and not casts_itself, casts_itself)
+
+
+def passed_on(
+    layer: KerasLayer, x: Tensor, keeps_integers: bool = True, casts_itself: bool = False
+) -> Tensor:
+    """Return the result of a layer that knows nothing of masks, and returns its input.
+
+    A mask stays on the tensor until that is cast. Only Keras 3's automatic cast copies it.
+    """
+    policy, is_float = layer.policy([x], Floats.DOUBLE), x.dtype.kind == "f"
+    if x.dtype == policy or (keeps_integers and not is_float):
+        return layer.masked(x, layer.model.masks.get(x))
+    if not is_float:
+        x = cast(x, layer.computing_in(policy, Floats.DOUBLE).dtype)
+    elif casts_itself or not layer.since(3, 0):
+        x = Identity()(x)
+    return layer.in_policy(x, policy)
 
 
 @keras_layer("Dense", inert=LORA, keeps_mask=True, floats=Floats.DOUBLE)

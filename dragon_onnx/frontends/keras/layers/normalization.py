@@ -14,6 +14,7 @@ from dragon_onnx.core.sizes import Shape
 from dragon_onnx.frontends.keras.functions.operands import axes_of, constant_of, real
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.layers.core import passed_on
 from dragon_onnx.frontends.keras.policies import FLOAT32_HINT, HALF, Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
@@ -269,12 +270,12 @@ def layer_scale(layer: KerasLayer, x: Tensor, *, init_values: float, projection_
     return mul(real(x), *layer.weights((projection_dim,)))
 
 
-@keras_layer("StochasticDepth", floats=Floats.ANY)
+@keras_layer("StochasticDepth", floats=Floats.AS_GIVEN)
 def stochastic_depth(layer: KerasLayer, x: Tensor, *, drop_path_rate: float) -> Tensor:
     """ConvNeXt's, from keras.applications. It does nothing at inference."""
     if drop_path_rate:
         layer.require_inference()
-    return x
+    return passed_on(layer, x)
 
 
 @keras_layer("CustomScaleLayer", "Custom>CustomScaleLayer")  # as Keras 2 registers it

@@ -30,28 +30,39 @@ from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.lowering.source import UNSUPPORTED_HINT
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import cast
+from dragon_onnx.ops.elementwise import Identity, cast
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, Slice, Tile, repeat
 from dragon_onnx.ops.reshaping import flatten, move_axis, reshape, transpose, unsqueeze
 from dragon_onnx.ops.resize import Resize
 
 
+def _returns_input(layer: KerasLayer) -> bool:
+    """Whether a reshape or a crop that changes nothing returns its input, mask and all."""
+    return layer.since(3, 0) and layer.model.release.backend in (None, "jax")
+
+
+def _rearranged(layer: KerasLayer, x: Tensor, y: Tensor) -> Tensor:
+    """Return y, without x's mask if the backend makes a new tensor even where nothing moves."""
+    return Identity()(y) if y is x and not _returns_input(layer) else y
+
+
 @keras_layer("Flatten", floats=Floats.ANY)
 def flatten_layer(layer: KerasLayer, x: Tensor, *, data_format: str | None = None) -> Tensor:
     # Channels come last in the result, whatever the input's format.
     moves = data_format == "channels_first" and x.rank > 1
-    return flatten(move_axis(x, 1, -1) if moves else x, 1)
+    return _rearranged(layer, x, flatten(move_axis(x, 1, -1) if moves else x, 1))
 
 
 @keras_layer("Reshape", floats=Floats.ANY)
 def reshape_layer(layer: KerasLayer, x: Tensor, *, target_shape: Sequence[int]) -> Tensor:
-    return reshape(x, (x.shape[0], *(max(size, -1) for size in target_shape)))
+    shape = (x.shape[0], *(max(size, -1) for size in target_shape))
+    return _rearranged(layer, x, reshape(x, shape))
 
 
 @keras_layer("Permute", floats=Floats.ANY)
 def permute(layer: KerasLayer, x: Tensor, *, dims: Sequence[int]) -> Tensor:
-    return transpose(x, (0, *dims))
+    return _rearranged(layer, x, transpose(x, (0, *dims)))
 
 
 @keras_layer("RepeatVector", floats=Floats.ANY)
@@ -80,8 +91,8 @@ def cropping(
     layer: KerasLayer, x: Tensor, *, cropping: Any, data_format: str | None = None
 ) -> Tensor:
     margins = _margins(x, cropping, data_format)
-    if not any(map(any, margins)) and layer.model.release.backend in (None, "jax"):
-        return x  # and with it, in Keras 3, its mask; other backends make a new tensor
+    if not any(map(any, margins)):
+        return _rearranged(layer, x, x)
     y = Slice(tuple((before, -after or None, 1) for before, after in margins))(x)
     require(min(y.shape) > 0, f"it leaves nothing of an input of {show(x.shape)}")
     return y
@@ -148,8 +159,17 @@ def center_crop(
     layer: KerasLayer, x: Tensor, *, height: int, width: int, data_format: str | None = None
 ) -> Tensor:
     """With a dynamic height or width, the run fails on an input that is smaller than the crop."""
+    require(x.rank == 4, "it needs a batch of images")
     x = cast(x, FLOAT)
     sides = to_channels_first(x, data_format).shape[2:]
+    if x in layer.model.masks and _returns_input(layer):
+        require(
+            not is_dynamic(*sides),
+            "its input carries a mask, which JAX keeps only at the size that needs no cropping",
+            "Fix the height and width with --input.",
+        )
+        if sides == (height, width):
+            return x
     if is_dynamic(*sides) or (sides[0] >= height and sides[1] >= width):
         need = f"images of at least {height}x{width}"
         x = with_least_sizes(x, zip(sides, (height, width)), need)
