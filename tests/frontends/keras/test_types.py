@@ -199,3 +199,14 @@ def test_center_crop_of_one_image_is_refused(tmp_path):
     x = np.ones((4, 4, 3), np.float32)
     with pytest.raises(ModelError, match="needs a batch of images"):
         exported(chain(x, L.CenterCrop(2, 2)), x, tmp_path)
+
+
+@only_keras3
+@pytest.mark.parametrize("axis", [1, 2])
+def test_concatenate_merges_a_mask_that_has_every_axis(axis, tmp_path):
+    x = np.float32([[[1, -1], [-1, -2], [2, 3]]])
+    given = L.Input(x.shape[1:], name="x")
+    shares = L.Softmax()(given, mask=keras.ops.greater(given, 0))
+    joined = L.Concatenate(axis)([shares, shares])
+    model = keras.Model(given, L.GlobalAveragePooling1D(name="y")(joined))
+    assert_same_values("y", exported(model, x, tmp_path), *oracle.predict(model, {"x": x}))

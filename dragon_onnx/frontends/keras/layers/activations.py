@@ -26,7 +26,8 @@ from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import add, apply, cast, mul
+from dragon_onnx.ops.elementwise import add, apply, cast, mul, sub
+from dragon_onnx.ops.numerics import log_sum_exp
 from dragon_onnx.usercode.plugin_api import KERAS_ACTIVATION
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 
@@ -167,6 +168,10 @@ def masked_softmax(layer: KerasLayer, x: Tensor, axis: Any, mask: Tensor | None)
         return softmax(layer, x, axis)
     if not layer.since(3, 10):
         penalty = mul(apply("Sub", 1, cast(mask, x.dtype)), MASKED_SCORE)
-        return softmax(layer, add(x, penalty), axis)
+        x = add(x, penalty)
+        if isinstance(axis, list | tuple) and len(axis) > 1:
+            # The penalty swallows the logarithm of the sum, so a row that is all masked is 1.
+            return apply("Exp", sub(x, log_sum_exp(x, axis, keep=True)))
+        return softmax(layer, x, axis)
     mask = mask if mask.dtype == BOOL else apply("Greater", real(mask), 0.5)
     return kept_where(mask, softmax(layer, kept_where(mask, x, MASKED_SCORE), axis), 0)

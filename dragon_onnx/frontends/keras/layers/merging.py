@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dragon_onnx.core.errors import counted
 from dragon_onnx.core.graph import BOOL, FLOAT, Tensor, constant
 from dragon_onnx.frontends.keras.functions.operands import promoted, real
-from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
+from dragon_onnx.frontends.keras.functions.reductions import all_of, any_of, to_unit_length
 from dragon_onnx.frontends.keras.functions.weak_types import require_one_promotion
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
@@ -101,6 +101,9 @@ def concatenate(layer: KerasLayer, inputs: Tensors, *, axis: int = -1) -> Tensor
     y = concat(promoted(*tensors), axis)
     if not any(masks):
         return y
+    # A mask that was given to Softmax has the last axis too.
+    over_last = any_of if layer.since(3, 4) else all_of
+    masks = [over_last(mask, [-1]) if mask and mask.rank == y.rank else mask for mask in masks]
     filled = [mask or Fill(x.shape[:-1], 1, BOOL)() for x, mask in zip(tensors, masks)]
     if (axis := axis_of(axis, y.rank)) < y.rank - 1:
         return layer.masked(y, concat(filled, axis))
