@@ -210,3 +210,49 @@ def test_concatenate_merges_a_mask_that_has_every_axis(axis, tmp_path):
     joined = L.Concatenate(axis)([shares, shares])
     model = keras.Model(given, L.GlobalAveragePooling1D(name="y")(joined))
     assert_same_values("y", exported(model, x, tmp_path), *oracle.predict(model, {"x": x}))
+
+
+@only_keras3
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
+@pytest.mark.parametrize(
+    ("make", "x"),
+    [
+        (lambda: L.RandomCrop(1, 1, name="y"), np.float64([[[[0.5]]]])),
+        (lambda: L.Discretization([0.5], dtype="int64", name="y"), np.int32([[0, 1]])),
+        (lambda: L.MaxPooling1D(name="y"), np.int32([[[1], [2**26 + 1]]])),
+    ],
+)
+def test_wide_types_end_as_in_keras(make, x, tmp_path):
+    given = L.Input(x.shape[1:], dtype=x.dtype.name, name="x")
+    model = keras.Model(given, make()(given))
+    found, [expected] = exported(model, x, tmp_path), oracle.predict(model, {"x": x})
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@only_keras3
+@pytest.mark.parametrize("policy", ["int32", "mixed_float16"])
+def test_the_weights_of_counts_are_cast_before_they_are_summed(policy, tmp_path):
+    x, given = np.int32([[1, 1, 2]]), L.Input((3,), dtype="int32", name="x")
+    layer = L.CategoryEncoding(3, "count", dtype=policy, name="y")
+    model = keras.Model(given, layer(given, count_weights=L.Rescaling(0.75)(given)))
+    found, [expected] = exported(model, x, tmp_path), oracle.predict(model, {"x": x})
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@only_keras3
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: L.Activation("tanh", dtype="float64", name="y")(x),
+        lambda x: L.Softmax(dtype="float64", name="y")(x),
+        lambda x: L.Average(dtype="float64", name="y")([x, x]),
+        lambda x: L.Dot(1, normalize=True, dtype="float64", name="y")([x, x]),
+        lambda x: L.Dot(1, normalize=True, name="y", **MIXED)([x, L.Rescaling(1.0)(x)]),
+    ],
+)
+def test_floats_made_of_integers_that_ignore_the_policy_are_refused(call, tmp_path):
+    x, given = np.int64([[1, 2]]), L.Input((2,), dtype="int64", name="x")
+    model = keras.Model(given, call(given))
+    with pytest.raises(ModelError, match="--ignore-field dtype"):
+        exported(model, x, tmp_path)
+    assert exported(model, x, tmp_path, ignore_fields=["dtype"]).dtype == np.float32

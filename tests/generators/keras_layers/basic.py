@@ -206,7 +206,7 @@ def merge(d, x):
     inputs = [x, *others] if d.chance(0.7) else [*others, x]
     need(x.is_float or inputs[0].dtype != "bool" or kind != "Subtract")
     dtype = np.result_type(*(one.dtype for one in inputs))
-    dtype = dtype.name if dtype.kind != "f" and kind != "Average" else None
+    dtype = dtype.name if dtype.kind != "f" and kind != "Average" else "float32"
     return d.call(d.layer(kind), inputs, x.shape, has_mask=x.has_mask, dtype=dtype)
 
 
@@ -235,7 +235,9 @@ def dot(d, x):
     shape = [n for i, n in enumerate(x.shape, 1) if i != axis % (len(x.shape) + 1)]
     shape += other[:position] + other[position + 1 :]
     layer = d.layer("Dot", axes=axes, normalize=(x.is_float or d.is_keras3) and d.chance(0.4))
-    return d.call(layer, [x, d.input(other, x.dtype)], shape or [1])
+    dtype = "int32" if d.is_keras3 and x.is_float and d.chance(0.2) else x.dtype
+    made = "float32" if layer.settings["normalize"] else None
+    return d.call(layer, [x, d.input(other, dtype)], shape or [1], dtype=made)
 
 
 @recipe(weight=4)
@@ -287,17 +289,17 @@ def encoding(d):
     shape = [1 if mode == "one_hot" and not d.is_keras3 else d.randint(1, 5)]
     if kind == "CategoryEncoding":
         x = d.input(shape, d.one("int32", "int64", "float32"), low=0, high=5)
-        keywords = (
-            {"count_weights": d.input(shape)}
-            if mode == "count" and not d.policy and d.flip()
-            else {}
-        )
-        typed = {} if keywords else d.one({}, {}, {"dtype": "int32"}, {"dtype": "float16"})
+        is_weighted = mode == "count" and (d.is_keras3 or not d.policy) and d.flip()
+        keywords = {"count_weights": d.input(shape)} if is_weighted else {}
+        typed = d.one({}, {}, {"dtype": "int32"}, {"dtype": "float16"})
+        typed = {} if is_weighted and not d.is_keras3 else typed
         return _encoded(d, d.layer(kind, num_tokens=5, output_mode=mode, **typed), x, 5, **keywords)
     if kind == "Discretization":
         x = d.input(shape, d.one("float32", "float32", "float64", *["int32"] * d.is_keras3))
         edges = sorted(round(d.uniform(-2, 2), 2) for _ in range(d.one(1, 3, 8, 40)))
         settings = {"output_mode": mode, "epsilon": 0.02}
+        if mode == "int" and not x.is_float and d.flip():
+            settings["dtype"] = "int64"
         layer = d.layer(kind, bin_boundaries=edges, saved=["num_bins"], **settings)
         return _encoded(d, layer, x, len(edges) + 1)
     return _integer_lookup(d, d.input(shape, d.one("int32", "int64"), low=-3, high=9), mode)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import BOOL, Tensor
+from dragon_onnx.core.graph import BOOL, INT64, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.custom.custom_layers import custom_activation
 from dragon_onnx.frontends.keras.functions.activations import (
@@ -20,7 +20,12 @@ from dragon_onnx.frontends.keras.functions.activations import (
 from dragon_onnx.frontends.keras.functions.operands import real
 from dragon_onnx.frontends.keras.lambdas.lambda_layer import lambda_activation
 from dragon_onnx.frontends.keras.layer import KerasLayer
-from dragon_onnx.frontends.keras.policies import Floats, require_same_policy
+from dragon_onnx.frontends.keras.policies import (
+    FLOAT32_HINT,
+    Floats,
+    policy_type,
+    require_same_policy,
+)
 from dragon_onnx.frontends.keras.release import Release
 from dragon_onnx.frontends.keras.settings import fits
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
@@ -32,6 +37,25 @@ from dragon_onnx.usercode.plugin_api import KERAS_ACTIVATION
 from dragon_onnx.usercode.plugins import find_plugin, lower_plugin
 
 MASKED_SCORE = -1e9
+
+
+def with_known_floats(layer: KerasLayer, inputs: Sequence[Tensor], y: Tensor) -> Tensor:
+    """Return y, unless it is floats made of int64 where Keras 3 has 64-bit types.
+
+    There some functions give float64, and others float32.
+    """
+    is_made = y.dtype.kind == "f" and all(x.dtype.kind != "f" for x in inputs)
+    if is_made and layer.since(3, 0) and any(x.dtype == INT64 for x in inputs):
+        require(
+            policy_type(layer.config["config"], layer.model.options) != "float64",
+            "it is not supported with an input of int64 under a float64 dtype policy",
+            FLOAT32_HINT,
+        )
+    return y
+
+
+def _real(layer: KerasLayer, x: Tensor) -> Tensor:
+    return with_known_floats(layer, [x], real(x))
 
 
 def activate(layer: KerasLayer, x: Tensor, activation: Any) -> Tensor:
@@ -103,7 +127,7 @@ def _release_has(release: Release, name: str) -> bool:
 @keras_layer("Activation", keeps_mask=True, floats=Floats.ANY)
 def activation_layer(layer: KerasLayer, x: Tensor, *, activation: Any) -> Tensor:
     """`hard_sigmoid` has the slope 0.2 in Keras 2, and 1/6 in Keras 3."""
-    return activate(layer, x, activation)
+    return with_known_floats(layer, [x], activate(layer, x, activation))
 
 
 @keras_layer("ReLU", keeps_mask=True, floats=Floats.ANY)
@@ -124,7 +148,7 @@ def relu_layer(
     )
     is_relu6_on_jax = max_value == 6 and not layer.on_tensorflow
     if not threshold and (max_value is None if negative_slope else is_relu6_on_jax):
-        x = real(x)
+        x = _real(layer, x)
     layer.require_floats(x, x.dtype != BOOL and not negative_slope)
     threshold = layer.rounded(threshold)
     return relu(layer, x, max_value=max_value, negative_slope=negative_slope, threshold=threshold)
@@ -132,12 +156,13 @@ def relu_layer(
 
 @keras_layer("ELU", keeps_mask=True, floats=Floats.ANY)
 def elu_layer(layer: KerasLayer, x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    return elu(layer, real(x), alpha)
+    return elu(layer, _real(layer, x), alpha)
 
 
 @keras_layer("LeakyReLU", keeps_mask=True, floats=Floats.ANY, renamed={"alpha": "negative_slope"})
 def leaky_relu_layer(layer: KerasLayer, x: Tensor, *, negative_slope: float = 0.3) -> Tensor:
-    return relu_layer(layer, real(x) if layer.since(3, 0) else x, negative_slope=negative_slope)
+    x = _real(layer, x) if layer.since(3, 0) else x
+    return relu_layer(layer, x, negative_slope=negative_slope)
 
 
 @keras_layer("PReLU", keeps_mask=True, floats=Floats.DOUBLE)
@@ -159,7 +184,7 @@ def softmax_layer(layer: KerasLayer, x: Tensor, *, axis: Any = -1) -> Tensor:
     """Before TensorFlow 2.4, it ignores a mask."""
     # Only a release that heeds masks can be called with one.
     is_heeded = layer.model.release.softmax_heeds_masks or layer.keywords.get("mask")
-    return masked_softmax(layer, real(x), axis, layer.mask_of(x) if is_heeded else None)
+    return masked_softmax(layer, _real(layer, x), axis, layer.mask_of(x) if is_heeded else None)
 
 
 def masked_softmax(layer: KerasLayer, x: Tensor, axis: Any, mask: Tensor | None) -> Tensor:

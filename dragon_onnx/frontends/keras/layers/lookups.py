@@ -45,7 +45,7 @@ def _encoded(
     spread = indices if has_room else unsqueeze(indices, [-1])
     hits = cast(apply("Equal", spread, cast(Range(0, depth)(), INT64)), FLOAT)
     if weights is not None:
-        hits = mul(hits, unsqueeze(cast(tensor_of(weights), FLOAT), [-1]))
+        hits = mul(hits, unsqueeze(cast(weights, FLOAT), [-1]))
     if mode != "one_hot":
         hits = reduce("Sum" if mode == "count" else "Max", hits, [min(indices.rank - 1, 1)])
     return cast(hits, dtype)
@@ -78,6 +78,9 @@ def category_encoding(
     """An index outside the tokens counts as none."""
     suggest(x, Indices(num_tokens))
     dtype = _own_type(layer, FLOAT)
+    if count_weights is not None:  # they are cast first, and the sums have their type
+        dtype = policy_type(layer.config["config"], layer.model.options) or FLOAT
+        count_weights = cast(tensor_of(count_weights), dtype)
     indices = cast(x, INT64)
     if x.dtype.kind == "f" and not layer.on_tensorflow and output_mode in ("one_hot", "count"):
         is_whole = apply("Equal", cast(indices, x.dtype), x)  # there JAX cuts no fraction off
@@ -117,7 +120,7 @@ def discretization(
             "first cuts its input to whole numbers; an eager call, or another backend, does not"
         )
         x = cast(x, dtype)
-    if output_mode == "int" and dtype.kind == "f":
+    if output_mode == "int" and (dtype.kind == "f" or layer.since(3, 16)):
         dtype = INT32
     x = x if x.dtype == np.float64 else cast(x, FLOAT)
     indices = Bucket()(x, constant(table, x.dtype))

@@ -11,8 +11,9 @@ from dragon_onnx.frontends.keras.functions.operands import promoted, real
 from dragon_onnx.frontends.keras.functions.reductions import all_of, any_of, to_unit_length
 from dragon_onnx.frontends.keras.functions.weak_types import require_one_promotion
 from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.layers.activations import with_known_floats
 from dragon_onnx.frontends.keras.layers.normalization import KERAS_EPSILON
-from dragon_onnx.frontends.keras.policies import HALF, Floats
+from dragon_onnx.frontends.keras.policies import FLOAT32_HINT, HALF, Floats
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -73,7 +74,7 @@ def elementwise(layer: KerasLayer, inputs: Tensors) -> Tensor:
         y = _fold(function, tensors)
     if kind == "Average":
         layer.require_floats(y, layer.since(3, 0) or y.dtype.itemsize < 4)  # else it is float64
-        y = div(real(y), len(tensors))
+        y = div(with_known_floats(layer, tensors, real(y)), len(tensors))
     return layer.masked(y, _merged_mask(layer, masks))
 
 
@@ -124,6 +125,11 @@ def dot(
     require(len(chosen) == 2, f"it has {len(chosen)} axes, but takes one for each input")
     chosen = [axis_of(axis, x.rank) for axis, x in zip(chosen, operands)]
     require(min(chosen) > 0, "it cannot sum over the batch")
+    require(
+        not (normalize and layer.rounds) or all(x.dtype.kind == "f" for x in inputs),
+        "under a float16 dtype policy, it is not supported with integers to normalise",
+        FLOAT32_HINT,
+    )
     for side, axis in enumerate(chosen):
         x = operands[side]
         names = ["batch", *(f"{side}.{i}" for i in range(1, x.rank))]
@@ -139,7 +145,7 @@ def dot(
         return _matrix_products(operands[0], operands[1], *chosen)
     wanted = [name for name in labels[0] + labels[1][1:] if name != "summed"]
     y = contract(operands[0], labels[0], operands[1], labels[1], wanted)
-    return y if y.rank > 1 else unsqueeze(y, [1])
+    return with_known_floats(layer, inputs, y if y.rank > 1 else unsqueeze(y, [1]))
 
 
 def _matrix_products(a: Tensor, b: Tensor, of_a: int, of_b: int) -> Tensor:

@@ -15,7 +15,7 @@ from dragon_onnx.frontends.keras.functions.operands import axes_of, constant_of,
 from dragon_onnx.frontends.keras.functions.reductions import to_unit_length
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.layers.core import passed_on
-from dragon_onnx.frontends.keras.policies import FLOAT32_HINT, HALF, Floats
+from dragon_onnx.frontends.keras.policies import FLOAT32_HINT, HALF, Floats, policy_name
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.creation import Fill
@@ -128,6 +128,14 @@ def _keras1_batch_normalization(
     return scale_and_shift(y, gamma, beta, axis)
 
 
+def _require_wide_variance(layer: KerasLayer, x: Tensor) -> None:
+    require(
+        layer.since(3, 0) or layer.policy([x]) != HALF,
+        "under a float16 dtype policy, Keras 2 takes its variance in float16, which overflows",
+        FLOAT32_HINT,
+    )
+
+
 @keras_layer("LayerNormalization", keeps_mask=True, floats=Floats.STATISTICS)
 def layer_normalization(
     layer: KerasLayer,
@@ -140,6 +148,8 @@ def layer_normalization(
     rms_scaling: bool = False,
 ) -> Tensor:
     layer.require_floats(x, not layer.since(3, 0))
+    if policy_name(layer.config["config"]) == HALF.name:  # a mixed policy takes it in float32
+        _require_wide_variance(layer, x)
     axes, x = _axes(axis, x), cast(x, layer.dtype)
     shape = _sizes(x, axes)
     if rms_scaling:  # despite the name, it divides by the standard deviation
@@ -172,11 +182,7 @@ def group_normalization(
         "Convert the part before it with --output.",
     )
     layer.require_floats(x)
-    require(
-        layer.since(3, 0) or layer.policy([x]) != HALF,
-        "under a float16 dtype policy, Keras 2 takes its variance in float16, which overflows",
-        FLOAT32_HINT,
-    )
+    _require_wide_variance(layer, x)
     x = move_axis(x, axis, 1)
     y = group_norm(x, max(groups, 0), epsilon)
     if scale or center:

@@ -60,8 +60,11 @@ def pooling(
             x, pads = Pad((0, 0, *pads[0]), (0, 0, *pads[1]))(x), ((0,) * len(window),) * 2
     else:
         pads = window_pads(layer, padding, x.shape[2:], window, steps, gaps)
-    y = (MaxPool if _is_max(layer) else AveragePool)(window, steps, *pads)(cast(x, FLOAT))
-    return from_channels_first(cast(y, x.dtype) if _is_max(layer) else y, data_format)
+    if not _is_max(layer):
+        return from_channels_first(AveragePool(window, steps, *pads)(cast(x, FLOAT)), data_format)
+    is_wide = x.dtype.kind != "f" and x.dtype.itemsize >= 4  # float32 would round such integers
+    y = MaxPool(window, steps, *pads)(cast(x, "float64" if is_wide else FLOAT))
+    return from_channels_first(cast(y, x.dtype), data_format)
 
 
 @keras_layer(*_in_all_dimensions("GlobalMaxPooling", "GlobalAveragePooling"))
@@ -72,7 +75,8 @@ def global_pooling(
     axes, mask = spatial_axes(x, data_format), layer.mask_of(x)
     if _is_max(layer):
         return reduce("Max", x, axes, keepdims)
-    layer.require_floats(x, layer.since(3, 0) or x.dtype == BOOL)  # Keras 2 truncates the mean
+    # Keras 2 truncates the mean of integers, and makes that of booleans float32 under any policy.
+    layer.require_floats(x, layer.since(3, 0) or (x.dtype == BOOL and layer.policy([x]) == FLOAT))
     x = cast(x, FLOAT)
     if mask is None or x.rank != 3:
         return reduce("Mean", x, axes, keepdims)

@@ -186,7 +186,10 @@ def random_crop(
     layer.require_inference()
     policy = layer.policy([x])
     if layer.since(3, 16):
-        return cast(x, policy) if layer.casts_images else x
+        if layer.casts_images:
+            return cast(x, policy)
+        # JAX has float64 only where it is asked for, and here Keras does not declare it.
+        return layer.in_policy(x, FLOAT) if x.dtype == np.float64 != policy else x
     require(
         (2, 7) <= layer.model.release.number < (3, 0),
         f"RandomCrop is not supported as {layer.model.release} runs it at inference",
