@@ -168,10 +168,12 @@ def masked_product(x, *layers):
     return keras.Model(given, L.Multiply(name="y")([y, L.Rescaling(1.0)(given)]))
 
 
+keras_warns_of_lost_masks = pytest.mark.filterwarnings("ignore:.*does not support masking")
 PIXELS = np.float32([[[[-1, -1, -1], [2, 3, 4]]]])  # the first is masked
 
 
 @only_keras3
+@keras_warns_of_lost_masks
 @pytest.mark.parametrize(
     "make",
     [
@@ -188,6 +190,7 @@ def test_a_layer_that_returns_its_input_passes_its_mask_on(make, tmp_path):
 
 
 @only_keras3
+@keras_warns_of_lost_masks
 @pytest.mark.parametrize("make", [lambda: L.Reshape((1, 2, 3)), lambda: L.Permute((1, 2, 3))])
 @pytest.mark.parametrize(("backend", "masked"), [(None, -1), ("tensorflow", 0)])
 def test_only_jax_keeps_a_mask_where_nothing_moves(make, backend, masked, tmp_path):
