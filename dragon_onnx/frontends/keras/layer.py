@@ -73,12 +73,6 @@ def original(x: Tensor) -> Tensor:
     return x
 
 
-def _returns_its_input(config: Config, release: Release) -> bool:
-    """Whether it is an augmentation of Keras 2, whose result is its input, with any mask."""
-    kind = config["class_name"]
-    return release.number < (3, 0) and kind.startswith("Random") and kind != "RandomCrop"
-
-
 def _may_make_mask(settings: dict[str, Any]) -> bool:
     """Whether a setting such as `mask_zero`, `mask_value` or a Lambda's `mask` implies a mask."""
     return any(
@@ -311,12 +305,9 @@ class KerasLayer:
 
     def _given_back(self, x: Tensor, prepared: Tensor, y: Tensor) -> Tensor:
         """If the layer returned its input, return a copy of x itself, and not of our cast of it."""
-        if original(y) is not original(prepared):
+        if prepared is x or original(y) is not original(prepared):
             return y
-        keeps_mask = _returns_its_input(self.config, self.model.release)
-        if prepared is x and not keeps_mask:
-            return y
-        mask = self.model.masks.get(x if keeps_mask else y)
+        mask = self.model.masks.get(y)
         return self.masked(x, mask) if mask else Identity()(x)
 
     def _handled(self, handler: KerasHandler, arguments: tuple[Any, ...]) -> list[Tensor]:

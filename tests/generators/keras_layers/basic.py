@@ -178,7 +178,7 @@ def normalization(d, x):
 def scaling(d, x):
     if d.flip():
         several = [round(d.uniform(0.5, 2), 2) for _ in range(x.shape[-1])]
-        scale = d.one(1 / 255, 2, several if is_fixed(x.shape[-1]) else -0.5)
+        scale = d.one(1 / 255, 1.0, 2, several if is_fixed(x.shape[-1]) else -0.5)
         if d.is_keras3 and not d.policy and d.chance(0.15):
             whole = d.layer("Rescaling", scale=d.one(2.5, -3), offset=1.5, dtype="int32")
             return d.call(whole, x, dtype="int32")
@@ -215,6 +215,8 @@ def concatenate(d, x):
     axis, shape = _axis(d, x), list(x.shape)
     position = axis - 1 if axis > 0 else axis
     need(not x.has_mask or len(shape) == 2)
+    if d.is_keras3 and d.chance(0.05):
+        return d.call(d.layer("Concatenate", axis=axis), [x])
     if is_fixed(*shape):
         shape[position] = d.randint(1, 5)
     other = d.beside(x, shape)

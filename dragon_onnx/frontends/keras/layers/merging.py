@@ -99,6 +99,8 @@ def _masked_extreme(function: str, tensors: list[Tensor], masks: Masks) -> Tenso
 @keras_layer("Concatenate", floats=Floats.ANY)
 def concatenate(layer: KerasLayer, inputs: Tensors, *, axis: int = -1) -> Tensor:
     tensors, masks = _with_masks(layer, inputs)
+    if len(tensors) == 1 and masks[0] and not layer.on_tensorflow:
+        return tensors[0]  # JAX returns the tensor itself, so the two share their mask
     y = concat(promoted(*tensors), axis)
     if not any(masks):
         return y

@@ -223,7 +223,10 @@ def rescaling(layer: KerasLayer, x: Tensor, *, scale: Any, offset: Any = 0.0) ->
     if np.abs(scale).max() < PIXEL_SCALE:
         suggest_pixels(x)
     scale, offset = layer.rounded(scale), layer.rounded(offset)
-    return _preprocessed(layer, x, add(mul(_as_floats(layer, x), scale), offset))
+    y = add(mul(_as_floats(layer, x), scale), offset)
+    if y is x and x in layer.model.masks:  # to Keras it is a new tensor, with a mask of its own
+        y = apply("Mul", x, 1)
+    return _preprocessed(layer, x, y)
 
 
 @keras_layer("Normalization", floats=Floats.DOUBLE)
