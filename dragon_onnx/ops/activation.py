@@ -88,7 +88,8 @@ class Clip(Elementwise):
     def translate(self, g: Builder, x: Value) -> Value:
         low, high = self._bounds(x)
         y = widen(g, x)
-        has_kernel = x.dtype.kind == "f" and (x.dtype != DOUBLE or g.opset >= 12)
+        # In float64, onnxruntime fails when it merges a Clip with a Relu before it.
+        has_kernel = x.dtype.kind == "f" and x.dtype != DOUBLE
         if has_kernel and (low is None or high is None or low <= high):
             return g.clip(x, low, high)
         if low is not None:

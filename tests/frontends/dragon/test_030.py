@@ -71,6 +71,12 @@ CASES = {  # id: (operators, x, weights, y)
         {"w": f32([np.inf, -np.inf])},
         f32([np.pi / 4, -3 * np.pi / 4]),
     ),
+    "clip-after-relu-in-float64": (
+        op("Relu", "x", "t") + op("Clip", "t", low=0.5, high=2.0),
+        np.float64([-1, 1, 3]),
+        {},
+        np.float64([0.5, 1, 2]),
+    ),
     "split-leaves-a-rest": (op("Split", "x", "t y", axis=1, split=[1, 1]), X, {}, f32([[2], [5]])),
     "sync-batch-norm": (
         op("SyncBatchNorm", "x w w w w", epsilon=3.0, comm=7),

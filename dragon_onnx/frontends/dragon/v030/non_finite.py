@@ -1,0 +1,105 @@
+"""Dragon's rules for NaN, where ONNX leaves them to the runtime.
+
+They cost nodes, so only a graph that can compute a NaN from finite inputs gets them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import groupby
+from math import inf
+
+import numpy as np
+
+from dragon_onnx.core import reference
+from dragon_onnx.core.graph import FLOAT, Node, Tensor, ancestors, constant
+from dragon_onnx.core.sizes import is_dynamic
+from dragon_onnx.ops.activation import Clip, Relu
+from dragon_onnx.ops.checks import axis_of
+from dragon_onnx.ops.creation import Range
+from dragon_onnx.ops.elementwise import Apply, Where, apply
+from dragon_onnx.ops.joining import crop
+from dragon_onnx.ops.pooling import lowest
+from dragon_onnx.ops.reduction import Reduce, reduce
+from dragon_onnx.ops.reshaping import align, reshape
+
+_PARTIAL = ("Log", "Sqrt", "Rsqrt", "Reciprocal", "Div", "Pow")
+_MOST_STEPS = 6  # enough for the root of a mean of squares plus an epsilon
+
+
+def _least_sign(x: Tensor, steps: int = _MOST_STEPS) -> int:
+    """Return 1 if x is surely positive, 0 if it is surely not negative, and otherwise -1."""
+    if x.constant:
+        values = reference.value_of(x)
+        return int(np.all(values > 0)) + int(np.all(values >= 0)) - 1
+    node = x.producer
+    if node is None or not steps:
+        return -1
+    op, inputs = node.op, node.inputs
+    if op in (Apply("Abs"), Relu(0.0)) or (op == Apply("Mul") and inputs[0] is inputs[1]):
+        return 0
+    if isinstance(op, Clip) and op.low is not None:
+        return int(np.sign(min(op.low, inf if op.high is None else op.high)))
+    if isinstance(op, Reduce) or op in (Apply("Sqrt"), Apply("Add"), Apply("Max")):
+        signs = [_least_sign(y, steps - 1) for y in inputs]
+        return max(signs) if min(signs) >= 0 or op == Apply("Max") else -1
+    return -1
+
+
+def _may_leave_its_domain(node: Node) -> bool:
+    if not (node.origin and node.origin.type in _PARTIAL and isinstance(node.op, Apply)):
+        return False
+    name, first, last = node.op.name, node.inputs[0], node.inputs[-1]
+    if name not in _PARTIAL or first.dtype.kind != "f":
+        return False
+    if name in ("Div", "Pow") and last.constant:
+        values = reference.value_of(last)
+        if np.all(values if name == "Div" else values == np.abs(np.round(values))):
+            return False
+    return _least_sign(last if name == "Div" else first) < (0 if name == "Sqrt" else 1)
+
+
+def may_be_non_finite(x: Tensor) -> bool:
+    """Whether x follows a logarithm, a root, a power or a quotient that may have no value."""
+    return x.dtype.kind == "f" and any(map(_may_leave_its_domain, ancestors([x])))
+
+
+def _without_nan(x: Tensor, value: float) -> Tensor:
+    return Where()(apply("IsNaN", x), constant(value, x.dtype), x)
+
+
+def for_sign(x: Tensor) -> Tensor:
+    """The sign of NaN is 0."""
+    return _without_nan(x, 0) if may_be_non_finite(x) else x
+
+
+def for_max_pooling(x: Tensor) -> Tensor:
+    """Raise NaN and -inf to the lowest float32, from which Dragon starts each window."""
+    if not may_be_non_finite(x):
+        return x
+    start = constant(-inf if x.dtype.itemsize < FLOAT.itemsize else lowest(FLOAT), x.dtype)
+    return Where()(apply("Greater", x, start), x, start)
+
+
+def for_arg_max(x: Tensor, axis: int) -> Tensor:
+    """Lower all values up to the last NaN, since the search starts anew at each."""
+    if not may_be_non_finite(x):
+        return x
+    places = align(Range(0, x.shape[axis])(), x, axis)
+    of_nan = Where()(apply("IsNaN", x), places, constant(-1, places.dtype))
+    is_passed = apply("LessOrEqual", places, reduce("Max", of_nan, [axis], keep=True))
+    return Where()(is_passed, constant(-inf, x.dtype), x)
+
+
+def extreme(kind: str, x: Tensor, axes: Iterable[int], keep: bool) -> Tensor:
+    """The Max or Min. It passes over NaN, unless that is the first value along outer axes."""
+    chosen = {axis_of(axis, x.rank) for axis in axes}
+    if not chosen or not may_be_non_finite(x):
+        return reduce(kind, x, chosen, keep)
+    y = reduce(kind, _without_nan(x, lowest(x.dtype) * (1 if kind == "Max" else -1)), chosen, keep)
+    runs = groupby(i in chosen for i, n in enumerate(x.shape) if n != 1 or is_dynamic(n))
+    if len(list(runs)) > 2:
+        return y
+    ends = [1 if i in chosen else None for i in range(x.rank)]
+    first = reshape(crop(x, [0] * x.rank, ends), y.shape)
+    return Where()(apply("IsNaN", first), first, y)
