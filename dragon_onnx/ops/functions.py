@@ -81,6 +81,14 @@ def _divide(a: Array, b: Array) -> Array:
     return (a - np.fmod(a, b)) // b
 
 
+def _emit_divide(g: Builder, a: Value, b: Value) -> Value:
+    """onnxruntime turns 1 / b * c into c / b, even for integers, and even if the 1 adds axes."""
+    would_change = a.dtype.kind == "i" or (a.dtype.kind == "f" and a.rank > b.rank)
+    if would_change and a.load is not None and set(a.shape) <= {1} and a.load().item() == 1:
+        return g.Neg(g.constant(-a.load()) / b)
+    return a / b
+
+
 def _power(a: Array, b: Array) -> Array:
     if a.dtype.kind != "f" and np.any(b < 0):
         raise ModelError("an integer is raised to a negative power")
@@ -282,7 +290,7 @@ BINARY = {
     "Add": Function(np.add),
     "Sub": Function(np.subtract),
     "Mul": Function(np.multiply),
-    "Div": Function(_divide),
+    "Div": Function(_divide, _emit_divide),
     "Pow": Function(_power, _emit_power),
     "Max": Function(np.maximum, _extreme("Max", "Greater")),
     "Min": Function(np.minimum, _extreme("Min", "Less")),

@@ -77,6 +77,18 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         np.float64([0.5, 1, 2]),
     ),
+    "integer-reciprocal-in-a-product": (
+        op("Div", "w x", "t") + op("Mul", "t x"),
+        np.int32([2]),
+        {"w": np.int32([1])},
+        np.int32([0]),
+    ),
+    "reciprocal-in-a-product-keeps-its-axes": (
+        op("Div", "w x", "t") + op("Mul", "t x"),
+        f32([2, 4]),
+        {"w": f32([[1]])},
+        f32([[1, 1]]),
+    ),
     "split-leaves-a-rest": (op("Split", "x", "t y", axis=1, split=[1, 1]), X, {}, f32([[2], [5]])),
     "sync-batch-norm": (
         op("SyncBatchNorm", "x w w w w", epsilon=3.0, comm=7),
