@@ -114,6 +114,18 @@ class Cast(Elementwise):
 
 
 @dataclass(frozen=True)
+class FirmCast(Cast):
+    """A Cast to float16 whose rounding stays.
+
+    onnxruntime drops a plain one if it runs the next node, such as a Pad, in float32.
+    """
+
+    def translate(self, g: Builder, x: Value) -> Value:
+        y = g.cast(x, self.dtype)
+        return g.Reshape(y, g.Shape(y))
+
+
+@dataclass(frozen=True)
 class Identity(Elementwise):
     keeps_order = moves_values = works_on_sizes = True
 

@@ -89,6 +89,12 @@ CASES = {  # id: (operators, x, weights, y)
         {"w": f32([[1]])},
         f32([[1, 1]]),
     ),
+    "rounding-to-float16-outlasts-a-tile": (
+        op("Cast", "x", "a", dtype="float16") + op("Tile", "a", "b", repeats=[2]) + op("Cast", "b"),
+        f32([2049]),
+        {},
+        f32([2048, 2048]),
+    ),
     "split-leaves-a-rest": (op("Split", "x", "t y", axis=1, split=[1, 1]), X, {}, f32([[2], [5]])),
     "sync-batch-norm": (
         op("SyncBatchNorm", "x w w w w", epsilon=3.0, comm=7),

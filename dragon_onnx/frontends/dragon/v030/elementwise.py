@@ -94,6 +94,8 @@ def clip(op: Op, x: Tensor, *, low: float = -LARGEST, high: float = LARGEST) -> 
 
 @dragon030("Cast", inert=["copy"])
 def cast(op: Op, x: Tensor, *, dtype: str = "float32") -> Tensor:
+    if x.dtype == FLOAT and dtype == "float16":
+        return elementwise.FirmCast(dtype_named(dtype))(x)
     y = elementwise.cast(x, dtype_named(dtype))
     if x.dtype != y.dtype and FLOAT not in (x.dtype, y.dtype):
         refuse_float16([x, y])
