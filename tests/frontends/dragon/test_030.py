@@ -95,6 +95,12 @@ CASES = {  # id: (operators, x, weights, y)
         {},
         f32([2048, 2048]),
     ),
+    "negative-slope-gives-no-minus-zero": (
+        op("Relu", "x", "t", alpha=-0.5) + op("Atan2", "t w"),
+        f32([0.0, -0.0]),
+        {"w": f32(-1)},
+        f32([np.pi, np.pi]),
+    ),
     "split-leaves-a-rest": (op("Split", "x", "t y", axis=1, split=[1, 1]), X, {}, f32([[2], [5]])),
     "sync-batch-norm": (
         op("SyncBatchNorm", "x w w w w", epsilon=3.0, comm=7),

@@ -119,7 +119,10 @@ def identity(op: Op, first: Tensor, *rest: Tensor) -> list[Tensor]:
 
 @dragon030("Relu")
 def relu(op: Op, x: Tensor, *, alpha: float = 0.0, max_value: float = 0.0) -> Tensor:
-    return Clip(0, max_value)(x) if max_value > 0 else Relu(alpha)(x)
+    if max_value > 0:
+        return Clip(0, max_value)(x)
+    # A negative slope must not turn 0 into -0, which an Atan2 or a Div would show.
+    return apply("Abs", Relu(alpha)(x)) if alpha < 0 else Relu(alpha)(x)
 
 
 @dragon030("Selu")
