@@ -41,6 +41,37 @@ CASES = {  # id: (operators, x, weights, y)
         {"w": f32([[0], [np.nan]])},
         f32([[0, 0], [np.nan, np.nan]]),
     ),
+    "max-pool-passes-over-nan": (
+        op("Sqrt", "x", "t") + op("Pool", "t", kernel_shape=[2]),
+        f32([[[-1, 4, -1, -1]]]),
+        {},
+        f32([[[2, 2, np.finfo(np.float32).min]]]),
+    ),
+    "global-max-pool-passes-over-nan": (
+        op("Log", "x", "t") + op("Pool", "t", global_pool=1),
+        f32([[[[-1, 1], [0, -1]]]]),
+        {},
+        f32([[[[0]]]]),
+    ),
+    "arg-max-starts-anew-at-nan": (
+        op("Sqrt", "x", "t") + op("ArgMax", "t", axis=1),
+        f32([[9, -1, 4, 1], [9, 4, 1, -1], [9, 4, 1, 0]]),
+        {},
+        np.int64([2, 3, 0]),
+    ),
+    "reduce-min-keeps-only-a-first-nan": (
+        op("Pow", "x w", "t") + op("ReduceMin", "t", axes=[1]),
+        f32([[9, -1, 4], [-1, 4, 9]]),
+        {"w": f32(0.5)},
+        f32([2, np.nan]),
+    ),
+    "reduce-max-of-an-inner-axis-passes-over-nan": (
+        op("Div", "x x", "t") + op("ReduceMax", "t", axes=[1]),
+        f32([[[0, 2], [2, 0]]] * 2),
+        {},
+        f32([[1, 1], [1, 1]]),
+    ),
+    "sign-of-nan": (op("Log", "x", "t") + op("Sign", "t"), f32([-1, 0, 2]), {}, f32([0, -1, 1])),
     "patches-keep-an-infinity-apart": (
         op("Im2Col", kernel_shape=[2]),
         f32([[[np.inf, 1, 2]]]),
@@ -210,6 +241,26 @@ def test_operators_whose_onnx_spelling_changed_work_at_every_opset(opset, tmp_pa
     expected = {"least": np.int32([[3, 4], [1, 5]]), "y": np.int64([[0, 1], [1, 0]])}
     inputs = {"x": f32([[[[1, 3, 5, 7]]]])}
     assert_gives(tmp_path, text, inputs, expected, weights, opset_version=opset)
+
+
+def test_roi_pool_passes_over_nan(tmp_path):
+    text = op("Sqrt", "x", "t") + op("RoiPool", "t w", pooled_h=1, pooled_w=1)
+    x, weights = f32([[[[-1, 4], [9, -1]]]]), {"w": f32([[0, 0, 0, 1, 1]])}
+    assert_gives(tmp_path, text, {"x": x}, {"y": f32([[[[3]]]])}, weights, format="dragon")
+
+
+def test_a_quotient_that_cannot_be_nan_costs_a_max_pool_nothing(tmp_path):
+    text = (
+        op("Div", "x w", "a")
+        + op("Square", "a", "b")
+        + op("ReduceMean", "b", "c")
+        + op("Add", "c w", "d")
+        + op("Sqrt", "d", "e")
+        + op("Div", "a e", "f")
+        + op("Pool", "f", kernel_shape=[2])
+    )
+    model = converted(tmp_path, text, {"x": X[None]}, {"w": f32(3)}, format="dragon").model
+    assert "Where" not in {node.op_type for node in model.graph.node}
 
 
 def test_float64_convolution_says_that_it_loses_digits(tmp_path):

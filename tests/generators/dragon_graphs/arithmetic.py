@@ -33,6 +33,7 @@ SELDOM = 0.1
 @recipe("Ceil Floor Round", REAL, discrete=True)
 @recipe("BitwiseNot", ("bool", *INTEGERS))
 def exact_function(g, kind, x):
+    x = seldom_with_nan(g, x) if kind == "Sign" else x
     return g.add(kind, [x], in_place=kind in IN_PLACE)
 
 
@@ -44,6 +45,26 @@ def function(g, kind, x):
 @recipe("Exp", REAL)
 def exponential(g, kind, x):
     return function(g, kind, g.add("Minimum", [x, g.constant(4, x.dtype)]))
+
+
+def seldom_with_nan(g, x):
+    """Return x, or now and then a tensor like it with NaN that finite inputs lead to.
+
+    Only the recipe that asks for it reads that tensor.
+    """
+    if x.dtype not in REAL or g.chance(0.8):
+        return x
+    kind, source = (
+        g.pick("Sqrt", "Log", "Pow", "Div"),
+        g.operand(x.shape, x.dtype, (-1, 3), fed=True),
+    )
+    inputs = [source, g.constant(0.5, x.dtype)] if kind == "Pow" else [source]
+    if kind == "Div":
+        rectified = g.add("Relu", [source])
+        inputs = [rectified, rectified]
+    y = g.add(kind, inputs, rounded(x))
+    del g.live[y.name]
+    return y
 
 
 def positive(g, x):
@@ -268,6 +289,12 @@ def reduce(g, kind, x):
         need(values[0] > 1 or g.chance(SELDOM))
     need(kind != "ReduceMean" or x.dtype in REAL or g.chance(SELDOM))
     y = rounded(x, reduced(x.shape, axes, keep))
+    # Among more values, the width of the CPU's vectors decides which ones a NaN hides.
+    is_short = list(axes) == [x.rank - 1] and values.max() < 4
+    if kind in ("ReduceMax", "ReduceMin") and is_short and (nan := seldom_with_nan(g, x)) is not x:
+        y = g.add(kind, [nan], y, axes=spelled or None, keepdims=keep)
+        del g.live[y.name]
+        return g.add("Maximum", [g.constant(-999, y.dtype), y], y)
     results = [replace(y, exact=True) if kind in ("ReduceMax", "ReduceMin") else y]
     if kind == "Moments":
         results = [result(y.shape, "float64" if "64" in x.dtype else "float32", False)] * 2
@@ -278,7 +305,7 @@ def reduce(g, kind, x):
 def arg_extreme(g, kind, x):
     (axis, spelled), keep = g.axis(x.rank, 0), g.flag()
     y = result(reduced(x.shape, [axis], keep), "int64")
-    return g.add(kind, [x], y, axis=spelled, keepdims=keep)
+    return g.add(kind, [seldom_with_nan(g, x)], y, axis=spelled, keepdims=keep)
 
 
 @recipe("CumSum", ARITHMETIC, VECTORS)

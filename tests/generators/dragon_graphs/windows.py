@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tests.generators.dragon_graphs.arithmetic import SELDOM
+from tests.generators.dragon_graphs.arithmetic import SELDOM, seldom_with_nan
 from tests.generators.dragon_graphs.draft import (
     FLOATS,
     NUMBERS,
@@ -122,6 +122,7 @@ def pool(g, kind, x):
     if whole:
         sizes = list(map(fixed, image.sizes)) if window.is_same else [1] * len(sizes)
     y = result(image.shape(image.channels, sizes), x.dtype, mode != "AVG")
+    x = x if mode == "AVG" else seldom_with_nan(g, x)
     y = g.add(kind, [x], y, mode=mode, ceil_mode=rounds_up, global_pool=whole, **window.arguments)
     # A window without values gives -3.4e38, which would hide every other error.
     return (
@@ -188,4 +189,9 @@ def pool_regions(g, kind, x):
     arguments = {"pooled_h": bins[0], "pooled_w": bins[1], "spatial_scale": scale}
     if kind == "RoiAlign":
         arguments |= {"sampling_ratio": g.maybe(-1, 0, 1, 2), "aligned": g.flag()}
-    return g.add(kind, [x, rois], rounded(x, [rows, x.shape[1], *bins]), **arguments)
+    source = seldom_with_nan(g, x) if kind == "RoiPool" else x
+    y = g.add(kind, [source, rois], rounded(x, [rows, x.shape[1], *bins]), **arguments)
+    if source is x:
+        return y
+    del g.live[y.name]  # a bin of NaN gives -3.4e38, which would hide every other error
+    return g.add("Maximum", [y, g.constant(-999, y.dtype)])

@@ -11,7 +11,7 @@ from dragon_onnx.frontends.dragon.common.arrays import require_mask
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.float16 import refuse_float16
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030, dtype_named, weight
-from dragon_onnx.frontends.dragon.v030 import faults
+from dragon_onnx.frontends.dragon.v030 import faults, non_finite
 from dragon_onnx.ops import activation, elementwise, numerics
 from dragon_onnx.ops.activation import Clip, Elu, Gelu, HardSigmoid, Relu, Softmax
 from dragon_onnx.ops.checks import axis_of, require
@@ -32,6 +32,7 @@ RENAMED = {
 @dragon030("Abs", "Neg", "Sign", "Reciprocal", "Sin", "Cos", "Ceil", "Floor", "Round")
 @dragon030("IsInf", "IsNaN", "Not", "BitwiseNot")
 def unary(op: Op, x: Tensor) -> Tensor:
+    x = non_finite.for_sign(x) if op.type == "Sign" else x
     return apply(RENAMED.get(op.type, op.type), x)
 
 

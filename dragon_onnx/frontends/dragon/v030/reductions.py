@@ -7,7 +7,7 @@ from math import prod
 from dragon_onnx.core.graph import Tensor
 from dragon_onnx.frontends.dragon.common.layout import at_least_float32
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
-from dragon_onnx.frontends.dragon.v030 import faults
+from dragon_onnx.frontends.dragon.v030 import faults, non_finite
 from dragon_onnx.ops import reduction
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, apply, cast, mul
@@ -20,7 +20,9 @@ from dragon_onnx.ops.reshaping import flatten, reshape, squeeze, transpose
 def reduce(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = False) -> Tensor:
     if op.type == "ReduceMean":
         faults.check_mean(x, axes or range(x.rank))
-    return reduction.reduce(op.type.removeprefix("Reduce"), x, axes or range(x.rank), keepdims)
+    kind = op.type.removeprefix("Reduce")
+    compute = non_finite.extreme if kind in ("Max", "Min") and op.on_cpu else reduction.reduce
+    return compute(kind, x, axes or range(x.rank), keepdims)
 
 
 @dragon030("ReduceL1")
@@ -51,8 +53,9 @@ def reduce_variance(op: Op, x: Tensor, *, axes: Ints = (), keepdims: bool = Fals
 @dragon030("ArgMax", "ArgMin")
 def arg_extreme(op: Op, x: Tensor, *, axis: int = 0, keepdims: bool = False) -> Tensor:
     """Of equal maxima the last wins, as on Dragon's CPU."""
-    largest = op.type == "ArgMax"
-    _, indices = TopK(axis_of(axis, x.rank), 1, largest, ties_last=largest).apply(x)
+    largest, axis = op.type == "ArgMax", axis_of(axis, x.rank)
+    x = non_finite.for_arg_max(x, axis) if largest and op.on_cpu else x
+    _, indices = TopK(axis, 1, largest, ties_last=largest).apply(x)
     return indices if keepdims else squeeze(indices, [axis])
 
 

@@ -14,7 +14,7 @@ from dragon_onnx.frontends.dragon.common.layout import (
     spatial_sizes,
 )
 from dragon_onnx.frontends.dragon.table import Floats, Ints, Op, choice, dragon030
-from dragon_onnx.frontends.dragon.v030 import faults
+from dragon_onnx.frontends.dragon.v030 import faults, non_finite
 from dragon_onnx.ops.activation import Relu
 from dragon_onnx.ops.blocks import DepthToSpace, SpaceToDepth
 from dragon_onnx.ops.checks import require
@@ -85,7 +85,7 @@ def roi_pool(
     op: Op, x: Tensor, rois: Tensor, *, pooled_h: int, pooled_w: int, spatial_scale: float = 1.0
 ) -> Tensor:
     """On the CPU, a region whose first bin lies left of the map has no negative maxima."""
-    rois = roi_rows(rois)
+    x, rois = non_finite.for_max_pooling(x), roi_rows(rois)
     y = RoiMaxPool((pooled_h, pooled_w), spatial_scale)(x, rois)
     if not op.on_cpu or faults.is_rectified(x):
         return y

@@ -13,7 +13,7 @@ from dragon_onnx.frontends.dragon.common.layout import channels_first, is_channe
 from dragon_onnx.frontends.dragon.common.windows import Geometry, is_same
 from dragon_onnx.frontends.dragon.float16 import refuse_float16
 from dragon_onnx.frontends.dragon.table import Ints, Op, dragon030
-from dragon_onnx.frontends.dragon.v030 import faults
+from dragon_onnx.frontends.dragon.v030 import faults, non_finite
 from dragon_onnx.ops.blocks import shuffle
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv, ConvTranspose, patches
@@ -200,6 +200,7 @@ def pool(
             len(kernel_shape) in (0, x.rank - 2),
             f"its kernel_shape has {len(kernel_shape)} sizes for {x.rank - 2} spatial axes",
         )
+        x = non_finite.for_max_pooling(x) if mode == "MAX" else x
         if global_pool and not is_same(padding):
             return windows.global_pool(x, mode)
         if global_pool:  # SAME still pads, so the input-sized window visits every position
