@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import inf, log
 
-from dragon_onnx.core.graph import Tensor, constant
+from dragon_onnx.core.graph import BOOL, Tensor, constant
+from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, mul, sub
 from dragon_onnx.ops.indexing import GatherElements
 from dragon_onnx.ops.reduction import TopK, reduce
-from dragon_onnx.ops.reshaping import squeeze
+from dragon_onnx.ops.reshaping import align, squeeze
 
 _LARGE = 240  # its square fits into float16
 
@@ -108,6 +109,19 @@ def position_of_extreme(x: Tensor, axis: int, largest: bool) -> Tensor:
         return position
     has_nan, first_nan = TopK(axis, 1).apply(cast(apply("IsNaN", x), x.dtype))
     return Where()(has_nan, first_nan, position)
+
+
+def greater_or_else(x: Tensor, other: Tensor) -> Tensor:
+    """The maximum, or `other` if either is NaN."""
+    return Where()(apply("Greater", x, other), x, other)
+
+
+def after_last_nan(x: Tensor, axis: int) -> Tensor:
+    """Return x with -inf up to its last NaN, for a search that starts anew at each."""
+    has_nan, last_nan = TopK(axis, 1, ties_last=True).apply(cast(apply("IsNaN", x), x.dtype))
+    positions = align(Range(0, x.shape[axis])(), x, axis)
+    is_passed = apply("And", cast(has_nan, BOOL), apply("LessOrEqual", positions, last_nan))
+    return Where()(is_passed, constant(-inf, x.dtype), x)
 
 
 def rising_order(x: Tensor, axis: int) -> Tensor:

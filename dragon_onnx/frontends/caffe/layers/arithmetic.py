@@ -8,7 +8,7 @@ from typing import Any
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.formats.binding import enum_name
-from dragon_onnx.frontends.caffe.non_finite import greater_or_else, last_maximum, may_be_non_finite
+from dragon_onnx.frontends.caffe.non_finite import last_maximum, may_be_non_finite
 from dragon_onnx.frontends.caffe.table import (
     CaffeLayer,
     caffe_layer,
@@ -22,6 +22,7 @@ from dragon_onnx.ops.elementwise import Identity, add, apply, cast, maximum, mul
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.linear import fully_connected
 from dragon_onnx.ops.normalization import scale_and_shift
+from dragon_onnx.ops.numerics import greater_or_else
 from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import Reshape, align, flatten, reshape
 

@@ -16,12 +16,12 @@ from dragon_onnx.core.graph import FLOAT, Node, Tensor, ancestors, constant
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.ops.activation import Clip, Relu
 from dragon_onnx.ops.checks import axis_of
-from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Apply, Where, apply
 from dragon_onnx.ops.joining import crop
+from dragon_onnx.ops.numerics import after_last_nan, greater_or_else
 from dragon_onnx.ops.pooling import lowest
 from dragon_onnx.ops.reduction import Reduce, reduce
-from dragon_onnx.ops.reshaping import align, reshape
+from dragon_onnx.ops.reshaping import reshape
 
 _PARTIAL = ("Log", "Sqrt", "Rsqrt", "Reciprocal", "Div", "Pow")
 _MOST_STEPS = 6  # enough for the root of a mean of squares plus an epsilon
@@ -78,17 +78,12 @@ def for_max_pooling(x: Tensor) -> Tensor:
     if not may_be_non_finite(x):
         return x
     start = constant(-inf if x.dtype.itemsize < FLOAT.itemsize else lowest(FLOAT), x.dtype)
-    return Where()(apply("Greater", x, start), x, start)
+    return greater_or_else(x, start)
 
 
 def for_arg_max(x: Tensor, axis: int) -> Tensor:
-    """Lower all values up to the last NaN, since the search starts anew at each."""
-    if not may_be_non_finite(x):
-        return x
-    places = align(Range(0, x.shape[axis])(), x, axis)
-    of_nan = Where()(apply("IsNaN", x), places, constant(-1, places.dtype))
-    is_passed = apply("LessOrEqual", places, reduce("Max", of_nan, [axis], keep=True))
-    return Where()(is_passed, constant(-inf, x.dtype), x)
+    """The search starts anew at each NaN."""
+    return after_last_nan(x, axis) if may_be_non_finite(x) else x
 
 
 def extreme(kind: str, x: Tensor, axes: Iterable[int], keep: bool) -> Tensor:
