@@ -17,6 +17,9 @@ from dragon_onnx.frontends.keras.functions.table import (
     shortened,
 )
 from dragon_onnx.ops.checks import require
+from dragon_onnx.ops.elementwise import Identity
+from dragon_onnx.ops.joining import Concat, Expand, Pad, Slice, Split, Tile
+from dragon_onnx.ops.reshaping import Reshape
 
 if TYPE_CHECKING:
     from dragon_onnx.frontends.keras.layer import KerasLayer
@@ -31,6 +34,13 @@ _FUNCTION_NAMES = {f"{x}Norm": f"{x.lower()}_normalization" for x in ("Batch", "
 _NO_CLASSES = ("Swish", "HardSwish", "Shape", "Size", "Ndim")  # so a user's class has the name
 _LOSE_OPERANDS = ("tf.__operators__.eq", "tf.__operators__.ne", "tf.einsum", "tf.meshgrid")
 _TYPE_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
+# A mask belongs to a tensor's object. These return that object if they have nothing to change.
+_RETURN_INPUT = (
+    r"(K|ops|tf1?|tf\.dtypes)\.(cast(_to_floatx)?|to_(float|int\d+)|convert_to_tensor)|"
+    r"(K|tf1?)\.(add_n|dropout|round)"
+)
+_COPY_INPUT = ("ops.copy", "ops.stop_gradient")
+_KEEP_ORDER = (Reshape, Expand, Concat, Split, Tile, Pad, Slice)
 
 
 def operator_name(config: Config) -> str | None:
@@ -94,8 +104,32 @@ def lower_operator(layer: KerasLayer, *given: Any) -> list[Tensor]:
         "Keras 2 loses those of ==, != and tf.einsum. Use tf.equal, tf.not_equal or tf.matmul.",
     )
     results = find(call_function(layer, path, *arguments, **keywords), Tensor)
-    require_fixed(layer, results, find((arguments, keywords), Tensor))
-    return results
+    inputs = find((arguments, keywords), Tensor)
+    require_fixed(layer, results, inputs)
+    masked = next((x for x in inputs if x in layer.model.masks), None)
+    return results if masked is None else [_with_mask(layer, path, masked, y) for y in results]
+
+
+def _with_mask(layer: KerasLayer, path: str, x: Tensor, y: Tensor) -> Tensor:
+    """Return the result y, with the mask of the operand x if Keras's result is x itself."""
+    if y is x and re.fullmatch(_RETURN_INPUT, path):
+        return layer.masked(x, layer.model.masks[x])
+    require(
+        layer.on_tensorflow or path in _COPY_INPUT or not changes_nothing(x, y),
+        "it leaves a masked tensor as it is, and backends differ on whether the mask stays",
+        "Remove the call to keep the mask, or put ops.copy before it to drop the mask, and save "
+        "the model again. Or, if the model ran on TensorFlow, pass --backend tensorflow.",
+    )
+    return Identity()(y) if y is x else y
+
+
+def changes_nothing(x: Tensor, y: Tensor) -> bool:
+    """Whether y is x, or x cut or reshaped to the shape that it has. JAX may return x for that."""
+    if y is x or y.producer is None or y.producer.inputs[:1] != [x]:
+        return y is x
+    op = y.producer.op
+    reverses = isinstance(op, Slice) and any(step < 0 for _, _, step in op.windows)
+    return isinstance(op, _KEEP_ORDER) and y.shape == x.shape and not reverses
 
 
 def _was_list_of_one(layer: KerasLayer, entry: TableFunction) -> bool:

@@ -9,6 +9,7 @@ from dragon_onnx.frontends.keras.encoding import find, substitute
 from dragon_onnx.frontends.keras.functions.symbols import Symbol
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.layer import KerasLayer, UnknownMask, known
+from dragon_onnx.frontends.keras.op_layers import changes_nothing
 from dragon_onnx.ops.elementwise import Identity
 
 
@@ -54,6 +55,11 @@ def _settled(
 ) -> Tensor | None:
     """Return a result's mask. From tf.keras on, one that the tensor already has stays."""
     carried = layer.model.masks.get(y.tensor)
+    if carried is None and not layer.on_tensorflow:
+        given = (x.tensor for x in inputs if x.tensor in layer.model.masks)
+        kept = [layer.model.masks[x] for x in given if changes_nothing(x, y.tensor)]
+        if any(mask is not computed for mask in kept):
+            return UnknownMask.of(layer.origin)
     if carried is None or carried is computed or layer.model.release.is_standalone:
         return computed
     is_input = any(y is x for x in inputs)
