@@ -163,6 +163,7 @@ def hard_shrink(layer: KerasLayer, x: Real, threshold: float = 0.5) -> Tensor:
 
 @_activation("soft_shrink", _in_keras("soft_shrink"), since=(3, 0))
 def soft_shrink(layer: KerasLayer, x: Real, threshold: float = 0.5) -> Tensor:
+    require(threshold >= 0, "its threshold must not be below 0")
     return sub(x, ops.Clip(-threshold, threshold)(x))
 
 

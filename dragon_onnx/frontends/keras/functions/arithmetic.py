@@ -10,8 +10,16 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, FLOAT, DType, Tensor, constant
 from dragon_onnx.core.sizes import same_shape
+from dragon_onnx.frontends.keras.encoding import find
+from dragon_onnx.frontends.keras.functions.creation import to_tensor
 from dragon_onnx.frontends.keras.functions.environment import format_named, on_tensorflow_1
-from dragon_onnx.frontends.keras.functions.operands import Number, Operand, promoted, tensor_of
+from dragon_onnx.frontends.keras.functions.operands import (
+    Number,
+    Operand,
+    promoted,
+    tensor_of,
+    usual_type,
+)
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.ops import numerics
@@ -265,6 +273,13 @@ def cast_to(layer: KerasLayer, x: Tensor, dtype: DType) -> Tensor:
         apply("Less", x, float(limits.max)), maximum(x, float(limits.min)), constant(0, x.dtype)
     )
     return Where()(is_above, constant(limits.max, dtype), cast(within, dtype))
+
+
+@defines("ops.convert_to_tensor ops.array")
+def to_narrow_tensor(layer: KerasLayer, x: Any, dtype: DType | None = None) -> Tensor:
+    if dtype is not None and find(x, Tensor):
+        return cast_to(layer, tensor_of(x), dtype)
+    return to_tensor(x, usual_type(x) if dtype is None and not find(x, Tensor) else dtype)
 
 
 defines("tf.to_float", takes="Tensor")(lambda x: cast(x, FLOAT))

@@ -20,7 +20,6 @@ from dragon_onnx.frontends.keras.functions.operands import (
     constant_of,
     sizes_of,
     tensor_of,
-    usual_type,
 )
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.ops.arrays import diagonal_offsets
@@ -67,11 +66,6 @@ def to_tensor(value: Any, dtype: DType | None = None, shape: Shape | None = None
 @defines("K.constant", "K.variable(value, dtype)")
 def to_floats(value: Any, dtype: DType | None = None, shape: Shape | None = None) -> Tensor:
     return to_tensor(value, FLOAT if dtype is None else dtype, shape)
-
-
-@defines("ops.convert_to_tensor ops.array")
-def to_narrow_tensor(x: Any, dtype: DType | None = None) -> Tensor:
-    return to_tensor(x, usual_type(x) if dtype is None and not find(x, Tensor) else dtype)
 
 
 @defines("tf.fill tf.raw_ops.Fill")
@@ -178,12 +172,26 @@ def band(x: Tensor, below: int, above: int) -> Tensor:
     return x if above < 0 else lower_triangle(x, above)
 
 
-@defines("ops.one_hot(x, num_classes, axis, dtype)", "K.one_hot(indices, num_classes)")
+@defines("K.one_hot(indices, num_classes)")
 def one_hot(x: Tensor, depth: Shape, axis: int | None = None, dtype: DType | None = None) -> Tensor:
     x = x if x.dtype.kind == "f" else cast(x, INT64)
     hits = apply("Equal", unsqueeze(x, [-1]), cast(Range(0, *depth)(), x.dtype))
     hits = cast(hits, FLOAT if dtype is None else dtype)
     return move_axis(hits, -1, -1 if axis is None else axis)
+
+
+@defines("ops.one_hot(x, num_classes, axis, dtype)")
+def one_hot_in_own_type(
+    layer: KerasLayer, x: Tensor, depth: Shape, axis: int | None = None, dtype: DType | None = None
+) -> Tensor:
+    """JAX numbers the classes in the type of x, so that too many of them wrap around."""
+    if x.dtype.kind in "iu" and not layer.on_tensorflow:
+        require(
+            depth[0] - 1 <= np.iinfo(x.dtype).max,
+            f"{x.dtype} cannot number its {depth[0]} classes",
+            "Cast the tensor to int32 first, and save the model again.",
+        )
+    return one_hot(x, depth, axis, dtype)
 
 
 @defines("tf.one_hot")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dragon_onnx.core.graph import BOOL, FLOAT, INT64, DType, Tensor, constant
 from dragon_onnx.core.sizes import Shape
+from dragon_onnx.frontends.keras.functions.arithmetic import cast_to
 from dragon_onnx.frontends.keras.functions.environment import EPSILON
 from dragon_onnx.frontends.keras.functions.operands import (
     INT32,
@@ -24,6 +25,7 @@ from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.policies import HALF
 from dragon_onnx.ops import arrays, numerics
+from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, mul, sub
 from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
@@ -57,12 +59,18 @@ def _widened(x: Tensor) -> Tensor:
     return cast(x, INT32) if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x
 
 
+def _without_half(x: Tensor) -> Tensor:
+    """Widen float16, since runtimes differ on whether a chain of its operators overflows."""
+    return cast(x, FLOAT) if x.dtype == HALF else x
+
+
 def _variance(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    return moments(x, axes, keep)[1]
+    return cast(moments(_without_half(x), axes, keep)[1], x.dtype)
 
 
 def _deviation(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    return apply("Sqrt", _variance(x, axes, keep))
+    deviation = apply("Sqrt", _variance(_without_half(x), axes, keep))
+    return cast(_overflowing(deviation, x.dtype), x.dtype)
 
 
 def _overflowing(length: Tensor, dtype: DType, order: float | str | None = 2) -> Tensor:
@@ -74,8 +82,9 @@ def _overflowing(length: Tensor, dtype: DType, order: float | str | None = 2) ->
     return Where()(is_too_long, constant(np.inf, length.dtype), length)
 
 
-def _length(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    return _overflowing(arrays.norm(x, None, axes, keep), x.dtype)
+def _length(x: Tensor, axes: list[int], keep: bool, order: float | str | None = None) -> Tensor:
+    length = arrays.norm(_without_half(x), order, axes, keep)
+    return cast(_overflowing(length, x.dtype, order), x.dtype)
 
 
 def _add_reduction(paths: str, takes: str, reduction: Reduction) -> None:
@@ -127,9 +136,13 @@ def var(layer: KerasLayer, x: Operand, axis: Axes | None = None, keepdims: bool 
 
 @defines("ops.prod")
 def product(
-    x: Operand, axis: Axes | None = None, keepdims: bool = False, dtype: DType | None = None
+    layer: KerasLayer,
+    x: Operand,
+    axis: Axes | None = None,
+    keepdims: bool = False,
+    dtype: DType | None = None,
 ) -> Tensor:
-    x = _widened(x) if dtype is None else cast(x, dtype)
+    x = _widened(x) if dtype is None else cast_to(layer, x, dtype)
     return reduce("Prod", x, axes_of(axis, x), bool(keepdims))
 
 
@@ -140,9 +153,19 @@ def count_nonzero(
     return cast(reduce("Sum", cast(cast(x, BOOL), INT32), axes_of(axis, x), bool(keepdims)), dtype)
 
 
-@defines("ops.moments", "tf.moments(x, axes, shift:_, keepdims, name, keep_dims:keepdims)")
+@defines("tf.moments(x, axes, shift:_, keepdims, name, keep_dims:keepdims)")
 def mean_and_variance(x: Float, axes: Axes | None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     return moments(x, axes_of(axes, x), bool(keepdims))
+
+
+@defines("ops.moments")
+def finite_moments(x: Float, axes: Axes | None, keepdims: bool = False) -> Sequence[Tensor]:
+    """Keras 3 computes those of float16 in float32, and stops them at float16's limits."""
+    if x.dtype != HALF:
+        return mean_and_variance(x, axes, keepdims)
+    largest = float(np.finfo(HALF).max)
+    wide = mean_and_variance(cast(x, FLOAT), axes, keepdims)
+    return tuple(cast(Clip(-largest, largest)(y), HALF) for y in wide)
 
 
 @defines("tf.cumsum tf.raw_ops.Cumsum", "K.cumsum(x, axis)")
@@ -151,10 +174,12 @@ def running_sum(x: Number, axis: int = 0, exclusive: bool = False, reverse: bool
 
 
 @defines("ops.cumsum")
-def running_sum_as(x: Operand, axis: int | None = None, dtype: DType | None = None) -> Tensor:
+def running_sum_as(
+    layer: KerasLayer, x: Operand, axis: int | None = None, dtype: DType | None = None
+) -> Tensor:
     """Each value takes the type before it is added."""
     require(dtype != BOOL, "a running sum cannot be bool")
-    x = cast(x, (INT32 if x.dtype == BOOL else x.dtype) if dtype is None else dtype)
+    x = cast_to(layer, x, (INT32 if x.dtype == BOOL else x.dtype) if dtype is None else dtype)
     return running_sum(flatten(x) if axis is None else x, axis or 0)
 
 
@@ -199,8 +224,7 @@ def norm(
     x: Float, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
 ) -> Tensor:
     """The Euclidean norm, or any other along one axis."""
-    order = None if ord == "euclidean" else ord
-    return _overflowing(arrays.norm(x, order, axes_of(axis, x), bool(keepdims)), x.dtype, order)
+    return _length(x, axes_of(axis, x), bool(keepdims), None if ord == "euclidean" else ord)
 
 
 @defines("tf.normalize(tensor, ord, axis)")

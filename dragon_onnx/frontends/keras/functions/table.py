@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Tensor
+from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import find
 from dragon_onnx.frontends.keras.functions import operands
@@ -57,6 +57,15 @@ _SHORTER = (
 
 # TensorFlow 1 and 2 order these functions' further arguments differently, and both would take them.
 _MOST_BY_POSITION = {"argmax": 3, "argmin": 3, "depthwise_conv2d": 6, "gather": 4, "moments": 4}
+# Keras 3 gives these functions' results the type of one operand, and not the common type of all.
+_TYPED_BY = {
+    "ops.conv": "kernel",
+    "ops.dot_product_attention": "query",
+    "ops.layer_normalization": "x",
+    "ops.rms_normalization": "x",
+}
+# On JAX, these make floats of integers only by combining them with one of Python's floats.
+_WEAK_FOR_INTEGERS = r"(ops|activations)\.(relu6|elu|celu)"
 
 _refusals: ContextVar[list[ModelError] | None] = ContextVar("refusals", default=None)
 
@@ -204,16 +213,32 @@ def call_function(layer: KerasLayer, path: str, /, *arguments: Any, **keywords: 
         is_keras3 = path.startswith("ops.") or (
             layer.model.major_version > 2 and not path.startswith(("tf", "K."))
         )
+        if path == "ops.arctan2" or (path == "ops.divide_no_nan" and not layer.on_tensorflow):
+            bound = {name: _as_float32(value) for name, value in bound.items()}
+        if path in _TYPED_BY:
+            _require_float32(_TYPED_BY[path], bound[_TYPED_BY[path]])
         read = _read(entry, bound, is_keras3, mixes=is_keras3 or layer.model.release.on_theano)
         if "layer" in _parameters(entry.compute):
             read["layer"] = layer
-        require_one_promotion(layer, _operands(entry, bound, operands.PROMOTED))
+        joint = _operands(entry, bound, operands.PROMOTED)
+        require_one_promotion(layer, joint)
         results = entry.compute(**read)
         if is_keras3 and bound.get("dtype") is None:
-            note_weak(
-                layer, _operands(entry, bound, (*operands.PROMOTED, "Tensor", "Any")), results
-            )
+            # Beside promoted operands, another tensor is a condition, whose type does not count.
+            typed = joint or _operands(entry, bound, ("Tensor", "Any"))
+            hidden = [1.0] if re.fullmatch(_WEAK_FOR_INTEGERS, path) else []
+            note_weak(layer, typed + hidden, results)
         return results
+
+
+def _as_float32(value: Any) -> Any:
+    """A few functions make a tensor of Python's float first, so that it widens float16."""
+    return operands.constant_of(value, FLOAT) if isinstance(value, float) else value
+
+
+def _require_float32(name: str, value: Any) -> None:
+    if (dtype := operands.tensor_of(_as_keras3_reads(value)).dtype) != FLOAT:
+        raise TypeError(f"its {name!r} is {dtype}, and must be cast to float32 first")
 
 
 def _operands(entry: TableFunction, bound: dict[str, Any], kinds: Collection[str]) -> list[Any]:
