@@ -92,12 +92,21 @@ def _draw_form(rng, python, path, dtype, types):
         # Integers of 64 bits become float32 on JAX and float64 on TensorFlow. We give float32.
         text = f"FLOAT32({text})"
     is_code = "code" in recipe or python == "keras22" or rng.random() < 0.5
+    if "masked" in recipe:
+        text, is_code = _between_masking_layers(text), False
     return {
         "text": _typed(rng, text, dtype),
         "spellings": _spellings(rng, path),
         "way": "lambda" if is_code else "node" if ".raw_ops." in path else "layer",
         "compares": [path, *(f"{path}.{name}" for name in names), f"{path}:{dtype}"],
     }
+
+
+def _between_masking_layers(text):
+    """Mask the first step of x, and average over the steps that the result's mask leaves."""
+    masked = "keras.layers.Masking()(x[:, :3] * np.float32([[0], [1], [1]]))"
+    text = re.sub(r"\bx\b(?!=)", masked, text)
+    return f"keras.layers.GlobalAveragePooling1D()({text})"
 
 
 def _second_operand(rng, python, dtype, types):
