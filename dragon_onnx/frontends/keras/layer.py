@@ -13,6 +13,7 @@ from dragon_onnx.core.graph import BOOL, FLOAT, Array, DType, Tensor, constant
 from dragon_onnx.core.problems import Code, Finding, Origin
 from dragon_onnx.core.sizes import Shape, same_shape, show
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, dicts_in, find, substitute
+from dragon_onnx.frontends.keras.functions.weak_types import note_weak
 from dragon_onnx.frontends.keras.io.variables import Variables
 from dragon_onnx.frontends.keras.name_collisions import why_not_stock
 from dragon_onnx.frontends.keras.op_layers import type_of
@@ -313,8 +314,11 @@ class KerasLayer:
     def _handled(self, handler: KerasHandler, arguments: tuple[Any, ...]) -> list[Tensor]:
         named = handler.named(self.config, self.keywords)
         named = {name: value for name, value in named.items() if name in handler.parameters}
-        inputs = find(arguments, Tensor)
+        inputs, weights = find(arguments, Tensor), len(self.log.weights)
         results = find(handler.function(self, *arguments, **named), Tensor)
+        is_plain = handler is not OPERATOR and len(self.log.weights) == weights
+        if is_plain and any(map(self.model.is_weak, inputs)):
+            note_weak(self, inputs, results)
         results = [self._copy(y) if y in inputs else y for y in results]
         if handler.keeps_mask and inputs and inputs[0] in self.model.masks:
             self.model.masks.setdefault(results[0], self.model.masks[inputs[0]])

@@ -34,6 +34,7 @@ REFUSED = {  # id: (the input's type, what is done to it, words of the message)
     "roll": ("float32", pooled(lambda x: ops.roll(x, 0, 1)), MASKED),
     "slice in code": ("float32", lambda x: pooled(L.Lambda(lambda t: t[:, :3]))(x), "which mask"),
     "float condition": ("float32", lambda x: ops.where(x, 1.0, 0.0) * half(x), WEAK),
+    "through a layer": ("float32", lambda x: L.ReLU()(ops.where(x, 1.0, 0.0)) * half(x), WEAK),
     "relu6": ("int32", lambda x: ops.relu6(x) * half(x), WEAK),
     "elu": ("int32", lambda x: ops.elu(x) * half(x), WEAK),
     "layer norm": ("float16", lambda x: ops.layer_normalization(x, ONES), "'x' is float16"),
