@@ -10,7 +10,7 @@ from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.ops.activation import Clip, Relu, Softmax
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import Apply, Elementwise
+from dragon_onnx.ops.elementwise import Apply, Cast, Elementwise
 from dragon_onnx.ops.guards import with_least_sizes
 from dragon_onnx.ops.joining import Pad, Slice
 from dragon_onnx.ops.normalization import BatchNorm
@@ -72,6 +72,8 @@ def _guarded(results: list[Tensor], pooling: Node) -> list[Tensor]:
 
 def _passes_on(op: Operator) -> bool:
     """Whether huge values stay huge. A slice or a maximum may well drop them."""
+    if isinstance(op, Cast):
+        return op.dtype.kind == "f"
     if op.saturates or op.discrete or op in (Relu(), Apply("Max")) or isinstance(op, Slice | Clip):
         return False
     return op.moves_values or isinstance(op, Elementwise | BatchNorm | Pad)

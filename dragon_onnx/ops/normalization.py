@@ -10,7 +10,7 @@ import numpy as np
 
 from dragon_onnx.core.graph import FLOAT, Array, Spec, Tensor
 from dragon_onnx.core.operator import Operator
-from dragon_onnx.core.sizes import is_dynamic, same_shape, show
+from dragon_onnx.core.sizes import Shape, is_dynamic, same_shape, show
 from dragon_onnx.ops.builder import Builder
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import add, affine_power, apply, cast, div, mul
@@ -73,7 +73,10 @@ class Standardize(Operator):
 
     def translate(self, g: Builder, x: Value) -> Value:
         y = g.cast(x, FLOAT) if x.dtype == np.float16 else x  # squares overflow float16
-        count = prod(x.shape[axis] for axis in self.axes)
+        return g.cast(self.emit(g, y, x.shape), x.dtype)
+
+    def emit(self, g: Builder, x: Value, shape: Shape) -> Value:
+        count = prod(shape[axis] for axis in self.axes)
         is_long = len(self.axes) > 1 and (is_dynamic(count) or count > _LONGEST_SUM)
 
         def mean(values: Value) -> Value:
@@ -81,8 +84,8 @@ class Standardize(Operator):
                 return g.ReduceMean(values, axes=self.axes)
             return g.ReduceMean(g.ReduceMean(values, axes=self.axes[-1:]), axes=self.axes[:-1])
 
-        centred = y - mean(y)
-        return g.cast(centred / g.Sqrt(mean(centred * centred) + self.epsilon), x.dtype)
+        centred = x - mean(x)
+        return centred / g.Sqrt(mean(centred * centred) + self.epsilon)
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,8 @@ class LayerNorm(Operator):
         if g.takes("LayerNormalization", y.dtype):
             y = g.LayerNormalization(y, scale, bias, axis=self.axis, epsilon=self.epsilon)
         else:
-            y = self._standardize(x.rank).translate(g, y) * scale + bias
+            wide = g.cast(y, FLOAT) if y.dtype == np.float16 else y
+            y = g.cast(self._standardize(x.rank).emit(g, wide, x.shape), y.dtype) * scale + bias
         return g.cast(y, x.dtype)
 
 

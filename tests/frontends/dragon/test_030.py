@@ -380,7 +380,7 @@ FAULTS = {  # id: (operators, x)
     "clip-without-lower-bound": (op("Clip", high=2.0), X),
     "clip-integers-without-upper-bound": (op("Clip", low=1.0), INTEGERS),
     "mean-of-integers": (op("ReduceMean", axes=[1]), INTEGERS),
-    "moments-of-many-integers": (op("Moments", "x", "m y"), np.zeros(8193, np.int32)),
+    "moments-of-many-integers": (op("Moments", "x", "m y"), np.zeros(513, np.int32)),
     "broadcast-dividend": (op("ReduceMax", "x", "t") + op("Div", "t x"), INTEGERS),
     "norm-of-one-value": (op("ReduceL2", axes=[0]), IMAGE),
     "pads-that-keep-the-shape": (op("Pad", pads=[0, 1, 0, -1]), X),

@@ -21,7 +21,7 @@ from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.guards import Guard, with_least_sizes
 from dragon_onnx.ops.reshaping import identical
 
-_MOST_INTEGERS = 8192
+_MOST_INTEGERS = 512
 
 
 def _refuse_if(is_faulty: bool, fault: str, hint: str) -> None:
