@@ -76,8 +76,8 @@ class Standardize(Operator):
         return g.cast(self.emit(g, y, x.shape), x.dtype)
 
     def emit(self, g: Builder, x: Value, shape: Shape) -> Value:
-        count = prod(shape[axis] for axis in self.axes)
-        is_long = len(self.axes) > 1 and (is_dynamic(count) or count > _LONGEST_SUM)
+        count = prod(shape[axis] for axis in self.axes) if self.axes[1:] else 0
+        is_long = is_dynamic(count) or count > _LONGEST_SUM
 
         def mean(values: Value) -> Value:
             if not is_long:

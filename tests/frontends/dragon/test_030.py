@@ -413,6 +413,16 @@ def test_what_dragon_computes_against_its_documentation_is_refused(text, x, tmp_
         converted(tmp_path, text, {"x": x}, format="dragon", outputs=["y"])
 
 
+def test_an_angle_of_zeros_with_unsure_signs_is_refused_and_its_advice_works(tmp_path):
+    x, weights = f32([0, -1]), {"w": f32(-1), "tiny": f32(1e-30)}
+    negated = op("Neg", "x", "t")
+    with pytest.raises(ModelError, match="another sign than in Dragon"):
+        converted(tmp_path, negated + op("Atan2", "t w"), {"x": x}, weights, format="dragon")
+    text = negated + op("Add", "t tiny", "u") + op("Atan2", "u w")
+    model = converted(tmp_path, text, {"x": x}, weights, format="dragon").model
+    assert_same(run_onnx(model, x)[0], f32([np.pi, 0.75 * np.pi]))
+
+
 def test_a_dynamic_size_that_dragon_broadcasts_wrongly_fails_the_run(tmp_path):
     x, weights = np.zeros((2, 3, 2), np.float32), {"w": f32([[1], [2], [3]])}
     options = {"format": "dragon", "dynamic_axes": {"x": [0]}}

@@ -81,6 +81,7 @@ def draw(seed):
         unread = {name: None for name in unread if name not in op["inputs"]}
         unread |= dict.fromkeys(op["outputs"])
     outputs = [*unread, *(name for name in g.live if name not in unread and g.chance(0.5))]
+    scatters = any(op["type"] == "ScatterAdd" for op in ops)  # which needs opset 16
     plan = {
         "python": "dragon",
         "recorder": "tests.generators.dragon_recorder",
@@ -91,7 +92,7 @@ def draw(seed):
         "phase": "TRAIN" if g.is_training else g.maybe("TEST"),
         "model": g.pick("graph.pbtxt", "graph.pb"),
         "weights": g.pick("weights.npz", "weights.pkl"),
-        "opset": g.maybe(None, None, 11, 13, 18, 21),
+        "opset": g.maybe(None, None, 18, 21, *[] if scatters else [11, 13]),
         "optimization": g.pick(2, 3, 3, 3, 3) if g.chance(0.04) else g.maybe(0, 1),
     }
     return _with_ops(plan, ops, outputs)

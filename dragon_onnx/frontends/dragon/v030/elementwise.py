@@ -44,6 +44,8 @@ def _operands(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 @dragon030("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
 @dragon030("And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
 def binary(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    if op.type == "Atan2":
+        non_finite.require_signed_zeros(a, b)
     return apply(RENAMED.get(op.type, op.type), *_operands(a, b))
 
 

@@ -1,6 +1,6 @@
-"""Dragon's rules for NaN, where ONNX leaves them to the runtime.
+"""Dragon's rules for NaN and for the sign of 0, where ONNX leaves them to the runtime.
 
-They cost nodes, so only a graph that can compute a NaN from finite inputs gets them.
+Those for NaN cost nodes, so only a graph that can compute a NaN from finite inputs gets them.
 """
 
 from __future__ import annotations
@@ -13,9 +13,10 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import FLOAT, Node, Tensor, ancestors, constant
+from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.ops.activation import Clip, Relu
-from dragon_onnx.ops.checks import axis_of
+from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Apply, Where, apply
 from dragon_onnx.ops.joining import crop
 from dragon_onnx.ops.numerics import after_last_nan, greater_or_else
@@ -25,6 +26,9 @@ from dragon_onnx.ops.reshaping import reshape
 
 _PARTIAL = ("Log", "Sqrt", "Rsqrt", "Reciprocal", "Div", "Pow")
 _MOST_STEPS = 6  # enough for the root of a mean of squares plus an epsilon
+# The operators whose zeros have Dragon's signs if their inputs' do, and those that need no check.
+_KEEP_SIGNS = ("Add", "Sub", "Mul", "Div", "Cast", "Pad", "Relu", "Clip", "Sin", "Tanh")
+_SET_SIGNS = ("Abs", "Square", "Cos", "Exp", "Sigmoid", "Softmax", "Conv", "Gemm", "MatMul")
 
 
 def _least_sign(x: Tensor, steps: int = _MOST_STEPS) -> int:
@@ -98,3 +102,25 @@ def extreme(kind: str, x: Tensor, axes: Iterable[int], keep: bool) -> Tensor:
     ends = [1 if i in chosen else None for i in range(x.rank)]
     first = reshape(crop(x, [0] * x.rank, ends), y.shape)
     return Where()(apply("IsNaN", first), first, y)
+
+
+def require_signed_zeros(*operands: Tensor) -> None:
+    """Refuse an Atan2 of zeros whose sign is the runtime's choice, which turns π into -π."""
+
+    def is_settled(x: Tensor) -> bool:
+        node = x.producer
+        if node is None or node.origin is None or x.dtype.kind != "f":
+            return True
+        is_shifted = node.origin.type == "Add" and any(
+            y.constant and reference.value_of(y).all() for y in node.inputs
+        )
+        return is_shifted or node.origin.type in _SET_SIGNS
+
+    for node in ancestors(operands, stop=is_settled):
+        assert node.origin is not None
+        require(
+            node.op.moves_values or node.origin.type in _KEEP_SIGNS,
+            f"it reads {node.origin}, whose zeros may have another sign than in Dragon",
+            "That would turn π into -π. Add a tiny constant, such as 1e-30, to its result first.",
+            Code.UNSUPPORTED_LAYER,
+        )
