@@ -35,6 +35,7 @@ REFUSED = {  # id: (the input's type, what is done to it, words of the message)
     "slice in code": ("float32", lambda x: pooled(L.Lambda(lambda t: t[:, :3]))(x), "which mask"),
     "float condition": ("float32", lambda x: ops.where(x, 1.0, 0.0) * half(x), WEAK),
     "through a layer": ("float32", lambda x: L.ReLU()(ops.where(x, 1.0, 0.0)) * half(x), WEAK),
+    "fill": ("float32", lambda x: ops.full_like(x, x[0, 0, 0], "uint8"), "tensor of floats"),
     "relu6": ("int32", lambda x: ops.relu6(x) * half(x), WEAK),
     "elu": ("int32", lambda x: ops.elu(x) * half(x), WEAK),
     "layer norm": ("float16", lambda x: ops.layer_normalization(x, ONES), "'x' is float16"),

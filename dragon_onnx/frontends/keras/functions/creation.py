@@ -79,6 +79,11 @@ def full(shape: Shape, fill_value: Any, dtype: DType | None = None) -> Tensor:
     if type(fill_value) in (bool, int, float):
         constant_of(fill_value, dtype)  # it must fit
         return Fill(shape, fill_value, dtype)()
+    require(
+        dtype.kind not in "iu" or all(x.dtype.kind != "f" for x in find(fill_value, Tensor)),
+        f"it fills {dtype} with a tensor of floats, which backends convert differently",
+        "Cast the value with ops.cast first, and save the model again.",
+    )
     return broadcast_to(to_tensor(fill_value, dtype), shape)
 
 
