@@ -140,18 +140,35 @@ class LRN(Operator):
         require(self.size > 0 and self.size % 2 == 1, f"its size is {self.size}, but must be odd")
         return x.spec
 
-    def run(self, x: Array) -> Array:
+    @property
+    def _suits_runtimes(self) -> bool:
+        """Whether onnxruntime's LRN will do. It insists on positive arguments.
+
+        It also keeps a running sum of squares, which loses the digits of small values after large
+        ones unless the bias outweighs that.
+        """
+        return 0 < self.alpha / self.size <= self.bias * _STRONGEST_LRN and self.beta > 0
+
+    def _base(self, x: Array) -> Array:
         squares = np.square(x)
         total = squares.copy()
         for distance in range(1, min(self.size // 2 + 1, x.shape[1])):
             total[:, distance:] += squares[:, :-distance]
             total[:, :-distance] += squares[:, distance:]
-        return x * (self.bias + self.alpha / self.size * total) ** -self.beta
+        return self.bias + self.alpha / self.size * total
+
+    def run(self, x: Array) -> Array:
+        return x * self._base(x) ** -self.beta
+
+    def rounding_error(self, y: Array, x: Array) -> Array | float:
+        """A running sum keeps the rounding of its largest value so far."""
+        if not self._suits_runtimes:
+            return 0
+        base = self._base(x)
+        return self.beta * y * np.maximum.accumulate(base, axis=1) / base
 
     def translate(self, g: Builder, x: Value) -> Value:
-        # onnxruntime's LRN insists on positive arguments. It also keeps a running sum of squares,
-        # which loses the digits of small values after large ones unless the bias outweighs that.
-        if 0 < self.alpha / self.size <= self.bias * _STRONGEST_LRN and self.beta > 0:
+        if self._suits_runtimes:
             if float(self.bias).is_integer():
                 return g.LRN(x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)
             # OpenVINO drops the fraction of a bias.
