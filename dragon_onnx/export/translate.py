@@ -7,18 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import onnx
 
 from dragon_onnx.core.errors import ModelError, UsageError, problems_of, refusal
-from dragon_onnx.core.graph import Graph, Node
+from dragon_onnx.core.graph import FLOAT, Graph, Node, Tensor
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.problems import Code, Finding
 from dragon_onnx.core.progress import tracked
 from dragon_onnx.export.optimize.onnx_nodes import simplify_nodes
 from dragon_onnx.export.shared_inputs import unshare_recurrent_inputs
+from dragon_onnx.export.sigmoid_tails import spelt_sigmoids
 from dragon_onnx.export.targets.base import Target
 from dragon_onnx.export.targets.builder import TargetBuilder
 from dragon_onnx.ops.builder import Builder
+from dragon_onnx.ops.elementwise import FirmCast
 from dragon_onnx.ops.schema import OpsetError
 from dragon_onnx.ops.value import OnnxNode, Value
 
@@ -49,7 +52,7 @@ def get_nodes_def(node: Node, builder: Builder) -> list[OnnxNode] | list[None]:
     builder.scope = node.origin.name if node.origin else ""
     for tensor in node.measured:
         builder.value_for(tensor)
-    inputs = [builder.value_for(tensor) for tensor in node.inputs]
+    inputs = [_read(node.op, builder, tensor) for tensor in node.inputs]
     results = _emit(node.op, builder, inputs)
     emitted = builder.nodes[start:]
     made = {value for onnx_node in emitted for value in onnx_node.outputs}
@@ -62,6 +65,15 @@ def get_nodes_def(node: Node, builder: Builder) -> list[OnnxNode] | list[None]:
             value.name = tensor.name
         builder.bind(tensor, value)
     return emitted
+
+
+def _read(op: Operator, builder: Builder, x: Tensor) -> Value:
+    """Return an input's value. The rounding of float16 decides a discrete operator's ties."""
+    value = builder.value_for(x)
+    if op.discrete and x.dtype == np.float16 and x.producer and not x.constant:
+        value = FirmCast(x.dtype).translate(builder, builder.cast(value, FLOAT))
+        value.shape = x.shape
+    return value
 
 
 def _emit(op: Operator, builder: Builder, inputs: list[Value]) -> Any:
@@ -92,10 +104,10 @@ def translate(
     for tensor in graph.inputs.values():
         builder.value_for(tensor)
     problems: list[Finding] = []
-    needed = opset
+    needed, spelt = opset, spelt_sigmoids(graph)
     for node in tracked(graph.nodes, "operators"):
         try:
-            emitted = get_nodes_def(node, builder)
+            emitted = get_nodes_def(spelt.get(node, node), builder)
             sources.update((x, node) for x in emitted if x is not None)
             folds = emitted == [None]
         except Exception as error:
