@@ -111,6 +111,10 @@ def position_of_extreme(x: Tensor, axis: int, largest: bool) -> Tensor:
     return Where()(has_nan, first_nan, position)
 
 
+def without_nan(x: Tensor, value: float) -> Tensor:
+    return Where()(apply("IsNaN", x), constant(value, x.dtype), x)
+
+
 def greater_or_else(x: Tensor, other: Tensor) -> Tensor:
     """The maximum, or `other` if either is NaN."""
     return Where()(apply("Greater", x, other), x, other)

@@ -28,7 +28,7 @@ import keras
 import numpy as np
 
 from tests.conformance import recorded
-from tests.generators.conditioning import UnsteadyError, imprecise_outputs, unsteady_outputs
+from tests.generators.conditioning import STEPS, UnsteadyError, imprecise_outputs, unsteady_outputs
 
 IS_KERAS3 = keras.__version__.startswith("3.")
 IS_STANDALONE = keras.__version__.startswith("2.2.")
@@ -38,7 +38,7 @@ logging.disable(logging.WARNING)
 if IS_KERAS3:
     import jax
 
-    NAMES = {"ops": keras.ops}
+    NAMES, GATES = {"ops": keras.ops}, jax.nn
 
     def _zeros(self, shape, dtype=None, **_):
         return np.zeros(shape, dtype or "float32")
@@ -48,8 +48,9 @@ if IS_KERAS3:
         getattr(keras.initializers, kind).__call__ = _zeros
 else:
     import tensorflow as tf
+    from tensorflow.python.ops import gen_math_ops
 
-    NAMES = {"tf": tf, "K": keras.backend}
+    NAMES, GATES = {"tf": tf, "K": keras.backend}, gen_math_ops
 # Collections would spend a tenth of the time on the framework's own objects.
 gc.set_threshold(20_000)
 
@@ -118,6 +119,8 @@ def _unsteady(model, plan, inputs, outputs):
         names += _unsteady_by_weights(model, plan, inputs, outputs)
     if IS_KERAS3 and re.search("bicubic|lanczos", plan["script"]):
         names += _unsteady_by_filters(model, plan, inputs, outputs)
+    if not (IS_STANDALONE or plan.get("keep_weights")):
+        names += _unsteady_by_gates(model, plan, inputs, outputs)
     return names
 
 
@@ -182,6 +185,31 @@ def _unsteady_by_filters(model, plan, inputs, outputs):
     unsteady = unsteady_outputs(run, {"gain": np.float32([1.5])}, outputs)
     model.predict_function = None
     return unsteady
+
+
+def _unsteady_by_gates(model, plan, inputs, outputs):
+    """Libraries round a sigmoid to a share of 1, so it may be 0 or not far out in its tail."""
+
+    def run(moved):
+        error = float(moved["error"][0] - 1.5) / STEPS
+        with mock.patch.multiple(GATES, **_gates(error)):
+            model.predict_function = None
+            return predict(model, plan, inputs)
+
+    if not re.search("sigmoid|swish|silu|glu|LSTM|GRU", plan["script"]):
+        return []
+    unsteady = unsteady_outputs(run, {"error": np.float32([1.5])}, outputs)
+    model.predict_function = None
+    return unsteady
+
+
+def _gates(error):
+    exact = GATES.sigmoid
+
+    def sigmoid(x, **keywords):
+        return exact(x, **keywords) + error
+
+    return {"sigmoid": sigmoid, **({"silu": lambda x: x * sigmoid(x)} if IS_KERAS3 else {})}
 
 
 def build(plan, folder):

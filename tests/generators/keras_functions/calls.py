@@ -88,6 +88,8 @@ def _draw_form(rng, python, path, dtype, types):
         given = _arguments(rng, python, path, recipe, dtype, types)
         names, text = list(given), _spelt_call(rng, path, given)
     text = recipe.get("use", "{}").replace("{}", text)
+    # TensorFlow 1 has no rule for the extremes of NaN.
+    text = re.sub(r"NAN\((\w+)\)", r"\1" if python == "keras22" else r"(\1 + 2) ** 0.5", text)
     if python == "keras3" and "int64" in (dtype, *re.findall("_(int64)", text)):
         # Integers of 64 bits become float32 on JAX and float64 on TensorFlow. We give float32.
         text = f"FLOAT32({text})"

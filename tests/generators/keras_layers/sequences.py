@@ -155,6 +155,8 @@ def multi_head_attention(d, x):
         for name, sizes in masks.items():
             if d.chance(0.12):
                 keywords[f"{name}_mask"] = d.input(sizes, "bool")
+        if d.is_keras3 and d.chance(0.08):  # the layers differ on where a fraction counts as true
+            keywords["attention_mask"] = d.input([queries, keys], low=0, high=1)
     results = 1 + ("return_attention_scores" in keywords)
     y = d.call(d.layer(kind, **settings), x, shape, value, results=results, **keywords)
     if not (x.has_mask and x.is_float and shape == x.shape and d.chance(0.4)):

@@ -9,72 +9,36 @@ from collections.abc import Iterable
 from itertools import groupby
 from math import inf
 
-import numpy as np
-
 from dragon_onnx.core import reference
-from dragon_onnx.core.graph import FLOAT, Node, Tensor, ancestors, constant
+from dragon_onnx.core.graph import FLOAT, Tensor, ancestors, constant
 from dragon_onnx.core.problems import Code
 from dragon_onnx.core.sizes import is_dynamic
-from dragon_onnx.ops.activation import Clip, Relu
 from dragon_onnx.ops.checks import axis_of, require
-from dragon_onnx.ops.elementwise import Apply, Where, apply
+from dragon_onnx.ops.domains import may_leave_its_domain
+from dragon_onnx.ops.elementwise import Where, apply
 from dragon_onnx.ops.joining import crop
-from dragon_onnx.ops.numerics import after_last_nan, greater_or_else
+from dragon_onnx.ops.numerics import after_last_nan, greater_or_else, without_nan
 from dragon_onnx.ops.pooling import lowest
-from dragon_onnx.ops.reduction import Reduce, reduce
+from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import reshape
 
 _PARTIAL = ("Log", "Sqrt", "Rsqrt", "Reciprocal", "Div", "Pow")
-_MOST_STEPS = 6  # enough for the root of a mean of squares plus an epsilon
 # The operators whose zeros have Dragon's signs if their inputs' do, and those that need no check.
 _KEEP_SIGNS = ("Add", "Sub", "Mul", "Div", "Cast", "Pad", "Relu", "Clip", "Sin", "Tanh")
 _SET_SIGNS = ("Abs", "Square", "Cos", "Exp", "Sigmoid", "Softmax", "Conv", "Gemm", "MatMul")
 
 
-def _least_sign(x: Tensor, steps: int = _MOST_STEPS) -> int:
-    """Return 1 if x is surely positive, 0 if it is surely not negative, and otherwise -1."""
-    if x.constant:
-        values = reference.value_of(x)
-        return int(np.all(values > 0)) + int(np.all(values >= 0)) - 1
-    node = x.producer
-    if node is None or not steps:
-        return -1
-    op, inputs = node.op, node.inputs
-    if op in (Apply("Abs"), Relu(0.0)) or (op == Apply("Mul") and inputs[0] is inputs[1]):
-        return 0
-    if isinstance(op, Clip) and op.low is not None:
-        return int(np.sign(min(op.low, inf if op.high is None else op.high)))
-    if isinstance(op, Reduce) or op in (Apply("Sqrt"), Apply("Add"), Apply("Max")):
-        signs = [_least_sign(y, steps - 1) for y in inputs]
-        return max(signs) if min(signs) >= 0 or op == Apply("Max") else -1
-    return -1
-
-
-def _may_leave_its_domain(node: Node) -> bool:
-    if not (node.origin and node.origin.type in _PARTIAL and isinstance(node.op, Apply)):
-        return False
-    name, first, last = node.op.name, node.inputs[0], node.inputs[-1]
-    if name not in _PARTIAL or first.dtype.kind != "f":
-        return False
-    if name in ("Div", "Pow") and last.constant:
-        values = reference.value_of(last)
-        if np.all(values if name == "Div" else values == np.abs(np.round(values))):
-            return False
-    return _least_sign(last if name == "Div" else first) < (0 if name == "Sqrt" else 1)
-
-
 def may_be_non_finite(x: Tensor) -> bool:
     """Whether x follows a logarithm, a root, a power or a quotient that may have no value."""
-    return x.dtype.kind == "f" and any(map(_may_leave_its_domain, ancestors([x])))
-
-
-def _without_nan(x: Tensor, value: float) -> Tensor:
-    return Where()(apply("IsNaN", x), constant(value, x.dtype), x)
+    return x.dtype.kind == "f" and any(
+        node.origin and node.origin.type in _PARTIAL and may_leave_its_domain(node)
+        for node in ancestors([x])
+    )
 
 
 def for_sign(x: Tensor) -> Tensor:
     """The sign of NaN is 0."""
-    return _without_nan(x, 0) if may_be_non_finite(x) else x
+    return without_nan(x, 0) if may_be_non_finite(x) else x
 
 
 def for_max_pooling(x: Tensor) -> Tensor:
@@ -95,7 +59,7 @@ def extreme(kind: str, x: Tensor, axes: Iterable[int], keep: bool) -> Tensor:
     chosen = {axis_of(axis, x.rank) for axis in axes}
     if not chosen or not may_be_non_finite(x):
         return reduce(kind, x, chosen, keep)
-    y = reduce(kind, _without_nan(x, lowest(x.dtype) * (1 if kind == "Max" else -1)), chosen, keep)
+    y = reduce(kind, without_nan(x, lowest(x.dtype) * (1 if kind == "Max" else -1)), chosen, keep)
     runs = groupby(i in chosen for i, n in enumerate(x.shape) if n != 1 or is_dynamic(n))
     if len(list(runs)) > 2:
         return y

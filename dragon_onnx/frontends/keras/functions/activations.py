@@ -22,6 +22,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
 )
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.non_finite import may_be_nan
 from dragon_onnx.lowering.source import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
@@ -29,6 +30,7 @@ from dragon_onnx.ops.creation import Range
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, minimum, mul, sub
 from dragon_onnx.ops.joining import concat, split_at
 from dragon_onnx.ops.linear import MatMul
+from dragon_onnx.ops.numerics import without_nan
 from dragon_onnx.ops.reduction import TopK, reduce
 from dragon_onnx.ops.reshaping import move_axis, unsqueeze
 
@@ -58,6 +60,14 @@ def kept_where(condition: Tensor, x: Tensor, otherwise: float) -> Tensor:
     return Where()(condition, x, constant(otherwise, x.dtype))
 
 
+def above(layer: KerasLayer, x: Tensor, threshold: float) -> Tensor:
+    """x where it is above the threshold, otherwise 0. Keras 2 multiplies, so NaN stays."""
+    is_above = apply("Greater", x, threshold)
+    if layer.model.major_version == 2 and may_be_nan(x):
+        return mul(x, cast(is_above, x.dtype))
+    return kept_where(is_above, x, 0)
+
+
 @_activation("relu", "ops.relu(x)", "tf.relu tf.raw_ops.Relu(features)")
 def relu(
     layer: KerasLayer,
@@ -69,7 +79,7 @@ def relu(
 ) -> Tensor:
     if max_value is None and not threshold:
         return ops.Relu(float(negative_slope))(x)
-    y = kept_where(apply("Greater", x, threshold), x, 0) if threshold else x
+    y = above(layer, x, threshold) if threshold else x
     y = y if max_value is None else ops.Clip(0, float(max_value))(y)
     if not negative_slope:
         return y
@@ -164,7 +174,8 @@ def hard_shrink(layer: KerasLayer, x: Real, threshold: float = 0.5) -> Tensor:
 @_activation("soft_shrink", _in_keras("soft_shrink"), since=(3, 0))
 def soft_shrink(layer: KerasLayer, x: Real, threshold: float = 0.5) -> Tensor:
     require(threshold >= 0, "its threshold must not be below 0")
-    return sub(x, ops.Clip(-threshold, threshold)(x))
+    y = sub(x, ops.Clip(-threshold, threshold)(x))
+    return without_nan(y, 0) if may_be_nan(x) else y
 
 
 @_activation("tanh_shrink", _in_keras("tanh_shrink"), since=(3, 0))

@@ -21,6 +21,7 @@ from dragon_onnx.frontends.keras.functions.operands import (
 )
 from dragon_onnx.frontends.keras.functions.rearranging import swapaxes
 from dragon_onnx.frontends.keras.functions.table import defines
+from dragon_onnx.frontends.keras.non_finite import reduced, rising_order, with_nan_of
 from dragon_onnx.ops import arrays, numerics
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, minimum, mul, sub
@@ -38,6 +39,10 @@ def _chosen(test: str, x: Tensor, edge: float, value: float, otherwise: Tensor) 
 
 def _without_nan(choose: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, y: choose(Where()(apply("IsNaN", x), y, x), Where()(apply("IsNaN", y), x, y))
+
+
+def _heaviside(x: Tensor, y: Tensor) -> Tensor:
+    return with_nan_of(x, Where()(apply("Equal", x, 0), y, cast(apply("Greater", x, 0), FLOAT)))
 
 
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
@@ -71,7 +76,7 @@ _BINARY: dict[str, Callable[..., Tensor]] = {
     "fmod": lambda x, y: numerics.fmod(x, y),
     "fmax": _without_nan(maximum),
     "fmin": _without_nan(minimum),
-    "heaviside": lambda x, y: Where()(apply("Equal", x, 0), y, cast(apply("Greater", x, 0), FLOAT)),
+    "heaviside": _heaviside,
     "vdot": lambda x, y: reduce("Sum", mul(flatten(x), flatten(y)), [0]),
     "inner": lambda x, y: arrays.tensordot(x, y, [[-1], [-1]]) if x.rank and y.rank else mul(x, y),
 }
@@ -87,7 +92,7 @@ defines("ops.flipud", takes="Tensor")(lambda x: arrays.flip(x, [0]))
 def nan_to_num(
     x: Float32, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
-    y = Where()(apply("IsNaN", x), constant(nan, FLOAT), x)
+    y = numerics.without_nan(x, nan)
     y = _chosen("Greater", x, _LARGEST, _LARGEST if posinf is None else posinf, y)
     return _chosen("Less", x, -_LARGEST, -_LARGEST if neginf is None else neginf, y)
 
@@ -112,7 +117,7 @@ def average(x: Float32, axis: int | None = None, weights: Float32 | None = None)
 
 @defines("ops.ptp")
 def spread(x: Float32, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
-    return sub(*(reduce(kind, x, axes_of(axis, x), bool(keepdims)) for kind in ("Max", "Min")))
+    return sub(*(reduced(kind, x, axes_of(axis, x), bool(keepdims)) for kind in ("Max", "Min")))
 
 
 @defines("ops.median")
@@ -121,13 +126,14 @@ def median(x: Float32, axis: int, keepdims: bool = False) -> Tensor:
     axis, count = axis_of(axis, x.rank), x.shape[axis]
     require(not is_dynamic(count), "it needs an axis of fixed length")
     lower_half, _ = TopK(axis, count // 2 + 1, False).apply(x)
-    return reduce("Mean", cut(lower_half, axis, (count - 1) // 2, None), [axis], bool(keepdims))
+    y = reduce("Mean", cut(lower_half, axis, (count - 1) // 2, None), [axis], bool(keepdims))
+    return with_nan_of(reduced("Max", x, [axis], bool(keepdims)), y)
 
 
 @defines("ops.argsort")
 def argsort(x: Float32, axis: int | None = -1) -> Tensor:
     x, axis = (flatten(x), 0) if axis is None else (x, axis_of(axis, x.rank))
-    return cast(TopK(axis, x.shape[axis], False).apply(x)[1], INT32)
+    return cast(rising_order(x, axis), INT32)
 
 
 @defines("ops.diff(a, n, axis)")

@@ -23,11 +23,18 @@ from dragon_onnx.frontends.keras.functions.operands import (
 )
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.non_finite import (
+    may_be_nan,
+    position_of_extreme,
+    reduced,
+    rising_order,
+)
 from dragon_onnx.frontends.keras.policies import HALF
 from dragon_onnx.ops import arrays, numerics
 from dragon_onnx.ops.activation import Clip
 from dragon_onnx.ops.checks import axis_of, require
 from dragon_onnx.ops.elementwise import Where, add, apply, cast, div, maximum, mul, sub
+from dragon_onnx.ops.indexing import GatherElements
 from dragon_onnx.ops.reduction import CumSum, TopK, moments, reduce
 from dragon_onnx.ops.reshaping import flatten, reshape, squeeze
 
@@ -46,7 +53,7 @@ def all_of(x: Tensor, axes: Iterable[int], keep: bool = False) -> Tensor:
 
 
 def _plain(kind: str, prepare: Callable[[Tensor], Tensor] = lambda x: x) -> Reduction:
-    return lambda x, axes, keep: reduce(kind, prepare(x), axes, keep)
+    return lambda x, axes, keep: reduced(kind, prepare(x), axes, keep)
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -195,6 +202,9 @@ def top_k(
 @defines("tf.sort(values, axis, direction)", "ops.sort(x, axis)")
 def sort(x: Number, axis: int = -1, direction: str = "ASCENDING") -> Tensor:
     largest = {"ASCENDING": False, "DESCENDING": True}[direction]
+    if may_be_nan(x) and not largest:
+        axis = axis_of(axis, x.rank)
+        return GatherElements(axis)(x, rising_order(x, axis))
     return TopK(axis_of(axis, x.rank), x.shape[axis], largest).apply(x)[0]
 
 
@@ -204,13 +214,17 @@ def _add_positions(name: str, largest: bool) -> None:
         f"tf.raw_ops.Arg{name.title()}(input, dimension:axis, output_type:dtype)",
         f"K.arg{name}(x, axis=-1)",
     )
-    def along(x: Operand, axis: int | None = None, dtype: DType = INT64) -> Tensor:
-        _, positions = TopK(axis_of(axis or 0, x.rank), 1, largest).apply(x)
+    def along(
+        layer: KerasLayer, x: Operand, axis: int | None = None, dtype: DType = INT64
+    ) -> Tensor:
+        positions = position_of_extreme(layer, x, axis_of(axis or 0, x.rank), largest)
         return cast(squeeze(positions, [axis or 0]), dtype)
 
     @defines(f"ops.arg{name}")
-    def along_or_flat(x: Operand, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        y = along(flatten(x) if axis is None else x, axis, INT32)
+    def along_or_flat(
+        layer: KerasLayer, x: Operand, axis: int | None = None, keepdims: bool = False
+    ) -> Tensor:
+        y = along(layer, flatten(x) if axis is None else x, axis, INT32)
         axes = [axis_of(one, x.rank) for one in axes_of(axis, x)]
         return reshape(y, (1 if i in axes else n for i, n in enumerate(x.shape))) if keepdims else y
 

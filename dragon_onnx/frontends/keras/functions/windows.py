@@ -25,6 +25,7 @@ from dragon_onnx.frontends.keras.layout import (
     to_channels_first,
     window_pads,
 )
+from dragon_onnx.frontends.keras.non_finite import reduced
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.convolution import Conv
@@ -32,7 +33,6 @@ from dragon_onnx.ops.elementwise import mul
 from dragon_onnx.ops.indexing import Gather
 from dragon_onnx.ops.joining import concat
 from dragon_onnx.ops.normalization import LRN
-from dragon_onnx.ops.reduction import reduce
 from dragon_onnx.ops.reshaping import reshape, transpose
 
 # What follows `name` in a signature is TensorFlow 1's.
@@ -183,7 +183,7 @@ def adaptive_pool(
     sizes, counts = x.shape[2:], per_axis(output_size, x.rank - 2)
     require(len(counts) == len(sizes) and min(counts) > 0, "it needs a size above 0 for each axis")
     if max(counts) == 1:
-        y = reduce("Max" if kind == "Max" else "Mean", x, range(2, x.rank), keep=True)
+        y = reduced("Max" if kind == "Max" else "Mean", x, range(2, x.rank), keep=True)
         return from_channels_first(y, data_format)
     require(not is_dynamic(*sizes), "it needs fixed sizes", "Fix the input's sizes with --input.")
     if not any(size % count for size, count in zip(sizes, counts)):
@@ -198,7 +198,7 @@ def adaptive_pool(
         if kind != "Max":
             shares = (places < stops) / (stops - starts)
             x = mul(x, constant(shares.reshape(shares.shape + (1,) * (x.rank - axis - 2)), FLOAT))
-        x = reduce("Max" if kind == "Max" else "Sum", x, [axis + 1])
+        x = reduced("Max" if kind == "Max" else "Sum", x, [axis + 1])
     return from_channels_first(x, data_format)
 
 

@@ -11,11 +11,11 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.custom.custom_layers import custom_activation
 from dragon_onnx.frontends.keras.functions.activations import (
     ACTIVATIONS,
+    above,
     elu,
     kept_where,
     relu,
     softmax,
-    threshold,
 )
 from dragon_onnx.frontends.keras.functions.operands import real
 from dragon_onnx.frontends.keras.lambdas.lambda_layer import lambda_activation
@@ -176,7 +176,7 @@ def prelu(layer: KerasLayer, x: Tensor, *, shared_axes: Sequence[int] | None = N
 
 @keras_layer("ThresholdedReLU", keeps_mask=True, floats=Floats.ANY)
 def thresholded_relu(layer: KerasLayer, x: Tensor, *, theta: float = 1.0) -> Tensor:
-    return threshold(layer, x, layer.rounded(theta), 0)
+    return above(layer, x, layer.rounded(theta))
 
 
 @keras_layer("Softmax", keeps_mask=True, floats=Floats.ANY)

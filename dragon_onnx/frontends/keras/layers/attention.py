@@ -113,7 +113,8 @@ def multi_head_attention(
     scores = contract(mul(queries, 1 / sqrt(key_dim)), of_queries, keys, of_keys, of_scores)
     while mask and 2 * len(axes) <= mask.rank < scores.rank:
         mask = unsqueeze(mask, [-2 * len(axes) - 1])
-    mask = mask and (cast(mask, BOOL) if layer.model.major_version > 2 else mask)
+    if mask and layer.model.major_version > 2 and not key_heads:
+        mask = cast(mask, BOOL)
     key_axes = list(range(-len(axes), 0))
     if mask and rank == 4 and not (dropout or return_attention_scores) and layer.since(3, 7):
         # The backend's own attention, which leaves a row that is all masked even.

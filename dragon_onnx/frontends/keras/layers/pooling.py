@@ -15,6 +15,7 @@ from dragon_onnx.frontends.keras.layout import (
     to_channels_first,
     window_pads,
 )
+from dragon_onnx.frontends.keras.non_finite import max_pooled, reduced
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
 from dragon_onnx.ops.elementwise import Where, cast, div
@@ -63,7 +64,7 @@ def pooling(
     if not _is_max(layer):
         return from_channels_first(AveragePool(window, steps, *pads)(cast(x, FLOAT)), data_format)
     is_wide = x.dtype.kind != "f" and x.dtype.itemsize >= 4  # float32 would round such integers
-    y = MaxPool(window, steps, *pads)(cast(x, "float64" if is_wide else FLOAT))
+    y = max_pooled(layer, MaxPool(window, steps, *pads), cast(x, "float64" if is_wide else FLOAT))
     return from_channels_first(cast(y, x.dtype), data_format)
 
 
@@ -74,7 +75,7 @@ def global_pooling(
     """As in Keras, only GlobalAveragePooling1D heeds a mask."""
     axes, mask = spatial_axes(x, data_format), layer.mask_of(x)
     if _is_max(layer):
-        return reduce("Max", x, axes, keepdims)
+        return reduced("Max", x, axes, keepdims)
     # Keras 2 truncates the mean of integers, and makes that of booleans float32 under any policy.
     layer.require_floats(x, layer.since(3, 0) or (x.dtype == BOOL and layer.policy([x]) == FLOAT))
     x = cast(x, FLOAT)
