@@ -1,6 +1,6 @@
-"""The backends' rules for NaN, where ONNX leaves them to the runtime.
+"""The backends' rules for NaN and for -0, where ONNX leaves them to the runtime.
 
-They cost nodes, so only a model that can compute a NaN from finite inputs gets them.
+They cost nodes, so only a model that can compute such a value from ordinary inputs gets them.
 """
 
 from __future__ import annotations
@@ -8,13 +8,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from math import inf, nan
 
-from dragon_onnx.core.graph import Tensor, ancestors, constant
+import numpy as np
+
+from dragon_onnx.core.graph import FLOAT, Tensor, ancestors, constant
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.ops import numerics
 from dragon_onnx.ops.domains import may_leave_its_domain
-from dragon_onnx.ops.elementwise import Where, apply, cast
+from dragon_onnx.ops.elementwise import Apply, Where, apply, cast
 from dragon_onnx.ops.pooling import lowest
 from dragon_onnx.ops.reduction import TopK, reduce
+
+_GIVE_SIGNED_ZEROS = tuple(map(Apply, ("Mul", "Div", "Neg", "Ceil", "Round")))
 
 
 def may_be_nan(x: Tensor) -> bool:
@@ -57,3 +61,15 @@ def max_pooled(layer: KerasLayer, pool: Callable[[Tensor], Tensor], x: Tensor) -
 def with_nan_of(x: Tensor, y: Tensor) -> Tensor:
     """Return y, but NaN wherever x is."""
     return Where()(apply("IsNaN", x), x, y) if may_be_nan(x) else y
+
+
+def with_zeros_apart(x: Tensor) -> Tensor:
+    """Return values to rank x by, with -0 below 0. A product with a mask has both."""
+    node = x.producer
+    while node is not None and node.op.moves_values and node.inputs:
+        node = node.inputs[0].producer
+    if x.dtype.kind != "f" or node is None or node.op not in _GIVE_SIGNED_ZEROS:
+        return x
+    x = cast(x, np.promote_types(x.dtype, FLOAT))
+    below = constant(-np.finfo(x.dtype).tiny, x.dtype)
+    return Where()(apply("Equal", apply("Reciprocal", x), -inf), below, x)

@@ -28,6 +28,7 @@ from dragon_onnx.frontends.keras.non_finite import (
     position_of_extreme,
     reduced,
     rising_order,
+    with_zeros_apart,
 )
 from dragon_onnx.frontends.keras.policies import HALF
 from dragon_onnx.ops import arrays, numerics
@@ -192,10 +193,12 @@ def running_sum_as(
 
 @defines("tf.top_k(input, k, sorted, index_type)", "ops.top_k(x, k, sorted, is_stable:_)")
 def top_k(
-    x: Number, k: Shape = (1,), sorted: bool = True, index_type: DType = INT32
+    layer: KerasLayer, x: Number, k: Shape = (1,), sorted: bool = True, index_type: DType = INT32
 ) -> list[Tensor]:
     require(sorted, "with sorted=False, the order of its results is not defined")
-    values, positions = TopK(x.rank - 1, k[0]).apply(x)
+    ranked = x if layer.on_tensorflow else with_zeros_apart(x)
+    values, positions = TopK(x.rank - 1, k[0]).apply(ranked)
+    values = values if ranked is x else GatherElements(x.rank - 1)(x, positions)
     return [values, cast(positions, index_type)]
 
 
@@ -224,6 +227,7 @@ def _add_positions(name: str, largest: bool) -> None:
     def along_or_flat(
         layer: KerasLayer, x: Operand, axis: int | None = None, keepdims: bool = False
     ) -> Tensor:
+        x = with_zeros_apart(x) if layer.since(3, 9) else x
         y = along(layer, flatten(x) if axis is None else x, axis, INT32)
         axes = [axis_of(one, x.rank) for one in axes_of(axis, x)]
         return reshape(y, (1 if i in axes else n for i, n in enumerate(x.shape))) if keepdims else y
