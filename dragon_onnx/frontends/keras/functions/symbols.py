@@ -58,8 +58,12 @@ class TypeName(str):
     as_numpy_dtype = property(lambda self: TYPES[self].type)
     is_floating = property(lambda self: self.startswith("float"))
     is_integer = property(lambda self: "int" in self)
-    max = property(lambda self: float((np.finfo if self.is_floating else np.iinfo)(self).max))
-    min = property(lambda self: float((np.finfo if self.is_floating else np.iinfo)(self).min))
+    max = property(
+        lambda self: float(np.finfo(self).max) if self.is_floating else np.iinfo(self).max
+    )
+    min = property(
+        lambda self: float(np.finfo(self).min) if self.is_floating else np.iinfo(self).min
+    )
 
     def __call__(self, value: Any) -> Any:
         return value.astype(self) if isinstance(value, Symbol) else TYPES[self].type(value)
@@ -86,7 +90,7 @@ class TensorShape(tuple[Any, ...]):
     dims = property(list)
 
     def as_list(self) -> list[Any]:
-        return list(self)
+        return [size.value if isinstance(size, DynamicSize) else size for size in self]
 
     def __getitem__(self, key: Any) -> Any:
         found = super().__getitem__(key)
@@ -99,6 +103,10 @@ class TensorShape(tuple[Any, ...]):
         return TensorShape((*other, *self))
 
     def __eq__(self, other: object) -> bool:
+        layer = _active.get(None)
+        if isinstance(other, list) and layer and not layer.on_tensorflow:
+            plain: object = tuple(self)  # there a shape is no more than that
+            return other == plain
         return isinstance(other, list | tuple) and tuple(self) == tuple(other)
 
     def __ne__(self, other: object) -> bool:
@@ -146,7 +154,7 @@ class Symbol:
     def set_shape(self, shape: Any) -> None:
         """Do nothing: every shape is known already."""
 
-    _keras_shape = shape
+    _keras_shape = property(lambda self: tuple(self.shape.as_list()))
     dtype = property(lambda self: TypeName(self.tensor.dtype.name))
     ndim = property(lambda self: self.tensor.rank)
     T = property(_method("ops.transpose"))
@@ -174,7 +182,7 @@ class Symbol:
     __truediv__, __rtruediv__ = _operators("divide", "truediv")
     __floordiv__, __rfloordiv__ = _operators("floor_divide", "floordiv")
     __mod__, __rmod__ = _operators("mod", "floormod")
-    __pow__, __rpow__ = _operators("power", "pow")
+    __pow__, _as_exponent = _operators("power", "pow")
     __matmul__, __rmatmul__ = _operators("matmul", "matmul")
     __and__, __rand__ = _operators("bitwise_and", "bitwise.bitwise_and")
     __or__, __ror__ = _operators("bitwise_or", "bitwise.bitwise_or")
@@ -184,6 +192,20 @@ class Symbol:
     __neg__, __abs__, __invert__ = map(_method, ("ops.negative", "ops.abs", "ops.bitwise_not"))
     _equal, _not_equal = _operators("equal", "equal")[0], _operators("not_equal", "not_equal")[0]
     __hash__ = object.__hash__
+
+    def __rpow__(self, base: Any) -> Symbol:
+        layer, n = active_layer(), self.tensor
+        is_size = n.dtype.kind == "i" and not (n.rank or n.constant) and layer.model.is_weak(n)
+        if (
+            is_size
+            and isinstance(base, int)
+            and (n.sizes is None or may_be_below(n.sizes.item(), 0))
+        ):
+            raise unsupported(
+                f"raises {base} to a dynamic size, and Python makes a float of that only if the "
+                f"size is negative. Write {base}.0"
+            )
+        return self._as_exponent(base)
 
     def __pos__(self) -> Symbol:
         return self
@@ -246,7 +268,9 @@ class DynamicSize(Symbol):
         super().__init__(tensor_of(size))
         self.size = size
 
-    value = property(lambda self: self)
+    @property
+    def value(self) -> DynamicSize:
+        return UnsetSize(self.size) if active_layer().model.release.is_standalone else self
 
     def __bool__(self) -> bool:
         return not may_be_below(self.size, 1) or super().__bool__()
@@ -254,6 +278,21 @@ class DynamicSize(Symbol):
     def _compared(self, other: Any, equal: bool) -> Any:
         is_same = isinstance(other, DynamicSize) and other.size is self.size
         return equal if is_same else super()._compared(other, equal)
+
+
+class UnsetSize(DynamicSize):
+    """Standalone Keras runs the code only while building, so a test finds None for this size."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __eq__(self, other: Any) -> Any:
+        return other is None or super().__eq__(other)
+
+    def __ne__(self, other: Any) -> Any:
+        return other is not None and super().__ne__(other)
+
+    __hash__ = object.__hash__
 
 
 def unwrap(value: Any, scalars: bool = True) -> Any:
@@ -284,7 +323,8 @@ def wrap(value: Any) -> Any:
 def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Call one of the table's functions."""
     if path in ("K.int_shape", "K.get_variable_shape"):
-        return arguments[0].shape
+        shape = arguments[0].shape
+        return tuple(shape.as_list()) if isinstance(shape, TensorShape) else shape
     if path in ("tf.is_tensor", "ops.is_tensor", "K.is_tensor", "tf1.is_tensor"):
         return isinstance(arguments[0], Symbol)
     named = {key: unwrap(value, scalars=False) for key, value in keywords.items() if key != "name"}
