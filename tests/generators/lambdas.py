@@ -215,16 +215,25 @@ ON_TENSORFLOW = {
     "int": ["x.get_shape().as_list()[1]", "x.shape.ndims", "x.shape.dims[2].value"],
     "bool": ["x.dtype.is_floating", "x.dtype.is_integer", "'float' in x.dtype.base_dtype.name"],
     "real": ["float(x.dtype.as_numpy_dtype(c))", "tf.int8.max + tf.int8.min"],
+    "list": ["[1, 2, 3, 4][: tf.int8.max]"],
+}
+# A shape is a tuple in some places, and equals a list in others.
+SHAPES = {"bool": ["x.shape[1:] «== ¦ !=» «[3, 4] ¦ (3, 4)»"]}
+INT_SHAPES = {"bool": ["K.int_shape(x)[1:] «== ¦ !=» «[3, 4] ¦ (3, 4)»"]}
+# Standalone Keras runs the code only while building, when the batch size is None.
+WHILE_BUILDING = {
+    "int": ["len([d for d in K.int_shape(x) if d« is not None ¦  != None ¦ »])"],
+    "bool": ["None in K.int_shape(x)"],
 }
 # For each interpreter: the grammars that it adds, the text that it lacks, and its formats.
 DIALECTS = {
     "keras215": (
-        (ONLY_IN_3, SINCE_3_8, ON_TENSORFLOW, {"int": ["x.shape.rank"]}),
+        (ONLY_IN_3, SINCE_3_8, ON_TENSORFLOW, SHAPES, INT_SHAPES, {"int": ["x.shape.rank"]}),
         (),
         ("h5", "keras", "json+h5"),
     ),
-    "keras3": ((ONLY_IN_3, SINCE_3_8), ("np.Inf",), ("keras", "keras", "h5")),
-    "keras22": ((ONLY_IN_3, ON_TENSORFLOW), (), ("h5",)),
+    "keras3": ((ONLY_IN_3, SINCE_3_8, SHAPES), ("np.Inf",), ("keras", "keras", "h5")),
+    "keras22": ((ONLY_IN_3, ON_TENSORFLOW, INT_SHAPES, WHILE_BUILDING), (), ("h5",)),
     "python2": ((ONLY_IN_2,), (" @ ", "math.inf", "math.log2"), ("json",)),
 }
 _OPERATORS = {
@@ -260,6 +269,7 @@ def _is_sound(function):
     stand_ins = r"x\.get_shape\S*?\]|x\.shape\.\w+(\[2\]\.value)?|tf\.int8\.m\w+|x\.dtype\.is_\w+"
     source = re.sub(stand_ins, "3", function["source"])
     source = re.sub(r"x\.dtype\.as_numpy_dtype", "float", source).replace(".base_dtype", "")
+    source = source.replace("K.int_shape(x)", "(None, 3, 4)")
     source = source.replace("np.Inf", "np.inf").replace("range(3) + ", "[0, 1, 2] + ")
     names = {"np": np, "math": math, "M": np, "xrange": range}
     x = np.linspace(-1, 2, math.prod(SHAPE)).reshape(SHAPE)
@@ -326,6 +336,8 @@ def _plan(interpreter, file_format, functions):
     for i, (source, function) in enumerate(zip(sources, functions)):
         settings = f"{SHAPE[1:]}, arguments={function['arguments']!r}, name='y{i}'"
         lines += [source, f"ys.append(layers.Lambda(f, {settings})(x))"]
+    if file_format == "keras":  # of Keras 2's files, only this one records a list of one tensor
+        lines.append("ys.append(layers.Lambda(lambda xs: xs[0] * len(xs), name='single')([x]))")
     recorder = "numpy_recorder" if interpreter == "python2" else "keras_recorder"
     return {
         "python": interpreter,

@@ -272,7 +272,8 @@ class KerasLayer:
             policy = FLOAT  # most functions make integers float32, whatever the policy
         if floats in (Floats.POLICY, Floats.AS_GIVEN):
             taken = policy if floats is Floats.POLICY else None
-            return self._handled(handler, self.prepared(arguments, taken))
+            uncast = tuple(x for x in inputs if x.dtype.kind != "f" or x.dtype == policy)
+            return replace(self, uncast=uncast)._handled(handler, self.prepared(arguments, taken))
         if inputs and inputs[0] in self.model.masks:
             require_mask_survives_cast(self.config, self.model.release, inputs[0].dtype, policy)
         layer, weights = self.computing_in(policy, floats), len(self.log.weights)

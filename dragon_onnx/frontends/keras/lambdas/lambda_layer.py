@@ -15,13 +15,14 @@ from dragon_onnx.core.problems import Code
 from dragon_onnx.formats.bytecode import FunctionBody, read_function
 from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.custom.user_layers import parameters_of
-from dragon_onnx.frontends.keras.encoding import decode, find
+from dragon_onnx.frontends.keras.encoding import decode, find, substitute
 from dragon_onnx.frontends.keras.functions import masks
 from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.limits import with_few_tensors
 from dragon_onnx.frontends.keras.functions.plain_values import weigh
 from dragon_onnx.frontends.keras.functions.symbols import Symbol, lowering, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
+from dragon_onnx.frontends.keras.lambdas import losses
 from dragon_onnx.frontends.keras.lambdas.conventions import (
     NAME_THE_FILE,
     global_named,
@@ -30,9 +31,10 @@ from dragon_onnx.frontends.keras.lambdas.conventions import (
     stock_function,
 )
 from dragon_onnx.frontends.keras.lambdas.interpreter import Cell, CodeFunction, Machine
-from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.layer import KerasLayer, original
 from dragon_onnx.frontends.keras.policies import Floats
 from dragon_onnx.frontends.keras.table import STOCK_PACKAGES, keras_layer, plugin_line
+from dragon_onnx.ops.elementwise import Identity
 
 _read_function = lru_cache(maxsize=64)(read_function)
 
@@ -50,24 +52,24 @@ def lambda_layer(
 ) -> list[Tensor]:
     """Its code is read and never run."""
     settings, machine = layer.config["config"], Machine(partial(global_named, layer), module_named)
-    given = wrap(inputs)
-    mask = masks.masks_of(layer, given)
     try:
         with lowering(layer), with_few_tensors():
             compute = _function(layer, function, settings.get("function_type"), machine)
+            body = compute.body if isinstance(compute, CodeFunction) else None
+            if body and body.free:
+                losses.require_own_closure(layer)
+            given = wrap(losses.as_called(layer, inputs, body))
+            mask = masks.masks_of(layer, given)
+            given = substitute(given, Symbol, partial(_as_cast, layer))
             if isinstance(arguments, slice):  # they have the names under which a slice is stored
                 arguments = {key: getattr(arguments, key) for key in ("start", "stop", "step")}
-            keywords = _restored(layer, arguments or {}, machine)
+            keywords = _restored(layer, arguments or {}, machine, is_marked=bool(body))
             if not isinstance(keywords, dict):
                 raise _damaged()
             offered = {"mask": mask, "training": layer.is_training}
             if layer.model.release.is_standalone:
                 del offered["training"]
-            takes = (
-                compute.body.positional
-                if isinstance(compute, CodeFunction)
-                else parameters_of(compute)
-            )
+            takes = body.positional if body else parameters_of(compute)
             keywords |= {name: value for name, value in offered.items() if name in takes}
             before = _state(compute, keywords)
             results = compute(given, **keywords)
@@ -98,6 +100,13 @@ def lambda_activation(layer: KerasLayer, x: Tensor, stored: dict[str, Any]) -> T
         raise unsupported("has an activation that returns what is not a tensor")
     require_fixed(layer, [y.tensor], [x])
     return y.tensor
+
+
+def _as_cast(layer: KerasLayer, x: Symbol) -> Symbol:
+    """In Keras 2, an input that this layer has cast to its policy's type carries no mask."""
+    has_mask = layer.model.major_version == 2 and x.tensor in layer.model.masks
+    is_cast = has_mask and original(x.tensor) not in map(original, layer.uncast)
+    return Symbol(Identity()(x.tensor)) if is_cast else x
 
 
 def _state(function: Any, keywords: dict[str, Any]) -> str:
@@ -178,20 +187,30 @@ def _body(layer: KerasLayer, text: str) -> FunctionBody:
     return _read_function(data, "\0" not in text and layer.model.release.is_standalone)
 
 
-def _restored(layer: KerasLayer, value: Any, machine: Machine) -> Any:
-    """Return a copy of stored values, with their arrays and lambdas."""
+def _restored(layer: KerasLayer, value: Any, machine: Machine, is_marked: bool = True) -> Any:
+    """Return a copy of stored values, with their arrays and lambdas.
+
+    `is_marked` gives each list a class that tells what else it may have been.
+    """
     if isinstance(value, list | tuple):
-        return type(value)(_restored(layer, item, machine) for item in value)
+        kind: type = type(value)
+        if is_marked and isinstance(value, list):
+            keeps_arrays = layer.model.major_version > 2 or "build_config" in layer.config
+            kind = losses.ListOrTuple if keeps_arrays else losses.ListOrArray
+        return kind(_restored(layer, item, machine, is_marked) for item in value)
     if not isinstance(value, dict):
         return value
     if value.get("class_name") == "__lambda__":
         return _from_code(layer, value, machine)
+    if value.get("class_name") == "__bytes__":
+        raise unsupported("is given bytes, which are not supported")
     if value.get("type") == "ndarray":
         try:
             return np.array(value["value"], _element_type(value["value"]))
         except (ValueError, TypeError, KeyError, OverflowError) as error:
             raise _damaged() from error
-    return {key: _restored(layer, item, machine) for key, item in value.items()}
+    losses.require_text_keys(value)
+    return {key: _restored(layer, item, machine, is_marked) for key, item in value.items()}
 
 
 def _element_type(items: Any) -> type:

@@ -31,10 +31,12 @@ from dragon_onnx.frontends.keras.functions.symbols import (
     Symbol,
     TensorShape,
     TypeName,
+    UnsetSize,
     call,
     member,
 )
 from dragon_onnx.frontends.keras.functions.table import unsupported
+from dragon_onnx.frontends.keras.lambdas.losses import ListOrTuple, maybe_tuple, require_no_array
 from dragon_onnx.usercode.python2 import round_in_python2
 
 
@@ -66,12 +68,14 @@ def _contains(item: Any, whole: Any) -> bool:
 
 def _add(a: Any, b: Any) -> Any:
     """Add two values. Lists and tuples mix, since JSON has turned tuples into lists."""
-    return [*a, *b] if {type(a), type(b)} == {list, tuple} else a + b
+    mixes = any(isinstance(x, list) and type(y) is tuple for x, y in ((a, b), (b, a)))
+    return [*a, *b] if mixes else a + b
 
 
 def _is(a: Any, b: Any) -> bool:
     if not any(x is None or isinstance(x, bool) for x in (a, b)):
         raise unsupported("compares values with `is`, which is not supported")
+    a, b = (None if isinstance(x, UnsetSize) else x for x in (a, b))
     return a is b
 
 
@@ -123,6 +127,7 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
     if isinstance(a, FrozenSet):
         raise unsupported("computes with a set, which is not supported")
     if not (isinstance(a, Symbol) or isinstance(b, Symbol)):
+        require_no_array(symbol, a, b)
         check_operands(symbol, a, b)
     return _BINARY[symbol](a, b)
 
@@ -253,6 +258,11 @@ class _Float(TypeName):
 
 
 def _is_instance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, ListOrTuple):
+        is_list = _is_instance([], kinds)
+        if not is_list and _is_instance((), kinds):
+            raise maybe_tuple()
+        return is_list
     if isinstance(kinds, tuple):
         return any(_is_instance(value, kind) for kind in kinds)
     if isinstance(kinds, Part):

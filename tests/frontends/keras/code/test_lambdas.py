@@ -94,6 +94,8 @@ PYTHONS_RULES = [
     "def f(x):\n g = (n for n in (0, 2, 5))\n return x * any(g) + sum(g)",
     "def f(x):\n a = [1]\n for n in a:\n  if n < 4: a.append(n + 1)\n return x * sum(a)",
     "f = lambda x, name='float32': x * ('float' in name) + (range(2) == [0, 1])",
+    "f = lambda x, w=(1, 2): x * (w == (1, 3)) + isinstance(w, (list, tuple)) + len(w + (3,))",
+    "f = lambda x, w=[1, 2]: x * (w == [1, 2]) + ([5] + w)[1]",
     "f = lambda x, n=2.5: x * round(n) + round(n / 7, 2)",
     "f = lambda x: x * int(np.array([0.7], float)[0] * 100000000) / 1e8",
 ]
@@ -109,6 +111,50 @@ def test_arguments_may_have_the_names_of_a_slices_parts(tmp_path):
     source = "f = lambda x, start, stop, step: x[:, start:stop:step]"
     mine = lambda_layer(source, arguments={"start": 1, "stop": None, "step": 2})
     assert_allclose(result_of(write(tmp_path, mine)), X[:, 1::2])
+
+
+def side_by_side(folder, *functions, version="2.15.0"):
+    """Write a functional model that gives its input to each function."""
+    first = layer("InputLayer", name="x", batch_input_shape=(None, 4, 6), dtype="float32")
+    layers = [
+        layer("Lambda", name=f"y{i}", function=snippets.stored(f), function_type="lambda")
+        | {"inbound_nodes": [[["x", 0, 0, {}]]]}
+        for i, f in enumerate(functions)
+    ]
+    ends = [[x["config"]["name"], 0, 0] for x in layers]
+    config = {"layers": [first, *layers], "input_layers": [["x", 0, 0]], "output_layers": ends}
+    model = {"class_name": "Model", "config": {"name": "model", **config}}
+    path = folder / "model.json"
+    path.write_text(json.dumps(model | {"keras_version": version, "backend": "tensorflow"}))
+    return path
+
+
+def test_an_input_that_may_have_been_a_list_of_one_is_refused(tmp_path):
+    path = side_by_side(tmp_path, lambda x: x[0] * 2)
+    assert "a list of one tensor" in refusal_of(path).message
+    assert_allclose(result_of(path, inputs={"x": X.shape}), X[0] * 2)
+    assert_allclose(result_of(side_by_side(tmp_path, lambda x: x - x[0])), X - X[0])
+
+
+def test_a_loops_variable_that_the_file_has_lost_is_refused(tmp_path):
+    late = [lambda x: x[:, i] for i in range(3)]  # noqa: B023
+    with pytest.raises(ModelError, match="made in a loop"):
+        dragon_onnx.convert(side_by_side(tmp_path, *late, version="2.2.4"))
+    assert_allclose(result_of(side_by_side(tmp_path, *late)), X[:, 2])
+    own = [(lambda n: lambda x: x[:, n])(i) for i in range(3)]
+    assert_allclose(result_of(side_by_side(tmp_path, *own, version="2.2.4")), X[:, 0])
+
+
+def test_an_integer_to_a_negative_dynamic_size_is_refused(tmp_path):
+    path = write(tmp_path, lambda_layer("f = lambda x: x * 2 ** -x.shape[0]"), version="3.8.0")
+    path.write_text(path.read_text().replace('"tensorflow"', '"jax"'))
+    assert "Write 2.0" in refusal_of(path).message
+
+
+def test_bytes_are_refused(tmp_path):
+    stored = {"w": {"class_name": "__bytes__", "config": {"value": "abcde"}}}
+    mine = lambda_layer("f = lambda x, w: x * len(w)", arguments=stored)
+    assert "bytes" in refusal_of(write(tmp_path, mine)).message
 
 
 def test_arguments_override_defaults(tmp_path):
@@ -146,6 +192,13 @@ REFUSED = {  # the source: words of the message
     "lambda x: x * [n for n in {8, 1, 2}][0]": "order of a dict or a set",
     "lambda x, d={'b': 1, 'a': 2}: x * d[list(d)[0]]": "order of a dict or a set",
     "lambda x, seen=[]: seen.append(1) or x * len(seen)": "its next call would see",
+    "lambda x, w=[0.5]: x * (w * 2)[0]": "uses \\* on a list.*may have been an array",
+    "lambda x, w=[0.5]: x * (w + w)[0]": "uses \\+ on a list.*may have been an array",
+    "lambda x, w=[0.5]: x * (w == 0.5)": "uses == on a list.*may have been an array",
+    "lambda x, w=(1, 2): x * (w == (1, 2))": "was a tuple",
+    "lambda x, w=(1, 2): x * (w[1:] in [(2,), (3,)])": "was a tuple",
+    "lambda x, w=(1, 2): x * isinstance(w, tuple)": "was a tuple",
+    "lambda x, w={1: 2}: x * w.get(1, 5)": "every key as a string",
     "lambda x: x * (np.uint8(200) + 100)": "NumPy 1 and 2",
     "lambda x, n=-8: x * n**0.5": "complex number",
     "lambda x: x << 1": "TypeError",
