@@ -146,7 +146,10 @@ def global_pooling(d, x):
     need(x.is_float or d.is_keras3 or "Max" in layout.kind or d.rarely())
     keeps = d.has(f"{layout.kind}.keepdims") and d.chance(0.3)
     layer = d.layer(layout.kind, data_format=layout.format, keepdims=keeps)
-    return d.call(layer, x, layout.shape([1] * len(layout.sizes) * keeps))
+    takes_mask = layout.kind == "GlobalAveragePooling1D" and x.is_float and not d.is_standalone
+    weighs = takes_mask and is_fixed(*layout.sizes) and d.chance(0.3)
+    keywords = {"mask": d.input(layout.sizes, low=0.2, high=2)} if weighs else {}
+    return d.call(layer, x, layout.shape([1] * len(layout.sizes) * keeps), **keywords)
 
 
 @recipe(2, 3, 4, weight=3)

@@ -18,7 +18,7 @@ from dragon_onnx.frontends.keras.layout import (
 from dragon_onnx.frontends.keras.non_finite import max_pooled, reduced
 from dragon_onnx.frontends.keras.table import keras_layer
 from dragon_onnx.ops.checks import require
-from dragon_onnx.ops.elementwise import Where, cast, div
+from dragon_onnx.ops.elementwise import Where, cast, div, mul
 from dragon_onnx.ops.joining import Pad
 from dragon_onnx.ops.pooling import AveragePool, MaxPool
 from dragon_onnx.ops.reduction import reduce
@@ -81,9 +81,13 @@ def global_pooling(
     x = cast(x, FLOAT)
     if mask is None or x.rank != 3:
         return reduce("Mean", x, axes, keepdims)
-    mask = unsqueeze(cast(mask, BOOL), [channel_axis(data_format)])
-    total = reduce("Sum", Where()(mask, x, constant(0, FLOAT)), axes, keepdims)
-    return div(total, reduce("Sum", cast(mask, FLOAT), axes, keepdims))
+    mask = unsqueeze(mask, [channel_axis(data_format)])
+    if mask.dtype == BOOL or layer.since(3, 15):
+        mask = cast(mask, BOOL)
+        kept = Where()(mask, x, constant(0, FLOAT))
+    else:  # earlier releases take numbers as weights
+        kept = mul(x, cast(mask, FLOAT))
+    return div(*(reduce("Sum", y, axes, keepdims) for y in (kept, cast(mask, FLOAT))))
 
 
 @keras_layer(*_in_all_dimensions("AdaptiveMaxPooling", "AdaptiveAveragePooling"))
