@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from dragon_onnx.core import reference
 from dragon_onnx.core.errors import ModelError
-from dragon_onnx.core.graph import Array, Spec, Tensor
+from dragon_onnx.core.graph import Array, Spec, Tensor, constant
 from dragon_onnx.core.operator import Operator
 from dragon_onnx.core.tolerance import differ
 from dragon_onnx.ops.builder import Builder
@@ -20,6 +21,7 @@ from dragon_onnx.tracing.nested import lifted
 from dragon_onnx.tracing.operands import tensor
 from dragon_onnx.tracing.proxy import NumPy
 from dragon_onnx.tracing.refusals import WAYS_OUT, Untraceable, running_user_code
+from dragon_onnx.tracing.rounding import reconciled
 
 # Runs the code afresh, with this `numpy`, on arrays or proxies; the flag says which.
 Code = Callable[[NumPy, list[Any], bool], Sequence[Any]]
@@ -34,6 +36,7 @@ class Reference(Operator):
 
     code: Code
     position: int
+    constants: tuple[bool, ...]  # which of the code's inputs are constant
     discrete = exact_types = is_reference = True
 
     def infer(self, traced: Tensor, *inputs: Tensor) -> Spec:
@@ -42,7 +45,16 @@ class Reference(Operator):
     def run(self, traced: Array, *inputs: Array) -> Array:
         with running_user_code():
             results = self.code(NumPy(wraps=False), [np.array(x, order="C") for x in inputs], False)
-        return np.asarray(results[self.position])
+        real = np.asarray(results[self.position])
+        if real.shape == traced.shape and differ(traced, real.astype(traced.dtype, copy=False)):
+            tensors = [
+                constant(x) if is_constant else Tensor(x.shape, x.dtype)
+                for x, is_constant in zip(inputs, self.constants)
+            ]
+            feeds = {x: values for x, values in zip(tensors, inputs) if not x.constant}
+            with suppress(ModelError):  # such as an index that was rounded beyond its table
+                return reconciled(real, traced, _results(self.code, tensors)[self.position], feeds)
+        return real
 
     def translate(self, g: Builder, traced: Value, *inputs: Value) -> Value:
         return traced
@@ -50,16 +62,24 @@ class Reference(Operator):
 
 def trace(code: Code, inputs: Sequence[Tensor]) -> list[Tensor]:
     """Return the code's results. One that no traced value reached is a constant."""
+    results = _results(code, inputs)
+    if any(y.constant for y in results):
+        _require_constant(code, inputs, results)
+    constants = tuple(x.constant for x in inputs)
+    return [
+        y if y.constant else Reference(code, i, constants)(y, *inputs)
+        for i, y in enumerate(results)
+    ]
+
+
+def _results(code: Code, inputs: Sequence[Tensor]) -> list[Tensor]:
     try:
-        results = _attempt(code, inputs, wraps=False)
+        return _attempt(code, inputs, wraps=False)
     except Untraceable as error:
         if not error.needs_proxies:
             raise
         # Only now, since compiled code cannot take a proxy even if it is concrete.
-        results = _attempt(code, inputs, wraps=True)
-    if any(y.constant for y in results):
-        _require_constant(code, inputs, results)
-    return [y if y.constant else Reference(code, i)(y, *inputs) for i, y in enumerate(results)]
+        return _attempt(code, inputs, wraps=True)
 
 
 def _require_constant(code: Code, inputs: Sequence[Tensor], results: list[Tensor]) -> None:
