@@ -17,7 +17,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from dragon_onnx.core.graph import DType, Tensor, constant
+from dragon_onnx.core.graph import BOOL, DType, Tensor, constant
 from dragon_onnx.tracing.indexing import IndexMask, write_back
 from dragon_onnx.tracing.refusals import refuse
 from dragon_onnx.tracing.size import proxy_for
@@ -45,6 +45,7 @@ class Traced(NDArrayOperatorsMixin):
         self._seen: Tensor | None = None  # for a view: the parent's tensor that it was made from
         self._root: Traced = view_of[0]._root if view_of else self
         self.mask = mask  # for `x[mask]`, whose tensor is all of x
+        self.is_flat = False  # for `x.flat`, whose slices are copies
         self._is_lent = False
         self._maybe_shared: list[Traced] = []
         self._is_in_doubt = False  # one of those has been written
@@ -142,7 +143,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def flat_view(self) -> Any:
         if self.shadow.flags.c_contiguous:
-            return self.reshape(-1)
+            view = self.reshape(-1)
+            view.is_flat = True
+            return view
         return self.lend(self.values(".flat is supported only on a contiguous array").flat)
 
     @property
@@ -205,7 +208,14 @@ class Traced(NDArrayOperatorsMixin):
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def copy(self, order: str = "C") -> Any:
+        if not isinstance(self.shadow, np.ndarray):
+            return self  # a scalar is immutable
         return np.copy(self, order)  # type: ignore[call-overload]
+
+    def __pow__(self, other: Any) -> Any:
+        # An array's `** 2` is its square, which for booleans has another type than their power.
+        is_square = self.ndim and self.dtype == BOOL and type(other) is int and other == 2
+        return np.square(self) if is_square else super().__pow__(other)
 
     def __copy__(self) -> Any:
         return self.copy()
@@ -221,7 +231,8 @@ class Traced(NDArrayOperatorsMixin):
 
 
 def astype(x: Any, dtype: DType, order: Any = "K") -> Any:
-    return np.asarray(x).astype(dtype, order)
+    cast = np.asarray(x).astype(dtype, order)
+    return cast[()] if np.isscalar(x) else cast
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[[Traced, Any], Any]:

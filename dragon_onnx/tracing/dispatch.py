@@ -303,9 +303,10 @@ def get_item(x: Traced, key: Any) -> Any:
     key = with_masks(key)
     if not is_concrete(key) and (selection := select(x.read(), lifted(key))).mask is not None:
         return Traced(Traced.of(selection.values).shadow, selection.values, mask=selection.mask)
-    return _call(
+    part = _call(
         lambda a, k: a[k], lambda _, a, k: select(tensor(a), k).values, "indexing", (x, key), {}
     )
+    return part.copy() if x.is_flat else part
 
 
 def set_item(x: Any, key: Any, value: Any) -> None:

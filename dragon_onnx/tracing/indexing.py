@@ -33,7 +33,10 @@ def _is_array(item: Any) -> bool:
 
 
 def _spelt_out(key: Any, rank: int) -> list[Any]:
-    """Return ints, slices, None and tensors that together cover every axis."""
+    """Return ints, slices, None and tensors that together cover every axis.
+
+    An ellipsis that covers no axis stays, since it still separates index arrays.
+    """
     items: list[Any] = []
     for item in key if isinstance(key, tuple) else (key,):
         if item is None or item is ... or isinstance(item, slice):
@@ -52,7 +55,7 @@ def _spelt_out(key: Any, rank: int) -> list[Any]:
         item.rank if _is_mask(item) else item is not None and item is not ... for item in items
     )
     at = next((i for i, item in enumerate(items) if item is ...), len(items))
-    return items[:at] + [_ALL] * (rank - covered) + items[at + 1 :]
+    return items if covered == rank else items[:at] + [_ALL] * (rank - covered) + items[at + 1 :]
 
 
 class IndexMask(NamedTuple):
@@ -76,6 +79,8 @@ def select(x: Tensor, key: Any) -> Indexed:
     kept: list[bool | None] = []  # for each axis of the window; None for a new one
     arrays: dict[int, Tensor] = {}
     for item in items:
+        if item is ...:
+            continue
         if _is_array(item):
             arrays[sum(keep is not False for keep in kept)] = item
         if item is None:

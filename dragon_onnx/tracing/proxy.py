@@ -107,7 +107,9 @@ class ScalarType:
     def __call__(self, value: Any = 0) -> Any:
         if nested.is_concrete(value) and type(value) is not Traced:
             return self._kind(value)
-        return dispatch.call(astype, (value, self.dtype), {})
+        is_cast = type(value) is Traced and value.dtype == self.dtype
+        cast = value if is_cast else dispatch.call(astype, (value, self.dtype), {})
+        return cast[()] if isinstance(cast, np.ndarray) and not cast.ndim else cast
 
     def __eq__(self, other: object) -> bool:
         return self._kind is getattr(other, "_kind", other) or (

@@ -11,7 +11,7 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, INT64, DType, Tensor
 from dragon_onnx.ops import numerics
-from dragon_onnx.ops.elementwise import Where, add, apply, mul, sub
+from dragon_onnx.ops.elementwise import Where, add, apply, div, mul, sub
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.tracing.functions import RULES
 from dragon_onnx.tracing.operands import tensor
@@ -60,6 +60,30 @@ def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
     return add(apply("Max", a, b), numerics.log1p(apply("Exp", apply("Neg", apply("Abs", gap)))))
 
 
+def _exact(x: Tensor, y: Tensor, inverse: Callable[[Tensor], Tensor]) -> Tensor:
+    """Return y, a function of x, as a whole number where it should be one: `floor` may follow."""
+    whole = apply("Round", y)
+    return Where()(apply("Equal", inverse(whole), x), whole, y)
+
+
+def _logarithm(base: int, rough: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda x: _exact(x, rough(x), lambda n: apply("Pow", tensor(base, x.dtype), n))
+
+
+def _cbrt(x: Tensor) -> Tensor:
+    rough = mul(apply("Sign", x), apply("Pow", apply("Abs", x), 1 / 3))
+    return _exact(x, rough, lambda n: mul(mul(n, n), n))
+
+
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    """The sides are scaled first, so that their squares do not overflow."""
+    longer = apply("Max", apply("Abs", a), apply("Abs", b))
+    is_usable = apply("And", numerics.is_finite(longer), apply("Greater", longer, 0))
+    scale = Where()(is_usable, longer, tensor(1, a.dtype))
+    a, b = div(a, scale), div(b, scale)
+    return mul(apply("Sqrt", add(mul(a, a), mul(b, b))), scale)
+
+
 def _skipping_nan(name: str) -> Callable[[Tensor, Tensor], Tensor]:
     def extreme(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype.kind != "f":
@@ -74,16 +98,16 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "square": lambda x: mul(x, x),
     "exp2": lambda x: apply("Exp", mul(x, log(2))),
     "expm1": numerics.expm1,
-    "log2": numerics.log2,
-    "log10": numerics.log10,
+    "log2": _logarithm(2, numerics.log2),
+    "log10": _logarithm(10, numerics.log10),
     "log1p": numerics.log1p,
     "logaddexp": _logaddexp,
-    "hypot": lambda a, b: apply("Sqrt", add(mul(a, a), mul(b, b))),
+    "hypot": _hypot,
     "trunc": _trunc,
     "fmax": _skipping_nan("Max"),
     "fmin": _skipping_nan("Min"),
     "fmod": lambda a, b: numerics.fmod(*_without_zero(a, b)),
-    "cbrt": lambda x: mul(apply("Sign", x), apply("Pow", apply("Abs", x), 1 / 3)),
+    "cbrt": _cbrt,
     "arctanh": numerics.atanh,
     "heaviside": lambda x, at_zero: Where()(
         apply("Equal", x, 0), at_zero, apply("Max", apply("Sign", x), 0)

@@ -29,6 +29,7 @@ class CaffeLayerStub:
 class CaffeBlob:
     def __init__(self, data: Any, is_tracing: bool) -> None:
         self._data, self._is_tracing = data, is_tracing
+        self._diff: Any = None
 
     @property
     def data(self) -> Any:
@@ -41,7 +42,9 @@ class CaffeBlob:
 
     @property
     def diff(self) -> Any:
-        return self._zeros(self.shape)
+        if self._diff is None:
+            self._diff = self._zeros(self.shape)
+        return self._diff
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -60,13 +63,16 @@ class CaffeBlob:
     width = property(lambda self: self._legacy_size(3))
 
     def reshape(self, *shape: Any) -> None:
-        """Change the shape. As in Caffe, the values stay if there are as many as before."""
-        same_count = prod(nested.shadows(shape)) == prod(nested.shadows(self.shape))
-        self._data = (
-            self._data.reshape(shape)
-            if same_count and nested.is_concrete(shape) == nested.is_concrete(self.shape)
-            else self._zeros(shape)
-        )
+        """Change the shape. As in Caffe, the values stay unless there are more than before."""
+        count, before = (prod(nested.shadows(x)) for x in (shape, self.shape))
+        is_fixed, was_fixed = map(nested.is_concrete, (shape, self.shape))
+        if count < before and is_fixed and was_fixed:
+            self._data = self._data.reshape(-1)[:count].reshape(shape)
+        elif count == before and is_fixed == was_fixed:
+            self._data = self._data.reshape(shape)
+        else:
+            self._data = self._zeros(shape)
+        self._diff = None
 
     def _zeros(self, shape: tuple[Any, ...]) -> Any:
         return _zeros(shape, FLOAT, self._is_tracing)

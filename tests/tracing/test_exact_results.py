@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from dragon_onnx import ModelError, convert
+from dragon_onnx import ModelError, VerificationError, convert
 from tests.support.models import layer, uniform, write_net
-from tests.support.operators import assert_same, f32, run_onnx
+from tests.support.operators import assert_same, export, f32, run_onnx
 from tests.support.tracing import assert_traces, traced_graph
 
 AWKWARD = f32([[1, np.nan, np.inf, 0.5], [np.nan, 2, np.nan, -1], [0.3, -0.7, 3, -np.inf]])
@@ -88,10 +88,10 @@ class Layer(caffe.Layer):
 """
 
 
-def converted(folder, line, **options):
+def converted(folder, line, shape=(2, 2), **options):
     (folder / "mine.py").write_text(LAYER.format(line))
     own = layer("y", "Python", "data", settings='python_param { module: "mine" layer: "Layer" }')
-    return convert(*write_net(folder, (2, 2), own), python_path=folder, **options)
+    return convert(*write_net(folder, shape, own), python_path=folder, **options)
 
 
 MEMORIES = {
@@ -112,6 +112,32 @@ def test_a_layer_with_a_memory_is_refused_unless_each_call_is_the_first(name, tm
 def test_what_a_layer_keeps_only_for_backward_does_no_harm(tmp_path):
     line = "self.calls += 1; self.mask = x > 0; top[0].data[...] = x * self.mask"
     assert_same(run_onnx(converted(tmp_path, line).model, f32([[1, -2]] * 2))[0], f32([[1, 0]] * 2))
+
+
+@pytest.mark.parametrize("steps", ["(np.exp(x) * 5000).astype(int) % 2", "np.argsort(x.ravel())"])
+def test_values_that_jump_the_other_way_by_rounding_are_no_fault(steps, tmp_path):
+    converted(tmp_path, f"top[0].data.flat = {steps}", (100, 500))
+
+
+def test_a_few_values_that_differ_otherwise_are_a_fault(tmp_path):
+    line = "top[0].data[...] = np.floor(x * 8); top[0].data[0, 0] += type(x) is np.ndarray"
+    with pytest.raises(VerificationError):
+        converted(tmp_path, line, (100, 500))
+
+
+def test_a_blob_keeps_its_diff_and_its_values_when_it_shrinks(tmp_path):
+    line = "top[0].diff[...] = x; top[0].data[...] = top[0].diff; top[0].reshape(3)"
+    assert_same(run_onnx(converted(tmp_path, line).model, f32([[1, 2], [3, 4]]))[0], f32([1, 2, 3]))
+
+
+@pytest.mark.parametrize(
+    ("name", "power"),
+    [("log2", lambda n: 2**n), ("log10", lambda n: 10**n), ("cbrt", lambda n: n**3)],
+)
+def test_whole_roots_and_logarithms_are_exact(name, power):
+    x = f32([power(n) for n in range(31)])
+    model = export(traced_graph(lambda np, x: getattr(np, name)(x), x))
+    assert run_onnx(model, x)[0].tolist() == list(range(31))
 
 
 def test_signed_bounds_for_unsigned_values_are_refused():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dragon_onnx.core.graph import BOOL, FLOAT, DType, Tensor
+from dragon_onnx.core.sizes import larger
 from dragon_onnx.ops import arrays, reshaping
 from dragon_onnx.ops.einsum import einsum
 from dragon_onnx.ops.elementwise import apply, div, mul, sub
@@ -80,7 +81,7 @@ def _var(
     if not ddof:
         return variance
     count = prod(x.shape[i] for i in axes)
-    return mul(variance, div(tensor(count, result), tensor(count - ddof, result)))
+    return mul(variance, div(tensor(count, result), tensor(larger(count - ddof, 0), result)))
 
 
 @rule(np.std)
