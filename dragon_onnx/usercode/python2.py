@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, namedtuple
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -19,11 +20,18 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing import nested
 from dragon_onnx.usercode import numpy1
-from dragon_onnx.usercode.source_transform import RULES, compiled
+from dragon_onnx.usercode.source_transform import OPERATORS, RULES, compiled
 
 DICT_ORDER = "goes through a dict"
 _ORDERINGS = ("lt", "le", "gt", "ge")
-_UNPROMOTED = ("ldexp", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_Version = namedtuple("_Version", "major minor micro releaselevel serial")
+_OLD_SYS = {
+    "version": "2.7.18",
+    "version_info": _Version(2, 7, 18, "final", 0),
+    "hexversion": 0x020712F0,
+    "setdefaultencoding": lambda _: None,
+}
 
 
 @dataclass(eq=False)
@@ -48,21 +56,45 @@ class Python:
         return code
 
     def builtins(self) -> dict[str, Any]:
-        own = {RULES: self, "round": self.round}
+        own: dict[str, Any] = {RULES: self, "round": self.round}
+        if self.has_numpy1:
+            own["sum"] = self._sum
         if self.version == 3:
             return own
-        eager = {f.__name__: _as_list(f) for f in (range, map, filter, zip)}
+        own.update(map=self._map, filter=_filter, reload=lambda module: module)
+        eager = {f.__name__: _as_list(f) for f in (range, zip)}
         renamed = {"xrange": range, "long": int, "unicode": str, "basestring": str}
         others = {"reduce": functools.reduce, "cmp": _compare, "isinstance": _is_instance}
         return own | eager | renamed | others
+
+    def _sum(self, items: Any, start: Any = 0) -> Any:
+        return functools.reduce(functools.partial(self.operate, "add"), items, start)
+
+    def _map(self, function: Any, *sequences: Any) -> list[Any]:
+        """Python 2's `map`, which pads the shorter sequences with None."""
+        rows = itertools.zip_longest(*sequences)
+        if function is None:
+            return [row if len(row) > 1 else row[0] for row in rows]
+        return list(itertools.starmap(self.formatter(function), rows))
 
     def module(self, module: Any) -> Any:
         """Return what the code gets for a module that it imports."""
         if module is math and self.version == 2:
             return _Altered(module, _from_old_math)
+        if module is sys and self.version == 2:
+            return _Altered(module, lambda name: _OLD_SYS.get(name) or getattr(sys, name))
+        if module is operator and self.has_numpy1:
+            return _Altered(module, self._from_operator)
         if getattr(module, "__name__", None) == "numpy":
             return _Altered(module, functools.partial(self._from_numpy, module))
         return module
+
+    def _from_operator(self, name: str) -> Any:
+        if name == "div" and self.version == 2:
+            return self.divide
+        if name in OPERATORS.values():
+            return functools.partial(self.operate, name)
+        return getattr(operator, name)
 
     def _from_numpy(self, numpy: Any, name: str) -> Any:
         found = getattr(numpy, name)
@@ -70,21 +102,20 @@ class Python:
             return _Ufunc(found, functools.partial(self._call_divide, numpy))
         if not self.has_numpy1:
             return found
-        if name in ("floor", "ceil", "trunc", "fix"):
-            return lambda x, *rest, **named: found(numpy1.as_floats(x), *rest, **named)
-        if name == "linspace" and self.version == 2:  # since NumPy 1.20, integers are rounded down
-            return lambda *given, dtype=None, **named: (
-                found(*given, **named) if dtype is None else found(*given, **named).astype(dtype)
-            )
-        if name == "where":
-            return lambda mask, *both: found(mask, *(numpy1.promoted(*both) if both else ()))
-        ufunc = getattr(np, name, None)
-        if isinstance(ufunc, np.ufunc) and ufunc.nin == 2 and name not in _UNPROMOTED:
+        if name == "__all__":
+            return [x for x in found if x not in numpy1.NOT_EXPORTED]
+        if old := (numpy1.IN_PYTHON2 if self.version == 2 else numpy1.FUNCTIONS).get(name):
+            return functools.partial(old, found)
+        if name == "clip":
+            return functools.partial(self._clip, found)
+        ufunc = vars(np).get(name)
+        if isinstance(ufunc, np.ufunc) and ufunc.nin == 2 and name != "ldexp":
             return _Ufunc(found, functools.partial(self._call_ufunc, found))
         return found
 
     def _call_ufunc(self, ufunc: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
-        if method == "__call__" and self.has_numpy1:
+        is_exact = ufunc.__name__ in _COMPARISONS and _is_whole(arguments[:2])
+        if method == "__call__" and self.has_numpy1 and not is_exact:
             arguments = (*numpy1.promoted(*arguments[:2]), *arguments[2:])
         return getattr(ufunc, method)(*arguments, **keywords)
 
@@ -95,27 +126,35 @@ class Python:
         ufunc = numpy.floor_divide if rounds else numpy.true_divide
         return self._call_ufunc(ufunc, method, *arguments, **keywords)
 
-    def clipper(self, function: Any) -> Any:
-        """Return `np.clip` or an array's `clip`, which casts its bounds as NumPy 1 did."""
-        owner = getattr(function, "__self__", None)
+    def _clip(
+        self, function: Any, a: Any, a_min: Any = None, a_max: Any = None, *rest: Any, **named: Any
+    ) -> Any:
+        """`np.clip`, which casts its bounds as NumPy 1 did."""
+        low, high = (
+            numpy1.promoted(a, x)[1] if isinstance(x, int | np.number) and _is_whole(a) else x
+            for x in (named.pop("min", a_min), named.pop("max", a_max))
+        )
+        has_array = any(np.ndim(x) for x in nested.shadows((low, high)))
+        if self.version == 2 and has_array and low is not None and high is not None:
+            # Where arrays of bounds cross, the lower one won before NumPy 1.17.
+            high = np.maximum(*numpy1.promoted(low, high))
+        return function(a, low, high, *rest, **named)
 
-        def clip(*arguments: Any, **keywords: Any) -> Any:
-            x = owner if isinstance(owner, np.ndarray) or not arguments else arguments[0]
+    def array_method(self, owner: Any, name: str) -> Any:
+        """Return `owner.name`. An array's method does what NumPy's function of that name does."""
+        if isinstance(owner, np.ndarray) and self.has_numpy1:
+            return functools.partial(self._from_numpy(np, name), owner)
+        return getattr(owner, name)
 
-            def fitted(bound: Any) -> Any:
-                is_scalar = isinstance(bound, int | np.number) and _is_whole(x)
-                return numpy1.promoted(x, bound)[1] if is_scalar and bound is not x else bound
-
-            named = {key: fitted(value) for key, value in keywords.items()}
-            return function(*map(fitted, arguments), **named)
-
-        return clip if self.has_numpy1 else function
+    def index(self, key: Any) -> Any:
+        return numpy1.index(key, self.version == 2) if self.has_numpy1 else key
 
     def operate(self, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
         is_exact = name in (*_ORDERINGS, "eq", "ne") and _is_whole(a) and _is_whole(b)
         if self.has_numpy1 and not is_exact:
             a, b = numpy1.promoted(a, b, in_place)
         if name == "mod" and isinstance(a, str) and self.version == 2:
+            b = {key: _for_text(x) for key, x in b.items()} if type(b) is dict else b
             b = tuple(map(_for_text, b)) if isinstance(b, tuple) else _for_text(b)
         orders_none = name in _ORDERINGS and (a is None or b is None)
         if orders_none and self.version == 2 and not (np.ndim(a) or np.ndim(b)):
@@ -128,6 +167,10 @@ class Python:
     def _rounds_down(self, a: Any, b: Any) -> bool:
         if not (_is_whole(a) and _is_whole(b)):
             return False
+        if any(getattr(x, "dtype", None) == np.uint64 for x in (a, b)):
+            both = (x if np.isscalar(x) else np.asarray(x) for x in numpy1.promoted(a, b))
+            if np.result_type(*both).kind == "f":  # as it is beside a signed type
+                return False
         if self.version == 3 and not nested.is_concrete((a, b)):
             self.divides_unknowns = True
         elif self.version == 3 and _leaves_remainder(*nested.shadows((a, b))):
@@ -223,10 +266,16 @@ class Python:
 class _Altered(ModuleType):
     def __init__(self, module: ModuleType, look_up: Callable[[str], Any]) -> None:
         super().__init__(module.__name__)
-        self._look_up = look_up
+        vars(self).update(_module=module, _look_up=look_up)
 
     def __getattr__(self, name: str) -> Any:
         return self._look_up(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._module is sys:  # such as a new `sys.path`
+            setattr(sys, name, value)
+        else:
+            super().__setattr__(name, value)
 
 
 class _Ufunc:
@@ -245,7 +294,11 @@ class _Ufunc:
 
 class _OldFloat(float):
     def __str__(self) -> str:
-        return repr(float(f"{float(self):.12g}"))
+        return format(self, "")
+
+    def __format__(self, spec: str) -> str:
+        has_digits = "." in spec or spec.endswith(tuple("eEfFgGn%"))
+        return format(float(self), spec if has_digits else f"{spec}.12")
 
 
 def _for_text(value: Any) -> Any:
@@ -275,6 +328,14 @@ def _is_instance(value: Any, kinds: Any) -> bool:
     return isinstance(value, kinds) or (isinstance(value, np.int64) and isinstance(0, kinds))
 
 
+def _filter(function: Any, items: Any) -> Any:
+    """Python 2's `filter`, which keeps a string or a tuple what it is."""
+    kept = filter(function, items)
+    if isinstance(items, str):
+        return "".join(kept)
+    return tuple(kept) if isinstance(items, tuple) else list(kept)
+
+
 def _as_list(function: Any) -> Any:
     return lambda *arguments: list(function(*arguments))
 
@@ -283,7 +344,7 @@ def _is_whole(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_whole, value))
     kind = getattr(getattr(value, "dtype", None), "kind", None)
-    return isinstance(value, int) or kind in ("i", "u", "b")
+    return isinstance(value, int | np.integer) or kind in ("i", "u", "b")
 
 
 def _leaves_remainder(a: Any, b: Any) -> bool:

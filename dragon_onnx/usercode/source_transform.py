@@ -47,8 +47,12 @@ _LOOPING = (
     "reduce",
     "join",
     "extend",
+    *("max", "min", "sorted", "sum"),  # the first of equal items wins, and lists are joined
+    *("OrderedDict", "deque", "fromiter", "chain", "cycle", "islice", "product"),
+    *("combinations", "permutations"),
 )
-_OPERATORS: dict[type, str] = {
+_ARRAY_METHODS = ("argsort", "clip", "round")
+OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor",
     ast.LShift: "lshift", ast.RShift: "rshift", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt",
@@ -142,24 +146,24 @@ class _Rewriter(ast.NodeTransformer):
     ) -> ast.expr:
         if self.has_classic_division and isinstance(op, ast.Div):
             return _call(node, "divide", a, b, ast.Constant(in_place))
-        name = _OPERATORS[type(op)]
+        name = OPERATORS[type(op)]
         return _call(node, "operate", ast.Constant(name), a, b, ast.Constant(in_place))
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        if type(node.op) not in _OPERATORS:
+        if type(node.op) not in OPERATORS:
             return node
         return self._operated(node, node.op, node.left, node.right)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
-        if len(node.ops) > 1 or type(node.ops[0]) not in _OPERATORS:
+        if len(node.ops) > 1 or type(node.ops[0]) not in OPERATORS:
             return node
         return self._operated(node, node.ops[0], node.left, node.comparators[0])
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | list[ast.AST]:
         self.generic_visit(node)
-        if type(node.op) not in _OPERATORS:
+        if type(node.op) not in OPERATORS:
             return node
         # The target is read and written, but its parts are computed once.
         target, statements = node.target, []
@@ -170,6 +174,12 @@ class _Rewriter(ast.NodeTransformer):
         old = type(target)(**{**dict(ast.iter_fields(target)), "ctx": ast.Load()})
         value = self._operated(node, node.op, old, node.value, in_place=True)
         return [ast.copy_location(x, node) for x in (*statements, ast.Assign([target], value))]
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant):
+            node.slice = _call(node, "index", node.slice)
+        return node
 
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
         return node  # a pattern may hold no call
@@ -182,8 +192,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         function = node.func
-        if getattr(function, "attr", None) == "clip":
-            node.func = _call(node, "clipper", function)
+        if isinstance(function, ast.Attribute) and function.attr in _ARRAY_METHODS:
+            node.func = _call(node, "array_method", function.value, ast.Constant(function.attr))
         if getattr(function, "id", getattr(function, "attr", None)) in _LOOPING:
             node.args = [x if isinstance(x, ast.Starred) else self._ordered(x) for x in node.args]
         name = getattr(function, "id", getattr(function, "attr", None))

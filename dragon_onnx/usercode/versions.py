@@ -27,6 +27,12 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Pytho
     for *_, arrays in histories(inputs):
         in_new = None if old.is_certain else _attempt(run, new, arrays)
         in_old = None if new.is_certain else _attempt(run, old, arrays)
+        if (
+            isinstance(in_new, ModelError)
+            and in_new.problems[0].code == Code.AMBIGUOUS
+            and not old.is_certain
+        ):
+            raise in_new  # Python 3 was not tried to the end, so it is not ruled out
         if isinstance(in_old, list):
             is_by_chance = _depends_on_order(run, old, arrays, in_old)
             if isinstance(in_new, list):

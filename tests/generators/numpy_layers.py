@@ -86,6 +86,10 @@ GRAMMAR = {
         «np.clip($whole, ¦ $whole.clip(»«1, 4 ¦ -1, 100 ¦ np.int64(2), np.int64(90)») * 3
         np.where($mask, $whole, «$whole ¦ 3»)
         np.argsort(«x ¦ y», «$fixed ¦ axis=$fixed»)
+        np.floor(np.«log2(2 ¦ log10(10» ** np.abs(np.floor(x * 4)))).astype(int)
+        «sum([$whole_leaf, $integer]) ¦ operator.mul($whole_leaf, $integer)»
+        np.select([$mask], [$whole_leaf], «-1 ¦ 300»)
+        $mask_leaf ** 2 * 100
         np.argsort($ranked, $fixed, kind='mergesort')
         np.sort($whole, kind='mergesort')
         $mask * $integer
@@ -116,6 +120,10 @@ GRAMMAR = {
         np.«divide ¦ true_divide»(«k ¦ [k] ¦ np.array([-k])», 2).sum()
         np.«uint8(200) ¦ int8(100) ¦ int16(9)» «+ ¦ *» «100 ¦ k»
         (np.array([200], np.uint8) «+ ¦ *» «np.int64(2) ¦ 100 ¦ -1»)[0] / 8
+        np.array([200, k], np.uint8).sum() / 2
+        np.prod(x.shape) / 5
+        sys.version_info[0]
+        max({'a': 3, 'b': k}.values()) + sorted({k, 2})[0]
         sum([k / 2 for k in range(4)]) + k
         sum(v / 2 for v in {'a': 3, 'b': k}.values())
         list(map(math.ceil, [0.5, 2.5]))[1] / 2
@@ -181,6 +189,11 @@ GRAMMAR = {
         r = np.«flip($any, $axes) ¦ rot90($any, k, (2, 1)) ¦ broadcast_to($any[:, :1], x.shape)»
         r = $any[«:, $slice ¦ ..., $slice ¦ :, $slice, $slice ¦ -1, None ¦ :, [0, 2], [1, -1]»]
         r = $any[«0, :, [1, 2] ¦ :, [[0], [2]], [1, 3] ¦ :, np.array([True, False, True])»]
+        r = $any[:, [0, 2], ..., «1 ¦ [1, 3]»]
+        r = $real.copy()↵v = r.flat[2:5]↵«r ¦ v» += 1↵r = «r ¦ v»
+        r = v = «np.float32(x.max()) ¦ x.max().astype(float) ¦ x.max().copy()»↵v += 1
+        r = np.«hypot(x * 1e25, y * 1e25) ¦ tanh(x * 1e39 / 2e39)»
+        r = $exact.astype(np.float16) * 70000
         r = x * np.«ndim(x) ¦ size(x, 1) ¦ shape(y)[0] ¦ prod(x.shape)»
         r = np.array([row.max() * i for i, row in enumerate($real[0])])
         r = $real.copy()↵$write
@@ -214,8 +227,16 @@ ONLY_IN_2 = {
         sum(v for _, v in {'a': 3, 'b': k}.iteritems()) / 4 + {1: 2}.has_key(1)
         np.linspace(-2, 1, 5, dtype=int)[1]
         (None < -k) + (None >= 0) * 2
+        reduce(operator.div, [50, k]) + len(map(«None ¦ lambda a, b: a», [1, 2], [3])[1:])
+        len(filter(None, (k, 0)) + (1,)) + int(filter(str.isdigit, 'conv2'))
+        len(«str(1e11) ¦ '%(a)s' % {'a': k / 3.} ¦ '{:4}'.format(k / 3.) ¦ map(str, [k / 3.])[0]»)
     """),
-    "step": ["r = $whole.astype(type(7 / 2))\nr /= $integer"],
+    "step": forms("""
+        r = $whole.astype(type(7 / 2))↵r /= $integer
+        r = $any[[«[0, 1], [2, 1] ¦ np.array([1, 0]), np.array([2, 2]), 3»]]
+        r = np.delete($any, «[0, -1] ¦ np.array([True, False, True])», 1)
+        r = np.clip($real, «y, 0.5 ¦ 0, y ¦ y, x»)
+    """),
 }
 # The names that NumPy has dropped since.
 BEFORE_1_20 = {
@@ -224,6 +245,13 @@ BEFORE_1_20 = {
     "step": forms("""
         r = np.«product(x, 1) ¦ round_(x * 4) ¦ minimum(x, np.Inf) ¦ minimum(x, np.infty)»
         r = np.isnan(np.where(x > 0, np.NaN, x)).astype(np.bool)
+        r = $any[[slice(None), «slice(1, None) ¦ None, 0 ¦ Ellipsis, 1»]]
+        r = «np.argsort($ranked, $fixed) ¦ $ranked.argsort($fixed)»
+        r = x.ravel()[«np.argsort(np.arange(24) % 3) ¦ np.ones(24).argsort()»]
+        r = np.array($real, «np.float64 ¦ np.float32», copy=False)
+        r = $whole_leaf↵v = «np.round(r) ¦ r.round()»↵v += 1
+        r = np.«greater ¦ less_equal»(x.round(1), np.float64(0.1))
+        v = {}↵exec('from numpy import *', v)↵r = x * eval('max(-1, 0) + round(2.5)', v)
         r = x * len(np.str(k)) * np.array([1, None], np.object)[0]
     """),
 }
@@ -239,13 +267,14 @@ DIALECTS = {
     "python2": ((ONLY_IN_2, BEFORE_1_20), f" @ |{_NEWER_KEYWORDS}"),
     "caffe": ((BEFORE_1_20,), _NEWER_KEYWORDS),
     "keras215": ((SINCE_1_20,), "$^"),
-    # A layer is read by NumPy 1's rules for types, so NumPy 2 is compared only on floats.
-    "keras3": ((SINCE_1_20, SINCE_2), r"int|floor\([^x]|ceil|trunc|round|k\b|\.shape\[2"),
+    # A layer is read by NumPy 1's rules for types, so NumPy 2 is compared only on floats in range.
+    "keras3": ((SINCE_1_20, SINCE_2), r"int|floor\([^x]|ceil|trunc|round|k\b|\.shape\[2|e39|7000"),
 }
 # Without a flag, these show that the code is Python 2.
 PRINTS = ("print 'k is', k", "print >>sys.stderr, k", "print ('%d') % k")
 SOURCE = """\
 {future}import math
+import operator
 import sys
 
 import caffe

@@ -66,6 +66,7 @@ SETTLED = {
         "print n\ny = len(str(n / 3.) + '%s' % (0.1 + 0.2) + '{}'.format(n / 7.) + repr(1 / 3.))",
         48,
     ),
+    "reloading sys": ("import sys\nreload(sys).setdefaultencoding('utf8')\ny = n / 2", 2),
     "old modules": ("import cPickle\ny = cPickle.loads(cPickle.dumps(n)) / 2", 2),
 }
 
@@ -99,7 +100,10 @@ def test_source_that_is_valid_in_both_needs_a_flag(body, old, new, options, tmp_
     assert factor(tmp_path, body, python3=True, **options) == new
 
 
-@pytest.mark.parametrize("use", ["d.values()[0]", "d.values()[1]", "d[list(d)[0]]", "max(*d)"])
+@pytest.mark.parametrize(
+    "use",
+    ["d.values()[0]", "d.values()[1]", "d[list(d)[0]]", "max(*d)", "d[min(d, key=len)]"],
+)
 def test_a_result_that_depends_on_a_dicts_order_is_refused(use, tmp_path):
     body = f"print n\nd = {{'a': 1, 'b': 2, 'c': 3}}\nmax = lambda *keys: d[keys[0]]\ny = {use}"
     with pytest.raises(ModelError, match="order of a dict"):
@@ -113,6 +117,20 @@ def test_what_only_python3_settles_needs_its_flag(body, tmp_path):
     with pytest.raises(ModelError, match="Python 2"):
         factor(tmp_path, body, python2=True)
     assert factor(tmp_path, body, python3=True) == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "release"),
+    [
+        ("y = np.arange(4).reshape(2, 2)[[[1], [0]]].sum()", 2, "1.23"),
+        ("y = np.linspace(-2, 1, 5, dtype=int)[1]", -1, "1.20"),
+    ],
+)
+def test_what_numpy_changed_under_python3_is_refused(body, old, release, tmp_path):
+    for options in ({}, {"python3": True}):
+        with pytest.raises(ModelError, match=release):
+            factor(tmp_path, body, **options)
+    assert factor(tmp_path, body, python2=True) == old
 
 
 def test_tabs_and_a_packages_own_modules(tmp_path):
