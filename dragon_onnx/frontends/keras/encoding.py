@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
@@ -35,9 +36,11 @@ def substitute(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return replace(value)
     if isinstance(value, list | tuple):
-        return type(value)(substitute(item, kind, replace) for item in value)
+        make = getattr(value, "_make", type(value))  # a named tuple's
+        return make(substitute(item, kind, replace) for item in value)
     if isinstance(value, dict):
-        return {key: substitute(item, kind, replace) for key, item in value.items()}
+        items = {key: substitute(item, kind, replace) for key, item in value.items()}
+        return OrderedDict(items) if isinstance(value, OrderedDict) else items
     if isinstance(value, slice):
         return slice(*substitute([value.start, value.stop, value.step], kind, replace))
     return value

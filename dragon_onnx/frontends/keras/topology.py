@@ -123,7 +123,7 @@ def plan_of(
         names.update((Ref(*key, i), result) for i, result in enumerate(results))
         arguments, keywords = substitute(nodes[key], Ref, lambda ref: Name(names[ref]))
         for word in ("inputs", "sequences"):
-            arguments = [keywords.pop(word), *arguments] if word in keywords else arguments
+            arguments = [keywords.pop(word)] if word in keywords and not arguments else arguments
         call = LayerCall(name, *by_name[key[0]], arguments, keywords, results)
         is_model = call.layer["class_name"] in MODEL_CLASSES
         plan.calls += _calls_within(call, depth + 1) if is_model else [call]
@@ -151,7 +151,7 @@ def _calls_within(call: LayerCall, depth: int) -> list[LayerCall]:
     def copy(source: str, target: str, **keywords: Any) -> LayerCall:
         return LayerCall(call.name, IDENTITY, Listed([]), [Name(source)], keywords, [target])
 
-    calls, given = [], find(call.arguments[:1], Name)
+    calls, given = [], find(_sorted(call.arguments[:1]), Name)
     masks = _sorted(call.keywords.get("mask"))
     masks = list(masks.values()) if isinstance(masks, dict) else masks
     if not isinstance(masks, list | tuple):
@@ -194,7 +194,10 @@ def with_training(calls: list[LayerCall], *, lingers: bool) -> list[LayerCall]:
 
 def _in_running_order(nodes: Nodes, outputs: list[Ref], custom: set[str]) -> list[Key]:
     """Order the calls as Keras does, deepest first. The order matters: one can remove a mask."""
-    needs = {key: [ref[:2] for ref in find(node, Ref)] for key, node in nodes.items()}
+    needs = {
+        key: [ref[:2] for ref in find((_sorted(arguments), keywords), Ref)]
+        for key, (arguments, keywords) in nodes.items()
+    }
     depths: dict[Key, int] = {}
     layer_depths: dict[str, int] = {}
     for key in reversed(_after_their_needs(needs, [ref[:2] for ref in outputs])):
@@ -284,8 +287,10 @@ def _without_first_call(value: Any, layers: set[str]) -> Any:
 
 
 def _sorted(value: Any) -> Any:
-    """Sort a dict of tensors by key, which is the order that Keras uses."""
-    return dict(sorted(value.items())) if isinstance(value, dict) else value
+    """Sort dicts of tensors by key, as Keras does to flatten them. A layer gets them unsorted."""
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return list(map(_sorted, value)) if isinstance(value, list) else value
 
 
 def _is_keras3(node: Any) -> bool:
@@ -294,7 +299,7 @@ def _is_keras3(node: Any) -> bool:
 
 def _node(node: Any, layers: dict[str, Config]) -> tuple[list[Any], dict[str, Any]]:
     if _is_keras3(node):
-        return list(map(_sorted, decode(node["args"]))), decode(node.get("kwargs", {}))
+        return list(decode(node["args"])), decode(node.get("kwargs", {}))
     # Keras 2 gives the first argument, with the keywords repeated beside each of its tensors.
     keywords: dict[str, Any] = {}
 
@@ -302,7 +307,7 @@ def _node(node: Any, layers: dict[str, Config]) -> tuple[list[Any], dict[str, An
         if isinstance(value, dict) and value.get("class_name") == "__tuple__":
             return strip(value.get("items") or value["config"]["value"])
         if isinstance(value, dict):
-            return {key: strip(item) for key, item in sorted(value.items())}
+            return {key: strip(item) for key, item in value.items()}
         if not (value and isinstance(value[0], str)):
             return list(map(strip, value))
         keywords.update(decode(value[3], layers) if value[3:] else {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from typing import Any
 
 from dragon_onnx.core.graph import Tensor
@@ -68,11 +69,15 @@ def _settled(
     return UnknownMask.of(layer.origin)  # a function that changes nothing may or may not copy
 
 
-def in_order(value: Any) -> Any:
-    """Sort nested dicts of tensors by key, which is the order that Keras uses."""
+def in_order(value: Any, keeps_ordered: bool = False) -> Any:
+    """Sort nested dicts of tensors by key, as Keras does. It may leave an OrderedDict as it is."""
     if isinstance(value, dict):
-        return {key: in_order(value[key]) for key in sorted(value, key=str)}
-    return type(value)(map(in_order, value)) if type(value) in (list, tuple) else value
+        is_kept = keeps_ordered and isinstance(value, OrderedDict)
+        keys = value if is_kept else sorted(value, key=lambda key: (isinstance(key, str), key))
+        return {key: in_order(value[key], keeps_ordered) for key in keys}
+    if isinstance(value, list | tuple):
+        return [in_order(item, keeps_ordered) for item in value]
+    return value
 
 
 def shaped_like(results: Any, tensors: list[Tensor]) -> Any:
