@@ -7,14 +7,21 @@ has the names of some of the layers around the weight, as in "block/dense_3/kern
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from itertools import combinations, product
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.custom.stock_layers import StockLayer
-from dragon_onnx.frontends.keras.custom.tracking import StockWeights, tracks_attributes, unique
+from dragon_onnx.frontends.keras.custom.tracking import (
+    StockWeights,
+    Weight,
+    tracks_attributes,
+    unique,
+)
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer
 from dragon_onnx.frontends.keras.functions.symbols import active_layer
 from dragon_onnx.frontends.keras.io.weight_lists import RESAVE_HINT, Named
@@ -26,20 +33,25 @@ def in_stored_order(root: UserLayer, places: list[Any], named: Named) -> list[An
     around: dict[int, list[UserLayer]] = {}
     _note_layers(root, [], around)
     layers = unique(x for place in places for x in around.get(id(place), []))
-    folders = [_folders(path, root, layers) for path in paths]
+    stock = [x for x in layers if isinstance(x, StockLayer)]
+    is_stock = cache(lambda folder: any(_may_name(folder, x) for x in stock))
+    folders = [_folders(path, root, is_stock) for path in paths]
     names = _stored_names(layers, {folder for own in folders for folder in own})
     known = set(names.values())
     leaves = [path.rpartition("/")[2].removesuffix(":0") for path in paths]
+    # TensorFlow 1 adds a number to a name that is taken.
+    likes = [{leaf, re.sub(r"_\d+$", "", leaf)} for leaf in leaves]
+    shown, all_likes = [known.intersection(own) for own in folders], set().union(*likes)
+    holders = {id(x): {names.get(id(layer)) for layer in around.get(id(x), [])} for x in places}
 
     def fits(position: int, place: Any) -> bool:
-        own = {names.get(id(layer)) for layer in around.get(id(place), [])}
-        name = _given_name(place)
-        is_called_so = not any(_is_like(leaf, name) for leaf in leaves)
-        is_called_so = is_called_so or _is_like(leaves[position], name)
-        return is_called_so and known.intersection(folders[position]) <= own
+        if not shown[position] <= holders[id(place)]:
+            return False
+        return (name := _given_name(place)) in likes[position] or name not in all_likes
 
     if not all(fits(*pair) for pair in enumerate(places)):
         places = _by_elimination(places, leaves, fits, around)
+    places = _by_variable_numbers(places, leaves, around)
     stored = {
         id(layer): folder
         for place, own in zip(places, folders)
@@ -52,8 +64,10 @@ def in_stored_order(root: UserLayer, places: list[Any], named: Named) -> list[An
         if numbered != sorted(numbered, key=_by_number):
             raise _contradiction()
 
-    def positions(layer: UserLayer) -> list[int]:
-        return [i for i, x in enumerate(places) if id(layer) in _owner(x, around)]
+    positions: dict[int, list[int]] = {id(layer): [] for layer in layers}
+    for position, place in enumerate(places):
+        for holder in _owner(place, around):
+            positions[holder].append(position)
 
     def can_swap(i: int, j: int) -> bool:
         is_alike = i != j and named[i][1].shape == named[j][1].shape
@@ -61,7 +75,7 @@ def in_stored_order(root: UserLayer, places: list[Any], named: Named) -> list[An
 
     for first, second in combinations(_series(layers), 2):
         for one, other in product(first, second) if type(first[0]) is type(second[0]) else ():
-            own, others = positions(one), positions(other)
+            own, others = positions[id(one)], positions[id(other)]
             if len(own) == len(others) and all(map(can_swap, own, others)):
                 raise _either_order(one, [paths[own[0]], paths[others[0]]])
     return places
@@ -94,17 +108,35 @@ def _by_elimination(
 ) -> list[Any]:
     """Match paths to weights in rounds, each settling those that only one layer still fits."""
     found: dict[int, Any] = {}
-    rest = list(places)
-    while rest:
-        choices = {i: [x for x in rest if fits(i, x)] for i in range(len(places)) if i not in found}
+    left, distinct = Counter(map(id, places)), unique(places)
+    choices = {i: [x for x in distinct if fits(i, x)] for i in range(len(places))}
+    while choices := {
+        i: [x for x in own if left[id(x)]] for i, own in choices.items() if i not in found
+    }:
         for position, fitting in choices.items():
-            free = [x for x in fitting if any(x is y for y in rest)]
+            free = [x for x in fitting if left[id(x)]]
             if free and len({_owner(x, around) for x in fitting}) == 1:
                 found[position] = min(free, key=lambda x: _given_name(x) != leaves[position])
-                del rest[[x is found[position] for x in rest].index(True)]
-        if len(rest) == len(choices):
+                left[id(found[position])] -= 1
+        if found.keys().isdisjoint(choices):
             raise _contradiction()
     return [found[position] for position in range(len(places))]
+
+
+def _by_variable_numbers(
+    places: list[Any], leaves: list[str], around: dict[int, list[UserLayer]]
+) -> list[Any]:
+    """Keras 3 numbers unnamed weights as it makes them, and a script may freeze one alone."""
+    groups: dict[frozenset[int], list[int]] = {}
+    for position, place in enumerate(places if active_layer().since(3, 0) else ()):
+        is_unnamed = isinstance(place, Weight) and not place.given_name
+        if is_unnamed and re.fullmatch(r"variable(_\d+)?", leaves[position]):
+            groups.setdefault(_owner(place, around), []).append(position)
+    moved: dict[int, Any] = {}
+    for own in groups.values():
+        weights = sorted((places[i] for i in own), key=lambda x: x.number)
+        moved.update(zip(sorted(own, key=lambda i: _by_number(leaves[i])), weights))
+    return [moved.get(position, place) for position, place in enumerate(places)]
 
 
 def _note_layers(layer: Any, outer: list[UserLayer], around: dict[int, list[UserLayer]]) -> None:
@@ -126,11 +158,6 @@ def _given_name(place: Any) -> str | None:
     return str(place.given_name).rpartition("/")[2]
 
 
-def _is_like(stored: str, name: str | None) -> bool:
-    """Whether two names match, allowing for the number that TensorFlow 1 adds to a taken one."""
-    return name in (stored, re.sub(r"_\d+$", "", stored))
-
-
 def _may_name(folder: str, layer: UserLayer) -> bool:
     if layer._record.has_given_name:
         return folder == layer.name
@@ -138,7 +165,7 @@ def _may_name(folder: str, layer: UserLayer) -> bool:
     return stem == type(layer).__name__.lower().replace("_", "")
 
 
-def _folders(path: str, root: UserLayer, layers: list[UserLayer]) -> list[str]:
+def _folders(path: str, root: UserLayer, is_stock: Callable[[str], bool]) -> list[str]:
     """Return a weight's path without the outer layers, and without a stock layer's parts."""
     folders = path.split("/")[:-1]
     if root.name in folders:
@@ -146,7 +173,7 @@ def _folders(path: str, root: UserLayer, layers: list[UserLayer]) -> list[str]:
     elif folders and folders[0] in re.split(r"/|_call\d+", active_layer().origin.name):
         folders = folders[1:]  # a wrapper builds its layer under its own name
     for position, folder in enumerate(folders):
-        if any(isinstance(x, StockLayer) and _may_name(folder, x) for x in layers):
+        if is_stock(folder):
             return folders[: position + 1]
     return folders
 
