@@ -3,6 +3,11 @@
 from tests.generators.custom_layers.branch import KERAS2, KERAS3, STANDALONE, WIDTH, called
 
 
+def _weight(branch):
+    settings = f"name='{branch.name()}', shape=({WIDTH}, {WIDTH}), initializer='ones'"
+    return called("self.add_weight", settings, branch.frozen(0.2))
+
+
 def draw(branch):
     rng, is_modern = branch.rng, branch.python != STANDALONE
     count, is_masked, is_plain = rng.randint(1, 2), branch.chance(0.5), branch.chance(0.5)
@@ -14,7 +19,7 @@ def draw(branch):
         base = "layers.AbstractRNNCell"
         branch.compares.add("AbstractRNNCell")
     inner = is_modern and branch.chance(0.4)
-    weight = f"shape=({WIDTH}, {WIDTH}), initializer='ones'"
+    is_early = branch.python == KERAS3 and branch.chance(0.3)
     first = "K.ones((batch_size, 4))" if branch.python == KERAS3 else "tf.ones((batch_size, 4))"
     states = ", ".join(["h", "states[0] + 0.5 * states[-1]"][:count])
     methods = {
@@ -22,15 +27,17 @@ def draw(branch):
             "super().__init__(**kwargs)",
             "self.leak = leak",
             *([f"self.inner = layers.Dense({WIDTH})"] if inner else []),
+            *([f"self.early = self.add_weight(({WIDTH},))"] if is_early else []),
         ],
         "build(self, shape)": [
-            *(f"self.{x} = self.add_weight(name='{branch.name()}', {weight})" for x in "wu"),
+            *(f"self.{x} = {_weight(branch)}" for x in "wu"),
             *([f"self.inner.build((None, {WIDTH}))"] if inner else []),
             "self.built = True",
         ],
         "call(self, x, states)": [
             "h = K.tanh(K.dot(x, self.w) + K.dot(states[-1], self.u)) + self.leak * states[0]",
             *(["h = self.inner(h)"] if inner else []),
+            *(["h = h + self.early"] if is_early else []),
             f"return {'h' if is_plain else 'h * 2.0 + x'}, [{states}]",
         ],
         "get_config(self)": ["return dict(super().get_config(), leak=self.leak)"],

@@ -1,6 +1,6 @@
 """Stock models that are nested, wrapped and partly frozen, which changes their weights' order."""
 
-from tests.generators.custom_layers.branch import KERAS2, STANDALONE, STEPS, WIDTH, called
+from tests.generators.custom_layers.branch import KERAS2, KERAS3, STANDALONE, STEPS, WIDTH, called
 
 
 def draw(branch):
@@ -28,6 +28,8 @@ def _plain(branch):
     dense = "Dense", f"{WIDTH}, activation='tanh'"
     kind, arguments = branch.rng.choice([dense, dense, ("BatchNormalization", "")])
     layer = _keep(branch, called(f"layers.{kind}", arguments, branch.frozen()))
+    if branch.python == KERAS3 and branch.chance(0.1):
+        branch.later.append(f"{layer}.weights[0].trainable = False")
     if kind == "Dense" and branch.python != STANDALONE and branch.chance(0.05):
         return _keep(branch, f"layers.SpectralNormalization({layer})")
     return layer

@@ -16,7 +16,7 @@ from dragon_onnx.frontends.keras.functions.limits import require_few
 from dragon_onnx.frontends.keras.functions.symbols import Symbol, active_layer, call, lowering, wrap
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.io.variables import Listed, Tree
-from dragon_onnx.frontends.keras.io.weight_lists import RESAVE_HINT
+from dragon_onnx.frontends.keras.io.weight_lists import RESAVE_HINT, direction_of
 from dragon_onnx.frontends.keras.layer import KerasLayer, original
 from dragon_onnx.frontends.keras.op_layers import settings_of
 from dragon_onnx.frontends.keras.policies import require_float32
@@ -130,12 +130,15 @@ def unrolled(
     keywords = {"training": layer.keywords.get("training")}
     config = {"class_name": "RNN", "config": settings, "build_config": {}}
     inner = replace(layer, config=config, variables=stored, keywords=keywords)
+    start = stored.position if isinstance(stored, Listed) else 0
     results = lower_class(inner, make, (Identity()(x),))
-    with lowering(layer):
-        is_mixed = made[-1].trainable_weights and made[-1].non_trainable_weights
-    require(
-        not (is_mixed and layer.role and isinstance(stored, Listed)),
-        "its cell is partly frozen, so the order of the two directions' weights is not certain",
-        RESAVE_HINT,
-    )
+    if layer.role.endswith("ward") and isinstance(stored, Listed):
+        with lowering(layer):
+            is_mixed = made[-1].trainable_weights and made[-1].non_trainable_weights
+        shown = {direction_of(path) for path, _ in stored.named[start : stored.position]}
+        require(
+            all(layer.role.endswith(way) if way else not is_mixed for way in shown),
+            "it is partly frozen, and the weights' names do not show which direction has which",
+            RESAVE_HINT,
+        )
     return results

@@ -15,7 +15,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import Array
 from dragon_onnx.core.problems import Code
 from dragon_onnx.frontends.keras.encoding import MODEL_CLASSES, Config, layers_of, name_of
-from dragon_onnx.frontends.keras.table import handler_for
+from dragon_onnx.frontends.keras.table import handler_for, keras_layer
 
 Named = list[tuple[str, Array]]
 OTHER_MODEL_HINT = "Check that these weights were saved from this model."
@@ -23,6 +23,10 @@ RESAVE_HINT = "Save the model as .keras, which stores each weight under its laye
 # The folders of a stock layer's parts, any of which may be frozen alone.
 _PART = re.compile(
     r"/((for|back)ward_[^/]*|stacked_rnn_cells(_\d+)?|query|key|value|gate|attention_output)(/.*)?$"
+)
+_ROLES = (
+    *("kernel", "depthwise_kernel", "pointwise_kernel", "recurrent_kernel", "bias"),
+    *("gamma", "beta", "moving_mean", "moving_variance"),
 )
 _LORA_ROLES = ("(kernel|embeddings)", r"lora_\w+_a", r"lora_\w+_b")
 
@@ -235,13 +239,24 @@ def in_creation_order(layer: Config, named: Named) -> Named:
         named = _with_lora_merged(layer["config"]["layer"], named)
         return sorted(named, key=lambda pair: "/vector_u" in f"/{pair[0]}")
     if directions := _directions(layer):
-        forward = [pair for pair in named if _is_forward(pair[0])]
-        backward = [pair for pair in named if not _is_forward(pair[0])]
-        if forward:
+        forward = [pair for pair in named if direction_of(pair[0]) == "forward"]
+        backward = [pair for pair in named if direction_of(pair[0]) != "forward"]
+        # What a custom cell makes in its constructor has no direction in its path.
+        is_custom = any(map(_has_custom_cell, directions))
+        if forward and (not is_custom or all(direction_of(path) for path, _ in named)):
             return [x for y in zip(directions, (forward, backward)) for x in in_creation_order(*y)]
     if named and (cells := _stacked_cells(layer)):
         return _by_cell(cells, _is_frozen(layer["config"]["cell"]), named)
-    return _with_lora_merged(layer, named)
+    return _by_role(layer, _with_lora_merged(layer, named))
+
+
+def _by_role(layer: Config, named: Named) -> Named:
+    """Keras 3 lets a script freeze one variable of a layer, which is then listed last."""
+    roles = [path.rpartition("/")[2] for path, _ in named]
+    is_plain = len(set(roles) & set(_ROLES)) == len(roles) and not inner_layers(layer)
+    if not (is_plain and layer["class_name"] in keras_layer):
+        return named
+    return [named[roles.index(role)] for role in _ROLES if role in roles]
 
 
 def _with_lora_merged(layer: Config, named: Named) -> Named:
@@ -265,8 +280,15 @@ def _with_lora_merged(layer: Config, named: Named) -> Named:
     return [(path, merged), *(pair for pair in named if id(pair) not in used)]
 
 
-def _is_forward(path: str) -> bool:
-    return re.findall(r"(?:^|/)(for|back)ward_", path)[-1:] == ["for"]
+def _has_custom_cell(layer: Config) -> bool:
+    is_single = layer["class_name"] == "RNN" and not _stacked_cells(layer)
+    return is_single and holds_custom(layer["config"]["cell"])
+
+
+def direction_of(path: str) -> str | None:
+    """Return "forward" or "backward", if the path of a Bidirectional's weight shows which."""
+    found = re.findall(r"(?:^|/)(forward|backward)_", path)
+    return found[-1] if found else None
 
 
 def _by_cell(cells: list[Config], is_frozen: bool, named: Named) -> Named:
