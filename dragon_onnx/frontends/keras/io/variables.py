@@ -91,7 +91,10 @@ class Tree:
         return Tree(Group(groups={"layer": self.group}), self.homes, self.taken)
 
     def _home(self, group: Group, layer: Config | None) -> Group:
-        if layer is None or _stored_in(group) or not weight_lists.has_weights(layer):
+        if layer is None or _stored_in(group):
+            return group
+        is_named_custom = weight_lists.holds_custom(layer) and _identity(layer)[1]
+        if not (is_named_custom or weight_lists.has_weights(layer)):
             return group
         homes = self.homes.get(_identity(layer), [])
         return homes[0] if len(homes) == 1 else group
@@ -128,8 +131,10 @@ def stored_name(kind: str, counts: Counter[str]) -> str:
 def _groups_of(model: Group, layers: list[Config], homes: Homes) -> Iterator[Group]:
     """Return each layer's group. The second Conv2D is "conv2d_1", whatever its own name."""
     stored: dict[str, dict[int, Group]] = {}
+    classes = {stored_name(layer["class_name"], Counter()) for layer in layers}  # as "stage_1"
     for name, group in _layer_groups(model):
-        stem, _, number = name.rpartition("_") if re.search(r"_\d+$", name) else (name, "", "0")
+        is_numbered = re.search(r"_\d+$", name) and name not in classes
+        stem, _, number = name.rpartition("_") if is_numbered else (name, "", "0")
         stored.setdefault(stem.replace("_", ""), {})[int(number)] = group
     stems = [layer["class_name"].lower().replace("_", "") for layer in layers]
     stems = [stem.replace("groupquery", "groupedquery") for stem in stems]  # its class's own name
@@ -171,7 +176,7 @@ def _stored_in(root: Group) -> set[int]:
     return {id(array) for group in groups for array in group.arrays.values()}
 
 
-def _identity(layer: Config) -> object:
+def _identity(layer: Config) -> tuple[str, object]:
     settings = layer["config"]
     return layer["class_name"], settings.get("name") if isinstance(settings, dict) else None
 
