@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from dragon_onnx.core.errors import ModelError
@@ -32,15 +33,19 @@ def subclassed_plan(config: Config, variables: Variables, model: Model, request:
     arguments, keywords = _call_of(config, inputs, [])
     if asked and not inputs.keys() & asked and len(inputs) in (0, len(asked)):
         arguments, keywords = _call_of(config, inputs := {}, asked)
-    if not inputs:
+    if is_unrecorded := not inputs:
         inputs = {key: {} for key in asked or ["input_1"]}
         arguments = [list(map(Name, inputs)) if len(inputs) > 1 else Name(*inputs)]
     for key, settings in inputs.items():
         settings.setdefault("dtype", request.dtypes.get(key, FLOAT).name)
     call = LayerCall(name, config, variables, arguments, keywords, [name], is_whole_model=True)
     count = _count_results(call, inputs, model, request)
+    if is_unrecorded and asked and not count:  # the code may take them by name
+        by_name = replace(call, arguments=[{key: Name(key) for key in asked}])
+        if count := _count_results(by_name, inputs, model, request):
+            call = by_name
     if "saved_inputs" in config:  # as a SavedModel's signature names them
-        call.results = [f"output_{i + 1}" for i in range(count)]
+        call.results = [f"output_{i + 1}" for i in range(count or 1)]
     else:
         call.results += [f"{name}:{i}" for i in range(1, count)]
     return Plan([call], inputs, list(call.results))
@@ -78,12 +83,12 @@ def _call_of(config: Config, inputs: Inputs, names: list[str]) -> tuple[list[Any
 
 
 def _count_results(call: LayerCall, inputs: Inputs, model: Model, request: Request) -> int:
-    """Run the code once. If that fails, the real lowering says why."""
+    """Run the code once. If that fails, return 0: the real lowering says why."""
     values = {}
     for name, settings in inputs.items():
         shape = request.shapes.get(name) or settings.get("batch_shape")
         if shape is None or settings["dtype"] not in TYPES:
-            return 1
+            return 0
         usual = (OPEN_BATCH, *[OPEN_SIZES[0]] * len(shape))
         sizes = tuple(n if isinstance(n, int) else other for n, other in zip(shape, usual))
         values[name] = Tensor(sizes, TYPES[settings["dtype"]], name)
@@ -93,4 +98,4 @@ def _count_results(call: LayerCall, inputs: Inputs, model: Model, request: Reque
     with suppress(ModelError):
         origin = Origin("layer", call.name, call.layer["class_name"])
         return max(len(lower_call(call, values, origin, apart, Log())), 1)
-    return 1
+    return 0
