@@ -17,6 +17,7 @@ class Idiom(NamedTuple):
     source: str
     script: str = "y = Mine()(x)"
     compares: tuple = ()
+    format: str = ""  # how the only formats that record it begin
 
 
 def layer(init="", call="return x", parameters="x", rest="", name="Mine", base="layers.Layer"):
@@ -153,6 +154,36 @@ IDIOMS = [
           f"    def build(self, shape): self.w = {WEIGHT}\n"
           "    def call(self, x):\n        return x * self.by + self.w\n",
           "y = keras.Sequential([layers.Dense(4, input_shape=(6, 4)), Mine(#)])(x)"),
+    Idiom(MODERN, layer(call="return K.concatenate(list(x.values()), -1)"),
+          "y = Mine()({'z': x, 'a': layers.Dense(4)(x)})"),
+    Idiom(MODERN, layer(call="return {10: x * #, 9: K.tanh(x)}"), "y = Mine()(x)[9]"),
+    Idiom(MODERN, "from collections import OrderedDict\n"
+          + layer(call="return OrderedDict(z=x * #, a=K.tanh(x))"), "y = Mine()(x)['a']"),
+    Idiom(MODERN, "from collections import namedtuple\nInner = namedtuple('Inner', 'z a')\n"
+          + layer(call="return Inner(x * #, K.tanh(x))"), "y = Mine()(x).a"),
+    Idiom(MODERN, layer(call="return x * # - inputs", parameters="x, inputs"),
+          "y = Mine()(x, inputs=layers.Dense(4)(x))"),
+    Idiom(MODERN, layer(call="return x[:, :, 0] > 0.0", name="Inner")
+          + layer("self.a = layers.GRU(4, return_sequences=True)", "x = self.a(x); " + BY_MASK,
+          "x, mask=None"), "y = Mine()(x, mask=Inner()(x))"),
+    Idiom(MODERN, layer(call="return x[:, None, :, 0] > -1.0", name="Inner")
+          + layer("self.a = layers.MultiHeadAttention(2, 2)",
+          "return self.a(x, x, attention_mask=mask)", "x, mask=None"),
+          "y = Mine()(x, mask=Inner()(x))"),
+    Idiom((KERAS2,), layer(call="mask = getattr(x, '_keras_mask', None); " + BY_MASK), MASKED),
+    Idiom((KERAS2,), layer("self.a = layers.Dropout(#); self.b = layers.BatchNormalization()",
+          "return self.b(self.a(x, training), training)", "x, training=None")),
+    Idiom((KERAS3,), layer("self.a, self.b = self.add_weight((4,)), self.add_weight((4,))",
+          "return x * self.a + self.b"), "one = Mine(); y = one(x); one.a.trainable = False"),
+    Idiom(MODERN, layer("self.a = layers.Dense(4)", "return self.a(x)", name="Mine_1"),
+          "y = Mine_1()(Mine_1()(x))"),
+    Idiom((KERAS3,), layer("self.a = layers.Dense(4)", "return self.a(x)"),
+          "one = Mine(); y = one(keras.Sequential([keras.Input((6, 4)), Mine(), one])(x))"),
+    Idiom(MODERN, layer("self.a = keras.Sequential([layers.Dense(4)]); self.b = layers.GRU(4)",
+          "x = x * #; return self.a(x, mask=x[:, :, 0] > 0.0) + self.b(x)[:, None]")),
+    Idiom(MODERN, layer(call="x = x * by; " + BY_MASK, parameters="x, by, mask=None", name="Inner")
+          + layer("self.a = Inner()", "return self.a(x, by=np.ones(4, 'float32'))"), MASKED),
+    Idiom(MODERN, layer(call="return x[0] * #"), "y = Mine()([x])", format="keras"),
     Idiom(MODERN, "def Mine(x):\n    return K.tanh(x) * #\n",
           "y = layers.Activation(Mine)(layers.Dense(4, Mine)(x))"),
     Idiom(MODERN, "@keras.utils.register_keras_serializable('Package', 'MineAlias')\n"
@@ -161,7 +192,9 @@ IDIOMS = [
 
 
 def draw(branch):
-    idiom = branch.rng.choice([idiom for idiom in IDIOMS if branch.python in idiom.pythons])
+    idiom = branch.rng.choice(
+        [x for x in IDIOMS if branch.python in x.pythons and branch.format.startswith(x.format)]
+    )
 
     def filled(text):
         text = re.sub("Mine|Inner", lambda found: found[0] + branch.prefix, text)

@@ -9,15 +9,22 @@ from typing import Any
 from dragon_onnx.core.graph import FLOAT, Tensor
 from dragon_onnx.frontends.keras.custom.custom_objects import custom_objects
 from dragon_onnx.frontends.keras.custom.later_changes import require_unassigned
+from dragon_onnx.frontends.keras.custom.stock_layers import names_in
 from dragon_onnx.frontends.keras.custom.stored_weights import run_with_weights
-from dragon_onnx.frontends.keras.custom.tracking import Run, Tracker, active_run
+from dragon_onnx.frontends.keras.custom.tracking import Run, Tracker, active_run, layers_within
 from dragon_onnx.frontends.keras.custom.user_layers import UserLayer, parameters_of
-from dragon_onnx.frontends.keras.encoding import Config, find
+from dragon_onnx.frontends.keras.encoding import Config, decode, find
 from dragon_onnx.frontends.keras.functions.creation import require_fixed
 from dragon_onnx.frontends.keras.functions.masks import in_order, require_seen_masks
-from dragon_onnx.frontends.keras.functions.symbols import Dimension, Symbol, TensorShape, wrap
+from dragon_onnx.frontends.keras.functions.symbols import (
+    Dimension,
+    Symbol,
+    TensorShape,
+    lowering,
+    wrap,
+)
 from dragon_onnx.frontends.keras.functions.table import unsupported
-from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.layer import KerasLayer, UnknownMask
 from dragon_onnx.frontends.keras.op_layers import settings_of
 from dragon_onnx.frontends.keras.policies import require_float32
 from dragon_onnx.frontends.keras.table import suppliers
@@ -40,6 +47,10 @@ def custom_layer(layer: KerasLayer, *arguments: Any) -> list[Tensor] | None:
             f"the file does not record the arguments that it was made with: {sorted(named)}",
             "In the custom objects, replace those parameters of its __init__ with their values.",
         )
+    shapes = decode((layer.config.get("build_config") or {}).get("input_shape"))
+    if isinstance(shapes, list) and [type(x) for x in shapes] in ([list], [tuple]):
+        # Keras 2 records a call on a list of one tensor as a call on that tensor.
+        arguments = (*([x] if isinstance(x, Tensor) else x for x in arguments[:1]), *arguments[1:])
     return lower_class(layer, lambda: kind.from_config(settings_of(layer.config)), arguments)
 
 
@@ -52,7 +63,7 @@ def lower_class(
         require_float32(config["config"], layer.model.options)
     # From Keras 2.4 on, the layer's own `autocast` decides. Standalone Keras casts nothing.
     is_cast = not (layer.since(2, 4) or layer.model.release.is_standalone)
-    arguments = layer.prepared(arguments, FLOAT if is_cast else None)
+    arguments = _with_own_masks(layer, arguments).prepared(arguments, FLOAT if is_cast else None)
     keywords = {key: x for key, x in layer.keywords.items() if key != "training"}
     if keywords.get("mask") is None and (layer.role or layer.since(3, 0)):
         keywords.pop("mask", None)  # a wrapper or Keras 3 put it there, and not the user
@@ -82,13 +93,27 @@ def lower_class(
         surveyed(*wrap(arguments), **wrap(keywords))
         if changed := sorted(name for _, name, _ in _numbers_in(surveyed) - before):
             raise unsupported(f"changes its {changed[0]} at each call, which is not supported")
-    _, results = run(layer, state)
-    tensors = [y.tensor for y in find(in_order(results), Symbol)]
+    made, results = run(layer, state)
+    with lowering(layer):
+        _require_alike(made, before)
+    keeps_ordered = layer.since(3, 1) and "inbound_nodes" in config
+    tensors = [y.tensor for y in find(in_order(results, keeps_ordered), Symbol)]
     require_fixed(layer, tensors, find((arguments, keywords), Tensor))
     return tensors
 
 
 suppliers.append(custom_layer)
+
+
+def _with_own_masks(layer: KerasLayer, arguments: tuple[Any, ...]) -> KerasLayer:
+    """Leave out the call's `mask`, which goes to the code and not onto the input.
+
+    It may be an attention mask. But Keras 3 records an input's own there, which we may not know.
+    """
+    carried = (layer.model.masks.get(x) for x in find(arguments, Tensor))
+    if layer.since(3, 0) and any(isinstance(mask, UnknownMask) for mask in carried):
+        return layer
+    return replace(layer, keywords={key: x for key, x in layer.keywords.items() if key != "mask"})
 
 
 def _earlier_call(layer: KerasLayer, call: Any) -> list[Any]:
@@ -121,12 +146,22 @@ def _build_as_recorded(made: UserLayer, config: Config, arguments: tuple[Any, ..
 
 def _numbers_in(layer: Tracker) -> set[tuple[int, str, str]]:
     """Return a layer's numeric attributes, to detect one that counts its calls."""
-    layers, numbers = [layer], set()
-    for one in layers:
-        layers += [x for x in one._held() if isinstance(x, Tracker) and x not in layers]
+    numbers = set()
+    for one in layers_within(layer):
         own = vars(one).items()
-        numbers |= {(id(one), name, repr(x)) for name, x in own if isinstance(x, int | float)}
+        numbers |= {
+            (one._record.number, name, repr(x)) for name, x in own if isinstance(x, int | float)
+        }
     return {number for number in numbers if number[1] not in ("built", "autocast")}
+
+
+def _require_alike(made: Tracker, surveyed: set[tuple[int, str, str]]) -> None:
+    """Refuse a layer that computes with a count of its class's instances."""
+    layers = {x._record.number: x for x in layers_within(made)}
+    for number, name, _ in sorted(_numbers_in(made) - surveyed):
+        code = getattr(getattr(layers[number], "call", None), "__code__", None)
+        if code and name in names_in(code) and any(x[:2] == (number, name) for x in surveyed):
+            raise unsupported(f"gets another {name} each time it is made, which is not supported")
 
 
 def custom_activation(layer: KerasLayer, x: Tensor, name: str) -> Tensor | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType, FunctionType
@@ -77,8 +78,8 @@ def activation_named(identifier: Any, *_: Any, **__: Any) -> Any:
     return activation
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(x) for x in code.co_consts if isinstance(x, CodeType))
+def names_in(code: CodeType) -> set[str]:
+    inner = (names_in(x) for x in code.co_consts if isinstance(x, CodeType))
     return set(code.co_names).union(*inner)
 
 
@@ -92,7 +93,7 @@ def _require_no_hooks(derived: type[StockLayer]) -> None:
         if isinstance(function := getattr(value, "fget", value), FunctionType)
     ]
     for name, _ in methods:
-        is_used = any(name in _names_in(x.__code__) for other, x in methods if other != name)
+        is_used = any(name in names_in(x.__code__) for other, x in methods if other != name)
         if not (is_used or name.startswith("__") or name in (*_METHODS, *_OTHER_METHODS)):
             raise unsupported(f"may replace the {name} of {derived.kind}, which is not supported")
 
@@ -196,12 +197,20 @@ class StockLayer(UserLayer):
         layer, run = active_layer(), active_run()
         for first in ("inputs", "query", "value"):
             arguments += (keywords.pop(first),) if first in keywords else ()
+        if len(arguments) == 2 and re.search("Dropout|Noise|BatchNorm", self.kind):
+            arguments, keywords["training"] = arguments[:1], arguments[-1]
         if self.kind not in (*_RECURRENT, "MultiHeadAttention") and len(arguments) > 1:
             raise unsupported(f"gives the call of {self.kind} more than one argument by position")
         if not self._only_passes_masks:
             require_seen_masks(layer, arguments)
         keywords = {key: unwrap(x) for key, x in keywords.items()}
         keywords["training"] = training_for(keywords.get("training"))
+        is_live = self.kind == "BatchNormalization" and keywords["training"] and self.trainable
+        if is_live and layer.config["config"].get("trainable") is False:
+            raise unsupported(
+                "is frozen and runs with training=True, and the file does not record whether its "
+                "BatchNormalization is frozen too"
+            )
         config, log = self._config(), Log() if run.is_survey else layer.log
         variables = self._next_variables()
         if isinstance(variables, Listed):
@@ -274,9 +283,12 @@ class Sequential(UserModel):
         return self.call(*arguments, **keywords)
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:  # type: ignore[override]
+        outer = active_layer()
         if mask is not None:
-            inputs = Symbol(active_layer().masked(inputs.tensor, mask.tensor))
-        passes = training is not None and not active_layer().model.release.is_standalone
+            if outer.since(3, 16) or (outer.since(2, 4) and not outer.since(3, 0)):
+                outer.model.masks[inputs.tensor] = mask.tensor  # it stays on the caller's tensor
+            inputs = Symbol(outer.masked(inputs.tensor, mask.tensor))
+        passes = training is not None and not outer.model.release.is_standalone
         for layer in self.layers:
             inputs = layer(inputs, training=training) if passes else layer(inputs)
         return inputs

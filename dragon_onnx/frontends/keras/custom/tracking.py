@@ -103,6 +103,20 @@ class Weight(Symbol):
         raise unsupported(f"{use} a weight, which is not supported")
 
 
+class Stale(Symbol):
+    """A tensor that `build` or a constructor computed from weights, before they were trained."""
+
+    def __init__(self, attribute: str) -> None:
+        self.attribute = attribute
+
+    @property
+    def tensor(self) -> NoReturn:  # type: ignore[override]
+        raise unsupported(
+            f"computes its {self.attribute} from the weights' initial values, which the file does "
+            "not hold, since it does so outside `call`"
+        )
+
+
 @dataclass(eq=False)
 class StockWeights:
     """A list placeholder for a stock layer's trainable weights, or for its other ones."""
@@ -142,6 +156,14 @@ def attributes_of(layer: Tracker) -> dict[str, Any]:
 
 def unique(items: Iterable[Any]) -> list[Any]:
     return list({id(item): item for item in items}.values())
+
+
+def layers_within(layer: Tracker) -> list[Tracker]:
+    """Return the layer and all that it holds, at any depth."""
+    layers = [layer]
+    for one in layers:
+        layers += [x for x in one._held() if isinstance(x, Tracker) and x not in layers]
+    return layers
 
 
 def _age(value: Tracker | Weight) -> int:

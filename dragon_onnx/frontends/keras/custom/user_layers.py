@@ -7,11 +7,16 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
+from dragon_onnx.core.graph import ancestors
 from dragon_onnx.core.sizes import is_dynamic
 from dragon_onnx.frontends.keras.custom.tracking import (
+    Stale,
     Tracker,
     Weight,
     active_run,
+    attributes_of,
     tracks_attributes,
 )
 from dragon_onnx.frontends.keras.encoding import find, substitute
@@ -158,7 +163,7 @@ class UserLayer(Tracker):
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         layer, names = active_layer(), parameters_of(self.call)
         is_standalone = layer.model.release.is_standalone
-        self._record.is_called = True
+        is_first, self._record.is_called = not self._record.is_called, True
         if self.autocast and layer.since(3, 0):
             arguments, keywords = substitute((arguments, keywords), Symbol, self._autocast)
         elif self.autocast and layer.since(2, 4) and self.dtype == "float32":
@@ -169,11 +174,14 @@ class UserLayer(Tracker):
         if not self.built:
             with active_run().calling(self._record.number):
                 self._build_for(inputs, tensors)
+        if is_first and layer.since(2, 4):  # from then on, `build` runs eagerly
+            self._mark_stale()
         carried = masks.masks_of(layer, inputs)
         mask = carried if named.get("mask") is None else named["mask"]
         training = training_for(named.get("training"))
         offered = {"mask": mask, "training": training}
-        if layer.since(3, 0) and len(tensors) > 1:
+        arrays = [x for key, x in named.items() if key != "mask" and isinstance(x, np.ndarray)]
+        if layer.since(3, 0) and len(tensors) + len(arrays) > 1:
             del offered["mask"]
             offered |= {f"{key}_mask": masks.masks_of(layer, x) for key, x in tensors.items()}
         elif "mask" in named and not layer.since(3, 0):  # there, an explicit None hides a mask
@@ -198,6 +206,17 @@ class UserLayer(Tracker):
         if is_standalone and isinstance(results, list) and isinstance(computed, Symbol):
             computed = [computed] * len(results)
         return masks.shaped_like(results, masks.with_masks(layer, inputs, results, computed))
+
+    def _mark_stale(self) -> None:
+        weights = {x.tensor for x in self._held() if isinstance(x, Weight)}
+
+        def is_stale(x: Symbol) -> bool:
+            reads = (read for node in ancestors([x.tensor]) for read in node.reads)
+            return type(x) is Symbol and not weights.isdisjoint(reads)
+
+        for name, value in attributes_of(self).items() if weights else ():
+            if any(map(is_stale, find(value, Symbol))):
+                vars(self)[name] = substitute(value, Symbol, lambda _: Stale(name))  # noqa: B023
 
     def _autocast(self, x: Symbol) -> Symbol:
         if isinstance(x, masks.Mask) or not x.dtype.is_floating or x.dtype == self.dtype:

@@ -26,7 +26,7 @@ from dragon_onnx.frontends.keras.functions.table import (
     shortened,
     unsupported,
 )
-from dragon_onnx.frontends.keras.layer import KerasLayer
+from dragon_onnx.frontends.keras.layer import KerasLayer, known
 
 _MOST_AXES = 32  # NumPy's limit
 
@@ -153,6 +153,25 @@ class Symbol:
 
     def set_shape(self, shape: Any) -> None:
         """Do nothing: every shape is known already."""
+
+    @property
+    def _keras_mask(self) -> Symbol:
+        """The attribute in which Keras keeps a tensor's mask. JAX's tensors cannot have one."""
+        layer = active_layer()
+        mask, release = layer.model.masks.get(self.tensor), layer.model.release
+        if mask is None or release.is_standalone or release.backend == "jax":
+            raise AttributeError("the tensor has no attribute '_keras_mask'")
+        if not layer.on_tensorflow:
+            raise unsupported("reads a tensor's _keras_mask, which only some backends set")
+        return Symbol(known(mask))
+
+    @_keras_mask.setter
+    def _keras_mask(self, _: Any) -> None:
+        raise unsupported("sets a tensor's _keras_mask, which is not supported: use compute_mask")
+
+    @_keras_mask.deleter
+    def _keras_mask(self) -> None:
+        self._keras_mask = self._keras_mask
 
     _keras_shape = property(lambda self: tuple(self.shape.as_list()))
     dtype = property(lambda self: TypeName(self.tensor.dtype.name))

@@ -66,6 +66,14 @@ def test_each_inner_layer_gets_its_own_kernel(code, factors, tmp_path):
     assert_allclose(run_onnx(result.model, X)[0], X * 3, 1e-5)
 
 
+def test_a_deep_and_partly_frozen_layer_is_matched_in_good_time(tmp_path):
+    init = f"self.all = [{DENSE} for _ in range(400)]"
+    call = "return self.all[0](x) - sum(one(x) for one in self.all[1:])"
+    factors = {f"mine/dense_{i + 1}/kernel:0": i == 0 for i in (*range(200, 400), *range(200))}
+    result = convert(tmp_path, source(tmp_path, init, call=call), factors)
+    assert_allclose(run_onnx(result.model, X)[0], X, 1e-5)
+
+
 def test_standalone_keras_stores_what_a_layer_lists_in_that_order(tmp_path):
     listing = "self.trainable_weights = self.b.trainable_weights + self.a.trainable_weights"
     objects = source(tmp_path, f"self.a = {DENSE}; self.b = {DENSE}", listing)
@@ -117,6 +125,7 @@ REFUSED = {
     "patch": ("self.a = layers.ReLU(); self.a.step = abs", "", "may replace the step"),
     "copy": ("self.a = copy.deepcopy(layers.ReLU())", "", "copies a layer"),
     "counter": ("self.a, self.n = layers.ReLU(), 0", "self.n += 1", "changes its n at each call"),
+    "mask": ("self.a = layers.ReLU()", "x._keras_mask = None", "sets a tensor's _keras_mask"),
     "training": ("self.a = layers.Dropout(0.5)", "x = self.a(x, training=True)", "training=True"),
 }
 
