@@ -30,9 +30,9 @@ def subclassed_plan(config: Config, variables: Variables, model: Model, request:
     )
     name = str(config["config"].get("name") or config.get("name") or "model")
     asked, inputs = list(request.shapes), Inputs()
-    arguments, keywords = _call_of(config, inputs, [])
+    arguments, keywords = _call_of(config, model, inputs, [])
     if asked and not inputs.keys() & asked and len(inputs) in (0, len(asked)):
-        arguments, keywords = _call_of(config, inputs := {}, asked)
+        arguments, keywords = _call_of(config, model, inputs := {}, asked)
     if is_unrecorded := not inputs:
         inputs = {key: {} for key in asked or ["input_1"]}
         arguments = [list(map(Name, inputs)) if len(inputs) > 1 else Name(*inputs)]
@@ -51,7 +51,9 @@ def subclassed_plan(config: Config, variables: Variables, model: Model, request:
     return Plan([call], inputs, list(call.results))
 
 
-def _call_of(config: Config, inputs: Inputs, names: list[str]) -> tuple[list[Any], dict[str, Any]]:
+def _call_of(
+    config: Config, model: Model, inputs: Inputs, names: list[str]
+) -> tuple[list[Any], dict[str, Any]]:
     """Return the recorded call's arguments and keywords, and add its tensors to `inputs`."""
 
     def tensor(shape: Any, key: str | None, **settings: Any) -> Name:
@@ -66,7 +68,9 @@ def _call_of(config: Config, inputs: Inputs, names: list[str]) -> tuple[list[Any
             shape, dtype, own = decode(value["serialized"])
             return tensor(shape, own or key, dtype=dtype)
         if isinstance(value, dict):
-            return {own: named(value[own], own) for own in sorted(value)}
+            made = {own: named(value[own], own) for own in sorted(value)}
+            # JAX's `predict` sorts a dict, and Keras 2 leaves it in the caller's order.
+            return {own: made[own] for own in value} if model.major_version == 2 else made
         if not isinstance(value, list | tuple):
             return value
         is_shape = all(isinstance(size, int | None) for size in value)

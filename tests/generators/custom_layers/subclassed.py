@@ -13,6 +13,9 @@ def draw(rng, python, start):
     block, _ = classes.custom_class(branch, depth=1)
     taken, count = rng.choice(["one", "one", *_OTHER]), rng.randint(1, 2)
     first = {"one": "inputs", "list": "inputs[0]", "dict": "inputs['first']"}[taken]
+    other = _OTHER.get(taken, 0.5)
+    if taken == "dict" and file_format != "json+checkpoint" and branch.chance(0.5):
+        first, other = "list(inputs.values())[0]", "list(inputs.values())[1]"
     methods = {
         "__init__(self, by, **kwargs)": [
             "super().__init__(**kwargs)",
@@ -21,15 +24,15 @@ def draw(rng, python, start):
             *(["self.tracker = keras.metrics.Mean()"] if branch.chance(0.4) else []),
         ],
         "call(self, inputs, training=False)": [
-            f"x = self.stem({first} - {_OTHER.get(taken, 0.5)}, training=training)",
+            f"x = self.stem({first} - {other}, training=training)",
             "y = self.last(self.block(x) * self.by)",
             "return y" if count == 1 else "return y, x",
         ],
         "get_config(self)": ["return {'name': self.name, 'by': self.by}"],
     }
     kind = branch.add_class(methods, "keras.Model")
-    names = {"one": ["input_1"], "list": ["input_1", "input_2"], "dict": ["first", "other"]}[taken]
-    given = {"one": "x", "list": "[x, x]", "dict": "{'first': x, 'other': x}"}[taken]
+    names = {"one": ["input_1"], "list": ["input_1", "input_2"], "dict": ["other", "first"]}[taken]
+    given = {"one": "x", "list": "[x, x]", "dict": "{'other': x, 'first': x}"}[taken]
     script = [f"x = np.ones((3, {STEPS}, {WIDTH}), 'float32')", f"model = {kind}(1.5, name='y')"]
     script.append(f"model({given})")
     if branch.chance(0.4):
