@@ -20,6 +20,7 @@ from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.problems import Code
 from dragon_onnx.tracing import nested
 from dragon_onnx.usercode import numpy1
+from dragon_onnx.usercode.python2_text import for_comparing, for_printing
 from dragon_onnx.usercode.source_transform import OPERATORS, RULES, compiled
 
 DICT_ORDER = "goes through a dict"
@@ -154,8 +155,10 @@ class Python:
         if self.has_numpy1 and not is_exact:
             a, b = numpy1.promoted(a, b, in_place)
         if name == "mod" and isinstance(a, str) and self.version == 2:
-            b = {key: _for_text(x) for key, x in b.items()} if type(b) is dict else b
-            b = tuple(map(_for_text, b)) if isinstance(b, tuple) else _for_text(b)
+            b = {key: for_printing(x) for key, x in b.items()} if type(b) is dict else b
+            b = tuple(map(for_printing, b)) if isinstance(b, tuple) else for_printing(b)
+        if name in ("eq", "ne") and self.version == 2:
+            a, b = for_comparing(a), for_comparing(b)
         orders_none = name in _ORDERINGS and (a is None or b is None)
         if orders_none and self.version == 2 and not (np.ndim(a) or np.ndim(b)):
             a, b = a is not None, b is not None  # None is less than anything else
@@ -193,9 +196,29 @@ class Python:
         """Return `str` or a `format`, which gives a float the 12 digits that Python 2 did."""
         if function not in (str, format) and not isinstance(getattr(function, "__self__", 0), str):
             return function
-        return lambda *given, **named: function(
-            *map(_for_text, given), **{key: _for_text(x) for key, x in named.items()}
-        )
+
+        def printed(*given: Any, **named: Any) -> Any:
+            if function is str and (named or given[1:]):  # `unicode`, with an encoding
+                return str(*given, **named)
+            named = {key: for_printing(x) for key, x in named.items()}
+            return function(*map(for_printing, given), **named)
+
+        return printed
+
+    as_text = staticmethod(for_comparing)
+
+    def old_method(self, use: str, missing: str) -> Callable[..., Any]:
+        """Return a method that refuses, where only Python 2 would not have fallen back."""
+
+        def refuse(*_: Any) -> Any:
+            self.warnings.add(f"has a class with {use}")
+            raise ModelError(
+                f"it has a class with {use} but no {missing}, which Python 2 treated otherwise",
+                f"Define {missing} too.",
+                Code.AMBIGUOUS,
+            )
+
+        return refuse
 
     def long_test(self) -> Any:
         raise ModelError(
@@ -228,6 +251,7 @@ class Python:
             local = caller.f_locals if isinstance(caller.f_locals, dict) else dict(caller.f_locals)
             names, own = caller.f_globals, local if own is None else own
             if function is exec and self.version == 2 and own is not names:
+                self.warnings.add("uses `exec` in a function")
                 raise ModelError(
                     "it uses `exec` in a function, whose variables only Python 2 lets it change",
                     "Give it a dict to work in, as in `exec(text, names)`.",
@@ -292,19 +316,6 @@ class _Ufunc:
         return functools.partial(self._call, name) if callable(found) else found
 
 
-class _OldFloat(float):
-    def __str__(self) -> str:
-        return format(self, "")
-
-    def __format__(self, spec: str) -> str:
-        has_digits = "." in spec or spec.endswith(tuple("eEfFgGn%"))
-        return format(float(self), spec if has_digits else f"{spec}.12")
-
-
-def _for_text(value: Any) -> Any:
-    return _OldFloat(value) if type(value) is float else value
-
-
 def _from_old_math(name: str) -> Any:
     if name in ("floor", "ceil"):
         return lambda x: float(getattr(np, name)(float(x)))
@@ -324,7 +335,9 @@ def _compare(a: Any, b: Any) -> int:
 
 
 def _is_instance(value: Any, kinds: Any) -> bool:
-    """Python 2's `isinstance`, in which NumPy's int64 derived from `int`."""
+    """Python 2's `isinstance`, in which bytes were a `str`, and NumPy's int64 an `int`."""
+    if isinstance(value, bytes) and isinstance("", kinds):
+        return True
     return isinstance(value, kinds) or (isinstance(value, np.int64) and isinstance(0, kinds))
 
 

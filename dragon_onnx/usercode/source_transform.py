@@ -52,6 +52,11 @@ _LOOPING = (
     *("combinations", "permutations"),
 )
 _ARRAY_METHODS = ("argsort", "clip", "round")
+# A class with the first method, but not the second, acts otherwise in Python 3 without an error.
+_OLD_METHODS = (
+    ("__cmp__", "__eq__"), ("__eq__", "__ne__"), ("__getslice__", "__getitem__"),
+    ("__setslice__", "__setitem__"),
+)  # fmt: skip
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor",
@@ -203,6 +208,20 @@ class _Rewriter(ast.NodeTransformer):
             node.func = _call(node, "long_test")
         if self.is_old and isinstance(function, ast.Attribute) and function.attr in _DICT_METHODS:
             node.func = _call(node, "method", function.value, ast.Constant(function.attr))
+        return _call(node, "as_text", node) if self.is_old and name in ("encode", "read") else node
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        is_bytes = self.is_old and isinstance(node.value, bytes)
+        return _call(node, "as_text", node) if is_bytes else node
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        self.generic_visit(node)
+        own = {x.name for x in node.body if isinstance(x, ast.FunctionDef)}
+        own |= {ast.unparse(x.targets[0]) for x in node.body if isinstance(x, ast.Assign)}
+        for old, new in _OLD_METHODS if self.is_old else ():
+            if old in own and new not in own:
+                refusal = _call(node, "old_method", ast.Constant(old), ast.Constant(new))
+                node.body.append(ast.Assign([ast.Name(new, ast.Store())], refusal))
         return node
 
     def _ordered(self, node: ast.expr) -> ast.expr:

@@ -37,9 +37,7 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Pytho
             is_by_chance = _depends_on_order(run, old, arrays, in_old)
             if isinstance(in_new, list):
                 if _differ(in_new, in_old):
-                    raise ambiguity(
-                        " and ".join(sorted(new.warnings)) or "uses a rule that changed"
-                    )
+                    raise ambiguity(_changed_rules(new.warnings))
                 if is_by_chance:
                     raise ambiguity(DICT_ORDER)
                 return new
@@ -56,7 +54,7 @@ def python_of(run: Run, inputs: Sequence[Tensor], options: CodeOptions) -> Pytho
             if not isinstance(in_new, list) or (new.warnings and code == Code.MISSING_PACKAGE):
                 raise in_old
             if code == Code.AMBIGUOUS:
-                raise ambiguity("uses `exec` in a function")
+                raise ambiguity(_changed_rules(old.warnings - {DICT_ORDER}))
             return new
         if isinstance(in_new, list):
             new.is_certain = True
@@ -72,6 +70,10 @@ def ambiguity(warning: str) -> ModelError:
         "Say which it was written for: --python2 or --python3. Code of Caffe's time is mostly 2.",
         [{"python2": True}, {"python3": True}],
     )
+
+
+def _changed_rules(warnings: set[str]) -> str:
+    return " and ".join(sorted(warnings)) or "uses a rule that changed"
 
 
 def _attempt(run: Run, python: Python, arrays: list[Array]) -> list[Array] | ModelError:

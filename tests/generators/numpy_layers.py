@@ -228,6 +228,9 @@ ONLY_IN_2 = {
         np.linspace(-2, 1, 5, dtype=int)[1]
         (None < -k) + (None >= 0) * 2
         reduce(operator.div, [50, k]) + len(map(«None ¦ lambda a, b: a», [1, 2], [3])[1:])
+        1 + («u'sum'.encode('utf8') ¦ b'sum'» «== 'sum' ¦ != u'sum' ¦ in ('max', 'sum')»)
+        {'sum': k}.get(«u'sum'.encode() ¦ b'sum'», 9) + isinstance(b'a', «str ¦ basestring»)
+        len(«str(b'ab') ¦ '%s' % u'ab'.encode() ¦ '{}'.format(b'ab') ¦ unicode(b'ab', 'utf8')»)
         len(filter(None, (k, 0)) + (1,)) + int(filter(str.isdigit, 'conv2'))
         len(«str(1e11) ¦ '%(a)s' % {'a': k / 3.} ¦ '{:4}'.format(k / 3.) ¦ map(str, [k / 3.])[0]»)
     """),

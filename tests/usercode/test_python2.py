@@ -169,3 +169,28 @@ def test_telling_long_from_int_is_refused(tmp_path):
     assert factor(tmp_path, "print n\ny = 1 + isinstance(n, (int, long))") == 2
     with pytest.raises(ModelError, match=r"\(int, long\)"):
         factor(tmp_path, "print n\ny = 1 + isinstance(n, long)")
+
+
+def test_bytes_are_strings(tmp_path):
+    (tmp_path / "mode").write_text("sum")
+    read = f"open({str(tmp_path / 'mode')!r}, 'rb').read()"
+    assert factor(tmp_path, f"print n\ny = 1 + ({read} in ('max', 'sum'))") == 2
+    with pytest.raises(ModelError, match="--python2 or --python3"):
+        factor(tmp_path, "y = 1 + (u'sum'.encode('utf8') == 'sum')")
+
+
+@pytest.mark.parametrize(
+    ("method", "use", "missing"),
+    [
+        ("__cmp__", "Own() == Own()", "__eq__"),
+        ("__eq__", "Own() != Own()", "__ne__"),
+        ("__getslice__", "Own()[1:] == 0", "__getitem__"),
+    ],
+)
+def test_a_method_that_python3_treats_otherwise_is_refused_if_used(method, use, missing, tmp_path):
+    head = f"class Own(list):\n    def {method}(*_): return 0"
+    assert factor(tmp_path, "print n\ny = 2 + len(Own())", head) == 2
+    with pytest.raises(ModelError, match=f"Define {missing}"):
+        factor(tmp_path, f"print n\ny = 1 + ({use})", head)
+    with pytest.raises(ModelError, match=f"has a class with {method}"):
+        factor(tmp_path, f"y = 1 + ({use})", head)
