@@ -61,7 +61,8 @@ def known(mask: Tensor) -> Tensor:
     require(
         not isinstance(mask, UnknownMask),
         f"it uses masks, and the files do not show which mask, if any, {mask.name} gives it",
-        "Name the file that defines that layer with --custom-objects.",
+        "If a plugin stands in for that layer, name the layer's own file with --custom-objects "
+        "instead. If the layer calls a function that changes nothing, remove that call.",
         Code.AMBIGUOUS,
     )
     return mask

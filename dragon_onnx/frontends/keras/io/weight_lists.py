@@ -165,7 +165,7 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
     if len(holders) != len(folders):
         raise ModelError(
             "the weights of a nested model match its layers neither by name nor by order",
-            OTHER_MODEL_HINT,
+            f"{OTHER_MODEL_HINT} {RESAVE_HINT}",
         )
     shapes = [[array.shape for _, array in variables] for variables in folders.values()]
     for model in _unrecorded_models(layers):

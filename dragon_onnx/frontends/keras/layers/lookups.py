@@ -183,7 +183,11 @@ def integer_lookup(
         )
     counts = _encoded(layer, y, "count", depth, FLOAT)
     scales = _numbers(learnt_weights if idf_weights is None else idf_weights, FLOAT, "idf_weights")
-    require(scales.size in (listed.size, depth), "its idf_weights do not match its vocabulary")
+    require(
+        scales.size in (listed.size, depth),
+        "these files hold no idf_weights that match its vocabulary",
+        "Load the model in Keras, and save it as .keras.",
+    )
     if scales.size < depth:
         scales = np.r_[np.full(0 if has_special else start, scales.mean()), scales]
     return mul(counts, np.pad(scales, (0, max(depth - scales.size, 0))))
