@@ -82,15 +82,20 @@ class OperatorStep:
         use_stats = self.given["use_stats"].i if "use_stats" in self.given else BY_PHASE
         return self.origin.type.endswith("BatchNorm") and uses_batch(use_stats, self.training)
 
+    @property
+    def writes(self) -> list[str]:
+        """The outputs, and then an input that it overwrites."""
+        overwrites = self.handler and self.handler.overwrites_input
+        return self.outputs + (self.inputs[:1] if overwrites else [])
+
     def step(self) -> Step:
         reads = self.inputs + [name for names in self.named.values() for name in names]
         is_view = bool(self.handler and self.handler.is_view)
-        overwritten = self.inputs[:1] if self.handler and self.handler.overwrites_input else []
         layout = "NHWC" if self.origin.type == "ImageData" else self._string("data_format")
         return Step(
             self.origin,
             reads,
-            self.outputs + overwritten,
+            self.writes,
             self.lower,
             self.check,
             is_view,

@@ -93,7 +93,7 @@ def draw(seed):
         "model": g.pick("graph.pbtxt", "graph.pb"),
         "weights": g.pick("weights.npz", "weights.pkl"),
         "opset": g.maybe(None, None, 18, 21, *[] if scatters else [11, 13]),
-        "optimization": g.pick(2, 3, 3, 3, 3) if g.chance(0.04) else g.maybe(0, 1),
+        "optimization": g.pick(2, 2, 3, 3, 3) if g.chance(0.04) else g.maybe(0, 1),
     }
     return _with_ops(plan, ops, outputs)
 

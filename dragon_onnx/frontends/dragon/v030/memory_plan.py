@@ -18,6 +18,10 @@ _IN_PLACE = """
     LogSoftmax Mul Neg Reciprocal Relu Reshape Round Rsqrt ScatterAdd ScatterElements Selu Sigmoid
     Sign Softmax SpaceToDepth Sqrt Squeeze Sub Tanh Transpose Trilu Unsqueeze Where
 """
+# These use a buffer if their input is their output, but not if the two only share their memory.
+_REARRANGING = ("DepthToSpace", "SpaceToDepth", "Transpose")
+# A tensor gives borrowed memory back at its second write, and so loses its values.
+_WRITING_TWICE = ("Assign", "ScatterAdd", "ScatterElements")
 
 
 def note_memory_plan(operators: Sequence[OperatorStep], outputs: Sequence[str], level: int) -> None:
@@ -26,6 +30,7 @@ def note_memory_plan(operators: Sequence[OperatorStep], outputs: Sequence[str], 
         return
     reads = Counter(name for op in operators for name in op.inputs)
     written = {name for op in operators for name in op.outputs}
+    rewritten = {name for op in operators for name in op.writes if name in op.inputs}
     named, seen = set(outputs), set[str]()
     for op in operators:
         if level == 2 or op.training or not op.inputs or op.origin.type == "Shape":
@@ -37,5 +42,10 @@ def note_memory_plan(operators: Sequence[OperatorStep], outputs: Sequence[str], 
         if op.origin.type in _IN_PLACE.split() and named & fresh:
             op.lent = named.intersection(lent)
         is_view = op.origin.type == "Split" and "copy" in op.given and not op.given["copy"].i
-        op.is_unsafe = bool(op.lent.intersection(outputs) or is_view or fresh & seen)
+        cannot_borrow = op.origin.type in _REARRANGING + _WRITING_TWICE or fresh & rewritten
+        op.is_unsafe = bool((op.lent and cannot_borrow) or is_view or fresh & seen)
         seen.update(op.inputs, op.outputs)
+    # Dragon also runs the borrowers that no output needs, so an output's own operator is marked.
+    overwritten = {name for op in operators for name in op.lent}.intersection(outputs)
+    for op in operators:
+        op.is_unsafe |= not overwritten.isdisjoint(op.outputs)
