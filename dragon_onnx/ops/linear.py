@@ -81,7 +81,24 @@ class Dense(Operator):
         if x.dtype.kind != "f" or (bias is None and g.opset < 11):  # Gemm needed a bias then
             y = g.MatMul(x, g.Transpose(weights) if self.transposed else weights)
             return y if bias is None else y + bias
+        if bias is None and _follows_transpose(g, x, weights):
+            # Without a bias, onnxruntime also merges a later Transpose, and so may lose an output.
+            width = weights.shape[0 if self.transposed else 1]
+            bias = g.constant(np.zeros(width if weights.load else 1), x.dtype)
         return g.Gemm(x, weights, bias, transB=self.transposed or None)
+
+
+def _follows_transpose(g: Builder, *values: Value) -> bool:
+    pending, seen = list(values), set()
+    while pending:
+        node = g.producers.get(pending.pop())
+        if node is None or node in seen or node.stops_transposes:
+            continue
+        if node.type == "Transpose":
+            return True
+        seen.add(node)
+        pending += node.reads()
+    return False
 
 
 def fully_connected(

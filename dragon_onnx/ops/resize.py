@@ -22,8 +22,6 @@ from dragon_onnx.ops.value import Value
 
 # The smallest whole factor for which float32's i * (in / out) falls short of a whole number.
 FIRST_INEXACT_FACTOR = 41
-# onnxruntime moves no Transpose past a node whose type has one of these words.
-_FIXED_LAYOUTS = ("Conv", "Pool", "Normalization", "Reshape", "MatMul", "Gemm", "Shape")
 _SAME_ORDER = (0, 1, 2, 3)
 
 
@@ -130,7 +128,7 @@ def _follows_odd_transpose(g: Builder, x: Value) -> bool:
     while pending:
         value, order = pending.pop()
         node = g.producers.get(value)
-        if node is None or (node, order) in seen or any(x in node.type for x in _FIXED_LAYOUTS):
+        if node is None or (node, order) in seen or node.stops_transposes:
             continue
         seen.add((node, order))
         if node.type == "Transpose":

@@ -13,6 +13,8 @@ from dragon_onnx.core.stored import StoredArray
 if TYPE_CHECKING:
     from dragon_onnx.ops.builder import Builder
 
+_FIXED_LAYOUTS = ("Conv", "Pool", "Normalization", "Reshape", "MatMul", "Gemm", "Shape")
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Value:
@@ -61,6 +63,11 @@ class OnnxNode:
     outputs: list[Value]
     attributes: dict[str, Any]
     name: str
+
+    @property
+    def stops_transposes(self) -> bool:
+        """Whether onnxruntime moves no Transpose past it."""
+        return any(word in self.type for word in _FIXED_LAYOUTS)
 
     def reads(self) -> list[Value]:
         """Return the inputs, and whatever the node's subgraphs read."""

@@ -487,6 +487,10 @@ MEMORY_PLANS = {  # id: (operators, outputs, level, whether Dragon may overwrite
     "buffers": (CHAIN, "y", 3, False),
     "in-place": (CHAIN, "y", 2, False),
     "over-what-is-broadcast": (op("ReduceMax", "x", "t") + op("Add", "t x"), "y", 2, True),
+    "transposed-in-place": (op("Abs", "x", "t") + op("Transpose", "t"), "y", 2, True),
+    "transposed-into-a-buffer": (op("Abs", "x", "t") + op("Transpose", "t"), "y", 3, False),
+    "written-again": (CHAIN + op("Relu", "y", "y"), "y", 2, True),
+    "over-an-output-unasked": (CHAIN, "t", 2, True),
     "over-an-output": (CHAIN, "ty", 3, True),
     "after-an-output": (op("Abs", "x", "t") + op("Cos", "t"), "ty", 3, False),
     "name-used-twice": (op("Abs", "x", "t") + op("Cos", "x", "t") + op("Cos", "t"), "y", 3, True),
@@ -504,6 +508,14 @@ def test_an_unsafe_memory_plan_is_refused(text, outputs, level, is_unsafe, tmp_p
             converted(tmp_path, text, {"x": X})
     result = converted(tmp_path, text, {"x": X}, ignore_fields=["optimization"] * is_unsafe)
     assert [y.name for y in result.model.graph.output] == list(outputs)
+
+
+@pytest.mark.parametrize("between", ["Identity", "Neg"])
+def test_a_product_between_transposes_can_be_an_output(between, tmp_path):
+    text = op("Transpose", "x", "t") + op(between, "t", "u") + op("Gemm", "u w", "v")
+    text += op("Transpose", "v") + 'output: ["v", "y"]'
+    v = (-X.T if between == "Neg" else X.T) @ X
+    assert_gives(tmp_path, text, {"x": X}, {"v": v, "y": v.T}, {"w": X}, format="dragon")
 
 
 def test_fixed_indices_scatter_into_a_dynamic_batch(tmp_path):
