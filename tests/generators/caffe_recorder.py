@@ -13,6 +13,7 @@ ROUNDING = "rounding/"  # an input that is moved like the others, and then moves
 _STILL = np.full(997, 1.5, "f")
 _COPYING = ("Concat", "Crop", "Dropout", "Flatten", "Im2col", "Reshape", "Slice", "Split", "Tile")
 _CHOOSING = ("ArgMax", "Eltwise", "Pooling", "SPP", "Threshold")  # these have a rule for NaN
+_AVERAGING = ("LRN", "MVN")  # their running sums round whole numbers too
 _SQUASHING = ("Sigmoid", "LSTM")  # libraries round these to a share of 1, not of the result
 _SATURATING = (*_SQUASHING, "RNN", "TanH")
 
@@ -88,7 +89,7 @@ def _forward(net, plan, inputs, noise=None):
             net.blobs[name].reshape(*inputs[name].shape)
             net.blobs[name].data[...] = inputs[name]
     for position, (name, layer) in enumerate(zip(net._layer_names, net.layers)):
-        if noise is not None and layer.type == "LRN":  # its running sum rounds whole numbers too
+        if noise is not None and layer.type in _AVERAGING:
             bottom = net.blobs[net.bottom_names[name][0]].data
             bottom *= 1 + np.resize(noise, bottom.shape)
         net._forward(position, position)
