@@ -15,6 +15,8 @@ from tests.conformance import recorded
 from tests.generators.conditioning import UnsteadyError, imprecise_outputs, unsteady_outputs
 
 UNSTEADY = 9  # the exit status if rounding decides every output
+_SUMS = ("Moments", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceVar")
+_GATED = ("LSTMCell", "Sigmoid", "Silu", "Swish")
 PLUGIN = """import dragon
 
 
@@ -94,6 +96,30 @@ def in_float64(graph, arrays):
         return None if result.exception() else result.result()
 
 
+def with_wide_sums(plan):
+    """Return the plan with only its sums in float64, for operators that Dragon lacks in it."""
+    ops = []
+    for op in plan["ops"]:
+        if op["type"] not in _SUMS or op["types"] != ["float32"]:
+            ops.append(op)
+            continue
+        x, *results = (f"{op['name']}/wide{i}" for i in range(1 + len(op["outputs"])))
+        ops += [_cast(op["inputs"][0], x, "float64"), op | {"inputs": [x], "outputs": results}]
+        ops += [_cast(wide, y, "float32") for wide, y in zip(results, op["outputs"])]
+    return plan | {"ops": ops}
+
+
+def _cast(x, y, dtype):
+    return {"type": "Cast", "name": y, "inputs": [x], "outputs": [y], "arguments": {"dtype": dtype}}
+
+
+def in_a_sigmoids_tail(plan, outputs):
+    """Libraries round a sigmoid to a share of 1, so it may be 0 or not far out in its tail."""
+    kinds = {name: op["type"] for op in plan["ops"] for name in op["outputs"]}
+    gated = {name: y for name, y in outputs.items() if kinds.get(name) in _GATED}
+    return imprecise_outputs(gated, {name: y + np.finfo("f").eps for name, y in gated.items()})
+
+
 def record(plan, folder):
     """Work in a child process: some of Dragon's kernels damage the heap, and its checks abort."""
     child = multiprocessing.get_context("fork").Process(target=write_case, args=(plan, folder))
@@ -129,10 +155,14 @@ def write_case(plan, folder):
         return run_graph(str(graph), arrays | chosen)
 
     inexact = {name for op in plan["ops"] for name in op["inexact"]}
+    # These come first, since a fork hangs once a large product has started Dragon's threads.
+    probed = feeds if inexact and not plan.get("quick") else []
+    wide_runs = [in_float64(graph, weights | inputs) for inputs in probed]
     runs, unsteady = [(inputs, run(weights | inputs)) for inputs in feeds], set()
-    for inputs, outputs in runs if inexact and not plan.get("quick") else ():
+    for (inputs, outputs), in_all in zip(runs, wide_runs):
         unsteady.update(unsteady_outputs(run, weights | inputs, outputs))
-        unsteady.update(imprecise_outputs(outputs, in_float64(graph, weights | inputs) or outputs))
+        wide = in_all or run_graph(str(graph_of(with_wide_sums(plan), fed)), weights | inputs)
+        unsteady.update(imprecise_outputs(outputs, wide), in_a_sigmoids_tail(plan, outputs))
     kept = [x for x in graph.output if x not in unsteady or x.removeprefix("last_") not in inexact]
     if not kept:
         sys.exit(UNSTEADY)
