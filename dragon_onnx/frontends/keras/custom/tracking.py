@@ -113,7 +113,7 @@ class Stale(Symbol):
     def tensor(self) -> NoReturn:  # type: ignore[override]
         raise unsupported(
             f"computes its {self.attribute} from the weights' initial values, which the file does "
-            "not hold, since it does so outside `call`"
+            "not hold: move that computation into `call`"
         )
 
 
