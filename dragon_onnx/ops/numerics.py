@@ -19,6 +19,15 @@ def rsqrt(x: Tensor) -> Tensor:
     return apply("Reciprocal", apply("Sqrt", x))
 
 
+def hypot(a: Tensor, b: Tensor) -> Tensor:
+    """The sides are scaled first, so that their squares do not overflow."""
+    longer = apply("Max", apply("Abs", a), apply("Abs", b))
+    is_usable = apply("And", is_finite(longer), apply("Greater", longer, 0))
+    scale = Where()(is_usable, longer, constant(1, a.dtype))
+    a, b = div(a, scale), div(b, scale)
+    return mul(apply("Sqrt", add(mul(a, a), mul(b, b))), scale)
+
+
 def log2(x: Tensor) -> Tensor:
     return div(apply("Log", x), log(2))
 

@@ -11,7 +11,7 @@ import numpy as np
 from dragon_onnx.core import reference
 from dragon_onnx.core.graph import BOOL, INT64, DType, Tensor
 from dragon_onnx.ops import numerics
-from dragon_onnx.ops.elementwise import Where, add, apply, div, mul, sub
+from dragon_onnx.ops.elementwise import Where, add, apply, mul, sub
 from dragon_onnx.ops.linear import MatMul
 from dragon_onnx.tracing.functions import RULES
 from dragon_onnx.tracing.operands import tensor
@@ -75,15 +75,6 @@ def _cbrt(x: Tensor) -> Tensor:
     return _exact(x, rough, lambda n: mul(mul(n, n), n))
 
 
-def _hypot(a: Tensor, b: Tensor) -> Tensor:
-    """The sides are scaled first, so that their squares do not overflow."""
-    longer = apply("Max", apply("Abs", a), apply("Abs", b))
-    is_usable = apply("And", numerics.is_finite(longer), apply("Greater", longer, 0))
-    scale = Where()(is_usable, longer, tensor(1, a.dtype))
-    a, b = div(a, scale), div(b, scale)
-    return mul(apply("Sqrt", add(mul(a, a), mul(b, b))), scale)
-
-
 def _skipping_nan(name: str) -> Callable[[Tensor, Tensor], Tensor]:
     def extreme(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype.kind != "f":
@@ -102,7 +93,7 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "log10": _logarithm(10, numerics.log10),
     "log1p": numerics.log1p,
     "logaddexp": _logaddexp,
-    "hypot": _hypot,
+    "hypot": numerics.hypot,
     "trunc": _trunc,
     "fmax": _skipping_nan("Max"),
     "fmin": _skipping_nan("Min"),

@@ -23,7 +23,6 @@ from dragon_onnx.frontends.keras.functions.operands import (
 from dragon_onnx.frontends.keras.functions.table import defines
 from dragon_onnx.frontends.keras.layer import KerasLayer
 from dragon_onnx.frontends.keras.non_finite import may_be_nan
-from dragon_onnx.frontends.keras.policies import HALF
 from dragon_onnx.lowering.source import Function
 from dragon_onnx.ops import activation as ops
 from dragon_onnx.ops.checks import axis_of, require
@@ -184,8 +183,8 @@ def tanh_shrink(layer: KerasLayer, x: Real) -> Tensor:
     if not layer.rounds:
         return sub(x, apply("Tanh", x))
     # The two are so near that their roundings to float16 are a good part of the difference.
-    rounded = cast(cast(x, HALF), x.dtype)
-    return sub(rounded, cast(cast(apply("Tanh", rounded), HALF), x.dtype))
+    rounded = layer.as_float(x)
+    return sub(rounded, layer.as_float(apply("Tanh", rounded)))
 
 
 @_activation("log_sigmoid", _in_keras("log_sigmoid"), "tf.log_sigmoid", since=(3, 0))

@@ -45,14 +45,6 @@ def _heaviside(x: Tensor, y: Tensor) -> Tensor:
     return with_nan_of(x, Where()(apply("Equal", x, 0), y, cast(apply("Greater", x, 0), FLOAT)))
 
 
-def _hypot(x: Tensor, y: Tensor) -> Tensor:
-    """Square only the ratio, which cannot overflow. Two zeros or two infinities have none."""
-    sizes = apply("Abs", x), apply("Abs", y)
-    larger = maximum(*sizes)
-    ratio = Where()(apply("Equal", *sizes), constant(1, x.dtype), div(minimum(*sizes), larger))
-    return mul(larger, apply("Sqrt", add(mul(ratio, ratio), 1)))
-
-
 def _log_add_exp(x: Tensor, y: Tensor) -> Tensor:
     gap = Where()(apply("Equal", x, y), constant(0, FLOAT), sub(x, y))  # also of two infinities
     return add(maximum(x, y), apply("Softplus", apply("Neg", apply("Abs", gap))))
@@ -71,7 +63,7 @@ _UNARY: dict[str, Callable[..., Tensor]] = {
     "isneginf": lambda x: apply("Less", x, -_LARGEST),
 }
 _BINARY: dict[str, Callable[..., Tensor]] = {
-    "hypot": _hypot,
+    "hypot": numerics.hypot,
     "logaddexp": _log_add_exp,
     "fmod": lambda x, y: numerics.fmod(x, y),
     "fmax": _without_nan(maximum),
