@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import dropwhile
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -27,6 +27,8 @@ _NOT_THE_USERS = tuple(
 )
 _PLUMBING = ("<frozen", "<__array_function__", contextlib.__file__)
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+# NumPy 2 writes a scalar as "np.float32(1.5)".
+_AS_NUMPY1: dict[str, Any] = {} if np.__version__.startswith("1.") else {"legacy": "1.25"}
 
 
 class Untraceable(ModelError):
@@ -65,7 +67,7 @@ def running_user_code() -> Iterator[None]:
     raised: list[Untraceable] = []
     token = _raised.set(raised)
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), np.printoptions(**_AS_NUMPY1):
             yield
     except (Exception, SystemExit) as error:
         if raised:

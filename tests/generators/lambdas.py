@@ -218,7 +218,7 @@ ON_TENSORFLOW = {
     "list": ["[1, 2, 3, 4][: tf.int8.max]"],
 }
 # A shape is a tuple in some places, and equals a list in others.
-SHAPES = {"bool": ["x.shape[1:] «== ¦ !=» «[3, 4] ¦ (3, 4)»"]}
+SHAPES = {"bool": ["x.shape[1:] «== ¦ !=» «[3, 4] ¦ (3, 4)»", "x.dtype «== ¦ !=» np.float32"]}
 INT_SHAPES = {"bool": ["K.int_shape(x)[1:] «== ¦ !=» «[3, 4] ¦ (3, 4)»"]}
 # Standalone Keras runs the code only while building, when the batch size is None.
 WHILE_BUILDING = {

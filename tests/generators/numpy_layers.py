@@ -229,6 +229,8 @@ ONLY_IN_2 = {
         (None < -k) + (None >= 0) * 2
         reduce(operator.div, [50, k]) + len(map(«None ¦ lambda a, b: a», [1, 2], [3])[1:])
         1 + («u'sum'.encode('utf8') ¦ b'sum'» «== 'sum' ¦ != u'sum' ¦ in ('max', 'sum')»)
+        1 + (__import__('io').BytesIO(b'sum').read() in ('max', 'sum'))
+        (sys.hexversion >> 24) + int(sys.version[0]) + reload(math).sqrt(4)
         {'sum': k}.get(«u'sum'.encode() ¦ b'sum'», 9) + isinstance(b'a', «str ¦ basestring»)
         len(«str(b'ab') ¦ '%s' % u'ab'.encode() ¦ '{}'.format(b'ab') ¦ unicode(b'ab', 'utf8')»)
         len(filter(None, (k, 0)) + (1,)) + int(filter(str.isdigit, 'conv2'))
@@ -255,6 +257,7 @@ BEFORE_1_20 = {
         r = $whole_leaf↵v = «np.round(r) ¦ r.round()»↵v += 1
         r = np.«greater ¦ less_equal»(x.round(1), np.float64(0.1))
         v = {}↵exec('from numpy import *', v)↵r = x * eval('max(-1, 0) + round(2.5)', v)
+        r = x * len(«repr(np.float32(1.5)) ¦ str([np.int64(k)])»)
         r = x * len(np.str(k)) * np.array([1, None], np.object)[0]
     """),
 }

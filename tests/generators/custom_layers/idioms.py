@@ -183,6 +183,8 @@ IDIOMS = [
           "x = x * #; return self.a(x, mask=x[:, :, 0] > 0.0) + self.b(x)[:, None]")),
     Idiom(MODERN, layer(call="x = x * by; " + BY_MASK, parameters="x, by, mask=None", name="Inner")
           + layer("self.a = Inner()", "return self.a(x, by=np.ones(4, 'float32'))"), MASKED),
+    Idiom(MODERN, layer(call="return x * (# if x.dtype == np.float32 else -1.0)")),
+    Idiom(MODERN, layer(call="return x * (# if x.dtype != np.dtype('float64') else -1.0)")),
     Idiom(MODERN, layer(call="return x[0] * #"), "y = Mine()([x])", format="keras"),
     Idiom(MODERN, "def Mine(x):\n    return K.tanh(x) * #\n",
           "y = layers.Activation(Mine)(layers.Dense(4, Mine)(x))"),

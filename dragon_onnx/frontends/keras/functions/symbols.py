@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dragon_onnx.core import reference
+from dragon_onnx.core.errors import ModelError
 from dragon_onnx.core.graph import TYPES, Tensor
 from dragon_onnx.core.sizes import is_dynamic, may_be_below
 from dragon_onnx.formats.marshalled import above_limit
@@ -29,6 +30,12 @@ from dragon_onnx.frontends.keras.functions.table import (
 from dragon_onnx.frontends.keras.layer import KerasLayer, known
 
 _MOST_AXES = 32  # NumPy's limit
+_TYPE_ALIASES = {*np.sctypeDict, *np.typecodes["All"], "f2", "f4", "f8", "i4", "i8"} - {
+    np.dtype(code).name for code in np.typecodes["All"]
+}
+_JUMPING = re.compile(
+    r"\.(floor\w*|ceil|a?round|rint|trunc|f?mod|\w*equal|less|greater|sign|cast)$"
+)
 
 _active: ContextVar[KerasLayer] = ContextVar("layer")
 
@@ -67,6 +74,32 @@ class TypeName(str):
 
     def __call__(self, value: Any) -> Any:
         return value.astype(self) if isinstance(value, Symbol) else TYPES[self].type(value)
+
+    def __eq__(self, other: object) -> bool:
+        is_alias = type(other) is str and other in _TYPE_ALIASES
+        if is_alias or any(other is kind for kind in (bool, int, float)):
+            raise unclear_type()
+        if isinstance(other, np.dtype) or np.generic in getattr(other, "__mro__", ()):
+            other = np.dtype(other).name  # type: ignore[call-overload]
+        return str.__eq__(self, other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+class NumPyTypeName(TypeName):
+    """`np.float32`, which equals a tensor's `dtype` but no string."""
+
+    __slots__ = ()
+
+
+def unclear_type() -> ModelError:
+    return unsupported(
+        "compares types in a way that each library answers differently: use full names, as in "
+        "`x.dtype == 'float32'`"
+    )
 
 
 class Dimension(int):
@@ -339,6 +372,31 @@ def wrap(value: Any) -> Any:
     return substitute(value, Tensor, Symbol)
 
 
+def _require_exact_sizes(operands: tuple[Any, ...]) -> None:
+    """Python computes with a dynamic size in float64, and float32 may round to another side."""
+    model = active_layer().model
+    tensors = find(operands, Tensor)
+    is_number = all(not x.rank and (x.constant or model.is_weak(x)) for x in tensors)
+    if is_number and not all(x.constant for x in tensors) and not all(map(_is_exact, operands)):
+        raise unsupported(
+            "rounds or compares a dynamic size times a fraction, which float32 does not hold "
+            "exactly: use whole numbers, as in `n * 7 // 10`, or fix the size with --input"
+        )
+
+
+def _is_exact(x: Any, is_last: bool = True) -> bool:
+    """Whether float32 holds it, or a last quotient's side of any whole number."""
+    if isinstance(x, Tensor) and x.constant:
+        x = reference.value_of(x).item()
+    if not isinstance(x, Tensor):
+        return not isinstance(x, float) or (x * 256).is_integer()
+    if x.dtype.kind != "f" or x.producer is None:
+        return True
+    name = getattr(x.producer.op, "name", "")
+    rounds = name in ("Pow", "Log", "Exp") or (name in ("Div", "Sqrt") and not is_last)
+    return not rounds and all(_is_exact(y, is_last and not name) for y in x.producer.inputs)
+
+
 def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Call one of the table's functions."""
     if path in ("K.int_shape", "K.get_variable_shape"):
@@ -350,6 +408,9 @@ def call(path: str, /, *arguments: Any, **keywords: Any) -> Any:
     given = unwrap(arguments, scalars=False)
     if find((given, named), Tensor):
         path = re.sub(r"^np\.", "ops.", path)
+        stays_float = any("float" in name for name in find((given, named), str))
+        if _JUMPING.search(path) and not stays_float:
+            _require_exact_sizes(given)
     elif on_plain := plain_function(path):
         with calling(path):
             return on_plain(*given, **named)
@@ -406,7 +467,7 @@ def member(part: Part, name: str) -> Any:
     if path.replace("tf1.", "tf.") in CONSTANTS:
         return CONSTANTS[path.replace("tf1.", "tf.")]
     if name in TYPES and owner in ("tf", "tf1", "tf.dtypes", "np"):
-        return TypeName(name)
+        return (NumPyTypeName if owner == "np" else TypeName)(name)
     if owner.endswith(".ResizeMethod"):
         return _METHODS.get(name, name.lower())
     found = part._extras(path)

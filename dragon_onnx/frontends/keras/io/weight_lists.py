@@ -168,6 +168,7 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
             f"{OTHER_MODEL_HINT} {RESAVE_HINT}",
         )
     shapes = [[array.shape for _, array in variables] for variables in folders.values()]
+    _require_rising_numbers(folders, [fixed for fixed, *_ in holders])
     for model in _unrecorded_models(layers):
         within = {id(inner) for inner, _ in plain_layers(model)}
         if_frozen = [(fixed or id(inner) in within, *place) for fixed, *place, inner in holders]
@@ -183,6 +184,22 @@ def _share_by_order(named: Named, layers: list[Config]) -> list[Named]:
     for (_, position, *_), variables in zip(holders, folders.values()):
         lists[position] += variables
     return lists
+
+
+def _require_rising_numbers(folders: dict[str, Named], are_fixed: list[bool]) -> None:
+    """Keras 3 lists a layer late if a script froze its variables singly, and records no more."""
+    last: dict[object, int] = {}
+    for (folder, named), is_fixed in zip(folders.items(), are_fixed):
+        stem, number = re.findall(r"^(.*?)(?:_(\d+))?$", folder)[0]
+        kind = stem, is_fixed, *(array.shape for _, array in named)
+        if int(number or 0) < last.get(kind, 0) and not named[0][0].endswith(":0"):
+            raise ModelError(
+                "the weights of a nested model do not have its layers' names, and their numbers "
+                "contradict their order",
+                RESAVE_HINT,
+                Code.AMBIGUOUS,
+            )
+        last[kind] = int(number or 0)
 
 
 def _unrecorded_models(layers: list[Config]) -> Iterator[Config]:

@@ -26,6 +26,7 @@ from dragon_onnx.frontends.keras.functions.plain_values import (
 from dragon_onnx.frontends.keras.functions.symbols import (
     Dimension,
     DynamicSize,
+    NumPyTypeName,
     Part,
     Ranked,
     Symbol,
@@ -34,6 +35,7 @@ from dragon_onnx.frontends.keras.functions.symbols import (
     UnsetSize,
     call,
     member,
+    unclear_type,
 )
 from dragon_onnx.frontends.keras.functions.table import unsupported
 from dragon_onnx.frontends.keras.lambdas.losses import ListOrTuple, maybe_tuple, require_no_array
@@ -116,6 +118,13 @@ UNARY: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def _require_clear_types(names: list[str]) -> None:
+    """Here `float` and `np.float32` are names, but in Python they equal no string."""
+    kinds = set(map(type, names))
+    if (_Float in kinds and len(kinds) > 1) or {NumPyTypeName, str} <= kinds:
+        raise unclear_type()
+
+
 def binary(symbol: str, a: Any, b: Any) -> Any:
     if symbol not in _BINARY and symbol.endswith("="):  # in place
         symbol = symbol[:-1]
@@ -129,6 +138,8 @@ def binary(symbol: str, a: Any, b: Any) -> Any:
     if not (isinstance(a, Symbol) or isinstance(b, Symbol)):
         require_no_array(symbol, a, b)
         check_operands(symbol, a, b)
+        if symbol in ("==", "!=", "in", "not in"):
+            _require_clear_types(find((a, b), str))
     return _BINARY[symbol](a, b)
 
 

@@ -151,6 +151,18 @@ def test_an_integer_to_a_negative_dynamic_size_is_refused(tmp_path):
     assert "Write 2.0" in refusal_of(path).message
 
 
+@pytest.mark.parametrize(
+    ("factor", "at_90"), [("n * 0.7 // 1", 62), ("n / 3 * 3 // 1", 90), ("n * 0.1 == 9", 1)]
+)
+def test_rounding_a_fraction_of_a_dynamic_size_is_refused(factor, at_90, tmp_path):
+    source = f"def f(x):\n n = x.shape[0]\n return x * ({factor})"
+    path = write(tmp_path, lambda_layer(source), version="3.8.0")
+    path.write_text(path.read_text().replace('"tensorflow"', '"jax"'))
+    assert "fix the size with --input" in refusal_of(path).message
+    x = np.ones((90, 4, 6), np.float32)
+    assert_allclose(result_of(path, x, inputs={"x": x.shape}), x * at_90)
+
+
 def test_bytes_are_refused(tmp_path):
     stored = {"w": {"class_name": "__bytes__", "config": {"value": "abcde"}}}
     mine = lambda_layer("f = lambda x, w: x * len(w)", arguments=stored)
@@ -199,6 +211,9 @@ REFUSED = {  # the source: words of the message
     "lambda x, w=(1, 2): x * (w[1:] in [(2,), (3,)])": "was a tuple",
     "lambda x, w=(1, 2): x * isinstance(w, tuple)": "was a tuple",
     "lambda x, w={1: 2}: x * w.get(1, 5)": "every key as a string",
+    "lambda x: x * (x.dtype == float)": "compares types",
+    "lambda x: x * (x.dtype == 'float')": "compares types",
+    "lambda x: x * (K.dtype(x) == np.float32)": "compares types",
     "lambda x: x * (np.uint8(200) + 100)": "NumPy 1 and 2",
     "lambda x, n=-8: x * n**0.5": "complex number",
     "lambda x: x << 1": "TypeError",
