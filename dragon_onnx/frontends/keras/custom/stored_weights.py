@@ -110,7 +110,7 @@ def _from_tree(layer: KerasLayer, stored: Tree, holder: Tracker, run: Run) -> No
 def _by_attribute(
     holder: Tracker, weights: list[Weight], arrays: list[Array], places: dict[tuple[str, ...], int]
 ) -> list[Array]:
-    """Match weights by attribute, as a SavedModel without traces stores them."""
+    """Match weights by attribute, where a SavedModel's order does not show which is which."""
     keys_of: dict[int, tuple[str, ...]] = {id(x): (str(x.given_name),) for x in weights}
     for name, value in attributes_of(holder).items():
         keys_of |= {id(x): (name, str(key)) for key, x in _items(value)}

@@ -95,7 +95,8 @@ class Arrangement:
         group.attributes[MEMBERS] = {k: names[x] for k, x in saved.children.items() if x in names}
         own = [x for x in _variables(saved) if x not in inner]
         group.groups["vars"] = Group(arrays={str(i): self.array(x.key) for i, x in enumerate(own)})
-        if "variables" not in saved.children:
+        # A subclassed model lists the variables in its lists and dicts among those of its layers.
+        if "variables" not in saved.children or "is_graph_network" in saved.record:
             group.attributes[UNORDERED] = {k: own.index(x) for k, x in _held(saved) if x in own}
         if config.get("class_name") == "IntegerLookup":
             group.groups.update(self._vocabulary(config["config"], saved))
